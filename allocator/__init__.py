@@ -1,0 +1,1 @@
+"""The DRA allocation engine."""
