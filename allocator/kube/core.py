@@ -1,0 +1,256 @@
+"""Nodes, Pods and the other core kinds, with the fields that bear on scheduling."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+from msgspec import field
+from msgspec.structs import force_setattr, replace
+
+from allocator.kube.meta import (
+    Amount,
+    Condition,
+    KubeObject,
+    LabelSelector,
+    LabelSelectorRequirement,
+    Model,
+    ObjectMeta,
+    OwnerReference,
+    PartlyModelled,
+    api_fields,
+    fill,
+)
+from allocator.kube.placement import (
+    Affinity,
+    NodeAffinity,
+    NodeSelector,
+    NodeSelectorRequirement,
+    NodeSelectorTerm,
+    PodAffinity,
+    PodAffinityTerm,
+    PodAntiAffinity,
+    Taint,
+    Toleration,
+    TopologySpreadConstraint,
+)
+
+__all__ = [
+    "Affinity", "Condition", "Container", "ContainerExtendedResourceRequest", "ContainerPort", "Event", "LabelSelector",
+    "LabelSelectorRequirement", "Namespace", "Node", "NodeAffinity", "NodeSelector", "NodeSelectorRequirement",
+    "NodeSelectorTerm", "NodeSpec", "NodeStatus", "NodeSystemInfo", "ObjectMeta", "ObjectReference", "Overhead",
+    "OwnerReference", "Pod", "PodAffinity", "PodAffinityTerm", "PodAntiAffinity", "PodExtendedResourceClaimStatus",
+    "PodResourceClaim", "PodResourceClaimStatus", "PodSchedulingGate", "PodSchedulingGroup", "PodSpec", "PodStatus",
+    "ResourceClaimReference", "ResourceRequirements", "RuntimeClass", "Scheduling", "Taint", "Toleration",
+    "TopologySpreadConstraint", "Volume", "VolumeSource",
+]  # fmt: skip
+
+
+class NodeSpec(Model, frozen=True, kw_only=True):
+    unschedulable: bool = False
+    taints: tuple[Taint, ...] = ()
+
+
+class NodeSystemInfo(Model, frozen=True, kw_only=True):
+    kubelet_version: str = ""
+
+
+class NodeStatus(Model, frozen=True, kw_only=True):
+    capacity: dict[str, Amount] = field(default_factory=dict)
+    allocatable: dict[str, Amount] = field(default_factory=dict)
+    conditions: tuple[Condition, ...] = ()
+    node_info: NodeSystemInfo = field(default_factory=NodeSystemInfo)
+
+    def __post_init__(self) -> None:
+        fill(self, "allocatable", self.capacity)
+
+
+class Node(KubeObject, frozen=True, kw_only=True):
+    spec: NodeSpec = field(default_factory=NodeSpec)
+    status: NodeStatus = field(default_factory=NodeStatus)
+
+
+class Namespace(KubeObject, frozen=True, kw_only=True):
+    def __post_init__(self) -> None:
+        labels = self.metadata.labels | {"kubernetes.io/metadata.name": self.name}
+        force_setattr(self, "metadata", replace(self.metadata, namespace="", labels=labels))
+
+
+class ResourceClaimReference(Model, frozen=True, kw_only=True):
+    name: str = ""
+    request: str = ""
+
+
+class ResourceRequirements(Model, frozen=True, kw_only=True):
+    requests: dict[str, Amount] = field(default_factory=dict)
+    limits: dict[str, Amount] = field(default_factory=dict)
+    claims: tuple[ResourceClaimReference, ...] = ()
+
+
+class ContainerPort(Model, frozen=True, kw_only=True):
+    name: str = ""
+    container_port: int = 0
+    host_port: int = 0
+    host_ip: str = field(default="", name="hostIP")
+    protocol: str = "TCP"
+
+    def __post_init__(self) -> None:
+        fill(self, "protocol", "TCP")
+
+
+class Container(Model, frozen=True, kw_only=True):
+    """A resource with a limit and no request requests its limit."""
+
+    name: str = ""
+    resources: ResourceRequirements = field(default_factory=ResourceRequirements)
+    ports: tuple[ContainerPort, ...] = ()
+    restart_policy: str = ""
+
+    def __post_init__(self) -> None:
+        given = self.resources
+        if not given.limits.keys() <= given.requests.keys():
+            force_setattr(self, "resources", replace(given, requests=given.limits | given.requests))
+
+
+class VolumeSource(Model, frozen=True, kw_only=True):
+    """Only the presence of a source is kept."""
+
+
+class Volume(Model, frozen=True, kw_only=True):
+    """A volume, with the sources that the scheduler's volume filters look at."""
+
+    name: str = ""
+    persistent_volume_claim: VolumeSource | None = None
+    ephemeral: VolumeSource | None = None
+    aws_elastic_block_store: VolumeSource | None = None
+    azure_disk: VolumeSource | None = None
+    azure_file: VolumeSource | None = None
+    cinder: VolumeSource | None = None
+    gce_persistent_disk: VolumeSource | None = None
+    iscsi: VolumeSource | None = None
+    portworx_volume: VolumeSource | None = None
+    rbd: VolumeSource | None = None
+    vsphere_volume: VolumeSource | None = None
+
+    @property
+    def scheduled_source(self) -> str:
+        """The API name of a source that can rule nodes out, such as `persistentVolumeClaim`; else empty."""
+        sources = api_fields(Volume)[1:]
+        return next((name for attribute, name, _ in sources if getattr(self, attribute) is not None), "")
+
+
+class PodResourceClaim(Model, frozen=True, kw_only=True):
+    name: str = ""
+    resource_claim_name: str = ""
+    resource_claim_template_name: str = ""
+
+
+class PodSchedulingGate(Model, frozen=True, kw_only=True):
+    name: str = ""
+
+
+class PodSchedulingGroup(Model, frozen=True, kw_only=True):
+    pod_group_name: str = ""
+
+
+class PodSpec(Model, frozen=True, kw_only=True):
+    node_name: str = ""
+    node_selector: dict[str, str] = field(default_factory=dict)
+    affinity: Affinity = field(default_factory=Affinity)
+    tolerations: tuple[Toleration, ...] = ()
+    topology_spread_constraints: tuple[TopologySpreadConstraint, ...] = ()
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    resources: ResourceRequirements = field(default_factory=ResourceRequirements)
+    overhead: dict[str, Amount] = field(default_factory=dict)
+    runtime_class_name: str = ""
+    priority: int | None = None
+    priority_class_name: str = ""
+    scheduler_name: str = "default-scheduler"
+    scheduling_gates: tuple[PodSchedulingGate, ...] = ()
+    scheduling_group: PodSchedulingGroup | None = None
+    host_network: bool = False
+    resource_claims: tuple[PodResourceClaim, ...] = ()
+    volumes: tuple[Volume, ...] = ()
+
+    def __post_init__(self) -> None:
+        fill(self, "scheduler_name", "default-scheduler")
+        if self.host_network:
+            for name in ("containers", "init_containers"):
+                force_setattr(self, name, tuple(map(_on_host_network, getattr(self, name))))
+        if self.resources.limits:
+            # A pod-level limit stands in for the request only where no container asks for the resource.
+            asked = {name for each in self.containers + self.init_containers for name in each.resources.requests}
+            implied = {
+                name: limit
+                for name, limit in self.resources.limits.items()
+                if name not in asked or name.startswith("hugepages-")
+            }
+            force_setattr(self, "resources", replace(self.resources, requests=implied | self.resources.requests))
+
+
+def _on_host_network(container: Container) -> Container:
+    ports = tuple(replace(port, host_port=port.host_port or port.container_port) for port in container.ports)
+    return replace(container, ports=ports)
+
+
+class PodResourceClaimStatus(Model, frozen=True, kw_only=True):
+    name: str = ""
+    resource_claim_name: str = ""
+
+
+class ContainerExtendedResourceRequest(Model, frozen=True, kw_only=True):
+    container_name: str = ""
+    resource_name: str = ""
+    request_name: str = ""
+
+
+class PodExtendedResourceClaimStatus(Model, frozen=True, kw_only=True):
+    request_mappings: tuple[ContainerExtendedResourceRequest, ...] = ()
+    resource_claim_name: str = ""
+
+
+class PodStatus(Model, frozen=True, kw_only=True):
+    phase: str = ""
+    conditions: tuple[Condition, ...] = ()
+    nominated_node_name: str = ""
+    resource_claim_statuses: tuple[PodResourceClaimStatus, ...] = ()
+    extended_resource_claim_status: PodExtendedResourceClaimStatus | None = None
+
+
+class Pod(PartlyModelled, frozen=True, kw_only=True):
+    namespaced: ClassVar[bool] = True
+    spec: PodSpec = field(default_factory=PodSpec)
+    status: PodStatus = field(default_factory=PodStatus)
+
+
+class ObjectReference(Model, frozen=True, kw_only=True):
+    kind: str = ""
+    namespace: str = ""
+    name: str = ""
+    uid: str = ""
+
+
+class Event(KubeObject, frozen=True, kw_only=True):
+    """An Event of either API group. `last_timestamp` is its latest occurrence, wherever that was recorded."""
+
+    namespaced: ClassVar[bool] = True
+    involved_object: ObjectReference = field(default_factory=ObjectReference)
+    type: str = ""
+    reason: str = ""
+    message: str = ""
+    count: int = 1
+    last_timestamp: str = ""
+
+
+class Overhead(Model, frozen=True, kw_only=True):
+    pod_fixed: dict[str, Amount] = field(default_factory=dict)
+
+
+class Scheduling(Model, frozen=True, kw_only=True):
+    node_selector: dict[str, str] = field(default_factory=dict)
+    tolerations: tuple[Toleration, ...] = ()
+
+
+class RuntimeClass(KubeObject, frozen=True, kw_only=True):
+    overhead: Overhead = field(default_factory=Overhead)
+    scheduling: Scheduling = field(default_factory=Scheduling)

@@ -1,0 +1,215 @@
+"""Which Kubernetes to agree with: a minor version and its feature gates."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from allocator.cel import Dialect
+from allocator.kube.objects import Objects
+from allocator.kube.problems import Caveat, InputError, did_you_mean
+from allocator.kube.resource import Device, DeviceAsk, DeviceClaim, DeviceRequestAllocationResult
+
+OLDEST, NEWEST = 34, 36
+_NEVER = 99
+# The first minor version in which each gate is on by default.
+_ON_FROM = {
+    "DynamicResourceAllocation": 34,
+    "DRAAdminAccess": 34,
+    "DRAPrioritizedList": 34,
+    "DRAResourceClaimDeviceStatus": 34,
+    "DRASchedulerFilterTimeout": 34,
+    "DRAPartitionableDevices": 36,
+    "DRADeviceTaints": 36,
+    "DRAConsumableCapacity": 36,
+    "DRADeviceBindingConditions": 36,
+    "DRAExtendedResource": 36,
+    "DRADeviceTaintRules": _NEVER,
+    "DRAListTypeAttributes": _NEVER,
+    "DRANodeAllocatableResources": _NEVER,
+    "DRAWorkloadResourceClaims": _NEVER,
+    "DRAResourcePoolStatus": _NEVER,
+    "DRAFractionalCapacityRange": _NEVER,
+    "DRADerivedAttributes": _NEVER,
+    "DRADeviceCompatibilityGroups": _NEVER,
+    "DRAOptionalNodeOperations": _NEVER,
+    "DRAPartitionableDevicesType": _NEVER,
+    "DRACELDeviceConstraint": _NEVER,
+}
+_VERSION = re.compile(r"v?([0-9]{1,3})\.([0-9]{1,3})(?:\.([0-9]{1,4}))?(?:[-+].*)?")
+
+
+@dataclass(frozen=True)
+class Profile:
+    """A Kubernetes minor version, its patch release when known, and the gates that are on."""
+
+    minor: int
+    enabled: frozenset[str]
+    patch: int | None = None
+
+    @property
+    def version(self) -> str:
+        return f"1.{self.minor}"
+
+    @property
+    def gates(self) -> dict[str, bool]:
+        return {name: name in self.enabled for name in _ON_FROM}
+
+    def on(self, name: str) -> bool:
+        if name not in _ON_FROM:
+            raise KeyError(name)
+        return name in self.enabled
+
+    def dialect(self, stored: bool) -> Dialect:
+        """The CEL environment for expressions already in the cluster, or for new ones."""
+        return Dialect(
+            minor=self.minor,
+            consumable_capacity=self.on("DRAConsumableCapacity"),
+            list_attributes=self.on("DRAListTypeAttributes"),
+            stored=stored,
+        )
+
+    @property
+    def variant(self) -> str:
+        """Which of upstream's allocators these gates select: A or B (basic), C (capacity, binding) or L (lists)."""
+        if self.on("DRAListTypeAttributes"):
+            return "L"
+        status, binding = self.on("DRAResourceClaimDeviceStatus"), self.on("DRADeviceBindingConditions")
+        if self.on("DRAConsumableCapacity") or ((status or binding) if self.minor == 34 else (status and binding)):
+            return "C"
+        return "B" if self.minor >= 36 else "A"
+
+
+def resolve_profile(
+    objects: Objects, kubernetes: str | None = None, feature_gates: Mapping[str, bool] | None = None
+) -> tuple[Profile, list[Caveat]]:
+    """The profile for a snapshot: what was asked for, else what the snapshot shows, else the defaults."""
+    minor, patch, caveats = _resolve_version(objects, kubernetes)
+    chosen = _checked_gates(feature_gates)
+    gates = {name: minor >= since for name, since in _ON_FROM.items()} | chosen
+    if minor == 34:  # One gate covers both taints and rules.
+        chosen.setdefault("DRADeviceTaintRules", True)
+        gates |= chosen
+    evidence = _Evidence(objects)
+    for name, (fields, found) in _SIGNS.items():
+        if not gates[name] and name not in chosen and found(evidence):
+            gates[name] = True
+            message = f"{name} is off by default in 1.{minor}, but the snapshot holds {fields}, so it is taken as on."
+            caveats.append(Caveat("GateAssumed", message))
+    gates["DRADeviceTaintRules"] &= gates["DRADeviceTaints"]
+    return Profile(minor, frozenset(name for name, on in gates.items() if on), patch), caveats
+
+
+def _parse_version(text: str) -> tuple[int, int, int] | None:
+    """Major, minor and patch; the patch is -1 when it is not given."""
+    match = _VERSION.fullmatch(text.strip())
+    return (int(match[1]), int(match[2]), int(match[3] or -1)) if match else None
+
+
+def _resolve_version(objects: Objects, kubernetes: str | None) -> tuple[int, int | None, list[Caveat]]:
+    if kubernetes:
+        version = _parse_version(str(kubernetes))
+        if not version or version[0] != 1:
+            raise InputError(f"`{kubernetes}` is not a Kubernetes version; write it like 1.{NEWEST} or v1.{OLDEST}.3")
+    else:
+        kubelets = {node.status.node_info.kubelet_version for node in objects.nodes}
+        version = max((v for v in map(_parse_version, kubelets) if v and v[0] == 1), default=(1, NEWEST, -1))
+    _, minor, patch = version
+    nearest = min(max(minor, OLDEST), NEWEST)
+    if nearest == minor:
+        return minor, patch if patch >= 0 else None, []
+    message = f"Kubernetes 1.{minor} is not modelled. The answer follows 1.{nearest}, the nearest version that is."
+    return nearest, None, [Caveat("NearestProfile", message)]
+
+
+def _checked_gates(feature_gates: Mapping[str, bool] | None) -> dict[str, bool]:
+    if not isinstance(feature_gates, Mapping | None):
+        raise InputError('feature gates are a map of names to true or false, like {"DRADeviceTaints": true}')
+    faults = []
+    for name, value in (feature_gates or {}).items():
+        if name not in _ON_FROM:
+            hint = did_you_mean(str(name), _ON_FROM) or f"; the gates are {', '.join(_ON_FROM)}"
+            faults.append(f"unknown feature gate `{name}`{hint}")
+        elif not isinstance(value, bool):
+            faults.append(f"feature gate `{name}` must be true or false")
+    if faults:
+        raise InputError(*faults)
+    return dict(feature_gates or {})
+
+
+class _Evidence:
+    """The parts of a snapshot in which gated fields can appear."""
+
+    def __init__(self, objects: Objects) -> None:
+        self.objects = objects
+
+    @cached_property
+    def devices(self) -> list[Device]:
+        return [device for each in self.objects.slices for device in each.spec.devices]
+
+    @cached_property
+    def claims(self) -> list[DeviceClaim]:
+        return [c.spec.devices for c in self.objects.claims] + [t.spec.spec.devices for t in self.objects.templates]
+
+    def asks(self) -> Iterator[DeviceAsk]:
+        for claim in self.claims:
+            for request in claim.requests:
+                yield from [request.exactly] if request.exactly else request.first_available
+
+    def results(self) -> Iterator[DeviceRequestAllocationResult]:
+        for claim in self.objects.claims:
+            if claim.status.allocation:
+                yield from claim.status.allocation.devices.results
+
+    def partitions(self) -> bool:
+        specs = (each.spec for each in self.objects.slices)
+        return any(spec.shared_counters or spec.per_device_node_selection for spec in specs) or any(
+            device.consumes_counters for device in self.devices
+        )
+
+    def taints(self) -> bool:
+        return self.rules() or any(d.taints for d in self.devices) or any(ask.tolerations for ask in self.asks())
+
+    def rules(self) -> bool:
+        return bool(self.objects.taint_rules)
+
+    def sharing(self) -> bool:
+        return (
+            any(device.allow_multiple_allocations for device in self.devices)
+            or any(ask.capacity for ask in self.asks())
+            or any(constraint.distinct_attribute for claim in self.claims for constraint in claim.constraints)
+            or any(result.share_id for result in self.results())
+        )
+
+    def binding(self) -> bool:
+        return any(device.binding_conditions or device.binds_to_node for device in self.devices) or any(
+            result.binding_conditions for result in self.results()
+        )
+
+    def extended_resources(self) -> bool:
+        return any(each.spec.extended_resource_name for each in self.objects.classes) or any(
+            pod.status.extended_resource_claim_status for pod in self.objects.pods
+        )
+
+    def lists(self) -> bool:
+        return any(a.ints or a.strings or a.bools or a.versions for d in self.devices for a in d.attributes.values())
+
+    def unmodelled(self, field: str) -> bool:
+        holders = (*self.objects.slices, *self.objects.claims, *self.objects.templates)
+        return any(field in path for holder in holders for path in holder.unmodelled)
+
+
+_SIGNS: dict[str, tuple[str, Callable[[_Evidence], bool]]] = {
+    "DRAPartitionableDevices": ("shared counters or per-device node selection", _Evidence.partitions),
+    "DRADeviceTaints": ("device taints, tolerations or DeviceTaintRules", _Evidence.taints),
+    "DRADeviceTaintRules": ("DeviceTaintRules", _Evidence.rules),
+    "DRAConsumableCapacity": ("shareable devices, capacity requests or distinctAttribute", _Evidence.sharing),
+    "DRADeviceBindingConditions": ("binding conditions or bindsToNode", _Evidence.binding),
+    "DRAExtendedResource": ("extended resources that DRA serves", _Evidence.extended_resources),
+    "DRAListTypeAttributes": ("list-typed attributes", _Evidence.lists),
+    "DRANodeAllocatableResources": ("node-allocatable resources", lambda seen: seen.unmodelled(".nodeAllocatable")),
+    "DRADerivedAttributes": ("derivedAttributes", lambda seen: seen.unmodelled(".derivedAttributes")),
+    "DRADeviceCompatibilityGroups": ("compatibilityGroups", lambda seen: seen.unmodelled(".compatibilityGroups")),
+}

@@ -1,0 +1,75 @@
+"""What is wrong with an input, and what an answer had to assume."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from typing import Any
+
+_MOST_SHOWN = 20
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """One fault: the object ("ResourceClaim ml/train"), the field path, the line if known, and what to do."""
+
+    object: str
+    path: str
+    line: int | None
+    message: str
+    file: str = ""
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def __str__(self) -> str:
+        place = ", ".join(filter(None, [self.file, f"line {self.line}" if self.line else ""]))
+        return ": ".join(filter(None, [place, self.object, self.path, self.message]))
+
+
+@dataclass(frozen=True, slots=True)
+class Caveat:
+    """A reason why an answer may differ from the cluster's."""
+
+    code: str
+    message: str
+
+    def to_dict(self) -> dict[str, str]:
+        return asdict(self)
+
+
+class InputError(ValueError):
+    """Input that cannot be used. Takes problems, or plain messages for those that have no place."""
+
+    def __init__(self, *problems: Problem | str | Iterable[Problem]) -> None:
+        found: list[Problem] = []
+        for each in problems:
+            if isinstance(each, str):
+                found.append(Problem("", "", None, each))
+            else:
+                found.extend([each] if isinstance(each, Problem) else each)
+        super().__init__(*found)
+        self.problems = tuple(found)
+
+    @property
+    def errors(self) -> list[dict[str, Any]]:
+        return [problem.to_dict() for problem in self.problems]
+
+    def __str__(self) -> str:
+        lines = [str(problem) for problem in self.problems[:_MOST_SHOWN]]
+        hidden = len(self.problems) - len(lines)
+        return "\n".join([*lines, f"and {hidden} more"] if hidden else lines)
+
+
+def suggest(word: str, choices: Iterable[str]) -> str | None:
+    """The choice that `word` is most likely a misspelling of."""
+    folded = {choice.lower(): choice for choice in choices}
+    close = difflib.get_close_matches(word[:100].lower(), folded, n=1, cutoff=0.72)
+    return folded[close[0]] if close else None
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """The end of a message that offers the closest choice, or nothing."""
+    closest = suggest(word, choices)
+    return f"; did you mean `{closest}`?" if closest else ""
