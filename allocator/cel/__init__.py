@@ -1,0 +1,26 @@
+"""Kubernetes' CEL dialect for DRA device selectors and constraints."""
+
+from allocator.cel.comparisons import Comparison
+from allocator.cel.device import DeviceValue, Value, make_device
+from allocator.cel.dialect import Dialect
+from allocator.cel.errors import CompileError, EvalError
+from allocator.cel.program import Clause, Program, compile_constraint, compile_selector
+from allocator.cel.reads import Reads, Reference
+from allocator.cel.source import literal
+
+__all__ = [
+    "Clause",
+    "Comparison",
+    "CompileError",
+    "DeviceValue",
+    "Dialect",
+    "EvalError",
+    "Program",
+    "Reads",
+    "Reference",
+    "Value",
+    "compile_constraint",
+    "compile_selector",
+    "literal",
+    "make_device",
+]

@@ -1,0 +1,76 @@
+"""A worst-case cost, to refuse runaway loops as the API server does.
+
+The units and the sizes of a device's parts are Kubernetes'. A value whose size Kubernetes cannot bound is taken to be
+as long as an attribute can be, so the estimate errs toward accepting.
+"""
+
+from allocator.cel.errors import CompileError
+from allocator.cel.runtime import STEP_BUDGET
+from allocator.cel.syntax import VARIES, Node
+from allocator.cel.types import LIST, MAP
+
+_ENTRIES = 32  # attributes and capacities of one device
+_LENGTH = 64  # characters or items of one attribute
+_PER_TURN = {"all": 3, "exists": 4, "exists_one": 2, "existsOne": 2, "map": 12, "filter": 13, "transformList": 12}
+_TO_BUILD = {"list": 10, "map": 30, "call": 1, "ident": 1, "select": 1, "maybe": 1}
+_LINEAR = ("isSorted", "sum", "min", "max", "reverse", "flatten", "includes")
+_QUADRATIC = ("distinct", "sort", "sortBy")
+
+
+def check_cost(tree: Node) -> None:
+    """Raise CompileError if the expression could take more steps than the limit."""
+    if _Estimator().visit(tree)[0] > STEP_BUDGET:
+        loop = next((node for node in tree.walk() if node.kind == "loop"), tree)
+        message = "too complex, exceeds cost limit: in the worst case it takes over 1,000,000 steps; nest fewer loops"
+        raise CompileError(message, loop.mark[0])
+
+
+class _Estimator:
+    def __init__(self) -> None:
+        self._bound: dict[int, int] = {}
+
+    def visit(self, node: Node) -> tuple[int, int]:
+        """The most steps that a node can take, and the largest size of its value."""
+        costs, sizes = [], []
+        for arg in node.args:
+            cost, size = self.visit(arg)
+            costs.append(cost)
+            sizes.append(size)
+            if node.kind == "bind":
+                self._bound.setdefault(node.variables[0].slot, size)
+        return self._cost(node, costs, sizes), self._size(node, sizes)
+
+    def _cost(self, node: Node, costs: list[int], sizes: list[int]) -> int:
+        own = _TO_BUILD.get(node.kind, 0)
+        if node.kind == "choice":
+            return costs[0] + max(costs[1:])
+        if node.kind in ("call", "loop") and node.name in _QUADRATIC:
+            own = 2 * sizes[0] ** 2
+        elif node.is_call(*_LINEAR):
+            own = sizes[0]
+        elif node.is_call("in") and node.args[1].type.name != MAP.name:
+            own = sizes[1]
+        elif node.is_call("lists.range"):
+            own = self._size(node, sizes)
+        elif node.is_call("sets.contains", "sets.intersects", "sets.equivalent"):
+            own = sizes[0] * sizes[1]
+        if node.kind == "loop" and node.name not in ("optMap", "optFlatMap"):
+            return own + costs[0] + sizes[0] * (sum(costs[1:]) + _PER_TURN.get(node.name, 3))
+        return own + sum(costs)
+
+    def _size(self, node: Node, sizes: list[int]) -> int:
+        if isinstance(node.value, str | bytes | tuple | dict):
+            return len(node.value)
+        if node.kind in ("list", "map"):
+            return len(sizes) // (2 if node.kind == "map" else 1)
+        if node.kind == "ident" and node.slot in self._bound:
+            return self._bound[node.slot]
+        if node.kind in ("bind", "choice"):
+            return max(sizes[1:])
+        if node.kind == "loop" or node.is_call("dyn", "reverse", "sort", "distinct", "slice", "split", "findAll"):
+            return sizes[0]
+        if node.is_call("+") and node.type.name == LIST.name:
+            return sum(sizes)
+        if node.is_call("lists.range") and node.args[0].value is not VARIES and type(node.args[0].value) is int:
+            return max(node.args[0].value, 0)
+        return _ENTRIES if node.type.name == MAP.name else _LENGTH

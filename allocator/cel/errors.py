@@ -1,0 +1,33 @@
+"""What can go wrong with an expression."""
+
+
+class CompileError(Exception):
+    """The text is not a valid expression. `offset` counts characters from its start."""
+
+    def __init__(self, message: str, offset: int = 0) -> None:
+        super().__init__(message)
+        self.message = message
+        self.offset = offset
+
+
+class EvalError(Exception):
+    """The expression has no value for this input. Messages follow cel-go's, which the scheduler quotes."""
+
+    def __init__(self, message: str, missing_key: str | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.missing_key = missing_key
+
+
+class BudgetExhausted(Exception):
+    """Ends an evaluation. It is no EvalError, so that `&&` and `||` cannot absorb it."""
+
+
+def no_overload(call: str = "") -> EvalError:
+    """The error for operands of the wrong type."""
+    return EvalError(f"no such overload: {call}" if call else "no such overload")
+
+
+def no_key(key: str) -> EvalError:
+    """The error for a key that a map lacks."""
+    return EvalError(f"no such key: {key}", key)

@@ -1,0 +1,161 @@
+"""Compiling an expression, and what a compiled one can do."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+
+from allocator.cel import advice, closures
+from allocator.cel.checker import check
+from allocator.cel.comparisons import Comparison, comparisons
+from allocator.cel.conjuncts import conjuncts
+from allocator.cel.cost import check_cost
+from allocator.cel.device import DeviceValue, device_type
+from allocator.cel.dialect import Dialect
+from allocator.cel.errors import BudgetExhausted, CompileError, EvalError
+from allocator.cel.guards import add_guards
+from allocator.cel.literals import check_literals
+from allocator.cel.parser import parse
+from allocator.cel.reads import Reference, survey
+from allocator.cel.runtime import STEP_BUDGET, type_of
+from allocator.cel.syntax import Span
+from allocator.cel.types import ANY, BOOL, DYN, LIST, Type
+
+LONGEST = 10 * 1024
+
+
+@dataclass(frozen=True)
+class _Input:
+    """The variable that a program takes."""
+
+    name: str
+    type: Type
+
+
+@dataclass(frozen=True)
+class Clause:
+    """One conjunct. `program` evaluates it alone, inside its bindings, and has offsets of its own."""
+
+    text: str
+    start: int
+    end: int
+    program: Program = field(compare=False)
+
+
+class Program:
+    """A compiled expression. It does not change, so threads can share it."""
+
+    def __init__(self, text: str, dialect: Dialect, variable: _Input) -> None:
+        self.text = text
+        self._dialect = dialect
+        self._variable = variable
+        self._tree = parse(text)
+        slots = check(self._tree, {variable.name: variable.type}, dialect)
+        check_literals(self._tree)
+        self._run = closures.build(self._tree)
+        self._frame: list[object] = [STEP_BUDGET, *[None] * slots]
+        self._survey = survey(self._tree, [variable.type])
+        self.reads = self._survey.reads()
+
+    def __repr__(self) -> str:
+        return f"Program({self.text!r})"
+
+    def evaluate(self, value: DeviceValue | list[DeviceValue]) -> bool:
+        """The result for a device, or for a constraint's devices. Raises EvalError if there is none."""
+        frame = self._frame.copy()
+        frame[1] = value if type(value) is DeviceValue else tuple(value)
+        try:
+            result = self._run(frame)
+        except BudgetExhausted:
+            raise EvalError("operation cancelled: actual cost limit exceeded") from None
+        except RecursionError:
+            raise EvalError("values are nested too deeply") from None
+        except UnicodeError:
+            raise EvalError("invalid UTF-8 in string") from None
+        if result is True or result is False:
+            return result
+        name = type_of(result).name
+        cause = f"unsupported type conversion from '{name}' to bool"
+        raise EvalError(f"CEL result of type {name} could not be converted to bool: {cause}")
+
+    @cached_property
+    def references(self) -> tuple[Reference, ...]:
+        """Every read of one named attribute or capacity, in the order of the text."""
+        return tuple(sorted(self._survey.references.values(), key=lambda reference: reference.start))
+
+    @cached_property
+    def comparisons(self) -> tuple[Comparison, ...]:
+        """Every comparison of one attribute, capacity or the driver with constants, at any depth."""
+        return tuple(comparisons(self._tree, self._survey))
+
+    @cached_property
+    def clauses(self) -> tuple[Clause, ...]:
+        """The conjuncts of the top-level && chain, through parentheses and enclosing bindings."""
+        found = conjuncts(self._tree)
+        return tuple(
+            Clause(
+                self.text[slice(*conjunct.node.span)],
+                *conjunct.node.span,
+                _program(conjunct.standalone(self.text), self._dialect, self._variable) if found[1:] else self,
+            )
+            for conjunct in found
+        )
+
+    def without(self, clause: Clause) -> str | None:
+        """The text with a clause removed; None if it was the only one."""
+        cuts: dict[Span, Span | None] = {conjunct.node.span: conjunct.cut for conjunct in conjuncts(self._tree)}
+        cut = cuts.get((clause.start, clause.end))
+        return self.text[: cut[0]] + self.text[cut[1] :] if cut else None
+
+    def guarded(self, domain: str, name: str) -> str | None:
+        """The text rewritten to give false, not an error, for a device without this attribute or capacity.
+
+        None if there is nothing to guard, or no valid way to do it.
+        """
+        try:
+            text = add_guards(self.text, self._tree, self._survey, self._variable.name, (domain, name))
+            return text and _admitted(text, self._dialect, self._variable).text
+        except (CompileError, RecursionError):
+            return None
+
+
+def compile_selector(text: str, dialect: Dialect) -> Program:
+    """Compile an expression over `device`, or raise CompileError."""
+    return _admitted(text, dialect, _input("device", dialect))
+
+
+def compile_constraint(text: str, dialect: Dialect) -> Program:
+    """Compile a matchExpression over the list `devices`, or raise CompileError."""
+    return _admitted(text, dialect, _input("devices", dialect))
+
+
+@lru_cache(maxsize=64)
+def _input(name: str, dialect: Dialect) -> _Input:
+    device = device_type(dialect)
+    return _Input(name, LIST.of(device) if name == "devices" else device)
+
+
+def _program(text: str, dialect: Dialect, variable: _Input) -> Program:
+    try:
+        return Program(text, dialect, variable)
+    except RecursionError:
+        raise CompileError("the expression is nested too deeply") from None
+
+
+@lru_cache(maxsize=1024)
+def _admitted(text: str, dialect: Dialect, variable: _Input) -> Program:
+    """A program that also meets Kubernetes' conditions on a whole expression."""
+    try:
+        size = len(text.encode())
+    except UnicodeEncodeError as error:
+        raise CompileError("this character is not valid Unicode; retype it", error.start) from None
+    if size > LONGEST:
+        raise CompileError(f"the expression is {size:,} bytes long; the limit is {LONGEST:,}")
+    program = _program(text, dialect, variable)
+    tree = program._tree
+    if tree.type not in (BOOL, ANY) and not (tree.type is DYN and dialect.has_lists):
+        raise advice.not_bool(tree, tree.type)
+    # No API server estimates a constraint, and the most devices that one could cover is far from the usual number.
+    if not dialect.stored and variable.name == "device":
+        check_cost(tree)
+    return program

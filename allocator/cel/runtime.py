@@ -1,0 +1,222 @@
+"""Values at run time, and how they compare.
+
+Bools, ints, doubles, strings, bytes and null are Python's own. A list is a tuple and a map is a dict.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from allocator.cel import types
+from allocator.cel.errors import BudgetExhausted, EvalError, no_overload
+from allocator.values import Semver
+
+STEP_BUDGET = 1_000_000
+MIN_INT, MAX_INT, MAX_UINT = -(2**63), 2**63 - 1, 2**64 - 1
+
+# One evaluation's state: the steps it has left, then its variables.
+Frame = list[Any]
+Closure = Callable[[Frame], Any]
+
+
+class UInt(int):
+    __slots__ = ()
+
+
+class Domains(dict[str, dict[str, Any]]):
+    """A device's attributes or capacities by domain. An unknown domain reads as an empty map."""
+
+    __slots__ = ()
+
+    def __missing__(self, domain: object) -> dict[str, Any]:
+        return {}
+
+
+class Opaque:
+    """A value of a library's type. Testing it for equality with another type is an error, unless it is `lenient`."""
+
+    __slots__ = ()
+    type: ClassVar[types.Type]
+    lenient: ClassVar[bool] = False
+
+    def equals(self, other: object) -> bool | None:
+        if type(other) is type(self):
+            return self == other
+        return False if self.lenient else None
+
+
+@dataclass(frozen=True, slots=True)
+class TypeValue(Opaque):
+    type = types.TYPE
+    lenient = True
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Duration(Opaque):
+    type = types.DURATION
+    lenient = True
+    nanos: int
+
+
+@dataclass(frozen=True, slots=True)
+class Timestamp(Opaque):
+    """Nanoseconds since 1970, and the zone it was written in as seconds east of UTC."""
+
+    type = types.TIMESTAMP
+    nanos: int
+    zone: int = 0
+
+    def equals(self, other: object) -> bool:
+        return isinstance(other, Timestamp) and self.nanos == other.nanos
+
+
+@dataclass(frozen=True, slots=True)
+class Option(Opaque):
+    """An optional: `items` holds its value, or nothing."""
+
+    type = types.OPTIONAL
+    items: tuple[Any, ...]
+
+    def equals(self, other: object) -> bool | None:
+        if not isinstance(other, Option) or len(self.items) != len(other.items):
+            return False
+        return not self.items or equal(self.items[0], other.items[0])
+
+
+NONE = Option(())
+
+
+@dataclass(frozen=True, slots=True)
+class _BoolKey:
+    """Python's dicts take True for 1; CEL's maps do not."""
+
+    value: bool
+
+
+_TYPES: dict[type, types.Type] = {
+    bool: types.BOOL,
+    int: types.INT,
+    UInt: types.UINT,
+    float: types.DOUBLE,
+    str: types.STRING,
+    bytes: types.BYTES,
+    type(None): types.NULL,
+    tuple: types.LIST,
+    Semver: types.SEMVER,
+}
+_NUMBERS = frozenset({int, UInt, float})
+
+
+def type_of(value: Any) -> types.Type:
+    """The type of a value, without parameters."""
+    return _TYPES.get(type(value)) or (value.type if isinstance(value, Opaque) else types.MAP)
+
+
+def to_key(value: Any) -> Any:
+    """The dict key that stands for a value. One that cannot be a key equals no other."""
+    if type(value) is bool:
+        return _BoolKey(value)
+    return object() if isinstance(value, tuple | dict | Option) else value
+
+
+def new_key(value: Any) -> Any:
+    """The dict key for an entry that is being added."""
+    key = to_key(value)
+    if type(key) is object or type(key) is bytes:
+        raise EvalError(f"unsupported map key type: {type_of(value).name}")
+    return key
+
+
+def keys_of(entries: dict[Any, Any]) -> list[Any]:
+    return [key.value if type(key) is _BoolKey else key for key in entries]
+
+
+def equal(left: Any, right: Any) -> bool | None:
+    """CEL's equality. None means that the two cannot be compared: an error for `==`, but true for `!=`."""
+    kind = type(left)
+    if kind is str or kind is bool or kind is bytes:
+        return kind is type(right) and left == right
+    if kind in _NUMBERS:
+        if type(right) not in _NUMBERS:
+            return False
+        return bool(float(left) == float(right) if float in (kind, type(right)) else left == right)
+    if left is None or right is None:
+        return left is right
+    if kind is Semver:
+        return left == right if type(right) is Semver else None
+    # Inside a list or map, cel-go lets a pair that cannot be compared pass as equal.
+    if kind is tuple:
+        return type(right) is tuple and len(left) == len(right) and False not in map(equal, left, right)
+    if isinstance(left, dict):
+        if not isinstance(right, dict) or left.keys() != right.keys():
+            return False
+        return all(equal(value, right[key]) is not False for key, value in left.items())
+    opaque: Opaque = left
+    return opaque.equals(right)
+
+
+def compare(left: Any, right: Any) -> int:
+    """-1, 0 or 1 for two values that have an order; EvalError for any others."""
+    kind = type(left)
+    if kind in _NUMBERS and type(right) in _NUMBERS:
+        if float in (kind, type(right)):
+            left, right = float(left), float(right)
+            if left != left or right != right:
+                raise EvalError("NaN values cannot be ordered")
+    elif kind is not type(right) or type_of(left) not in types.ORDERED:
+        raise no_overload()
+    elif isinstance(left, Duration | Timestamp):
+        left, right = left.nanos, right.nanos
+    return int(left > right) - int(left < right)
+
+
+def contains(items: Iterable[Any], wanted: Any) -> bool:
+    return any(equal(wanted, item) for item in items)
+
+
+def checked(number: int) -> int:
+    """The number, if it fits an int."""
+    if MIN_INT <= number <= MAX_INT:
+        return number
+    raise EvalError("integer overflow")
+
+
+def unsigned(number: int) -> UInt:
+    """The number as a uint, if it fits one."""
+    if 0 <= number <= MAX_UINT:
+        return UInt(number)
+    raise EvalError("unsigned integer overflow")
+
+
+def truth(value: Any) -> bool:
+    """The value of a condition."""
+    if value is True or value is False:
+        return value
+    raise no_overload()
+
+
+def weight(*values: Any) -> int:
+    """The steps that a pass over these values takes. Counting stops at the budget: lists can share their items."""
+    total, waiting = 0, list(values)
+    while waiting and total <= STEP_BUDGET:
+        value = waiting.pop()
+        if isinstance(value, str | bytes):
+            total += len(value) // 10
+        elif isinstance(value, tuple):
+            total += len(value)
+            waiting += value
+        elif isinstance(value, dict):
+            total += len(value)
+            waiting += (*value, *value.values())
+        elif isinstance(value, Option):
+            waiting += value.items
+    return total
+
+
+def spend(frame: Frame, steps: int) -> None:
+    frame[0] -= steps
+    if frame[0] < 0:
+        raise BudgetExhausted
