@@ -1,8 +1,36 @@
 """Kubernetes objects: reading dumps and manifests, typed forms, validation and feature gates."""
 
+from allocator.kube.blanking import blank_secrets
 from allocator.kube.gates import Profile, resolve_profile
+from allocator.kube.manifests import Manifests, load_manifests
 from allocator.kube.meta import to_api
 from allocator.kube.objects import Objects
 from allocator.kube.problems import Caveat, InputError, Problem, suggest
+from allocator.kube.reading.scalars import dump_yaml
+from allocator.kube.reading.sources import NamedBytes, Source
+from allocator.kube.snapshot import RedactedSnapshot, load_objects, read_snapshot
+from allocator.kube.versions import request_path
+from allocator.kube.workloads import PodSet, Workload
 
-__all__ = ["Caveat", "InputError", "Objects", "Problem", "Profile", "resolve_profile", "suggest", "to_api"]
+__all__ = [
+    "Caveat",
+    "InputError",
+    "Manifests",
+    "NamedBytes",
+    "Objects",
+    "PodSet",
+    "Problem",
+    "Profile",
+    "RedactedSnapshot",
+    "Source",
+    "Workload",
+    "blank_secrets",
+    "dump_yaml",
+    "load_manifests",
+    "load_objects",
+    "read_snapshot",
+    "request_path",
+    "resolve_profile",
+    "suggest",
+    "to_api",
+]

@@ -1,0 +1,177 @@
+"""The objects of a source, one by one, with lists flattened and a way back to their lines."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import date
+from typing import Any, NamedTuple
+
+import msgspec
+import yaml
+
+from allocator.kube.paths import Path, render, text_at
+from allocator.kube.problems import Problem
+from allocator.kube.reading import json_text
+from allocator.kube.reading.json_text import JsonReader, NotJson
+from allocator.kube.reading.scalars import key_text
+from allocator.kube.reading.sources import File, Source, gather
+from allocator.kube.reading.text import MAX_DEPTH, TOO_DEEP, Unreadable, to_utf8, without_chatter
+from allocator.kube.reading.yaml_text import YamlReader
+
+_Reader = JsonReader | YamlReader
+
+
+class Place(NamedTuple):
+    """Where an object is: its file, the reader that can find lines in it, and the path from the file's top."""
+
+    file: str = ""
+    reader: _Reader | None = None
+    path: Path = ()
+
+    def inside(self, *steps: str | int) -> Place:
+        return Place(self.file, self.reader, (*self.path, *steps))
+
+    @property
+    def unseparated(self) -> bool:
+        """Whether the object follows another with no `---` between them."""
+        return isinstance(self.reader, YamlReader) and self.path[0] in self.reader.unseparated
+
+
+class Entry(NamedTuple):
+    """What stands where an object should. It may be any value."""
+
+    value: Any
+    place: Place
+
+
+class Finding(NamedTuple):
+    """A problem whose line is not looked up yet. `place` is that of the field."""
+
+    object: str
+    path: Path
+    message: str
+    place: Place
+
+
+def read_entries(source: Source) -> Iterator[Entry | Problem]:
+    """Every object in order, and a problem for each file that cannot be read to its end."""
+    for item in gather(source):
+        if isinstance(item, Problem):
+            yield item
+            continue
+        try:
+            yield from _file_entries(item) if isinstance(item, File) else _flatten(item, Place())
+        except Unreadable as error:
+            yield Problem("", "", error.line, error.message, item.name if isinstance(item, File) else "")
+
+
+def _documents(data: bytes) -> tuple[_Reader, Iterable[tuple[int, Any]]]:
+    data = to_utf8(data)
+    if json_text.looks_like_json(data) and (document := json_text.single_document(data)) is not None:
+        return JsonReader(data), [(0, document)]
+    data = without_chatter(data)
+    as_json, as_yaml = JsonReader(data), YamlReader(data)
+    if not json_text.looks_like_json(data):
+        return as_yaml, as_yaml.documents()
+    try:
+        return as_json, as_json.documents()
+    except NotJson as error:
+        try:
+            return as_yaml, list(as_yaml.documents())
+        except Unreadable as other:
+            raise (
+                error if data.lstrip()[1:].lstrip()[:1] in (b'"', b"{") and b"{{" not in data[:99] else other
+            ) from None
+
+
+def _file_entries(file: File) -> Iterator[Entry]:
+    reader, documents = _documents(file.data)
+    # In a folder or an archive, a file counts from its first Kubernetes object; values files and the like never do.
+    held: list[Entry] | None = [] if file.found else None
+    for start, document in documents:
+        if document is None:
+            continue
+        for entry in _flatten(document, Place(file.name, reader, (start,))):
+            if held is not None and not (text_at(entry.value, "kind") or _has_header(entry.value)):
+                held.append(entry)
+                continue
+            yield from held or ()
+            held = None
+            yield entry
+
+
+def _has_header(value: Any) -> bool:
+    return isinstance(value, dict) and "apiVersion" in value and "metadata" in value
+
+
+def _flatten(value: Any, place: Place, header: dict[str, str] | None = None, depth: int = 0) -> Iterator[Entry]:
+    if depth > MAX_DEPTH:
+        raise Unreadable(TOO_DEEP)
+    if isinstance(value, msgspec.Raw):
+        value = json_text.decode(value)
+    elif not isinstance(value, dict) and isinstance(value, Mapping):
+        value = dict(value)
+    kind = text_at(value, "kind")
+    if isinstance(value, list) and not depth:
+        items, header = value, None
+    elif kind.endswith("List") and (kind == "List" or "items" in value) and isinstance(value.get("items") or [], list):
+        items, place = value.get("items") or [], place.inside("items")
+        header = {"apiVersion": text_at(value, "apiVersion"), "kind": kind[:-4]} if kind != "List" else None
+    else:
+        if header and isinstance(value, dict):
+            value = header | value | {name: text for name, text in header.items() if not value.get(name)}
+        yield Entry(value, place)
+        return
+    for index, item in enumerate(items):
+        if place.reader:  # The list is ours, so each item can be freed as soon as it has been used.
+            items[index] = None
+        if item is not None:
+            yield from _flatten(item, place.inside(index), header, depth + 1)
+
+
+def plain(value: Any, depth: int = 0) -> Any:
+    """A copy made only of JSON's types, in which no two parts are the same object."""
+    if value is None or type(value) in (str, int, bool):
+        return value
+    if depth > MAX_DEPTH:
+        raise Unreadable(TOO_DEEP)
+    if isinstance(value, dict | Mapping):
+        return {key_text(key): plain(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item, depth + 1) for item in value]
+    if isinstance(value, float) and math.isfinite(value):
+        return value
+    return value.isoformat().replace("+00:00", "Z") if isinstance(value, date) else str(value)
+
+
+def locate(findings: Iterable[Finding | Problem]) -> tuple[Problem, ...]:
+    """Problems with their lines, from one more pass over each file. A missing field gets its parent's line."""
+    listed = list(findings)
+    wanted: defaultdict[_Reader, set[Path]] = defaultdict(set)
+    for finding in listed:
+        if isinstance(finding, Finding) and finding.place.reader:
+            wanted[finding.place.reader].update(_prefixes(finding.place.path))
+    lines = {reader: _lines(reader, paths) for reader, paths in wanted.items()}
+
+    def problem(finding: Finding) -> Problem:
+        known = lines[finding.place.reader] if finding.place.reader else {}
+        line = next((known[path] for path in _prefixes(finding.place.path) if path in known), None)
+        return Problem(finding.object, render(finding.path), line, finding.message, finding.place.file)
+
+    return tuple(each if isinstance(each, Problem) else problem(each) for each in listed)
+
+
+def _prefixes(path: Path) -> Iterator[Path]:
+    return (path[:length] for length in range(len(path), 0, -1))
+
+
+def _lines(reader: _Reader, paths: set[Path]) -> dict[Path, int]:
+    found: dict[Path, int] = {}
+    try:
+        for path, line in reader.lines(paths):
+            found[path] = line
+    except (yaml.YAMLError, Unreadable, RecursionError):
+        pass  # The file's own fault is reported already; the lines before it still hold.
+    return found

@@ -1,0 +1,52 @@
+"""Turns a file's bytes into clean UTF-8 with the same line numbers."""
+
+from __future__ import annotations
+
+import codecs
+import re
+
+MAX_DEPTH = 150
+TOO_DEEP = f"the data is nested more than {MAX_DEPTH} levels deep"
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+# What kubectl prints on standard error, a shell prompt, and the fences of a pasted code block.
+_CHATTER = re.compile(
+    rb"\n(?:\x1b\[[0-9;]*m)?(?:[Ww]arning:|WARNING:|[Ee]rror: |Error from server|[IWEF][0-9]{4} [0-9]{2}:[0-9]{2}:"
+    rb"|No resources found|Unable to connect to|The connection to the server|Flag --|[$%>] kubectl |```)[^\n]*"
+)
+
+
+class Unreadable(Exception):
+    """Text that cannot be parsed. The message never quotes the text, which may hold secrets."""
+
+    def __init__(self, message: str, line: int | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.line = line
+
+
+def to_utf8(data: bytes) -> bytes:
+    """UTF-8 without byte-order marks, from UTF-8, UTF-16 or UTF-32."""
+    if data.isascii() and b"\0" not in data[:2]:
+        return data
+    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8")
+    if encoding == "utf-8" and data[:4].count(0) == 2:
+        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        if encoding == "utf-8" and b"\0" in data[:4096]:
+            raise Unreadable("this is not YAML or JSON text, nor a gzip, tar or zip archive") from None
+        line = data.count(b"\n", 0, error.start) + 1
+        raise Unreadable(f"the text is not valid {encoding.upper()}; save the file as UTF-8", line) from None
+    return text.removeprefix("\ufeff").replace("\n\ufeff", "\n").encode()
+
+
+def without_chatter(data: bytes) -> bytes:
+    """The text with kubectl's warning and error lines left empty."""
+    return _CHATTER.sub(b"\n", b"\n" + data)[1:]

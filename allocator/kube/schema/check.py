@@ -1,0 +1,131 @@
+"""Checks an untyped object against shapes, and keeps what fits."""
+
+from __future__ import annotations
+
+import re
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from allocator.kube.gates import Profile
+from allocator.kube.paths import Key, Path
+from allocator.kube.schema.shapes import FEATURES, OPEN, Feature, Shapes
+from allocator.values import Quantity
+
+Trail = tuple[tuple[str, Path], ...]
+_NAMES = {str: "text", bool: "true or false", int: "a number", float: "a fraction", list: "a list", dict: "a mapping"}
+_ZEROS: dict[str, Any] = {"str": "", "bool": False, "int32": 0, "int64": 0, "intstr": 0, "quantity": "0"}
+_TIME = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[-+][0-9]{2}:[0-9]{2})")
+
+
+class Unknown(NamedTuple):
+    """A field that its type does not have. `trail` lists the types that enclose it, the nearest last."""
+
+    path: Path
+    trail: Trail
+
+
+class _Misfit(Exception):
+    pass
+
+
+def to_quantity(value: object) -> Quantity:
+    """A quantity from a JSON string or number, or ValueError."""
+    if isinstance(value, str):
+        return Quantity.parse(value.strip())
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return Quantity.parse(value)
+    raise ValueError("must be a quantity, such as 2, 500m or 40Gi")
+
+
+class ShapeCheck:
+    """One pass over one object. With a profile, fields whose gate is off are left out as the API server does.
+
+    Messages name types and never quote a text, which could be a secret.
+    """
+
+    def __init__(self, shapes: Shapes, profile: Profile | None = None) -> None:
+        self.shapes = shapes
+        self.profile = profile
+        self.misfits: list[tuple[Path, str]] = []
+        self.unknown: list[Unknown] = []
+        self.passed_over: list[Unknown] = []
+        self.gated: list[tuple[Path, Feature]] = []
+
+    def clean(self, value: Any, type_: str, path: Path = (), trail: Trail = ()) -> Any:
+        """`value` without nulls and without what does not fit; None if nothing is left."""
+        try:
+            if type_ in self.shapes:
+                return self._struct(value, type_, path, (*trail, (type_, path)))
+            if type_[0] == "[":
+                _expect(value, list, "; start each item with `- `")
+                return [self._item(item, type_[1:-1], (*path, index), trail) for index, item in enumerate(value)]
+            if type_[0] == "{":
+                _expect(value, dict)
+                return {key: self._item(item, type_[1:-1], (*path, Key(key)), trail) for key, item in value.items()}
+            return _scalar(value, type_)
+        except _Misfit as misfit:
+            self.misfits.append((path, str(misfit)))
+            return None
+
+    def _item(self, value: Any, type_: str, path: Path, trail: Trail) -> Any:
+        """An item keeps its position, so one that is null or does not fit becomes empty."""
+        cleaned = None if value is None else self.clean(value, type_, path, trail)
+        return _ZEROS.get(type_, {}) if cleaned is None else cleaned
+
+    def _struct(self, value: Any, name: str, path: Path, trail: Trail) -> dict[str, Any]:
+        shape = self.shapes[name]
+        if not isinstance(value, dict):
+            fields = ", ".join(f"`{field}`" for field in list(shape)[:3] if field != OPEN)
+            _expect(
+                value, dict, "; remove the `- `" if isinstance(value, list) else f"; it has fields such as {fields}"
+            )
+        kept = {}
+        for field, item in value.items():
+            here = (*path, field)
+            if field not in shape or field == OPEN:
+                (self.passed_over if OPEN in shape else self.unknown).append(Unknown(here, trail))
+            elif item is not None and (cleaned := self.clean(item, shape[field], here, trail)) is not None:
+                feature = FEATURES.get(f"{name}.{field}")
+                if feature and self.profile and not self.profile.on(feature.gate):
+                    self.gated.append((here, feature))
+                else:
+                    kept[field] = cleaned
+        return kept
+
+
+def _expect(value: Any, wanted: type, advice: str = "") -> None:
+    if not isinstance(value, wanted):
+        raise _Misfit(f"must be {_NAMES[wanted]}, not {_NAMES[type(value)]}{advice}")
+
+
+def _scalar(value: Any, type_: str) -> Any:
+    if type_ in ("str", "time") or (type_ == "intstr" and isinstance(value, str)):
+        _expect(value, str, "" if isinstance(value, list | dict) else "; put the value in quotes")
+        if type_ == "time" and not _is_time(value):
+            raise _Misfit("must be a time, written like 2025-01-31T12:00:00Z")
+    elif type_ == "bool":
+        _expect(value, bool, "; write it without quotes" if isinstance(value, str) else "")
+    elif type_ == "quantity":
+        try:
+            to_quantity(value)
+        except ValueError as error:
+            raise _Misfit(str(error)) from None
+    elif type_ != "any":
+        return _integer(value, 64 if type_ == "int64" else 32)
+    return value
+
+
+def _integer(value: Any, bits: int) -> int:
+    if type(value) is not int and not (isinstance(value, float) and value.is_integer()):
+        quoted = isinstance(value, str) and value.lstrip("-").isdigit()
+        raise _Misfit(f"must be a whole number, not {_NAMES[type(value)]}{'; write it without quotes' * quoted}")
+    if not -(2 ** (bits - 1)) <= value < 2 ** (bits - 1):
+        raise _Misfit(f"does not fit a {bits}-bit number")
+    return int(value)
+
+
+def _is_time(text: str) -> bool:
+    try:
+        return bool(_TIME.fullmatch(text) and datetime.fromisoformat(text))
+    except ValueError:
+        return False

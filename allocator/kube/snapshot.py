@@ -1,0 +1,135 @@
+"""Reads a cluster dump leniently: only what cannot be decoded is skipped."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec.structs import replace
+
+from allocator.kube.collecting import Collector
+from allocator.kube.core import Pod
+from allocator.kube.decoding import Undecodable, decode
+from allocator.kube.headers import header_fault, is_known
+from allocator.kube.kinds import KINDS, describe, generated_name, is_for_later_stage
+from allocator.kube.meta import KubeObject
+from allocator.kube.objects import Objects
+from allocator.kube.paths import Path, Raw, text_at
+from allocator.kube.problems import InputError, Problem
+from allocator.kube.reading.entries import Entry, Finding, locate, plain, read_entries
+from allocator.kube.reading.sources import Source
+from allocator.kube.reading.text import Unreadable
+from allocator.kube.redaction import is_secret, redact
+from allocator.kube.resource import DeviceClass, ResourceClaim, ResourceClaimTemplate
+
+_NOTHING = "the input holds no Kubernetes objects; make a dump with `kubectl get ... -A -o json`"
+
+
+@dataclass(frozen=True)
+class RedactedSnapshot:
+    """A dump fit for storing: its objects whole but for secrets, and the problems of those that loading will skip."""
+
+    objects: list[dict[str, Any]]
+    skipped: list[dict[str, Any]]
+
+
+def load_objects(source: Source) -> Objects:
+    """The typed objects of a dump. Raises InputError if a file cannot be read or there is no object at all."""
+    collector, scan = Collector(), _Scan()
+    with _collector_paused():
+        for raw, typed in scan.objects(source):
+            if typed is not None:
+                collector.add(typed, redact(plain(raw)) if _can_be_patched(typed) else None)
+            elif is_for_later_stage(raw):
+                collector.add_other(redact(plain(raw)))
+        return collector.objects(scan.skipped())
+
+
+def read_snapshot(source: Source) -> RedactedSnapshot:
+    """A dump's objects, redacted. Raises InputError as `load_objects` does."""
+    scan = _Scan(copy=True)
+    with _collector_paused():
+        objects = [redact(raw) for raw, _ in scan.objects(source)]
+    return RedactedSnapshot(objects, [problem.to_dict() for problem in scan.skipped()])
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Loading makes millions of objects and no cycles, so collecting garbage meanwhile only costs time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    except Unreadable as error:
+        raise InputError(error.message) from None
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _can_be_patched(typed: KubeObject) -> bool:
+    if isinstance(typed, Pod):
+        return not typed.spec.node_name
+    if isinstance(typed, ResourceClaim):
+        return typed.status.allocation is None
+    return isinstance(typed, DeviceClass | ResourceClaimTemplate)
+
+
+class _Scan:
+    """One pass over a source. With `copy`, the caller's own dicts are not handed on."""
+
+    def __init__(self, copy: bool = False) -> None:
+        self._copy = copy
+        self._findings: list[Finding] = []
+        self._unnamed = 0
+
+    def objects(self, source: Source) -> Iterator[tuple[Raw, KubeObject | None]]:
+        """Each object but Secrets, with its typed form if it has one."""
+        unreadable: list[Problem] = []
+        found = False
+        for entry in read_entries(source):
+            if isinstance(entry, Problem):
+                unreadable.append(entry)
+                continue
+            raw, typed = entry.value, self._decode(entry)
+            if text_at(raw, "kind") and not is_secret(raw):
+                found = True
+                yield plain(raw) if self._copy and not entry.place.reader else raw, typed
+            elif isinstance(raw, dict) and not is_secret(raw):
+                # Without a kind there is no telling what is secret in it, so only its name is kept.
+                yield {"metadata": {key: text_at(raw, "metadata", key) for key in ("name", "namespace")}}, None
+        if unreadable:
+            raise InputError(unreadable)
+        if not found and source not in ([], ()):
+            raise InputError(self.skipped()[:5] or _NOTHING)
+
+    def skipped(self) -> tuple[Problem, ...]:
+        return locate(self._findings)
+
+    def _decode(self, entry: Entry) -> KubeObject | None:
+        raw = entry.value
+        kind = KINDS.get(text_at(raw, "kind"))
+        if kind and not kind.model:
+            return None
+        if not kind or raw.get("apiVersion") not in kind.versions:
+            if fault := header_fault(raw, stored=True):
+                return self._skip(entry, *fault)
+            if not is_known(raw):
+                return None
+        assert kind and kind.model
+        try:
+            typed = decode(raw, kind.model)
+        except Undecodable as error:
+            return self._skip(entry, error.path, error.message)
+        if typed.metadata.name:
+            return typed
+        self._unnamed += 1
+        name = generated_name(typed.metadata.generate_name or "unnamed-", self._unnamed)
+        return replace(typed, metadata=replace(typed.metadata, name=name))
+
+    def _skip(self, entry: Entry, path: Path, message: str) -> KubeObject | None:
+        self._findings.append(Finding(describe(entry.value), path, message, entry.place.inside(*path)))
+        return None

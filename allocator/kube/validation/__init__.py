@@ -1,0 +1,1 @@
+"""The API server's rules for new objects, applied to objects whose fields have the right types."""

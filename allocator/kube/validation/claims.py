@@ -1,0 +1,164 @@
+"""Rules for ResourceClaims, their templates, DeviceClasses and DeviceTaintRules."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+
+from allocator.cel import CompileError, Dialect, compile_constraint, compile_selector
+from allocator.kube.validation.cursor import At, unique
+from allocator.kube.validation.names import (
+    check_names,
+    check_template_metadata,
+    dns_label,
+    dns_subdomain,
+    driver_name,
+    extended_resource,
+    pool_name,
+    qualified_attribute,
+)
+from allocator.kube.validation.placement import check_taint, check_toleration
+
+_MOST_ITEMS = 32
+_MOST_ALTERNATIVES = 8
+_MOST_TOLERATIONS = 16
+_MOST_BYTES = 10 * 1024
+
+
+def taint_effects(at: At) -> tuple[str, ...]:
+    return ("NoSchedule", "NoExecute", "None") if at.profile.minor >= 35 else ("NoSchedule", "NoExecute")
+
+
+def _expression(field: At, compiler: Callable[[str, Dialect], object]) -> None:
+    if not field.require("write a CEL expression"):
+        return
+    if field.at_most(_MOST_BYTES, len(field.text.encode(errors="replace")), "bytes"):
+        try:
+            compiler(field.text, field.profile.dialect(stored=False))
+        except CompileError as error:
+            field.fail(f"the expression does not compile: {error.message}{_position(field.text, error.offset)}")
+
+
+def _position(text: str, offset: int | None) -> str:
+    if offset is None:
+        return ""
+    line, column = text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset)
+    return f" (at its line {line}, column {column})" if "\n" in text.strip() else f" (at column {column})"
+
+
+def _selectors(selectors: At) -> None:
+    if not selectors.at_most(_MOST_ITEMS):
+        return
+    for selector in selectors:
+        if selector["cel"].present:
+            _expression(selector["cel"]["expression"], compile_selector)
+        else:
+            selector["cel"].require("write `cel:` with `expression:` indented under it")
+
+
+def _ask(ask: At) -> None:
+    ask["deviceClassName"].check(dns_subdomain, required=True)
+    _selectors(ask["selectors"])
+    ask["allocationMode"].choose("ExactCount", "All")
+    if ask["count"] and ask["allocationMode"].text == "All":
+        ask["count"].fail("`allocationMode: All` takes no count; remove one of them")
+    elif ask["count"]:
+        ask["count"].between(1)
+    ask["tolerations"].at_most(_MOST_TOLERATIONS)
+    for toleration in ask["tolerations"]:
+        check_toleration(toleration, taint_effects(ask))
+
+
+def _opaque(config: At) -> None:
+    opaque = config["opaque"]
+    if not opaque.present:
+        opaque.require("give it a `driver` and `parameters`")
+        return
+    opaque["driver"].check(driver_name, required=True)
+    parameters = opaque["parameters"]
+    if not parameters.present:
+        parameters.require()
+    elif not isinstance(parameters.value, dict):
+        parameters.fail("must be a mapping of the driver's settings")
+    else:
+        encoded = json.dumps(parameters.value, separators=(",", ":"), ensure_ascii=False).encode(errors="replace")
+        parameters.at_most(_MOST_BYTES, len(encoded), "bytes")
+
+
+def _references(references: At, names: dict[str, None] | None) -> None:
+    references.at_most(_MOST_ITEMS)
+    unique(references)
+    for reference in references if names is not None else ():
+        reference.refer(names or (), "request")
+
+
+def _constraint(constraint: At) -> None:
+    if constraint["matchAttribute"].present:
+        constraint["matchAttribute"].check(qualified_attribute)
+    elif constraint["distinctAttribute"].present:
+        constraint["distinctAttribute"].check(qualified_attribute)
+    elif not constraint["cel"].present:
+        constraint.one_of("matchAttribute", "distinctAttribute", "matchExpression")
+    written = [field for field in (constraint["cel"], constraint["matchExpression"]) if field.present]
+    if written:
+        constraint.one_of("matchAttribute", "distinctAttribute", "matchExpression", "cel")
+    for field in written:
+        _expression(field["expression"] if field.path[-1] == "cel" else field, compile_constraint)
+
+
+def check_claim_spec(spec: At) -> None:
+    requests, constraints, configs = (spec["devices"][name] for name in ("requests", "constraints", "config"))
+    for items in (requests, constraints, configs):
+        items.at_most(_MOST_ITEMS)
+    check_names(requests)
+    names: dict[str, None] = {}
+    for request in requests:
+        request.one_of("exactly", "firstAvailable")
+        if request["exactly"].present:
+            _ask(request["exactly"])
+        alternatives = request["firstAvailable"]
+        alternatives.at_most(_MOST_ALTERNATIVES)
+        check_names(alternatives)
+        names[request["name"].text] = None
+        for alternative in alternatives:
+            _ask(alternative)
+            names[f"{request['name'].text}/{alternative['name'].text}"] = None
+    in_doubt = requests.excused or any(r["name"].excused or r["firstAvailable"].excused for r in requests)
+    for constraint in constraints:
+        _references(constraint["requests"], None if in_doubt else names)
+        _constraint(constraint)
+    for config in configs:
+        _references(config["requests"], None if in_doubt else names)
+        _opaque(config)
+
+
+def check_claim(claim: At) -> None:
+    check_claim_spec(claim["spec"])
+
+
+def check_template(template: At) -> None:
+    check_template_metadata(template["spec"]["metadata"])
+    check_claim_spec(template["spec"]["spec"])
+
+
+def check_class(device_class: At) -> None:
+    spec = device_class["spec"]
+    _selectors(spec["selectors"])
+    spec["config"].at_most(_MOST_ITEMS)
+    for config in spec["config"]:
+        _opaque(config)
+    spec["extendedResourceName"].check(extended_resource)
+
+
+def check_taint_rule(rule: At) -> None:
+    selector = rule["spec"]["deviceSelector"]
+    selector["driver"].check(driver_name)
+    selector["pool"].check(pool_name)
+    selector["device"].check(dns_label)
+    if rule.profile.minor >= 35:
+        for field in ("deviceClassName", "selectors"):
+            selector[field].forbid(f"Kubernetes 1.35 removed `{field}`; select by `driver`, `pool` or `device`")
+    else:
+        selector["deviceClassName"].check(dns_subdomain)
+        _selectors(selector["selectors"])
+    check_taint(rule["spec"]["taint"], taint_effects(rule))

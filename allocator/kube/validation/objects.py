@@ -1,0 +1,121 @@
+"""Validates one new object: its fields and types first, then the rules of its kind."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from allocator.kube.gates import Profile
+from allocator.kube.kinds import KINDS, RESOURCE_GROUP, describe
+from allocator.kube.paths import Path, Raw, render
+from allocator.kube.problems import Caveat
+from allocator.kube.schema.check import ShapeCheck
+from allocator.kube.schema.hints import explain_unknown
+from allocator.kube.schema.shapes import api_shapes
+from allocator.kube.validation import claims, controllers, slices
+from allocator.kube.validation.cursor import At, Review
+from allocator.kube.validation.names import check_labels, check_metadata, dns_label, dns_subdomain
+from allocator.kube.validation.placement import NODE_EFFECTS, check_pod_tolerations, check_taint
+from allocator.kube.versions import is_flat, to_v1, v1_path
+from allocator.kube.workloads import add_claimed_volumes
+
+
+def _check_node(node: At) -> None:
+    for taint in node["spec"]["taints"]:
+        check_taint(taint, NODE_EFFECTS)
+    for side in ("capacity", "allocatable"):
+        for _, amount in node["status"][side].entries():
+            if amount.quantity.nanos < 0:
+                amount.fail("must not be negative")
+
+
+def _check_runtime_class(runtime_class: At) -> None:
+    runtime_class["handler"].check(dns_label, required=True)
+    check_labels(runtime_class["scheduling"]["nodeSelector"])
+    check_pod_tolerations(runtime_class["scheduling"]["tolerations"])
+
+
+_RULES: dict[str, Callable[[At], None]] = {
+    "Node": _check_node,
+    "RuntimeClass": _check_runtime_class,
+    "ResourceSlice": slices.check_slice,
+    "DeviceClass": claims.check_class,
+    "ResourceClaim": claims.check_claim,
+    "ResourceClaimTemplate": claims.check_template,
+    "DeviceTaintRule": claims.check_taint_rule,
+    "Pod": controllers.check_pod,
+    "Deployment": controllers.check_replicated,
+    "ReplicaSet": controllers.check_replicated,
+    "StatefulSet": controllers.check_replicated,
+    "Job": controllers.check_job,
+    "CronJob": controllers.check_cron_job,
+    "JobSet": controllers.check_job_set,
+    "LeaderWorkerSet": controllers.check_leader_worker_set,
+    "MPIJob": controllers.check_mpi_job,
+}
+
+
+def validate(raw: Raw, profile: Profile) -> tuple[Raw, Review]:
+    """The object as the API server would store it, in the v1 shape, and what is wrong with it.
+
+    `raw` is of a known kind and holds only JSON's types. The faults of rules have v1 paths, as the API server's do.
+    """
+    kind, review = raw["kind"], Review(profile)
+    _check_served(raw, review)
+    # Only a Node's status is taken from the manifest.
+    stored = _check_fields({name: value for name, value in raw.items() if name != "status" or kind == "Node"}, review)
+    stored.get("metadata", {}).pop("deletionTimestamp", None)
+    if is_flat(raw) and kind == "ResourceSlice":
+        stored["spec"] = {name: value for name, value in stored.get("spec", {}).items() if value not in ("", False)}
+    add_claimed_volumes(stored)
+    stored = to_v1(stored, fold=False)
+    top = At(stored, (), review)
+    check_metadata(
+        top["metadata"], dns_label if kind in ("Namespace", "StatefulSet") else dns_subdomain, KINDS[kind].namespaced
+    )
+    if kind in _RULES:
+        _RULES[kind](top)
+    return to_v1(stored), review
+
+
+def _check_served(raw: Raw, review: Review) -> None:
+    version, profile = raw["apiVersion"], review.profile
+    if KINDS[raw["kind"]].has_group(RESOURCE_GROUP) and not profile.on("DynamicResourceAllocation"):
+        review.faults.append((("apiVersion",), f"`{version}` is not served while DynamicResourceAllocation is off"))
+    elif raw["kind"] == "DeviceTaintRule" and version.endswith("v1beta2") and profile.minor < 36:
+        message = f"Kubernetes {profile.version} serves DeviceTaintRule only as `{RESOURCE_GROUP}/v1alpha3`"
+        review.faults.append((("apiVersion",), message))
+
+
+def _check_fields(raw: Raw, review: Review) -> Raw:
+    profile, shapes = review.profile, api_shapes(is_flat(raw))
+    check = ShapeCheck(shapes, profile)
+    cleaned: Raw = check.clean(raw, raw["kind"])
+
+    def refuse(path: Path, message: str, excused: Path | None) -> None:
+        review.faults.append((path, message))
+        if excused:
+            review.excused.add(v1_path(raw, excused))
+
+    for path, message in check.misfits:
+        refuse(path, message, path)
+    for unknown in check.unknown:
+        refuse(unknown.path, *explain_unknown(unknown, shapes))
+    for unknown in check.passed_over:
+        hint = explain_unknown(unknown, shapes)
+        if hint.meant:
+            refuse(unknown.path, *hint)
+        else:
+            message = f"{describe(raw)}: `{render(unknown.path)}` is not a field known here, and is not simulated."
+            review.caveats.append(Caveat("NotModelled", message))
+    for path, (gate, since) in check.gated:
+        if profile.minor < since:
+            refuse(
+                path,
+                f"unknown field `{path[-1]}` in {profile.version}; it needs Kubernetes 1.{since} and {gate}",
+                path,
+            )
+            continue
+        review.dropped[v1_path(raw, path)] = gate
+        message = f"{describe(raw)}: the API server drops `{render(path)}`, because the feature gate {gate} is off."
+        review.caveats.append(Caveat("FieldDropped", message))
+    return cleaned

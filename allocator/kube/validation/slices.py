@@ -1,0 +1,187 @@
+"""Rules for ResourceSlices."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+
+from allocator.kube.validation.claims import taint_effects
+from allocator.kube.validation.cursor import At, quote, unique
+from allocator.kube.validation.names import (
+    attribute_name,
+    check_names,
+    dns_label,
+    dns_subdomain,
+    driver_name,
+    label_key,
+    pool_name,
+)
+from allocator.kube.validation.placement import check_node_selector, check_taint
+from allocator.values import Semver
+
+_LISTS = ("ints", "bools", "strings", "versions")
+_NODE_FIELDS = ("nodeName", "nodeSelector", "allNodes")
+_MOST_COUNTERS = 32
+
+
+def check_slice(resource_slice: At) -> None:
+    spec = resource_slice["spec"]
+    spec["driver"].check(driver_name, required=True)
+    spec["pool"]["name"].check(pool_name, required=True)
+    spec["pool"]["resourceSliceCount"].between(1, required=True)
+    spec["pool"]["generation"].between(0)
+    _node_selection(spec, (*_NODE_FIELDS, "perDeviceNodeSelection"))
+    devices = spec["devices"]
+    devices.at_most(64 if any(map(_lowers_the_limit, devices)) else 128)
+    check_names(devices)
+    for device in devices:
+        _device(device)
+        if spec["perDeviceNodeSelection"]:
+            _node_selection(device, _NODE_FIELDS)
+        else:
+            for field in _NODE_FIELDS:
+                device[field].forbid("a device selects nodes only if the slice has `perDeviceNodeSelection: true`")
+    check_names(spec["sharedCounters"])
+    for counter_set in spec["sharedCounters"]:
+        _counters(counter_set["counters"])
+    (_counters_in_own_slices if spec.profile.minor >= 35 else _counters_beside_devices)(spec)
+
+
+def _lowers_the_limit(device: At) -> bool:
+    has_list = any(attribute[field] for _, attribute in device["attributes"].entries() for field in _LISTS)
+    return device.profile.minor >= 35 and bool(has_list or device["taints"] or device["consumesCounters"])
+
+
+def _node_selection(holder: At, fields: tuple[str, ...]) -> None:
+    holder.one_of(*fields)
+    for field in fields:
+        if holder[field].value in ("", False):
+            holder[field].fail("must not be false or empty; leave it out instead")
+    holder["nodeName"].check_if_set(dns_subdomain)
+    check_node_selector(holder["nodeSelector"])
+    if "perDeviceNodeSelection" in fields:
+        holder["nodeSelector"]["nodeSelectorTerms"].at_most(1, what="terms")
+
+
+def _device(device: At) -> None:
+    attributes, capacities = device["attributes"], device["capacity"]
+    device.at_most(32, len(attributes) + len(capacities), "attributes and capacities")
+    values = sum(max(1, *(len(attribute[field]) for field in _LISTS)) for _, attribute in attributes.entries())
+    device.at_most(48, values, "attribute values")
+    for name, attribute in attributes.entries():
+        attribute.check(attribute_name, text=name)
+        _attribute(attribute)
+    for name, capacity in capacities.entries():
+        capacity.check(attribute_name, text=name)
+        if not device["allowMultipleAllocations"]:
+            capacity["requestPolicy"].forbid("needs `allowMultipleAllocations: true` on the device")
+        _request_policy(capacity)
+    device["taints"].at_most(16 if device.profile.minor >= 35 else 4)
+    for taint in device["taints"]:
+        check_taint(taint, taint_effects(device))
+    unique(consumption["counterSet"] for consumption in device["consumesCounters"])
+    for consumption in device["consumesCounters"]:
+        consumption["counterSet"].check(dns_label, required=True)
+        _counters(consumption["counters"])
+    _binding_conditions(device["bindingConditions"], device["bindingFailureConditions"])
+
+
+def _attribute(attribute: At) -> None:
+    attribute.one_of("int", "bool", "string", "version", *_LISTS)
+    versions = [attribute["version"], *attribute["versions"]]
+    for text in (attribute["string"], *attribute["strings"], *versions):
+        text.at_most(64, len(text.text.encode(errors="replace")), "bytes")
+    for version in versions:
+        try:
+            if version.present:
+                Semver.parse(version.text)
+        except ValueError as error:
+            version.fail(str(error))
+
+
+def _request_policy(capacity: At) -> None:
+    policy, total = capacity["requestPolicy"], capacity["value"].quantity
+    default, values, span = policy["default"], policy["validValues"], policy["validRange"]
+    if not values and not span.present:
+        return
+    policy.one_of("validValues", "validRange")
+    if not default.present:
+        default.require("`validValues` and `validRange` need one")
+    values.at_most(10)
+    for earlier, later in pairwise(values):
+        if later.quantity <= earlier.quantity:
+            later.fail("the values must be unique and in ascending order")
+    for amount in (*values, span["min"], span["max"]):
+        if amount.quantity > total:
+            amount.fail(f"{amount.quantity} is more than the capacity, {total}")
+    if values and default.present and default.quantity not in [value.quantity for value in values]:
+        values.fail(f"must include the default, {default.quantity}")
+    if span.present:
+        _range(span, default, capacity["value"])
+
+
+def _range(span: At, default: At, total: At) -> None:
+    low, high, step = span["min"], span["max"], span["step"]
+    if not low.present:
+        low.require()
+        return
+    if high.present and high.quantity < low.quantity:
+        low.fail(f"is more than max, {high.quantity}")
+    if default.present and default.quantity < low.quantity:
+        low.fail(f"is more than the default, {default.quantity}")
+    if default.present and high.present and default.quantity > high.quantity:
+        high.fail(f"is less than the default, {default.quantity}")
+    if not step.present:
+        return
+    if step.quantity.nanos <= 0:
+        step.fail("must be more than 0")
+        return
+    if low.quantity.nanos + step.quantity.nanos > total.quantity.nanos:
+        step.fail(f"min plus one step is more than the capacity, {total.quantity}")
+    for amount in (default, high):
+        if amount.present and (amount.quantity.whole - low.quantity.whole) % step.quantity.whole:
+            step.fail(f"{amount.path[-1]}, {amount.quantity}, is not min plus a whole number of steps")
+
+
+def _binding_conditions(ready: At, failed: At) -> None:
+    for own, other in ((ready, failed), (failed, ready)):
+        own.at_most(4)
+        unique(own)
+        for condition in own:
+            condition.check(label_key)
+        if other:
+            own.require(f"it goes together with `{other.path[-1]}`")
+    for condition in failed:
+        if condition.value in (ready.value or ()):
+            condition.fail(f"{quote(condition.text)} is a binding condition too; keep it in one list")
+
+
+def _counters(counters: At) -> None:
+    counters.require()
+    counters.at_most(_MOST_COUNTERS)
+    for name, counter in counters.entries():
+        counter.check(dns_label, text=name)
+
+
+def _counters_in_own_slices(spec: At) -> None:
+    if spec["devices"] and spec["sharedCounters"]:
+        spec.fail("from Kubernetes 1.35 a slice holds `devices` or `sharedCounters`, not both; split it in two")
+    spec["sharedCounters"].at_most(8)
+    for device in spec["devices"]:
+        device["consumesCounters"].at_most(2)
+
+
+def _counters_beside_devices(spec: At) -> None:
+    sets = {each["name"].text: each["counters"].value or {} for each in spec["sharedCounters"]}
+    spec["sharedCounters"].at_most(_MOST_COUNTERS, sum(map(len, sets.values())), "counters")
+    consumed = 0
+    for device in spec["devices"]:
+        own = sum(len(consumption["counters"]) for consumption in device["consumesCounters"])
+        device.at_most(_MOST_COUNTERS, own, "consumed counters")
+        consumed += own
+        for consumption in device["consumesCounters"]:
+            name = consumption["counterSet"]
+            name.refer(sets, "counter set of this slice")
+            for counter, _ in consumption["counters"].entries() if name.text in sets else ():
+                if counter not in sets[name.text]:
+                    consumption["counters"].fail(f"counter set {quote(name.text)} has no counter {quote(counter)}")
+    spec["devices"].at_most(1024, consumed, "consumed counters")

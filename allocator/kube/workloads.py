@@ -1,0 +1,183 @@
+"""The pods that each kind of workload asks for."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from allocator.kube.core import Pod
+from allocator.kube.decoding import decode
+from allocator.kube.paths import Path, Raw, dig
+
+MAX_REPLICAS = 100_000
+
+
+@dataclass(frozen=True)
+class PodSet:
+    """`count` pods that are alike. `pod_names(i)` names the i-th; `path` leads from the raw object to their `spec`.
+
+    `pod` is named as the first of them, and has the labels that its controller gives to all of them.
+    """
+
+    name: str
+    pod: Pod
+    count: int
+    pod_names: Callable[[int], str] = field(compare=False)
+    path: Path
+
+
+@dataclass(frozen=True)
+class Workload:
+    """A Pod or a controller; or, with no pod sets, a claim or template that no pod of the input names."""
+
+    kind: str
+    namespace: str
+    name: str
+    pod_sets: tuple[PodSet, ...] = ()
+
+
+class Plan(NamedTuple):
+    """A pod set before its template is decoded. `counted_at` is the field that decides the count."""
+
+    name: str
+    template: Path
+    replicas: int
+    counted_at: Path
+    pod_names: Callable[[int], str]
+    labels: dict[str, str]
+
+
+def plans(stored: Raw) -> list[Plan]:
+    """The pod sets of a valid object of one of `WORKLOAD_KINDS`."""
+    return list(_PLANNERS[stored["kind"]](stored, stored["metadata"]["name"]))
+
+
+def pod_set(stored: Raw, plan: Plan) -> PodSet:
+    template = dig(stored, *plan.template)
+    metadata = template.get("metadata", {})
+    metadata = metadata | {
+        "name": plan.pod_names(0),
+        "namespace": stored["metadata"].get("namespace", ""),
+        "labels": metadata.get("labels", {}) | plan.labels,
+    }
+    pod = decode({"kind": "Pod", "metadata": metadata, "spec": template["spec"]}, Pod)
+    return PodSet(plan.name, pod, plan.replicas, plan.pod_names, (*plan.template, "spec"))
+
+
+def add_claimed_volumes(stored: Raw) -> None:
+    """Give pod templates the volumes that their controller makes from `volumeClaimTemplates`."""
+    holder = dig(stored, "spec", "leaderWorkerTemplate") or stored.get("spec") or {}
+    claimed = list(filter(None, (dig(claim, "metadata", "name") for claim in holder.get("volumeClaimTemplates", ()))))
+    for template in ("template", "leaderTemplate", "workerTemplate") if claimed else ():
+        if spec := dig(holder, template, "spec"):
+            spec["volumes"] = [volume for volume in spec.get("volumes", ()) if volume.get("name") not in claimed]
+            spec["volumes"] += [{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claimed]
+
+
+def _number(stored: Raw, path: Path, default: int) -> int:
+    found = dig(stored, *path)
+    return default if found is None else int(found)
+
+
+def _digest(value: object) -> str:
+    """Stands in for the hashes and UIDs that controllers put in labels: unique to `value`, and repeatable."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:10]
+
+
+def _numbered(prefix: str, start: int = 0) -> Callable[[int], str]:
+    return lambda index: f"{prefix}-{start + index}"
+
+
+def _grouped(prefix: str, size: int, start: int = 0) -> Callable[[int], str]:
+    return lambda index: f"{prefix}-{index // max(size, 1)}-{start + index % max(size, 1)}"
+
+
+def _pod(_: Raw, name: str) -> Iterator[Plan]:
+    yield Plan("main", (), 1, (), lambda _: name, {})
+
+
+def _replicated(stored: Raw, name: str) -> Iterator[Plan]:
+    revision = _digest([name, stored["spec"]["template"]])
+    labels = {
+        "Deployment": {"pod-template-hash": revision},
+        "StatefulSet": {"controller-revision-hash": f"{name}-{revision}"},
+    }.get(stored["kind"], {})
+    replicas, names = ("spec", "replicas"), _numbered(name, _number(stored, ("spec", "ordinals", "start"), 0))
+    yield Plan("main", ("spec", "template"), _number(stored, replicas, 1), replicas, names, labels)
+
+
+def _running_at_once(stored: Raw, job: Path) -> int:
+    parallelism = _number(stored, (*job, "parallelism"), 1)
+    return min(parallelism, _number(stored, (*job, "completions"), parallelism))
+
+
+def _job_labels(name: str) -> dict[str, str]:
+    labels = {"job-name": name, "controller-uid": _digest(name)}
+    return labels | {f"batch.kubernetes.io/{key}": value for key, value in labels.items()}
+
+
+def _job(stored: Raw, name: str) -> Iterator[Plan]:
+    job = ("spec", "jobTemplate", "spec") if stored["kind"] == "CronJob" else ("spec",)
+    labels = {} if dig(stored, *job, "manualSelector") else _job_labels(name)
+    yield Plan(
+        "main", (*job, "template"), _running_at_once(stored, job), (*job, "parallelism"), _numbered(name), labels
+    )
+
+
+def _job_set(stored: Raw, name: str) -> Iterator[Plan]:
+    for index, replicated in enumerate(dig(stored, "spec", "replicatedJobs") or ()):
+        path = ("spec", "replicatedJobs", index)
+        job, prefix = (*path, "template", "spec"), f"{name}-{replicated['name']}"
+        jobs, size = replicated.get("replicas", 1), _running_at_once(stored, job)
+        own = {"jobset-name": name, "replicatedjob-name": replicated["name"], "replicatedjob-replicas": str(jobs)}
+        if jobs == 1:
+            own |= {"job-index": "0", "job-key": _digest(prefix)}
+        labels = {f"jobset.sigs.k8s.io/{key}": value for key, value in own.items()}
+        labels |= _job_labels(f"{prefix}-0") if jobs == 1 else {}
+        yield Plan(
+            replicated["name"], (*job, "template"), jobs * size, (*path, "replicas"), _grouped(prefix, size), labels
+        )
+
+
+def _leader_worker_set(stored: Raw, name: str) -> Iterator[Plan]:
+    group, replicas = ("spec", "leaderWorkerTemplate"), ("spec", "replicas")
+    groups, workers = _number(stored, replicas, 1), _number(stored, (*group, "size"), 1) - 1
+    own = {"name": name, "template-revision-hash": _digest([name, dig(stored, *group)])}
+    if groups == 1:
+        own |= {"group-index": "0", "group-key": _digest(name)}
+    labels = {f"leaderworkerset.sigs.k8s.io/{key}": value for key, value in own.items()}
+    leader = (*group, "leaderTemplate" if dig(stored, *group, "leaderTemplate") else "workerTemplate")
+    yield Plan(
+        "leader", leader, groups, replicas, _numbered(name), labels | {"leaderworkerset.sigs.k8s.io/worker-index": "0"}
+    )
+    if workers:
+        yield Plan(
+            "worker", (*group, "workerTemplate"), groups * workers, (*group, "size"), _grouped(name, workers, 1), labels
+        )
+
+
+def _mpi_job(stored: Raw, name: str) -> Iterator[Plan]:
+    for role, default in (("Launcher", 1), ("Worker", 0)):
+        path, part = ("spec", "mpiReplicaSpecs", role), role.lower()
+        own = {"job-name": name, "job-role": part, "operator-name": "mpi-operator"}
+        labels = {f"training.kubeflow.org/{key}": value for key, value in own.items()}
+        if dig(stored, *path):
+            count = _number(stored, (*path, "replicas"), default)
+            yield Plan(part, (*path, "template"), count, (*path, "replicas"), _numbered(f"{name}-{part}"), labels)
+
+
+_PLANNERS: dict[str, Callable[[Raw, str], Iterator[Plan]]] = {
+    "Pod": _pod,
+    "Deployment": _replicated,
+    "ReplicaSet": _replicated,
+    "StatefulSet": _replicated,
+    "Job": _job,
+    "CronJob": _job,
+    "JobSet": _job_set,
+    "LeaderWorkerSet": _leader_worker_set,
+    "MPIJob": _mpi_job,
+}
+WORKLOAD_KINDS = frozenset(_PLANNERS)
