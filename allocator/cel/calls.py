@@ -4,12 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 from allocator.cel.errors import no_overload
+from allocator.cel.library import FUNCTIONS
+from allocator.cel.library.access import KEY_CLASSES
 from allocator.cel.library.overload import Overload
-from allocator.cel.runtime import Closure, Frame, Option, spend, type_of
+from allocator.cel.runtime import Closure, Frame, Option, hashed, spend, type_of
 from allocator.cel.syntax import VARIES, Node
 
 # For these, cel-go's error does not list the types.
-_TERSE = frozenset({"contains", "startsWith", "endsWith", "matches", "size", "in"})
+_TERSE = ("contains", "startsWith", "endsWith", "matches", "find", "findAll", "in", "!")
 
 
 def build(node: Node, parts: list[Closure]) -> Closure:
@@ -27,10 +29,18 @@ def build(node: Node, parts: list[Closure]) -> Closure:
     constant = node.args[1].value
     if node.name in ("==", "!=") and type(constant) in (str, int, bool):
         return _equals_constant(site, parts[0], constant, node.name == "==")
-    if node.name == "in" and type(constant) is tuple and {type(item) for item in constant} == {str}:
-        left, members = parts[0], frozenset(constant)
-        return lambda frame: type(value := left(frame)) is str and value in members
+    if searches_literal_list(node) and all(type(item) in KEY_CLASSES for item in constant):
+        return _hashed_search(site, parts[0], constant)
+    if node.name == "in" and node.args[1].kind == "map" and constant is not VARIES and constant:
+        return _hashed_search(site, parts[0], constant)
     return _binary(site, parts[0], parts[1], constant)
+
+
+def searches_literal_list(node: Node) -> bool:
+    """Whether this is an `in` that cel-go's optimiser takes over."""
+    if not node.is_call("in") or len(node.overloads) > 1:
+        return False
+    return type(node.args[1].value) is tuple and node.args[1].is_precomputed()
 
 
 class _Site:
@@ -49,8 +59,7 @@ class _Site:
             if all(param.is_open or param.name == name for param, name in zip(overload.params, names, strict=True)):
                 self.chosen[key] = overload
                 return overload
-        terse = self.name in _TERSE or not self.name[0].isalpha()
-        raise no_overload("" if terse else f"{self.name}({', '.join(names)})")
+        raise no_overload(_description(self.name, names))
 
     def call(self, frame: Frame, *values: Any) -> Any:
         key = tuple(map(type, values))
@@ -58,6 +67,16 @@ class _Site:
         if overload.cost:
             spend(frame, overload.cost(*values))
         return overload.run(*values)
+
+
+def _description(name: str, types: list[str]) -> str:
+    """How cel-go names a call that no overload takes. An operator is named only if its left side never has it."""
+    if name in _TERSE:
+        return ""
+    if name.isidentifier() or "." in name:
+        return name if name == "size" else f"{name}({', '.join(types)})"
+    known = len(types) == 1 or any(overload.params[0].name == types[0] for overload in FUNCTIONS[name])
+    return "" if known else f"_{name}_"
 
 
 def _unary(site: _Site, operand: Closure) -> Closure:
@@ -98,13 +117,25 @@ def _equals_constant(site: _Site, operand: Closure, constant: object, wanted: bo
     return equals
 
 
+def _hashed_search(site: _Site, operand: Closure, container: Any) -> Closure:
+    """`in` on a literal. Go hashes the left side, so a version there ends the evaluation."""
+    texts = frozenset(item for item in container if type(item) is str)
+
+    def search(frame: Frame) -> Any:
+        value = operand(frame)
+        if type(value) is str:
+            return value in texts
+        hashed(value)
+        return site.call(frame, value, container)
+
+    return search
+
+
 def _fallback(overload: Overload, first: Closure, second: Closure) -> Closure:
-    """`or` and `orValue`, which evaluate their argument only if they need it."""
+    """`or` and `orValue`, which evaluate their argument only if they need it, and let a plain value pass."""
 
     def fallback(frame: Frame) -> Any:
         option = first(frame)
-        if type(option) is not Option:
-            raise no_overload()
-        return overload.run(option, lambda: second(frame))
+        return overload.run(option, lambda: second(frame)) if type(option) is Option else option
 
     return fallback

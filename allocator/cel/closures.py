@@ -4,14 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 from allocator.cel import calls, loops
-from allocator.cel.errors import BudgetExhausted, CompileError, EvalError, no_key, no_overload
+from allocator.cel.errors import Abort, CompileError, EvalError, no_key, no_overload
 from allocator.cel.library import access
-from allocator.cel.runtime import Closure, Frame, Option, new_key, truth, type_of
+from allocator.cel.runtime import Closure, Frame, Option, hashed, rewrapped, truth, type_of
 from allocator.cel.syntax import VARIES, Node
-from allocator.cel.types import DEVICE
+from allocator.cel.types import DEVICE, OPTIONAL
 
 _FOLDING_BUDGET = 50_000
-_CONVERSIONS = ("bool", "bytes", "double", "duration", "dyn", "int", "string", "timestamp", "type", "uint")
 
 
 def build(tree: Node) -> Closure:
@@ -29,8 +28,8 @@ class _Builder:
             self._bound[node.variables[0].slot] = node.args[0]
         parts = list(map(self.visit, node.args))
         if node.kind == "ident":
-            return self._variable(node)
-        if node.is_call("in") and len(node.overloads) == 1 and node.args[1].kind == "list" and not node.args[1].args:
+            return _as_attribute(node, self._variable(node))
+        if calls.searches_literal_list(node) and not node.args[1].value:
             node.value = False  # cel-go's optimiser never evaluates the left side
         if node.value is not VARIES:
             return _constant(node.value)
@@ -42,11 +41,11 @@ class _Builder:
     def _folded(self, node: Node, closure: Closure) -> Closure:
         try:
             node.value = closure(self._folding)
-        except BudgetExhausted:
+        except Abort:
             return closure
         except EvalError as error:
             # cel-go converts literals when it compiles. Any other failure waits until evaluation gets there.
-            if node.is_call(*_CONVERSIONS) and all(map(_is_plain, node.walk())):
+            if node.kind == "call" and node.is_precomputed():
                 raise CompileError(f"{node.name}() cannot convert this: {error.message}", node.span[0]) from None
             return closure
         return _constant(node.value)
@@ -55,7 +54,7 @@ class _Builder:
         slot = node.slot
         if slot not in self._bound:
             return lambda frame: frame[slot]
-        node.value = self._bound[slot].value
+        node.value = rewrapped(self._bound[slot].value)
 
         def bound(frame: Frame) -> Any:
             value = frame[slot]
@@ -87,12 +86,15 @@ class _Builder:
         return read if all(keys) else None
 
 
-def _is_plain(node: Node) -> bool:
-    return node.kind in ("literal", "list", "map") or node.is_call(*_CONVERSIONS)
-
-
 def _constant(value: Any) -> Closure:
     return lambda frame: value
+
+
+def _as_attribute(node: Node, closure: Closure) -> Closure:
+    """What cel-go calls an attribute, such as a variable, may hold an optional that it has to pack again."""
+    if node.type.is_open or node.type.name == OPTIONAL.name:
+        return lambda frame: rewrapped(closure(frame))
+    return closure
 
 
 def _select(node: Node, parts: list[Closure]) -> Closure:
@@ -148,7 +150,10 @@ def _logic(node: Node, parts: list[Closure]) -> Closure:
 
 
 def _choice(node: Node, parts: list[Closure]) -> Closure:
-    condition, then, otherwise = parts
+    condition, then, otherwise = (
+        part if arg.kind in ("select", "maybe") or arg.is_call("[]", "[?]") else _as_attribute(arg, part)
+        for part, arg in zip(parts, node.args, strict=True)
+    )
     return lambda frame: then(frame) if truth(condition(frame)) else otherwise(frame)
 
 
@@ -182,7 +187,7 @@ def _map(node: Node, parts: list[Closure]) -> Closure:
     def build_map(frame: Frame) -> dict[Any, Any]:
         entries = {}
         for key_part, part, optional in pairs:
-            key, values = new_key(key_part(frame)), part(frame) if optional else (part(frame),)
+            key, values = hashed(key_part(frame)), part(frame) if optional else (part(frame),)
             if values:
                 entries[key] = values[0]
             else:

@@ -4,9 +4,11 @@ The units and the sizes of a device's parts are Kubernetes'. A value whose size 
 as long as an attribute can be, so the estimate errs toward accepting.
 """
 
+from collections.abc import Sized
+
 from allocator.cel.errors import CompileError
 from allocator.cel.runtime import STEP_BUDGET
-from allocator.cel.syntax import VARIES, Node
+from allocator.cel.syntax import Node
 from allocator.cel.types import LIST, MAP
 
 _ENTRIES = 32  # attributes and capacities of one device
@@ -19,7 +21,7 @@ _QUADRATIC = ("distinct", "sort", "sortBy")
 
 def check_cost(tree: Node) -> None:
     """Raise CompileError if the expression could take more steps than the limit."""
-    if _Estimator().visit(tree)[0] > STEP_BUDGET:
+    if _Estimator().visit(tree) > STEP_BUDGET:
         loop = next((node for node in tree.walk() if node.kind == "loop"), tree)
         message = "too complex, exceeds cost limit: in the worst case it takes over 1,000,000 steps; nest fewer loops"
         raise CompileError(message, loop.mark[0])
@@ -27,18 +29,19 @@ def check_cost(tree: Node) -> None:
 
 class _Estimator:
     def __init__(self) -> None:
+        self._sizes: dict[Node, int] = {}
         self._bound: dict[int, int] = {}
 
-    def visit(self, node: Node) -> tuple[int, int]:
-        """The most steps that a node can take, and the largest size of its value."""
+    def visit(self, node: Node) -> int:
+        """The most steps that a node can take. The largest size of its value is noted on the way."""
         costs, sizes = [], []
         for arg in node.args:
-            cost, size = self.visit(arg)
-            costs.append(cost)
-            sizes.append(size)
-            if node.kind == "bind":
-                self._bound.setdefault(node.variables[0].slot, size)
-        return self._cost(node, costs, sizes), self._size(node, sizes)
+            costs.append(self.visit(arg))
+            sizes.append(size := self._sizes[arg])
+            if node.variables and arg is node.args[0]:
+                self._bound[node.variables[-1].slot] = size if node.kind == "bind" else self._item_size(arg)
+        self._sizes[node] = self._size(node, sizes)
+        return self._cost(node, costs, sizes)
 
     def _cost(self, node: Node, costs: list[int], sizes: list[int]) -> int:
         own = _TO_BUILD.get(node.kind, 0)
@@ -58,6 +61,15 @@ class _Estimator:
             return own + costs[0] + sizes[0] * (sum(costs[1:]) + _PER_TURN.get(node.name, 3))
         return own + sum(costs)
 
+    def _item_size(self, source: Node) -> int:
+        """The largest size of a loop's variable."""
+        if isinstance(source.value, tuple | dict):
+            items = source.value.values() if isinstance(source.value, dict) else source.value
+            return max((len(item) for item in items if isinstance(item, Sized)), default=1)
+        if source.kind in ("list", "map"):
+            return max((self._sizes[item] for item in source.args), default=1)
+        return _ENTRIES if source.type.params and source.type.params[-1].name == MAP.name else _LENGTH
+
     def _size(self, node: Node, sizes: list[int]) -> int:
         if isinstance(node.value, str | bytes | tuple | dict):
             return len(node.value)
@@ -71,6 +83,6 @@ class _Estimator:
             return sizes[0]
         if node.is_call("+") and node.type.name == LIST.name:
             return sum(sizes)
-        if node.is_call("lists.range") and node.args[0].value is not VARIES and type(node.args[0].value) is int:
+        if node.is_call("lists.range") and type(node.args[0].value) is int:
             return max(node.args[0].value, 0)
         return _ENTRIES if node.type.name == MAP.name else _LENGTH

@@ -19,8 +19,11 @@ class EvalError(Exception):
         self.missing_key = missing_key
 
 
-class BudgetExhausted(Exception):
-    """Ends an evaluation. It is no EvalError, so that `&&` and `||` cannot absorb it."""
+class Abort(Exception):
+    """Ends an evaluation, by default for want of steps. It is no EvalError, so that `&&` and `||` cannot absorb it."""
+
+    def __init__(self, message: str = "operation cancelled: actual cost limit exceeded") -> None:
+        super().__init__(message)
 
 
 def no_overload(call: str = "") -> EvalError:

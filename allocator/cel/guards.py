@@ -23,6 +23,10 @@ def add_guards(text: str, tree: Node, found: Survey, variable: str, key: tuple[s
     return text if edits else None
 
 
+def _is_compound(node: Node) -> bool:
+    return node.kind in ("logic", "choice", "bind", "loop") or node.is_call("!")
+
+
 class _Guards:
     def __init__(self, text: str, found: Survey, variable: str, key: tuple[str, str]) -> None:
         self.text = text
@@ -39,7 +43,7 @@ class _Guards:
             if not any(self._tests(arg, node.name == "&&") for arg in node.args):
                 for arg in node.args:
                     yield from self.edits(arg, scope, positive, node.name == "&&")
-        elif node.is_call("!") and node.args[0].kind in ("logic", "choice", "bind", "loop"):
+        elif node.is_call("!") and _is_compound(node.args[0]):
             yield from self.edits(node.args[0], scope, not positive, loose=False)
         elif node.kind == "bind" or (
             node.kind == "loop" and node.name in ("all", "exists") and not self._failing(node.args[0])

@@ -2,12 +2,13 @@
 
 from allocator.cel.errors import CompileError, EvalError
 from allocator.cel.library import formatting, regex
+from allocator.cel.library.access import KEY_CLASSES
 from allocator.cel.syntax import Node
-from allocator.cel.types import DYN, STRING
+from allocator.cel.types import DYN
 
 
 def check_literals(tree: Node) -> None:
-    """Raise CompileError for a mixed list or map, a bad pattern or a format that its arguments do not fit."""
+    """Raise CompileError for a mixed list or map, a bad key or pattern, or a format that its arguments do not fit."""
     exempt: set[Node] = set()
     for node in tree.walk():
         if node in exempt or node.is_call("format"):
@@ -17,6 +18,8 @@ def check_literals(tree: Node) -> None:
         elif node.kind == "map" and node not in exempt:
             _same_type(node.args[::2], "keys of a map")
             _same_type(node.args[1::2], "values of a map")
+        elif node.is_call("[]", "[?]"):
+            _index(node.args[1])
         elif node.is_call("matches", "find", "findAll"):
             # In the global form of matches(), cel-go takes the text for a pattern too.
             for arg in node.args[1 if node.is_method else 0 : 2]:
@@ -33,13 +36,18 @@ def _same_type(items: list[Node], what: str) -> None:
             raise CompileError(f"all {what} must have the same type, not {first} and {item.type}{remedy}", item.span[0])
 
 
+def _index(node: Node) -> None:
+    if type(node.value) not in KEY_CLASSES and node.is_precomputed():
+        raise CompileError(f"a key is a string, a number or a bool, not a value of type {node.type}", node.span[0])
+
+
 def _pattern(node: Node) -> None:
-    if node.kind == "literal" and node.type is STRING:
+    if type(node.value) is str and node.is_precomputed():
         try:
             regex.compiled(node.value)
         except EvalError as error:
-            message = f"{error.message}; patterns are RE2, which has no look-ahead, look-behind or back-references"
-            raise CompileError(message, node.span[0]) from None
+            remedy = "patterns are RE2, without look-around or back-references, and .* stands for any text"
+            raise CompileError(f"{error.message}; {remedy}", node.span[0]) from None
 
 
 def _format(template: Node, args: list[Node]) -> None:

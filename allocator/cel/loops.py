@@ -3,10 +3,22 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from allocator.cel.errors import BudgetExhausted, EvalError, no_overload
+from allocator.cel.errors import Abort, EvalError, no_overload
 from allocator.cel.library.conversions import show
 from allocator.cel.library.lists import sort_by
-from allocator.cel.runtime import NONE, Closure, Frame, Option, keys_of, new_key, spend, truth, type_of, weight
+from allocator.cel.runtime import (
+    NONE,
+    Closure,
+    Frame,
+    Option,
+    hashed,
+    keys_of,
+    rewrapped,
+    spend,
+    truth,
+    type_of,
+    weight,
+)
 from allocator.cel.syntax import VARIES, Node
 
 # Sets the loop's variables turn by turn, and yields the value of the first.
@@ -25,7 +37,7 @@ def build(node: Node, parts: list[Closure]) -> Closure:
         case "filter":
             return lambda frame: tuple([item for item in turns(frame) if truth(body(frame))])
         case "transformMap":
-            return lambda frame: {new_key(key): body(frame) for key in turns(frame)}
+            return lambda frame: {hashed(key): body(frame) for key in turns(frame)}
         case "transformMapEntry":
             return _merge(turns, body)
         case "sortBy":
@@ -58,14 +70,14 @@ def _turns(node: Node, parts: list[Closure]) -> Turns:
             spend(frame, len(items) // 8)
             items, values = keys_of(items), list(values.values())
         else:
-            raise EvalError(f"got '{type_of(items).name}', expected iterable type")
+            raise EvalError(f"got 'types.{type_of(items).name.title()}', expected iterable type")
         seconds = iter(values)
         for frame[first] in items:
             if second:
                 frame[second] = next(seconds)
             frame[0] -= steps
             if frame[0] < 0:
-                raise BudgetExhausted
+                raise Abort
             if condition is None or truth(condition(frame)):
                 yield frame[first]
 
@@ -125,7 +137,7 @@ def _optional_map(node: Node, source: Closure, body: Closure) -> Closure:
             raise no_overload(f"hasValue({type_of(option).name})")
         if not option.items:
             return NONE
-        frame[slot] = option.items[0]
-        return Option((body(frame),)) if wrap else body(frame)
+        frame[slot] = option.value()
+        return rewrapped(Option((body(frame),)) if wrap else body(frame))
 
     return optional_map

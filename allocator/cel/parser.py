@@ -30,17 +30,16 @@ _MACROS = {
     "existsOne": {3: 2},
     "map": {2: 1, 3: 1},
 }
-_building = Lock()
+_parsing = Lock()
 
 
 def parse(text: str) -> Node:
     """The tree of an expression, or CompileError."""
     from lark import UnexpectedInput
 
-    with _building:
-        parser = _parser()
     try:
-        tree: Any = parser.parse(text)
+        with _parsing:  # Lark finishes building its lexer on first use
+            tree: Any = _parser().parse(text)
     except UnexpectedInput as error:
         ended = getattr(getattr(error, "token", None), "type", "") == "$END"
         raise advice.syntax(text, len(text) if ended else error.pos_in_stream or 0) from None
@@ -100,7 +99,14 @@ def _chain(parts: list[Any]) -> Node:
 
 def _unary(parts: list[Any]) -> Node:
     operator, operand = parts
-    if _is_bare(operand, "call", operator) and len(operand.args) == 1:
+    if (
+        operand.kind == "call"
+        and operand.name in ("!", "-")
+        and len(operand.args) == 1
+        and operand.outer == operand.span
+    ):
+        if operand.name != operator:
+            raise CompileError(f"put parentheses around what follows `{operator}`", operand.span[0])
         return _widened(operand.args[0], parts)  # cel-go drops a doubled operator before it checks types
     node = _node("call", str(operator), parts, operator)
     if operator == "-" and _is_bare(operand, "literal", "number"):
@@ -157,7 +163,7 @@ def _method(parts: list[Any]) -> Node:
     elif count := _MACROS.get(call.name, {}).get(len(args)):
         call.kind, call.variables, call.args = "loop", tuple(args[:count]), [receiver, *args[count:]]
     for variable in call.variables:
-        if variable.kind != "ident" or variable.name == "__result__":
+        if variable.kind != "ident" or (variable.name == "__result__" and call.kind == "loop"):
             raise CompileError(f"{call.name}() needs a plain name for its variable here, such as x", variable.span[0])
     if len({variable.name for variable in call.variables}) < len(call.variables):
         raise CompileError(f"the two variables of {call.name}() need different names", call.variables[1].span[0])

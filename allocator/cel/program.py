@@ -12,7 +12,7 @@ from allocator.cel.conjuncts import conjuncts
 from allocator.cel.cost import check_cost
 from allocator.cel.device import DeviceValue, device_type
 from allocator.cel.dialect import Dialect
-from allocator.cel.errors import BudgetExhausted, CompileError, EvalError
+from allocator.cel.errors import Abort, CompileError, EvalError
 from allocator.cel.guards import add_guards
 from allocator.cel.literals import check_literals
 from allocator.cel.parser import parse
@@ -51,8 +51,8 @@ class Program:
         self._variable = variable
         self._tree = parse(text)
         slots = check(self._tree, {variable.name: variable.type}, dialect)
-        check_literals(self._tree)
         self._run = closures.build(self._tree)
+        check_literals(self._tree)
         self._frame: list[object] = [STEP_BUDGET, *[None] * slots]
         self._survey = survey(self._tree, [variable.type])
         self.reads = self._survey.reads()
@@ -66,8 +66,8 @@ class Program:
         frame[1] = value if type(value) is DeviceValue else tuple(value)
         try:
             result = self._run(frame)
-        except BudgetExhausted:
-            raise EvalError("operation cancelled: actual cost limit exceeded") from None
+        except Abort as abort:
+            raise EvalError(str(abort)) from None
         except RecursionError:
             raise EvalError("values are nested too deeply") from None
         except UnicodeError:
@@ -75,8 +75,10 @@ class Program:
         if result is True or result is False:
             return result
         name = type_of(result).name
-        cause = f"unsupported type conversion from '{name}' to bool"
-        raise EvalError(f"CEL result of type {name} could not be converted to bool: {cause}")
+        cause = (
+            "native conversion from string to 'bool'" if name == "string" else f"type conversion from '{name}' to bool"
+        )
+        raise EvalError(f"CEL result of type {name} could not be converted to bool: unsupported {cause}")
 
     @cached_property
     def references(self) -> tuple[Reference, ...]:

@@ -51,8 +51,8 @@ class _Part:
     lists: int = 0
     optional: bool = False
 
-    def nested(self, change: int) -> _Part:
-        return _Part(self.section, self.domain, self.lists + change)
+    def nested(self, change: int, optional: bool = False) -> _Part:
+        return _Part(self.section, self.domain, self.lists + change, optional)
 
 
 @dataclass
@@ -109,7 +109,7 @@ class _Surveyor:
         self.use(*rest)
         if node.is_call("orValue", "value", "dyn"):
             self._same_subject(node, node.args[0])
-            return first
+            return first and first.nested(0)
         return self._member(node, first) if first else None
 
     def _same_subject(self, node: Node, source: Node | None) -> None:
@@ -142,7 +142,7 @@ class _Surveyor:
         """What a selection, an index or a call makes of its first operand."""
         if owner.lists:
             if node.is_call("[]", "[?]", "first", "last"):
-                return owner.nested(-1)
+                return owner.nested(-1, optional=node.name != "[]")
             if node.is_call("slice", "reverse"):
                 return owner
             if node.is_call("size"):

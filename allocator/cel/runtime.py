@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from allocator.cel import types
-from allocator.cel.errors import BudgetExhausted, EvalError, no_overload
+from allocator.cel.errors import Abort, EvalError, no_overload
 from allocator.values import Semver
 
 STEP_BUDGET = 1_000_000
@@ -75,27 +75,34 @@ class Timestamp(Opaque):
 
 @dataclass(frozen=True, slots=True)
 class Option(Opaque):
-    """An optional: `items` holds its value, or nothing."""
+    """An optional: `items` holds its value, or nothing. If it is `spoiled`, taking the value gives that error."""
 
     type = types.OPTIONAL
     items: tuple[Any, ...]
+    spoiled: str = ""
+
+    def value(self) -> Any:
+        if self.spoiled or not self.items:
+            raise EvalError(self.spoiled or "optional.none() dereference")
+        return self.items[0]
 
     def equals(self, other: object) -> bool | None:
         if not isinstance(other, Option) or len(self.items) != len(other.items):
             return False
-        return not self.items or equal(self.items[0], other.items[0])
+        return not self.items or equal(self.value(), other.value())
 
 
 NONE = Option(())
 
 
-@dataclass(frozen=True, slots=True)
-class _BoolKey:
-    """Python's dicts take True for 1; CEL's maps do not."""
+@dataclass(frozen=True, slots=True, eq=False)
+class _Boxed:
+    """A map key that equals only itself: a container, or a bool, which Python's dicts would take for a number."""
 
-    value: bool
+    value: Any
 
 
+_BOOL_KEYS = (_Boxed(False), _Boxed(True))
 _TYPES: dict[type, types.Type] = {
     bool: types.BOOL,
     int: types.INT,
@@ -107,6 +114,13 @@ _TYPES: dict[type, types.Type] = {
     tuple: types.LIST,
     Semver: types.SEMVER,
 }
+_GO_TYPES = {
+    types.SEMVER: "semver.Version",
+    types.QUANTITY: "*resource.Quantity",
+    types.IP: "netip.Addr",
+    types.CIDR: "netip.Prefix",
+    types.URL: "*url.URL",
+}
 _NUMBERS = frozenset({int, UInt, float})
 
 
@@ -115,23 +129,34 @@ def type_of(value: Any) -> types.Type:
     return _TYPES.get(type(value)) or (value.type if isinstance(value, Opaque) else types.MAP)
 
 
+def rewrapped(value: Any) -> Any:
+    """A value after it has passed through a variable or `? :`.
+
+    There cel-go unpacks an optional to a Go value and packs it again, which fails for Kubernetes' own types.
+    """
+    if type(value) is not Option or not value.items or (kind := type_of(value.items[0])) not in _GO_TYPES:
+        return value
+    shown = value.items[0] if kind in (types.SEMVER, types.QUANTITY) else ""
+    return Option(value.items, f"unsupported conversion to ref.Val: ({_GO_TYPES[kind]}){shown}")
+
+
 def to_key(value: Any) -> Any:
-    """The dict key that stands for a value. One that cannot be a key equals no other."""
+    """The dict key that stands for a value."""
     if type(value) is bool:
-        return _BoolKey(value)
-    return object() if isinstance(value, tuple | dict | Option) else value
+        return _BOOL_KEYS[value]
+    return _Boxed(value) if isinstance(value, tuple | dict | Option) else value
 
 
-def new_key(value: Any) -> Any:
-    """The dict key for an entry that is being added."""
-    key = to_key(value)
-    if type(key) is object or type(key) is bytes:
-        raise EvalError(f"unsupported map key type: {type_of(value).name}")
-    return key
+def hashed(value: Any) -> Any:
+    """The key for a value that Go has to hash, which makes it panic on a version or bytes."""
+    if isinstance(value, Semver | bytes):
+        kind = "cel.Semver" if isinstance(value, Semver) else "types.Bytes"
+        raise Abort(f"internal error: runtime error: hash of unhashable type {kind}")
+    return to_key(value)
 
 
 def keys_of(entries: dict[Any, Any]) -> list[Any]:
-    return [key.value if type(key) is _BoolKey else key for key in entries]
+    return [key.value if type(key) is _Boxed else key for key in entries]
 
 
 def equal(left: Any, right: Any) -> bool | None:
@@ -219,4 +244,4 @@ def weight(*values: Any) -> int:
 def spend(frame: Frame, steps: int) -> None:
     frame[0] -= steps
     if frame[0] < 0:
-        raise BudgetExhausted
+        raise Abort

@@ -28,6 +28,7 @@ Kind = Literal[
     "loop",  # range.name(variables, [condition,] body)
 ]
 VARIES: Any = object()
+_CONVERSIONS = ("bool", "bytes", "double", "duration", "dyn", "int", "string", "timestamp", "type", "uint")
 
 
 @dataclass(eq=False, slots=True)
@@ -58,6 +59,11 @@ class Node:
 
     def is_call(self, *names: str) -> bool:
         return self.kind == "call" and self.name in names
+
+    def is_precomputed(self) -> bool:
+        """Whether cel-go works this out when it compiles: literals, and conversions, lists and maps of them."""
+        plain = ("literal", "list", "map")
+        return all(node.kind in plain or node.is_call(*_CONVERSIONS) for node in self.walk())
 
     def dotted(self) -> str | None:
         """The text of a plain `a.b.c`."""

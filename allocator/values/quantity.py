@@ -15,7 +15,9 @@ Style = Literal["binary", "decimal", "exponent"]
 _BINARY = {f"{letter}i": 1024**power for power, letter in enumerate("KMGTPE", 1)}
 _DECIMAL = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
 _SUFFIXES = {exponent: suffix for suffix, exponent in _DECIMAL.items()}
-_SYNTAX = re.compile(r"([+-]?)([0-9]{0,64})(?:\.([0-9]{0,64}))?(?:([KMGTPE]i)|[eE]([+-]?[0-9]{1,3})|([numkMGTPE]?))")
+_SYNTAX = re.compile(
+    r"([+-]?)([0-9]{0,64})(?:\.([0-9]{0,64}))?(?:([KMGTPE]i)|[eE]([+-]?0{0,64}[0-9]{1,3})|([numkMGTPE]?))"
+)
 _LARGEST_BINARY = (2**63 - 1) * NANO
 
 
@@ -52,10 +54,15 @@ class Quantity:
         return f"{digits}{_SUFFIXES[exponent]}"
 
 
+def _lacks_digits(whole: str, fraction: str, binary: str, exponent: str) -> bool:
+    """Kubernetes reads a bare unit as zero, except for those that send it to its parser for big numbers."""
+    return not whole + fraction and (binary in ("Pi", "Ei") or int(exponent or 0) < -9)
+
+
 @lru_cache(maxsize=8192)
 def _parse(text: str) -> Quantity:
     match = _SYNTAX.fullmatch(text)
-    if not match or not text:
+    if not match or not text or _lacks_digits(*match.groups("")[1:5]):
         raise ValueError(f"{text[:80]!r} is not a quantity; write it like 2, 500m, 40Gi or 100G")
     sign, whole, fraction, binary, exponent, decimal = match.groups("")
     size = Fraction(int(whole + fraction or "0") * NANO, 10 ** len(fraction))

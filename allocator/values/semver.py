@@ -32,11 +32,16 @@ class Semver:
         return self.text
 
 
+def _is_number(digits: str) -> bool:
+    """No leading zeros, and at most 64 bits."""
+    return bool(re.fullmatch(_NUMBER, digits)) and int(digits) < 2**64
+
+
 @lru_cache(maxsize=4096)
 def _parse(text: str) -> Semver:
     match = _SYNTAX.fullmatch(text)
     words = match[4].split(".") if match and match[4] else []
-    if not match or any(word.isdigit() and not re.fullmatch(_NUMBER, word) for word in words):
+    if not match or not all(map(_is_number, [*match.groups()[:3], *filter(str.isdigit, words)])):
         raise ValueError(f"{text[:80]!r} is not a semantic version; write three numbers, like 1.2.0")
     stage = tuple((0, int(word), "") if word.isdigit() else (1, 0, word) for word in words)
     return Semver(int(match[1]), int(match[2]), int(match[3]), stage or _RELEASE, text)

@@ -6,6 +6,8 @@ from allocator.cel.errors import EvalError, no_key
 from allocator.cel.library.conversions import show
 from allocator.cel.runtime import NONE, Option, UInt, to_key, type_of
 
+KEY_CLASSES = (str, int, UInt, bool, float)
+
 
 def lookup(container: Any, key: Any) -> Any:
     """`container[key]` and `container.key`. On an optional the result is optional too."""
@@ -19,10 +21,10 @@ def lookup(container: Any, key: Any) -> Any:
 
 def find(container: Any, key: Any) -> Option:
     """`container[?key]` and `container.?key`. A value that is no container holds nothing."""
-    if type(key) not in (str, int, UInt, bool, float):
+    if type(key) not in KEY_CLASSES:
         raise EvalError(f"invalid qualifier type: {type_of(key).name}")
     if type(container) is Option:
-        container = container.items[0] if container.items else None
+        container = container.value() if container.items else None
     if isinstance(container, dict):
         try:
             return Option((container[to_key(key)],))

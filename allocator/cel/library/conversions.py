@@ -57,6 +57,7 @@ def _parse_whole(text: str, target: Type) -> int:
 
 
 def _parse_double(text: str) -> float:
+    text = re.sub(r"(?<=[0-9])_(?=[0-9])", "", text)
     if _UNUSUAL.fullmatch(text) or (_DECIMAL.fullmatch(text) and math.isfinite(float(text))):
         return float(text)
     try:

@@ -15,6 +15,10 @@ from allocator.cel.types import BOOL, BYTES, DOUBLE, DYN, INT, LIST, MAP, NULL, 
 
 _CLAUSE = re.compile(r"([^%]+|%%)|%(?:\.([0-9]*))?(.?)", re.DOTALL)
 _MOST_DIGITS = 400
+_NUMBER_CLAUSES = {
+    "d": "decimal clause can only be used on integers",
+    "f": "fixed-point clause can only be used on doubles",
+}
 _TAKES = {
     "s": (*ORDERED, LIST, MAP, TYPE, NULL),
     "d": (INT, UINT),
@@ -58,7 +62,8 @@ def _clause(verb: str, precision: int, value: Any) -> str:
     number = verb in "fe"
     unusual = value in ("NaN", "Infinity", "-Infinity")
     if not accepts(verb, type_of(value)) or (number and type(value) is str and not unusual):
-        raise EvalError(f"error during formatting: %{verb} cannot be used on {type_of(value).name}")
+        rule = _NUMBER_CLAUSES.get(verb, f"the %{verb} clause cannot be used on this type")
+        raise EvalError(f"error during formatting: {rule}, was given {type_of(value).name}")
     if verb == "s":
         return _text(value)
     if number:
@@ -76,7 +81,7 @@ def _localised(number: float, precision: int, verb: str) -> str:
         text = f"{number or 0.0:,.{precision}f}"
     else:
         digits, exponent = f"{number or 0.0:e}".split("e")
-        text = f"{digits}\u202f\u00d7\u202f10{exponent.lstrip('+').translate(_RAISED)}"
+        text = f"{digits}\u00d710{exponent.lstrip('+').translate(_RAISED)}"
     return text if verb == "f" else text.rjust(precision)  # cel-go passes the precision of %e on as a width
 
 

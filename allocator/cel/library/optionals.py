@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from allocator.cel.errors import EvalError, no_overload
+from allocator.cel.errors import no_overload
 from allocator.cel.library.overload import function, method
 from allocator.cel.runtime import NONE, Duration, Option, Timestamp
 from allocator.cel.types import BOOL, LIST, OPTIONAL, A
@@ -16,16 +16,10 @@ def _if_not_zero(value: Any) -> Option:
     return NONE if zero else Option((value,))
 
 
-def _value(option: Option) -> Any:
-    if not option.items:
-        raise EvalError("optional.none() dereference")
-    return option.items[0]
-
-
 def _unwrap(options: tuple[Any, ...]) -> tuple[Any, ...]:
     if any(type(option) is not Option for option in options):
         raise no_overload()
-    return tuple(item for option in options for item in option.items)
+    return tuple(option.value() for option in options if option.items)
 
 
 _MAYBE = OPTIONAL.of(A)
@@ -36,10 +30,10 @@ OVERLOADS = [
     function("optional.unwrap", [LIST.of(_MAYBE)], LIST.of(A), _unwrap, len),
     method("unwrapOpt", [LIST.of(_MAYBE)], LIST.of(A), _unwrap, len),
     method("hasValue", [_MAYBE], BOOL, lambda option: bool(option.items)),
-    method("value", [_MAYBE], A, _value),
+    method("value", [_MAYBE], A, Option.value),
     # These two get their argument as a function, to call only if they need it.
     method("or", [_MAYBE, _MAYBE], _MAYBE, lambda option, other: option if option.items else other()),
-    method("orValue", [_MAYBE, A], A, lambda option, other: option.items[0] if option.items else other()),
+    method("orValue", [_MAYBE, A], A, lambda option, other: option.value() if option.items else other()),
     method("first", [LIST.of(A)], _MAYBE, lambda items: Option(items[:1]), None),
     method("last", [LIST.of(A)], _MAYBE, lambda items: Option(items[-1:]), None),
 ]

@@ -32,6 +32,9 @@ class Amount(Opaque):
     scale: int | None = field(compare=False)
     computed: bool = field(default=False, compare=False)
 
+    def __str__(self) -> str:
+        return str(Quantity(self.nanos, self.style))
+
     def equals(self, other: object) -> bool | None:
         return self.nanos == other.nanos if isinstance(other, Amount) and not other.computed else None
 

@@ -11,7 +11,7 @@ from allocator.cel.types import BOOL, INT, LIST, STRING
 _ESCAPE = re.compile(r"\\Q.*?(?:\\E|\Z)|\\.", re.DOTALL)
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=128)
 def compiled(pattern: str) -> Any:
     import re2
 
@@ -20,13 +20,14 @@ def compiled(pattern: str) -> Any:
     options = re2.Options()
     options.log_errors = False
     options.never_capture = True
+    options.max_mem = 2 << 20
     try:
         return re2.compile(pattern, options)
     except re2.error as error:
         reason = error.args[0]
-        raise EvalError(
-            f"error parsing regexp: {reason.decode(errors='replace') if isinstance(reason, bytes) else reason}"
-        ) from None
+        problem, _, place = (reason.decode(errors="replace") if isinstance(reason, bytes) else reason).partition(": ")
+        problem = problem.replace("missing ", "missing closing ")
+        raise EvalError(f"error parsing regexp: {problem}: `{place}`") from None
 
 
 def _find_all(text: str, pattern: str, limit: int = -1) -> tuple[str, ...]:
@@ -47,7 +48,12 @@ def _matches(text: str, pattern: str) -> bool:
 
 
 def _cost(text: str, pattern: str) -> int:
-    return (1 + len(text) // 10) * (1 + len(pattern) // 4)
+    """A short pattern can make a large program, or take long to turn out too large."""
+    try:
+        size: int = compiled(pattern).programsize
+    except EvalError:
+        size = 100_000
+    return (1 + len(text) // 10) * (1 + len(pattern) // 4) + size // 10
 
 
 def _find_all_cost(text: str, pattern: str, limit: int = -1) -> int:
