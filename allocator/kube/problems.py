@@ -5,9 +5,11 @@ from __future__ import annotations
 import difflib
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
+from itertools import islice
 from typing import Any
 
 _MOST_SHOWN = 20
+_MOST_COMPARED = 5000
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +66,7 @@ class InputError(ValueError):
 
 def suggest(word: str, choices: Iterable[str]) -> str | None:
     """The choice that `word` is most likely a misspelling of."""
-    folded = {choice.lower(): choice for choice in choices}
+    folded = {choice.lower(): choice for choice in islice(choices, _MOST_COMPARED)}
     close = difflib.get_close_matches(word[:100].lower(), folded, n=1, cutoff=0.72)
     return folded[close[0]] if close else None
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from allocator.kube.kinds import KINDS, RESOURCE_GROUP
+from allocator.kube.kinds import KINDS, RESOURCE_GROUP, is_for_later_stage
 from allocator.kube.paths import Raw, text_at
 from allocator.kube.reading.text import MAX_DEPTH, TOO_DEEP, Unreadable
 
@@ -18,7 +18,9 @@ _COPIES_OF_THE_OBJECT = re.compile(r"last-?applied|kapp\.k14s\.io/original|cattl
 
 
 def is_secret(value: Any) -> bool:
-    return text_at(value, "kind").lower() == "secret"
+    """Whether this is a Secret, or a kubeconfig that was picked up by mistake."""
+    kind = text_at(value, "kind").lower()
+    return kind == "secret" or (kind == "config" and "users" in value)
 
 
 def redact(raw: Raw) -> Raw:
@@ -26,10 +28,11 @@ def redact(raw: Raw) -> Raw:
 
     `raw` is left as it is, and may share parts with the result.
     """
-    if text_at(raw, "kind") not in _DEVICE_KINDS:
+    kind = text_at(raw, "kind")
+    if kind not in _DEVICE_KINDS and (kind == "Workload" or not is_for_later_stage(raw)):
         redacted: Raw = _redact(raw, False, 0)
         return redacted
-    # DRA objects hold no containers, and their attributes and opaque parameters are part of the answer.
+    # These hold no containers, and a key such as `env` in a rule or an opaque parameter is part of the answer.
     redacted = {key: value if key in ("spec", "status") else _redact(value, False, 1) for key, value in raw.items()}
     spec = raw.get("spec")
     if isinstance(spec, dict) and "metadata" in spec:

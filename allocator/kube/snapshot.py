@@ -25,12 +25,17 @@ from allocator.kube.reading.text import Unreadable
 from allocator.kube.redaction import is_secret, redact
 from allocator.kube.resource import DeviceClass, ResourceClaim, ResourceClaimTemplate
 
-_NOTHING = "the input holds no Kubernetes objects; make a dump with `kubectl get ... -A -o json`"
+_NOTHING = (
+    "the input holds no Kubernetes objects that describe a cluster; make a dump with `kubectl get ... -A -o json`"
+)
 
 
 @dataclass(frozen=True)
 class RedactedSnapshot:
-    """A dump fit for storing: its objects whole but for secrets, and the problems of those that loading will skip."""
+    """A dump fit for storing: its objects whole but for secrets, and the problems of those that loading will skip.
+
+    Equal parts of the objects may be one Python object, so copy one before changing it.
+    """
 
     objects: list[dict[str, Any]]
     skipped: list[dict[str, Any]]
@@ -42,9 +47,9 @@ def load_objects(source: Source) -> Objects:
     with _collector_paused():
         for raw, typed in scan.objects(source):
             if typed is not None:
-                collector.add(typed, redact(plain(raw)) if _can_be_patched(typed) else None)
+                collector.add(typed, redact(raw) if _can_be_patched(typed) else None)
             elif is_for_later_stage(raw):
-                collector.add_other(redact(plain(raw)))
+                collector.add_other(redact(raw))
         return collector.objects(scan.skipped())
 
 
@@ -79,7 +84,7 @@ def _can_be_patched(typed: KubeObject) -> bool:
 
 
 class _Scan:
-    """One pass over a source. With `copy`, the caller's own dicts are not handed on."""
+    """One pass over a source. Objects that loading keeps are copied; with `copy`, so are all of the caller's."""
 
     def __init__(self, copy: bool = False) -> None:
         self._copy = copy
@@ -96,8 +101,9 @@ class _Scan:
                 continue
             raw, typed = entry.value, self._decode(entry)
             if text_at(raw, "kind") and not is_secret(raw):
-                found = True
-                yield plain(raw) if self._copy and not entry.place.reader else raw, typed
+                found = found or raw["kind"] != "Status"  # What the API server answers a failed request with.
+                kept = _can_be_patched(typed) if typed else is_for_later_stage(raw)
+                yield plain(raw) if kept or (self._copy and not entry.place.reader) else raw, typed
             elif isinstance(raw, dict) and not is_secret(raw):
                 # Without a kind there is no telling what is secret in it, so only its name is kept.
                 yield {"metadata": {key: text_at(raw, "metadata", key) for key in ("name", "namespace")}}, None

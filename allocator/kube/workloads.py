@@ -70,7 +70,8 @@ def pod_set(stored: Raw, plan: Plan) -> PodSet:
 def add_claimed_volumes(stored: Raw) -> None:
     """Give pod templates the volumes that their controller makes from `volumeClaimTemplates`."""
     holder = dig(stored, "spec", "leaderWorkerTemplate") or stored.get("spec") or {}
-    claimed = list(filter(None, (dig(claim, "metadata", "name") for claim in holder.get("volumeClaimTemplates", ()))))
+    names = (dig(claim, "metadata", "name") for claim in holder.get("volumeClaimTemplates", ()))
+    claimed = dict.fromkeys(filter(None, names))
     for template in ("template", "leaderTemplate", "workerTemplate") if claimed else ():
         if spec := dig(holder, template, "spec"):
             spec["volumes"] = [volume for volume in spec.get("volumes", ()) if volume.get("name") not in claimed]

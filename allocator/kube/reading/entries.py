@@ -11,16 +11,18 @@ from typing import Any, NamedTuple
 import msgspec
 import yaml
 
-from allocator.kube.paths import Path, render, text_at
+from allocator.kube.paths import Path, dig, render, text_at
 from allocator.kube.problems import Problem
 from allocator.kube.reading import json_text
 from allocator.kube.reading.json_text import JsonReader, NotJson
 from allocator.kube.reading.scalars import key_text
 from allocator.kube.reading.sources import File, Source, gather
 from allocator.kube.reading.text import MAX_DEPTH, TOO_DEEP, Unreadable, to_utf8, without_chatter
+from allocator.kube.reading.yaml_block import BlockLines, block_documents
 from allocator.kube.reading.yaml_text import YamlReader
 
 _Reader = JsonReader | YamlReader
+_LARGE = 64 * 1024
 
 
 class Place(NamedTuple):
@@ -74,7 +76,8 @@ def _documents(data: bytes) -> tuple[_Reader, Iterable[tuple[int, Any]]]:
     data = without_chatter(data)
     as_json, as_yaml = JsonReader(data), YamlReader(data)
     if not json_text.looks_like_json(data):
-        return as_yaml, as_yaml.documents()
+        documents = block_documents(data) if len(data) > _LARGE else None
+        return (BlockLines(data), documents) if documents else (as_yaml, as_yaml.documents())
     try:
         return as_json, as_json.documents()
     except NotJson as error:
@@ -93,6 +96,8 @@ def _file_entries(file: File) -> Iterator[Entry]:
     for start, document in documents:
         if document is None:
             continue
+        if text_at(document, "apiVersion") and dig(document, "items", 0, "metadata") and "kind" not in document:
+            raise Unreadable("the list has no `kind`, which kubectl writes after the items; the file may be cut short")
         for entry in _flatten(document, Place(file.name, reader, (start,))):
             if held is not None and not (text_at(entry.value, "kind") or _has_header(entry.value)):
                 held.append(entry)

@@ -49,4 +49,6 @@ def to_utf8(data: bytes) -> bytes:
 
 def without_chatter(data: bytes) -> bytes:
     """The text with kubectl's warning and error lines left empty."""
-    return _CHATTER.sub(b"\n", b"\n" + data)[1:]
+    if _CHATTER.match(b"\n" + data[:100]) or _CHATTER.search(data):
+        return _CHATTER.sub(b"\n", b"\n" + data)[1:]
+    return data

@@ -36,14 +36,14 @@ _ADVICE = {
 class YamlReader:
     """Reads one file. A document is known by the line on which it starts."""
 
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes, aliases: bool = True) -> None:
         self.data = data
         # Where a second object begins with no `---` before it.
         self.unseparated: list[int] = []
         self._next: Callable[[], Any] = _Parser(data).get_event
         self._plain: dict[str, Any] = {"<<": _MERGE}
         self._anchors: dict[str, Any] = {}
-        self._allowance = ALIAS_ALLOWANCE + ALIAS_RATIO * len(data)
+        self._allowance = ALIAS_ALLOWANCE + ALIAS_RATIO * len(data) if aliases else 0
 
     def documents(self) -> Iterator[tuple[int, Any]]:
         try:
@@ -100,14 +100,10 @@ class YamlReader:
         return value
 
     def _mapping(self, depth: int) -> dict[str, Any]:
-        """Nearly all the time goes here, so plain scalars seen before are handled in line."""
         result: dict[str, Any] = {}
-        take, seen = self._next, self._plain.get
+        take = self._next
         while type(event := take()) is not MappingEndEvent:
-            simple = type(event) is ScalarEvent and event.implicit[0] and not event.anchor
-            if not simple or (key := seen(event.value, _UNSEEN)) is _UNSEEN:
-                key = self._value(event, depth)
-            value = self._value(take(), depth)
+            key, value = self._value(event, depth), self._value(take(), depth)
             if type(key) is str and value is not _MERGE:
                 result[key] = value
             else:

@@ -86,11 +86,15 @@ class ShapeCheck:
                 (self.passed_over if OPEN in shape else self.unknown).append(Unknown(here, trail))
             elif item is not None and (cleaned := self.clean(item, shape[field], here, trail)) is not None:
                 feature = FEATURES.get(f"{name}.{field}")
-                if feature and self.profile and not self.profile.on(feature.gate):
-                    self.gated.append((here, feature))
-                else:
+                if not (feature and self._strips(feature)):
                     kept[field] = cleaned
+                elif cleaned:
+                    self.gated.append((here, feature))
         return kept
+
+    def _strips(self, feature: Feature) -> bool:
+        profile = self.profile
+        return profile is not None and not profile.on(feature.gate) and profile.minor >= feature.stripped_since
 
 
 def _expect(value: Any, wanted: type, advice: str = "") -> None:

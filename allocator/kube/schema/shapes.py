@@ -23,14 +23,15 @@ _SCALARS: dict[Any, str] = {str: "str", bool: "bool", int: "int64", Amount: "qua
 
 
 class Feature(NamedTuple):
-    """The gate of a field, and the first minor version whose API has the field."""
+    """The gate of a field, the first minor version that has it, and the first that strips it if the gate is off."""
 
     gate: str
     since: int = 0
+    stripped_since: int = 0
 
 
-def _gated(gate: str, names: str, since: int = 0) -> dict[str, Feature]:
-    return dict.fromkeys(names.split(), Feature(gate, since))
+def _gated(gate: str, names: str, since: int = 0, stripped_since: int = 0) -> dict[str, Feature]:
+    return dict.fromkeys(names.split(), Feature(gate, since, stripped_since))
 
 
 FEATURES = {
@@ -42,11 +43,13 @@ FEATURES = {
         "ResourceSliceSpec.sharedCounters ResourceSliceSpec.perDeviceNodeSelection Device.consumesCounters "
         "Device.nodeName Device.nodeSelector Device.allNodes",
     ),
-    **_gated("DRADeviceTaints", "Device.taints ExactDeviceRequest.tolerations DeviceSubRequest.tolerations"),
+    **_gated("DRADeviceTaints", "Device.taints"),
+    **_gated("DRADeviceTaints", "ExactDeviceRequest.tolerations DeviceSubRequest.tolerations", stripped_since=35),
+    **_gated("DRAConsumableCapacity", "DeviceConstraint.distinctAttribute", stripped_since=35),
     **_gated(
         "DRAConsumableCapacity",
         "Device.allowMultipleAllocations DeviceCapacity.requestPolicy ExactDeviceRequest.capacity "
-        "DeviceSubRequest.capacity DeviceConstraint.distinctAttribute",
+        "DeviceSubRequest.capacity",
     ),
     **_gated(
         "DRADeviceBindingConditions", "Device.bindingConditions Device.bindingFailureConditions Device.bindsToNode"

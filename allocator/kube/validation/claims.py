@@ -64,7 +64,8 @@ def _ask(ask: At) -> None:
         ask["count"].fail("`allocationMode: All` takes no count; remove one of them")
     elif ask["count"]:
         ask["count"].between(1)
-    ask["tolerations"].at_most(_MOST_TOLERATIONS)
+    if ask.profile.minor >= 36:  # Earlier API servers document the limit and do not enforce it.
+        ask["tolerations"].at_most(_MOST_TOLERATIONS)
     for toleration in ask["tolerations"]:
         check_toleration(toleration, taint_effects(ask))
 
@@ -93,15 +94,15 @@ def _references(references: At, names: dict[str, None] | None) -> None:
 
 
 def _constraint(constraint: At) -> None:
-    if constraint["matchAttribute"].present:
-        constraint["matchAttribute"].check(qualified_attribute)
-    elif constraint["distinctAttribute"].present:
-        constraint["distinctAttribute"].check(qualified_attribute)
-    elif not constraint["cel"].present:
-        constraint.one_of("matchAttribute", "distinctAttribute", "matchExpression")
     written = [field for field in (constraint["cel"], constraint["matchExpression"]) if field.present]
     if written:
         constraint.one_of("matchAttribute", "distinctAttribute", "matchExpression", "cel")
+    elif constraint["matchAttribute"].present:
+        constraint["matchAttribute"].check(qualified_attribute)
+    elif constraint["distinctAttribute"].present:
+        constraint["distinctAttribute"].check(qualified_attribute)
+    elif not (constraint["cel"].excused or constraint["matchExpression"].excused):
+        constraint.one_of("matchAttribute", "distinctAttribute")
     for field in written:
         _expression(field["expression"] if field.path[-1] == "cel" else field, compile_constraint)
 

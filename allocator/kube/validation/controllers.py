@@ -10,7 +10,7 @@ from allocator.kube.validation.placement import check_label_keys_of_pod, check_l
 from allocator.kube.validation.pods import check_pod_spec
 
 _SCHEDULE = re.compile(
-    r"@(?:yearly|annually|monthly|weekly|daily|midnight|hourly|every \S+)|(?:[\w*?,/-]+\s+){4}[\w*?,/-]+"
+    r"@(?:yearly|annually|monthly|weekly|daily|midnight|hourly|every \S+)|(?:[0-9*?,/-]+\s+){3}[\w*?,/-]+\s+[\w*?,/-]+"
 )
 
 
@@ -46,6 +46,9 @@ def check_replicated(controller: At) -> None:
     for count in (spec["replicas"], spec["minReadySeconds"], spec["ordinals"]["start"]):
         count.between(0)
     _selector(spec)
+    for claim in spec["volumeClaimTemplates"]:
+        claim["spec"]["accessModes"].require()
+        claim["spec"]["resources"]["requests"]["storage"].require()
     _template(spec["template"])
     if pod["restartPolicy"].text in ("OnFailure", "Never"):
         pod["restartPolicy"].fail(f"a {controller['kind'].text} allows only Always; use a Job for pods that finish")
@@ -58,7 +61,7 @@ def _job_spec(spec: At, defaulted: bool = False) -> None:
     """With `defaulted`, an operator fills in the restart policy and the completions."""
     for field in ("parallelism", "completions", "backoffLimit", "activeDeadlineSeconds", "ttlSecondsAfterFinished"):
         spec[field].between(0)
-    spec["completionMode"].choose("NonIndexed", "Indexed")
+    spec["completionMode"].choose("NonIndexed", "Indexed", required=spec["completionMode"].present)
     if (
         not defaulted
         and spec["completionMode"].text == "Indexed"
@@ -75,6 +78,8 @@ def _job_spec(spec: At, defaulted: bool = False) -> None:
 def check_job(job: At) -> None:
     _job_spec(job["spec"])
     job["metadata"]["name"].at_most(63, what="characters")
+    if job["spec"]["completionMode"].text == "Indexed" and "." in job["metadata"]["name"].text:
+        job["metadata"]["name"].fail("the name of an Indexed Job goes into host names, so it cannot hold `.`")
     if job["spec"]["manualSelector"]:
         _selector(job["spec"])
     elif job["spec"]["selector"]["matchLabels"] or job["spec"]["selector"]["matchExpressions"]:

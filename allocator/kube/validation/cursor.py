@@ -131,7 +131,7 @@ class At:
             listed = f"; there is {', '.join(map(quote, list(names)[:8]))}" if names else ""
             self.fail(f"no {what} is named {quote(self.text)}{did_you_mean(self.text, names) or listed}")
 
-    def one_of(self, *names: str, report: At | None = None) -> None:
+    def one_of(self, *names: str) -> None:
         """Exactly one of these fields must be set."""
         given = [name for name in names if self[name].present and self[name].value != []]
         if len(given) == 1 or any(self[name].excused for name in names):
@@ -139,10 +139,10 @@ class At:
         message = f"set exactly one of {', '.join(map(quote, names))}"
         if given:
             message += f", not {' and '.join(map(quote, given))} together"
-        for name in names:
+        for name in () if given else names:
             if gate := self.review.dropped.get(self[name].path):
                 message += f"; `{name}` is dropped because the feature gate {gate} is off"
-        (self if report is None else report).fail(message)
+        self.fail(message)
 
 
 def quote(text: str) -> str:

@@ -66,6 +66,8 @@ def pool_name(text: str) -> str | None:
 
 def attribute_name(text: str) -> str | None:
     domain, slash, name = text.rpartition("/")
+    if "/" in domain:
+        return None  # The API server checks names of one or two parts, and lets longer ones through.
     if slash and driver_name(domain):
         return "is not a valid name; the part before `/` must be a domain of at most 63 characters"
     return _identifier(name)

@@ -107,7 +107,7 @@ def _check_fields(raw: Raw, review: Review) -> Raw:
         else:
             message = f"{describe(raw)}: `{render(unknown.path)}` is not a field known here, and is not simulated."
             review.caveats.append(Caveat("NotModelled", message))
-    for path, (gate, since) in check.gated:
+    for path, (gate, since, _) in check.gated:
         if profile.minor < since:
             refuse(
                 path,

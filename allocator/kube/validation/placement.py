@@ -112,7 +112,8 @@ def check_label_keys_of_pod(spec: At, labels: At) -> None:
         used = [*(selector["matchLabels"].value or ()), *(each["key"].text for each in selector["matchExpressions"])]
         for key in holder["matchLabelKeys"]:
             if key.text in used and labels[key.text].present:
-                key.fail(f"{quote(key.text)} is in the `labelSelector` too; keep it in one of them")
+                key.fail(f"{quote(key.text)} is in the `labelSelector` or this list already; keep it once")
+            used.append(key.text)
 
 
 def check_taint(taint: At, effects: tuple[str, ...]) -> None:

@@ -15,8 +15,9 @@ from allocator.kube.validation.names import (
     port_name,
 )
 from allocator.kube.validation.placement import check_affinity, check_pod_tolerations, check_spread
+from allocator.values import NANO, Quantity
 
-RESTART_POLICIES = ("Always", "OnFailure", "Never")
+_RESTART_POLICIES = ("Always", "OnFailure", "Never")
 _STANDARD_RESOURCES = ("cpu", "memory", "ephemeral-storage")
 
 
@@ -45,7 +46,7 @@ def check_pod_spec(spec: At) -> None:
     spec["runtimeClassName"].check(dns_subdomain)
     for field in ("hostname", "subdomain"):
         spec[field].check_if_set(dns_label)
-    spec["restartPolicy"].choose(*RESTART_POLICIES)
+    spec["restartPolicy"].choose(*_RESTART_POLICIES)
     spec["preemptionPolicy"].choose("PreemptLowerPriority", "Never")
     spec["dnsPolicy"].choose("ClusterFirst", "ClusterFirstWithHostNet", "Default", "None")
     spec["activeDeadlineSeconds"].between(1, 2**31 - 1)
@@ -81,12 +82,8 @@ def _refer(field: At, items: At, what: str) -> None:
 def _container(container: At, spec: At) -> None:
     container["image"].require()
     container["imagePullPolicy"].choose("Always", "IfNotPresent", "Never")
-    if container.profile.minor >= 35:
-        container["restartPolicy"].choose(*RESTART_POLICIES)
-    elif container.path[-2] == "initContainers":
-        container["restartPolicy"].choose("Always")
-    else:
-        container["restartPolicy"].forbid("before Kubernetes 1.35 only an init container has a restart policy")
+    if container.profile.minor >= 35:  # 1.34 takes any value.
+        container["restartPolicy"].choose(*_RESTART_POLICIES)
     for variable in container["env"]:
         variable["name"].require()
     for mount in container["volumeMounts"]:
@@ -139,8 +136,17 @@ def _amounts(amounts: At) -> None:
         amount.check(_resource_name, text=name)
         if amount.quantity.nanos < 0:
             amount.fail("must not be negative")
-        elif not is_native_resource(name) and amount.quantity.nanos % 10**9:
+        elif not is_native_resource(name) and amount.quantity.nanos % NANO:
             amount.fail(f"must be a whole number, not {amount.quantity}")
+        elif name.startswith("hugepages-") and not _whole_pages(name.removeprefix("hugepages-"), amount.quantity):
+            amount.fail(f"{amount.quantity} is not a whole number of pages of this size")
+
+
+def _whole_pages(size: str, amount: Quantity) -> bool:
+    try:
+        return amount.nanos % Quantity.parse(size).nanos == 0
+    except (ValueError, ZeroDivisionError):
+        return False
 
 
 def _resources(resources: At) -> None:
