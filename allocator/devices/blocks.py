@@ -1,0 +1,114 @@
+"""ResourceSlices, with their devices' values interned into columns."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+from allocator.devices.attributes import Name, by_name, defect, split_name
+from allocator.kube.placement import Taint
+from allocator.kube.resource import Device, DeviceAttribute, ResourceSlice
+
+PoolId = tuple[str, str]
+"""A driver and a pool name."""
+
+
+@dataclass(eq=False, slots=True)
+class Column:
+    """One attribute of a slice's devices. Slices with equal values share the object, so it compares by identity."""
+
+    values: tuple[DeviceAttribute | None, ...]
+    unreadable: int
+
+
+@dataclass(eq=False, slots=True)
+class Block:
+    """A slice. Blocks of equal `shape` differ at most in names, attributes and which nodes they serve."""
+
+    number: int
+    slice: ResourceSlice
+    pool: PoolId
+    devices: tuple[Device, ...]
+    columns: dict[Name, Column]
+    unreadable: int
+    taints: tuple[tuple[Taint, ...], ...]
+    shape: int = 0
+    binding: bool = False
+    places: dict[str, tuple[int, ...]] = field(default_factory=dict)
+
+    @property
+    def driver(self) -> str:
+        return self.pool[0]
+
+    def attribute(self, name: Name, place: int) -> DeviceAttribute | None:
+        column = self.columns.get(name)
+        return column.values[place] if column else None
+
+
+class BlockMaker:
+    """Makes the blocks of one cluster, sharing whatever repeats between them."""
+
+    def __init__(self, lists: bool) -> None:
+        self._lists = lists
+        self._columns: dict[tuple[DeviceAttribute | None, ...], Column] = {}
+        self._shapes: dict[Hashable, int] = {}
+        self._places: dict[tuple[str, ...], dict[str, tuple[int, ...]]] = {}
+        self._names: dict[tuple[str, tuple[str, ...]], list[tuple[Name, list[str]]]] = {}
+
+    def start(self, number: int, published: ResourceSlice) -> Block:
+        """A block with its columns and no taints, which may depend on the columns."""
+        spec = published.spec
+        attributes = [device.attributes for device in spec.devices]
+        columns, unreadable = {}, 0
+        for name, spellings in self._spellings(spec.driver, tuple({key: None for a in attributes for key in a})):
+            if len(spellings) == 1:
+                values = tuple([each.get(spellings[0]) for each in attributes])
+            else:
+                values = tuple(by_name(each, spec.driver).get(name) for each in attributes)
+            columns[name] = column = self._columns.get(values) or self._new_column(values)
+            unreadable |= column.unreadable
+        return Block(number, published, (spec.driver, spec.pool.name), spec.devices, columns, unreadable, ())
+
+    def finish(self, block: Block, taints: tuple[tuple[Taint, ...], ...]) -> None:
+        block.taints = taints
+        shape = (
+            block.driver,
+            block.unreadable,
+            tuple([tuple([(t.key, t.value, t.effect) for t in each]) if each else () for each in taints]),
+            tuple([_device_shape(device) for device in block.devices]),
+        )
+        block.shape = self._shapes.setdefault(shape, len(self._shapes))
+        block.binding = any(device.binding_conditions for device in block.devices)
+        names = tuple([device.name for device in block.devices])
+        if names not in self._places:
+            self._places[names] = places = dict.fromkeys(names, tuple[int, ...]())
+            for place, name in enumerate(names):
+                places[name] += (place,)
+        block.places = self._places[names]
+
+    def _spellings(self, driver: str, keys: tuple[str, ...]) -> list[tuple[Name, list[str]]]:
+        if (driver, keys) not in self._names:
+            found: dict[Name, list[str]] = {}
+            for key in keys:
+                found.setdefault(split_name(key, driver), []).append(key)
+            self._names[driver, keys] = list(found.items())
+        return self._names[driver, keys]
+
+    def _new_column(self, values: tuple[DeviceAttribute | None, ...]) -> Column:
+        unreadable = 0
+        for place, value in enumerate(values):
+            if value is not None and value.string is None and defect(value, self._lists):
+                unreadable |= 1 << place
+        self._columns[values] = column = Column(values, unreadable)
+        return column
+
+
+def _device_shape(device: Device) -> Hashable:
+    shape: list[Hashable] = [device.allow_multiple_allocations, bool(device.binding_conditions)]
+    for name, capacity in device.capacity.items():
+        shape += name, capacity.value.nanos, capacity.request_policy
+    for use in device.consumes_counters:
+        shape.append((use.counter_set,))
+        for name, counter in use.counters.items():
+            shape += name, counter.value.nanos
+    return tuple(shape)

@@ -1,0 +1,88 @@
+"""The tests on a device that do not depend on what is in use."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from allocator.devices.attributes import Element, Name, elements, is_list
+from allocator.devices.capacity import consumption
+from allocator.devices.demand import Ask
+from allocator.devices.search.bits import mask_of, positions
+from allocator.devices.selectors import chain
+from allocator.devices.taints import untolerated
+from allocator.devices.views import View
+from allocator.kube import Profile
+from allocator.kube.resource import DeviceAttribute
+from allocator.values import Quantity
+
+
+@dataclass(frozen=True, slots=True)
+class Candidates:
+    """How the devices of a view fare against one request.
+
+    `sized` and `untainted` are subsets of `selected`. `amounts` is what each sized device would give of its
+    capacities, and `failed` holds the devices on which a selector raises an error.
+    """
+
+    selected: int
+    failed: int
+    sized: int
+    untainted: int
+    amounts: dict[int, dict[str, Quantity]]
+
+
+@dataclass(frozen=True, slots=True)
+class Traits:
+    """Sets of a view's devices that matter whatever the request. The last two are ruled out by gates that are off."""
+
+    shareable: int
+    counted: int
+    unbindable: int
+    uncountable: int
+
+
+def traits_of(view: View, profile: Profile) -> Traits:
+    devices = [block.devices[place] for block, place in view.places()]
+    counted = mask_of(device.consumes_counters for device in devices)
+    binding = profile.on("DRADeviceBindingConditions") and profile.on("DRAResourceClaimDeviceStatus")
+    sharing = profile.on("DRAConsumableCapacity")
+    return Traits(
+        shareable=mask_of(device.allow_multiple_allocations for device in devices) if sharing else 0,
+        counted=counted,
+        unbindable=0 if binding else mask_of(device.binding_conditions for device in devices),
+        uncountable=0 if profile.on("DRAPartitionableDevices") else counted,
+    )
+
+
+def candidates_of(ask: Ask, view: View, profile: Profile) -> Candidates:
+    verdicts = [chain(ask.selectors, block) for block in view.blocks]
+    selected = view.join([each.true for each in verdicts]) & view.reachable
+    sized = untainted = selected
+    amounts = {}
+    sharing = profile.on("DRAConsumableCapacity")
+    for position in positions(selected):
+        block, place = view.locate(position)
+        if block.taints[place] and untolerated(block.taints[place], ask.spec.tolerations):
+            untainted ^= 1 << position
+        taken = consumption(block.devices[place], ask.capacity) if sharing else {}
+        if taken is None:
+            sized ^= 1 << position
+        else:
+            amounts[position] = taken
+    return Candidates(selected, view.join([each.failed for each in verdicts]), sized, untainted, amounts)
+
+
+def value_groups(view: View, name: Name, lists: bool) -> dict[Element, int]:
+    """For each value of an attribute, the devices that have it. Lists count only where their gate is on."""
+    by_attribute: dict[DeviceAttribute, int] = {}
+    for block, offset in zip(view.blocks, view.offsets, strict=True):
+        if column := block.columns.get(name):
+            for position, attribute in enumerate(column.values, offset):
+                if attribute is not None:
+                    by_attribute[attribute] = by_attribute.get(attribute, 0) | 1 << position
+    groups: dict[Element, int] = {}
+    for attribute, devices in by_attribute.items():
+        if lists or not is_list(attribute):
+            for element in elements(attribute):
+                groups[element] = groups.get(element, 0) | devices
+    return groups

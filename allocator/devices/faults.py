@@ -1,0 +1,62 @@
+"""What makes the scheduler abandon a whole attempt instead of passing over a node."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from allocator import cel
+from allocator.devices.demand import RESULT_LIMIT, Ask, Constraint
+from allocator.devices.views import View
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    """Refers to devices and pools by position, so that it holds for every node that looks alike."""
+
+    kind: Literal["selector", "expression", "limit", "all-pool", "all-constraint", "invalid-pool", "unsupported"]
+    claim: int
+    ask: Ask | None = None
+    constraint: Constraint | None = None
+    position: int = 0
+    pool: int = 0
+    count: int = 0
+    text: str = ""
+
+
+class Aborted(Exception):
+    def __init__(self, fault: Fault) -> None:
+        self.fault = fault
+
+
+def failing_selector(ask: Ask, view: View, position: int) -> tuple[int, cel.EvalError]:
+    """The first of a request's selectors that fails on a device, and how."""
+    results = enumerate(selector.on_device(*view.locate(position)) for selector in ask.selectors)
+    return next((index, result) for index, result in results if isinstance(result, cel.EvalError))
+
+
+def scheduler_text(fault: Fault, view: View, claim: str) -> str:
+    """The error in the scheduler's words. `claim` is `namespace/name`."""
+    ask = fault.ask
+    if fault.kind == "selector" and ask:
+        index, error = failing_selector(ask, view, fault.position)
+        stage = "compile" if ask.selectors[index].compile_error else "runtime"
+        if index < ask.class_selectors:
+            return f"class {ask.device_class.name}: selector #{index}: CEL {stage} error: {error.message}"
+        return f"claim {claim}: selector #{index - ask.class_selectors}: CEL {stage} error: {error.message}"
+    if fault.kind == "expression" and fault.constraint:
+        return f"claim {claim}: constraint #{fault.constraint.index}: CEL runtime error: {fault.text}"
+    if fault.kind == "limit":
+        return f"claim {claim}: number of requested devices {fault.count} exceeds the claim limit of {RESULT_LIMIT}"
+    if fault.kind == "all-pool" and ask:
+        pool = view.pools[fault.pool]
+        state = "being updated" if pool.status == "incomplete" else "invalid"
+        where = f"claim {claim}, request {ask.own_name}"
+        return f"{where}: asks for all devices, but resource pool {pool.label} is currently {state}"
+    if fault.kind == "all-constraint" and ask:
+        where, device = f"claim {claim}, request {ask.own_name}", view.device_id(fault.position)
+        return f"{where}: cannot add device {device} because a claim constraint would not be satisfied"
+    if fault.kind == "invalid-pool":
+        pool = view.pool_at(fault.position)
+        return f"pool {pool.id[1]} is invalid: {pool.flaw}"
+    return f"claim {claim}, {fault.text}" if fault.claim >= 0 else fault.text

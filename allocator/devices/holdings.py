@@ -1,0 +1,127 @@
+"""Which claims hold which devices."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
+
+from allocator.devices.blocks import Block
+from allocator.devices.inventory import Inventory
+from allocator.devices.pools import Scope
+from allocator.devices.search.bits import positions
+from allocator.devices.views import View
+from allocator.kube.resource import AllocationResult
+
+Shares = tuple[tuple[int, tuple[tuple[str, int], ...]], ...]
+"""For each shared device of a block, how much of each capacity its shares use."""
+Usage = tuple[tuple[int, ...], tuple[Shares, ...], tuple[tuple[int, ...], ...]]
+"""All that is in use in a view: the held devices and the shares by block, and what is drawn from each scope."""
+
+
+class Hold(NamedTuple):
+    """A claim (`namespace/name`) on a device of a block. `share` is None if it holds the whole device."""
+
+    claim: str
+    place: int
+    share: Mapping[str, int] | None
+
+
+class Holdings:
+    """The allocated devices of a cluster. Take a `copy` before changing those of a loaded cluster."""
+
+    def __init__(self, inventory: Inventory, allocations: Iterable[tuple[str, AllocationResult]]) -> None:
+        self._inventory = inventory
+        self._sharing = inventory.profile.on("DRAConsumableCapacity")
+        self._uses: dict[tuple[int, int], list[dict[int, int]]] = {}
+        holds: list[list[Hold]] = [[] for _ in inventory.blocks]
+        for claim, allocation in allocations:
+            for block, hold in self._holds_of(claim, allocation):
+                holds[block.number].append(hold)
+        self.holds = [tuple(each) for each in holds]
+        self.held = [_held(each) for each in self.holds]
+        self.shares = [_shares(each) for each in self.holds]
+        scopes = {scope for each in inventory.scopes_of.values() for scope in each}
+        self.drawn = {scope: self._draw(scope) for scope in scopes}
+
+    def copy(self) -> Holdings:
+        twin = copy.copy(self)
+        twin.holds, twin.held, twin.shares, twin.drawn = self.holds[:], self.held[:], self.shares[:], dict(self.drawn)
+        return twin
+
+    def take(self, claim: str, allocation: AllocationResult) -> set[Block]:
+        """Record an allocation, and give the blocks that it changed."""
+        changed = set()
+        for block, hold in self._holds_of(claim, allocation):
+            self.holds[block.number] += (hold,)
+            changed.add(block)
+        self._refresh(changed)
+        return changed
+
+    def release(self, claim: str, allocation: AllocationResult) -> None:
+        changed = {block for block, _ in self._holds_of(claim, allocation)}
+        for block in changed:
+            self.holds[block.number] = _without(self.holds[block.number], (claim,))
+        self._refresh(changed)
+
+    def usage(self, view: View) -> Usage:
+        drawn = tuple([self.drawn[scope] for scope in view.scopes]) if view.scopes else ()
+        return view.pick(self.held), view.pick(self.shares), drawn
+
+    def usage_without(self, view: View, claims: Collection[str]) -> Usage:
+        """The usage of a view if these claims were released."""
+        holds = [_without(each, claims) for each in view.pick(self.holds)]
+        return tuple(map(_held, holds)), tuple(map(_shares, holds)), tuple(self._draw(s, claims) for s in view.scopes)
+
+    def on(self, block: Block, place: int) -> list[Hold]:
+        return [hold for hold in self.holds[block.number] if hold.place == place]
+
+    def in_use(self, block: Block, released: Collection[str] = ()) -> int:
+        """The devices of a block that are held or shared, and so draw on their counters."""
+        return sum({1 << hold.place for hold in self.holds[block.number] if hold.claim not in released})
+
+    def _holds_of(self, claim: str, allocation: AllocationResult) -> Iterable[tuple[Block, Hold]]:
+        for result in allocation.devices.results:
+            if not result.admin_access:
+                shared = self._sharing and result.share_id is not None
+                share = {name: amount.nanos for name, amount in result.consumed_capacity.items()} if shared else None
+                for block in self._inventory.published.get((result.driver, result.pool), ()):
+                    for place in block.places.get(result.device, ()):
+                        yield block, Hold(claim, place, share)
+
+    def _refresh(self, blocks: Collection[Block]) -> None:
+        for block in blocks:
+            holds = self.holds[block.number]
+            self.held[block.number], self.shares[block.number] = _held(holds), _shares(holds)
+        for scope in {scope for block in blocks for scope in self._inventory.scopes_of.get(block, ())}:
+            self.drawn[scope] = self._draw(scope)
+
+    def _draw(self, scope: Scope, released: Collection[str] = ()) -> tuple[int, ...]:
+        drawn = [0] * len(scope.totals)
+        for block in scope.blocks:
+            if in_use := self.in_use(block, released):
+                key = scope.shape, block.shape
+                if key not in self._uses:
+                    self._uses[key] = [scope.uses(device) for device in block.devices]
+                for place in positions(in_use):
+                    for counter, amount in self._uses[key][place].items():
+                        drawn[counter] += amount
+        return tuple(drawn)
+
+
+def _without(holds: tuple[Hold, ...], claims: Collection[str]) -> tuple[Hold, ...]:
+    return tuple([hold for hold in holds if hold.claim not in claims])
+
+
+def _held(holds: Iterable[Hold]) -> int:
+    return sum({1 << hold.place for hold in holds if hold.share is None})
+
+
+def _shares(holds: Iterable[Hold]) -> Shares:
+    used: dict[int, dict[str, int]] = {}
+    for hold in holds:
+        if hold.share is not None:
+            amounts = used.setdefault(hold.place, {})
+            for name, amount in hold.share.items():
+                amounts[name] = amounts.get(name, 0) + amount
+    return tuple((place, tuple(sorted(used[place].items()))) for place in sorted(used)) if used else ()

@@ -1,0 +1,157 @@
+"""Pools as a node sees them: which generation counts, and whether it is complete and valid."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from allocator.devices.blocks import Block, PoolId
+from allocator.kube import Profile
+from allocator.kube.resource import Device
+from allocator.values import Quantity
+
+Status = Literal["ready", "incomplete", "invalid"]
+
+
+@dataclass(eq=False, slots=True)
+class Scope:
+    """Counters, and all the blocks whose devices draw on them: one slice up to 1.34, a whole pool since."""
+
+    blocks: tuple[Block, ...]
+    names: tuple[tuple[str, str], ...]
+    totals: tuple[Quantity, ...]
+    index: Mapping[tuple[str, str], int]
+    shape: int
+
+    def uses(self, device: Device) -> dict[int, int]:
+        """What a device takes from each counter, in billionths."""
+        found: dict[int, int] = {}
+        for use in device.consumes_counters:
+            for name, counter in use.counters.items():
+                place = self.index.get((use.counter_set, name))
+                if place is not None:
+                    found[place] = found.get(place, 0) + max(counter.value.nanos, 0)
+        return found
+
+
+@dataclass(eq=False, slots=True)
+class Pool:
+    """The visible slices of a pool's current generation.
+
+    `found` and `expected` count slices, and `flaw` says what makes the pool invalid. Up to 1.34 a pool can have a flaw
+    while it is incomplete, and is `usable` although incomplete.
+    """
+
+    id: PoolId
+    blocks: tuple[Block, ...]
+    status: Status
+    usable: bool
+    found: int
+    expected: int
+    flaw: str
+    scopes: Mapping[Block, Scope]
+
+    @property
+    def label(self) -> str:
+        return "/".join(self.id)
+
+
+class PoolMaker:
+    """Judges pools by the rules of one Kubernetes version."""
+
+    def __init__(self, published: Mapping[PoolId, Sequence[Block]], profile: Profile) -> None:
+        self._published = published
+        self._profile = profile
+        self._pools: dict[tuple[Block, ...], Pool | None] = {}
+        self._scopes: dict[tuple[Block, ...], Scope] = {}
+        self._layouts: dict[object, Scope] = {}
+        self._references: dict[tuple[int, int], str] = {}
+        self._checked: dict[tuple[Block, ...], tuple[Scope | None, str]] = {}
+
+    @property
+    def scopes(self) -> list[Scope]:
+        return list(self._scopes.values())
+
+    def seen_as(self, visible: tuple[Block, ...]) -> Pool | None:
+        """The pool for a node that sees these of its slices, or None if they are all out of date."""
+        if visible not in self._pools:
+            self._pools[visible] = self._judge(visible)
+        return self._pools[visible]
+
+    def whole(self, pool: PoolId) -> Pool:
+        """The pool judged on all its slices, whichever nodes they serve."""
+        judged = self.seen_as(tuple(self._published[pool]))
+        assert judged, "no generation is newer than the newest"
+        return judged
+
+    def _judge(self, visible: tuple[Block, ...]) -> Pool | None:
+        old = self._profile.minor == 34
+        generation = max(map(generation_of, visible))
+        blocks = counted = tuple(block for block in visible if generation_of(block) == generation)
+        expected = blocks[0].slice.spec.pool.resource_slice_count
+        if len(blocks) != expected and not old:
+            everywhere = self._published[blocks[0].pool]
+            if any(generation_of(block) > generation for block in everywhere):
+                return None
+            counted = tuple(block for block in everywhere if generation_of(block) == generation)
+        complete = len(counted) == expected
+        scopes: dict[Block, Scope] = {}
+        flaw = _repeated_device(blocks) if complete or old else ""
+        if self._profile.on("DRAPartitionableDevices"):
+            scopes, counter_flaw = self._scopes_of(blocks, counted)
+            flaw = flaw or (counter_flaw if complete and not old else "")
+        status: Status = "incomplete" if not complete else "invalid" if flaw else "ready"
+        usable = not flaw and (complete or old)
+        return Pool(blocks[0].pool, blocks, status, usable, len(counted), expected, flaw, scopes)
+
+    def _scopes_of(self, blocks: tuple[Block, ...], counted: tuple[Block, ...]) -> tuple[dict[Block, Scope], str]:
+        if self._profile.minor == 34:
+            own = {block: self._checked_scope((block,)) for block in blocks}
+            # Slices written for a later version keep their counters apart; those are read by that version's rule.
+            if not any(flaw for _, flaw in own.values()):
+                return {block: scope for block, (scope, _) in own.items() if scope}, ""
+        scope, flaw = self._checked_scope(counted)
+        return dict.fromkeys(blocks, scope) if scope else {}, flaw
+
+    def _checked_scope(self, blocks: tuple[Block, ...]) -> tuple[Scope | None, str]:
+        if blocks not in self._checked:
+            sets = [each for block in blocks for each in block.slice.spec.shared_counters]
+            counters = {(each.name, name): counter.value for each in sets for name, counter in each.counters.items()}
+            key = tuple([(name, total.nanos) for name, total in counters.items()]), tuple([each.name for each in sets])
+            if key not in self._layouts:
+                index = {name: place for place, name in enumerate(counters)}
+                self._layouts[key] = Scope((), tuple(counters), tuple(counters.values()), index, len(self._layouts))
+            like = self._layouts[key]
+            flaws = [f"duplicate counter set name {name}" for name, times in Counter(key[1]).items() if times > 1]
+            for block in blocks:
+                if (like.shape, block.shape) not in self._references:
+                    self._references[like.shape, block.shape] = _unknown_counter(block, like, key[1])
+                flaws.append(self._references[like.shape, block.shape])
+            if counters:
+                self._scopes[blocks] = Scope(blocks, like.names, like.totals, like.index, like.shape)
+            self._checked[blocks] = self._scopes.get(blocks), next(filter(None, flaws), "")
+        return self._checked[blocks]
+
+
+def generation_of(block: Block) -> int:
+    return block.slice.spec.pool.generation
+
+
+def _repeated_device(blocks: Sequence[Block]) -> str:
+    if len(blocks) == 1 and len(blocks[0].places) == len(blocks[0].devices):
+        return ""
+    names = Counter(device.name for block in blocks for device in block.devices)
+    return next((f"duplicate device name {name}" for name, times in names.items() if times > 1), "")
+
+
+def _unknown_counter(block: Block, scope: Scope, sets: Sequence[str]) -> str:
+    for device in block.devices:
+        for use in device.consumes_counters:
+            if use.counter_set not in sets:
+                return f"counter set {use.counter_set} not found"
+            for name in use.counters:
+                if (use.counter_set, name) not in scope.index:
+                    return f"counter {name} not found in counter set {use.counter_set}"
+    return ""

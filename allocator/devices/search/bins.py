@@ -1,0 +1,120 @@
+"""Packing by dynamic programming, for devices that fall into independent bins.
+
+A bin is a GPU with its partitions, a shareable NIC, or all that sits under one PCIe root. An item is one device of a
+request, or all the requests that matchAttribute ties together, and it goes into one bin whole. It is then enough to
+know how many items of each kind every bin can take. The totals that the bins so far can reach are the bits of one
+integer, so adding a bin is a series of shifts.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from allocator.devices.budget import Budget
+from allocator.devices.search.bits import connected, positions, union
+from allocator.devices.search.ledger import Ledger
+from allocator.devices.search.needs import Need
+
+_MOST_TOTALS = 1 << 18
+_MOST_LOADS = 3000
+
+
+class _Kind(NamedTuple):
+    """Items that are alike. Tied items are listed one by one, since each has constraints of its own."""
+
+    items: list[list[Need]]
+    wanted: int
+
+    def needs(self, count: int, bin_: int) -> list[Need]:
+        if self.items[0][0].ties:
+            return [need.within(bin_) for item in self.items[:count] for need in item]
+        return [self.items[0][0].within(bin_).times(count)]
+
+
+def pack(
+    needs: Sequence[Need],
+    ledger: Ledger,
+    options: Sequence[tuple[int, ...]],
+    fits: Callable[[list[Need]], bool],
+    budget: Budget,
+) -> bool | None:
+    """Whether the needs can all be met, or None if this method does not suit them. `fits` answers for one bin."""
+    kinds = _kinds(needs, options)
+    totals = math.prod(kind.wanted + 1 for kind in kinds)
+    bins = _bins(needs, ledger, options) if totals <= _MOST_TOTALS else []
+    if len(bins) < 2:
+        return None
+    strides = [math.prod(kind.wanted + 1 for kind in kinds[:index]) for index in range(len(kinds))]
+    with_room = [_with_room(stride, kind.wanted, totals) for stride, kind in zip(strides, kinds, strict=True)]
+    reached = 1
+    for bin_ in bins:
+        # Each load of the bin is grown from one with an item less, and kept with the totals that it leads to.
+        level: dict[tuple[int, ...], int] = {(0,) * len(kinds): reached}
+        usable = [index for index, kind in enumerate(kinds) if all(need.mask & bin_ for need in kind.items[0])]
+        loads = 0
+        while level:
+            grown = {}
+            for load, before in level.items():
+                for index in reversed(usable):
+                    bigger = _changed(load, index, 1)
+                    after = (before & with_room[index]) << strides[index]
+                    if (
+                        after
+                        and all(_changed(bigger, other, -1) in level for other in usable if bigger[other])
+                        and fits([need for k in usable if bigger[k] for need in kinds[k].needs(bigger[k], bin_)])
+                    ):
+                        grown[bigger] = after
+                        reached |= after
+                    if load[index]:
+                        break
+                budget.spend(len(usable) + (totals >> 13))
+            if reached >> totals - 1:
+                return True
+            level = grown
+            loads += len(level)
+            if loads > _MOST_LOADS:
+                return None
+    return False
+
+
+def _changed(load: tuple[int, ...], index: int, by: int) -> tuple[int, ...]:
+    return (*load[:index], load[index] + by, *load[index + 1 :])
+
+
+def _with_room(stride: int, wanted: int, totals: int) -> int:
+    """The totals in which one kind, whose count has this stride, is still short of what is wanted."""
+    pattern, period = (1 << stride * wanted) - 1, stride * (wanted + 1)
+    while period < totals:
+        pattern |= pattern << period
+        period *= 2
+    return pattern & (1 << totals) - 1
+
+
+def _kinds(needs: Sequence[Need], options: Sequence[tuple[int, ...]]) -> list[_Kind]:
+    alike: dict[object, list[list[Need]]] = {}
+    for _, item in connected((need for need in needs if need.ties), lambda need: union(1 << t for t in need.ties)):
+        item.sort()
+        order = list(Counter(tie for need in item for tie in need.ties))
+        shape = tuple((*need[:-1], tuple((order.index(tie), options[tie]) for tie in need.ties)) for need in item)
+        alike.setdefault(shape, []).append(item)
+    tied = [_Kind(items, len(items)) for items in alike.values()]
+    return tied + [_Kind([[need]], need.units) for need in needs if not need.ties]
+
+
+def _bins(needs: Sequence[Need], ledger: Ledger, options: Sequence[tuple[int, ...]]) -> list[int]:
+    """Sets of devices such that no account and no common value spans two of them."""
+    devices = union(need.mask for need in needs)
+    size = devices.bit_length()
+    links = dict.fromkeys(positions(devices), 0)
+    tied: dict[int, int] = {}
+    for need in needs:
+        for device in positions(need.mask & ledger.priced(need.tariff)):
+            links[device] |= ledger.reach(need.tariff, 1 << device) << size
+        for tie in need.ties:
+            tied[tie] = tied.get(tie, 0) | need.mask
+    groups = {option & mask for tie, mask in tied.items() for option in options[tie]} - {0}
+    pieces = [*sorted(groups), *(1 << device | fields for device, fields in links.items())]
+    return [footprint & devices for footprint, _ in connected(pieces, int)]

@@ -1,0 +1,128 @@
+"""CEL selectors over slices, evaluated once for each distinct tuple of the values they read."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from allocator import cel
+from allocator.devices.attributes import Name, by_name, cel_value, defect
+from allocator.devices.blocks import Block
+from allocator.devices.budget import Budget
+from allocator.kube import Profile
+from allocator.kube.resource import DeviceSelector
+
+
+class Verdicts(NamedTuple):
+    """The devices on which a selector is true, and those on which it fails."""
+
+    true: int
+    failed: int
+
+
+class Selector:
+    """One expression. One that does not compile fails on every device that it reaches."""
+
+    def __init__(self, program: cel.Program | cel.CompileError, text: str, lists: bool, budget: Budget | None) -> None:
+        self.text = text
+        self.program = program if isinstance(program, cel.Program) else None
+        self.compile_error = "" if isinstance(program, cel.Program) else program.message
+        reads = self.program.reads if self.program else None
+        self.reads_everything = bool(reads and reads.everything)
+        self.attributes: tuple[Name, ...] = tuple(sorted(reads.attributes)) if reads else ()
+        self._capacities: tuple[Name, ...] = tuple(sorted(reads.capacity)) if reads else ()
+        self._lists = lists
+        self._budget = budget
+        self._by_values: dict[Hashable, bool | cel.EvalError] = {}
+        self._by_block: dict[Hashable, Verdicts] = {}
+
+    def block_key(self, block: Block) -> Hashable:
+        """Equal for blocks that this expression cannot tell apart."""
+        if self.reads_everything:
+            return block.shape, *block.columns.items()
+        return block.shape, *map(block.columns.get, self.attributes)
+
+    def device_key(self, block: Block, place: int) -> Hashable:
+        """Equal for devices that this expression cannot tell apart."""
+        device = block.devices[place]
+        head = block.driver, device.allow_multiple_allocations
+        if self.reads_everything:
+            return head, frozenset(device.attributes.items()), frozenset(device.capacity.items())
+        values: list[Hashable] = [block.attribute(name, place) for name in self.attributes]
+        if self._capacities:
+            values += map(by_name(device.capacity, block.driver).get, self._capacities)
+        return head, *values
+
+    def device_value(self, block: Block, place: int) -> cel.DeviceValue:
+        """The device as CEL sees it. Raises EvalError if any of its attributes is unreadable, read or not."""
+        device = block.devices[place]
+        if block.unreadable >> place & 1:
+            name, why = next((n, why) for n, a in device.attributes.items() if (why := defect(a, self._lists)))
+            raise cel.EvalError(f"attribute {name}: {why}")
+        names = block.columns if self.reads_everything else self.attributes
+        attributes = {name: cel_value(found) for name in names if (found := block.attribute(name, place))}
+        capacity = {name: each.value for name, each in by_name(device.capacity, block.driver).items()}
+        return cel.make_device(block.driver, attributes, capacity, device.allow_multiple_allocations)
+
+    def on_device(self, block: Block, place: int) -> bool | cel.EvalError:
+        if self.program is None:
+            return cel.EvalError(self.compile_error)
+        key = (block, place) if block.unreadable >> place & 1 else self.device_key(block, place)
+        if key not in self._by_values:
+            if self._budget:
+                self._budget.check_clock()
+            try:
+                self._by_values[key] = self.program.evaluate(self.device_value(block, place))
+            except cel.EvalError as error:
+                self._by_values[key] = error.with_traceback(None)
+        return self._by_values[key]
+
+    def on_block(self, block: Block) -> Verdicts:
+        key = self.block_key(block)
+        if key not in self._by_block:
+            true = failed = 0
+            for place in range(len(block.devices)):
+                result = self.on_device(block, place)
+                true |= (result is True) << place
+                failed |= (not isinstance(result, bool)) << place
+            self._by_block[key] = Verdicts(true, failed)
+        return self._by_block[key]
+
+
+class Selectors:
+    """The selectors met during one call, so that requests and replicas share their results."""
+
+    def __init__(self, profile: Profile, budget: Budget | None = None) -> None:
+        self._dialect = profile.dialect(stored=True)
+        self._lists = profile.on("DRAListTypeAttributes")
+        self._budget = budget
+        self._known: dict[tuple[str, bool], Selector] = {}
+
+    def of(self, selector: DeviceSelector) -> Selector:
+        return self.compiled(selector.cel.expression if selector.cel else "")
+
+    def compiled(self, text: str, constraint: bool = False) -> Selector:
+        if (text, constraint) not in self._known:
+            program: cel.Program | cel.CompileError
+            try:
+                program = (cel.compile_constraint if constraint else cel.compile_selector)(text, self._dialect)
+            except cel.CompileError as error:
+                program = error
+            self._known[text, constraint] = Selector(program, text, self._lists, self._budget)
+        return self._known[text, constraint]
+
+    def clause(self, clause: cel.Clause) -> Selector:
+        key = clause.program.text, False
+        if key not in self._known:
+            self._known[key] = Selector(clause.program, clause.program.text, self._lists, self._budget)
+        return self._known[key]
+
+
+def chain(selectors: tuple[Selector, ...], block: Block) -> Verdicts:
+    """Selectors in order, stopping for each device at the first that is not true."""
+    true, failed = (1 << len(block.devices)) - 1, 0
+    for selector in selectors:
+        if true:
+            verdicts = selector.on_block(block)
+            true, failed = true & verdicts.true, failed | true & verdicts.failed
+    return Verdicts(true, failed)

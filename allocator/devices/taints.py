@@ -1,0 +1,53 @@
+"""Device taints: those that drivers publish and those that DeviceTaintRules add."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from allocator.devices.blocks import Block
+from allocator.devices.selectors import Selectors, chain
+from allocator.kube import Profile
+from allocator.kube.placement import Taint, Toleration
+from allocator.kube.resource import DeviceClass, DeviceTaintRule
+from allocator.kube.taints import tolerated
+
+
+def ruled_devices(
+    rule: DeviceTaintRule, block: Block, classes: Mapping[str, DeviceClass], selectors: Selectors, profile: Profile
+) -> int:
+    """The devices of a block that a rule taints. A rule with no selector taints none."""
+    wanted = rule.spec.device_selector
+    if wanted is None or wanted.driver not in ("", block.driver) or wanted.pool not in ("", block.pool[1]):
+        return 0
+    expressions = wanted.selectors if profile.minor == 34 else ()
+    if wanted.device_class_name and profile.minor == 34:
+        if wanted.device_class_name not in classes:
+            return 0
+        expressions = classes[wanted.device_class_name].spec.selectors + expressions
+    mask = chain(tuple(map(selectors.of, expressions)), block).true
+    if wanted.device:
+        mask &= sum(1 << place for place, device in enumerate(block.devices) if device.name == wanted.device)
+    return mask
+
+
+def effective_taints(
+    block: Block,
+    rules: Sequence[DeviceTaintRule],
+    classes: Mapping[str, DeviceClass],
+    selectors: Selectors,
+    profile: Profile,
+) -> tuple[tuple[Taint, ...], ...]:
+    """For each device, the taints that keep it from a request which does not tolerate them."""
+    if not profile.on("DRADeviceTaints"):
+        return ((),) * len(block.devices)
+    taints = [device.taints for device in block.devices]
+    for rule in rules if profile.on("DRADeviceTaintRules") else ():
+        if mask := ruled_devices(rule, block, classes, selectors, profile):
+            taints = [(*own, rule.spec.taint) if mask >> place & 1 else own for place, own in enumerate(taints)]
+    if profile.minor > 34:
+        taints = [own and tuple(t for t in own if t.effect in ("NoSchedule", "NoExecute")) for own in taints]
+    return tuple(taints)
+
+
+def untolerated(taints: Iterable[Taint], tolerations: Sequence[Toleration]) -> list[Taint]:
+    return [taint for taint in taints if not tolerated(taint, tolerations)]

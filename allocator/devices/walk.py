@@ -1,0 +1,197 @@
+"""The scheduler's depth-first walk, in its own order, skipping only branches in which nothing can happen."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from enum import Enum, auto
+
+from allocator.devices.budget import Budget
+from allocator.devices.demand import RESULT_LIMIT, Constraint
+from allocator.devices.expressions import Expression
+from allocator.devices.faults import Aborted, Fault
+from allocator.devices.outlook import Branch, Outlook
+from allocator.devices.problem import Problem, Slot, Start
+from allocator.devices.search.bits import mask_of, positions, union
+
+Picks = tuple[tuple[Slot, int], ...]
+_SPARE_STEPS = 40
+
+
+class _End(Enum):
+    FOUND = auto()
+    FAILED = auto()
+    TOO_MANY = auto()  # The claim would pass its limit whichever devices the earlier picks take.
+
+
+class _NotSoEasy(Exception):
+    pass
+
+
+class Walk:
+    """One search on one node."""
+
+    def __init__(
+        self, problem: Problem, start: Start, outlook: Outlook, expressions: Sequence[Expression], budget: Budget
+    ) -> None:
+        self._problem = problem
+        self._start = start
+        self._outlook = outlook
+        self._expressions = expressions
+        self._budget = budget
+        self._shareable = problem.traits.shareable
+        self._picks: list[tuple[Slot, int]] = []
+        self._guided = False
+        self._twins = 0
+        self._give_up_at: float = budget.spent + _SPARE_STEPS + 2 * problem.view.size
+
+    def first_solution(self) -> Picks | None:
+        """Raises Aborted if the scheduler would meet an error first. Most walks are short, so it tries unguided."""
+        try:
+            end = self._request(0, 0, self._outlook.root)
+        except _NotSoEasy:
+            self._picks, self._give_up_at = [], float("inf")
+            # Where TOO_MANY cuts the walk short, which errors it reaches depends on every step before.
+            self._guided = not (self._outlook.may_pass_limit and self._outlook.may_abort)
+            self._twins = self._find_twins()
+            end = self._request(0, 0, self._outlook.root)
+        return tuple(self._picks) if end is _End.FOUND else None
+
+    def ends_within(self, steps: int) -> bool:
+        """Whether the walk, skipping nothing as the scheduler does, is over after this many steps."""
+        self._give_up_at = self._budget.spent + steps
+        try:
+            self._request(0, 0, self._outlook.root)
+        except _NotSoEasy:
+            return False
+        return True
+
+    def _request(self, index: int, size: int, branch: Branch) -> _End:
+        """Go on with request `index`. The claim of the request before has `size` devices."""
+        for expression in self._expressions:
+            if expression.last == index - 1 and not expression.holds(self._picks):
+                return _End.FAILED
+        requests = self._problem.requests
+        if index == len(requests):
+            return _End.FOUND
+        new_claim = index > 0 and requests[index][0].ask.claim != requests[index - 1][0].ask.claim
+        if new_claim:
+            size, branch = 0, branch._replace(mine=0)
+        always_too_many = not new_claim
+        for slot in requests[index]:
+            units = self._start.units[slot.number]
+            if units <= 0:
+                end = _End.FAILED
+            elif size + units > RESULT_LIMIT:
+                end = _End.TOO_MANY
+            elif slot.ask.takes_all:
+                end = self._take_all(index, slot, size + units, branch)
+            else:
+                end = self._take(index, slot, units, -1, size + units, branch)
+            if end is _End.FOUND:
+                return end
+            always_too_many &= end is _End.TOO_MANY
+        return _End.TOO_MANY if always_too_many else _End.FAILED
+
+    def _take(self, index: int, slot: Slot, units: int, ahead: int, size: int, branch: Branch) -> _End:
+        """Pick `units` more devices for a slot, from among the positions in `ahead`."""
+        free = ahead & ~(branch.mine if slot.ask.admin else branch.taken)
+        traps = self._start.traps[slot.number] & (free | ahead & self._problem.pool_traps)
+        mask = self._start.open[slot.number] & free
+        for match in slot.matches:
+            mask &= union(branch.options[match])
+        if self._guided and not traps and not self._outlook.promising(index, slot, units, mask, size, branch):
+            return _End.FAILED
+        mask |= traps
+        ledger, budget, picks = self._problem.accounts.ledger, self._budget, self._picks
+        failed = 0
+        while mask:
+            bit = mask & -mask
+            mask ^= bit
+            position = bit.bit_length() - 1
+            if bit & traps:
+                in_pool = bit & self._problem.pool_traps
+                raise Aborted(
+                    Fault("invalid-pool" if in_pool else "selector", slot.ask.claim, slot.ask, None, position)
+                )
+            if bit & self._twins and failed == bit >> 1:
+                failed = bit
+                continue
+            budget.spend()
+            if budget.spent > self._give_up_at:
+                raise _NotSoEasy
+            left = ledger.after(branch.left, slot.tariff, position)
+            if not left:
+                continue
+            picks.append((slot, position))
+            onward = self._with(branch, slot, bit, left)
+            if units == 1:
+                end = self._request(index + 1, size, onward)
+            else:
+                again = slot.repeat and bit & self._shareable
+                end = self._take(index, slot, units - 1, -bit if again else -bit << 1, size, onward)
+            if end is _End.FOUND:
+                return end
+            picks.pop()
+            if end is _End.TOO_MANY:
+                return end
+            failed = bit
+        return _End.FAILED
+
+    def _take_all(self, index: int, slot: Slot, size: int, branch: Branch) -> _End:
+        before = len(self._picks)
+        for position in positions(self._start.members[slot.number]):
+            self._budget.spend()
+            left = self._admit(slot, position, branch)
+            if not left:
+                end = _End.FAILED
+                break
+            self._picks.append((slot, position))
+            branch = self._with(branch, slot, 1 << position, left)
+        else:
+            end = self._request(index + 1, size, branch)
+        if end is not _End.FOUND:
+            del self._picks[before:]
+        return end
+
+    def _admit(self, slot: Slot, position: int, branch: Branch) -> int:
+        """The balance after adding a member of an All request, or 0. Breaking a constraint aborts the walk."""
+        problem, bit = self._problem, 1 << position
+        accounts = problem.accounts
+        blocked = branch.mine if slot.ask.admin else branch.taken | self._start.busy
+        left = accounts.ledger.charged(branch.left, slot.tariff, position)
+        short = ~left & accounts.ledger.guards
+        if bit & (blocked | ~slot.candidates.untainted | problem.traits.uncountable | self._start.overdrawn):
+            return 0
+        if short & accounts.counter_guards:
+            return 0
+        broken = next((each for each in problem.groups if self._breaks(each, slot, bit, short, branch)), None)
+        if broken and not problem.demand.lenient:
+            raise Aborted(Fault("all-constraint", slot.ask.claim, slot.ask, broken, position))
+        return 0 if broken or short else left
+
+    def _breaks(self, constraint: Constraint, slot: Slot, bit: int, short: int, branch: Branch) -> bool:
+        problem = self._problem
+        if not constraint.covers(slot.ask):
+            return False
+        if constraint.kind == "matchAttribute":
+            return not bit & union(branch.options[problem.matches.index(constraint)])
+        return not bit & union(problem.groups[constraint]) or bool(short & problem.accounts.distinct_guards[constraint])
+
+    def _with(self, branch: Branch, slot: Slot, bit: int, left: int) -> Branch:
+        options = branch.options
+        for match in slot.matches:
+            narrowed = tuple([option for option in options[match] if option & bit])
+            options = (*options[:match], narrowed, *options[match + 1 :])
+        exclusive = bit & ~self._shareable
+        return Branch(branch.taken | exclusive, branch.mine | exclusive, left, options)
+
+    def _find_twins(self) -> int:
+        """The devices that no request can tell from the device just before them: if that one fails, so will they."""
+        start, ledger = self._start, self._problem.accounts.ledger
+        special = self._shareable | self._problem.pool_traps | union(start.members)
+        special |= union(ledger.priced(slot.tariff) for slot in self._problem.slots)
+        sets = [*start.open, *start.traps, *(option for options in self._problem.options for option in options)]
+        differs = special | special << 1 | union(mask ^ mask << 1 for mask in sets)
+        for expression in self._expressions:
+            differs |= mask_of(map(int.__ne__, expression.kinds, [-1, *expression.kinds]))
+        return ~(differs | 1)

@@ -1,0 +1,93 @@
+"""Required pod affinity and anti-affinity, the pod's own and that of the pods already placed."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from allocator.kube.core import Namespace, Pod
+from allocator.kube.placement import PodAffinityTerm
+from allocator.nodes.labels import selects, with_own_labels
+from allocator.nodes.rejections import Filter, Rejection
+from allocator.nodes.residents import Resident
+from allocator.nodes.table import NodeTable
+
+Domain = tuple[str, str]
+"""A topology key and its value."""
+
+
+def attracting_terms(pod: Pod) -> tuple[PodAffinityTerm, ...]:
+    return pod.spec.affinity.pod_affinity.required_during_scheduling_ignored_during_execution
+
+
+def repelling_terms(pod: Pod) -> tuple[PodAffinityTerm, ...]:
+    return pod.spec.affinity.pod_anti_affinity.required_during_scheduling_ignored_during_execution
+
+
+def term_matches(term: PodAffinityTerm, owner: Pod, other: Pod, namespaces: Mapping[str, Namespace]) -> bool:
+    """Whether a term of `owner` means the pod `other`."""
+    name = other.metadata.namespace
+    if term.namespace_selector is None:
+        if name not in (term.namespaces or (owner.metadata.namespace,)):
+            return False
+    elif name not in term.namespaces:
+        labels = namespaces[name].metadata.labels if name in namespaces else {"kubernetes.io/metadata.name": name}
+        if not selects(term.namespace_selector, labels):
+            return False
+    own = owner.metadata.labels
+    selector = with_own_labels(term.label_selector, own, term.match_label_keys, term.mismatch_label_keys)
+    return selects(selector, other.metadata.labels)
+
+
+def attracts(owner: Pod, other: Pod, namespaces: Mapping[str, Namespace]) -> bool:
+    """A pod counts toward affinity only if it matches every term."""
+    terms = attracting_terms(owner)
+    return bool(terms) and all(term_matches(term, owner, other, namespaces) for term in terms)
+
+
+class Neighbours:
+    """The domains that one pod is drawn to or kept from. Feed it the cluster's pods through `add`."""
+
+    def __init__(self, pod: Pod, table: NodeTable, namespaces: Mapping[str, Namespace]) -> None:
+        self._pod = pod
+        self._labels = table.labels
+        self._namespaces = namespaces
+        self._wanted = [term.topology_key for term in attracting_terms(pod)]
+        self._may_be_first = attracts(pod, pod, namespaces)
+        self.joined: set[Domain] = set()
+        self._kept_from: dict[Filter, dict[str, dict[str, list[Resident]]]] = {
+            Filter.ANTI_AFFINITY: {},
+            Filter.REPELLED: {},
+        }
+
+    def add(self, resident: Resident) -> None:
+        pod, other, labels = self._pod, resident.pod, self._labels[resident.node]
+        if self._wanted and attracts(pod, other, self._namespaces):
+            self.joined.update((key, labels[key]) for key in self._wanted if key in labels)
+        for kind, owner, meant in ((Filter.ANTI_AFFINITY, pod, other), (Filter.REPELLED, other, pod)):
+            for term in repelling_terms(owner):
+                key = term.topology_key
+                if key in labels and term_matches(term, owner, meant, self._namespaces):
+                    self._kept_from[kind].setdefault(key, {}).setdefault(labels[key], []).append(resident)
+
+    def check(self, node: int) -> Rejection | None:
+        labels = self._labels[node]
+        first = self._may_be_first and not self.joined
+        for key in self._wanted:
+            if key not in labels or not (first or (key, labels[key]) in self.joined):
+                return Rejection(Filter.POD_AFFINITY, (key,))
+        for kind, by_key in self._kept_from.items():
+            for key, by_value in by_key.items():
+                if labels.get(key) in by_value:
+                    return Rejection(kind, (key,))
+        return None
+
+    def in_the_way(self, node: int) -> list[Resident]:
+        """The pods whose presence keeps this one off a node."""
+        labels = self._labels[node]
+        return [
+            resident
+            for by_key in self._kept_from.values()
+            for key, by_value in by_key.items()
+            if key in labels
+            for resident in by_value.get(labels[key], ())
+        ]

@@ -1,0 +1,140 @@
+"""All the node filters for one pod, in the scheduler's order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping
+
+from allocator.kube.core import Namespace, Pod
+from allocator.kube.placement import NodeSelector, Taint
+from allocator.kube.taints import taint_text, tolerated
+from allocator.nodes.affinity import Neighbours, attracting_terms, repelling_terms
+from allocator.nodes.rejections import Filter, Rejection
+from allocator.nodes.residents import Resident, Residents
+from allocator.nodes.resources import clash, host_ports, pod_requests
+from allocator.nodes.spread import Spread, hard_constraints
+from allocator.nodes.table import NodeTable
+
+CORDON_TAINT = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
+Check = Callable[[int], Rejection | None]
+
+
+class PodFilters:
+    """Reads `residents` as they are at each check. Tell it of every pod added since through `add`.
+
+    `served_by_dra` gives the extended resources that DRA, not a device plugin, provides on a node. If `relational`,
+    pods on other nodes bear on a node's answer.
+    """
+
+    def __init__(
+        self,
+        pod: Pod,
+        table: NodeTable,
+        residents: Residents,
+        namespaces: Mapping[str, Namespace],
+        served_by_dra: Callable[[int], Collection[str]] | None = None,
+    ) -> None:
+        spec = pod.spec
+        self._pod, self._table, self._residents, self._served_by_dra = pod, table, residents, served_by_dra
+        self.requests = pod_requests(spec)
+        self.ports = host_ports(spec)
+        required = spec.affinity.node_affinity.required_during_scheduling_ignored_during_execution
+        self.named = _named_nodes(required)
+        self._affine = table.labelled(spec.node_selector) if spec.node_selector else None
+        if required is not None:
+            self._affine = table.matching(required) if self._affine is None else table.matching(required) & self._affine
+        self.spreads = [Spread(s, pod, table, self.affine, lambda n: not self.taints(n)) for s in hard_constraints(pod)]
+        self.neighbours = Neighbours(pod, table, namespaces)
+        own_rules = self.spreads or attracting_terms(pod) or repelling_terms(pod)
+        self.relational = bool(own_rules or residents.repelling)
+        for resident in residents if own_rules else residents.repelling:
+            self.add(resident)
+        checks: list[tuple[object, Check]] = [
+            (self.named is not None, self._check_named),
+            (table.guarded, self._check_cordon),
+            (table.guarded, self._check_taints),
+            (self._affine is not None, self._check_affinity),
+            (self.ports, self._check_ports),
+            (True, self._check_resources),
+        ]
+        self._local = [check for needed, check in checks if needed]
+        self._relations: list[Check] = [spread.check for spread in self.spreads]
+        if self.relational:
+            self._relations.append(self.neighbours.check)
+
+    def add(self, resident: Resident) -> None:
+        for spread in self.spreads:
+            spread.add(resident)
+        self.neighbours.add(resident)
+
+    def local_rejection(self, node: int) -> Rejection | None:
+        """The first to fail of the filters that look only at the node and its own pods."""
+        for check in self._local:
+            if rejection := check(node):
+                return rejection
+        return None
+
+    def relation_rejection(self, node: int) -> Rejection | None:
+        """The first to fail of the filters after those: spread and pod affinity."""
+        return next(filter(None, (check(node) for check in self._relations)), None) if self._relations else None
+
+    def rejections(self, node: int) -> tuple[Rejection, ...]:
+        """Every filter that fails, not only the first."""
+        found = [check(node) for check in self._local + self._relations]
+        return tuple([each for each in found if each and each.filter is not Filter.NOT_NAMED])
+
+    def affine(self, node: int) -> bool:
+        return self._affine is None or node in self._affine
+
+    def taints(self, node: int) -> list[Taint]:
+        """The node's taints that keep the pod off."""
+        return [
+            taint
+            for taint in self._table.nodes[node].spec.taints
+            if taint.effect in ("NoSchedule", "NoExecute") and not tolerated(taint, self._pod.spec.tolerations)
+        ]
+
+    def port_holders(self, node: int) -> list[Resident]:
+        residents = self._residents.on[node]
+        return [each for each in residents if any(clash(own, port) for port in each.ports for own in self.ports)]
+
+    def _check_named(self, node: int) -> Rejection | None:
+        return None if self.named is None or self._table.names[node] in self.named else Rejection(Filter.NOT_NAMED)
+
+    def _check_cordon(self, node: int) -> Rejection | None:
+        cordoned = self._table.nodes[node].spec.unschedulable
+        return (
+            Rejection(Filter.CORDON) if cordoned and not tolerated(CORDON_TAINT, self._pod.spec.tolerations) else None
+        )
+
+    def _check_taints(self, node: int) -> Rejection | None:
+        taints = self._table.nodes[node].spec.taints and self.taints(node)
+        return Rejection(Filter.TAINT, tuple(map(taint_text, taints))) if taints else None
+
+    def _check_affinity(self, node: int) -> Rejection | None:
+        return None if self.affine(node) else Rejection(Filter.AFFINITY)
+
+    def _check_ports(self, node: int) -> Rejection | None:
+        used = [port for each in self._residents.on[node] for port in each.ports]
+        taken = tuple([f"{own[1]}/{own[0]}" for own in self.ports if any(clash(own, port) for port in used)])
+        return Rejection(Filter.PORTS, taken) if taken else None
+
+    def _check_resources(self, node: int) -> Rejection | None:
+        free = self._residents.free[node]
+        short: tuple[str, ...] = ()
+        for name, amount in self.requests.items():
+            if amount > free.get(name, 0):
+                short += (name,)
+        if short and self._served_by_dra:
+            short = tuple(name for name in short if name not in self._served_by_dra(node))
+        return Rejection(Filter.RESOURCES, short) if short and node not in self._table.unmeasured else None
+
+
+def _named_nodes(required: NodeSelector | None) -> set[str] | None:
+    """If every term lists nodes by name, those names: the scheduler then looks at no other node."""
+    names: set[str] = set()
+    for term in required.node_selector_terms if required else ():
+        lists = [set(each.values) for each in term.match_fields if (each.key, each.operator) == ("metadata.name", "In")]
+        if not lists:
+            return None
+        names |= set.intersection(*lists)
+    return names if required and required.node_selector_terms else None

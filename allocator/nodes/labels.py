@@ -1,0 +1,75 @@
+"""Label selectors and node selectors."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+
+from allocator.kube.meta import LabelSelector, LabelSelectorRequirement
+from allocator.kube.placement import NodeSelectorRequirement
+
+Requirement = LabelSelectorRequirement | NodeSelectorRequirement
+_INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
+
+
+def satisfies(value: str | None, requirement: Requirement) -> bool:
+    """Whether a label's value, None if it is absent, meets a requirement."""
+    operator = requirement.operator
+    if operator in ("In", "NotIn"):
+        return (value in requirement.values) == (operator == "In")
+    if operator in ("Exists", "DoesNotExist"):
+        return (value is not None) == (operator == "Exists")
+    if flaw(requirement) or value is None or not _INTEGER.fullmatch(value):
+        return False
+    return int(value) > int(requirement.values[0]) if operator == "Gt" else int(value) < int(requirement.values[0])
+
+
+def flaw(requirement: Requirement) -> str:
+    """Why the scheduler could not parse a requirement; empty if it can."""
+    operator, values = requirement.operator, requirement.values
+    if operator in ("In", "NotIn"):
+        return "" if values else f"operator {operator} on {requirement.key} needs values"
+    if operator in ("Exists", "DoesNotExist"):
+        return f"operator {operator} on {requirement.key} takes no values" if values else ""
+    if operator in ("Gt", "Lt"):
+        fine = len(values) == 1 and _INTEGER.fullmatch(values[0])
+        return "" if fine else f"operator {operator} on {requirement.key} needs one whole number"
+    return f"{operator!r} is not a valid operator"
+
+
+def selects(selector: LabelSelector | None, labels: Mapping[str, str]) -> bool:
+    """An absent selector matches nothing, and an empty one everything."""
+    return (
+        selector is not None
+        and selector.match_labels.items() <= labels.items()
+        and all(satisfies(labels.get(each.key), each) for each in selector.match_expressions)
+    )
+
+
+def with_own_labels(
+    selector: LabelSelector | None, labels: Mapping[str, str], same: tuple[str, ...], different: tuple[str, ...] = ()
+) -> LabelSelector | None:
+    """A selector with matchLabelKeys and mismatchLabelKeys filled in from the pod's own labels."""
+    if selector is None or not (same or different):
+        return selector
+    added = tuple(
+        LabelSelectorRequirement(key=key, operator=operator, values=(labels[key],))
+        for keys, operator in ((same, "In"), (different, "NotIn"))
+        for key in keys
+        if key in labels
+    )
+    return LabelSelector(match_labels=selector.match_labels, match_expressions=selector.match_expressions + added)
+
+
+def requirement_text(requirement: Requirement) -> str:
+    key, values = requirement.key, requirement.values
+    if requirement.operator in ("In", "NotIn") and len(values) == 1:
+        return f"{key}{'=' if requirement.operator == 'In' else '!='}{values[0]}"
+    return f"{key} {requirement.operator} {', '.join(values)}".strip()
+
+
+def selector_text(selector: LabelSelector | None) -> str:
+    if selector is None:
+        return "no labels"
+    parts = [f"{key}={value}" for key, value in selector.match_labels.items()]
+    return ", ".join(parts + [requirement_text(each) for each in selector.match_expressions]) or "any labels"

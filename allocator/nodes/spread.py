@@ -1,0 +1,70 @@
+"""Topology spread constraints that must hold (`DoNotSchedule`)."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from allocator.kube.core import Pod
+from allocator.kube.placement import TopologySpreadConstraint
+from allocator.nodes.labels import selects, with_own_labels
+from allocator.nodes.rejections import Filter, Rejection
+from allocator.nodes.residents import Resident
+from allocator.nodes.table import NodeTable
+
+
+def hard_constraints(pod: Pod) -> list[TopologySpreadConstraint]:
+    return [each for each in pod.spec.topology_spread_constraints if each.when_unsatisfiable == "DoNotSchedule"]
+
+
+class Spread:
+    """One constraint, and how many matching pods each domain has. Feed it the cluster's pods through `add`."""
+
+    def __init__(
+        self,
+        spec: TopologySpreadConstraint,
+        pod: Pod,
+        table: NodeTable,
+        affine: Callable[[int], bool],
+        tolerates: Callable[[int], bool],
+    ) -> None:
+        self.spec = spec
+        self.selector = with_own_labels(spec.label_selector, pod.metadata.labels, spec.match_label_keys)
+        self._namespace = pod.namespace
+        self._labels: Sequence[dict[str, str]] = table.labels
+        self._own = selects(self.selector, pod.metadata.labels)
+        keys = {each.topology_key for each in hard_constraints(pod)}
+        self._domain_of = {
+            node: labels[spec.topology_key]
+            for node, labels in enumerate(table.labels)
+            if keys <= labels.keys()
+            and (spec.node_affinity_policy != "Honor" or affine(node))
+            and (spec.node_taints_policy != "Honor" or tolerates(node))
+        }
+        self.counts = dict.fromkeys(self._domain_of.values(), 0)
+        self._domains_with = Counter(self.counts.values())
+        self._fewest = 0
+
+    @property
+    def fewest(self) -> int:
+        return self._fewest if len(self.counts) >= (self.spec.min_domains or 1) else 0
+
+    def add(self, resident: Resident) -> None:
+        metadata, selector = resident.pod.metadata, self.selector
+        # Unlike everywhere else, an empty selector counts no pods.
+        if not (selector and (selector.match_labels or selector.match_expressions)) or metadata.deletion_timestamp:
+            return
+        domain = self._domain_of.get(resident.node)
+        if domain is not None and metadata.namespace == self._namespace and selects(selector, metadata.labels):
+            self._domains_with[self.counts[domain]] -= 1
+            self.counts[domain] += 1
+            self._domains_with[self.counts[domain]] += 1
+            self._fewest += not self._domains_with[self._fewest]
+
+    def check(self, node: int) -> Rejection | None:
+        domain = self._labels[node].get(self.spec.topology_key)
+        if domain is None:
+            return Rejection(Filter.SPREAD_LABEL, (self.spec.topology_key,))
+        if self.counts.get(domain, 0) + self._own - self.fewest > self.spec.max_skew:
+            return Rejection(Filter.SPREAD, (self.spec.topology_key,))
+        return None

@@ -1,0 +1,77 @@
+"""The nodes of a cluster, numbered by name and indexed by label."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+from allocator.kube.core import Node
+from allocator.kube.placement import NodeSelector, NodeSelectorRequirement, NodeSelectorTerm
+from allocator.nodes.labels import flaw, satisfies
+from allocator.nodes.resources import counted
+
+
+class NodeTable:
+    """Immutable. A node that states no resources at all is `unmeasured`, and passes the resource filter.
+
+    `guarded` says that some node is cordoned or tainted.
+    """
+
+    def __init__(self, nodes: Iterable[Node]) -> None:
+        self.nodes = sorted(nodes, key=lambda node: node.metadata.name)
+        self.names = [node.metadata.name for node in self.nodes]
+        self.numbers = {name: number for number, name in enumerate(self.names)}
+        self.labels = [node.metadata.labels for node in self.nodes]
+        self.unmeasured = frozenset(n for n, node in enumerate(self.nodes) if not node.status.allocatable)
+        self.allocatable = [
+            {name: counted(name, amount.nanos) for name, amount in node.status.allocatable.items()}
+            for node in self.nodes
+        ]
+        self.guarded = any(node.spec.unschedulable or node.spec.taints for node in self.nodes)
+        self._everything = frozenset(range(len(self.nodes)))
+        self._by_label: dict[str, dict[str, list[int]]] = {}
+        for number, labels in enumerate(self.labels):
+            for key, value in labels.items():
+                self._by_label.setdefault(key, {}).setdefault(value, []).append(number)
+
+    def __len__(self) -> int:
+        return len(self.nodes)
+
+    def values_of(self, key: str) -> Mapping[str, list[int]]:
+        """The nodes that have each value of a label."""
+        return self._by_label.get(key, {})
+
+    def labelled(self, labels: Mapping[str, str]) -> frozenset[int]:
+        return self._everything.intersection(*(self.values_of(key).get(value, ()) for key, value in labels.items()))
+
+    def matching(self, selector: NodeSelector) -> frozenset[int]:
+        """Terms are alternatives. One that is empty, or cannot be parsed, matches nothing."""
+        return frozenset().union(*map(self._matching_term, selector.node_selector_terms))
+
+    def strictly_matching(self, selector: NodeSelector) -> frozenset[int]:
+        """As `matching`, but raises ValueError for a requirement that cannot be parsed."""
+        for term in selector.node_selector_terms:
+            for why in filter(None, map(flaw, term.match_expressions + term.match_fields)):
+                raise ValueError(why)
+        return self.matching(selector)
+
+    def _matching_term(self, term: NodeSelectorTerm) -> frozenset[int]:
+        sets = [self.meeting(each) for each in term.match_expressions] + [self._named(f) for f in term.match_fields]
+        return sets[0].intersection(*sets[1:]) if sets else frozenset()
+
+    def meeting(self, requirement: NodeSelectorRequirement) -> frozenset[int]:
+        if flaw(requirement):
+            return frozenset()
+        by_value = self.values_of(requirement.key)
+        if requirement.operator == "In":
+            return frozenset(node for value in requirement.values for node in by_value.get(value, ()))
+        if_absent = satisfies(None, requirement)
+        others = frozenset(
+            n for value, nodes in by_value.items() if satisfies(value, requirement) != if_absent for n in nodes
+        )
+        return self._everything - others if if_absent else others
+
+    def _named(self, requirement: NodeSelectorRequirement) -> frozenset[int]:
+        if requirement.key != "metadata.name" or requirement.operator not in ("In", "NotIn"):
+            return frozenset()
+        named = frozenset(self.numbers[name] for name in requirement.values if name in self.numbers)
+        return named if requirement.operator == "In" else self._everything - named

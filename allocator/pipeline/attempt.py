@@ -1,0 +1,179 @@
+"""One scheduling attempt: one pod against every node."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from allocator.devices.demand import Ask
+from allocator.devices.faults import scheduler_text
+from allocator.devices.solver import Fit, Outcome, Solver
+from allocator.kube.core import Pod
+from allocator.kube.resource import ResourceClaim
+from allocator.nodes.filters import PodFilters
+from allocator.nodes.rejections import Filter, Rejection
+from allocator.pipeline.claims import Blocked, PodClaim, resolve_claims
+from allocator.pipeline.cluster import Cluster
+from allocator.pipeline.extended import ENTRY, ExtendedResources
+from allocator.pipeline.state import State, full_name
+from allocator.pipeline.work import Work
+
+Result = Rejection | Outcome
+
+
+@dataclass(frozen=True, eq=False)
+class Wants:
+    """The claims to allocate on a node. `resources` gives the extended resource behind each implicit request."""
+
+    claims: tuple[PodClaim, ...]
+    solver: Solver
+    resources: dict[str, str]
+
+    def label(self, ask: Ask) -> str:
+        """A request as the user knows it."""
+        if self.resources and ask.claim == len(self.claims) - 1:
+            resource = self.resources[ask.name]
+            alone = list(self.resources.values()).count(resource) == 1
+            return resource if alone else f"{resource} of container {ask.name.split('-')[1]}"
+        twins = any(other.parent == ask.parent and other.claim != ask.claim for other in self.solver.demand.asks)
+        return f"{ask.name} of claim {self.claims[ask.claim].label}" if twins else ask.name
+
+
+class Attempt:
+    """`nodes` are those to consider. If `blocked` is set, none is looked at."""
+
+    def __init__(
+        self, work: Work, cluster: Cluster, state: State, pod: Pod, stored: bool, nodes: Sequence[int]
+    ) -> None:
+        self.work, self.cluster, self.state, self.pod, self.stored, self.nodes = (
+            work,
+            cluster,
+            state,
+            pod,
+            stored,
+            nodes,
+        )
+        self.blocked: Blocked | None = None
+        self.claims: list[PodClaim] = []
+        try:
+            self.claims = resolve_claims(pod, stored, cluster, state)
+        except Blocked as blocked:
+            self.blocked = blocked
+        self._extended = ExtendedResources(pod.spec, cluster)
+        served = self._extended.on_node if self._extended.classes else None
+        self.filters = PodFilters(pod, cluster.table, state.residents, cluster.namespaces, served)
+        self._variants: dict[frozenset[str], Wants] = {}
+        self._only = None if served else self._wants_with(frozenset())
+        reach = {full_name(each.claim): _nodes_for(each.claim, cluster) for each in self.claims if each.claim}
+        self._confined = [(name, within) for name, within in reach.items() if within is not None]
+
+    def on(self, state: State) -> Attempt:
+        return Attempt(self.work, self.cluster, state, self.pod, self.stored, self.nodes)
+
+    def wants(self, node: int) -> Wants:
+        return self._only or self._wants_with(self._extended.on_node(node))
+
+    @property
+    def variants(self) -> list[Wants]:
+        return list(self._variants.values())
+
+    def devices(self, node: int) -> Outcome:
+        """The search alone, whatever the other filters say."""
+        view = self.cluster.inventory.views[node]
+        return self.wants(node).solver.outcome(view, self.state.holdings.usage(view))
+
+    def unavailable(self, node: int) -> Rejection | None:
+        """The claims that are allocated already and cannot be used from this node."""
+        claims = tuple(name for name, nodes in self._confined if node not in nodes)
+        return Rejection(Filter.CLAIM, claims) if claims else None
+
+    def judge_locally(self, node: int) -> Result:
+        """The answer but for spread and pod affinity, which pods on other nodes can change."""
+        result = self.filters.local_rejection(node) or self.devices(node)
+        if self._confined and isinstance(result, Outcome) and result.fit is Fit.YES:
+            return self.unavailable(node) or result
+        return result
+
+    @cached_property
+    def local_results(self) -> list[Result]:
+        return [] if self.blocked else list(map(self.judge_locally, self.nodes))
+
+    @cached_property
+    def results(self) -> list[Result]:
+        """For each of `nodes`, the first filter that fails, else the outcome of the search."""
+        if not self.filters.relational or self.blocked:
+            return self.local_results
+        return [
+            local
+            if isinstance(local, Rejection) and local.filter is not Filter.CLAIM
+            else self.filters.relation_rejection(node) or local
+            for node, local in zip(self.nodes, self.local_results, strict=True)
+        ]
+
+    @cached_property
+    def by_fit(self) -> dict[Fit, list[int]]:
+        """The nodes that pass the other filters, by the outcome of their search."""
+        pairs = [
+            (n, result.fit) for n, result in zip(self.nodes, self.results, strict=False) if type(result) is Outcome
+        ]
+        return {fit: [node for node, found in pairs if found is fit] for fit in Fit}
+
+    @property
+    def feasible(self) -> list[int]:
+        return [] if self.by_fit[Fit.ERROR] else self.by_fit[Fit.YES]
+
+    def scheduler_message(self, pod_name: str) -> str | None:
+        """The first sentence of the scheduler's message for an attempt that fails; None where it says nothing."""
+        head = f"0/{len(self.nodes)} nodes are available"
+        if self.blocked:
+            return f"{head}: {self.blocked.text}." if self.blocked.text else None
+        if not self.nodes:
+            return "no nodes available to schedule pods"
+        if self.filters.named == set():
+            return f"{head}: pod affinity terms conflict."
+        if erring := self.by_fit[Fit.ERROR]:
+            fault, view = self.devices(erring[0]).fault, self.cluster.inventory.views[erring[0]]
+            assert fault
+            claims = [each.for_pod(self.pod.namespace, pod_name) for each in self.wants(erring[0]).claims]
+            text = scheduler_text(fault, view, full_name(claims[fault.claim]))
+            return f'running "DynamicResources" filter plugin: {text}'
+        if self.by_fit[Fit.UNKNOWN] or self.by_fit[Fit.YES]:
+            return None
+        counts: Counter[str] = Counter()
+        for rejection, times in Counter([each for each in self.results if isinstance(each, Rejection)]).items():
+            counts.update(dict.fromkeys(rejection.scheduler_texts(), times))
+        flawed = self.cluster.inventory.sees_invalid_pool if self.cluster.profile.minor > 34 else frozenset()
+        counts["invalid resource pools were encountered"] = invalid = len(flawed.intersection(self.by_fit[Fit.NO]))
+        counts["cannot allocate all claims"] = len(self.by_fit[Fit.NO]) - invalid
+        return f"{head}: {', '.join(sorted(f'{count} {text}' for text, count in counts.items() if count))}."
+
+    def _wants_with(self, resources: frozenset[str]) -> Wants:
+        if resources not in self._variants:
+            claims = [each for each in self.claims if not each.allocated]
+            spec, origins = self._extended.claim(resources)
+            if origins:
+                claims.append(PodClaim(ENTRY, spec))
+            solver = self.work.solver(self.cluster, [each.spec for each in claims])
+            self._variants[resources] = Wants(tuple(claims), solver, origins)
+        return self._variants[resources]
+
+
+def failed_binding(claim: ResourceClaim) -> str:
+    """A failure condition that a driver has set on one of the claim's devices; empty if there is none."""
+    for result in claim.status.allocation.devices.results if claim.status.allocation else ():
+        for status in claim.status.devices:
+            if (status.driver, status.pool, status.device) == (result.driver, result.pool, result.device):
+                for condition in status.conditions:
+                    if condition.status == "True" and condition.type in result.binding_failure_conditions:
+                        return condition.type
+    return ""
+
+
+def _nodes_for(claim: ResourceClaim, cluster: Cluster) -> frozenset[int] | None:
+    """Where an allocated claim can be used, or None if it rules no node out."""
+    allocation = claim.status.allocation
+    if allocation and cluster.profile.on("DRADeviceBindingConditions") and failed_binding(claim):
+        return frozenset()
+    return cluster.table.matching(allocation.node_selector) if allocation and allocation.node_selector else None

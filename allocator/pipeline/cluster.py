@@ -1,0 +1,140 @@
+"""A snapshot, indexed for questions."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+
+from allocator.devices.inventory import Inventory
+from allocator.kube import Caveat, Objects, Profile, resolve_profile
+from allocator.kube.core import Event, Node
+from allocator.kube.meta import ObjectMeta
+from allocator.kube.resource import ResourceSlice
+from allocator.nodes.residents import Resident
+from allocator.nodes.table import NodeTable
+from allocator.pipeline.state import State, full_name
+from allocator.values.prose import listed, plural
+
+
+class Cluster:
+    """No call changes a Cluster. A changed one is a new object that shares the parts which the change left alone."""
+
+    def __init__(
+        self,
+        objects: Objects,
+        kubernetes: str | None = None,
+        feature_gates: Mapping[str, bool] | None = None,
+    ) -> None:
+        self.nodes_inferred = not objects.nodes
+        if self.nodes_inferred:
+            objects = dataclasses.replace(objects, nodes=_inferred_nodes(objects.slices))
+        self._asked = kubernetes, feature_gates
+        self.profile, self._profile_caveats = resolve_profile(objects, kubernetes, feature_gates)
+        self._snapshot_caveats = list(_snapshot_caveats(objects, self.nodes_inferred))
+        self._index(objects, None)
+
+    @property
+    def kubernetes(self) -> str:
+        return self.profile.version
+
+    @property
+    def feature_gates(self) -> dict[str, bool]:
+        return self.profile.gates
+
+    @property
+    def caveats(self) -> list[Caveat]:
+        return [*self._profile_caveats, *self._snapshot_caveats]
+
+    def configured(self, kubernetes: str | None = None, feature_gates: Mapping[str, bool] | None = None) -> Cluster:
+        """The same objects under another version or other gates."""
+        if not kubernetes and not feature_gates:
+            return self
+        resolve_profile(Objects(), kubernetes, feature_gates)
+        asked = kubernetes or self._asked[0], {**(self._asked[1] or {}), **(feature_gates or {})}
+        twin = copy.copy(self)
+        twin._asked = asked
+        twin.profile, twin._profile_caveats = resolve_profile(self.objects, *asked)
+        twin._index(self.objects, self)
+        return twin
+
+    def holding(self, objects: Objects) -> Cluster:
+        """The cluster with other objects, under the same version and gates."""
+        twin = copy.copy(self)
+        twin._index(objects, self)
+        return twin
+
+    @cached_property
+    def events(self) -> dict[str, list[Event]]:
+        """The events of each pod."""
+        found: dict[str, list[Event]] = {}
+        for event in self.objects.events:
+            if event.involved_object.kind == "Pod":
+                name = f"{event.involved_object.namespace or event.namespace}/{event.involved_object.name}"
+                found.setdefault(name, []).append(event)
+        return found
+
+    def _index(self, objects: Objects, like: Cluster | None) -> None:
+        def same(*kinds: str) -> bool:
+            return like is not None and all(getattr(objects, kind) is getattr(like.objects, kind) for kind in kinds)
+
+        self.objects = objects
+        self.classes = {each.name: each for each in objects.classes}
+        self.templates = {full_name(each): each for each in objects.templates}
+        self.namespaces = {each.name: each for each in objects.namespaces}
+        if not same("nodes"):
+            self.table = NodeTable(objects.nodes)
+        if not (
+            like
+            and same("slices", "taint_rules")
+            and (same("classes") or not objects.taint_rules)
+            and _same_layout(like, self.table, self.profile)
+        ):
+            self.inventory = Inventory(objects, self.profile, self.table.numbers, self.table.strictly_matching)
+            self.unmodelled_slices = [block for block in self.inventory.blocks if block.slice.unmodelled]
+        if not (
+            like
+            and same("claims", "pods")
+            and like.inventory is self.inventory
+            and (like.table is self.table or like.table.allocatable == self.table.allocatable)
+        ):
+            self.state = State.of(self.table, self.inventory, objects.claims, objects.pods)
+            self.running: dict[str, Resident] = {resident.name: resident for resident in self.state.residents}
+
+
+def _same_layout(like: Cluster, table: NodeTable, profile: Profile) -> bool:
+    old = like.table
+    return like.profile == profile and (old is table or (old.names == table.names and old.labels == table.labels))
+
+
+def _inferred_nodes(slices: tuple[ResourceSlice, ...]) -> tuple[Node, ...]:
+    names = {source.node_name for each in slices for source in (each.spec, *each.spec.devices)} - {""}
+    return tuple(
+        Node(metadata=ObjectMeta(name=name, labels={"kubernetes.io/hostname": name})) for name in sorted(names)
+    )
+
+
+def _snapshot_caveats(objects: Objects, inferred: bool) -> Iterator[Caveat]:
+    yield from objects.caveats
+    for problem in objects.skipped[:20]:
+        yield Caveat("ObjectSkipped", f"Left out because it cannot be read: {problem}")
+    if len(objects.skipped) > 20:
+        yield Caveat("ObjectSkipped", f"{len(objects.skipped) - 20} more objects could not be read.")
+    bare = [node.name for node in objects.nodes if not node.status.allocatable]
+    if inferred:
+        yield Caveat(
+            "NodesInferred",
+            f"The snapshot has no Nodes; {plural(len(bare), 'node')} can be inferred from its ResourceSlices. "
+            "Labels, taints and resources are not known, so every pod passes the resource filter.",
+        )
+    elif bare:
+        yield Caveat(
+            "NodeResourcesUnknown", f"No resources are stated for {listed(bare)}, so any pod counts as fitting."
+        )
+    if not objects.pods:
+        yield Caveat("NoPods", "The snapshot has no Pods, so all cpu, memory and host ports look free.")
+    if not objects.claims:
+        yield Caveat("NoClaims", "The snapshot has no ResourceClaims, so every device looks free.")
+    if objects.nodes and not objects.slices:
+        yield Caveat("NoSlices", "The snapshot has no ResourceSlices, so no node has a device.")

@@ -1,0 +1,28 @@
+"""The idle cluster, which tells whether waiting can help."""
+
+from __future__ import annotations
+
+from allocator.nodes.affinity import attracting_terms, attracts
+from allocator.pipeline.cluster import Cluster
+from allocator.pipeline.state import State, claims_named_by, stays_put
+from allocator.pipeline.subjects import Subject
+
+
+def idle_state(cluster: Cluster, state: State, subject: Subject) -> State:
+    """Keeps DaemonSet and static pods, the pods that the workload's affinity needs, their claims and its own."""
+    pods = [each.pod for each in subject.sets]
+    drawn = [pod for pod in pods if attracting_terms(pod)]
+    kept = [
+        resident
+        for resident in state.residents
+        if stays_put(resident.pod) or any(attracts(pod, resident.pod, cluster.namespaces) for pod in drawn)
+    ]
+    names = {resident.name for resident in kept}
+    own = {name for pod in pods for name in claims_named_by(pod)}
+    users = {
+        claim: staying
+        for claim, all_users in (state.users.items() if kept else ())
+        if (staying := tuple(user for user in all_users if user in names))
+    }
+    claims = {name: state.claims[name] for name in own.union(users) if name in state.claims}
+    return State(cluster.table, cluster.inventory, claims, kept, users)
