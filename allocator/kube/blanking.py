@@ -15,7 +15,8 @@ _BREAK = re.compile("\r\n|[\n\r\x85\u2028\u2029]")
 # Before `---`, and between two JSON documents.
 _BOUNDARY = re.compile(r"(?<=[\n\r])(?=---(?:\s|$))|(?<=\}\n)(?=\{)|(?<=\}\r\n)(?=\{)")
 _NAMES_A_SECRET = re.compile(r"kind\W{1,20}secret|stringData", re.IGNORECASE)
-_PUBLIC = ("apiVersion", "kind", "type", "immutable", "spec")
+# With the fields of a mere reference to a Secret.
+_PUBLIC = ("apiVersion", "kind", "type", "immutable", "spec", "apiGroup", "group", "name", "namespace")
 _PUBLIC_METADATA = ("name", "generateName", "namespace", "labels")
 _FIELD = re.compile(r"""([ \t-]*["']?([\w./-]+)["']?:)(?:[ \t]+(.*))?""")
 

@@ -74,7 +74,7 @@ def _kind_fault(kind: str, version: str, stored: bool) -> tuple[Path, str] | Non
     others = _OTHER_KINDS.get(group, "").split()
     if kind in others or not own:
         return None
-    if group in _OTHER_KINDS and not stored:
+    if group == RESOURCE_GROUP or (group in _OTHER_KINDS and not stored):
         hint = did_you_mean(kind, own + others)
         removed = _REMOVED.get(version.rpartition("/")[2]) if group == RESOURCE_GROUP else None
         if removed and not version.endswith("3"):

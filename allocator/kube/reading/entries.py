@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import date
@@ -23,6 +24,7 @@ from allocator.kube.reading.yaml_text import YamlReader
 
 _Reader = JsonReader | YamlReader
 _LARGE = 64 * 1024
+_MEANT_AS_JSON = re.compile(rb'\s*(?:\[\s*)?\{\s*["/]')
 
 
 class Place(NamedTuple):
@@ -84,9 +86,7 @@ def _documents(data: bytes) -> tuple[_Reader, Iterable[tuple[int, Any]]]:
         try:
             return as_yaml, list(as_yaml.documents())
         except Unreadable as other:
-            raise (
-                error if data.lstrip()[1:].lstrip()[:1] in (b'"', b"{") and b"{{" not in data[:99] else other
-            ) from None
+            raise (error if _MEANT_AS_JSON.match(data) else other) from None
 
 
 def _file_entries(file: File) -> Iterator[Entry]:

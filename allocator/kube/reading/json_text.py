@@ -42,7 +42,8 @@ def decode(data: bytes | msgspec.Raw) -> Any:
     except RecursionError:
         raise Unreadable(TOO_DEEP) from None
     except ValueError as error:
-        raise Unreadable(f"not valid JSON: {error}") from None
+        constant = re.search(rb"[:,\[]\s*-?(?:NaN|Infinity)\b", bytes(data))
+        raise Unreadable(f"not valid JSON: {'a number is NaN or Infinity' if constant else error}") from None
 
 
 def single_document(data: bytes | msgspec.Raw) -> Any:
@@ -112,8 +113,7 @@ def _spans(text: str) -> Iterator[tuple[int, int]]:
         except json.JSONDecodeError as error:
             if not text[error.pos :].strip() or error.msg.startswith("Unterminated"):
                 raise Unreadable("not valid JSON: it ends too early; the file may be cut short", error.lineno) from None
-            reason = error.msg.removesuffix(" at")
-            raise NotJson(
-                f"not valid JSON: {reason[0].lower()}{reason[1:]} at column {error.colno}", error.lineno
-            ) from None
+            reason = "JSON has no comments; there is one" if text.startswith("/", error.pos) else error.msg
+            reason = reason.removesuffix(" at")
+            raise NotJson(f"not valid JSON: {reason} at column {error.colno}", error.lineno) from None
         yield start, end

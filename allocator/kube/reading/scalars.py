@@ -32,7 +32,7 @@ def resolve(text: str) -> Scalar:
         return text
     if _NOT_FINITE.fullmatch(text):
         return math.nan
-    digits = text if text[0] == "." else text.replace("_", "")
+    digits = text if text.startswith("._") else text.replace("_", "")
     if match := _INTEGER.fullmatch(digits):
         whole = int(digits, 8 if match[1] else 0)
         if -(2**63) <= whole < 2**64:

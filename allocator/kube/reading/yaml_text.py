@@ -118,7 +118,7 @@ class YamlReader:
             for source in reversed(sources):
                 mapping.update(source)
         elif key is None or isinstance(key, dict | list):
-            raise Unreadable(self._unrendered(_line(event)) or "a key must be text", _line(event))
+            raise Unreadable(self._visible_cause(_line(event)) or "a key must be text", _line(event))
         else:
             mapping[key_text(key)] = "<<" if value is _MERGE else value
 
@@ -148,8 +148,12 @@ class YamlReader:
             return {self._copy(key, depth, line): self._copy(item, depth + 1, line) for key, item in value.items()}
         return [self._copy(item, depth + 1, line) for item in value] if isinstance(value, list) else value
 
-    def _unrendered(self, line: int) -> str:
-        if b"{{" in b"".join(self.data.split(b"\n", line)[max(line - 2, 0) : line]):
+    def _visible_cause(self, line: int) -> str:
+        """A cause that shows on this line or the one before, and that the parser's own words would hide."""
+        near = b"".join(self.data.split(b"\n", line)[max(line - 2, 0) : line])
+        if "\N{NO-BREAK SPACE}".encode() in near:
+            return "there is a no-break space here, as text pasted from a web page may have; use plain spaces"
+        if b"{{" in near:
             return "this is a template with `{{ }}` in it; render it first, for example with `helm template`"
         return ""
 
@@ -163,7 +167,7 @@ class YamlReader:
             line = opened
         where = f" ({error.context} that starts on line {opened})" if opened != line else ""
         advice = next((f"; {advice}" for sign, advice in _ADVICE.items() if sign in problem), "")
-        return Unreadable(self._unrendered(line) or f"not valid YAML: {problem}{where}{advice}", line)
+        return Unreadable(self._visible_cause(line) or f"not valid YAML: {problem}{where}{advice}", line)
 
 
 def _line(event: Any) -> int:
