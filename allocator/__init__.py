@@ -1,1 +1,91 @@
-"""The DRA allocation engine."""
+"""Kubernetes Dynamic Resource Allocation, simulated: the scheduler's verdict, the cause, and fixes that are proven."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from allocator.devices.budget import Cancelled, Control
+from allocator.devices.selectors import Selectors
+from allocator.explain.diagnosis import run_diagnosis
+from allocator.explain.health import findings
+from allocator.explain.report import VERDICTS, Report
+from allocator.explain.simulation import run_whatif
+from allocator.explain.stock import inventory, list_claims, list_devices, list_nodes
+from allocator.explain.writer import render, render_findings, render_inventory, render_workload
+from allocator.kube import (
+    Caveat,
+    InputError,
+    NamedBytes,
+    Problem,
+    Profile,
+    Source,
+    blank_secrets,
+    load_objects,
+    read_snapshot,
+)
+from allocator.kube.gates import NEWEST, OLDEST
+from allocator.kube.snapshot import collector_paused
+from allocator.pipeline.cluster import OTHER_STAGES, Cluster
+
+__all__ = [
+    "GATES", "VERDICTS", "VERSIONS", "Cancelled", "Cluster", "Control", "InputError", "NamedBytes", "Report", "Source",
+    "blank_secrets", "diagnose", "findings", "inventory", "list_claims", "list_devices", "list_nodes", "load_cluster",
+    "read_snapshot", "render", "render_findings", "render_inventory", "render_workload", "simulate",
+]  # fmt: skip
+
+VERSIONS = tuple(f"1.{minor}" for minor in range(OLDEST, NEWEST + 1))
+GATES = tuple(Profile(NEWEST, frozenset()).gates)
+
+
+def load_cluster(
+    source: Source, kubernetes: str | None = None, feature_gates: Mapping[str, bool] | None = None
+) -> Cluster:
+    """Read a snapshot: a path, bytes, or a list of paths or of objects. Raises InputError if it cannot be read."""
+    with collector_paused():
+        cluster = Cluster(load_objects(source), kubernetes, feature_gates)
+    # Compiling the classes now also builds the CEL parser, which the first question would otherwise wait for.
+    selectors = Selectors(cluster.profile)
+    for device_class in cluster.objects.classes:
+        for selector in device_class.spec.selectors:
+            selectors.of(selector)
+    return cluster
+
+
+def simulate(
+    cluster: Cluster,
+    workload: Source,
+    *,
+    node: str | None = None,
+    explain: bool = True,
+    policies: Source | None = None,
+    settings: Mapping[str, Any] | None = None,
+    changes: Sequence[Mapping[str, Any]] | None = None,
+    requester: object = None,
+    headroom: bool = False,
+    control: Control | None = None,
+) -> Report:
+    """Place a what-if's workloads in order. Bad manifests, changes or node give the verdict `invalid`."""
+    notes = _stages_left_out(policies, settings)
+    limits = control or Control()
+    return run_whatif(
+        cluster, workload, node=node, explain=explain, changes=changes, headroom=headroom, control=limits, notes=notes
+    )
+
+
+def diagnose(
+    cluster: Cluster,
+    *,
+    policies: Source | None = None,
+    settings: Mapping[str, Any] | None = None,
+    pod: str | None = None,
+    control: Control | None = None,
+) -> Report:
+    """Explain each pending pod and unused claim on its own, or only `pod` (`namespace/name`), which may be running."""
+    return run_diagnosis(cluster, pod, control or Control(), _stages_left_out(policies, settings))
+
+
+def _stages_left_out(policies: Source | None, settings: Mapping[str, Any] | None) -> list[Caveat]:
+    if not isinstance(settings, Mapping | None):
+        raise InputError(Problem("", "settings", None, "must be a map of names to values"))
+    return [OTHER_STAGES] if policies or settings else []

@@ -32,8 +32,8 @@ def is_list(attribute: DeviceAttribute) -> bool:
 
 def elements(attribute: DeviceAttribute) -> tuple[Element, ...]:
     """The values of an attribute; a scalar is a list of one."""
-    scalars = (attribute.int_, attribute.bool_, attribute.string, attribute.version)
-    lists = (attribute.ints, attribute.bools, attribute.strings, attribute.versions)
+    scalars: tuple[int | str | None, ...] = (attribute.int_, attribute.bool_, attribute.string, attribute.version)
+    lists: tuple[tuple[int | str, ...], ...] = (attribute.ints, attribute.bools, attribute.strings, attribute.versions)
     for kind, scalar, many in zip(("int", "bool", "string", "version"), scalars, lists, strict=True):
         if scalar is not None or many:
             return tuple((kind, value) for value in (many if scalar is None else (scalar,)))

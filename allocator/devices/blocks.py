@@ -45,6 +45,10 @@ class Block:
         return column.values[place] if column else None
 
 
+def nodes_named_by(published: ResourceSlice) -> set[str]:
+    return {published.spec.node_name, *(device.node_name for device in published.spec.devices)} - {""}
+
+
 class BlockMaker:
     """Makes the blocks of one cluster, sharing whatever repeats between them."""
 
@@ -106,7 +110,7 @@ class BlockMaker:
 def _device_shape(device: Device) -> Hashable:
     shape: list[Hashable] = [device.allow_multiple_allocations, bool(device.binding_conditions)]
     for name, capacity in device.capacity.items():
-        shape += name, capacity.value.nanos, capacity.request_policy
+        shape += name, capacity.value.nanos, capacity.value.style, capacity.request_policy
     for use in device.consumes_counters:
         shape.append((use.counter_set,))
         for name, counter in use.counters.items():

@@ -24,6 +24,7 @@ class Candidates:
     capacities, and `failed` holds the devices on which a selector raises an error.
     """
 
+    classed: int
     selected: int
     failed: int
     sized: int
@@ -69,7 +70,9 @@ def candidates_of(ask: Ask, view: View, profile: Profile) -> Candidates:
             sized ^= 1 << position
         else:
             amounts[position] = taken
-    return Candidates(selected, view.join([each.failed for each in verdicts]), sized, untainted, amounts)
+    classed = view.join([chain(ask.selectors[: ask.class_selectors], block).true for block in view.blocks])
+    failed = view.join([each.failed for each in verdicts])
+    return Candidates(classed & view.reachable, selected, failed, sized, untainted, amounts)
 
 
 def value_groups(view: View, name: Name, lists: bool) -> dict[Element, int]:

@@ -76,6 +76,11 @@ class Holdings:
     def on(self, block: Block, place: int) -> list[Hold]:
         return [hold for hold in self.holds[block.number] if hold.place == place]
 
+    def drawing_on(self, scope: Scope, counter: int) -> list[str]:
+        """The claims whose devices use a counter."""
+        holds = ((block, hold) for block in scope.blocks for hold in self.holds[block.number])
+        return list(dict.fromkeys(h.claim for block, h in holds if scope.uses(block.devices[h.place]).get(counter)))
+
     def in_use(self, block: Block, released: Collection[str] = ()) -> int:
         """The devices of a block that are held or shared, and so draw on their counters."""
         return sum({1 << hold.place for hold in self.holds[block.number] if hold.claim not in released})

@@ -47,10 +47,11 @@ class Selector:
         device = block.devices[place]
         head = block.driver, device.allow_multiple_allocations
         if self.reads_everything:
-            return head, frozenset(device.attributes.items()), frozenset(device.capacity.items())
+            return head, frozenset(device.attributes.items()), repr(device.capacity)
         values: list[Hashable] = [block.attribute(name, place) for name in self.attributes]
         if self._capacities:
-            values += map(by_name(device.capacity, block.driver).get, self._capacities)
+            sizes = map(by_name(device.capacity, block.driver).get, self._capacities)
+            values += [size and (size.value.nanos, size.value.style) for size in sizes]
         return head, *values
 
     def device_value(self, block: Block, place: int) -> cel.DeviceValue:

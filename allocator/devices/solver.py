@@ -51,7 +51,8 @@ class Solver:
         self.inventory = inventory
         self._budget = budget
         self._lists = inventory.profile.on("DRAListTypeAttributes")
-        self._chains = list(dict.fromkeys(ask.selectors for ask in demand.asks))
+        chains = (each for ask in demand.asks for each in (ask.selectors[: ask.class_selectors], ask.selectors))
+        self._chains = list(dict.fromkeys(chains))
         self._expressions = [each.expression for each in demand.constraints if each.expression]
         self._constraints = [each for each in demand.constraints if each.kind.endswith("Attribute")]
         self._names = list(dict.fromkeys(each.attribute for each in self._constraints))

@@ -44,7 +44,7 @@ class RedactedSnapshot:
 def load_objects(source: Source) -> Objects:
     """The typed objects of a dump. Raises InputError if a file cannot be read or there is no object at all."""
     collector, scan = Collector(), _Scan()
-    with _collector_paused():
+    with collector_paused():
         for raw, typed in scan.objects(source):
             if typed is not None:
                 collector.add(typed, redact(raw) if _can_be_patched(typed) else None)
@@ -56,13 +56,13 @@ def load_objects(source: Source) -> Objects:
 def read_snapshot(source: Source) -> RedactedSnapshot:
     """A dump's objects, redacted. Raises InputError as `load_objects` does."""
     scan = _Scan(copy=True)
-    with _collector_paused():
+    with collector_paused():
         objects = [redact(raw) for raw, _ in scan.objects(source)]
     return RedactedSnapshot(objects, [problem.to_dict() for problem in scan.skipped()])
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """Loading makes millions of objects and no cycles, so collecting garbage meanwhile only costs time."""
     was_enabled = gc.isenabled()
     gc.disable()

@@ -55,7 +55,7 @@ class NodeTable:
         return self.matching(selector)
 
     def _matching_term(self, term: NodeSelectorTerm) -> frozenset[int]:
-        sets = [self.meeting(each) for each in term.match_expressions] + [self._named(f) for f in term.match_fields]
+        sets = [self.meeting(each) for each in term.match_expressions] + [self.named(f) for f in term.match_fields]
         return sets[0].intersection(*sets[1:]) if sets else frozenset()
 
     def meeting(self, requirement: NodeSelectorRequirement) -> frozenset[int]:
@@ -70,7 +70,7 @@ class NodeTable:
         )
         return self._everything - others if if_absent else others
 
-    def _named(self, requirement: NodeSelectorRequirement) -> frozenset[int]:
+    def named(self, requirement: NodeSelectorRequirement) -> frozenset[int]:
         if requirement.key != "metadata.name" or requirement.operator not in ("In", "NotIn"):
             return frozenset()
         named = frozenset(self.numbers[name] for name in requirement.values if name in self.numbers)

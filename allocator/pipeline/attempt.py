@@ -76,6 +76,11 @@ class Attempt:
         return self._only or self._wants_with(self._extended.on_node(node))
 
     @property
+    def known_claims(self) -> list[PodClaim]:
+        """The pod's claims; for a blocked pod, the one at fault if it was found."""
+        return [self.blocked.claim] if self.blocked and self.blocked.claim else self.claims
+
+    @property
     def variants(self) -> list[Wants]:
         return list(self._variants.values())
 

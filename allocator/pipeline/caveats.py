@@ -61,8 +61,7 @@ def _unmodelled(attempt: Attempt) -> Iterator[Caveat]:
 
 def _of_claims(attempt: Attempt) -> Iterator[Caveat]:
     cluster = attempt.cluster
-    blocked = [attempt.blocked.claim] if attempt.blocked and attempt.blocked.claim else []
-    for each in attempt.claims or blocked:
+    for each in attempt.known_claims:
         if any(constraint.match_expression for constraint in each.spec.constraints):
             yield UNRELEASED
         if attempt.stored and each.claim is None and each.template:

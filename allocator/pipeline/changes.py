@@ -139,5 +139,5 @@ def _read(entry: object) -> Change:
         change: Change = msgspec.convert(entry, _BY_OP[op])
     except (msgspec.ValidationError, UnicodeError) as error:
         found = re.fullmatch(r"(.*?)(?: - at `\$\.?(.*)`)?", str(error), re.DOTALL)
-        raise Refused(found and found[2] or "", found[1] if found else str(error)) from None
+        raise Refused((found and found[2]) or "", found[1] if found else str(error)) from None
     return change

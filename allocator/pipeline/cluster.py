@@ -7,6 +7,7 @@ import dataclasses
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 
+from allocator.devices.blocks import nodes_named_by
 from allocator.devices.inventory import Inventory
 from allocator.kube import Caveat, Objects, Profile, resolve_profile
 from allocator.kube.core import Event, Node
@@ -16,6 +17,11 @@ from allocator.nodes.residents import Resident
 from allocator.nodes.table import NodeTable
 from allocator.pipeline.state import State, full_name
 from allocator.values.prose import listed, plural
+
+OTHER_STAGES = Caveat(
+    "NotModelled",
+    "SchedulingPolicies, Kueue and Karpenter are not simulated, so their objects and settings have no effect.",
+)
 
 
 class Cluster:
@@ -109,7 +115,7 @@ def _same_layout(like: Cluster, table: NodeTable, profile: Profile) -> bool:
 
 
 def _inferred_nodes(slices: tuple[ResourceSlice, ...]) -> tuple[Node, ...]:
-    names = {source.node_name for each in slices for source in (each.spec, *each.spec.devices)} - {""}
+    names = {name for each in slices for name in nodes_named_by(each)}
     return tuple(
         Node(metadata=ObjectMeta(name=name, labels={"kubernetes.io/hostname": name})) for name in sorted(names)
     )
@@ -117,6 +123,8 @@ def _inferred_nodes(slices: tuple[ResourceSlice, ...]) -> tuple[Node, ...]:
 
 def _snapshot_caveats(objects: Objects, inferred: bool) -> Iterator[Caveat]:
     yield from objects.caveats
+    if objects.others:
+        yield OTHER_STAGES
     for problem in objects.skipped[:20]:
         yield Caveat("ObjectSkipped", f"Left out because it cannot be read: {problem}")
     if len(objects.skipped) > 20:

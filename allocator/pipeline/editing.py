@@ -14,6 +14,7 @@ from allocator.kube.placement import Taint
 from allocator.kube.problems import did_you_mean
 from allocator.kube.resource import Device, ResourceClaim, ResourceClaimStatus, ResourceSlice
 from allocator.kube.taints import tolerated
+from allocator.nodes.filters import CORDON_TAINT
 from allocator.pipeline import changes as ops
 from allocator.pipeline.changes import Change, Refused
 from allocator.pipeline.cluster import Cluster
@@ -58,8 +59,10 @@ class _Editor:
 
     def apply(self, change: Change) -> None:
         match change:
-            case ops.CordonNode(node) | ops.UncordonNode(node):
-                self._set_node(self._node(node), unschedulable=isinstance(change, ops.CordonNode))
+            case ops.CordonNode(node):
+                self._set_node(self._node(node), unschedulable=True)
+            case ops.UncordonNode(node):
+                self._set_node(self._node(node), unschedulable=False, taints=_uncordoned(self._node(node)))
             case ops.DrainNode(node):
                 self._set_node(self._node(node), unschedulable=True)
                 self._evict(lambda pod: pod.spec.node_name == node and not stays_put(pod))
@@ -212,10 +215,15 @@ def _check(field: str, name: str, known: Collection[str], complaint: str) -> Non
         raise Refused(field, f"{complaint} `{name}`{did_you_mean(name, known)}")
 
 
+def _uncordoned(node: Node) -> tuple[Taint, ...]:
+    """A node's taints without the one that mirrors its cordon."""
+    return tuple(taint for taint in node.spec.taints if taint.key != CORDON_TAINT.key)
+
+
 def _node_copy(node: Node, suffix: str) -> Node:
     name = node.name + suffix
     metadata = replace(node.metadata, name=name, uid="", labels=node.metadata.labels | {"kubernetes.io/hostname": name})
-    return replace(node, metadata=metadata, spec=replace(node.spec, unschedulable=False))
+    return replace(node, metadata=metadata, spec=replace(node.spec, unschedulable=False, taints=_uncordoned(node)))
 
 
 def _slice_copies(slices: Sequence[ResourceSlice], suffix: str) -> Iterator[ResourceSlice]:

@@ -37,6 +37,7 @@ class Placing:
     subject: Subject
     before: State
     after: State
+    nodes: Sequence[int]
     placements: list[Placement] = field(default_factory=list)
     attempts: list[Attempt] = field(default_factory=list)
     stuck: Attempt | None = None
@@ -59,7 +60,7 @@ class Placing:
 
 def place(work: Work, cluster: Cluster, state: State, subject: Subject, nodes: Sequence[int]) -> Placing:
     """Leaves `state` as it is. Stops at the first replica that does not fit."""
-    placing = Placing(subject, state, state)
+    placing = Placing(subject, state, state, nodes)
     for replicas in subject.sets:
         within = _bound_node(replicas, cluster, nodes)
         done = 0

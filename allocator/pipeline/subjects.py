@@ -69,7 +69,7 @@ def for_pod(pod: Pod) -> Subject:
 
 def pending(cluster: Cluster) -> Iterator[Subject]:
     """Each unbound, unfinished pod, then each unallocated claim that no pod uses."""
-    used = set()
+    used: set[str] = set()
     for pod in cluster.objects.pods:
         used.update(claims_named_by(pod))
         if not pod.spec.node_name and not is_finished(pod):

@@ -8,10 +8,9 @@ from typing import Any
 
 from allocator.kube import Caveat, InputError, Manifests, Objects, Problem, Source, load_manifests
 from allocator.kube.problems import did_you_mean
-from allocator.pipeline.changes import Change
-from allocator.pipeline.cluster import Cluster
+from allocator.pipeline.cluster import OTHER_STAGES, Cluster
 from allocator.pipeline.displaced import Displaced, place_evicted, restart_each
-from allocator.pipeline.editing import apply_changes
+from allocator.pipeline.editing import Edited
 from allocator.pipeline.placing import Placing, place
 from allocator.pipeline.state import State, full_name
 from allocator.pipeline.subjects import from_workload
@@ -21,15 +20,15 @@ _APPLIED_KINDS = ("nodes", "namespaces", "slices", "classes", "templates", "tain
 
 
 class WhatIf:
-    """Raises InputError for a bad change or node. Errors in the workload are in `manifests.errors`."""
+    """Raises InputError for an unknown node. Errors in the workload are in `manifests.errors`."""
 
-    def __init__(self, base: Cluster, workload: Source, changes: Sequence[Change], node: str | None) -> None:
-        self.base, self.changes, self.node = base, tuple(changes), node
-        self._edited = apply_changes(base, changes)
-        cluster = self._edited.cluster
+    def __init__(self, edited: Edited, workload: Source, node: str | None) -> None:
+        self._edited = edited
+        cluster = edited.cluster
         self.manifests: Manifests = load_manifests(workload, cluster.profile, cluster.namespaces)
         self.cluster = cluster = _applied(cluster, self.manifests.objects)
         self.caveats = [*cluster.caveats, *self._edited.caveats, *self.manifests.caveats]
+        self.caveats += [OTHER_STAGES] if self.manifests.objects.others else []
         numbers = cluster.table.numbers
         if node is not None and node not in numbers:
             raise InputError(Problem("", "node", None, f"there is no node `{node}`{did_you_mean(node, numbers)}"))

@@ -1,0 +1,1 @@
+"""Causes, fixes, health findings, and the words for them."""

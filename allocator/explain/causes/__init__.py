@@ -1,0 +1,63 @@
+"""Finding the one cause of a failed attempt, as facts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from allocator.devices.solver import Fit
+from allocator.explain.causes.conflicts import absent_attribute, competing, unaligned
+from allocator.explain.causes.faults import blocked_cause, fault_cause
+from allocator.explain.causes.node_filters import node_refusal
+from allocator.explain.causes.supply import request_fact
+from allocator.explain.facts import Cause, Elsewhere, Fact, NoNodes, RequestFact, Undecided, names
+from allocator.explain.funnel import Step
+from allocator.explain.groups import reasons_of
+from allocator.explain.survey import Case, Survey
+
+
+def cause_of(survey: Survey, nodes: Sequence[int] | None = None) -> Cause:
+    """Why an attempt fails. With `nodes`, the cause is that of the one among them that gets furthest."""
+    attempt = survey.attempt
+    if attempt.blocked:
+        return blocked_cause(attempt.blocked, attempt)
+    if erring := attempt.by_fit[Fit.ERROR]:
+        return fault_cause(survey, erring[0])
+    if undecided := attempt.by_fit[Fit.UNKNOWN] + attempt.by_fit[Fit.YES]:
+        return Cause("SearchIncomplete", Undecided(nodes=names([survey.name(node) for node in undecided])))
+    case = survey.furthest(nodes) or survey.furthest()
+    if case is None:
+        return Cause("NoNodes", NoNodes(named=attempt.pod.spec.node_name))
+    if case.stop.step is Step.UNDECIDED:
+        return Cause(case.rejections[0].filter.code, node_refusal(survey, case))
+    fact = _fact_of(survey, case)
+    return Cause(case.code, fact, _elsewhere(survey, case, fact))
+
+
+def _fact_of(survey: Survey, case: Case) -> Fact:
+    stop = case.stop
+    if stop.funnel and stop.constraint:
+        return absent_attribute(survey, case.node, stop.funnel, stop.constraint)
+    if stop.funnel:
+        return request_fact(survey, case.node, stop.funnel)
+    if stop.step is Step.COMPETE:
+        return competing(survey, case.node)
+    return unaligned(survey, case.node) if stop.step is Step.CONSTRAINT else node_refusal(survey, case)
+
+
+def _elsewhere(survey: Survey, case: Case, fact: Fact) -> Elsewhere | None:
+    """The nodes that a reader would think of next: those that pass the step which this one fails."""
+    funnel = case.stop.funnel
+    if case.stop.step is Step.FITS:
+        others = [each for each in survey.cases if not each.rejections and case.code == "NodeAffinity"]
+    elif funnel and isinstance(fact, RequestFact) and not fact.everywhere and not case.stop.constraint:
+        found = ((each, survey.funnels(each.node).get(funnel.ask)) for each in survey.cases)
+        others = [each for each, theirs in found if theirs and theirs.step > funnel.step]
+    else:
+        others = [each for each in survey.cases if each.stop.step is Step.FITS]
+    others = [each for each in others if not each.fits]
+    if not others:
+        return None
+    best = max(others, key=lambda each: each.rank)
+    alike = [each for each in others if each.code == best.code and each.stop.funnel is best.stop.funnel]
+    reason = reasons_of(survey, [best])[0]["message"]
+    return Elsewhere(nodes=names([survey.name(each.node) for each in alike]), reason=reason)

@@ -1,0 +1,161 @@
+"""Diagnosing the pending pods of a snapshot. Pods that differ only in name are worked out once."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import Any
+
+from msgspec.structs import replace
+
+from allocator.devices.budget import Control
+from allocator.explain.discrepancy import possible_reasons, scheduler_said
+from allocator.explain.fixes import fix_dict
+from allocator.explain.fixes.trials import StoredQuestion
+from allocator.explain.health import findings
+from allocator.explain.report import Report
+from allocator.explain.workload import explain, placement_dict, workload_dict
+from allocator.kube import Caveat, InputError, Problem
+from allocator.kube.core import Pod
+from allocator.kube.placement import PodAffinityTerm, TopologySpreadConstraint
+from allocator.kube.problems import did_you_mean
+from allocator.kube.resource import DeviceClaim
+from allocator.nodes.affinity import attracting_terms, repelling_terms
+from allocator.pipeline.claims import Blocked, PodClaim, resolve_claims
+from allocator.pipeline.cluster import Cluster
+from allocator.pipeline.extended import ENTRY
+from allocator.pipeline.placing import Placing, place
+from allocator.pipeline.state import claims_named_by, full_name, is_finished
+from allocator.pipeline.subjects import Subject, for_pod, pending
+from allocator.pipeline.work import Work
+from allocator.values.prose import listed
+
+
+def run_diagnosis(cluster: Cluster, pod: str | None, control: Control, notes: list[Caveat]) -> Report:
+    caveats = [*cluster.caveats, *notes]
+    if pod is None:
+        subjects = list(pending(cluster))
+    else:
+        found = _find(cluster, pod)
+        if found.spec.node_name or is_finished(found):
+            return Report(cluster, [_bound(found, cluster)], caveats, findings=[])
+        subjects = [for_pod(found)]
+    watched = {key for each in cluster.state.residents.repelling for key in _label_keys(each.pod)}
+    known: dict[Hashable, _Diagnosis] = {}
+    workloads = []
+    for done, subject in enumerate(subjects):
+        control.report(done, len(subjects), f"Diagnosing {subject.namespace}/{subject.name}")
+        key = _likeness(subject, cluster, watched)
+        if key not in known:
+            known[key] = _Diagnosis(cluster, subject, Work(control))
+        workloads.append(known[key].of(subject))
+    return Report(cluster, workloads, caveats, findings=findings(cluster) if pod is None else [])
+
+
+class _Diagnosis:
+    """The answer for one subject, ready to be given for any other like it."""
+
+    def __init__(self, cluster: Cluster, subject: Subject, work: Work) -> None:
+        self._cluster, self._key = cluster, subject.key
+        placing = place(work, cluster, cluster.state, subject, range(len(cluster.table)))
+        self._question = StoredQuestion(work, cluster, subject)
+        explanation = explain(placing, self._question)
+        self._fixes = explanation.fixes
+        self._answer = workload_dict(placing, cluster, explanation, self._question)
+        if placing.verdict == "schedulable" and subject.kind == "Pod":
+            own = [Caveat(**each) for each in self._answer["caveats"]]
+            self._answer["possibleReasons"] = [each.to_dict() for each in possible_reasons(placing, own)]
+            self._answer["summary"] = f"By our reckoning it should not be pending. {self._answer['summary']}"
+        self._claims = _claim_names(subject, cluster)
+
+    def of(self, subject: Subject) -> dict[str, Any]:
+        answer: dict[str, Any] = self._answer | {"name": subject.name}
+        pod = subject.sets[0].pod
+        if subject.kind == "Pod":
+            answer["schedulerSaid"] = scheduler_said(pod, self._cluster)
+        if subject.key == self._key:
+            return answer
+        claims = dict(zip(self._claims, _claim_names(subject, self._cluster), strict=True))
+        for old, new in claims.items() if answer["verdict"] == "error" else ():
+            namespace = subject.namespace
+            answer["schedulerMessage"] = answer["schedulerMessage"].replace(
+                f"claim {namespace}/{old}", f"claim {namespace}/{new}"
+            )
+        answer["placements"] = [
+            each
+            | {"pod": subject.name, "claims": [c | {"name": claims.get(c["name"], c["name"])} for c in each["claims"]]}
+            for each in answer["placements"]
+        ]
+        answer["fixes"] = [
+            fix_dict(fix, self._question, {self._key: subject.key})
+            if any(s.target == self._key for s in fix.steps)
+            else told
+            for fix, told in zip(self._fixes, answer["fixes"], strict=True)
+        ]
+        return answer
+
+
+def _claim_names(subject: Subject, cluster: Cluster) -> list[str]:
+    pod = subject.sets[0].pod
+    try:
+        claims = [*resolve_claims(pod, True, cluster, cluster.state), PodClaim(ENTRY, DeviceClaim())]
+    except Blocked:
+        return []
+    return [each.for_pod(pod.namespace, pod.name).name for each in claims]
+
+
+def _likeness(subject: Subject, cluster: Cluster, watched: set[str]) -> Hashable:
+    """Equal for pods that get the same answer and the same fixes."""
+    pod = subject.sets[0].pod
+    try:
+        claims = resolve_claims(pod, True, cluster, cluster.state)
+    except Blocked:
+        return subject.key
+    sources = [
+        (each.template.key, each.claim is None)
+        if each.template and not each.allocated and each.template.spec.spec.devices == each.spec
+        else (
+            each.claim and each.claim.key,
+            full_name(pod) in cluster.state.users.get(full_name(each.claim or pod), ()),
+        )
+        for each in claims
+    ]
+    labels = [pod.metadata.labels.get(key) for key in sorted(watched | _label_keys(pod))]
+    spec = replace(pod.spec, volumes=tuple(each for each in pod.spec.volumes if each.scheduled_source))
+    unmodelled = any(each and each.unmodelled for each in (pod, *(each.claim for each in claims)))
+    return subject.key if unmodelled else (subject.kind, pod.namespace, repr(spec), *labels, *sources)
+
+
+def _label_keys(pod: Pod) -> set[str]:
+    """The labels that a pod's affinity and spread rules look at."""
+    terms = (*attracting_terms(pod), *repelling_terms(pod))
+    keys = {key for term in terms for key in term.mismatch_label_keys}
+    rules: list[PodAffinityTerm | TopologySpreadConstraint] = [*terms, *pod.spec.topology_spread_constraints]
+    for rule in rules:
+        keys.update(rule.match_label_keys)
+        if rule.label_selector:
+            keys.update(rule.label_selector.match_labels, (each.key for each in rule.label_selector.match_expressions))
+    return keys
+
+
+def _find(cluster: Cluster, name: str) -> Pod:
+    pods = {full_name(pod): pod for pod in cluster.objects.pods}
+    if name not in pods:
+        hint = did_you_mean(name, pods) or "; write namespace/name"
+        raise InputError(Problem("", "pod", None, f"there is no pod `{name}`{hint}"))
+    return pods[name]
+
+
+def _bound(pod: Pod, cluster: Cluster) -> dict[str, Any]:
+    """A pod that needs no scheduling, with the allocation that it has."""
+    claims = (cluster.state.claims.get(name) for name in claims_named_by(pod))
+    held = [(claim.name, claim.status.allocation) for claim in claims if claim and claim.status.allocation]
+    devices = [result.device for _, allocation in held for result in allocation.devices.results]
+    node = pod.spec.node_name
+    summary = f"It is already on {node}{f' with {listed(devices, 4)}' if devices else ''}."
+    nothing = Placing(for_pod(pod), cluster.state, cluster.state, ())
+    return workload_dict(nothing, cluster, None) | {
+        "summary": f"It has ended ({pod.status.phase})." if is_finished(pod) else summary,
+        "replicas": {"wanted": 1, "placed": int(bool(node))},
+        "placements": [placement_dict(pod.name, node, held)] if node else [],
+        "running": not is_finished(pod),
+    }

@@ -1,0 +1,97 @@
+"""Fixes: proposals that a re-run has shown to work, least given up first."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from allocator.devices.budget import OutOfBudget
+from allocator.explain.fixes.bench import Bench, Reruns
+from allocator.explain.fixes.proposal import Key, Proposal
+from allocator.explain.fixes.proposals import proposals
+from allocator.explain.fixes.trials import Question
+from allocator.explain.survey import Survey
+from allocator.explain.wording.phrases import lower
+from allocator.kube import dump_yaml
+from allocator.pipeline.changes import to_dict
+from allocator.pipeline.placing import Placing
+
+_MOST_FIXES = 6
+_MOST_FIRST_STEPS = 5
+_REDACTED = "The snapshot has no environments or commands, so apply the patch to your own manifest, not this YAML."
+_IMMUTABLE = "Its spec cannot be edited in place: recreate it, then the pod."
+
+
+@dataclass(frozen=True)
+class Fix:
+    """One proposal, or two that work only together, and the node that the first replica then gets."""
+
+    steps: tuple[Proposal, ...]
+    node: str
+
+    @property
+    def cost(self) -> float:
+        return sum(step.cost for step in self.steps)
+
+
+def find_fixes(question: Question, placing: Placing, survey: Survey) -> tuple[list[Fix], bool]:
+    """The fixes, and whether the search for them ran to its end."""
+    reruns, found = Reruns(question), []
+    failed: list[tuple[Proposal, Placing]] = []
+    try:
+        for proposal, after in _tried(Bench(reruns, (), placing, survey)):
+            if after.stuck:
+                failed.append((proposal, after))
+            else:
+                found.append(_fix((proposal,), after))
+        for first, halfway in [] if found else sorted(failed, key=lambda pair: pair[0].cost)[:_MOST_FIRST_STEPS]:
+            assert halfway.stuck
+            if found and first.cost >= found[0].cost - 1:
+                break
+            for second, after in _tried(Bench(reruns, (first,), halfway, Survey(halfway.stuck))):
+                if not after.stuck:
+                    found = [min([*found, _fix((first, second), after)], key=lambda fix: fix.cost)]
+    except OutOfBudget:
+        reruns.undecided = True
+    ranked = sorted(found, key=lambda fix: fix.cost)
+    return [
+        fix for rank, fix in enumerate(ranked) if rank < _MOST_FIXES or fix.steps[0].kind == "release"
+    ], not reruns.undecided
+
+
+def _tried(bench: Bench) -> Iterator[tuple[Proposal, Placing]]:
+    seen = set()
+    for proposal in proposals(bench):
+        if proposal.identity not in seen:
+            seen.add(proposal.identity)
+            if after := bench.after(proposal):
+                yield proposal, after
+
+
+def _fix(steps: tuple[Proposal, ...], after: Placing) -> Fix:
+    return Fix(steps, after.attempts[0].cluster.table.names[after.placements[0].node] if after.placements else "")
+
+
+def fix_dict(fix: Fix, question: Question, renamed: Mapping[Key, Key]) -> dict[str, Any]:
+    """`renamed` carries a fix over to another pod from the same template."""
+    steps = [dataclasses.replace(s, target=renamed.get(s.target, s.target)) if s.target else s for s in fix.steps]
+    written = [_step_dict(steps[: index + 1], question) for index in range(len(steps))]
+    if len(written) == 1:
+        return written[0] | {"node": fix.node}
+    summary = f"{steps[0].summary.removesuffix('.')}, and {lower(steps[1].summary)}"
+    return {"kind": "pair", "summary": summary, "steps": written, "node": fix.node}
+
+
+def _step_dict(applied: list[Proposal], question: Question) -> dict[str, Any]:
+    step = applied[-1]
+    written = {"kind": step.kind, "summary": step.summary, **step.details}
+    if step.target is None:
+        return written | {"changes": list(map(to_dict, step.changes))}
+    kind, namespace, name = step.target
+    written |= {"object": f"{kind} {namespace}/{name}", "patch": list(step.patch)}
+    written["yaml"] = dump_yaml(question.document(step.target, applied))
+    if step.target not in question.written:
+        written["note"] = _REDACTED if kind == "Pod" else _IMMUTABLE
+    return written

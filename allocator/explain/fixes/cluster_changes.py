@@ -1,0 +1,70 @@
+"""What an admin could change: cordons, taints and feature gates."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from allocator.explain.causes.supply import blocking_taints, rule_behind
+from allocator.explain.fixes.pod_edits import is_condition
+from allocator.explain.fixes.proposal import Cost, Proposal
+from allocator.explain.funnel import Funnel
+from allocator.explain.survey import Case, Survey
+from allocator.kube.taints import taint_text
+from allocator.nodes.rejections import Filter
+from allocator.pipeline.changes import Change, DeleteTaintRule, SetGate, UncordonNode, UntaintDevices, UntaintNode
+from allocator.pipeline.extended import serving_classes
+from allocator.values.prose import listed
+
+
+def node_changes(survey: Survey, case: Case) -> Iterator[Proposal]:
+    name = survey.name(case.node)
+    if any(each.filter is Filter.CORDON for each in case.rejections):
+        yield Proposal("cluster", Cost.UNCORDON, f"Uncordon node {name}.", (UncordonNode(name),))
+    if taints := [taint for taint in survey.attempt.filters.taints(case.node) if not is_condition(taint)]:
+        changes = tuple(UntaintNode(name, key) for key in dict.fromkeys(taint.key for taint in taints))
+        summary = f"Clear the taint {listed(map(taint_text, taints))} from node {name}."
+        yield Proposal("cluster", Cost.UNTAINT, summary, changes)
+
+
+def device_changes(survey: Survey, node: int, funnel: Funnel) -> Iterator[Proposal]:
+    view = survey.view(node)
+    changes: list[Change] = []
+    steps = []
+    for taint, mask in blocking_taints(survey, node, funnel).items():
+        if rule := rule_behind(survey, node, taint, mask):
+            changes.append(DeleteTaintRule(rule))
+            steps.append(f"delete DeviceTaintRule {rule}")
+        else:
+            for block, part in view.split(mask):
+                names = (device.name for place, device in enumerate(block.devices) if part >> place & 1)
+                changes += [UntaintDevices(taint.key, *block.pool, name) for name in names]
+            steps.append(f"clear the taint {taint_text(taint)} from {listed(view.names(mask))} on {survey.name(node)}")
+    if changes:
+        summary = listed(dict.fromkeys(steps))
+        yield Proposal("cluster", Cost.UNTAINT, f"{summary[0].upper()}{summary[1:]}.", tuple(dict.fromkeys(changes)))
+
+
+def gate_changes(survey: Survey) -> Iterator[Proposal]:
+    """Gates that are off although the cluster or the pod has something that they would switch on."""
+    cluster, attempt = survey.cluster, survey.attempt
+    blocks = {block.shape: block for block in cluster.inventory.blocks}.values()
+    devices = [device for block in blocks for device in block.devices]
+    specs = [each.spec for each in attempt.known_claims]
+    requests = [request for spec in specs for request in spec.requests]
+    binding = any(device.binding_conditions for device in devices)
+    in_use = {
+        "DRAPrioritizedList": any(request.first_available for request in requests),
+        "DRAAdminAccess": any(request.exactly and request.exactly.admin_access is not None for request in requests),
+        "DRAPartitionableDevices": any(device.consumes_counters for device in devices)
+        or any(each.spec.per_device_node_selection for each in cluster.objects.slices),
+        "DRAConsumableCapacity": any(device.allow_multiple_allocations for device in devices)
+        or any(ask and ask.capacity for request in requests for ask in (request.exactly, *request.first_available))
+        or any(constraint.distinct_attribute for spec in specs for constraint in spec.constraints),
+        "DRADeviceBindingConditions": binding,
+        "DRAResourceClaimDeviceStatus": binding,
+        "DRAExtendedResource": not serving_classes(cluster).keys().isdisjoint(attempt.filters.requests),
+        "DRAListTypeAttributes": cluster.profile.minor >= 36 and any(block.unreadable for block in blocks),
+    }
+    for gate, wanted in in_use.items():
+        if wanted and not cluster.profile.on(gate):
+            yield Proposal("cluster", Cost.GATE, f"Turn on the feature gate {gate}.", (SetGate(gate, True),))

@@ -1,0 +1,133 @@
+"""Edits to a pod or its controller, and to the names that it uses."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from allocator.explain.causes.faults import blocked_cause
+from allocator.explain.causes.node_filters import unmet_requirements
+from allocator.explain.facts import ObjectMissing
+from allocator.explain.fixes.bench import Bench, Editable
+from allocator.explain.fixes.proposal import Cost, Proposal, append, put, remove
+from allocator.explain.fixes.request_edits import toleration_for
+from allocator.explain.survey import Case
+from allocator.kube import request_path
+from allocator.kube.paths import dig
+from allocator.kube.placement import Taint
+from allocator.kube.taints import taint_text
+from allocator.nodes.labels import requirement_text
+from allocator.nodes.rejections import Filter
+from allocator.nodes.resources import amount_text
+from allocator.pipeline.claims import Blocked
+from allocator.values.prose import listed, plural
+
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_REPLICA_FIELDS = {
+    "Deployment": ("spec", "replicas"),
+    "ReplicaSet": ("spec", "replicas"),
+    "StatefulSet": ("spec", "replicas"),
+    "Job": ("spec", "parallelism"),
+    "CronJob": ("spec", "jobTemplate", "spec", "parallelism"),
+}
+
+
+def is_condition(taint: Taint) -> bool:
+    """Kubernetes sets these taints to mirror a node's state. Tolerating or clearing one mends nothing."""
+    return taint.key.startswith(("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/"))
+
+
+def name_edits(bench: Bench, blocked: Blocked) -> Iterator[Proposal]:
+    fact, workload = blocked_cause(blocked, bench.survey.attempt).fact, bench.workload()
+    if blocked.reason == "gated" and workload:
+        patch = (remove(workload.document, (*workload.path, "schedulingGates")),)
+        yield workload.edit(Cost.DROP, f"Remove the scheduling gate {blocked.name}.", patch)
+    if not isinstance(fact, ObjectMissing) or not fact.meant:
+        return
+    summary = f"Use {fact.kind} {fact.meant} instead of {fact.name}."
+    if blocked.claim and (source := bench.source(blocked.claim)):
+        paths = [
+            request_path(source.document, index, alternative)
+            for index, request in enumerate(blocked.claim.spec.requests)
+            for alternative, ask in (
+                [(None, request.exactly)] if request.exactly else enumerate(request.first_available)
+            )
+            if ask.device_class_name == fact.name
+        ]
+        patch_all = tuple(put(source.document, (*path, "deviceClassName"), fact.meant) for path in paths)
+        yield source.edit(Cost.CORRECTION, summary, patch_all)
+    elif workload:
+        index = [entry.name for entry in bench.survey.attempt.pod.spec.resource_claims].index(blocked.entry)
+        field = "resourceClaimName" if fact.kind == "ResourceClaim" else "resourceClaimTemplateName"
+        renamed = put(workload.document, (*workload.path, "resourceClaims", index, field), fact.meant.partition("/")[2])
+        yield workload.edit(Cost.CORRECTION, summary, (renamed,))
+
+
+def fewer_replicas(bench: Bench) -> Iterator[Proposal]:
+    placed, subject, workload = len(bench.placing.placements), bench.placing.subject, bench.workload()
+    if placed and workload and subject.kind in _REPLICA_FIELDS:
+        summary = f"Run {plural(placed, 'replica')} instead of {subject.wanted:,}."
+        patch = (put(workload.document, _REPLICA_FIELDS[subject.kind], placed),)
+        yield workload.edit(Cost.LESS + 1 - placed / subject.wanted, summary, patch)
+
+
+def filter_edits(bench: Bench, case: Case) -> Iterator[Proposal]:
+    workload, survey = bench.workload(), bench.survey
+    if workload is None:
+        return
+    document, spec = workload.document, workload.path
+    for rejection in case.rejections:
+        if rejection.filter is Filter.TAINT:
+            if taints := [taint for taint in survey.attempt.filters.taints(case.node) if not is_condition(taint)]:
+                patch = append(document, (*spec, "tolerations"), list(map(toleration_for, taints)))
+                yield workload.edit(Cost.TOLERATE, f"Tolerate the node taint {listed(map(taint_text, taints))}.", patch)
+        elif rejection.filter is Filter.AFFINITY:
+            for path, unmet in unmet_requirements(survey, case.node)[:1]:
+                yield workload.edit(
+                    Cost.DROP, f"Stop demanding {requirement_text(unmet)} of the node.", (_drop(workload, path),)
+                )
+        elif rejection.filter is Filter.RESOURCES:
+            yield from _smaller_request(bench, workload, case.node, rejection.subjects[0])
+        elif rejection.filter in (Filter.SPREAD, Filter.SPREAD_LABEL):
+            for index, each in enumerate(survey.attempt.pod.spec.topology_spread_constraints):
+                if (each.topology_key, each.when_unsatisfiable) == (rejection.subjects[0], "DoNotSchedule"):
+                    soft = put(
+                        document, (*spec, "topologySpreadConstraints", index, "whenUnsatisfiable"), "ScheduleAnyway"
+                    )
+                    yield workload.edit(Cost.NARROW, f"Make the spread over {each.topology_key} a preference.", (soft,))
+        elif rejection.filter in (Filter.POD_AFFINITY, Filter.ANTI_AFFINITY):
+            field = "podAffinity" if rejection.filter is Filter.POD_AFFINITY else "podAntiAffinity"
+            yield workload.edit(
+                Cost.DROP, f"Drop the required {field}.", (_drop(workload, ("affinity", field, _REQUIRED)),)
+            )
+
+
+def _drop(workload: Editable, path: tuple[str | int, ...]) -> dict[str, object]:
+    """Remove a requirement. An empty node affinity term matches nothing, so the last one takes the rule with it."""
+    document, whole = workload.document, (*workload.path, *path)
+    if "nodeSelectorTerms" in path and sum(len(each or ()) for each in dig(document, *whole[:-2]).values()) == 1:
+        whole = whole[:-4]
+    return remove(document, whole)
+
+
+def _smaller_request(bench: Bench, workload: Editable, node: int, resource: str) -> Iterator[Proposal]:
+    survey = bench.survey
+    containers = survey.attempt.pod.spec.containers
+    sizes = [
+        (each.resources.requests[resource].nanos, i)
+        for i, each in enumerate(containers)
+        if resource in each.resources.requests
+    ]
+    short = survey.attempt.filters.requests[resource] - survey.state.residents.free[node].get(resource, 0)
+    if sizes and max(sizes)[0] > short:
+        size, index = max(sizes)
+        path = (*workload.path, "containers", index, "resources")
+        written, less = dig(workload.document, *path), amount_text(resource, size - short)
+        # An extended resource's limit must equal its request.
+        fields = [f for f in ("requests", "limits") if resource in (written.get(f) or {})][
+            : 2 if "/" in resource else 1
+        ]
+        summary = (
+            f"Request {less} {resource} instead of {amount_text(resource, size)} in container {containers[index].name}."
+        )
+        patch = tuple(put(workload.document, (*path, field, resource), less) for field in fields)
+        yield workload.edit(Cost.LESS + short / size, summary, patch)

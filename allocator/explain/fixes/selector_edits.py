@@ -1,0 +1,135 @@
+"""Edits to what a request selects: its class and its selectors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from allocator import cel
+from allocator.devices.demand import Ask
+from allocator.devices.faults import failing_selector
+from allocator.explain.causes.faults import missing_reference, reached_by
+from allocator.explain.causes.selection import Culprit, culprit
+from allocator.explain.causes.supply import classes_with_matches
+from allocator.explain.fixes.bench import Bench, Editable
+from allocator.explain.fixes.proposal import Cost, Proposal, put, remove
+from allocator.explain.funnel import Clause, Funnel, Step, clauses_of, passing
+from allocator.explain.hazards import includes_form, list_comparisons
+from allocator.explain.likeness import closest, look_alikes, value_text
+from allocator.explain.wording.phrases import clause, code
+from allocator.kube import request_path
+from allocator.kube.paths import Path
+from allocator.pipeline.changes import SetClass
+
+_MOST_OTHERS = 3
+
+
+class Request:
+    """One request, as an object to edit."""
+
+    def __init__(self, source: Editable, ask: Ask, label: str) -> None:
+        self.source, self.ask, self.label = source, ask, label
+        self.path: Path = request_path(source.document, ask.request, ask.alternative)
+
+    @classmethod
+    def of(cls, bench: Bench, node: int, ask: Ask) -> Request | None:
+        source = bench.claim_of(node, ask)
+        return cls(source, ask, bench.survey.label(node, ask)) if source else None
+
+    def set(self, cost: float, summary: str, *path: str | int, to: object) -> Proposal:
+        return self.source.edit(cost, summary, (put(self.source.document, (*self.path, *path), to),))
+
+    def rewrite(self, cost: float, summary: str, index: int, text: str | None) -> Proposal:
+        """Replace one of the request's own selectors, counted with its class's; None removes it."""
+        where = "selectors", index - self.ask.class_selectors
+        if text is None:
+            return self.source.edit(cost, summary, (remove(self.source.document, (*self.path, *where)),))
+        return self.set(cost, summary, *where, "cel", "expression", to=text)
+
+    def without(self, dropped: Clause) -> Iterator[Proposal]:
+        if dropped.owner.program and dropped.source:
+            summary = f"Drop {clause(dropped.text)} from request {self.label}."
+            yield self.rewrite(Cost.DROP, summary, dropped.index, dropped.owner.program.without(dropped.source))
+
+    def renamed(self, index: int, old: cel.Reference, new: tuple[str, str]) -> Proposal:
+        selector = self.ask.selectors[index]
+        text, spans = selector.text, {}
+        for each in selector.program.references if selector.program else ():
+            if (each.domain, each.name) == (old.domain, old.name):
+                written = text[slice(*each.name_span)]
+                spans[each.name_span] = written.replace(old.name, new[1])
+                if each.domain_span:
+                    spans[each.domain_span] = cel.literal(new[0], text[slice(*each.domain_span)])
+        for (start, end), replacement in sorted(spans.items(), reverse=True):
+            text = text[:start] + replacement + text[end:]
+        summary = f"Read {'/'.join(new)} instead of {old.domain}/{old.name} in request {self.label}."
+        return self.rewrite(Cost.CORRECTION, summary, index, text)
+
+
+def selection_edits(bench: Bench, node: int, funnel: Funnel) -> Iterator[Proposal]:
+    survey, ask = bench.survey, funnel.ask
+    request = Request.of(bench, node, ask)
+    if request is None:
+        return
+    if found := culprit(survey, ask, survey.attempt.nodes) if funnel.step is Step.SELECTOR else None:
+        yield from _corrections(request, found)
+    if survey.cluster.profile.on("DRAListTypeAttributes"):
+        for index, comparison, text, _ in list_comparisons(survey, ask):
+            better = includes_form(text, comparison)
+            if index >= ask.class_selectors:
+                summary = f"Write {clause(better)} in request {request.label}."
+                whole = text[: comparison.start] + better + text[comparison.end :]
+                yield request.rewrite(Cost.CORRECTION, summary, index, whole)
+    if funnel.step in (Step.NO_DEVICES, Step.SELECTOR) and not any(f.selected for f in survey.funnels_of(ask).values()):
+        others = classes_with_matches(survey, funnel, list(survey.attempt.nodes))
+        # With no selector of its own, any class would do; only one of nearly the same name is likely meant.
+        for name in others[:_MOST_OTHERS] if ask.spec.selectors else closest(ask.device_class.name, others):
+            summary = f"Use class {name} instead of {ask.device_class.name} in request {request.label}."
+            yield request.set(Cost.OTHER_DEVICES, summary, "deviceClassName", to=name)
+    for each in clauses_of(ask, survey.selectors):
+        if passing(each, survey.view(node), funnel.classed) != funnel.classed:
+            yield from request.without(each)
+
+
+def _corrections(request: Request, found: Culprit) -> Iterator[Proposal]:
+    index, text, comparison = found.clause.index, found.clause.owner.text, found.comparison
+    for name in found.look_alikes if found.reference else ():
+        assert found.reference
+        yield request.renamed(index, found.reference, name)
+    if comparison is None:
+        return
+    ordering = comparison.operator in (">", ">=", "<", "<=")
+    costs = (Cost.LESS if ordering else Cost.CORRECTION, *[Cost.OTHER_DEVICES] * _MOST_OTHERS)
+    options = list(zip(costs, found.meant, strict=False))
+    if comparison.operator == "==" and not options:
+        options = [(Cost.OTHER_DEVICES, value) for value, _ in found.values[:_MOST_OTHERS]]
+    start, end = comparison.value_span
+    for rank, (cost, value) in enumerate(options):
+        written = cel.literal((value,) if comparison.operator == "in" else value, text[start:end])  # type: ignore[arg-type]
+        summary = f"In request {request.label}, ask for {found.attribute} {code(value_text(value))} instead of {code(value_text(comparison.value))}."
+        yield request.rewrite(cost + rank / 10, summary, index, text[:start] + written + text[end:])
+
+
+def error_edits(bench: Bench, node: int, ask: Ask, position: int) -> Iterator[Proposal]:
+    """For a selector that raises an error."""
+    survey, request = bench.survey, Request.of(bench, node, ask)
+    index, error = failing_selector(ask, survey.view(node), position)
+    program, reference = ask.selectors[index].program, missing_reference(ask, index, error)
+    guarded = program.guarded(reference.domain, reference.name) if program and reference else None
+    if index < ask.class_selectors:
+        if guarded and reference:
+            texts = tuple(guarded if i == index else s.text for i, s in enumerate(ask.selectors[: ask.class_selectors]))
+            summary = f"Make DeviceClass {ask.device_class.name} skip devices that have no {reference.name}."
+            yield Proposal("cluster", Cost.CORRECTION, summary, (SetClass(ask.device_class.name, texts),))
+        return
+    if request is None:
+        return
+    if reference:
+        if guarded:
+            summary = f"Make request {request.label} skip devices that have no {reference.name}."
+            yield request.rewrite(Cost.CORRECTION, summary, index, guarded)
+        reached = reached_by(survey, ask, index)
+        for name in look_alikes((reference.domain, reference.name), reached, reference.kind == "capacity"):
+            yield request.renamed(index, reference, name)
+    for each in clauses_of(ask, survey.selectors):
+        if each.index == index and not isinstance(each.test.on_device(*survey.view(node).locate(position)), bool):
+            yield from request.without(each)

@@ -1,0 +1,152 @@
+"""How many of a node's devices survive each test of one request, and where that request stops."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import IntEnum, auto
+
+from allocator import cel
+from allocator.devices.demand import Ask
+from allocator.devices.pools import Pool
+from allocator.devices.problem import Problem, Slot, Start
+from allocator.devices.search.needs import Need
+from allocator.devices.selectors import Selector, Selectors
+from allocator.devices.views import View
+
+
+class Step(IntEnum):
+    """How far a node gets. A broken pool ranks by how much it accounts for."""
+
+    NO_DEVICES = auto()
+    POOL_UNSEEN = auto()
+    SELECTOR = auto()
+    POOL_SHORT = auto()
+    TOO_FEW = auto()
+    POOL = auto()
+    GATE = auto()
+    TAINTED = auto()
+    IN_USE = auto()
+    CAPACITY = auto()
+    COUNTERS = auto()
+    ATTRIBUTE = auto()
+    COMPETE = auto()
+    CONSTRAINT = auto()
+    UNDECIDED = auto()
+    FITS = auto()
+
+
+POOL_STEPS = (Step.POOL_UNSEEN, Step.POOL_SHORT, Step.POOL)
+
+
+@dataclass(frozen=True, slots=True)
+class Funnel:
+    """Each mask is a subset of the one before. `have` is the count at the failing `step`."""
+
+    slot: Slot
+    need: int
+    classed: int
+    selected: int
+    usable: int
+    untainted: int
+    free: int
+    roomy: int
+    affordable: int
+    step: Step
+    have: int
+
+    @property
+    def ask(self) -> Ask:
+        return self.slot.ask
+
+
+def broken_pools(ask: Ask, view: View, classed: int) -> list[Pool]:
+    """The pools that the scheduler skips and that hold, or may hold, devices of the request's class."""
+    skipped = [pool for pool in view.pools if not pool.usable]
+    if not skipped:
+        return []
+    drivers = {block.driver for block, _ in view.split(classed)} | class_drivers(ask)
+    return [pool for pool in skipped if pool.id[0] in drivers or not ask.class_selectors]
+
+
+def class_drivers(ask: Ask) -> set[str]:
+    """The drivers that the request's class names."""
+    programs = (each.program for each in ask.selectors[: ask.class_selectors] if each.program)
+    compared = (c for program in programs for c in program.comparisons if c.reference is None and c.operator == "==")
+    return {str(each.value) for each in compared}
+
+
+def funnel_of(problem: Problem, slot: Slot, start: Start) -> Funnel:
+    """`problem` is that of the demand without its constraints."""
+    view, ask, traits, found = problem.view, slot.ask, problem.traits, slot.candidates
+    classed = found.classed
+    in_pools = found.selected & view.usable
+    usable = in_pools & ~traits.unbindable & ~traits.uncountable
+    untainted = usable & found.untainted
+    free = untainted if ask.admin else untainted & ~start.busy
+    roomy = free & found.sized & ~start.crowded.get(ask, 0)
+    affordable = problem.accounts.ledger.affordable(start.left, slot.tariff, roomy & ~start.overdrawn)
+    members = start.members[slot.number]
+    need = max(start.units[slot.number], 1)
+
+    def count(mask: int) -> int:
+        if ask.takes_all:
+            return (mask & members if members else mask).bit_count()
+        return need if slot.repeat and mask & traits.shareable else mask.bit_count()
+
+    stages = (
+        (Step.TOO_FEW, in_pools),
+        (Step.GATE, usable),
+        (Step.TAINTED, untainted),
+        (Step.IN_USE, free),
+        (Step.CAPACITY, roomy),
+        (Step.COUNTERS, affordable),
+    )
+    step, have = next(((step, count(mask)) for step, mask in stages if count(mask) < need), (Step.FITS, need))
+    if step is Step.TOO_FEW:
+        step = _shortage(ask, view, classed, found.selected, count(found.selected) >= need)
+    elif step is Step.FITS and need > 1 and affordable & problem.accounts.ledger.priced(slot.tariff):
+        while not problem.feasibility.holds([(Need(affordable, have, slot.tariff, slot.repeat, ()),)], start.left):
+            have -= 1
+        if have < need:
+            step = Step.COUNTERS if affordable & traits.counted else Step.CAPACITY
+    return Funnel(slot, need, classed, found.selected, usable, untainted, free, roomy, affordable, step, have)
+
+
+def _shortage(ask: Ask, view: View, classed: int, selected: int, would_do: bool) -> Step:
+    if would_do:
+        return Step.POOL
+    broken = broken_pools(ask, view, classed)
+    unfinished = any(pool.status == "incomplete" for pool in broken)
+    if selected:
+        return Step.POOL_SHORT if unfinished or selected & ~view.usable else Step.TOO_FEW
+    if unfinished and not classed & view.usable:
+        return Step.POOL_UNSEEN
+    return Step.SELECTOR if classed else Step.NO_DEVICES
+
+
+@dataclass(frozen=True, slots=True)
+class Clause:
+    """One conjunct of selector `index` of an Ask, counting its class's selectors too."""
+
+    index: int
+    owner: Selector
+    source: cel.Clause | None
+    test: Selector
+
+    @property
+    def text(self) -> str:
+        return self.source.text if self.source else self.owner.text
+
+
+def clauses_of(ask: Ask, selectors: Selectors, of_class: bool = False) -> Iterator[Clause]:
+    for index, owner in enumerate(ask.selectors):
+        if (index < ask.class_selectors) == of_class:
+            if owner.program is None:
+                yield Clause(index, owner, None, owner)
+            else:
+                yield from (Clause(index, owner, each, selectors.clause(each)) for each in owner.program.clauses)
+
+
+def passing(clause: Clause, view: View, mask: int) -> int:
+    return mask and mask & view.join([clause.test.on_block(block).true for block in view.blocks])

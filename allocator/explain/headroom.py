@@ -1,0 +1,77 @@
+"""How many more of a workload fit, and what stops the next one."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+from msgspec.structs import replace
+
+from allocator.explain.causes import cause_of
+from allocator.explain.survey import Survey
+from allocator.explain.wording import cause_dict
+from allocator.explain.wording.phrases import lower
+from allocator.kube.core import PodResourceClaim
+from allocator.kube.resource import ResourceClaimTemplate, ResourceClaimTemplateSpec
+from allocator.kube.workloads import MAX_REPLICAS
+from allocator.pipeline.cluster import Cluster
+from allocator.pipeline.placing import Placing, place
+from allocator.pipeline.subjects import Replicas
+from allocator.values.prose import agree, plural
+
+
+def headroom(placing: Placing) -> dict[str, Any]:
+    """For a workload that fits. One with several kinds of pod is counted in whole copies, any other in pods."""
+    attempt, subject = placing.attempts[0], placing.subject
+    cluster, sets, state = attempt.cluster, subject.sets, placing.after
+    if subject.kind in ("Pod", "ResourceClaim"):
+        cluster, sets = _with_own_claims(placing)
+    single = len(sets) == 1
+    more = 0
+    while True:
+        extra = tuple(_further(each, MAX_REPLICAS if single else each.count, more) for each in sets)
+        further = place(attempt.work, cluster, state, dataclasses.replace(subject, sets=extra), attempt.nodes)
+        more += len(further.placements) if single else not further.stuck
+        state = further.after
+        if further.stuck or single or more * subject.wanted >= MAX_REPLICAS:
+            break
+    unit = "copy" if not single else "pod" if subject.kind.startswith(("Pod", "ResourceClaim")) else "replica"
+    count = f"{plural(more, f'more {unit}', 'more copies' * (not single))} {agree(more, 'fits', 'fit')}"
+    if not further.stuck or further.verdict == "unknown":
+        return {"more": more, "unit": unit, "exact": False, "cause": None, "summary": f"At least {count}."}
+    cause, summary = cause_dict(cause_of(Survey(further.stuck)))
+    head = count if more else f"No further {unit} fits"
+    return {
+        "more": more,
+        "unit": unit,
+        "exact": True,
+        "cause": cause,
+        "summary": f"{head}. For the next, {lower(summary)}",
+    }
+
+
+def _further(replicas: Replicas, count: int, copy: int) -> Replicas:
+    name = replicas.name_of(0)
+    return dataclasses.replace(replicas, count=count, name_of=lambda index: f"{name}-more-{copy * count + index + 1}")
+
+
+def _with_own_claims(placing: Placing) -> tuple[Cluster, tuple[Replicas, ...]]:
+    """Another pod like this one gets its own copy of each claim that this one had allocated."""
+    attempt, (replicas,) = placing.attempts[0], placing.subject.sets
+    own = {each.entry: each.claim for each in attempt.claims if each.claim and not each.allocated}
+    templates = {
+        entry: ResourceClaimTemplate(
+            metadata=replace(claim.metadata, name=f"{claim.name}:copy"), spec=ResourceClaimTemplateSpec(spec=claim.spec)
+        )
+        for entry, claim in own.items()
+    }
+    entries = tuple(
+        PodResourceClaim(name=each.name, resource_claim_template_name=templates[each.name].name)
+        if each.name in own
+        else each
+        for each in replicas.pod.spec.resource_claims
+    )
+    objects = attempt.cluster.objects
+    cluster = attempt.cluster.holding(dataclasses.replace(objects, templates=(*objects.templates, *templates.values())))
+    pod = replace(replicas.pod, spec=replace(replicas.pod.spec, resource_claims=entries))
+    return cluster, (dataclasses.replace(replicas, pod=pod),)

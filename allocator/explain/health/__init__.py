@@ -1,0 +1,35 @@
+"""Health findings: what is wrong with a cluster, whether or not a pod is stuck on it yet."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from allocator.explain.health import claims, classes, nodes, pools
+from allocator.explain.health.catalogue import CATALOGUE, SEVERITIES, Sighting
+from allocator.pipeline.cluster import Cluster
+
+_MOST_OBJECTS = 20
+_CHECKS = (*pools.CHECKS, *nodes.CHECKS, *claims.CHECKS, *classes.CHECKS)
+
+
+def findings(cluster: Cluster) -> list[dict[str, Any]]:
+    """Most severe first. Like cases are one finding, which describes the first and counts the rest."""
+    groups: dict[tuple[str, str], list[Sighting]] = {}
+    for check in _CHECKS:
+        for sighting in check(cluster):
+            groups.setdefault((sighting.code, sighting.group), []).append(sighting)
+    found = []
+    for (code, _), alike in groups.items():
+        severity, advice = CATALOGUE[code]
+        more = len(alike) - 1
+        found.append(
+            {
+                "code": code,
+                "severity": severity,
+                "message": alike[0].message + f" The same goes for {more:,} more." * bool(more),
+                "objects": list(dict.fromkeys(name for each in alike for name in each.objects))[:_MOST_OBJECTS],
+                "count": len(alike),
+                "advice": advice,
+            }
+        )
+    return sorted(found, key=lambda each: (SEVERITIES.index(str(each["severity"])), each["code"]))

@@ -1,0 +1,110 @@
+"""Totals by node, class, product and namespace."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from allocator.explain.stock.items import Item, items
+from allocator.explain.stock.partitions import fit_at_once, units
+from allocator.pipeline.cluster import Cluster
+
+STATES = ("held", "tainted", "unusable", "free")
+SHARED_NODE = "(several nodes)"
+_MOST_HOLDERS = 20
+
+
+def inventory(cluster: Cluster) -> dict[str, Any]:
+    every = list(items(cluster))
+    physical = list(units(every))
+    notes = []
+    if any(len(unit) > 1 for unit in physical):
+        notes.append(
+            "Partitions of one device overlap, so the device counts once, and as held if any part is. "
+            "For each kind of partition, the number that can still be allocated assumes that no other kind is."
+        )
+    if any(len(item.classes) > 1 for item in every):
+        notes.append("Some devices are in several classes, so the classes do not add up.")
+    if any(item.state == "shared" for item in every):
+        notes.append("A shareable device counts as held from its first share, and may have capacity left.")
+    return {
+        "byNode": rows(cluster, physical, lambda item: [item.node or SHARED_NODE]),
+        "byClass": rows(cluster, physical, lambda item: item.classes, cluster.classes),
+        "byProduct": rows(cluster, physical, lambda item: [item.product]),
+        "byNamespace": _by_namespace(every),
+        "notes": notes,
+    }
+
+
+def rows(
+    cluster: Cluster, physical: Iterable[list[Item]], keys: Callable[[Item], Iterable[str]], always: Iterable[str] = ()
+) -> list[dict[str, Any]]:
+    """For each key, the units that have a device under it."""
+    found: dict[str, list[tuple[list[Item], list[Item]]]] = {name: [] for name in always}
+    for unit in physical:
+        own: dict[str, list[Item]] = {}
+        for item in unit:
+            for key in keys(item):
+                own.setdefault(key, []).append(item)
+        for key, some in own.items():
+            found.setdefault(key, []).append((unit, some))
+    return [_row(cluster, name, found[name]) for name in sorted(found)]
+
+
+def _state(unit: Sequence[Item], own: Sequence[Item]) -> str:
+    if any(item.claims for item in unit):
+        return "held"
+    states = {item.state for item in own}
+    return "free" if "free" in states else "tainted" if "tainted" in states else "unusable"
+
+
+def _row(cluster: Cluster, name: str, members: Sequence[tuple[list[Item], list[Item]]]) -> dict[str, Any]:
+    counts = Counter(_state(unit, own) for unit, own in members)
+    holders = sorted({claim for unit, _ in members for item in unit for claim in item.claims})
+    partitions: dict[str, Counter[str]] = {}
+    for unit, own in members:
+        kinds: dict[str, list[Item]] = {}
+        for item in own if len(unit) > 1 else ():
+            kinds.setdefault(_kind(item), []).append(item)
+        for kind, alike in kinds.items():
+            free = [item for item in alike if item.state == "free"]
+            scope = alike[0].scope
+            room = fit_at_once(free, cluster.state.holdings.drawn[scope]) if free and scope else 0
+            partitions.setdefault(kind, Counter()).update(held=sum(bool(item.claims) for item in alike), free=room)
+    return {
+        "name": name,
+        "total": len(members),
+        **{state: counts[state] for state in STATES},
+        "partitioned": bool(partitions),
+        "partitions": [{"kind": kind, "held": n["held"], "free": n["free"]} for kind, n in sorted(partitions.items())],
+        "holders": holders[:_MOST_HOLDERS],
+        "holderCount": len(holders),
+    }
+
+
+def _kind(item: Item) -> str:
+    """A partition's profile, or else its size."""
+    size = ", ".join(f"{name} {each.value}" for name, each in list(item.device.capacity.items())[:2])
+    return item.text("profile", "partitionProfile") or size or "partition"
+
+
+def _by_namespace(every: Iterable[Item]) -> list[dict[str, Any]]:
+    """Whole devices, partitions and shares are different things, and are counted apart."""
+    counts: dict[str, Counter[str]] = {}
+    claims: dict[str, set[str]] = {}
+    for item in every:
+        for claim in item.claims:
+            namespace = claim.partition("/")[0]
+            kind = "shares" if item.state == "shared" else "partitions" if item.scope else "held"
+            counts.setdefault(namespace, Counter())[kind] += 1
+            claims.setdefault(namespace, set()).add(claim)
+    return [
+        {
+            "name": name,
+            **{kind: counts[name][kind] for kind in ("held", "partitions", "shares")},
+            "claims": len(claims[name]),
+            "holders": sorted(claims[name])[:_MOST_HOLDERS],
+        }
+        for name in sorted(counts)
+    ]

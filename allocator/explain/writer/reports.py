@@ -1,0 +1,191 @@
+"""A report as a document: for each workload at most five lines, then the details."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from allocator.explain.writer.document import Code, Item, Items, Paragraph, Part, Section, Table
+from allocator.explain.writer.stock import finding_parts
+from allocator.kube import Problem
+from allocator.values.prose import agree, listed, plural
+
+Data = Mapping[str, Any]
+_MOST_PLACEMENTS = 20
+_MOST_FUNNELS_SHOWN = 4
+_WAITING = {
+    True: "Waiting can help: it fits once other workloads finish.",
+    False: "Waiting will not help.",
+    None: "It is not known whether waiting helps.",
+}
+
+
+def report_parts(report: Data, details: bool) -> list[Part]:
+    parts: list[Part] = []
+    workloads = report["workloads"]
+    if report["errors"]:
+        errors = Items([Item(str(Problem(**each))) for each in report["errors"]])
+        parts.append(Section("The input is not valid", [errors], "errors"))
+    elif not workloads and "displaced" not in report:
+        parts.append(Paragraph("No pod or claim is waiting." if "findings" in report else "There is nothing to place."))
+    if "displaced" in report:
+        parts.append(_displaced(report["displaced"], report["displacedCounts"]))
+    parts += [workload_section(each, details) for each in workloads]
+    own = {caveat["message"] for each in workloads for caveat in each["caveats"]}
+    if general := [each for each in report["caveats"] if each["message"] not in own]:
+        parts.append(_caveats(general, f"Caveats (Kubernetes {report['kubernetes']})"))
+    if report.get("findings") and details:
+        parts.append(Section("Health", finding_parts(report["findings"]), "findings"))
+    return parts
+
+
+def workload_section(workload: Data, details: bool) -> Section:
+    cause, fixes, caveats = workload["cause"], workload["fixes"], workload["caveats"]
+    parts: list[Part] = [Paragraph(workload["summary"], "summary")]
+    if cause:
+        parts.append(Paragraph(f"Cause: {cause['code']}. {_WAITING[workload['waitingHelps']]}", "waiting"))
+    if fixes:
+        parts.append(Paragraph(f"Fix: {fixes[0]['summary']}", "best-fix"))
+    if workload.get("headroom"):
+        parts.append(Paragraph(workload["headroom"]["summary"], "headroom"))
+    if details:
+        parts += _details(workload)
+    elif caveats:
+        parts.append(Paragraph(f"Caveats: {listed(dict.fromkeys(each['code'] for each in caveats), 5)}.", "caveats"))
+    title = f"{workload['kind']} {workload['namespace']}/{workload['name']}"
+    return Section(title, parts, "workload", "running" if workload.get("running") else workload["verdict"])
+
+
+def _details(workload: Data) -> Iterator[Part]:
+    cause, fixes = workload["cause"], workload["fixes"]
+    if cause and (more := _beyond(cause["message"], workload["summary"])):
+        yield Section("Why", [Paragraph(more)], "cause")
+    if cause and workload["verdict"] != "unknown":
+        yield Section("Fixes, each proven by a re-run", list(_fixes(fixes, workload["fixesComplete"])), "fixes")
+    if workload["placements"]:
+        yield Section("Devices", list(_placements(workload)), "placements")
+    if workload["caveats"]:
+        yield _caveats(workload["caveats"], "Caveats")
+    if said := list(_scheduler(workload)):
+        yield Section("The scheduler", said, "scheduler")
+    if any(group["reasons"] for group in workload["nodeGroups"]):
+        groups = [_group(group, index == 0) for index, group in enumerate(workload["nodeGroups"])]
+        yield Section("Nodes, nearest first", [Items(groups)], "node-groups")
+
+
+def _beyond(message: str, summary: str) -> str:
+    """A cause's message without its first sentence, with which the summary ends."""
+    ends = (end for end in range(len(message), 0, -1) if message[end - 1] in ".?" and summary.endswith(message[1:end]))
+    return message[next(ends, 0) :].strip()
+
+
+def _fixes(fixes: Sequence[Data], complete: bool) -> Iterator[Part]:
+    items = []
+    for fix in fixes:
+        lands = f" It then fits on {fix['node']}." if fix["node"] else ""
+        items.append(Item(fix["summary"] + lands, [part for step in fix.get("steps", [fix]) for part in _how(step)]))
+    if items:
+        yield Items(items, ordered=True)
+    if not complete:
+        yield Paragraph(f"The search for fixes ran out of budget; there may be {'others' if fixes else 'some'}.")
+    elif not fixes:
+        yield Paragraph("None of the changes tried makes it fit, alone or in a pair.")
+
+
+def _how(step: Data) -> Iterator[Part]:
+    if "patch" in step:
+        yield Paragraph(f"Patch {step['object']}. {step.get('note', '')}", "note")
+        yield Code(json.dumps(step["patch"]), "json")
+        yield Section("The changed YAML", [Code(step["yaml"], "yaml")], folded=True)
+    else:
+        yield Section("As what-if changes", [Code(json.dumps(step["changes"]), "json")], folded=True)
+
+
+def _placements(workload: Data) -> Iterator[Part]:
+    placements = workload["placements"]
+    rows = [
+        (
+            each["pod"],
+            each["node"],
+            ", ".join(
+                f"{r['device']} ({r['request']})"
+                for c in each["claims"]
+                for r in c["allocation"]["devices"].get("results", ())
+            )
+            or "none",
+        )
+        for each in placements[:_MOST_PLACEMENTS]
+    ]
+    yield Table(("Pod", "Node", "Devices"), rows)
+    if len(placements) > _MOST_PLACEMENTS:
+        yield Paragraph(f"The JSON report has the other {len(placements) - _MOST_PLACEMENTS:,}.")
+    if workload["choices"]:
+        lost = [[Item(each["message"]) for each in choice["lost"]] for choice in workload["choices"]]
+        yield Items(
+            [
+                Item(c["message"], [Items(items)] if items else [])
+                for c, items in zip(workload["choices"], lost, strict=True)
+            ]
+        )
+
+
+def _scheduler(workload: Data) -> Iterator[Part]:
+    said = workload.get("schedulerSaid")
+    condition = said and said["condition"] and said["condition"]["message"]
+    events = [each for each in said["events"] if each["message"] != condition] if said else []
+    if condition:
+        yield Paragraph(f"It said: {condition}")
+    elif said and not events:
+        yield Paragraph("The snapshot has no word from it on this pod.")
+    if events:
+        yield Items([Item(f"Event {each['reason']}: {each['message']}") for each in events])
+    if workload["schedulerMessage"] and not (condition or "").startswith(workload["schedulerMessage"]):
+        yield Paragraph(f"It would {'now ' * bool(condition)}say: {workload['schedulerMessage']}")
+    if reasons := workload.get("possibleReasons"):
+        yield Paragraph("What could account for the difference:")
+        yield Items([Item(each["message"]) for each in reasons])
+
+
+def _group(group: Data, nearest: bool) -> Item:
+    reasons = " ".join(each["message"] for each in group["reasons"]) or "It fits."
+    tables = [_funnel(funnel, group["nearest"]) for funnel in group["funnels"]] if group["reasons"] else []
+    shown = tables[:_MOST_FUNNELS_SHOWN] if nearest else []
+    folded = (
+        [Section(f"Devices on {group['nearest']}", tables[len(shown) :], folded=True)] if tables[len(shown) :] else []
+    )
+    return Item(f"{listed(group['nodes'], total=group['count'])}: {reasons}", [*shown, *folded])
+
+
+def _funnel(funnel: Data, node: str) -> Table:
+    """Only the steps that remove a device."""
+    rows: list[tuple[str, int, str]] = []
+    for step in funnel["steps"]:
+        if not rows or step["count"] != rows[-1][1]:
+            rows.append((step["label"], step["count"], listed(step["devices"], 4, total=step["count"])))
+    return Table((f"Request {funnel['request']} needs {funnel['needed']}", "Left", f"On {node}"), rows)
+
+
+def _caveats(caveats: Sequence[Data], title: str) -> Section:
+    return Section(title, [Items([Item(each["message"]) for each in caveats])], "caveats")
+
+
+def _displaced(displaced: Sequence[Data], counts: Data) -> Section:
+    checked, stuck = counts["checked"], counts["notPlaced"]
+    summary = f"The changes affect {plural(checked, 'running pod')} and evict {counts['evicted']:,}. "
+    summary += (
+        f"{stuck:,} could not be placed again." if stuck else f"{agree(checked, 'It', 'All')} could be placed again."
+    )
+    rows = [
+        (
+            f"{each['namespace']}/{each['name']}",
+            each["from"],
+            "evicted" if each["evicted"] else "keeps running",
+            f"Moves to {each['to']}." if each["to"] else each["summary"],
+        )
+        for each in displaced
+    ]
+    parts: list[Part] = [Paragraph(summary if checked else "The changes affect no running pod.", "summary")]
+    return Section(
+        "Running pods", parts + [Table(("Pod", "Node", "Effect", "Placed again"), rows)] * bool(rows), "displaced"
+    )

@@ -1,0 +1,52 @@
+"""Findings and inventory as documents."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from allocator.explain.writer.document import Paragraph, Part, Section, Table
+from allocator.values.prose import listed
+
+_COUNTS = ("total", "held", "tainted", "unusable", "free")
+
+
+def finding_parts(findings: Sequence[Mapping[str, Any]]) -> list[Part]:
+    parts: list[Part] = [
+        Section(
+            each["code"],
+            [
+                Paragraph(each["message"]),
+                Paragraph(each["advice"], "advice"),
+                Paragraph(f"See {listed(each['objects'], 5)}.", "note"),
+            ],
+            "finding",
+            each["severity"],
+        )
+        for each in findings
+    ]
+    return parts or [Paragraph("Nothing is wrong with the devices, pools, classes or claims.")]
+
+
+def inventory_parts(inventory: Mapping[str, Any]) -> list[Part]:
+    parts: list[Part] = [Paragraph(note, "note") for note in inventory.get("notes", ())]
+    for key, title in (("byClass", "Class"), ("byProduct", "Product"), ("byNode", "Node")):
+        if rows := inventory.get(key):
+            split = any(row["partitions"] for row in rows)
+            head = (title, *map(str.capitalize, _COUNTS), *["Partitions that still fit"] * split, "Held by")
+            table = [
+                (
+                    row["name"],
+                    *(row[count] for count in _COUNTS),
+                    *[" or ".join(f"{p['free']} of {p['kind']}" for p in row["partitions"] if p["free"])] * split,
+                    listed(row["holders"], 2, total=row["holderCount"]),
+                )
+                for row in rows
+            ]
+            parts.append(Section(f"By {title.lower()}", [Table(head, table)]))
+    if rows := inventory.get("byNamespace"):
+        table = [(row["name"], row["held"], row["partitions"], row["shares"], row["claims"]) for row in rows]
+        parts.append(
+            Section("By namespace", [Table(("Namespace", "Whole devices", "Partitions", "Shares", "Claims"), table)])
+        )
+    return parts or [Paragraph("No devices are published.")]
