@@ -1,0 +1,1 @@
+"""The web portal, REST API and command line around the `allocator` engine."""

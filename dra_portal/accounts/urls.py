@@ -1,0 +1,16 @@
+from django.contrib.auth.views import LoginView, LogoutView
+from django.urls import path
+
+from dra_portal.accounts import views
+
+urlpatterns = [
+    path("sign-in/", LoginView.as_view(template_name="accounts/sign_in.html"), name="sign-in"),
+    path("sign-out/", LogoutView.as_view(), name="sign-out"),
+    path("password/", views.ChangePassword.as_view(), name="password"),
+    path("tokens/", views.tokens, name="tokens"),
+    path("tokens/<int:pk>/revoke/", views.revoke_token, name="revoke-token"),
+    path("users/", views.users, name="users"),
+    path("users/new/", views.edit_user, name="new-user"),
+    path("users/<int:pk>/", views.edit_user, name="edit-user"),
+    path("users/<int:pk>/reset-password/", views.reset_password, name="reset-password"),
+]

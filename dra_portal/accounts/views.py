@@ -1,0 +1,67 @@
+from django.contrib import messages
+from django.contrib.auth.views import PasswordChangeView
+from django.contrib.messages.views import SuccessMessageMixin
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse_lazy
+from django.views.decorators.http import require_POST
+
+from dra_portal.accounts import services
+from dra_portal.accounts.forms import TokenForm, UserForm
+from dra_portal.accounts.models import User
+from dra_portal.accounts.services import signed_in
+from dra_portal.common.forms import errors_shown_on
+from dra_portal.common.pages import page_of
+
+
+class ChangePassword(SuccessMessageMixin, PasswordChangeView):
+    template_name = "accounts/password.html"
+    success_url = reverse_lazy("clusters")
+    success_message = "Your password is changed."
+
+
+def tokens(request: HttpRequest) -> HttpResponse:
+    form, secret = TokenForm(request.POST or None), None
+    if form.is_valid():
+        _, secret = services.create_token(signed_in(request), **form.cleaned_data)
+        form = TokenForm()
+    page = page_of(request, services.visible_tokens(signed_in(request)))
+    return render(request, "accounts/tokens.html", {"form": form, "secret": secret, "page": page})
+
+
+@require_POST
+def revoke_token(request: HttpRequest, pk: int) -> HttpResponse:
+    token = get_object_or_404(services.visible_tokens(signed_in(request)), pk=pk)
+    token.delete()
+    messages.success(request, f"The token {token.name} is revoked.")
+    return redirect("tokens")
+
+
+def users(request: HttpRequest) -> HttpResponse:
+    page = page_of(request, services.managed_users(signed_in(request)))
+    return render(request, "accounts/users.html", {"page": page})
+
+
+def edit_user(request: HttpRequest, pk: int | None = None) -> HttpResponse:
+    managed = services.managed_users(signed_in(request))
+    user = User() if pk is None else get_object_or_404(managed, pk=pk)
+    clusters = list(user.clusters.all()) if pk else []
+    initial = {"username": user.username, "role": user.role, "is_active": user.is_active, "clusters": clusters}
+    form = UserForm(request.POST or None, initial=initial)
+    if form.is_valid():
+        with errors_shown_on(form):
+            services.save_user(signed_in(request), user, **form.cleaned_data)
+            if pk is None:
+                return _show_new_password(request, user)
+            messages.success(request, f"{user.username} is saved.")
+            return redirect("users")
+    return render(request, "accounts/user.html", {"form": form, "subject": user})
+
+
+@require_POST
+def reset_password(request: HttpRequest, pk: int) -> HttpResponse:
+    return _show_new_password(request, get_object_or_404(services.managed_users(signed_in(request)), pk=pk))
+
+
+def _show_new_password(request: HttpRequest, user: User) -> HttpResponse:
+    return render(request, "accounts/new_password.html", {"subject": user, "password": services.reset_password(user)})

@@ -1,0 +1,76 @@
+"""Request bodies, read by what they hold: curl labels every body a form unless it is told otherwise."""
+
+from collections.abc import Iterable
+from typing import IO, Any
+
+import msgspec
+from django.core.files.uploadedfile import UploadedFile
+from rest_framework import parsers
+from rest_framework.exceptions import ParseError
+from rest_framework.negotiation import DefaultContentNegotiation
+from rest_framework.renderers import BaseRenderer
+from rest_framework.request import Request
+
+from dra_portal.common.errors import TooLarge
+
+MAX_DEPTH = 64
+MAX_JSON_BYTES = 2**20
+
+
+def decode_json(data: bytes | str) -> Any:
+    try:
+        value = msgspec.json.decode(data)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise ParseError(f"{error}.") from None
+    except RecursionError:
+        raise ParseError("JSON is nested too deeply.") from None
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        level = [child for item in level for child in _children(item)]
+    if level:
+        raise ParseError("JSON is nested too deeply.")
+    return value
+
+
+def _children(value: Any) -> Iterable[Any]:
+    return value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+
+
+def check_size(request: Any, limit: int) -> None:
+    length = request.META.get("CONTENT_LENGTH", "")
+    if length.isdecimal() and int(length) > limit:
+        raise TooLarge(f"The request is larger than the limit of {limit // 2**20} MiB.")
+
+
+def is_multipart(request: Request) -> bool:
+    return request.content_type.lower().startswith("multipart/form-data")
+
+
+def uploaded_files(request: Request) -> list[UploadedFile]:
+    return [file for _, files in request.FILES.lists() for file in files]
+
+
+def raw_body(request: Request) -> bytes:
+    return bytes(request.stream.read()) if request.stream else b""
+
+
+class JSONParser(parsers.BaseParser):
+    media_type = "application/json"
+
+    def parse(self, stream: IO[Any], media_type: str | None = None, parser_context: Any = None) -> Any:
+        check_size(stream, MAX_JSON_BYTES)
+        return decode_json(stream.read())
+
+
+class AlwaysJSON(DefaultContentNegotiation):
+    """Tries the view's first parser and renderer when the request names a type that none of them has."""
+
+    def select_parser(self, request: Request, parsers: Iterable[parsers.BaseParser]) -> parsers.BaseParser:
+        parsers = list(parsers)
+        return super().select_parser(request, parsers) or parsers[0]
+
+    def select_renderer(
+        self, request: Request, renderers: Iterable[BaseRenderer], format_suffix: str | None = None
+    ) -> tuple[BaseRenderer, str]:
+        renderer = next(iter(renderers))
+        return renderer, renderer.media_type

@@ -1,0 +1,26 @@
+"""Compressed JSON in a binary column: compact, keeps key order, and the same on SQLite and PostgreSQL."""
+
+import zlib
+from typing import Any
+
+import msgspec
+from django.db import models
+
+
+def pack(value: Any) -> bytes:
+    return zlib.compress(msgspec.json.encode(value), 3)
+
+
+def unpack_text(data: bytes | memoryview) -> bytes:
+    return zlib.decompress(data)
+
+
+class PackedField(models.Field):
+    def get_internal_type(self) -> str:
+        return "BinaryField"
+
+    def get_prep_value(self, value: Any) -> bytes | None:
+        return None if value is None else pack(value)
+
+    def from_db_value(self, value: bytes | memoryview | None, *_: object) -> Any:
+        return None if value is None else msgspec.json.decode(unpack_text(value))

@@ -1,0 +1,38 @@
+import difflib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from rest_framework import serializers
+from rest_framework.request import Request
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    close = difflib.get_close_matches(name, list(known), n=1)
+    return f" Did you mean {close[0]}?" if close else ""
+
+
+class StrictSerializer(serializers.Serializer):
+    """Refuses unknown fields: a misspelt option that is ignored would give the answer to another question."""
+
+    def to_internal_value(self, data: Any) -> Any:
+        errors: dict[str, Any] = {}
+        if isinstance(data, Mapping):
+            errors = {key: [f"Unknown field.{suggestion(key, self.fields)}"] for key in data if key not in self.fields}
+        try:
+            value = super().to_internal_value(data)
+        except serializers.ValidationError as error:
+            raise serializers.ValidationError(errors | serializers.as_serializer_error(error)) from None
+        if errors:
+            raise serializers.ValidationError(errors)
+        return value
+
+
+def validated(serializer_class: type[serializers.Serializer], data: Any, **options: Any) -> dict[str, Any]:
+    serializer = serializer_class(data=data, **options)
+    serializer.is_valid(raise_exception=True)
+    return dict(serializer.validated_data)
+
+
+def location(request: Request, pk: int) -> dict[str, str]:
+    """The header that points to what a POST to a list has made."""
+    return {"Location": request.build_absolute_uri(f"{request.path}{pk}/")}

@@ -1,0 +1,1 @@
+"""A generated cluster to look at before uploading a real one."""

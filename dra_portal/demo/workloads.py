@@ -1,0 +1,110 @@
+"""The demo's pods and claims: some that run, and one that is stuck for each common cause."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from dra_portal.demo import hardware
+from dra_portal.demo.hardware import A100, AMD, CPU, GB200, H100, MIG, NET, NVIDIA, PCIE_ROOT, Object, resource, uid
+
+
+def _request(name: str, device_class: str, count: int = 1, *expressions: str, **rest: Any) -> Object:
+    exactly = {"deviceClassName": device_class, "allocationMode": "ExactCount", "count": count, **rest}
+    return {"name": name, "exactly": exactly | ({"selectors": hardware.selectors(*expressions)} if expressions else {})}
+
+
+def _where(attribute: str, value: str) -> str:
+    return f"device.attributes['{NVIDIA}'].{attribute} == '{value}'"
+
+
+def _gpus(product: str, count: int, name: str = "gpus") -> Object:
+    return _request(name, NVIDIA, count, _where("productName", product))
+
+
+def _partition(profile: str) -> Object:
+    return _request("partition", MIG, 1, _where("profile", profile))
+
+
+def _cores(count: int) -> Object:
+    return _request("cores", CPU, capacity={"requests": {f"{CPU}/cpu": str(count)}})
+
+
+def _pod(reference: str, *requests: Object, match: str = "", cpu: int = 4, **spec: Any) -> tuple[Object, Object]:
+    """A pending pod and its claim."""
+    namespace, name = reference.split("/")
+    devices: Object = {"requests": list(requests)} | ({"constraints": [{"matchAttribute": match}]} if match else {})
+    claim = resource("ResourceClaim", f"{name}-devices", {"devices": devices}, namespace=namespace)
+    resources = {"requests": {"cpu": str(cpu), "memory": "16Gi"}, "claims": [{"name": "devices"}]}
+    spec = {
+        "containers": [{"name": "main", "image": f"example.com/{namespace}:1", "resources": resources}],
+        "resourceClaims": [{"name": "devices", "resourceClaimName": f"{name}-devices"}],
+    } | spec
+    return resource("Pod", name, spec, namespace=namespace) | {"status": {"phase": "Pending"}}, claim
+
+
+def _running(reference: str, node: str, request: Object, devices: list[str], cpu: int = 4) -> tuple[Object, Object]:
+    pod, claim = _pod(reference, request, cpu=cpu, nodeName=node)
+    pod["status"]["phase"] = "Running"
+    exactly = request["exactly"]
+    driver = NVIDIA if exactly["deviceClassName"] == MIG else exactly["deviceClassName"]
+    result = {"request": request["name"], "driver": driver, "pool": node}
+    if "capacity" in exactly:
+        result |= {"shareID": uid(reference), "consumedCapacity": exactly["capacity"]["requests"]}
+    on_node = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
+    claim["status"] = {
+        "allocation": {
+            "devices": {"results": [result | {"device": device} for device in devices]},
+            "nodeSelector": {"nodeSelectorTerms": [on_node]},
+        },
+        "reservedFor": [{"resource": "pods", "name": pod["metadata"]["name"], "uid": pod["metadata"]["uid"]}],
+    }
+    return pod, claim
+
+
+def _on_gpus(reference: str, node: str, product: str, *minors: int, cpu: int = 4) -> tuple[Object, Object]:
+    return _running(reference, node, _gpus(product, len(minors)), [f"gpu-{minor}" for minor in minors], cpu)
+
+
+def _running_workloads() -> Iterator[Object]:
+    yield from _on_gpus("training/llm-0", "a100-1", A100, *range(8), cpu=64)
+    yield from _on_gpus("training/llm-1", "a100-2", A100, *range(6), cpu=48)
+    yield from _on_gpus("vision/segmenter", "a100-3", A100, 0, 1, 2, 3, cpu=32)
+    yield from _on_gpus("vision/labeller", "a100-3", A100, 4)
+    yield from _on_gpus("serving/chat-0", "a100-4", A100, 0, 2, 4, cpu=16)
+    yield from _on_gpus("serving/chat-1", "a100-4", A100, 5, 6, cpu=16)
+    yield from _on_gpus("serving/embedder", "h100-1", H100, 0, 1, cpu=16)
+    yield from _on_gpus("training/tokenizer", "gb200-1", GB200, 0, cpu=120)
+    yield from _on_gpus("training/data-loader", "gb200-2", GB200, 0, cpu=112)
+    for index, (minor, start) in enumerate([(0, 1), (0, 5), (1, 0), (1, 6)]):
+        device = hardware.mig_name(minor, "1g.5gb", start)
+        yield from _running(f"notebooks/notebook-{index}", "mig-1", _partition("1g.5gb"), [device], cpu=2)
+    yield from _running("serving/gateway", "cpu-1", _cores(20), ["cpudevnuma000"])
+    yield from _running("serving/cache", "cpu-1", _cores(16), ["cpudevnuma001"])
+    # A claim that outlived its pod, for the health check to find.
+    _, leaked = _on_gpus("vision/old-experiment", "h100-1", H100, 7)
+    del leaked["status"]["reservedFor"]
+    yield leaked
+
+
+def _stuck_workloads() -> Iterator[Object]:
+    nic = _request("nic", NET)
+    failed_gpu = _where("uuid", f"GPU-{uid('h100-1', 5)}")
+    yield from _pod("training/fine-tune", _gpus(A100, 4))
+    yield from _pod("training/pretrain", _gpus(A100, 16))
+    yield from _pod("training/rdma-blackwell", _gpus(GB200, 1, "gpu"), nic, match=PCIE_ROOT)
+    yield from _pod("training/numa-local", _gpus(A100, 1, "gpu"), nic, match=f"{NET}/numaNode")
+    yield from _pod("training/actor-critic", _gpus(GB200, 3, "actor"), _gpus(GB200, 2, "critic"))
+    yield from _pod("research/whole-node", _gpus(H100, 8))
+    yield from _pod("research/burn-in", _request("gpu", NVIDIA, 1, failed_gpu))
+    yield from _pod("research/rocm-port", _request("gpus", AMD, 2))
+    yield from _pod("vision/evaluate", _gpus("NVIDIA A100", 1))
+    yield from _pod("vision/ranker", _request("gpu", NVIDIA, 1, f"device.attributes['{NVIDIA}'].index == 0"))
+    yield from _pod("vision/transcode", _gpus(GB200, 1), cpu=48)
+    yield from _pod("serving/legacy", _request("gpu", "nvidia.com-gpu"))
+    yield from _pod("serving/router", _cores(24))
+    yield from _pod("notebooks/large-notebook", _partition("3g.20gb"))
+    lost_template = [{"name": "devices", "resourceClaimTemplateName": "one-gpu"}]
+    yield _pod("notebooks/restarted", resourceClaims=lost_template)[0]
+
+
+def demo_objects() -> list[Object]:
+    return [*hardware.hardware(), *_running_workloads(), *_stuck_workloads()]

@@ -1,0 +1,122 @@
+"""A job's life inside the worker: claim the row, hold the lease, store the outcome."""
+
+import logging
+import threading
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from celery.exceptions import SoftTimeLimitExceeded
+from django.conf import settings
+from django.core.exceptions import ObjectDoesNotExist
+from django.db import DatabaseError, connection, transaction
+from django.db.models import F
+from django.utils import timezone
+
+import allocator
+from dra_portal.jobs import services
+from dra_portal.jobs.models import Job, State
+
+HEARTBEAT_SECONDS = 0.4
+
+logger = logging.getLogger(__name__)
+
+
+class Lease:
+    """One worker's hold on a job. A thread renews it, so the engine's callbacks never touch the database."""
+
+    def __init__(self, job_id: int, attempt: int) -> None:
+        self.job_id = job_id
+        self.attempt = attempt
+        self._progress = (0, 0, "Starting")
+        self._lost = threading.Event()
+        self._released = threading.Event()
+
+    @classmethod
+    def claim(cls, job_id: int) -> "Lease | None":
+        """Only one of several deliveries of a message gets the lease."""
+        with transaction.atomic():
+            job = Job.objects.filter(pk=job_id)
+            claimed = job.filter(state=State.QUEUED).update(
+                state=State.RUNNING, attempt=F("attempt") + 1, started_at=timezone.now(), due_at=services.lease_end()
+            )
+            return cls(job_id, job.get().attempt) if claimed else None
+
+    def control(self) -> allocator.Control:
+        return allocator.Control(seconds=settings.SEARCH_SECONDS, cancelled=self._lost.is_set, progress=self._report)
+
+    def step(self, text: str) -> None:
+        """Names the next part of the work, and stops here if the job has been cancelled."""
+        if self._lost.is_set():
+            raise allocator.Cancelled
+        self._report(0, 0, text)
+
+    @contextmanager
+    def storing(self) -> Iterator[None]:
+        """A transaction that runs only while the job is still ours."""
+        with transaction.atomic():
+            if not self._renew():
+                raise allocator.Cancelled
+            yield
+
+    @contextmanager
+    def finishing(self) -> Iterator[None]:
+        """The transaction that stores the result and marks the job succeeded."""
+        with self.storing():
+            yield
+            self.end(State.SUCCEEDED)
+
+    def end(self, state: State, *errors: dict[str, object]) -> None:
+        services.end(self.job_id, state, errors, attempt=self.attempt)
+
+    @contextmanager
+    def kept_alive(self) -> Iterator[None]:
+        thread = threading.Thread(target=self._beat, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            self._released.set()
+            thread.join()
+
+    def _report(self, done: int, total: int, text: str) -> None:
+        self._progress = (done, total, text)
+
+    def _renew(self) -> bool:
+        held = Job.objects.filter(pk=self.job_id, state=State.RUNNING, attempt=self.attempt)
+        return bool(held.update(due_at=services.lease_end(), progress=services.progress(*self._progress)))
+
+    def _beat(self) -> None:
+        while not self._released.wait(HEARTBEAT_SECONDS):
+            try:
+                if not self._renew():
+                    self._lost.set()
+                    break
+            except DatabaseError as error:
+                logger.warning("Job %d could not renew its lease: %s", self.job_id, error)
+                connection.close()
+        connection.close()
+
+
+def execute(job_id: int, work: Callable[[Lease], None]) -> None:
+    """Runs `work`, which stores its result under `lease.finishing()`. Every other way out ends the job here."""
+    lease = Lease.claim(job_id)
+    if lease is None:
+        return
+    with lease.kept_alive():
+        try:
+            work(lease)
+        except allocator.Cancelled:
+            pass  # whoever took the lease away has set the state
+        except ObjectDoesNotExist:
+            lease.end(State.CANCELLED)  # what the job was about has been deleted
+        except allocator.InputError as error:
+            lease.end(State.FAILED, *error.errors)
+        except SoftTimeLimitExceeded:
+            lease.end(State.FAILED, services.problem(f"Stopped at the limit of {settings.JOB_SECONDS} s for a job."))
+        except Exception as error:
+            # The exception's text is left out, since it may quote input that has not been redacted.
+            frames = "".join(traceback.format_tb(error.__traceback__))
+            logger.error("Job %d raised %s\n%s", job_id, type(error).__name__, frames)
+            message = f"The portal failed; this says nothing about your cluster. See job {job_id} in its log."
+            lease.end(State.FAILED, services.problem(message))

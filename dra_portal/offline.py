@@ -1,0 +1,151 @@
+"""The commands that work on files alone. Nothing here imports Django."""
+
+import argparse
+import io
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+import allocator
+from dra_portal.gates import parse_gates
+
+FINE, NOT_FINE, BAD_INPUT = 0, 1, 2
+Outcome = tuple[Any, str, int]  # the JSON, the same as text or Markdown, and the exit status
+
+
+class UsageError(Exception):
+    pass
+
+
+def explain(cluster: allocator.Cluster, options: argparse.Namespace, style: str) -> Outcome:
+    control = allocator.Control(seconds=options.seconds)
+    if options.workload or options.changes:
+        answer = allocator.simulate(
+            cluster,
+            _source(options.workload),
+            node=options.node,
+            changes=_changes(options.changes),
+            headroom=options.headroom,
+            control=control,
+        )
+    else:
+        answer = allocator.diagnose(cluster, pod=options.pod, control=control)
+    report = answer.to_dict()
+    status = {"schedulable": FINE, "invalid": BAD_INPUT}.get(report["verdict"], NOT_FINE)
+    return report, allocator.render(report, style, details=not options.brief), status
+
+
+def health(cluster: allocator.Cluster, options: argparse.Namespace, style: str) -> Outcome:
+    findings = allocator.findings(cluster)
+    status = NOT_FINE if any(finding["severity"] == "error" for finding in findings) else FINE
+    return findings, allocator.render_findings(findings, style), status
+
+
+def inventory(cluster: allocator.Cluster, options: argparse.Namespace, style: str) -> Outcome:
+    counts = allocator.inventory(cluster)
+    return counts, allocator.render_inventory(counts, style), FINE
+
+
+COMMANDS = {"explain": explain, "health": health, "inventory": inventory}
+_DESCRIPTIONS = {
+    "explain": "Says why each pending pod of a dump is stuck or, given workloads, whether and where they would fit. "
+    "Exits with 0 if everything is schedulable, 2 if the input is invalid or unreadable, and 1 otherwise.",
+    "health": "Lists what is wrong with a dump's pools, claims and classes. Exits with 1 if any finding is an error.",
+    "inventory": "Counts a dump's devices by node, class, product and namespace.",
+}
+
+
+def main(arguments: list[str]) -> int:
+    command, *rest = arguments
+    options = _parser(command).parse_intermixed_args(rest)
+    try:
+        if command == "explain":
+            _check_combination(options)
+        cluster = allocator.load_cluster(
+            _source([options.cluster]), kubernetes=options.kubernetes, feature_gates=options.feature_gates
+        )
+        data, text, status = COMMANDS[command](cluster, options, "markdown" if options.output == "markdown" else "text")
+    except UsageError as error:
+        print(f"dra-portal {command}: {error}", file=sys.stderr)
+        return BAD_INPUT
+    except allocator.InputError as error:
+        print(f"dra-portal {command}: {error}", file=sys.stderr)
+        if options.output == "json":
+            _print(json.dumps({"verdict": "invalid", "errors": error.errors, "caveats": [], "workloads": []}, indent=2))
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        return 130
+    _print(json.dumps(data, indent=2) if options.output == "json" else text.rstrip("\n"))
+    return status
+
+
+def _parser(command: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(f"dra-portal {command}", description=_DESCRIPTIONS[command])
+    add = parser.add_argument
+    add("cluster", metavar="CLUSTER", help="a dump: a file, a folder, an archive, or - for standard input")
+    add("-o", "--output", choices=("text", "json", "markdown"), default="text")
+    add("--kubernetes", metavar="VERSION", help="answer as this version would; default: the newest kubelet's")
+    add("--feature-gates", metavar="A=true,B=false", type=_gates, help="gates to set outright")
+    if command == "explain":
+        add("workload", metavar="WORKLOAD", nargs="*", default=[], help="manifests to place, or - for standard input")
+        add("--pod", metavar="NAMESPACE/NAME", help="explain this pod of the dump alone, even one that is running")
+        add("--node", help="consider this node alone")
+        add("--changes", metavar="FILE", help="a YAML or JSON list of changes to make to the cluster first")
+        add("--headroom", action="store_true", help="also say how many more would fit, and what stops the next")
+        add("--brief", action="store_true", help="leave out the details")
+        add("--seconds", type=_seconds, default=30.0, help="time for a search, after which the verdict is unknown")
+    return parser
+
+
+def _gates(text: str) -> dict[str, bool]:
+    try:
+        return parse_gates(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def _seconds(text: str) -> float:
+    if not text.replace(".", "", 1).isdecimal() or not float(text):
+        raise argparse.ArgumentTypeError(f"Give a number above zero, not {text!r}.")
+    return float(text)
+
+
+def _check_combination(options: argparse.Namespace) -> None:
+    """An option that was silently passed over would make the answer one to another question."""
+    if [options.cluster, options.changes, *options.workload].count("-") > 1:
+        raise UsageError("standard input can be read only once")
+    if options.pod and (options.workload or options.changes):
+        raise UsageError("--pod explains a pod of the dump as it is, so it takes no WORKLOAD and no --changes")
+    if (options.node or options.headroom) and not options.workload:
+        raise UsageError("--node and --headroom need a WORKLOAD")
+
+
+def _source(names: list[str]) -> list[Any]:
+    return [allocator.NamedBytes("stdin", sys.stdin.buffer.read()) if name == "-" else Path(name) for name in names]
+
+
+def _changes(name: str | None) -> Any:
+    if name is None:
+        return None
+    try:
+        changes = yaml.safe_load(sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes())
+    except OSError as error:
+        raise UsageError(f"cannot read {name}: {error.strerror}") from None
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        raise UsageError(f"{name} is not YAML or JSON: {error}") from None
+    if not changes or not isinstance(changes, list):
+        raise UsageError(f"{name} must hold a list of changes, such as [{{op: drainNode, node: gpu-1}}]")
+    return changes
+
+
+def _print(text: str) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

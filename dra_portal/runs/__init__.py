@@ -1,0 +1,1 @@
+"""What-ifs against a snapshot."""

@@ -1,0 +1,95 @@
+from typing import Any
+
+import django_filters
+from django.db.models import QuerySet
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from rest_framework import serializers
+from rest_framework.parsers import MultiPartParser
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from dra_portal.accounts.services import signed_in
+from dra_portal.common.filters import IdFilter
+from dra_portal.common.serializers import validated
+from dra_portal.jobs.api import WAIT, AcceptedSerializer, JobFilter, JobSerializer, JobViewSet
+from dra_portal.runs import services
+from dra_portal.runs.bodies import run_fields
+from dra_portal.runs.models import Run
+from dra_portal.snapshots.serializers import OverridesSerializer
+
+
+class WhatIfSerializer(OverridesSerializer):
+    snapshot = serializers.IntegerField(required=False, allow_null=True)
+    cluster = serializers.CharField(required=False, allow_null=True, help_text="Stands for its newest snapshot.")
+    manifests = serializers.CharField(required=False, allow_blank=True, trim_whitespace=False)
+    node = serializers.CharField(required=False, allow_null=True, allow_blank=True, max_length=253)
+    changes = serializers.ListField(child=serializers.DictField(), required=False, allow_null=True)
+    settings = serializers.DictField(required=False, allow_null=True)
+    requester = serializers.JSONField(required=False, allow_null=True)
+    headroom = serializers.BooleanField(required=False, help_text="Also work out how many more would fit.")
+
+
+class ListedRunSerializer(JobSerializer):
+    snapshot = serializers.IntegerField(source="snapshot_id")
+    cluster = serializers.CharField(source="snapshot.cluster.name")
+    title = serializers.CharField()
+    verdict = serializers.SerializerMethodField()
+
+    def get_verdict(self, run: Run) -> str | None:
+        return run.verdict or None
+
+
+class RunSerializer(ListedRunSerializer):
+    inputs = serializers.SerializerMethodField(help_text="`manifests` is null except for the author and admins.")
+    report = serializers.SerializerMethodField()
+
+    def get_inputs(self, run: Run) -> dict[str, Any]:
+        readable = services.may_read_text(signed_in(self.context["request"]), run)
+        return {
+            "manifests": run.manifests if readable else None,
+            "kubernetes": run.overrides.get("kubernetes"),
+            "featureGates": run.overrides.get("feature_gates"),
+            **run.options,
+        }
+
+    def get_report(self, run: Run) -> dict[str, Any] | None:
+        return services.report_for(signed_in(self.context["request"]), run)
+
+
+class RunFilter(JobFilter):
+    cluster = django_filters.CharFilter("snapshot__cluster__name")
+    snapshot = IdFilter("snapshot")
+    verdict = django_filters.CharFilter()
+
+
+class RunViewSet(JobViewSet):
+    """What-ifs on the clusters that you have access to, newest first. The list leaves out inputs and reports."""
+
+    queryset = Run.objects.none()
+    filterset_class = RunFilter
+    parser_classes = (MultiPartParser,)
+
+    def get_queryset(self) -> QuerySet[Run]:
+        return (services.listed_runs if self.action == "list" else services.visible_runs)(signed_in(self.request))
+
+    def get_serializer_class(self) -> type[serializers.Serializer]:
+        return ListedRunSerializer if self.action == "list" else RunSerializer
+
+    @extend_schema(
+        parameters=[
+            OpenApiParameter("snapshot", int, description="With bare manifests, any field can be given in the query."),
+            OpenApiParameter("cluster"),
+            WAIT,
+        ],
+        request={"application/json": WhatIfSerializer, "application/yaml": OpenApiTypes.STR},
+        responses={201: RunSerializer, 202: AcceptedSerializer},
+    )
+    def create(self, request: Request) -> Response:
+        """Starts a what-if. A workload that is invalid or does not fit is still a run that succeeds."""
+        user = signed_in(request)
+        user.require_editor()
+        seconds = self.seconds_to_wait()
+        fields = validated(WhatIfSerializer, run_fields(request, self.query_fields()))
+        snapshot = services.find_snapshot(user, fields.pop("snapshot", None), fields.pop("cluster", None))
+        return self.started(services.start_run(user, snapshot, **fields), seconds)

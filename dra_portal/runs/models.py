@@ -1,0 +1,21 @@
+from django.db import models
+
+from dra_portal.common.fields import PackedField
+from dra_portal.jobs.models import Job
+from dra_portal.snapshots.models import Snapshot
+
+
+class Run(models.Model):
+    """One what-if: what was asked, of which snapshot, and the answer."""
+
+    snapshot = models.ForeignKey(Snapshot, models.CASCADE, related_name="runs")
+    job = models.OneToOneField(Job, models.PROTECT)
+    manifests = models.TextField(blank=True, help_text="As typed, with Secrets blanked. For its author and admins.")
+    overrides = PackedField(default=dict, help_text="`kubernetes` and `feature_gates`, where the author set them.")
+    options = PackedField(default=dict, help_text="Keyword arguments of `allocator.simulate`.")
+    report = PackedField(null=True)
+    verdict = models.CharField(max_length=20, blank=True)
+    title = models.CharField(max_length=300, blank=True, help_text="What the report is about, for lists.")
+
+    class Meta:
+        ordering = ("-id",)

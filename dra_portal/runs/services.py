@@ -1,0 +1,90 @@
+from typing import Any
+
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.db.models import QuerySet
+
+import allocator
+from dra_portal.accounts.models import User
+from dra_portal.jobs import services as jobs
+from dra_portal.runs.models import Run
+from dra_portal.snapshots import access, cache, overrides
+from dra_portal.snapshots.models import Snapshot
+
+SIMULATE = "run"
+WITHHELD = "# Only the author and admins can read the changed YAML.\n"
+
+
+def visible_runs(user: User) -> QuerySet[Run]:
+    runs = Run.objects.filter(snapshot__cluster__in=access.clusters(user))
+    return runs.select_related("snapshot__cluster", "job__created_by")
+
+
+def listed_runs(user: User) -> QuerySet[Run]:
+    """Without the columns that can be large."""
+    return visible_runs(user).defer("manifests", "report", "options", "overrides", "snapshot__summary")
+
+
+def may_read_text(user: User, run: Run) -> bool:
+    return user.is_admin or run.job.created_by_id == user.pk
+
+
+def report_for(user: User, run: Run) -> dict[str, Any] | None:
+    """An edit fix carries the changed YAML, which is the author's text. Other readers get the patch alone."""
+    report: dict[str, Any] | None = run.report
+    if report is None or may_read_text(user, run):
+        return report
+    return dict(_without_yaml(report))
+
+
+def _without_yaml(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: WITHHELD if key == "yaml" else _without_yaml(item) for key, item in value.items()}
+    return [_without_yaml(item) for item in value] if isinstance(value, list) else value
+
+
+def find_snapshot(user: User, snapshot: int | None, cluster: str | None) -> Snapshot:
+    """The snapshot with this id, or else the newest of the cluster with this name."""
+    if snapshot is not None:
+        found = access.snapshots(user).filter(pk=snapshot).first()
+        if found is None:
+            raise ValidationError({"snapshot": f"There is no snapshot {snapshot} that you have access to."})
+        if cluster and found.cluster.name != cluster:
+            raise ValidationError({"cluster": f"Snapshot {snapshot} is of {found.cluster.name}, not of {cluster}."})
+        return found
+    if not cluster:
+        raise ValidationError({"snapshot": "Give `snapshot`, an id, or `cluster`, a name."})
+    found = access.imported_snapshots(user).filter(cluster__name=cluster).first()
+    if found is None:
+        raise ValidationError({"cluster": f"No cluster {cluster} that you have access to has an imported snapshot."})
+    return found
+
+
+def start_run(
+    user: User,
+    snapshot: Snapshot,
+    manifests: str = "",
+    *,
+    kubernetes: str | None = None,
+    feature_gates: dict[str, bool] | None = None,
+    **options: Any,
+) -> Run:
+    """Queues a what-if. `options` are those of `allocator.simulate`: node, changes, settings, requester, headroom."""
+    user.require_editor()
+    cache.require_imported(snapshot)
+    if not manifests.strip() and not options.get("changes"):
+        raise ValidationError({"manifests": "Give manifests to place, or changes to the cluster, or both."})
+    if len(manifests) > settings.MAX_MANIFEST_BYTES:
+        limit = settings.MAX_MANIFEST_BYTES // 2**20
+        raise ValidationError({"manifests": f"The manifests are longer than the limit of {limit} MiB."})
+    run = Run(
+        snapshot=snapshot,
+        manifests=allocator.blank_secrets(manifests),
+        overrides=overrides.checked(kubernetes, feature_gates),
+        options={name: value for name, value in options.items() if value},
+    )
+    with transaction.atomic():
+        run.job = jobs.submit(SIMULATE, user)
+        run.save()
+    return run

@@ -1,0 +1,35 @@
+from typing import Any
+
+from django.template.defaultfilters import pluralize
+
+import allocator
+from dra_portal.celery import app
+from dra_portal.jobs.execution import Lease, execute
+from dra_portal.runs import services
+from dra_portal.runs.models import Run
+from dra_portal.snapshots import cache
+
+
+@app.task(name=services.SIMULATE)
+def simulate(job_id: int) -> None:
+    execute(job_id, answer)
+
+
+def answer(lease: Lease) -> None:
+    run = Run.objects.select_related("snapshot").get(job=lease.job_id)
+    lease.step("Loading the cluster")
+    cluster = cache.cluster(run.snapshot, **run.overrides)
+    lease.step("Placing the workload")
+    workload = run.manifests.encode() if run.manifests.strip() else []
+    report = allocator.simulate(cluster, workload, control=lease.control(), **run.options).to_dict()
+    with lease.finishing():
+        Run.objects.filter(pk=run.pk).update(report=report, verdict=report["verdict"], title=_title(report))
+
+
+def _title(report: dict[str, Any]) -> str:
+    names = [f"{each['kind']} {each['namespace']}/{each['name']}" for each in report["workloads"]]
+    title = names[0] if names else "Refused input" if report["errors"] else "Changes to the cluster"
+    title = "".join(filter(str.isprintable, title))[:200] + (f" and {len(names) - 1} more" if names[1:] else "")
+    # The verdict is about the workload alone, so a list would otherwise hide the harm that the changes do.
+    stranded = report.get("displacedCounts", {}).get("notPlaced")
+    return f"{title}; {stranded} running pod{pluralize(stranded)} could not be placed again" if stranded else title

@@ -1,0 +1,106 @@
+from typing import Any
+
+from django.db.models import Q
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.template.loader import render_to_string
+from django.views.decorators.http import require_POST
+
+import allocator
+from dra_portal.accounts.services import signed_in
+from dra_portal.common.forms import errors_shown_on
+from dra_portal.common.pages import page_of, render_list
+from dra_portal.jobs import services as jobs
+from dra_portal.jobs import views as job_views
+from dra_portal.runs import services
+from dra_portal.runs.change_forms import OPERATIONS
+from dra_portal.runs.forms import WhatIfForm, new_change
+from dra_portal.runs.models import Run
+from dra_portal.snapshots import cache, listings
+from dra_portal.snapshots.models import Snapshot
+from dra_portal.snapshots.views import markdown_export, once_imported
+
+WORKLOADS_A_PAGE = 20
+SUGGESTED_NODES = 200
+
+
+def _find(request: HttpRequest, pk: int) -> Run:
+    return get_object_or_404(services.visible_runs(signed_in(request)), pk=pk)
+
+
+def _editor_context(snapshot: Snapshot, form: WhatIfForm) -> dict[str, Any]:
+    nodes = cache.table(snapshot, listings.INVENTORY["node"]).select({})[:SUGGESTED_NODES]
+    return {"snapshot": snapshot, "form": form, "nodes": [node["name"] for node in nodes]}
+
+
+def _example(snapshot: Snapshot) -> str:
+    """A claim for one device of the snapshot's largest class."""
+    classes = cache.table(snapshot, listings.INVENTORY["class"]).select({})
+    largest = max(classes, key=lambda row: (not row["partitioned"], row["total"]), default={"name": "gpu.example.com"})
+    return render_to_string("runs/example.yaml", {"device_class": largest["name"]})
+
+
+@once_imported
+def what_if(request: HttpRequest, snapshot: Snapshot) -> HttpResponse:
+    user = signed_in(request)
+    user.require_editor()
+    form = (
+        WhatIfForm(request.POST) if request.method == "POST" else WhatIfForm(initial={"manifests": _example(snapshot)})
+    )
+    if form.is_valid():
+        with errors_shown_on(form):
+            run = services.start_run(user, snapshot, **form.arguments())
+            jobs.wait(run.job, job_views.QUICK_SECONDS)
+            return redirect("run", run.pk)
+    recent = services.listed_runs(user).filter(snapshot=snapshot)[:8]
+    return render(request, "runs/what_if.html", _editor_context(snapshot, form) | {"recent": recent})
+
+
+def add_change(request: HttpRequest) -> HttpResponse:
+    op = request.GET.get("op", "")
+    if op not in OPERATIONS:
+        raise Http404
+    return render(request, "runs/change.html", {"change": new_change(op)})
+
+
+def run(request: HttpRequest, pk: int) -> HttpResponse:
+    user, run = signed_in(request), _find(request, pk)
+    context = {"run": run, "snapshot": run.snapshot, **job_views.context_of(request, run.job)}
+    if report := services.report_for(user, run):
+        page = page_of(request, report["workloads"], WORKLOADS_A_PAGE)
+        context |= {"page": page, "html": allocator.render(report | {"workloads": list(page)}, "html")}
+    if services.may_read_text(user, run):
+        context["manifests"] = run.manifests
+        if user.can_edit:
+            context |= _editor_context(run.snapshot, WhatIfForm.like(run))
+    return render(request, "runs/run.html", context)
+
+
+def export(request: HttpRequest, pk: int) -> HttpResponse:
+    run = _find(request, pk)
+    report = services.report_for(signed_in(request), run)
+    if report is None:
+        raise Http404
+    return markdown_export(request, run.snapshot, report, f"what-if-{pk}")
+
+
+def history(request: HttpRequest) -> HttpResponse:
+    runs = services.listed_runs(signed_in(request))
+    for word in request.GET.get("q", "")[:200].replace("\0", "").split()[:10]:
+        runs = runs.filter(
+            Q(title__icontains=word)
+            | Q(verdict=word.lower())
+            | Q(snapshot__cluster__name__icontains=word)
+            | Q(job__created_by__username=word)
+        )
+    return render_list(request, "runs/history.html", {"page": page_of(request, runs)})
+
+
+def progress(request: HttpRequest, pk: int) -> HttpResponse:
+    return job_views.poll(request, _find(request, pk).job)
+
+
+@require_POST
+def cancel(request: HttpRequest, pk: int) -> HttpResponse:
+    job_views.cancel(request, _find(request, pk).job)
+    return redirect("run", pk)

@@ -1,0 +1,26 @@
+"""What a user can see. Pages and the API reach clusters, and all that hangs from them, only through `clusters`."""
+
+from django.db.models import OuterRef, QuerySet, Subquery
+
+from dra_portal.accounts.models import User
+from dra_portal.jobs.models import State
+from dra_portal.snapshots.models import Cluster, Snapshot
+
+
+def clusters(user: User) -> QuerySet[Cluster]:
+    return Cluster.objects.all() if user.is_admin else Cluster.objects.filter(members=user)
+
+
+def snapshots(user: User) -> QuerySet[Snapshot]:
+    return Snapshot.objects.filter(cluster__in=clusters(user)).select_related("cluster", "job__created_by")
+
+
+def imported_snapshots(user: User) -> QuerySet[Snapshot]:
+    """Newest first."""
+    return snapshots(user).filter(job__state=State.SUCCEEDED)
+
+
+def clusters_with_newest(user: User) -> QuerySet[Cluster]:
+    """Adds `newest_id`: the newest snapshot whose import succeeded, if there is one."""
+    newest = imported_snapshots(user).filter(cluster=OuterRef("pk")).values("pk")[:1]
+    return clusters(user).annotate(newest_id=Subquery(newest))

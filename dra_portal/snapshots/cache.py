@@ -1,0 +1,52 @@
+"""Each process keeps the clusters and listings that it used last. Snapshots never change, so nothing goes stale."""
+
+from datetime import datetime
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+from django.conf import settings
+
+import allocator
+from dra_portal.common.errors import Conflict
+from dra_portal.common.fields import unpack_text
+from dra_portal.snapshots.listings import Listing, Table
+from dra_portal.snapshots.models import Part, Snapshot
+
+Key = tuple[int, datetime]  # the time tells apart snapshots that share an id because a backup was restored
+
+
+def cluster(snapshot: Snapshot, **overrides: Any) -> allocator.Cluster:
+    """The loaded cluster, under the snapshot's version and gates, or under others."""
+    key, encode = _key(snapshot), msgspec.json.encode
+    return _cluster(key, encode(snapshot.overrides), encode(overrides) if overrides else None)
+
+
+def table(snapshot: Snapshot, listing: Listing) -> Table:
+    require_imported(snapshot)
+    return _table(_key(snapshot), listing)
+
+
+def require_imported(snapshot: Snapshot) -> None:
+    if not snapshot.job.succeeded:
+        raise Conflict(f"Snapshot {snapshot.pk} has no contents: the state of its import is {snapshot.job.state}.")
+
+
+def _key(snapshot: Snapshot) -> Key:
+    return snapshot.pk, snapshot.created_at
+
+
+@lru_cache(settings.CACHED_CLUSTERS)
+def _cluster(key: Key, own: bytes, others: bytes | None) -> allocator.Cluster:
+    if others:
+        return _cluster(key, own, None).configured(**msgspec.json.decode(others))
+    return allocator.load_cluster(_text(key, Part.OBJECTS), **msgspec.json.decode(own))
+
+
+@lru_cache(settings.CACHED_CLUSTERS * 6)
+def _table(key: Key, listing: Listing) -> Table:
+    return Table(listing, _text(key, listing.name))
+
+
+def _text(key: Key, name: str) -> bytes:
+    return unpack_text(Part.objects.get(snapshot=key[0], name=name).data)

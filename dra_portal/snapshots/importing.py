@@ -1,0 +1,66 @@
+"""The import job: redact the upload, then work out everything that the snapshot's pages show."""
+
+from collections import Counter
+from typing import Any
+
+import allocator
+from dra_portal.common.fields import pack
+from dra_portal.jobs.execution import Lease
+from dra_portal.snapshots import cache, listings, staging
+from dra_portal.snapshots.models import Part, Snapshot
+
+MAX_SKIPPED_KEPT = 100
+
+
+def import_snapshot(lease: Lease) -> None:
+    snapshot = Snapshot.objects.get(job=lease.job_id)
+    if not snapshot.parts.filter(name=Part.OBJECTS).exists():  # an earlier attempt may have got this far
+        _redact(lease, snapshot)
+    lease.step("Loading the cluster")
+    cluster = cache.cluster(snapshot)
+    lease.step("Explaining stuck workloads")
+    report = allocator.diagnose(cluster, control=lease.control()).to_dict()
+    lease.step("Counting devices")
+    inventory = allocator.inventory(cluster)
+    lists = {
+        listings.DIAGNOSIS: report["workloads"],
+        listings.FINDINGS: report["findings"],
+        listings.DEVICES: allocator.list_devices(cluster),
+        listings.NODES: allocator.list_nodes(cluster),
+        listings.CLAIMS: allocator.list_claims(cluster),
+    } | {listing: inventory[listing.name] for listing in listings.INVENTORY.values()}
+    lease.step("Saving")
+    parts = [Part(snapshot=snapshot, name=listing.name, data=pack(rows)) for listing, rows in lists.items()]
+    snapshot.summary |= _summary(report, lists) | {"inventoryNotes": inventory["notes"]}
+    with lease.finishing():
+        Part.objects.bulk_create(parts)
+        snapshot.save(update_fields=["summary"])
+
+
+def _redact(lease: Lease, snapshot: Snapshot) -> None:
+    """Swaps the upload for its redacted objects. The upload is gone before anyone can see the job end."""
+    lease.step("Reading the dump")
+    try:
+        files = [allocator.NamedBytes(file.name, bytes(file.data)) for file in snapshot.uploads.order_by("pk")]
+        read = allocator.read_snapshot(files)
+    except allocator.InputError:
+        staging.discard(lease.job_id)
+        raise
+    objects = pack({"apiVersion": "v1", "kind": "List", "items": read.objects})
+    snapshot.summary = {"skipped": read.skipped[:MAX_SKIPPED_KEPT], "skippedCount": len(read.skipped)}
+    with lease.storing():
+        snapshot.parts.create(name=Part.OBJECTS, data=objects)
+        snapshot.save(update_fields=["summary"])
+        staging.discard(lease.job_id)
+
+
+def _summary(report: dict[str, Any], lists: dict[listings.Listing, Any]) -> dict[str, Any]:
+    own_caveats = {caveat["message"] for workload in report["workloads"] for caveat in workload["caveats"]}
+    return {
+        "verdict": report["verdict"],
+        "kubernetes": report["kubernetes"],
+        "featureGates": report["featureGates"],
+        "caveats": [caveat for caveat in report["caveats"] if caveat["message"] not in own_caveats],
+        "counts": {listing.name: len(lists[listing]) for listing in listings.TOP_LEVEL},
+        "severities": Counter(finding["severity"] for finding in report["findings"]),
+    }

@@ -1,0 +1,66 @@
+from typing import Any
+
+from drf_spectacular.utils import extend_schema_field
+from rest_framework import serializers
+
+from dra_portal.accounts.models import User
+from dra_portal.common.bodies import decode_json
+from dra_portal.common.serializers import StrictSerializer
+from dra_portal.gates import parse_gates
+from dra_portal.jobs.api import JobSerializer, ProblemSerializer
+from dra_portal.snapshots.models import Cluster
+
+
+@extend_schema_field({"type": "object", "additionalProperties": {"type": "boolean"}})
+class GatesField(serializers.Field):
+    """An object of booleans, or text as a query parameter has it: that object as JSON, or `A=true,B=false`."""
+
+    def to_internal_value(self, data: Any) -> Any:
+        if not isinstance(data, str):
+            return data
+        try:
+            return decode_json(data) if data.startswith("{") else parse_gates(data)
+        except ValueError as error:
+            raise serializers.ValidationError(str(error)) from None
+
+
+class OverridesSerializer(StrictSerializer):
+    kubernetes = serializers.CharField(max_length=100, required=False, allow_null=True, allow_blank=True)
+    featureGates = GatesField(source="feature_gates", required=False, allow_null=True)
+
+
+class ImportSerializer(OverridesSerializer):
+    cluster = serializers.CharField(source="cluster_name", max_length=100, help_text="Created if it is new.")
+
+
+class UsernameField(serializers.SlugRelatedField):
+    def to_internal_value(self, data: Any) -> Any:
+        return super().to_internal_value(serializers.CharField().run_validation(data))
+
+
+class ClusterSerializer(StrictSerializer, serializers.ModelSerializer):
+    members = UsernameField(slug_field="username", queryset=User.objects.all(), many=True, required=False)
+    newestSnapshot = serializers.IntegerField(source="newest_id", read_only=True, allow_null=True)
+    createdAt = serializers.DateTimeField(source="created_at", read_only=True)
+
+    class Meta:
+        model = Cluster
+        fields = ("id", "name", "description", "members", "newestSnapshot", "createdAt")
+
+
+class CaveatSerializer(serializers.Serializer):
+    code = serializers.CharField()
+    message = serializers.CharField()
+
+
+class SnapshotSerializer(JobSerializer):
+    """What the import works out is null until it has succeeded."""
+
+    cluster = serializers.CharField(source="cluster.name")
+    verdict = serializers.CharField(source="summary.verdict", allow_null=True)
+    kubernetes = serializers.CharField(source="summary.kubernetes", allow_null=True)
+    featureGates = serializers.DictField(source="summary.featureGates", allow_null=True)
+    counts = serializers.DictField(source="summary.counts", child=serializers.IntegerField(), allow_null=True)
+    caveats = CaveatSerializer(source="summary.caveats", many=True, allow_null=True)
+    skipped = ProblemSerializer(source="summary.skipped", many=True, allow_null=True, help_text="The first 100.")
+    skippedCount = serializers.IntegerField(source="summary.skippedCount", allow_null=True)

@@ -1,0 +1,74 @@
+import json
+import re
+from typing import Any
+
+from django import template
+from django.urls import reverse
+from django.utils.html import escape, format_html
+from django.utils.safestring import mark_safe
+
+register = template.Library()
+
+_TONES = {
+    "good": ("schedulable", "succeeded", "free", "allocated"),
+    "bad": ("unschedulable", "invalid", "error", "denied", "inadmissible", "failed", "unusable"),
+    "warn": ("unknown", "warning", "tainted", "deleting", "pending"),
+    "busy": ("held", "shared", "running", "provisionable", "info"),
+}
+_TONE_OF = {word: tone for tone, words in _TONES.items() for word in words}
+
+
+@register.filter
+def badge(word: str) -> str:
+    """A verdict, state or severity. The word carries the meaning; the colour only helps."""
+    return format_html('<span class="badge {}">{}</span>', _TONE_OF.get(word, ""), word)
+
+
+@register.filter
+def prose(text: str) -> str:
+    """A sentence of the engine's, in which backticks mark code."""
+    return mark_safe(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text)))
+
+
+@register.filter
+def room(row: dict[str, Any]) -> str:
+    """The kinds of partition that an inventory row still has room for. They exclude each other."""
+    return " or ".join(f"{each['free']:,} of {each['kind']}" for each in row["partitions"] if each["free"]) or "none"
+
+
+@register.simple_tag
+def link(route: str, pk: int, **query: Any) -> str:
+    """A snapshot's page with a query. Names from a dump go in the query, where any text is safe."""
+    return reverse(route, args=[pk], query=query)
+
+
+@register.filter
+def namespace_of(reference: str) -> str:
+    return reference.rpartition("/")[0]
+
+
+@register.filter
+def name_of(reference: str) -> str:
+    return reference.rpartition("/")[2]
+
+
+@register.filter
+def pairs(mapping: dict[str, Any]) -> list[tuple[str, str]]:
+    """A template's `mapping.items` would find a label or an attribute that is named "items" first."""
+    return [(name, value if isinstance(value, str) else json.dumps(value)) for name, value in mapping.items()]
+
+
+@register.inclusion_tag("partials/usage.html")
+def usage(counts: dict[str, int]) -> dict[str, Any]:
+    segments, start = [], 0.0
+    for state in ("held", "tainted", "unusable", "free"):
+        width = 100 * counts[state] / (counts["total"] or 1)
+        segments.append({"state": state, "x": f"{start:.2f}", "width": f"{width:.2f}"})
+        start += width
+    return {"segments": segments}
+
+
+@register.filter
+def holder_count(row: dict[str, int]) -> int:
+    """How many claims hold the devices of an inventory row. A namespace's row has its own name for that."""
+    return row.get("holderCount") or row["claims"]

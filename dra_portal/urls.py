@@ -1,0 +1,18 @@
+from django.urls import include, path
+
+from dra_portal import monitoring
+
+urlpatterns = [
+    path("", include("dra_portal.snapshots.urls")),
+    path("", include("dra_portal.runs.urls")),
+    path("", include("dra_portal.accounts.urls")),
+    path("api/v1/", include("dra_portal.api")),
+    path("healthz", monitoring.healthz, name="healthz"),
+    path("readyz", monitoring.readyz, name="readyz"),
+    path("metrics", monitoring.metrics, name="metrics"),
+]
+
+handler400 = "dra_portal.common.errors.bad_request"
+handler403 = "dra_portal.common.errors.forbidden"
+handler404 = "dra_portal.common.errors.not_found"
+handler500 = "dra_portal.common.errors.server_error"
