@@ -1,0 +1,160 @@
+"""Every route against every role."""
+
+from django.db import transaction
+from django.test import Client
+from django.urls import URLResolver, get_resolver, resolve
+
+from dra_portal.accounts.services import create_token
+from tests.portal import samples
+from tests.portal.cast import Api
+
+ROLES = ("anonymous", "outsider", "viewer", "colleague", "editor", "admin")
+# The status for each of ROLES. On a page, "anonymous" is sent to sign in; in the API it gets 401.
+PUBLIC = (200, 200, 200, 200, 200, 200)
+IN = "sign in"
+
+
+def signed_in(ok):
+    return (IN, ok, ok, ok, ok, ok)
+
+
+def members(ok):
+    return (IN, 404, ok, ok, ok, ok)
+
+
+def editors(ok, outsider):
+    return (IN, outsider, 403, ok, ok, ok)
+
+
+def its_author(ok):
+    return (IN, 404, 403, 403, ok, ok)
+
+
+def its_owner(ok):
+    return (IN, 404, 404, 404, ok, ok)
+
+
+def admins(ok, outsider=403):
+    return (IN, outsider, 403, 403, 403, ok)
+
+
+def routes(cast):
+    snapshot = cast.snapshot()
+    s, r, c, u = snapshot.pk, cast.run(snapshot).pk, cast.cluster.pk, cast.viewer.pk
+    waiting_s, waiting_r = cast.queued_snapshot().pk, cast.queued_run(snapshot).pk
+    t = create_token(cast.editor, "theirs")[0].pk
+    what_if = {"snapshot": s, "manifests": samples.text(samples.claim())}
+    lists = ("findings", "inventory", "devices", "nodes", "claims")
+    return [
+        *(("GET", path, PUBLIC) for path in ("/healthz", "/readyz", "/metrics", "/sign-in/")),
+        *(("GET", path, PUBLIC) for path in ("/api/v1/schema/", "/api/v1/docs/")),
+        *(("GET", path, signed_in(200)) for path in ("/", "/runs/", "/tokens/", "/password/")),
+        ("POST", "/sign-out/", signed_in(302)),
+        ("GET", "/upload/", editors(200, outsider=200)),
+        ("GET", f"/clusters/{c}/", members(200)),
+        ("GET", f"/clusters/{c}/settings/", admins(200, outsider=404)),
+        ("POST", f"/clusters/{c}/settings/", admins(302, outsider=404), {"name": "renamed"}),
+        ("POST", f"/clusters/{c}/delete/", admins(302, outsider=404)),
+        ("GET", f"/snapshots/{s}/", members(200)),
+        *(("GET", f"/snapshots/{s}/{name}/", members(200)) for name in (*lists, "progress")),
+        ("GET", f"/snapshots/{s}/explanation/?namespace=ml&name=stuck", members(200)),
+        ("GET", f"/snapshots/{s}/what-if/", editors(200, outsider=404)),
+        ("POST", f"/snapshots/{s}/what-if/", editors(200, outsider=404)),
+        ("POST", f"/snapshots/{waiting_s}/cancel/", its_author(302)),
+        ("POST", f"/snapshots/{s}/delete/", admins(302, outsider=404)),
+        ("GET", "/runs/new-change/?op=drainNode", signed_in(200)),
+        *(("GET", f"/runs/{r}/{name}", members(200)) for name in ("", "export/", "progress/")),
+        ("POST", f"/runs/{waiting_r}/cancel/", its_author(302)),
+        ("POST", f"/tokens/{t}/revoke/", its_owner(302)),
+        *(("GET", path, admins(200)) for path in ("/users/", "/users/new/", f"/users/{u}/")),
+        ("POST", f"/users/{u}/", admins(302), {"username": "viewer", "role": "admin"}),
+        ("POST", f"/users/{u}/reset-password/", admins(200)),
+        *(("GET", f"/api/v1/{name}", signed_in(200)) for name in ("", "clusters/", "snapshots/", "runs/", "tokens/")),
+        ("POST", "/api/v1/clusters/", editors(201, outsider=201), {"name": "new"}),
+        ("POST", "/api/v1/clusters/", admins(201), {"name": "new", "members": ["viewer"]}),
+        ("GET", f"/api/v1/clusters/{c}/", members(200)),
+        ("PATCH", f"/api/v1/clusters/{c}/", admins(200, outsider=404), {"members": ["outsider"]}),
+        ("DELETE", f"/api/v1/clusters/{c}/", admins(204, outsider=404)),
+        ("POST", "/api/v1/snapshots/?cluster=prod", editors(202, outsider=403), samples.claim()),
+        ("GET", f"/api/v1/snapshots/{s}/", members(200)),
+        *(("GET", f"/api/v1/snapshots/{s}/{name}/", members(200)) for name in (*lists, "diagnosis", "pods/ml/running")),
+        ("POST", f"/api/v1/snapshots/{waiting_s}/cancel/", its_author(200)),
+        ("DELETE", f"/api/v1/snapshots/{s}/", admins(204, outsider=404)),
+        ("POST", "/api/v1/runs/", editors(202, outsider=400), what_if),
+        ("POST", "/api/v1/runs/?cluster=prod", editors(202, outsider=400), samples.claim()),
+        ("GET", f"/api/v1/runs/{r}/", members(200)),
+        ("POST", f"/api/v1/runs/{waiting_r}/cancel/", its_author(200)),
+        ("POST", "/api/v1/tokens/", signed_in(201), {}),
+        ("GET", f"/api/v1/tokens/{t}/", its_owner(200)),
+        ("DELETE", f"/api/v1/tokens/{t}/", its_owner(204)),
+        ("GET", "/api/v1/users/", admins(200)),
+        ("POST", "/api/v1/users/", admins(201), {"username": "new"}),
+        ("PATCH", f"/api/v1/users/{u}/", admins(200), {"role": "admin"}),
+    ]
+
+
+def status(cast, role, method, path, body=None):
+    with transaction.atomic():
+        user = getattr(cast, role, None)
+        if path.startswith("/api/") and user:
+            response = Api(user).send(method, path.removeprefix("/api/v1/"), b"" if body is None else body)
+        else:
+            response = getattr(cast.browser(user) if user else Client(), method.lower())(path, body)
+        transaction.set_rollback(True)
+    refused = response.status_code == 401 or response.get("Location", "").startswith("/sign-in/")
+    return IN if refused and not user else response.status_code
+
+
+def route_names(patterns):
+    for pattern in patterns:
+        yield from route_names(pattern.url_patterns) if isinstance(pattern, URLResolver) else [pattern.name]
+
+
+def test_every_route_gives_each_role_what_it_should(cast):
+    table = routes(cast)
+    assert {resolve(path.partition("?")[0]).url_name for _, path, *_ in table} == set(
+        route_names(get_resolver().url_patterns)
+    )
+    got = [
+        (method, path, tuple(status(cast, role, method, path, *body) for role in ROLES))
+        for method, path, _, *body in table
+    ]
+    assert got == [row[:3] for row in table]
+
+
+def test_lists_hold_nothing_of_other_clusters(cast):
+    cast.run(cast.snapshot())
+    for name in ("clusters", "snapshots", "runs"):
+        assert Api(cast.viewer).get(f"{name}/").json()["count"] == 1
+        assert Api(cast.outsider).get(f"{name}/").json()["count"] == 0
+    for path in ("/", "/runs/", "/upload/"):
+        assert b"prod" not in cast.browser(cast.outsider).get(path).content
+
+
+def test_an_editor_has_access_to_a_cluster_that_their_upload_creates(cast):
+    snapshot = Api(cast.outsider).done("snapshots/?cluster=lab", samples.dump(samples.cluster()))
+    assert (snapshot["state"], snapshot["cluster"]) == ("succeeded", "lab")
+    assert cast.api.get(f"snapshots/{snapshot['id']}/").status_code == 404
+
+
+def test_only_the_author_and_admins_read_the_text_of_a_what_if(cast):
+    tainted = samples.cluster(1)
+    tainted[1]["spec"] = {"taints": [{"key": "reserved", "effect": "NoSchedule"}]}
+    run = cast.run(cast.snapshot(tainted), samples.text(samples.claim("new"), samples.pod("new")))
+    for user in (cast.editor, cast.admin, cast.colleague, cast.viewer):
+        browser = cast.browser(user)
+        seen = [browser.get(path).text for path in (f"/runs/{run.pk}/", f"/api/v1/runs/{run.pk}/")]
+        assert [samples.SECRET in text for text in seen] == [user in (cast.editor, cast.admin)] * 2
+    export = cast.browser(cast.viewer).get(f"/runs/{run.pk}/export/").text
+    assert "reserved" in export and samples.SECRET not in export
+
+
+def test_a_browser_session_reads_the_api_but_cannot_write_to_it(cast):
+    browser = cast.browser(cast.admin)
+    assert browser.get("/api/v1/clusters/").status_code == 200
+    assert browser.post("/api/v1/clusters/", {"name": "x"}, "application/json").status_code == 401
+
+
+def test_polling_after_being_signed_out_reloads_the_page(cast):
+    response = Client().get("/snapshots/1/progress/", headers={"HX-Request": "true"})
+    assert response["HX-Refresh"] == "true"

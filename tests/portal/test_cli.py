@@ -1,0 +1,122 @@
+import io
+import json
+import subprocess
+import sys
+
+import pytest
+
+from dra_portal import offline
+from tests.needs import shared
+from tests.portal import samples
+from tests.portal.server import ROOT
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    files = {
+        "dump.json": samples.dump(samples.cluster()).decode(),
+        "two.yaml": samples.text(samples.claim(count=2)),
+        "invalid.yaml": samples.text(samples.claim(count=-1)),
+        "broken.yaml": "a: [",
+        "release.yaml": "- {op: releaseClaims, claims: [ml/running]}",
+    }
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+
+    def run(line, stdin=""):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(files.get(stdin, "").encode())))
+        try:
+            status = offline.main(line.split())
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "words"),
+    [
+        ("explain dump.json", 1, "ml/stuck"),
+        ("explain dump.json --pod ml/running", 0, "gpu-0"),
+        ("explain dump.json two.yaml", 0, "node-1"),
+        ("explain dump.json --node node-0 two.yaml", 1, "ml/running"),
+        ("explain dump.json two.yaml --node node-0 --changes release.yaml", 0, "node-0"),
+        ("explain dump.json two.yaml --headroom -o json", 0, '"headroom"'),
+        ("explain dump.json two.yaml --kubernetes 1.34 -o json", 0, '"kubernetes": "1.34"'),
+        ("explain dump.json --feature-gates DRAAdminAccess=false -o json", 1, '"DRAAdminAccess": false'),
+        ("explain dump.json -o markdown", 1, "# "),
+        ("explain dump.json invalid.yaml", 2, "exactly.count"),
+        ("explain dump.json broken.yaml", 2, "broken.yaml, line"),
+        ("explain broken.yaml -o json", 2, '"verdict": "invalid"'),
+        ("health dump.json -o json", 0, "[]"),
+        ("inventory dump.json", 0, "node-1"),
+    ],
+)
+def test_answers_and_exit_status(run, line, status, words):
+    got, output, _ = run(line)
+    assert got == status and words in output
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("explain absent.yaml", "absent.yaml"),
+        ("explain dump.json --feature-gates DRADeviceTaint=true", "DRADeviceTaints"),
+        ("explain dump.json --feature-gates DRADeviceTaints", "NAME=true"),
+        ("explain dump.json --kubernetes newest", "not a Kubernetes version"),
+        ("explain dump.json --node node-0", "need a WORKLOAD"),
+        ("explain dump.json two.yaml --pod ml/stuck", "takes no WORKLOAD"),
+        ("explain dump.json --changes broken.yaml", "not YAML or JSON"),
+        ("explain dump.json --changes dump.json", "a list of changes"),
+        ("explain - -", "only once"),
+    ],
+)
+def test_a_mistake_is_named_on_standard_error(run, line, words):
+    status, output, error = run(line)
+    assert (status, output) == (2, "") and words in error
+
+
+def test_either_input_may_be_standard_input(run):
+    assert (
+        run("explain - two.yaml", "dump.json")
+        == run("explain dump.json -", "two.yaml")
+        == run("explain dump.json two.yaml")
+    )
+
+
+def test_brief_leaves_out_the_details(run):
+    assert len(run("explain dump.json --brief")[1]) < len(run("explain dump.json")[1])
+
+
+def test_health_fails_on_an_error(run, tmp_path):
+    twice = samples.cluster()[-4] | {"metadata": {"name": "again", "namespace": "ml"}}
+    (tmp_path / "twice.json").write_bytes(samples.dump(samples.cluster(2, twice)))
+    status, output, _ = run("health twice.json")
+    assert status == 1 and "ml/again" in output
+
+
+def test_explain_needs_neither_django_nor_a_home(own_portal):
+    own_portal.env["PYTHONPROFILEIMPORTTIME"] = "1"
+    done = own_portal.command("explain", str(shared("clusters/incident/dump.yaml")), "-o", "json")
+    assert (done.returncode, len(json.loads(done.stdout)["workloads"])) == (1, 16)
+    assert "allocator" in done.stderr and "django" not in done.stderr
+    assert not own_portal.home.exists()
+
+
+def test_an_unknown_user_gets_no_token(own_portal):
+    done = own_portal.command("token", "nobody")
+    assert (done.returncode, done.stdout) == (1, "") and "There is no user 'nobody'" in done.stderr
+
+
+def test_the_wheel_serves_its_own_templates_and_static_files(own_portal, tmp_path):
+    site = tmp_path / "site"
+    subprocess.run([sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", site, ROOT], check=True)
+    own_portal.program = [site / "bin" / "dra-portal"]
+    own_portal.env["PYTHONPATH"] = str(site)
+    (site / "dra_portal" / "static" / "only-here.txt").write_text("installed")
+    with own_portal.serving("--no-worker"):
+        assert own_portal.request("GET", "/static/only-here.txt").text == "installed"
+        assert own_portal.request("GET", "/static/css/base.css").status == 200
+        assert "No clusters yet" in own_portal.page("/")
