@@ -1,0 +1,1 @@
+"""The project's benchmark. Run it with `make bench`."""

@@ -1,0 +1,37 @@
+"""Object builders and short ways to ask the engine."""
+
+import allocator
+from benchmarks.objects import *  # noqa: F403
+from benchmarks.objects import GPU, NIC, device, device_class, node, pool
+
+CLASSES = [device_class(GPU), device_class(NIC)]
+
+
+def gpu_node(name, count=4, model="H100", labels=None, room=None, **spec):
+    gpus = [device(f"gpu-{i}", model=model, index=i, root=f"pci-{i // 2}") for i in range(count)]
+    return [node(name, labels, room, **spec), *pool(name, GPU, gpus)]
+
+
+def load(objects, kubernetes=None, gates=None):
+    """A cluster of these objects and the two usual classes."""
+    return allocator.load_cluster([*CLASSES, *objects], kubernetes, gates)
+
+
+def report(objects, *workload, kubernetes=None, gates=None, **options):
+    return allocator.simulate(load(objects, kubernetes, gates), list(workload), **options).to_dict()
+
+
+def answer(objects, *workload, **options):
+    """The last workload of a what-if, which must be valid."""
+    whole = report(objects, *workload, **options)
+    assert whole["errors"] == []
+    return whole["workloads"][-1]
+
+
+def devices_of(workload, replica=0):
+    claims = workload["placements"][replica]["claims"]
+    return [result["device"] for each in claims for result in each["allocation"]["devices"].get("results", [])]
+
+
+def codes(entries):
+    return [each["code"] for each in entries]
