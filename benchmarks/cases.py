@@ -187,7 +187,7 @@ def hard(scale: int = 0) -> dict[str, Case]:
         one("late-fit", gpus(40 + n, 12 + n), k.request("any", GPU, 16), k.request("rare", GPU, 12 + n, rare), fits=True),
         one("distinct", gpus(48 + 4 * n), k.request("gpus", GPU, 13 + n), rules=[k.match(NUMA, kind="distinctAttribute")]),
         one("alternatives", gpus(16 + n, 8), hopeless, rules=[k.match(ROOT, "gpus/close")], fits=True),
-        one("partly-overlapping", gpus(40), between("low", 11, 0, 20), between("mid", 10 + n, 5, 25), between("high", 10, 10, 30 + n)),
+        one("partly-overlapping", gpus(40), between("low", 9, 0, 18), between("mid", 9 + n, 4, 22), between("high", 9, 8, 26 + n)),
         one("consecutive", host + k.pool("node-0", GPU, spaced), k.request("gpus", GPU, 4), rules=[consecutive], fits=True),
         case("competing-claims", gpus(32 + 3 * n), *(k.claim(f"c{i}", k.request("gpus", GPU, 11 + n)) for i in range(3)), fits=False),
     ]  # fmt: skip

@@ -32,6 +32,8 @@ def is_list(attribute: DeviceAttribute) -> bool:
 
 def elements(attribute: DeviceAttribute) -> tuple[Element, ...]:
     """The values of an attribute; a scalar is a list of one."""
+    if attribute.string is not None:
+        return (("string", attribute.string),)
     scalars: tuple[int | str | None, ...] = (attribute.int_, attribute.bool_, attribute.string, attribute.version)
     lists: tuple[tuple[int | str, ...], ...] = (attribute.ints, attribute.bools, attribute.strings, attribute.versions)
     for kind, scalar, many in zip(("int", "bool", "string", "version"), scalars, lists, strict=True):

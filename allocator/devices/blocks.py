@@ -15,9 +15,13 @@ PoolId = tuple[str, str]
 
 @dataclass(eq=False, slots=True)
 class Column:
-    """One attribute of a slice's devices. Slices with equal values share the object, so it compares by identity."""
+    """One attribute of a slice's devices. Slices with equal values share the object, so it compares by identity.
+
+    `groups` has the devices with each distinct value.
+    """
 
     values: tuple[DeviceAttribute | None, ...]
+    groups: dict[DeviceAttribute, int]
     unreadable: int
 
 
@@ -99,11 +103,12 @@ class BlockMaker:
         return self._names[driver, keys]
 
     def _new_column(self, values: tuple[DeviceAttribute | None, ...]) -> Column:
-        unreadable = 0
+        groups: dict[DeviceAttribute, int] = {}
         for place, value in enumerate(values):
-            if value is not None and value.string is None and defect(value, self._lists):
-                unreadable |= 1 << place
-        self._columns[values] = column = Column(values, unreadable)
+            if value is not None:
+                groups[value] = groups.get(value, 0) | 1 << place
+        unreadable = sum([mask for value, mask in groups.items() if value.string is None and defect(value, self._lists)])
+        self._columns[values] = column = Column(values, groups, unreadable)
         return column
 
 

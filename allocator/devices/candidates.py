@@ -12,7 +12,6 @@ from allocator.devices.selectors import chain
 from allocator.devices.taints import untolerated
 from allocator.devices.views import View
 from allocator.kube import Profile
-from allocator.kube.resource import DeviceAttribute
 from allocator.values import Quantity
 
 
@@ -77,15 +76,10 @@ def candidates_of(ask: Ask, view: View, profile: Profile) -> Candidates:
 
 def value_groups(view: View, name: Name, lists: bool) -> dict[Element, int]:
     """For each value of an attribute, the devices that have it. Lists count only where their gate is on."""
-    by_attribute: dict[DeviceAttribute, int] = {}
-    for block, offset in zip(view.blocks, view.offsets, strict=True):
-        if column := block.columns.get(name):
-            for position, attribute in enumerate(column.values, offset):
-                if attribute is not None:
-                    by_attribute[attribute] = by_attribute.get(attribute, 0) | 1 << position
     groups: dict[Element, int] = {}
-    for attribute, devices in by_attribute.items():
-        if lists or not is_list(attribute):
-            for element in elements(attribute):
-                groups[element] = groups.get(element, 0) | devices
+    for block, offset in zip(view.blocks, view.offsets, strict=True):
+        for attribute, devices in block.columns[name].groups.items() if name in block.columns else ():
+            if lists or not is_list(attribute):
+                for element in elements(attribute):
+                    groups[element] = groups.get(element, 0) | devices << offset
     return groups

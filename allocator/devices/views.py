@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from operator import itemgetter
+from operator import itemgetter, lshift
 from typing import Any
 
 from allocator.devices.blocks import Block
@@ -77,10 +77,7 @@ class View:
 
     def join(self, masks: Sequence[int]) -> int:
         """One mask from one for each block."""
-        joined = 0
-        for mask, offset in zip(masks, self.offsets, strict=True):
-            joined |= mask << offset
-        return joined
+        return sum(map(lshift, masks, self.offsets))
 
 
 def _picker(numbers: Sequence[int]) -> Callable[[Sequence[Any]], tuple[Any, ...]]:

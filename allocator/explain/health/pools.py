@@ -51,7 +51,7 @@ def _attribute_types(cluster: Cluster) -> Iterator[Sighting]:
     for block in current_blocks(cluster):
         for name, column in block.columns.items():
             if column not in of_column:
-                typed = ((elements(value), is_list(value)) for value in set(column.values) if value)
+                typed = ((elements(value), is_list(value)) for value in column.groups)
                 of_column[column] = sorted({values[0][0] + "s" * many for values, many in typed if values})
             for kind in of_column[column]:
                 kinds.setdefault(name, {}).setdefault(kind, []).append(block)

@@ -1,0 +1,87 @@
+"""Telling which nodes look alike to a demand, so that they share one Problem."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable, Sequence
+from functools import cached_property
+
+from allocator.devices.attributes import Name
+from allocator.devices.blocks import Block
+from allocator.devices.budget import Budget
+from allocator.devices.candidates import value_groups
+from allocator.devices.demand import Demand
+from allocator.devices.inventory import Inventory
+from allocator.devices.problem import Problem
+from allocator.devices.selectors import chain
+from allocator.devices.views import View
+
+
+class Problems:
+    """Nodes are alike if they have the same values in all that the demand reads.
+
+    Failing that, they are if their selectors give the same results and their constraints' values group the devices in
+    the same way. Values that differ from node to node, such as UUIDs, matter no further.
+    """
+
+    def __init__(self, demand: Demand, inventory: Inventory, budget: Budget) -> None:
+        self._demand, self._inventory, self._budget = demand, inventory, budget
+        self._lists = inventory.profile.on("DRAListTypeAttributes")
+        chains = (each for ask in demand.asks for each in (ask.selectors[: ask.class_selectors], ask.selectors))
+        self._chains = list(dict.fromkeys(chains))
+        self._expressions = [each.expression for each in demand.constraints if each.expression]
+        self._constraints = [each for each in demand.constraints if each.kind.endswith("Attribute")]
+        self._names = list(dict.fromkeys(each.attribute for each in self._constraints))
+        self._by_values: dict[Hashable, Problem] = {}
+        self._by_meaning: dict[Hashable, Problem] = {}
+        self._results: dict[int, Hashable] = {}
+
+    @property
+    def met(self) -> list[Problem]:
+        return list(self._by_meaning.values())
+
+    def of(self, view: View) -> Problem:
+        key = view.layout, view.pick(self._kinds)
+        problem = self._by_values.get(key)
+        if problem is None:
+            problem = self._by_values[key] = self._by_its_meaning(view)
+        return problem
+
+    def _by_its_meaning(self, view: View) -> Problem:
+        groups = {name: tuple(sorted({*value_groups(view, name, self._lists).values()})) for name in self._names}
+        meaning = view.layout, *map(self._results_on, view.blocks), *groups.values()
+        problem = self._by_meaning.get(meaning)
+        if problem is None:
+            self._budget.check_clock()
+            by_constraint = {each: groups[each.attribute] for each in self._constraints}
+            problem = Problem(self._demand, view, by_constraint, self._inventory.profile, self._budget)
+            self._by_meaning[meaning] = problem
+        return problem
+
+    def _results_on(self, block: Block) -> Hashable:
+        kind = self._selector_kinds[block.number]
+        if kind not in self._results:
+            verdicts = [chain(selectors, block) for selectors in self._chains]
+            self._results[kind] = block.shape, *verdicts, *(each.block_key(block) for each in self._expressions)
+        return self._results[kind]
+
+    @cached_property
+    def _selector_kinds(self) -> Sequence[int]:
+        """For each block of the cluster, a number that is equal where all that CEL reads is."""
+        selectors = {selector for each in self._chains for selector in each}.union(self._expressions)
+        shapes, blocks = self._inventory.shapes, self._inventory.blocks
+        if any(selector.reads_everything for selector in selectors):
+            return _numbered(shapes, [tuple(block.columns.items()) for block in blocks])
+        return self._refined(shapes, {name for selector in selectors for name in selector.attributes})
+
+    @cached_property
+    def _kinds(self) -> Sequence[int]:
+        return self._refined(self._selector_kinds, self._names)
+
+    def _refined(self, kinds: Sequence[int], names: Collection[Name]) -> Sequence[int]:
+        columns = ([block.columns.get(name) for block in self._inventory.blocks] for name in names)
+        return _numbered(kinds, *columns) if names else kinds
+
+
+def _numbered(*columns: Sequence[Hashable]) -> list[int]:
+    numbers: dict[Hashable, int] = {}
+    return [numbers.setdefault(row, len(numbers)) for row in zip(*columns, strict=True)]
