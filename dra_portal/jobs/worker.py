@@ -1,6 +1,7 @@
 """The Celery worker, alone or as the child of `serve`."""
 
 import contextlib
+import gc
 import logging
 import os
 import signal
@@ -20,6 +21,8 @@ logger = logging.getLogger(__name__)
 def run(supervised: bool) -> None:
     if supervised:
         threading.Thread(target=_stop_with_parent, daemon=True).start()
+    # Cached clusters are millions of live objects, which the default threshold has the collector walk again and again.
+    gc.set_threshold(100_000)
     app.worker_main(["--quiet", "worker", "--without-gossip", "--without-mingle", "--without-heartbeat"])
 
 

@@ -20,7 +20,7 @@ def answer(lease: Lease) -> None:
     lease.step("Loading the cluster")
     cluster = cache.cluster(run.snapshot, **run.overrides)
     lease.step("Placing the workload")
-    workload = run.manifests.encode() if run.manifests.strip() else []
+    workload: allocator.Source = run.manifests.encode() if run.manifests.strip() else []
     report = allocator.simulate(cluster, workload, control=lease.control(), **run.options).to_dict()
     with lease.finishing():
         Run.objects.filter(pk=run.pk).update(report=report, verdict=report["verdict"], title=_title(report))

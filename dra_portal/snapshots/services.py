@@ -27,9 +27,13 @@ def create_cluster(user: User, members: Iterable[User] | None = None, **fields: 
     if members is not None:
         user.require_admin()
         cluster.members.set(members)
+    _admit_creator(user, cluster)
+    return cluster
+
+
+def _admit_creator(user: User, cluster: Cluster) -> None:
     if not user.is_admin:
         cluster.members.add(user)
-    return cluster
 
 
 @transaction.atomic
@@ -42,9 +46,13 @@ def change_cluster(user: User, cluster: Cluster, members: Iterable[User] | None 
     return _save(cluster)
 
 
+def _check_name(name: str, path: str) -> None:
+    if not name.isprintable():
+        raise ValidationError({path: "A cluster's name is one line of printable text."})
+
+
 def _save(cluster: Cluster) -> Cluster:
-    if not cluster.name.isprintable():
-        raise ValidationError({"name": "A cluster's name is one line of printable text."})
+    _check_name(cluster.name, "name")
     cluster.full_clean()
     cluster.save()
     return cluster
@@ -91,14 +99,13 @@ def start_import(
 
 
 def _cluster_for_upload(user: User, name: str) -> Cluster:
-    if cluster := access.clusters(user).filter(name=name).first():
-        return cluster
-    if Cluster.objects.filter(name=name).exists():
+    _check_name(name, "cluster")
+    cluster, created = Cluster.objects.get_or_create(name=name)  # two uploads may race to create it
+    if created:
+        _admit_creator(user, cluster)
+    elif not access.clusters(user).contains(cluster):
         raise PermissionDenied("That cluster name is taken. Ask an admin for access, or choose another name.")
-    try:
-        return create_cluster(user, name=name)
-    except ValidationError as error:
-        raise ValidationError({"cluster": error.messages}) from None
+    return cluster
 
 
 def explanation(snapshot: Snapshot, kind: str, namespace: str, name: str) -> dict[str, Any]:

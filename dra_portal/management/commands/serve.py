@@ -7,11 +7,11 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-import waitress
 from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError
 from django.core.wsgi import get_wsgi_application
 from django.urls import reverse
+from waitress.server import create_server
 
 from dra_portal.accounts.models import User
 from dra_portal.accounts.services import FIRST_USER, reset_password
@@ -38,7 +38,7 @@ class Command(BaseCommand):
         with contextlib.nullcontext() if options["no_worker"] else child_worker():
             if options["demo"]:
                 load_demo()
-            server = waitress.create_server(
+            server = create_server(
                 get_wsgi_application(),
                 sockets=[listener],
                 threads=settings.WEB_THREADS,
