@@ -22,8 +22,10 @@ def answer(lease: Lease) -> None:
     lease.step("Placing the workload")
     workload: allocator.Source = run.manifests.encode() if run.manifests.strip() else []
     report = allocator.simulate(cluster, workload, control=lease.control(), **run.options).to_dict()
+    # A report with nothing to place says "schedulable", which in a list would read as "the changes are safe".
+    verdict = report["verdict"] if report["workloads"] or report["errors"] else ""
     with lease.finishing():
-        Run.objects.filter(pk=run.pk).update(report=report, verdict=report["verdict"], title=_title(report))
+        Run.objects.filter(pk=run.pk).update(report=report, verdict=verdict, title=_title(report))
 
 
 def _title(report: dict[str, Any]) -> str:
