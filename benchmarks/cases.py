@@ -99,7 +99,8 @@ def fleet(name: str, nodes: int = 1000) -> Case:
     """Nodes of eight GPUs, each busy to its own degree."""
     rng = random.Random(name)
     hosts = [each for number in range(nodes) for each in _fleet_host(name, f"node-{number:05}", rng)]
-    requests, constraints = [k.request("gpus", GPU, 4, H100)], []
+    requests = [k.request("gpus", GPU, 4, H100)]
+    constraints: list[Object] = []
     if name == "aligned":
         requests, constraints = pairs(4, H100)
         constraints.append(k.match(NUMA))
@@ -178,19 +179,60 @@ def hard(scale: int = 0) -> dict[str, Case]:
         one("short", half_busy, k.request("gpus", GPU, 17 + n)),
         one("overlap", gpus(32 + n, 12 + n), k.request("any", GPU, 16), k.request("rare", GPU, 13 + n, rare)),
         one("pigeonhole", gpus(25 + n), k.request("a", GPU, 13), k.request("b", GPU, 13 + n)),
-        one("late-match", gpus(32) + lone_nics, k.request("gpus", GPU, 12 + n), k.request("nics", NIC, 2), rules=[k.match(ROOT, "nics")]),
-        one("mig", host + mig_pool("node-0", 4), partitions("small", "1g.5gb", 17 + 2 * n), partitions("medium", "2g.10gb", 6 - n)),
-        one("one-root", gpus(32), k.request("any", GPU, 12 + n), k.request("close", GPU, 3), rules=[k.match(ROOT, "close")]),
+        one(
+            "late-match",
+            gpus(32) + lone_nics,
+            k.request("gpus", GPU, 12 + n),
+            k.request("nics", NIC, 2),
+            rules=[k.match(ROOT, "nics")],
+        ),
+        one(
+            "mig",
+            host + mig_pool("node-0", 4),
+            partitions("small", "1g.5gb", 17 + 2 * n),
+            partitions("medium", "2g.10gb", 6 - n),
+        ),
+        one(
+            "one-root",
+            gpus(32),
+            k.request("any", GPU, 12 + n),
+            k.request("close", GPU, 3),
+            rules=[k.match(ROOT, "close")],
+        ),
         one("shares", shared_nics, *(share(f"r{i}") for i in range(25 + 3 * n))),
         one("pairs", paired, *pair_requests, rules=pair_rules),
         one("lopsided-pairs", lopsided, *pair_requests, rules=pair_rules),
-        one("late-fit", gpus(40 + n, 12 + n), k.request("any", GPU, 16), k.request("rare", GPU, 12 + n, rare), fits=True),
-        one("distinct", gpus(48 + 4 * n), k.request("gpus", GPU, 13 + n), rules=[k.match(NUMA, kind="distinctAttribute")]),
+        one(
+            "late-fit", gpus(40 + n, 12 + n), k.request("any", GPU, 16), k.request("rare", GPU, 12 + n, rare), fits=True
+        ),
+        one(
+            "distinct",
+            gpus(48 + 4 * n),
+            k.request("gpus", GPU, 13 + n),
+            rules=[k.match(NUMA, kind="distinctAttribute")],
+        ),
         one("alternatives", gpus(16 + n, 8), hopeless, rules=[k.match(ROOT, "gpus/close")], fits=True),
-        one("partly-overlapping", gpus(40), between("low", 9, 0, 18), between("mid", 9 + n, 4, 22), between("high", 9, 8, 26 + n)),
-        one("consecutive", host + k.pool("node-0", GPU, spaced), k.request("gpus", GPU, 4), rules=[consecutive], fits=True),
-        case("competing-claims", gpus(32 + 3 * n), *(k.claim(f"c{i}", k.request("gpus", GPU, 11 + n)) for i in range(3)), fits=False),
-    ]  # fmt: skip
+        one(
+            "partly-overlapping",
+            gpus(40),
+            between("low", 9, 0, 18),
+            between("mid", 9 + n, 4, 22),
+            between("high", 9, 8, 26 + n),
+        ),
+        one(
+            "consecutive",
+            host + k.pool("node-0", GPU, spaced),
+            k.request("gpus", GPU, 4),
+            rules=[consecutive],
+            fits=True,
+        ),
+        case(
+            "competing-claims",
+            gpus(32 + 3 * n),
+            *(k.claim(f"c{i}", k.request("gpus", GPU, 11 + n)) for i in range(3)),
+            fits=False,
+        ),
+    ]
     return {each.name: each for each in cases}
 
 
@@ -247,3 +289,18 @@ def share_mix(seed: int) -> Case:
     ]
     hosts = [k.node("node-0"), *k.pool("node-0", NIC, [nic(i, i) | k.shareable(bandwidth=100) for i in range(8)])]
     return case(f"share-mix-{seed}", hosts, k.claim("wanted", *requests))
+
+
+def pending(pods: int = 500, templates: int = 10) -> list[Object]:
+    """Stuck pods as a controller leaves them: each with a claim of its own, generated from one of a few templates."""
+    sources = [k.template(f"gpus-{n}", k.request("gpus", GPU, 4 + n % 5, *[H100] * (n < 5))) for n in range(templates)]
+    objects = list(sources)
+    for number in range(pods):
+        source, name = sources[number % templates], f"job-{number}"
+        entry, owner = source["metadata"]["name"], {"kind": "Pod", "name": name, "controller": True}
+        status = {"resourceClaimStatuses": [{"name": entry, "resourceClaimName": f"{name}-{entry}"}]}
+        claim = k.kube(
+            "ResourceClaim", f"{name}-{entry}", metadata={"ownerReferences": [owner]}, spec=source["spec"]["spec"]
+        )
+        objects += [claim, k.pod(name, source, labels={"index": str(number)}) | {"status": status}]
+    return objects

@@ -11,6 +11,7 @@ from allocator.devices.holdings import Usage
 from allocator.devices.search.bits import positions, union
 from allocator.devices.search.ledger import Account, Charges, Ledger
 from allocator.devices.views import View
+from allocator.values import Quantity
 
 
 class Accounts:
@@ -84,12 +85,21 @@ class Accounts:
                     overdrawn &= ~(1 << position)
         return left, overdrawn, crowded
 
-    def name_of(self, account: Account, view: View) -> str:
-        """The counter or capacity behind an account, on any node of this kind; empty for other accounts."""
+    def describe(self, account: Account, view: View, usage: Usage) -> tuple[str, Quantity] | None:
+        """The counter or capacity behind an account, and what is left of it, on any node of this kind."""
+        _, shares, drawn = usage
         for (scope, counter), each in self._counters.items():
             if each is account:
-                return "counter {1} of {0}".format(*view.scopes[scope].names[counter])
-        return next((f"capacity {name}" for (_, name), each in self._capacities.items() if each is account), "")
+                left = Quantity(account.total - drawn[scope][counter], view.scopes[scope].totals[counter].style)
+                return "counter {1} of {0}".format(*view.scopes[scope].names[counter]), left
+        for (position, name), each in self._capacities.items():
+            if each is account:
+                block, place = view.locate(position)
+                used = dict(dict(shares[view.blocks.index(block)]).get(place, ())).get(name, 0)
+                return f"capacity {name}", Quantity(
+                    account.total - used, block.devices[place].capacity[name].value.style
+                )
+        return None
 
     def _counter_charges(self, position: int) -> Charges:
         scope = self._view.scope_at(position)

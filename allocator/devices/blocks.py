@@ -107,7 +107,9 @@ class BlockMaker:
         for place, value in enumerate(values):
             if value is not None:
                 groups[value] = groups.get(value, 0) | 1 << place
-        unreadable = sum([mask for value, mask in groups.items() if value.string is None and defect(value, self._lists)])
+        unreadable = sum(
+            [mask for value, mask in groups.items() if value.string is None and defect(value, self._lists)]
+        )
         self._columns[values] = column = Column(values, groups, unreadable)
         return column
 

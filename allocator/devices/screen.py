@@ -48,7 +48,11 @@ class Screen:
     @staticmethod
     def suits(problem: Problem, usage: Usage) -> bool:
         """Raises Aborted if the scheduler would refuse the demand before it searches."""
-        if problem.pool_traps or problem.expressions or any(s.ask.takes_all or s.candidates.failed for s in problem.slots):
+        if (
+            problem.pool_traps
+            or problem.expressions
+            or any(s.ask.takes_all or s.candidates.failed for s in problem.slots)
+        ):
             return False
         return Outlook(problem, problem.start(usage), ()).exact
 

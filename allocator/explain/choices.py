@@ -37,11 +37,11 @@ def _why(survey: Survey, node: int, ask: Ask, mask: int, earlier: int) -> str:
         return f"{head}: every device that matches."
     free = survey.funnels(node)[ask].affordable & ~earlier | mask
     if free == mask:
-        return f"{head}: the only {agree(mask.bit_count(), 'one', 'ones')} left that {agree(mask.bit_count(), 'matches', 'match')}."
+        return f"{head}: the only {agree(mask.bit_count(), 'match', 'matches')} left."
     skipped = view.names(free & ~mask & (1 << mask.bit_length()) - 1)
     if not skipped:
         return f"{head}: the first of {plural(free.bit_count(), 'free match', 'free matches')}, in the order published."
-    return f"{head}. With {listed(skipped, word='or')}, listed earlier, the rest of the pod or its constraints would not fit."
+    return f"{head}. With {listed(skipped, word='or')}, listed earlier, the rest of the pod would not fit."
 
 
 def _lost(survey: Survey, placement: Placement, request: Request, ask: Ask) -> dict[str, str]:

@@ -162,7 +162,7 @@ class InUse(RequestFact, frozen=True, kw_only=True):
 
 
 class CapacityShort(RequestFact, frozen=True, kw_only=True):
-    """About the `device` that comes closest. `asked` is after rounding, and `implied` if the request named no amount."""
+    """About the `device` that comes closest. `asked` is after rounding; `implied` if the request named none."""
 
     reason: Literal["absent", "policy", "small", "used", "repeated"]
     capacity: str
@@ -213,6 +213,7 @@ class Side(Part, frozen=True):
     free: int
     values: tuple[Tally, ...] = ()
     value_count: int = 0
+    capacity: str = ""
 
 
 class Competing(Fact, frozen=True, kw_only=True):
@@ -222,6 +223,7 @@ class Competing(Fact, frozen=True, kw_only=True):
     sides: tuple[Side, ...]
     available: int
     contested: str
+    contested_left: str
     minimal: bool
     holders: Names
 

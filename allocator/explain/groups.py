@@ -101,7 +101,8 @@ def request_text(label: str, funnels: Sequence[Funnel]) -> str:
         Step.COUNTERS: f"{agree(most, 'fits', 'fit')} the shared counters",
     }[step]
     need = f"all {span(min(needs), max(needs))} matching devices" if ask.takes_all else plural(needs[0], "device")
-    return f"Request {label} needs {need}; {span(min(counts), max(counts)) if max(counts) else 'none'} {state}."
+    found = f"{'at most ' * (min(counts) < max(counts))}{max(counts) or 'none'}"
+    return f"Request {label} needs {need}; {found} {state}."
 
 
 def _funnel(survey: Survey, node: int, funnel: Funnel) -> dict[str, Any]:

@@ -19,6 +19,8 @@ from allocator.pipeline.placing import Placing, place
 from allocator.pipeline.subjects import Replicas
 from allocator.values.prose import agree, plural
 
+_UNITS = {"Pod": "pod", "ResourceClaim": "claim", "ResourceClaimTemplate": "claim"}
+
 
 def headroom(placing: Placing) -> dict[str, Any]:
     """For a workload that fits. One with several kinds of pod is counted in whole copies, any other in pods."""
@@ -35,7 +37,7 @@ def headroom(placing: Placing) -> dict[str, Any]:
         state = further.after
         if further.stuck or single or more * subject.wanted >= MAX_REPLICAS:
             break
-    unit = "copy" if not single else "pod" if subject.kind.startswith(("Pod", "ResourceClaim")) else "replica"
+    unit = _UNITS.get(subject.kind, "replica") if single else "copy"
     count = f"{plural(more, f'more {unit}', 'more copies' * (not single))} {agree(more, 'fits', 'fit')}"
     if not further.stuck or further.verdict == "unknown":
         return {"more": more, "unit": unit, "exact": False, "cause": None, "summary": f"At least {count}."}

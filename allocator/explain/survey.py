@@ -15,7 +15,9 @@ from allocator.devices.search.bits import union
 from allocator.devices.solver import Fit, Solver
 from allocator.devices.views import View
 from allocator.explain.funnel import POOL_STEPS, Funnel, Step, broken_pools, funnel_of
-from allocator.nodes.rejections import Rejection
+from allocator.kube.taints import taint_text
+from allocator.nodes.filters import CORDON_TAINT
+from allocator.nodes.rejections import Filter, Rejection
 from allocator.pipeline.attempt import Attempt
 
 _CODES = {
@@ -33,7 +35,8 @@ _CODES = {
     Step.UNDECIDED: "SearchIncomplete",
     Step.FITS: "",
 }
-_NODE_ORDER = ("NodeUnschedulable", "NodeTainted", "NodeAffinity", "HostPort", "InsufficientResources", "TopologySpread", "PodAffinity", "ClaimUnavailableOnNode")  # fmt: skip
+_NODE_ORDER = list(dict.fromkeys(each.code for each in Filter if each is not Filter.NOT_NAMED))
+_MIRRORED_CORDON = Rejection(Filter.TAINT, (taint_text(CORDON_TAINT),))
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -160,6 +163,8 @@ class Survey:
     def _case(self, node: int) -> Case:
         attempt = self.attempt
         rejections = attempt.filters.rejections(node) + tuple(filter(None, [attempt.unavailable(node)]))
+        if rejections[:2] == (Rejection(Filter.CORDON), _MIRRORED_CORDON):
+            rejections = rejections[:1] + rejections[2:]
         fit = attempt.devices(node).fit
         if fit in (Fit.YES, Fit.UNKNOWN):
             return Case(node, _FITS if fit is Fit.YES else _UNDECIDED, rejections)

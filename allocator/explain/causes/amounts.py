@@ -10,6 +10,7 @@ from typing import Any
 from allocator.devices.capacity import rounded
 from allocator.devices.pools import Scope
 from allocator.devices.search.bits import positions
+from allocator.devices.search.ledger import Account
 from allocator.explain.facts import CounterGap, names
 from allocator.explain.funnel import Funnel
 from allocator.explain.survey import Survey
@@ -26,7 +27,7 @@ def capacity_details(survey: Survey, node: int, funnel: Funnel) -> dict[str, Any
     gaps = [gap for position in positions(failing) for gap in _capacity_gaps(survey, node, funnel, position)]
     if gaps:
         return max(gaps, key=lambda gap: gap[0])[1]
-    contested = contested_by(survey, node, [funnel]).removeprefix("capacity ")
+    contested = contested_by(survey, node, [funnel])[0].removeprefix("capacity ")
     return {"reason": "repeated", "capacity": contested, "device": survey.view(node).names(funnel.roomy)[0]}
 
 
@@ -58,14 +59,14 @@ def counter_details(survey: Survey, node: int, funnel: Funnel) -> dict[str, Any]
     """The fields of a CountersShort."""
     candidates = funnel.roomy.bit_count()
     if funnel.affordable.bit_count() > funnel.have:
-        return {"candidates": candidates, "gaps": (), "contested": contested_by(survey, node, [funnel])}
+        return {"candidates": candidates, "gaps": (), "contested": contested_by(survey, node, [funnel])[0]}
     view = survey.view(node)
     scopes = [(position, view.scope_at(position)) for position in positions(funnel.roomy & ~funnel.affordable)]
     by_device = [(list(_counter_gaps(survey, node, position, scope)), scope) for position, scope in scopes if scope]
     by_device = sorted((each for each in by_device if each[0]), key=lambda each: len(each[0]))
     details = {"candidates": candidates, "gaps": tuple(gap for gaps, _ in by_device for gap in gaps)[:_MOST_GAPS]}
     if not by_device:
-        return details | {"contested": contested_by(survey, node, [funnel])}
+        return details | {"contested": contested_by(survey, node, [funnel])[0]}
     (gap, *_), scope = by_device[0]
     series = gap.counter.rstrip(digits)
     drawn = survey.state.holdings.drawn[scope]
@@ -94,11 +95,14 @@ def _counter_gaps(survey: Survey, node: int, position: int, scope: Scope) -> Ite
         )
 
 
-def contested_by(survey: Survey, node: int, funnels: Sequence[Funnel]) -> str:
-    """Serve these requests greedily, and name the counter or capacity that then turns most devices away."""
+def contested_by(survey: Survey, node: int, funnels: Sequence[Funnel]) -> tuple[str, str]:
+    """Serve these requests greedily, and name the counter or capacity that then turns most devices away.
+
+    Also gives how much of it there was to begin with.
+    """
     problem, start = survey.start(node)
     ledger, left, taken = problem.accounts.ledger, start.left, 0
-    refusals: Counter[str] = Counter()
+    refusals: Counter[Account] = Counter()
     for funnel in funnels:
         wanted, tariff = funnel.need, funnel.slot.tariff
         for position in positions(funnel.roomy & ~taken):
@@ -107,7 +111,10 @@ def contested_by(survey: Survey, node: int, funnels: Sequence[Funnel]) -> str:
             ):
                 balance = ledger.charged(left, tariff, position)
                 if short := [account for account in ledger.charges(tariff, position) if account.guard & ~balance]:
-                    refusals.update(problem.accounts.name_of(account, survey.view(node)) for account in short)
+                    refusals.update(short)
                     break
                 left, wanted, taken = balance, wanted - 1, taken | 1 << position & ~problem.traits.shareable
-    return next((name for name, _ in refusals.most_common() if name), "")
+    for account, _ in refusals.most_common():
+        if named := problem.accounts.describe(account, survey.view(node), survey.usage(node)):
+            return named[0], str(named[1])
+    return "", ""

@@ -16,6 +16,7 @@ from allocator.explain.facts import AttributeAbsent, Competing, Rule, Side, Tall
 from allocator.explain.funnel import Funnel, Step
 from allocator.explain.likeness import devices_in, look_alikes, value_text
 from allocator.explain.survey import Survey
+from allocator.values.prose import listed
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,11 +64,22 @@ def competing(survey: Survey, node: int) -> Competing:
     shareable = devices & survey.start(node)[0].traits.shareable
     enough = shareable or devices.bit_count() >= sum(funnel.need for funnel in funnels)
     busy = union(funnel.untainted for funnel in funnels)
+    contested, left = contested_by(survey, node, funnels) if enough else ("", "")
+    sides = (
+        Side(
+            survey.label(node, each.ask),
+            each.need,
+            each.affordable.bit_count(),
+            capacity=listed(f"{amount} of {name}" for name, amount in each.ask.capacity.items()),
+        )
+        for each in funnels
+    )
     return Competing(
         node=survey.name(node),
-        sides=tuple(Side(survey.label(node, each.ask), each.need, each.affordable.bit_count()) for each in funnels),
+        sides=tuple(sides),
         available=devices.bit_count(),
-        contested=contested_by(survey, node, funnels) if enough else "",
+        contested=contested,
+        contested_left=left,
         minimal=conflict.minimal,
         holders=names(survey.holders(survey.claims_on(node, busy))),
     )

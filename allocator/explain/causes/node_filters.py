@@ -78,7 +78,8 @@ def _details(survey: Survey, node: int, rejection: Rejection) -> dict[str, Any]:
         case Filter.SPREAD:
             spread = next(each for each in filters.spreads if each.check(node))
             key = spread.spec.topology_key
-            found = f"{key}={labels[key]} has {spread.counts.get(labels[key], 0)} against {spread.fewest}"
+            count = spread.counts.get(labels[key], 0)
+            found = f"{key}={labels[key]} has {count} of them and the emptiest has {spread.fewest}"
             return {
                 "wanted": f"maxSkew {spread.spec.max_skew} for pods with {selector_text(spread.selector)}",
                 "found": found,

@@ -24,7 +24,7 @@ from allocator.explain.facts import (
     TooFew,
     names,
 )
-from allocator.explain.funnel import POOL_STEPS, Funnel, Step
+from allocator.explain.funnel import POOL_STEPS, Funnel, Step, class_drivers
 from allocator.explain.likeness import count_of, devices_in, value_text
 from allocator.explain.survey import Survey
 from allocator.kube.placement import Taint
@@ -125,9 +125,14 @@ def _taint_on(survey: Survey, node: int, taint: Taint, mask: int) -> TaintOn:
 
 
 def classes_with_matches(survey: Survey, funnel: Funnel, nodes: list[int]) -> list[str]:
-    """The other classes under which the request's own selectors find a device on these nodes."""
+    """The other classes under which the request's own selectors find a device on these nodes.
+
+    With no selector of its own any class would, so then only those of the same driver count.
+    """
     ask = funnel.ask
     devices = devices_in((view, view.reachable & view.usable) for view in map(survey.view, nodes))
+    if not ask.spec.selectors:
+        devices = {block: mask for block, mask in devices.items() if block.driver in class_drivers(ask)}
     return [
         name
         for name, other in sorted(survey.cluster.classes.items())

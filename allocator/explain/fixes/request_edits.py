@@ -34,7 +34,8 @@ def fewer_devices(bench: Bench, node: int, ask: Ask) -> Iterator[Proposal]:
     funnel = survey.funnels(node)[ask]
 
     def propose(count: int) -> Proposal:
-        summary = f"Ask for {plural(count, 'device')} instead of {'all' if ask.takes_all else funnel.need} in request {request.label}."
+        before = "all" if ask.takes_all else funnel.need
+        summary = f"Ask for {plural(count, 'device')} instead of {before} in request {request.label}."
         proposal = request.set(Cost.LESS + 1 - count / (funnel.need + 1), summary, "count", to=count)
         if ask.takes_all:
             mode = put(request.source.document, (*request.path, "allocationMode"), "ExactCount")

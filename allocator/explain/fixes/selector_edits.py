@@ -14,7 +14,7 @@ from allocator.explain.fixes.bench import Bench, Editable
 from allocator.explain.fixes.proposal import Cost, Proposal, put, remove
 from allocator.explain.funnel import Clause, Funnel, Step, clauses_of, passing
 from allocator.explain.hazards import includes_form, list_comparisons
-from allocator.explain.likeness import closest, look_alikes, value_text
+from allocator.explain.likeness import look_alikes, value_text
 from allocator.explain.wording.phrases import clause, code
 from allocator.kube import request_path
 from allocator.kube.paths import Path
@@ -81,8 +81,7 @@ def selection_edits(bench: Bench, node: int, funnel: Funnel) -> Iterator[Proposa
                 yield request.rewrite(Cost.CORRECTION, summary, index, whole)
     if funnel.step in (Step.NO_DEVICES, Step.SELECTOR) and not any(f.selected for f in survey.funnels_of(ask).values()):
         others = classes_with_matches(survey, funnel, list(survey.attempt.nodes))
-        # With no selector of its own, any class would do; only one of nearly the same name is likely meant.
-        for name in others[:_MOST_OTHERS] if ask.spec.selectors else closest(ask.device_class.name, others):
+        for name in others[:_MOST_OTHERS]:
             summary = f"Use class {name} instead of {ask.device_class.name} in request {request.label}."
             yield request.set(Cost.OTHER_DEVICES, summary, "deviceClassName", to=name)
     for each in clauses_of(ask, survey.selectors):
@@ -105,7 +104,8 @@ def _corrections(request: Request, found: Culprit) -> Iterator[Proposal]:
     start, end = comparison.value_span
     for rank, (cost, value) in enumerate(options):
         written = cel.literal((value,) if comparison.operator == "in" else value, text[start:end])  # type: ignore[arg-type]
-        summary = f"In request {request.label}, ask for {found.attribute} {code(value_text(value))} instead of {code(value_text(comparison.value))}."
+        new, old = code(value_text(value)), code(value_text(comparison.value))
+        summary = f"In request {request.label}, ask for {found.attribute} {new} instead of {old}."
         yield request.rewrite(cost + rank / 10, summary, index, text[:start] + written + text[end:])
 
 

@@ -7,27 +7,51 @@ from typing import NamedTuple
 SEVERITIES = ("error", "warning", "info")
 CATALOGUE = {
     "PoolEmpty": ("warning", "Check the driver's log on that node: it found no devices."),
-    "PoolIncomplete": ("error", "If a new snapshot shows the same, restart the driver so that it publishes all its slices."),
+    "PoolIncomplete": (
+        "error",
+        "If a new snapshot shows the same, restart the driver so that it publishes all its slices.",
+    ),
     "PoolStale": ("info", "The scheduler ignores them. If they stay, the driver is failing to delete them."),
     "PoolInvalid": ("error", "Look for two instances of the driver, or report the defect to its makers."),
     "SliceForUnknownNode": ("warning", "Delete the slices if the node is gone. Otherwise include it in the snapshot."),
     "NodeWithoutSlices": ("warning", "Check that the driver's pod is running on that node."),
     "DevicePluginOverlap": ("error", "Run only one of the two on a node, or the same device can be given to two pods."),
     "DeviceAllocatedTwice": ("error", "Stop one of the pods. Look for a second scheduler, or a restored backup."),
-    "CountersOverdrawn": ("error", "Release one of the claims. Until then no device that shares these counters is allocated."),
+    "CountersOverdrawn": (
+        "error",
+        "Release one of the claims. Until then no device that shares these counters is allocated.",
+    ),
     "CapacityOverdrawn": ("error", "Release one of the claims, or check why the driver lowered the capacity."),
-    "DeviceNotPublished": ("warning", "Check the device and its driver. If it was renamed, it may be handed out again."),
-    "ClaimUnused": ("warning", "Delete the claim to free its devices, and check that the controller manager is healthy."),
-    "ClaimStuckDeleting": ("warning", "Check the controller that owns the finalizer, and the pods that still use the claim."),
+    "DeviceNotPublished": (
+        "warning",
+        "Check the device and its driver. If it was renamed, it may be handed out again.",
+    ),
+    "ClaimUnused": (
+        "warning",
+        "Delete the claim to free its devices, and check that the controller manager is healthy.",
+    ),
+    "ClaimStuckDeleting": (
+        "warning",
+        "Check the controller that owns the finalizer, and the pods that still use the claim.",
+    ),
     "TemplateMissing": ("error", "Create the template in that namespace, or correct the name."),
     "ClassMissing": ("error", "Install the driver's DeviceClass, or correct the name."),
-    "ClassMatchesNothing": ("warning", "Check that its driver is running, and that its selectors fit what is published."),
-    "ClassSelectorError": ("error", "Test the driver first, and guard optional attributes with has()."),
+    "ClassMatchesNothing": (
+        "warning",
+        "Check that its driver is running, and that its selectors fit what is published.",
+    ),
+    "ClassSelectorError": (
+        "error",
+        "Make its selector check device.driver first, and guard optional attributes with has().",
+    ),
     "AttributeTypeConflict": ("warning", "Bring the drivers to one version. Values of different types never match."),
     "AttributeNamedTwice": ("warning", "The driver should publish one spelling. A selector sees either, at random."),
-    "AttributeUnreadable": ("error", "Turn on DRAListTypeAttributes if it is a list; otherwise report it to the driver's makers."),
+    "AttributeUnreadable": (
+        "error",
+        "Turn on DRAListTypeAttributes if it is a list; otherwise report it to the driver's makers.",
+    ),
     "ObjectSkipped": ("warning", "Take the snapshot again. Answers leave the object out."),
-}  # fmt: skip
+}
 
 
 class Sighting(NamedTuple):

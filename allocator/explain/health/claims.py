@@ -54,7 +54,8 @@ def _overdrawn_counters(cluster: Cluster) -> Iterator[Sighting]:
                 (counter_set, name), total = scope.names[index], scope.totals[index]
                 claims = holdings.drawing_on(scope, index)
                 used = Quantity(holdings.drawn[scope][index], total.style)
-                message = f"Counter {name} of {counter_set} in pool {pool.label} has {total}, but {listed(claims)} use {used}."
+                counter = f"Counter {name} of {counter_set} in pool {pool.label}"
+                message = f"{counter} has {total}, but {listed(claims)} use {used}."
                 yield Sighting("CountersOverdrawn", pool.id[0], _objects(claims), message)
 
 

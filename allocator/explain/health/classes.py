@@ -38,7 +38,8 @@ def _useless_classes(cluster: Cluster) -> Iterator[Sighting]:
             block, place = failing[0][0], first(failing[0][1])
             error = next(r for each in selectors if isinstance(r := each.on_device(block, place), cel.EvalError))
             count = plural(sum(failed.bit_count() for _, failed in failing), "device")
-            message = f"{label} fails on {count}, such as {block.devices[place].name} of pool {'/'.join(block.pool)}: {error.message}."
+            example = f"{block.devices[place].name} of pool {'/'.join(block.pool)}"
+            message = f"{label} fails on {count}, such as {example}: {error.message}."
             yield Sighting(
                 "ClassSelectorError", name, (label, *slice_names([block for block, _ in failing[:10]])), message
             )

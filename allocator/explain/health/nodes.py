@@ -64,7 +64,8 @@ def _plugin_overlap(cluster: Cluster) -> Iterator[Sighting]:
             local = (block for block in view.blocks if block.slice.spec.node_name)
             for block in local:
                 if block.driver in kin or (resource in classes and chain(classes[resource], block).true):
-                    message = f"Node {name} offers {room[resource] // NANO} {resource} through a device plugin, and devices of {block.driver} through DRA."
+                    offer = f"Node {name} offers {room[resource] // NANO} {resource} through a device plugin"
+                    message = f"{offer}, and devices of {block.driver} through DRA."
                     yield Sighting("DevicePluginOverlap", resource, (f"Node {name}", *slice_names([block])), message)
                     break
 

@@ -30,14 +30,15 @@ def _pools(cluster: Cluster) -> Iterator[Sighting]:
         if pool.flaw:
             yield Sighting("PoolInvalid", driver, current, f"Pool {pool.label} is invalid: {pool.flaw}.")
         if old := [block for block in published if block not in pool.blocks]:
-            message = f"Pool {pool.label} is at generation {generation_of(pool.blocks[0])}, but has {plural(len(old), 'older ResourceSlice')}."
+            older = plural(len(old), "older ResourceSlice")
+            message = f"Pool {pool.label} is at generation {generation_of(pool.blocks[0])}, but still has {older}."
             yield Sighting("PoolStale", driver, slice_names(old), message)
         if (
             cluster.profile.minor == 34
             and pool.status == "ready"
             and len({b.slice.spec.node_name for b in pool.blocks} - {""}) > 1
         ):
-            message = f"Pool {pool.label} spans nodes, so to the 1.34 scheduler it is incomplete and allocationMode All fails."
+            message = f"Pool {pool.label} spans nodes, so in 1.34 it is incomplete and allocationMode All fails."
             yield Sighting("PoolIncomplete", f"{driver} split", current, message)
 
 

@@ -9,7 +9,6 @@ import msgspec
 from allocator.explain.facts import Cause
 from allocator.explain.wording import blocked, conflicts, node_filters, requests
 from allocator.explain.wording.phrases import few, lower, sentences, tell
-from allocator.values.prose import agree
 
 __all__ = ["blocked", "cause_dict", "conflicts", "node_filters", "requests"]
 
@@ -18,11 +17,5 @@ def cause_dict(cause: Cause) -> tuple[dict[str, Any], str]:
     """A cause as it is reported, and its summary. The message starts with the summary."""
     summary, more = tell(cause.fact)
     aside = cause.elsewhere
-    message = sentences(
-        summary,
-        more,
-        aside
-        and f"{agree(aside.nodes.count, 'Node', 'Nodes')} {few(aside.nodes)} "
-        f"{agree(aside.nodes.count, 'is', 'are')} no way out: {lower(aside.reason)}",
-    )
+    message = sentences(summary, more, aside and f"Elsewhere, on {few(aside.nodes)}, {lower(aside.reason)}")
     return {"code": cause.code, "message": message, "facts": msgspec.to_builtins(cause.fact)}, summary

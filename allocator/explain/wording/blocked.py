@@ -79,11 +79,11 @@ def _selector_failure(fact: facts.SelectorFailure) -> Told:
     head = f"A selector of {whose} fails on {fact.device} of {fact.node}"
     if not fact.attribute:
         return Told(f"{head}: {fact.error}.", sentences(f"The selector is {code(fact.expression)}.", ABORTS))
-    share = f"{fact.having:,}" if fact.having else "None"
+    share, verb = f"{fact.having:,}" if fact.having else "None", agree(fact.having or 1, "has", "have")
     return Told(
         f"{head}, which has no {fact.attribute}.",
         sentences(
-            f"{share} of the {plural(fact.reached, 'device')} that it can run on {agree(max(fact.having, 1), 'has', 'have')} it.",
+            f"{share} of the {plural(fact.reached, 'device')} that it can run on {verb} it.",
             not fact.having and similar(fact.look_alikes),
             ABORTS,
             fact.rewrite and f"With a guard it would skip such devices: {code(fact.rewrite, whole=True)}.",

@@ -22,7 +22,7 @@ def _absent(fact: facts.AttributeAbsent) -> Told:
         and f"Only {fact.have} of the {fact.need} needed {agree(fact.have, 'does', 'do')}."
     )
     alike = (
-        similar(fact.look_alikes) and f"They have {listed(fact.look_alikes)}, but a constraint compares one name only."
+        similar(fact.look_alikes) and f"There is {listed(fact.look_alikes)}, but a constraint compares one name only."
     )
     return Told(summary, sentences(left, alike, fact.aborts and ABORTS))
 
@@ -32,14 +32,15 @@ def _competing(fact: facts.Competing) -> Told:
     who, total = listed(side.request for side in fact.sides), sum(side.need for side in fact.sides)
     head = f"Requests {who} each fit alone, but together they need {total} devices"
     if fact.contested:
-        summary = f"{head}, and {fact.contested} on {fact.node} runs out first."
+        summary = f"Requests {who} each fit alone, but together they run out of {fact.contested} on {fact.node}."
     elif fact.available < total:
         summary = f"{head} and {fact.node} has only {fact.available} free for them."
     else:
         summary = f"{head}, and {fact.node} cannot give each its own."
-    each = listed((f"{side.request} needs {side.need} of {side.free}" for side in fact.sides), 4)
+    each = listed(map(_wants, fact.sides), 4)
+    left = fact.contested and f"{fact.contested_left} of it is left."
     held = fact.holders.count and f"Other matching devices are in use by {few(fact.holders)}."
-    return Told(summary, sentences(f"Of the free devices that match, {each}.", held, not fact.minimal and _UNPROVEN))
+    return Told(summary, sentences(left, f"Request {each}.", held, not fact.minimal and _UNPROVEN))
 
 
 @tell.register
@@ -47,6 +48,7 @@ def _unaligned(fact: facts.Unaligned) -> Told:
     rule, count = fact.constraints[0], len(fact.constraints)
     who = f"{agree(len(rule.requests), 'Request', 'Requests')} {listed(rule.requests)}"
     total, verb = sum(side.need for side in fact.sides), agree(len(rule.requests), "needs", "need")
+    ties = dict.fromkeys("+".join(each.requests) for each in fact.constraints)
     if count > 1:
         attributes = listed(dict.fromkeys(_subject(each) for each in fact.constraints))
         demand = f"The {count} constraints on {attributes} cannot all hold on {fact.node}"
@@ -72,7 +74,7 @@ def _unaligned(fact: facts.Unaligned) -> Told:
     return Told(
         summary,
         sentences(
-            count > 1 and f"They tie {listed(('+'.join(each.requests) for each in fact.constraints), 4)}.",
+            len(ties) > 1 and f"They tie {listed(ties, 4)}.",
             *(_side(side, fact, rule) for side in fact.sides[:3] if rule.kind != "matchExpression"),
             fact.holders.count and f"It would fit on devices that {hold(fact.holders)}.",
             fact.tainted and f"{plural(fact.tainted, 'tainted device')} {agree(fact.tainted, 'is', 'are')} left out.",
@@ -80,6 +82,11 @@ def _unaligned(fact: facts.Unaligned) -> Told:
             not (fact.minimal or fact.aborts) and _UNPROVEN,
         ),
     )
+
+
+def _wants(side: facts.Side) -> str:
+    devices = f"{side.need} of {plural(side.free, 'free device')}"
+    return f"{side.request} needs {f'{side.capacity} on ' if side.capacity else ''}{devices}"
 
 
 def _subject(rule: facts.Rule) -> str:

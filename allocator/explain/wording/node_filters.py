@@ -15,7 +15,9 @@ def rejection_text(rejection: Rejection) -> str:
         Filter.CORDON: "The node is cordoned.",
         Filter.TAINT: f"The pod does not tolerate the node taint {subjects}.",
         Filter.PORTS: f"Host port {subjects} is taken.",
-        Filter.RESOURCES: f"Too little is free of {subjects}.",
+        Filter.RESOURCES: "The node is at its limit of pods."
+        if subjects == "pods"
+        else f"The node is short of {subjects}.",
         Filter.SPREAD_LABEL: f"The node has no label {subjects} to spread over.",
         Filter.SPREAD: f"The pod would be spread too unevenly over {subjects}.",
         Filter.POD_AFFINITY: f"No pod that it must be near is in the same {subjects}.",
@@ -50,7 +52,7 @@ def _why(fact: facts.NodeRefusal) -> tuple[str, str]:
         case Filter.SPREAD:
             return (
                 f"the pod would break its spread over {subjects}",
-                f"It demands {fact.wanted}, and {fact.found} in the emptiest.",
+                f"It demands {fact.wanted}, but {fact.found}.",
             )
         case Filter.POD_AFFINITY:
             return f"the pod must share its {subjects} with a pod that has {fact.wanted}, and none does", ""

@@ -37,12 +37,12 @@ def _no_devices(fact: facts.NoDevices) -> Told:
         return Told(
             summary, f"No devices are published{_where(fact) or ' for any node'}; check that the driver is running."
         )
-    values = fact.values and f" Of the devices that get that far, {having(fact.values)}."
+    values = fact.values and f" For {fact.attribute}, {having(fact.values)}."
     return Told(
         summary,
         sentences(
             fact.clause and f"None passes the class's {clause(fact.clause)}.{values or ''}",
-            fact.other_classes and f"There are devices in {listed(fact.other_classes)}.",
+            fact.other_classes and f"It would find devices in class {listed(fact.other_classes, word='or')}.",
         ),
     )
 
@@ -86,17 +86,14 @@ def _too_few(fact: facts.TooFew) -> Told:
         if fact.everywhere
         else f"{fact.node} has only {fact.have} that match"
     )
-    spread = (
-        fact.total > fact.have and f"The cluster has {fact.total:,} in all, but a pod gets its devices from one node."
-    )
+    spread = fact.total > fact.have and f"The cluster has {fact.total:,}, but a pod gets its devices from one node."
     return Told(f"{needs(fact)}, but {most}, even counting those in use.", sentences(spread))
 
 
 @tell.register
 def _disabled(fact: facts.Disabled) -> Told:
-    return Told(
-        f"The devices on {fact.node} that match request {fact.request} use {fact.feature}, but the feature gate {fact.gate} is off."
-    )
+    devices = f"The devices on {fact.node} that match request {fact.request}"
+    return Told(f"{devices} use {fact.feature}, but the feature gate {fact.gate} is off.")
 
 
 @tell.register
@@ -168,17 +165,14 @@ def _capacity(fact: facts.CapacityShort) -> Told:
 def _counters(fact: facts.CountersShort) -> Told:
     if not fact.gaps:
         over = f" for {fact.contested}" if fact.contested else ""
-        return Told(
-            f"{needs(fact)}, but only {fact.have} of the {fact.candidates} unallocated on {fact.node} can exist at once: they compete{over}."
-        )
+        some = f"{fact.have} of the {fact.candidates} unallocated on {fact.node}"
+        return Told(f"{needs(fact)}, but only {some} can exist at once: they compete{over}.")
     by_device = [list(gaps) for _, gaps in groupby(fact.gaps, key=lambda gap: gap.device)]
-    slots = (
-        fact.series
-        and f"{fact.slots[0]} of {fact.slots[1]} {fact.series} counters of {fact.gaps[0].counter_set} are free, but not the ones needed."
-    )
+    free, total = fact.slots
+    slots = f"{free} of {total} {fact.series} counters of {fact.gaps[0].counter_set} {agree(free, 'is', 'are')} free"
     return Told(
         f"{needs(fact)}, but shared counters have run out on {fact.node}: {_gap(by_device[0])}.",
-        sentences(fact.slots[0] and slots, *(f"Likewise, {_gap(gaps)}." for gaps in by_device[1:3])),
+        sentences(free and f"{slots}, but not those needed.", *(f"Likewise, {_gap(gaps)}." for gaps in by_device[1:3])),
     )
 
 
@@ -193,4 +187,5 @@ def _gap(gaps: list[facts.CounterGap]) -> str:
         holders = dict.fromkeys(name for each in slots for name in each.holders.first)
         return f"{gap.device} needs {listed(code(each.counter) for each in slots)}, held by {listed(holders)}"
     rest = f" ({hold(gap.holders)} the rest)" if gap.holders.count else ""
-    return f"{gap.device} needs {gap.needed} of {code(gap.counter)}, and {gap.counter_set} has {gap.left} of {gap.total} left{rest}"
+    left = f"{gap.counter_set} has {gap.left} of {gap.total} left"
+    return f"{gap.device} needs {gap.needed} of {code(gap.counter)}, and {left}{rest}"

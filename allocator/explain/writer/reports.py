@@ -16,7 +16,7 @@ _MOST_PLACEMENTS = 20
 _MOST_FUNNELS_SHOWN = 4
 _WAITING = {
     True: "Waiting can help: it fits once other workloads finish.",
-    False: "Waiting will not help.",
+    False: "Waiting for other workloads will not help.",
     None: "It is not known whether waiting helps.",
 }
 

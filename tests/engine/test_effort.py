@@ -1,0 +1,126 @@
+"""Speed, guarded by counting work instead of time; and what happens when the budget ends."""
+
+from collections import Counter
+
+import pytest
+
+import allocator
+from allocator import cel
+from allocator.devices.budget import Budget
+from allocator.devices.problem import Problem
+from allocator.explain import diagnosis
+from allocator.pipeline.attempt import Attempt
+from benchmarks import cases
+from tests.engine import builders as k
+from tests.engine.builders import GPU
+
+
+@pytest.fixture
+def work(monkeypatch):
+    """Counts search steps, CEL evaluations, kinds of node, nodes judged and explanations."""
+    counts = Counter()
+
+    def count(owner, name, label):
+        original = getattr(owner, name)
+
+        def counting(*args, **kwargs):
+            counts[label] += args[1] if label == "steps" and args[1:] else 1
+            return original(*args, **kwargs)
+
+        monkeypatch.setattr(owner, name, counting)
+
+    count(Budget, "spend", "steps")
+    count(cel.Program, "evaluate", "cel")
+    count(Problem, "__init__", "kinds")
+    count(Attempt, "judge_locally", "nodes")
+    count(diagnosis, "explain", "explanations")
+    return counts
+
+
+def run(case, workload=None, **options):
+    cluster = allocator.load_cluster(case.cluster, feature_gates=case.gates)
+    return allocator.simulate(cluster, workload or case.workload, **{"explain": False} | options).to_dict()[
+        "workloads"
+    ][0]
+
+
+@pytest.mark.parametrize("scale", [-2, 0, 2])
+@pytest.mark.parametrize("name", [name for name in cases.hard() if name != "consecutive"])
+def test_hard_cases_take_few_steps_at_any_size_and_in_any_order(name, scale, work):
+    case = cases.hard(scale)[name]
+    for _ in ("as written", "reversed"):
+        work.clear()
+        assert run(case)["verdict"] == ("schedulable" if case.fits else "unschedulable")
+        assert work["steps"] < 5_000
+        case.workload[0]["spec"]["devices"]["requests"].reverse()
+
+
+@pytest.mark.parametrize("mix", [cases.mig_mix, cases.pair_mix])
+def test_nearly_full_packings_are_decided(mix):
+    verdicts = Counter(run(mix(seed), control=allocator.Control(steps=300_000))["verdict"] for seed in range(25))
+    assert verdicts.keys() == {"schedulable", "unschedulable"}
+
+
+@pytest.mark.parametrize("name", cases.FLEETS)
+def test_a_fleet_is_solved_by_kind_of_node_not_by_node(name, work):
+    run(cases.fleet(name, 400))
+    assert work["kinds"] <= 2
+    assert work["cel"] <= 12
+    assert work["steps"] < 15_000
+
+
+def test_an_expression_runs_once_for_each_distinct_tuple_of_values(work):
+    devices = [k.device(f"gpu-{i}", serial=i, side=i % 2) for i in range(12)]
+    rule = k.match(f'devices.map(d, d.attributes["{GPU}"].side).sum() > 3', kind="matchExpression")
+    claim = k.claim("three", k.request("gpus", GPU, 3), constraints=[rule])
+    assert (
+        k.answer([k.node("node-1"), *k.pool("node-1", GPU, devices)], claim, explain=False)["verdict"]
+        == "unschedulable"
+    )
+    assert work["cel"] == 1 + 2**3
+
+
+def test_after_a_placement_only_its_node_is_looked_at_again(work):
+    one = k.template("one", k.request("gpu"))
+    answer = run(cases.fleet("simple", 200), [one, k.deployment("job", 300, one)])
+    assert answer["replicas"]["placed"] == 300
+    assert work["nodes"] <= 200 + 300
+
+
+def test_pods_from_one_template_are_explained_once(work):
+    pending = cases.pending(pods=60, templates=3)
+    report = allocator.diagnose(allocator.load_cluster(cases.fleet("full", 20).cluster + pending)).to_dict()
+    assert (len(report["workloads"]), work["explanations"]) == (60, 3)
+
+
+def test_a_report_stays_small_on_a_big_cluster():
+    answer = run(cases.fleet("full", 400), explain=True)
+    assert sum(group["count"] for group in answer["nodeGroups"]) == 400
+    assert len(str(answer)) < 12_000
+
+
+@pytest.mark.parametrize("control", [allocator.Control(steps=2_000), allocator.Control(seconds=0)])
+def test_running_out_is_unknown_never_unschedulable(control):
+    answer = run(cases.hard()["consecutive"], explain=True, control=control)
+    assert (answer["verdict"], answer["cause"]["code"], answer["waitingHelps"]) == ("unknown", "SearchIncomplete", None)
+    assert answer["schedulerMessage"] is None
+
+
+def test_an_undecided_node_does_not_hide_one_that_fits():
+    case = cases.hard()["consecutive"]
+    answer = k.answer(case.cluster + k.gpu_node("node-1"), *case.workload, control=allocator.Control(steps=2_000))
+    assert (answer["verdict"], answer["feasibleNodes"]) == ("schedulable", ["node-1"])
+    assert "SearchIncomplete" in k.codes(answer["caveats"])
+
+
+def test_fixes_found_before_the_budget_ends_are_kept(monkeypatch):
+    monkeypatch.setattr("allocator.explain.fixes.bench._MOST_RERUNS", 1)
+    answer = run(cases.fleet("full", 5), explain=True)
+    assert ([fix["kind"] for fix in answer["fixes"]], answer["fixesComplete"]) == (["release"], False)
+    assert "ran out of budget" in allocator.render_workload(answer)
+
+
+def test_a_search_can_be_cancelled_halfway(work):
+    with pytest.raises(allocator.Cancelled):
+        run(cases.hard()["consecutive"], control=allocator.Control(cancelled=lambda: work["steps"] > 1_000))
+    assert work["steps"] < 2_000
