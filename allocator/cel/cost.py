@@ -1,12 +1,13 @@
-"""A worst-case cost, to refuse runaway loops as the API server does.
+"""Refuses runaway loops.
 
 The units and the sizes of a device's parts are Kubernetes'. A value whose size Kubernetes cannot bound is taken to be
-as long as an attribute can be, so the estimate errs toward accepting.
+as long as an attribute can be, so this errs toward accepting. The API server's stricter figure is in `estimate`.
 """
 
 from collections.abc import Sized
 
 from allocator.cel.errors import CompileError
+from allocator.cel.estimate import estimate
 from allocator.cel.runtime import STEP_BUDGET
 from allocator.cel.syntax import Node
 from allocator.cel.types import LIST, MAP
@@ -21,7 +22,7 @@ _QUADRATIC = ("distinct", "sort", "sortBy")
 
 def check_cost(tree: Node) -> None:
     """Raise CompileError if the expression could take more steps than the limit."""
-    if _Estimator().visit(tree) > STEP_BUDGET:
+    if _Estimator().visit(tree) > STEP_BUDGET and estimate(tree).most > STEP_BUDGET:
         loop = next((node for node in tree.walk() if node.kind == "loop"), tree)
         message = "too complex, exceeds cost limit: in the worst case it takes over 1,000,000 steps; nest fewer loops"
         raise CompileError(message, loop.mark[0])

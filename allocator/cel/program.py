@@ -15,6 +15,7 @@ from allocator.cel.dialect import Dialect
 from allocator.cel.errors import Abort, CompileError, EvalError
 from allocator.cel.guards import add_guards
 from allocator.cel.literals import check_literals
+from allocator.cel.overrun import Overrun, overrun
 from allocator.cel.parser import parse
 from allocator.cel.reads import Reference, survey
 from allocator.cel.runtime import STEP_BUDGET, type_of
@@ -102,6 +103,13 @@ class Program:
             )
             for conjunct in found
         )
+
+    @cached_property
+    def overrun(self) -> Overrun | None:
+        """Why the API server's cost estimate would refuse this as a new selector, if it would."""
+        if self._variable.name != "device":
+            return None
+        return overrun(self.text, lambda text: _admitted(text, self._dialect, self._variable)._tree)
 
     def without(self, clause: Clause) -> str | None:
         """The text with a clause removed; None if it was the only one."""

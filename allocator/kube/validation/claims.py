@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 from collections.abc import Callable
 
-from allocator.cel import CompileError, Dialect, compile_constraint, compile_selector
+from allocator.cel import CompileError, Dialect, Program, compile_constraint, compile_selector
+from allocator.kube.problems import Caveat
 from allocator.kube.validation.cursor import At, unique
 from allocator.kube.validation.names import (
     check_names,
@@ -29,14 +30,19 @@ def taint_effects(at: At) -> tuple[str, ...]:
     return ("NoSchedule", "NoExecute", "None") if at.profile.minor >= 35 else ("NoSchedule", "NoExecute")
 
 
-def _expression(field: At, compiler: Callable[[str, Dialect], object]) -> None:
+def _expression(field: At, compiler: Callable[[str, Dialect], Program]) -> None:
     if not field.require("write a CEL expression"):
         return
     if field.at_most(_MOST_BYTES, len(field.text.encode(errors="replace")), "bytes"):
         try:
-            compiler(field.text, field.profile.dialect(stored=False))
+            overrun = compiler(field.text, field.profile.dialect(stored=False)).overrun
         except CompileError as error:
             field.fail(f"the expression does not compile: {error.message}{_position(field.text, error.offset)}")
+            return
+        if overrun:
+            remedy = f" Write `{overrun.rewrite.strip()}` instead." if overrun.rewrite else ""
+            message = f"would probably be refused by the API server as too complex: {overrun.cause}.{remedy}"
+            field.review.remarks.append((field.path, Caveat("CostEstimate", message)))
 
 
 def _position(text: str, offset: int | None) -> str:

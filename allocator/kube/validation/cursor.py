@@ -22,11 +22,13 @@ class Review:
 
     `excused` holds fields that were misspelt or mistyped. They are reported already, so rules keep quiet about them.
     `dropped` maps fields that were stripped to the gate that is off.
+    `remarks` are caveats about one field, whose message goes on from the field's name.
     """
 
     profile: Profile
     faults: list[tuple[Path, str]] = field(default_factory=list)
     caveats: list[Caveat] = field(default_factory=list)
+    remarks: list[tuple[Path, Caveat]] = field(default_factory=list)
     excused: set[Path] = field(default_factory=set)
     dropped: dict[Path, str] = field(default_factory=dict)
 

@@ -15,7 +15,7 @@ from allocator.kube.validation import claims, controllers, slices
 from allocator.kube.validation.cursor import At, Review
 from allocator.kube.validation.names import check_labels, check_metadata, dns_label, dns_subdomain
 from allocator.kube.validation.placement import NODE_EFFECTS, check_pod_tolerations, check_taint
-from allocator.kube.versions import is_flat, to_v1, v1_path
+from allocator.kube.versions import is_flat, to_v1, v1_path, written_path
 from allocator.kube.workloads import add_claimed_volumes
 
 
@@ -74,6 +74,9 @@ def validate(raw: Raw, profile: Profile) -> tuple[Raw, Review]:
     )
     if kind in _RULES:
         _RULES[kind](top)
+    for path, remark in review.remarks:
+        message = f"{describe(raw)}: `{render(written_path(raw, path))}` {remark.message}"
+        review.caveats.append(Caveat(remark.code, message))
     return to_v1(stored), review
 
 

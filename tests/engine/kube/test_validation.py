@@ -146,3 +146,16 @@ def test_admin_access_needs_the_namespace_label():
     assert "admin-access" in what_if(claim, namespaces=plain).errors[0].message
     assert what_if([claim, labelled], namespaces=plain).errors == ()
     assert (what_if(claim).errors, codes(what_if(claim))) == ((), ["NamespaceAssumed"])
+
+
+def test_a_selector_over_the_cost_estimate_gets_a_caveat():
+    selectors = [{"cel": {"expression": 'device.attributes["x.com"].?model.orValue("").contains("H100")'}}]
+    request = {"name": "gpu", "deviceClassName": "gpu", "selectors": selectors}
+    claim = {"apiVersion": "resource.k8s.io/v1beta1", "kind": "ResourceClaim", "metadata": {"name": "train"}}
+    result = what_if(claim | {"spec": {"devices": {"requests": [request]}}})
+    assert (result.errors, codes(result)) == ((), ["CostEstimate"])
+    assert result.caveats[0].message == (
+        "ResourceClaim default/train: `spec.devices.requests[0].selectors[0].cel.expression` would probably be refused "
+        'by the API server as too complex: it cannot bound the size of `device.attributes["x.com"].?model.orValue("")`.'
+        ' Write `has(device.attributes["x.com"].model) && device.attributes["x.com"].model.contains("H100")` instead.'
+    )
