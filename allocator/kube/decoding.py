@@ -28,12 +28,13 @@ _POD_FEATURES = (
 
 
 class Undecodable(Exception):
-    """A field that the model needs has the wrong type."""
+    """A field that the model needs has the wrong type. `unquoted` lists all that hold a number or boolean for text."""
 
-    def __init__(self, path: Path, message: str) -> None:
+    def __init__(self, path: Path, message: str, unquoted: list[Path]) -> None:
         super().__init__(message)
         self.path = path
         self.message = message
+        self.unquoted = unquoted
 
 
 def _quantity(_: type, value: Any) -> Quantity:
@@ -51,7 +52,8 @@ def decode(raw: Raw, model: type[T]) -> T:
         cleaned = check.clean(source, model.__name__)
         if check.misfits:
             path, message = check.misfits[0]
-            raise Undecodable(written_path(raw, path), message) from None
+            unquoted = [written_path(raw, each) for each in check.unquoted]
+            raise Undecodable(written_path(raw, path), message, unquoted) from None
         typed = msgspec.convert(cleaned, model, dec_hook=_quantity)
         unknown = [
             render(path) for path, _ in check.unknown if path[-1] not in _HARMLESS and dig(source, *path) is not None

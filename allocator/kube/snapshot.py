@@ -17,9 +17,10 @@ from allocator.kube.headers import header_fault, is_known
 from allocator.kube.kinds import KINDS, describe, generated_name, is_for_later_stage
 from allocator.kube.meta import KubeObject
 from allocator.kube.objects import Objects
-from allocator.kube.paths import Path, Raw, text_at
+from allocator.kube.paths import Path, Raw, dig, text_at
 from allocator.kube.problems import InputError, Problem
-from allocator.kube.reading.entries import Entry, Finding, locate, plain, read_entries
+from allocator.kube.reading.entries import Entry, Finding, Spellings, locate, plain, read_entries
+from allocator.kube.reading.scalars import Verbatim
 from allocator.kube.reading.sources import Source
 from allocator.kube.reading.text import Unreadable
 from allocator.kube.redaction import is_secret, redact
@@ -89,13 +90,14 @@ class _Scan:
     def __init__(self, copy: bool = False) -> None:
         self._copy = copy
         self._findings: list[Finding] = []
+        self._spellings = Spellings()
         self._unnamed = 0
 
     def objects(self, source: Source) -> Iterator[tuple[Raw, KubeObject | None]]:
         """Each object but Secrets, with its typed form if it has one."""
         unreadable: list[Problem] = []
         found = False
-        for entry in read_entries(source):
+        for entry in read_entries(source, Verbatim.KEYS):
             if isinstance(entry, Problem):
                 unreadable.append(entry)
                 continue
@@ -129,12 +131,28 @@ class _Scan:
         try:
             typed = decode(raw, kind.model)
         except Undecodable as error:
+            if self._respell(entry, error.unquoted):
+                return self._decode(entry)
             return self._skip(entry, error.path, error.message)
         if typed.metadata.name:
             return typed
         self._unnamed += 1
         name = generated_name(typed.metadata.generate_name or "unnamed-", self._unnamed)
         return replace(typed, metadata=replace(typed.metadata, name=name))
+
+    def _respell(self, entry: Entry, paths: list[Path]) -> bool:
+        """Put the text as written in place of these numbers and booleans. False if none was unquoted YAML."""
+        texts = {
+            path: text
+            for path in paths
+            if isinstance(dig(entry.value, *path), int | float)
+            and (text := self._spellings.at(entry.place.inside(*path))) is not None
+        }
+        if texts:  # The object is the reader's, not the caller's, but may share its parts with others.
+            entry.value.update(plain(entry.value))
+        for path, text in texts.items():
+            dig(entry.value, *path[:-1])[path[-1]] = text
+        return bool(texts)
 
     def _skip(self, entry: Entry, path: Path, message: str) -> KubeObject | None:
         self._findings.append(Finding(describe(entry.value), path, message, entry.place.inside(*path)))

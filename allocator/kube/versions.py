@@ -9,6 +9,7 @@ from allocator.kube.paths import Path, Raw, dig, text_at
 from allocator.kube.resource import ExactDeviceRequest
 
 EXACT_FIELDS = frozenset(name for _, name, _ in api_fields(ExactDeviceRequest)) | {"derivedAttributes"}
+_EVENT_FIELDS: dict[str | int, str] = {"involvedObject": "regarding", "message": "note"}
 _CLAIM_SPECS: dict[str, Path] = {"ResourceClaim": ("spec",), "ResourceClaimTemplate": ("spec", "spec")}
 
 
@@ -32,6 +33,8 @@ def request_path(raw: Raw, request: int, alternative: int | None = None) -> Path
 
 def written_path(raw: Raw, path: Path) -> Path:
     """Where the field with this v1 path is in the object as written."""
+    if raw.get("kind") == "Event" and path and _EVENT_FIELDS.get(path[0]) in raw:
+        return (_EVENT_FIELDS[path[0]], *path[1:])
     if not is_flat(raw):
         return path
     if raw.get("kind") == "ResourceSlice" and path[:2] == ("spec", "devices") and path[3:] not in ((), ("name",)):

@@ -6,6 +6,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from datetime import date
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ from allocator.kube.paths import Path, dig, render, text_at
 from allocator.kube.problems import Problem
 from allocator.kube.reading import json_text
 from allocator.kube.reading.json_text import JsonReader, NotJson
-from allocator.kube.reading.scalars import key_text
+from allocator.kube.reading.scalars import Verbatim, key_text
 from allocator.kube.reading.sources import File, Source, gather
 from allocator.kube.reading.text import MAX_DEPTH, TOO_DEEP, Unreadable, to_utf8, without_chatter
 from allocator.kube.reading.yaml_block import BlockLines, block_documents
@@ -59,26 +60,26 @@ class Finding(NamedTuple):
     place: Place
 
 
-def read_entries(source: Source) -> Iterator[Entry | Problem]:
+def read_entries(source: Source, verbatim: Verbatim = Verbatim.NONE) -> Iterator[Entry | Problem]:
     """Every object in order, and a problem for each file that cannot be read to its end."""
     for item in gather(source):
         if isinstance(item, Problem):
             yield item
             continue
         try:
-            yield from _file_entries(item) if isinstance(item, File) else _flatten(item, Place())
+            yield from _file_entries(item, verbatim) if isinstance(item, File) else _flatten(item, Place())
         except Unreadable as error:
             yield Problem("", "", error.line, error.message, item.name if isinstance(item, File) else "")
 
 
-def _documents(data: bytes) -> tuple[_Reader, Iterable[tuple[int, Any]]]:
+def _documents(data: bytes, verbatim: Verbatim) -> tuple[_Reader, Iterable[tuple[int, Any]]]:
     data = to_utf8(data)
     if json_text.looks_like_json(data) and (document := json_text.single_document(data)) is not None:
         return JsonReader(data), [(0, document)]
     data = without_chatter(data)
-    as_json, as_yaml = JsonReader(data), YamlReader(data)
+    as_json, as_yaml = JsonReader(data), YamlReader(data, verbatim=verbatim)
     if not json_text.looks_like_json(data):
-        documents = block_documents(data) if len(data) > _LARGE else None
+        documents = block_documents(data, verbatim) if len(data) > _LARGE else None
         return (BlockLines(data), documents) if documents else (as_yaml, as_yaml.documents())
     try:
         return as_json, as_json.documents()
@@ -89,8 +90,8 @@ def _documents(data: bytes) -> tuple[_Reader, Iterable[tuple[int, Any]]]:
             raise (error if _MEANT_AS_JSON.match(data) else other) from None
 
 
-def _file_entries(file: File) -> Iterator[Entry]:
-    reader, documents = _documents(file.data)
+def _file_entries(file: File, verbatim: Verbatim) -> Iterator[Entry]:
+    reader, documents = _documents(file.data, verbatim)
     # In a folder or an archive, a file counts from its first Kubernetes object; values files and the like never do.
     held: list[Entry] | None = [] if file.found else None
     for start, document in documents:
@@ -107,8 +108,33 @@ def _file_entries(file: File) -> Iterator[Entry]:
             yield entry
 
 
+class Spellings:
+    """Finds how unquoted YAML scalars were written, by reading a file once more when it is first asked about."""
+
+    def __init__(self) -> None:
+        self._reader: YamlReader | None = None
+        self._documents: dict[str | int, Any] = {}
+
+    def at(self, place: Place) -> str | None:
+        if not isinstance(place.reader, YamlReader):
+            return None
+        if place.reader is not self._reader:
+            self._reader, self._documents = place.reader, {}
+            with suppress(Unreadable):  # The first reading reports the file's fault when it gets there.
+                self._documents.update(_documents(place.reader.data, Verbatim.ALL)[1])
+        found = dig(self._documents, *place.path)
+        return found if isinstance(found, str) else None
+
+
 def _has_header(value: Any) -> bool:
     return isinstance(value, dict) and "apiVersion" in value and "metadata" in value
+
+
+def _is_list(value: Any, kind: str) -> bool:
+    if kind.endswith("List"):
+        return (kind == "List" or "items" in value) and isinstance(value.get("items") or [], list)
+    # kubectl goes by `items` alone, so a slip in a list's kind must not hide all its objects.
+    return bool(kind) and "items" in value and isinstance(value["items"], list) and not dig(value, "metadata", "name")
 
 
 def _flatten(value: Any, place: Place, header: dict[str, str] | None = None, depth: int = 0) -> Iterator[Entry]:
@@ -121,9 +147,9 @@ def _flatten(value: Any, place: Place, header: dict[str, str] | None = None, dep
     kind = text_at(value, "kind")
     if isinstance(value, list) and not depth:
         items, header = value, None
-    elif kind.endswith("List") and (kind == "List" or "items" in value) and isinstance(value.get("items") or [], list):
+    elif _is_list(value, kind):
         items, place = value.get("items") or [], place.inside("items")
-        header = {"apiVersion": text_at(value, "apiVersion"), "kind": kind[:-4]} if kind != "List" else None
+        header = {"apiVersion": text_at(value, "apiVersion"), "kind": kind[:-4]} if kind[1:].endswith("List") else None
     else:
         if header and isinstance(value, dict):
             value = header | value | {name: text for name, text in header.items() if not value.get(name)}

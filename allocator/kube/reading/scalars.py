@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Callable
+from enum import Enum, auto
 from typing import Any
 
 import yaml
@@ -22,6 +24,22 @@ _INTEGER = re.compile(
 )
 _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
 _NOT_FINITE = re.compile(r"[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN)")
+
+
+class Verbatim(Enum):
+    """Which unquoted numbers and booleans are read as the text that was written. kubectl reads none so."""
+
+    NONE = auto()
+    KEYS = auto()
+    ALL = auto()
+
+
+def resolver(verbatim: Verbatim) -> Callable[[str], Scalar]:
+    return _spelling if verbatim is Verbatim.ALL else resolve
+
+
+def _spelling(text: str) -> Scalar:
+    return None if _WORDS.get(text, text) is None else text
 
 
 def resolve(text: str) -> Scalar:

@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import io
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from allocator.kube.paths import Path
-from allocator.kube.reading.scalars import resolve
+from allocator.kube.reading.scalars import Scalar, Verbatim, resolve, resolver
 from allocator.kube.reading.text import Unreadable
 from allocator.kube.reading.yaml_text import YamlReader
 
@@ -41,10 +41,10 @@ class _GiveUp(Exception):
     pass
 
 
-def block_documents(data: bytes) -> list[tuple[int, Any]] | None:
+def block_documents(data: bytes, verbatim: Verbatim = Verbatim.NONE) -> list[tuple[int, Any]] | None:
     """What `YamlReader.documents` would give, though equal parts may be one object. None if the short cut fails."""
     try:
-        return list(_BlockReader(data).documents())
+        return list(_BlockReader(data, verbatim).documents())
     except (_GiveUp, Unreadable):
         return None
 
@@ -71,8 +71,9 @@ class BlockLines(YamlReader):
 
 
 class _BlockReader:
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes, verbatim: Verbatim) -> None:
         self._data = data
+        self._verbatim = verbatim
         self._stream = io.BytesIO(data)
         self._line_start = 0
         self._take = self._tokens().__next__
@@ -117,13 +118,13 @@ class _BlockReader:
 
     def _tokens(self) -> Iterator[_Token]:
         known: dict[bytes, tuple[_Token, ...]] = {}
-        at_start = True
+        at_start, meaning = True, resolver(self._verbatim)
         for line in self._stream:
             tokens = known.get(line)
             if at_start:
                 self._line_start = self._stream.tell() - len(line)
             if tokens is None:
-                tokens = _simple(line)
+                tokens = _simple(line, meaning)
                 if tokens is None:
                     tokens = self._entry(line)
                 else:
@@ -150,14 +151,14 @@ class _BlockReader:
                 break
             lines.append(line)
         text = b"".join(lines)
-        found: list[Any] = [value for _, value in YamlReader(text, aliases=False).documents()]
+        found: list[Any] = [value for _, value in YamlReader(text, aliases=False, verbatim=self._verbatim).documents()]
         if _OTHER_BREAK.search(text) or len(found) != 1 or not isinstance(found[0], list if is_item else dict):
             raise _GiveUp
         entries = found[0].items() if isinstance(found[0], dict) else ((_ITEM, item) for item in found[0])
         return tuple((column, key, value, None) for key, value in entries)
 
 
-def _simple(line: bytes) -> tuple[_Token, ...] | None:
+def _simple(line: bytes, meaning: Callable[[str], Scalar]) -> tuple[_Token, ...] | None:
     match = _SIMPLE.fullmatch(line) if len(line) < _UNFOLDED else None
     if not match:
         if line in (b"---\n", b"---\r\n"):
@@ -169,7 +170,7 @@ def _simple(line: bytes) -> tuple[_Token, ...] | None:
         return None
     value: Any = _BELOW
     if bare:
-        value = resolve(bare.decode())
+        value = meaning(bare.decode())
     elif empty:
         value = {} if empty == b"{}" else []
     elif double is not None or single is not None:

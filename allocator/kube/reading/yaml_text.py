@@ -11,7 +11,7 @@ import yaml
 from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent, SequenceStartEvent
 
 from allocator.kube.paths import Path
-from allocator.kube.reading.scalars import Scalar, key_text, resolve
+from allocator.kube.reading.scalars import Scalar, Verbatim, key_text, resolve, resolver
 from allocator.kube.reading.text import MAX_DEPTH, TOO_DEEP, Unreadable
 
 # Aliases may add this many characters and values, plus a multiple of the file's size.
@@ -36,8 +36,10 @@ _ADVICE = {
 class YamlReader:
     """Reads one file. A document is known by the line on which it starts."""
 
-    def __init__(self, data: bytes, aliases: bool = True) -> None:
+    def __init__(self, data: bytes, aliases: bool = True, verbatim: Verbatim = Verbatim.NONE) -> None:
         self.data = data
+        self._verbatim = verbatim
+        self._resolve = resolver(verbatim)
         # Where a second object begins with no `---` before it.
         self.unseparated: list[int] = []
         self._next: Callable[[], Any] = _Parser(data).get_event
@@ -120,7 +122,8 @@ class YamlReader:
         elif key is None or isinstance(key, dict | list):
             raise Unreadable(self._visible_cause(_line(event)) or "a key must be text", _line(event))
         else:
-            mapping[key_text(key)] = "<<" if value is _MERGE else value
+            as_written = self._verbatim is not Verbatim.NONE and type(event) is ScalarEvent and not event.tag
+            mapping[event.value if as_written else key_text(key)] = "<<" if value is _MERGE else value
 
     def _scalar(self, event: Any) -> Any:
         text = event.value
@@ -130,7 +133,7 @@ class YamlReader:
             return text
         value = self._plain.get(text, _UNSEEN)
         if value is _UNSEEN:
-            value = self._plain[text] = _finite(resolve(text), event)
+            value = self._plain[text] = _finite(self._resolve(text), event)
         return value
 
     def _alias(self, event: Any, depth: int) -> Any:

@@ -47,6 +47,7 @@ class ShapeCheck:
         self.shapes = shapes
         self.profile = profile
         self.misfits: list[tuple[Path, str]] = []
+        self.unquoted: list[Path] = []  # The misfits that are a number or boolean in place of text.
         self.unknown: list[Unknown] = []
         self.passed_over: list[Unknown] = []
         self.gated: list[tuple[Path, Feature]] = []
@@ -65,6 +66,8 @@ class ShapeCheck:
             return _scalar(value, type_)
         except _Misfit as misfit:
             self.misfits.append((path, str(misfit)))
+            if type_ == "str" and isinstance(value, int | float):
+                self.unquoted.append(path)
             return None
 
     def _item(self, value: Any, type_: str, path: Path, trail: Trail) -> Any:

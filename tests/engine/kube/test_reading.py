@@ -160,7 +160,7 @@ def test_archives_are_limited_in_size_and_depth(monkeypatch):
 @pytest.mark.parametrize("form", ["list", "documents", "json"])
 def test_lines_are_true_in_large_files(form):
     objects = [namespace(f"n{index}") for index in range(1500)]
-    objects[1200] = namespace("broken", size=12345)
+    objects[1200] = namespace("broken", size={})
     whole = {"apiVersion": "v1", "items": objects, "kind": "List"}
     text = (
         CHATTER
@@ -171,4 +171,4 @@ def test_lines_are_true_in_large_files(form):
         }[form]()
     )
     (problem,) = load_objects(text).skipped
-    assert "12345" in text.splitlines()[problem.line - 1]
+    assert "size" in text.splitlines()[problem.line - 1]
