@@ -39,6 +39,8 @@ def header_fault(raw: Any, stored: bool) -> tuple[Path, str] | None:
     """What is wrong with the header, if anything. A stored object may be of an older version, or name none."""
     if not isinstance(raw, dict):
         found = "a list" if isinstance(raw, list) else "plain text"
+        if isinstance(raw, str) and "\N{NO-BREAK SPACE}" in raw:
+            found += " with no-break spaces, as text pasted from a web page may have; use plain spaces"
         return (), f"expected a Kubernetes object with `apiVersion` and `kind`, but found {found}"
     kind, version = text_at(raw, "kind"), text_at(raw, "apiVersion")
     if not kind:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from allocator.kube.collecting import Collector, ObjectKey
+from allocator.kube.collecting import Collector, ObjectKey, some
 from allocator.kube.core import Namespace
 from allocator.kube.decoding import decode
 from allocator.kube.gates import Profile
@@ -13,6 +13,7 @@ from allocator.kube.headers import header_fault, is_known
 from allocator.kube.kinds import KINDS, describe, generated_name, is_for_later_stage
 from allocator.kube.objects import Objects
 from allocator.kube.omissions import controller_gaps, passed_over
+from allocator.kube.ownership import Owners
 from allocator.kube.paths import Path, Raw, dig, text_at
 from allocator.kube.problems import Caveat, Problem
 from allocator.kube.reading.entries import Entry, Finding, locate, plain, read_entries
@@ -38,9 +39,9 @@ class Manifests:
 
 def load_manifests(source: Source, profile: Profile, namespaces: Mapping[str, Namespace]) -> Manifests:
     """Validate a what-if against a profile and the cluster's namespaces. Bad content gives `errors`."""
-    loader, empty = _Loader(profile), True
-    for entry in read_entries(source):
-        empty = False
+    entries = list(read_entries(source))
+    loader = _Loader(profile, Owners(entry.value for entry in entries if isinstance(entry, Entry)))
+    for entry in entries:
         if isinstance(entry, Problem):
             loader.findings.append(entry)
             continue
@@ -48,14 +49,16 @@ def load_manifests(source: Source, profile: Profile, namespaces: Mapping[str, Na
             loader.add(Entry(plain(entry.value), entry.place))
         except Unreadable as error:
             loader.refuse(entry, (), error.message)
-    if empty and source not in ([], ()):
+    if not entries and source not in ([], ()):
         loader.findings.append(Problem("", "", None, "the input holds no Kubernetes objects"))
     return loader.finish(namespaces)
 
 
 class _Loader:
-    def __init__(self, profile: Profile) -> None:
+    def __init__(self, profile: Profile, owners: Owners) -> None:
         self.profile = profile
+        self._owners = owners
+        self._owned: list[str] = []
         self.findings: list[Finding | Problem] = []
         self._caveats: list[Caveat] = []
         self._collector = Collector()
@@ -82,6 +85,8 @@ class _Loader:
             self._collector.add_other(raw)
         elif not is_known(raw) or raw["kind"] == "Event":
             self._ignored.append(raw)
+        elif self._owners.made(raw):
+            self._owned.append(describe(raw))
         else:
             self._add_known(entry)
 
@@ -142,6 +147,9 @@ class _Loader:
             )
         }
         workloads = tuple(workload for key, workload in self._workloads.items() if key not in named)
+        if self._owned:
+            message = f"Passed over, since their owners are in the input and stand for them: {some(self._owned)}."
+            self._caveats.append(Caveat("KindIgnored", message))
         caveats = dict.fromkeys([*self._caveats, *objects.caveats, *passed_over(self._ignored)])
         errors = locate(self.findings)
         files = {name: rank for rank, name in enumerate(dict.fromkeys(error.file for error in errors))}

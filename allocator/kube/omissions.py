@@ -17,6 +17,7 @@ from allocator.kube.workloads import PodSet
 _EFFECTS = {
     "LimitRange": "its default requests and limits are not applied",
     "ResourceQuota": "its quota is not enforced",
+    "Kustomization": "its namespace, names and patches are not applied; render it first with `kubectl kustomize`",
     "PodGroup": "its pods are placed one by one, and its claims are not made",
     "ComputeDomain": "the ResourceClaimTemplate that its controller would make is not added",
 }

@@ -82,8 +82,15 @@ def check_job(job: At) -> None:
         job["metadata"]["name"].fail("the name of an Indexed Job goes into host names, so it cannot hold `.`")
     if job["spec"]["manualSelector"]:
         _selector(job["spec"])
-    elif job["spec"]["selector"]["matchLabels"] or job["spec"]["selector"]["matchExpressions"]:
+    elif _has_own_selector(job):
         job["spec"]["selector"].fail("the API server makes a Job's selector; remove it, or set `manualSelector: true`")
+
+
+def _has_own_selector(job: At) -> bool:
+    """An exported Job has the selector that the API server made from its UID, and can be applied again with it."""
+    selector, uid = job["spec"]["selector"], job["metadata"]["uid"].value
+    made = (key.endswith("controller-uid") and label.value == uid for key, label in selector["matchLabels"].entries())
+    return bool(selector["matchExpressions"]) or not all(made)
 
 
 def check_cron_job(cron_job: At) -> None:
