@@ -12,6 +12,7 @@ from dra_portal.accounts.api import TokenViewSet, UserViewSet
 from dra_portal.common.middleware import CONTENT_SECURITY_POLICY
 from dra_portal.runs.api import RunViewSet
 from dra_portal.snapshots.api import ClusterViewSet, SnapshotViewSet
+from dra_portal.workbench import api as workbench
 
 app_name = "api"
 
@@ -35,5 +36,6 @@ def docs(request: HttpRequest) -> HttpResponse:
 urlpatterns = [
     path("schema/", SpectacularAPIView.as_view(content_negotiation_class=DefaultContentNegotiation), name="schema"),
     path("docs/", docs, name="docs"),
+    *workbench.urlpatterns,
     *router.urls,
 ]

@@ -5,6 +5,7 @@ from dra_portal import monitoring
 urlpatterns = [
     path("", include("dra_portal.snapshots.urls")),
     path("", include("dra_portal.runs.urls")),
+    path("", include("dra_portal.workbench.urls")),
     path("", include("dra_portal.accounts.urls")),
     path("api/v1/", include("dra_portal.api")),
     path("healthz", monitoring.healthz, name="healthz"),

@@ -7,35 +7,7 @@ from django.urls import URLResolver, get_resolver, resolve
 from dra_portal.accounts.services import create_token
 from tests.portal import samples
 from tests.portal.cast import Api
-
-ROLES = ("anonymous", "outsider", "viewer", "colleague", "editor", "admin")
-# The status for each of ROLES. On a page, "anonymous" is sent to sign in; in the API it gets 401.
-PUBLIC = (200, 200, 200, 200, 200, 200)
-IN = "sign in"
-
-
-def signed_in(ok):
-    return (IN, ok, ok, ok, ok, ok)
-
-
-def members(ok):
-    return (IN, 404, ok, ok, ok, ok)
-
-
-def editors(ok, outsider):
-    return (IN, outsider, 403, ok, ok, ok)
-
-
-def its_author(ok):
-    return (IN, 404, 403, 403, ok, ok)
-
-
-def its_owner(ok):
-    return (IN, 404, 404, 404, ok, ok)
-
-
-def admins(ok, outsider=403):
-    return (IN, outsider, 403, 403, 403, ok)
+from tests.portal.roles import IN, PUBLIC, ROLES, admins, editors, its_author, its_owner, members, signed_in
 
 
 def routes(cast):
