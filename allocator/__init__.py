@@ -9,6 +9,19 @@ from allocator.devices.budget import Cancelled, Control
 from allocator.devices.selectors import Selectors
 from allocator.explain.diagnosis import run_diagnosis
 from allocator.explain.health import findings
+from allocator.explain.insight import (
+    build_claim,
+    diff,
+    draw_topology,
+    fleet_map,
+    list_classes,
+    list_pools,
+    node_answer,
+    node_causes,
+    topology,
+    try_selector,
+    vocabulary,
+)
 from allocator.explain.report import VERDICTS, Report
 from allocator.explain.simulation import run_whatif
 from allocator.explain.stock import inventory, list_claims, list_devices, list_nodes
@@ -30,8 +43,10 @@ from allocator.pipeline.cluster import OTHER_STAGES, Cluster
 
 __all__ = [
     "GATES", "VERDICTS", "VERSIONS", "Cancelled", "Cluster", "Control", "InputError", "NamedBytes", "Report", "Source",
-    "blank_secrets", "diagnose", "findings", "inventory", "list_claims", "list_devices", "list_nodes", "load_cluster",
-    "read_snapshot", "render", "render_findings", "render_inventory", "render_workload", "simulate",
+    "blank_secrets", "build_claim", "diagnose", "diff", "draw_topology", "findings", "fleet_map", "inventory",
+    "list_claims", "list_classes", "list_devices", "list_nodes", "list_pools", "load_cluster", "node_answer",
+    "node_causes", "read_snapshot", "render", "render_findings", "render_inventory", "render_workload", "simulate",
+    "topology", "try_selector", "vocabulary",
 ]  # fmt: skip
 
 VERSIONS = tuple(f"1.{minor}" for minor in range(OLDEST, NEWEST + 1))

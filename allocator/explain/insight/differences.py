@@ -1,0 +1,185 @@
+"""What changed between two snapshots."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from allocator.devices.attributes import plain_value
+from allocator.devices.blocks import Block
+from allocator.explain.insight.arguments import refusal, whole_number
+from allocator.explain.insight.members import current_devices, device_id, node_of
+from allocator.kube import to_api
+from allocator.kube.taints import taint_text
+from allocator.pipeline.cluster import Cluster
+from allocator.pipeline.state import full_name, is_finished
+
+Row = dict[str, Any]
+Sections = dict[str, list[Row]]
+Workloads = Iterable[Mapping[str, Any]]
+_Key = tuple[str, str, str]
+
+
+def diff(
+    old_cluster: Cluster,
+    new_cluster: Cluster,
+    old_workloads: Workloads = (),
+    new_workloads: Workloads = (),
+    limit: int | None = None,
+) -> dict[str, Any]:
+    """The workloads are those of each snapshot's diagnosis. `limit` cuts each list short, but not its count."""
+    if limit is not None:
+        whole_number(limit, "limit")
+    before, after = _by_key(old_workloads, "old_workloads"), _by_key(new_workloads, "new_workloads")
+    parts = {
+        "nodes": _nodes(old_cluster, new_cluster),
+        "devices": _devices(old_cluster, new_cluster),
+        "allocations": _allocations(old_cluster, new_cluster),
+        "workloads": _workloads(before, after, new_cluster),
+    }
+    counts = {part: {name: len(rows) for name, rows in sections.items()} for part, sections in parts.items()}
+    return {
+        **{part: {name: rows[:limit] for name, rows in sections.items()} for part, sections in parts.items()},
+        "counts": counts,
+        "total": sum(sum(each.values()) for each in counts.values()),
+        "notes": list(_notes(old_cluster, new_cluster)),
+    }
+
+
+def _notes(old: Cluster, new: Cluster) -> Iterator[str]:
+    for kind, field in (("Pods", "pods"), ("ResourceClaims", "claims"), ("ResourceSlices", "slices")):
+        had, has = (bool(getattr(each.objects, field)) for each in (old, new))
+        if had != has:
+            yield f"The {'newer' if had else 'older'} snapshot has no {kind}; they may have been left out of the dump."
+    if old.nodes_inferred != new.nodes_inferred:
+        yield "One snapshot has no Nodes, so it knows only the nodes that have devices."
+
+
+def _nodes(old: Cluster, new: Cluster) -> Sections:
+    def only(first: Cluster, second: Cluster) -> list[Row]:
+        return [{"name": name} for name in first.table.names if name not in second.table.numbers]
+
+    return {"added": only(new, old), "removed": only(old, new)}
+
+
+def _devices(old: Cluster, new: Cluster) -> Sections:
+    before, after = (
+        {device_id(block, place): (block, place) for block in current_devices(each) for place in _places(block)}
+        for each in (old, new)
+    )
+    changed = []
+    for key, (block, place) in after.items():
+        if key in before and _essence(old, *before[key]) != _essence(new, block, place):
+            was, now = _fields(old, *before[key]), _fields(new, block, place)
+            names = [name for name in sorted(was.keys() | now.keys()) if repr(was.get(name)) != repr(now.get(name))]
+            if names:
+                fields = [{"field": name, "old": was.get(name), "new": now.get(name)} for name in names]
+                changed.append(_device_row(block, place) | {"fields": fields})
+    return {
+        "appeared": [_device_row(*where) for key, where in after.items() if key not in before],
+        "vanished": [_device_row(*where) for key, where in before.items() if key not in after],
+        "changed": changed,
+    }
+
+
+def _places(block: Block) -> range:
+    return range(len(block.devices))
+
+
+def _essence(cluster: Cluster, block: Block, place: int) -> tuple[object, ...]:
+    """Quick to compare, and equal wherever the fields are."""
+    spec, status = block.slice.spec, cluster.inventory.pools[block.pool].status
+    return block.devices[place], block.taints[place], spec.node_name, spec.node_selector, spec.all_nodes, status
+
+
+def _fields(cluster: Cluster, block: Block, place: int) -> Row:
+    device, spec = block.devices[place], block.slice.spec
+    fields: Row = {key: value for key, value in to_api(device).items() if key not in ("attributes", "capacity")}
+    fields |= {f"attributes.{name}": plain_value(value) for name, value in device.attributes.items()}
+    for name, capacity in device.capacity.items():
+        fields[f"capacity.{name}"] = str(capacity.value)
+        fields[f"capacity.{name}.requestPolicy"] = capacity.request_policy and to_api(capacity.request_policy)
+    selector = spec.node_selector or device.node_selector
+    return fields | {
+        "taints": sorted({taint_text(each) for each in (*device.taints, *block.taints[place])}),
+        "consumesCounters": {
+            f"{use.counter_set}/{name}": str(counter.value)
+            for use in sorted(device.consumes_counters, key=lambda use: use.counter_set)
+            for name, counter in sorted(use.counters.items())
+        },
+        "nodeName": node_of(block, place),
+        "nodeSelector": selector and to_api(selector),
+        "allNodes": spec.all_nodes or device.all_nodes,
+        "poolState": cluster.inventory.pools[block.pool].status,
+    }
+
+
+def _device_row(block: Block, place: int) -> Row:
+    driver, pool = block.pool
+    name = block.devices[place].name
+    return {"id": device_id(block, place), "driver": driver, "pool": pool, "name": name, "node": node_of(block, place)}
+
+
+def _allocations(old: Cluster, new: Cluster) -> Sections:
+    before, after = _allocated(old), _allocated(new)
+    sections: Sections = {"made": [], "released": [], "moved": []}
+    for name in sorted(before.keys() | after.keys()):
+        if before.get(name) != after.get(name):
+            section = "made" if name not in before else "released" if name not in after else "moved"
+            pods = list((new if name in after else old).state.users.get(name, ()))
+            sections[section].append({"claim": name, "pods": pods, "old": before.get(name), "new": after.get(name)})
+    return sections
+
+
+def _allocated(cluster: Cluster) -> dict[str, list[str]]:
+    return {
+        name: sorted(f"{each.driver}/{each.pool}/{each.device}" for each in claim.status.allocation.devices.results)
+        for name, claim in cluster.state.claims.items()
+        if claim.status.allocation
+    }
+
+
+def _by_key(workloads: Workloads, path: str) -> dict[_Key, Row]:
+    try:
+        return {
+            (each["kind"], each["namespace"], each["name"]): {
+                "verdict": each["verdict"],
+                "cause": (each.get("cause") or {}).get("code"),
+                "summary": each.get("summary"),
+            }
+            for each in workloads
+        }
+    except (KeyError, TypeError, AttributeError):
+        raise refusal(path, "must be the `workloads` of a diagnosis") from None
+
+
+def _workloads(before: Mapping[_Key, Row], after: Mapping[_Key, Row], new: Cluster) -> Sections:
+    sections: Sections = {"stuck": [], "unstuck": [], "changed": []}
+    fates = _fates(new)
+    for key in sorted(before.keys() | after.keys()):
+        was, now = before.get(key), after.get(key)
+        row = dict(zip(("kind", "namespace", "name"), key, strict=True)) | {"old": was, "new": now}
+        if now and now["verdict"] != "schedulable":
+            if not was or was["verdict"] == "schedulable":
+                sections["stuck"].append(row)
+            elif (was["verdict"], was["cause"]) != (now["verdict"], now["cause"]):
+                sections["changed"].append(row)
+        elif was and was["verdict"] != "schedulable":
+            outcome, node = fates.get((key[0], f"{key[1]}/{key[2]}"), ("gone", None))
+            # One that still waits, and has no new diagnosis, is not known to have changed.
+            if outcome != "pending" or now:
+                sections["unstuck"].append(row | {"outcome": "fits" if outcome == "pending" else outcome, "node": node})
+    return sections
+
+
+def _fates(cluster: Cluster) -> dict[tuple[str, str], tuple[str, str | None]]:
+    """What each pod and claim is doing, and where."""
+    fates: dict[tuple[str, str], tuple[str, str | None]] = {
+        ("ResourceClaim", name): ("allocated" if claim.status.allocation else "pending", None)
+        for name, claim in cluster.state.claims.items()
+    }
+    for pod in cluster.objects.pods:
+        bound = "running" if pod.status.phase == "Running" else "scheduled"
+        outcome = "finished" if is_finished(pod) else bound if pod.spec.node_name else "pending"
+        fates["Pod", full_name(pod)] = outcome, pod.spec.node_name or None
+    return fates
