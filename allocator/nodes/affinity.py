@@ -11,6 +11,7 @@ from allocator.nodes.rejections import Filter, Rejection
 from allocator.nodes.residents import Resident
 from allocator.nodes.table import NodeTable
 
+NAME_LABEL = "kubernetes.io/metadata.name"
 Domain = tuple[str, str]
 """A topology key and its value."""
 
@@ -30,7 +31,7 @@ def term_matches(term: PodAffinityTerm, owner: Pod, other: Pod, namespaces: Mapp
         if name not in (term.namespaces or (owner.metadata.namespace,)):
             return False
     elif name not in term.namespaces:
-        labels = namespaces[name].metadata.labels if name in namespaces else {"kubernetes.io/metadata.name": name}
+        labels = namespaces[name].metadata.labels if name in namespaces else {NAME_LABEL: name}
         if not selects(term.namespace_selector, labels):
             return False
     own = owner.metadata.labels

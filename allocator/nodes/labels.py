@@ -9,7 +9,7 @@ from allocator.kube.meta import LabelSelector, LabelSelectorRequirement
 from allocator.kube.placement import NodeSelectorRequirement
 
 Requirement = LabelSelectorRequirement | NodeSelectorRequirement
-_INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
+_INTEGER = re.compile(r"[+-]?[0-9]{1,63}")
 
 
 def satisfies(value: str | None, requirement: Requirement) -> bool:
@@ -19,7 +19,7 @@ def satisfies(value: str | None, requirement: Requirement) -> bool:
         return (value in requirement.values) == (operator == "In")
     if operator in ("Exists", "DoesNotExist"):
         return (value is not None) == (operator == "Exists")
-    if flaw(requirement) or value is None or not _INTEGER.fullmatch(value):
+    if flaw(requirement) or value is None or not _is_int64(value):
         return False
     return int(value) > int(requirement.values[0]) if operator == "Gt" else int(value) < int(requirement.values[0])
 
@@ -32,9 +32,13 @@ def flaw(requirement: Requirement) -> str:
     if operator in ("Exists", "DoesNotExist"):
         return f"operator {operator} on {requirement.key} takes no values" if values else ""
     if operator in ("Gt", "Lt"):
-        fine = len(values) == 1 and _INTEGER.fullmatch(values[0])
+        fine = len(values) == 1 and _is_int64(values[0])
         return "" if fine else f"operator {operator} on {requirement.key} needs one whole number"
     return f"{operator!r} is not a valid operator"
+
+
+def _is_int64(text: str) -> bool:
+    return bool(_INTEGER.fullmatch(text)) and -(1 << 63) <= int(text) < 1 << 63
 
 
 def selects(selector: LabelSelector | None, labels: Mapping[str, str]) -> bool:

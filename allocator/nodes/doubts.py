@@ -1,0 +1,72 @@
+"""Why a real scheduler's node filters might answer differently for one pod."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+
+from allocator.kube import Caveat, Profile
+from allocator.kube.core import Namespace, Pod
+from allocator.kube.meta import LabelSelector
+from allocator.kube.placement import PodAffinityTerm
+from allocator.nodes.affinity import NAME_LABEL, attracting_terms, repelling_terms
+from allocator.nodes.labels import selector_text, selects
+from allocator.nodes.residents import Residents
+from allocator.nodes.resources import Amounts
+from allocator.nodes.table import NodeTable
+from allocator.values.prose import listed
+
+_ALWAYS_CHECKED = frozenset({"cpu", "memory", "ephemeral-storage", "pods"})
+
+
+def defect(text: str) -> Caveat:
+    return Caveat("KnownSchedulerDefect", f"{text} This answer follows the intended rule.")
+
+
+def of_resources(requests: Amounts, table: NodeTable, profile: Profile) -> Iterator[Caveat]:
+    """Huge pages and resources under kubernetes.io slip through 1.34's filter, unless the pod also asks for others."""
+    names = sorted(requests.keys() - _ALWAYS_CHECKED)
+    native = all("/" not in name or "kubernetes.io/" in name for name in names)
+    if profile.minor == 34 and profile.on("DRAExtendedResource") and native:
+        unlisted = [name for name in names if any(name not in room for room in table.allocatable)]
+        if unlisted:
+            yield defect(
+                f"With DRAExtendedResource, the 1.34 scheduler accepts a node that does not list {listed(unlisted)}, "
+                "and the pod gets none."
+            )
+
+
+def of_namespaces(pod: Pod, residents: Residents, namespaces: Mapping[str, Namespace]) -> Iterator[Caveat]:
+    own = _namespace_selectors(attracting_terms(pod) + repelling_terms(pod))
+    for selector in own:
+        if _keys(selector) and selects(selector, {}):
+            yield defect(
+                f"The 1.34 scheduler, and perhaps later ones, takes the namespaceSelector {selector_text(selector)} "
+                "to match every namespace, as it does any that a namespace without labels would match."
+            )
+    if not namespaces:
+        others = _namespace_selectors(term for each in residents.repelling for term in repelling_terms(each.pod))
+        if keys := sorted({key for selector in own + others for key in _keys(selector)} - {NAME_LABEL}):
+            message = f"The snapshot has no Namespaces, so pod affinity takes none to have the label {listed(keys)}."
+            yield Caveat("NoNamespaces", message)
+
+
+def of_nominations(pod: Pod, nominated: Iterable[Pod], nodes: Collection[str]) -> Iterator[Caveat]:
+    """`nominated` are the pending pods that have preempted others, and `nodes` those that this pod was found to fit."""
+    rivals = [
+        f"{each.namespace}/{each.name} on {each.status.nominated_node_name}"
+        for each in nominated
+        if each.status.nominated_node_name in nodes
+        and each.key != pod.key
+        and (each.spec.priority or 0) >= (pod.spec.priority or 0)
+    ]
+    if rivals:
+        message = f"The scheduler keeps room for {listed(rivals)}. That is not modelled, so this pod may not fit there."
+        yield Caveat("NominatedPods", message)
+
+
+def _namespace_selectors(terms: Iterable[PodAffinityTerm]) -> list[LabelSelector]:
+    return [term.namespace_selector for term in terms if term.namespace_selector]
+
+
+def _keys(selector: LabelSelector) -> list[str]:
+    return [*selector.match_labels, *(each.key for each in selector.match_expressions)]
