@@ -1,21 +1,23 @@
 """The demo's nodes, classes and slices, with the attributes that the real drivers publish."""
 
-import uuid
 from collections.abc import Iterator
 from typing import Any
 
-Object = dict[str, Any]
+from dra_portal.demo.objects import Object, amounts, device, pool, resource, selectors, uid
 
-NVIDIA, AMD, NET, CPU = "gpu.nvidia.com", "gpu.amd.com", "dra.net", "dra.cpu"
-MIG = "mig.nvidia.com"
+NVIDIA, AMD, INTEL, TPU = "gpu.nvidia.com", "gpu.amd.com", "gpu.intel.com", "tpu.google.com"
+NET, CPU, MIG, FABRIC = "dra.net", "dra.cpu", "mig.nvidia.com", "gpu.example.com"
 PCIE_ROOT = "resource.kubernetes.io/pcieRoot"
-A100, H100, GB200 = "NVIDIA A100-SXM4-40GB", "NVIDIA H100 80GB HBM3", "NVIDIA GB200"
+A100, H100, H200, GB200 = "NVIDIA A100-SXM4-40GB", "NVIDIA H100 80GB HBM3", "NVIDIA H200", "NVIDIA GB200"
 ROOTS = ("pci0000:10", "pci0000:20", "pci0000:90", "pci0000:a0")
+RACK = "example.com/rack"
+A100_NODES, GB200_NODES = 12, 8
 
 # Architecture, compute capability and memory.
 _PRODUCTS = {
     A100: ("Ampere", "8.0.0", "40Gi"),
     H100: ("Hopper", "9.0.0", "81559Mi"),
+    H200: ("Hopper", "9.0.0", "143771Mi"),
     GB200: ("Blackwell", "10.0.0", "189471Mi"),
 }
 # Profile id, memory, multiprocessors, width in memory slices, and the slices at which it may start.
@@ -27,50 +29,18 @@ _MIG_PROFILES = {
 }
 
 
-def uid(*names: object) -> str:
-    return str(uuid.uuid5(uuid.NAMESPACE_OID, repr(names)))
-
-
-def resource(kind: str, name: str, spec: Object, **metadata: Any) -> Object:
-    api = "v1" if kind in ("Node", "Pod") else "resource.k8s.io/v1"
-    metadata = {"name": name, "uid": uid(kind, name, metadata.get("namespace")), **metadata}
-    return {"apiVersion": api, "kind": kind, "metadata": metadata, "spec": spec}
-
-
-def selectors(*expressions: str) -> list[Object]:
-    return [{"cel": {"expression": expression}} for expression in expressions]
-
-
-def _device(name: str, attributes: Object, capacity: Object | None = None, **rest: Any) -> Object:
-    def typed(key: str, value: Any) -> Object:
-        if key.endswith(("Version", "Capability")):
-            return {"version": value}
-        return {{bool: "bool", int: "int", str: "string"}[type(value)]: value}
-
-    typed_attributes = {key: typed(key, value) for key, value in attributes.items()}
-    return {"name": name, "attributes": typed_attributes, "capacity": _amounts(capacity or {}), **rest}
-
-
-def _amounts(values: Object) -> Object:
-    return {name: {"value": str(value)} for name, value in values.items()}
-
-
-def _node(name: str, instance: str, cpu: int, memory: str, **spec: Any) -> Object:
+def _node(name: str, instance: str, cpu: int, memory: str, labels: Object | None = None, **spec: Any) -> Object:
+    kind, _, number = name.rpartition("-")
+    rack = (int(number) - 1) // 4 + {"a100": 1, "gb200": 4, "h100": 6, "h200": 6}.get(kind, 7)
     labels = {
         "kubernetes.io/hostname": name,
         "node.kubernetes.io/instance-type": instance,
-        "topology.kubernetes.io/zone": f"zone-{'ab'[int(name[-1]) % 2]}",
-    }
+        "topology.kubernetes.io/zone": "zone-a" if rack <= 3 else "zone-b" if rack <= 6 else "zone-c",
+        RACK: f"rack-{rack}",
+    } | (labels or {})
     allocatable = {"cpu": str(cpu), "memory": memory, "pods": "110"}
     status = {"allocatable": allocatable, "capacity": allocatable, "nodeInfo": {"kubeletVersion": "v1.36.1"}}
     return resource("Node", name, spec, labels=labels) | {"status": status}
-
-
-def _pool(node: str, driver: str, *contents: Object, missing: int = 0) -> Iterator[Object]:
-    pool = {"name": node, "generation": 1, "resourceSliceCount": len(contents) + missing}
-    for index, content in enumerate(contents):
-        spec = {"driver": driver, "nodeName": node, "pool": pool, **content}
-        yield resource("ResourceSlice", f"{node}-{driver}-{index}", spec)
 
 
 def _nvidia_attributes(product: str, root: str) -> Object:
@@ -87,9 +57,14 @@ def _nvidia_attributes(product: str, root: str) -> Object:
 
 def _gpus(node: str, product: str, roots: list[str]) -> list[Object]:
     return [
-        _device(
+        device(
             f"gpu-{minor}",
-            {"type": "gpu", "uuid": f"GPU-{uid(node, minor)}", **_nvidia_attributes(product, root)},
+            {
+                "type": "gpu",
+                "uuid": f"GPU-{uid(node, minor)}",
+                "gpuModuleID": minor + 1,
+                **_nvidia_attributes(product, root),
+            },
             {"memory": _PRODUCTS[product][2]},
         )
         for minor, root in enumerate(roots)
@@ -99,7 +74,7 @@ def _gpus(node: str, product: str, roots: list[str]) -> list[Object]:
 def _nics(model: str, roots: tuple[str, ...]) -> Object:
     def nic(index: int, root: str) -> Object:
         attributes = {"pciDevice": model, "rdma": True, "ifName": f"rdma{index}", "numaNode": 2 * index // len(roots)}
-        return _device(f"nic-{index}", {f"{NET}/{key}": value for key, value in attributes.items()} | {PCIE_ROOT: root})
+        return device(f"nic-{index}", {f"{NET}/{key}": value for key, value in attributes.items()} | {PCIE_ROOT: root})
 
     return {"devices": [nic(index, root) for index, root in enumerate(roots)]}
 
@@ -112,15 +87,15 @@ def _eight_gpu_node(
     if failed_gpu is not None:
         gpus[failed_gpu]["taints"] = [{"key": f"{NVIDIA}/xid", "value": "79", "effect": "NoSchedule"}]
     yield _node(name, instance, 96, "1100Gi", **spec)
-    yield from _pool(name, NVIDIA, {"devices": gpus})
-    yield from _pool(name, NET, _nics("Elastic Fabric Adapter (EFA)", ROOTS))
+    yield from pool(name, NVIDIA, {"devices": gpus})
+    yield from pool(name, NET, _nics("Elastic Fabric Adapter (EFA)", ROOTS))
 
 
-def _gb200_node(name: str) -> Iterator[Object]:
+def _gb200_node(name: str, clique: int) -> Iterator[Object]:
     """No GPU shares a PCIe root with a NIC."""
-    yield _node(name, "gb200-4x", 144, "940Gi")
-    yield from _pool(name, NVIDIA, {"devices": _gpus(name, GB200, [f"pci{d:04}:00" for d in (8, 9, 18, 19)])})
-    yield from _pool(name, NET, _nics("CX8 Family [ConnectX-8]", tuple(f"pci{d:04}:00" for d in (0, 2, 10, 12))))
+    yield _node(name, "gb200-4x", 144, "940Gi", {"nvidia.com/gpu.clique": f"{uid('fabric')}.{clique}"})
+    yield from pool(name, NVIDIA, {"devices": _gpus(name, GB200, [f"pci{d:04}:00" for d in (8, 9, 18, 19)])})
+    yield from pool(name, NET, _nics("CX8 Family [ConnectX-8]", tuple(f"pci{d:04}:00" for d in (0, 2, 10, 12))))
 
 
 def mig_name(minor: int, profile: str, start: int) -> str:
@@ -131,12 +106,12 @@ def _mig_node(name: str, cards: int) -> Iterator[Object]:
     def counters(profile: str, start: int) -> Object:
         _, memory, multiprocessors, width, _ = _MIG_PROFILES[profile]
         slices = {f"memory-slice-{index}": 1 for index in range(start, start + width)}
-        return _amounts({"memory": memory, "multiprocessors": multiprocessors, **slices})
+        return amounts({"memory": memory, "multiprocessors": multiprocessors, **slices})
 
     def partitions(minor: int) -> Object:
         parent = {"type": "mig", "parentUUID": f"GPU-{uid(name, minor)}", **_nvidia_attributes(A100, ROOTS[minor])}
         devices = [
-            _device(
+            device(
                 mig_name(minor, profile, start),
                 parent | {"profile": profile},
                 {"memory": memory, "multiprocessors": multiprocessors},
@@ -149,53 +124,83 @@ def _mig_node(name: str, cards: int) -> Iterator[Object]:
 
     sets = [{"name": f"gpu-{minor}-counter-set", "counters": counters("7g.40gb", 0)} for minor in range(cards)]
     yield _node(name, "a100-2x", 24, "170Gi")
-    yield from _pool(name, NVIDIA, {"sharedCounters": sets}, *map(partitions, range(cards)))
+    yield from pool(name, NVIDIA, {"sharedCounters": sets}, *map(partitions, range(cards)))
 
 
-def _amd_node(name: str) -> Iterator[Object]:
-    """Its driver has published one of the pool's two slices."""
+def _amd_node(name: str, complete: bool) -> Iterator[Object]:
+    """Unless it is `complete`, its driver has published one of the pool's two slices."""
     attributes = {"type": "amdgpu", "productName": "AMD_Instinct_MI300X_OAM", "family": "AI", "driverVersion": "6.16.6"}
-    gpus = [
-        _device(
-            f"gpu-{card + 1}-{128 + card}", attributes | {PCIE_ROOT: root}, {"memory": "196592Mi", "computeUnits": 304}
-        )
-        for card, root in enumerate(ROOTS)
-    ]
+    capacity = {"memory": "196592Mi", "computeUnits": 304}
+    gpus = [device(f"gpu-{n + 1}-{128 + n}", attributes | {PCIE_ROOT: ROOTS[n // 2]}, capacity) for n in range(8)]
+    slices = [{"devices": gpus[:4]}, {"devices": gpus[4:]}][: 1 + complete]
     yield _node(name, "mi300x-8x", 96, "1850Gi")
-    yield from _pool(name, AMD, {"devices": gpus}, missing=1)
+    yield from pool(name, AMD, *slices, missing=2 - len(slices))
+
+
+def _cpu_group(numa: int, more: Object) -> Object:
+    attributes = {f"{CPU}/numCPUs": 32, f"{CPU}/socketID": numa, "resource.kubernetes.io/numaNode": numa}
+    return device(f"cpudevnuma{numa:03}", attributes | more, {f"{CPU}/cpu": 32}, allowMultipleAllocations=True)
 
 
 def _cpu_node(name: str) -> Iterator[Object]:
-    groups = [
-        _device(
-            f"cpudevnuma{numa:03}",
-            {f"{CPU}/numCPUs": 32, f"{CPU}/socketID": numa, "resource.kubernetes.io/numaNode": numa},
-            {f"{CPU}/cpu": 32},
-            allowMultipleAllocations=True,
-        )
-        for numa in range(2)
-    ]
     yield _node(name, "cpu-64", 64, "250Gi")
-    yield from _pool(name, CPU, {"devices": groups})
+    yield from pool(name, CPU, {"devices": [_cpu_group(numa, {}) for numa in range(2)]})
 
 
-def hardware() -> Iterator[Object]:
-    for name, driver, kind in (
-        (NVIDIA, NVIDIA, "gpu"),
-        (MIG, NVIDIA, "mig"),
-        (AMD, AMD, ""),
-        (NET, NET, ""),
-        (CPU, CPU, ""),
-    ):
-        of_kind = f" && device.attributes['{driver}'].type == '{kind}'" if kind else ""
-        yield resource("DeviceClass", name, {"selectors": selectors(f"device.driver == '{driver}'{of_kind}")})
-    for number in range(1, 5):
-        yield from _eight_gpu_node(f"a100-{number}", A100, "a100-8x")
-    yield from _eight_gpu_node("h100-1", H100, "h100-8x", failed_gpu=5)
+def _h200_node(name: str) -> Iterator[Object]:
+    """Each group of CPUs lists the two PCIe roots that it is local to."""
+    yield from _eight_gpu_node(name, H200, "h200-8x")
+    yield from pool(name, CPU, {"devices": [_cpu_group(n, {PCIE_ROOT: list(ROOTS[2 * n :][:2])}) for n in range(2)]})
+
+
+def _intel_node(name: str) -> Iterator[Object]:
+    attributes = {"model": "Flex 170", "family": "Data Center Flex", "driver": "i915", "type": "gpu", "sriov": False}
+    gpus = [
+        device(f"0000-{root[-2:]}-00-0-0x56c0", attributes | {PCIE_ROOT: root}, {"memory": "14Gi", "millicores": "1k"})
+        for root in ROOTS[::2]
+    ]
+    yield _node(name, "flex-2x", 32, "120Gi")
+    yield from pool(name, INTEL, {"devices": gpus})
+
+
+def _tpu_node(name: str) -> Iterator[Object]:
+    attributes = {"tpuGen": "v6e", "brand": "Google", "accelerator": "tpu-v6e-slice", "topology": "2x2", "chipCount": 4}
+    yield _node(name, "tpu-v6e-4t", 180, "720Gi")
+    yield from pool(name, TPU, {"devices": [device(f"accel{i}", attributes | {"index": i}) for i in range(4)]})
+
+
+def _rack_pool(rack: str) -> Object:
+    """Devices on the network, which any node of the rack can attach."""
+    gpus = [device(f"gpu-{i}", {"index": i, "model": "Fabric-attached GPU"}, {"memory": "80Gi"}) for i in range(4)]
+    reach = {"nodeSelectorTerms": [{"matchExpressions": [{"key": RACK, "operator": "In", "values": [rack]}]}]}
+    own = {"name": rack, "generation": 1, "resourceSliceCount": 1}
+    spec = {"driver": FABRIC, "nodeSelector": reach, "pool": own, "devices": gpus}
+    return resource("ResourceSlice", f"{rack}-{FABRIC}", spec)
+
+
+def _classes() -> Iterator[Object]:
+    for name, kind in ((NVIDIA, "gpu"), (MIG, "mig")):
+        expression = f"device.driver == '{NVIDIA}' && device.attributes['{NVIDIA}'].type == '{kind}'"
+        yield resource("DeviceClass", name, {"selectors": selectors(expression)})
+    for driver in (AMD, INTEL, TPU, FABRIC, NET, CPU):
+        yield resource("DeviceClass", driver, {"selectors": selectors(f"device.driver == '{driver}'")})
+
+
+def hardware(age: int) -> Iterator[Object]:
+    """The fleet as it was `age` days ago. Today's has gained a rack, lost a GPU and half a pool, and has a cordon."""
+    yield from _classes()
+    for number in range(1, A100_NODES + 1):
+        cordon: Object = {"unschedulable": True} if number == A100_NODES and not age else {}
+        yield from _eight_gpu_node(f"a100-{number}", A100, "a100-8x", **cordon)
+    yield from _eight_gpu_node("h100-1", H100, "h100-8x", failed_gpu=None if age else 5)
     reserved = {"key": "example.com/reserved", "value": "research", "effect": "NoSchedule"}
     yield from _eight_gpu_node("h100-2", H100, "h100-8x", taints=[reserved])
-    yield from _gb200_node("gb200-1")
-    yield from _gb200_node("gb200-2")
+    for number in range(1, (GB200_NODES if age < 3 else GB200_NODES // 2) + 1):
+        yield from _gb200_node(f"gb200-{number}", clique=(number - 1) // 4)
+    yield from _h200_node("h200-1")
     yield from _mig_node("mig-1", cards=2)
-    yield from _amd_node("mi300x-1")
+    yield from _amd_node("mi300x-1", complete=age > 0)
+    yield from _intel_node("flex-1")
+    yield from _tpu_node("tpu-1")
     yield from _cpu_node("cpu-1")
+    yield _rack_pool("rack-7")

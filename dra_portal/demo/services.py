@@ -1,4 +1,7 @@
+from datetime import timedelta
+
 import msgspec
+from django.db import transaction
 
 import allocator
 from dra_portal.accounts.models import Role, User
@@ -7,13 +10,19 @@ from dra_portal.snapshots import services
 from dra_portal.snapshots.models import Cluster
 
 NAME = "demo"
-DESCRIPTION = "A generated fleet of A100, H100, GB200 and MI300X nodes, with a stuck pod for each common cause."
+DESCRIPTION = "A generated fleet of NVIDIA, AMD, Intel and TPU nodes over five days, with a stuck pod for each cause."
+DAYS = 5
 
 
+@transaction.atomic
 def load_demo() -> None:
-    """Queues the demo's import, unless a cluster has its name already."""
+    """Queues the demo's imports, unless a cluster has its name already."""
     admin = User.objects.filter(role=Role.ADMIN, is_active=True).earliest("pk")
     if not Cluster.objects.filter(name=NAME).exists():
-        dump = msgspec.json.encode({"apiVersion": "v1", "kind": "List", "items": demo_objects()})
         services.create_cluster(admin, name=NAME, description=DESCRIPTION)
-        services.start_import(admin, NAME, [allocator.NamedBytes("demo.json", dump)])
+        for age in reversed(range(DAYS)):
+            dump = msgspec.json.encode({"apiVersion": "v1", "kind": "List", "items": demo_objects(age)})
+            files = [allocator.NamedBytes("demo.json", dump)]
+            snapshot = services.start_import(admin, NAME, files, feature_gates={"DRAListTypeAttributes": True})
+            snapshot.created_at -= timedelta(days=age)
+            snapshot.save(update_fields=["created_at"])
