@@ -13,7 +13,8 @@ from allocator.pipeline.state import State, full_name
 
 RESERVATION_LIMIT = 256
 Reason = Literal[
-    "gated", "no-template", "no-claim", "deleted", "foreign", "no-class", "no-alternatives", "unknown-request", "reserved"
+    "gated", "no-template", "no-claim", "deleted", "foreign", "no-class", "no-alternatives", "unknown-request",
+    "reserved",
 ]  # fmt: skip
 
 
