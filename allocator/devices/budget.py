@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-_STEPS_BETWEEN_CHECKS = 500
+_STEPS_BETWEEN_CHECKS = 100
 
 
 class Cancelled(Exception):

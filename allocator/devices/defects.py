@@ -23,7 +23,7 @@ def known_defects(
         *_requests(demand, problems, profile),
         *_rules(rules if demand.requests and profile.on("DRADeviceTaintRules") else (), profile),
     ]
-    return [Caveat("KnownSchedulerDefect", f"{text} This answer follows the intended rule.") for text in found]
+    return [Caveat.defect(text) for text in found]
 
 
 def _before(profile: Profile, minor: int, patch: int) -> bool:

@@ -28,12 +28,8 @@ class Outlook:
         self._start = start
         self._expression_ends = expression_ends
         self.root = Branch(0, 0, start.left, problem.options)
-        self._strict_all = [
-            slot.number
-            for slot in problem.slots
-            if slot.constrained and slot.ask.takes_all and not problem.demand.lenient
-        ]
-        self.may_abort = any(start.traps) or bool(self._strict_all)
+
+        self.may_abort = any(start.traps) or bool(problem.breakable)
         self.may_pass_limit = len(problem.slots) > len(problem.requests) and problem.may_pass_limit(start)
         self.exact = not (self.may_abort or self.may_pass_limit or expression_ends) and len(problem.relaxations) == 1
 
@@ -82,7 +78,7 @@ class Outlook:
         """For each way in which reaching a request can abort the walk, the device that must stay unpicked, or 0."""
         for slot in request:
             traps = self._start.traps[slot.number]
-            if slot.number in self._strict_all or traps & self._problem.pool_traps or (traps and slot.ask.admin):
+            if slot in self._problem.breakable or traps & self._problem.pool_traps or (traps and slot.ask.admin):
                 yield 0
             else:
                 yield from ((1 << p) & ~self._problem.traits.shareable for p in positions(traps & ~branch.taken))

@@ -55,7 +55,10 @@ class Start:
 
 
 class Problem:
-    """`groups` has, for each attribute constraint, the sets of devices that share a value."""
+    """`groups` has, for each attribute constraint, the sets of devices that share a value.
+
+    `breakable` are the All requests on which a constraint may abort the walk.
+    """
 
     def __init__(
         self, demand: Demand, view: View, groups: Mapping[Constraint, tuple[int, ...]], profile: Profile, budget: Budget
@@ -91,6 +94,7 @@ class Problem:
         self._counts = [slot.ask.spec.count for slot in self.slots]
         self._takes_all = [slot for slot in self.slots if slot.ask.takes_all]
         self._checked = False
+        self.breakable = [] if demand.lenient else [slot for slot in self._takes_all if self._may_break(slot)]
 
     def start(self, usage: Usage) -> Start:
         """Raises Aborted for what the scheduler checks before it searches."""
@@ -120,6 +124,15 @@ class Problem:
         for request in self.requests:
             totals[request[0].ask.claim] += max(start.units[slot.number] for slot in request)
         return max(totals, default=0) > RESULT_LIMIT
+
+    def _may_break(self, slot: Slot) -> bool:
+        """Whether a member of an All request could violate a constraint, which aborts the walk."""
+        for constraint, groups in self.groups.items():
+            if constraint.covers(slot.ask):
+                covered = union(each.candidates.sized for each in self.slots if constraint.covers(each.ask))
+                if constraint.kind != "matchAttribute" or all(covered & ~group for group in groups):
+                    return True
+        return False
 
     def _check(self, start: Start) -> None:
         for claim in range(len(self.demand.claims)):

@@ -12,6 +12,8 @@ from allocator.devices.budget import Budget
 from allocator.kube import Profile
 from allocator.kube.resource import DeviceSelector
 
+_MOST_REMEMBERED = 500_000
+
 
 class Verdicts(NamedTuple):
     """The devices on which a selector is true, and those on which it fails."""
@@ -35,6 +37,10 @@ class Selector:
         self._budget = budget
         self._by_values: dict[Hashable, bool | cel.EvalError] = {}
         self._by_block: dict[Hashable, Verdicts] = {}
+        self._kinds: dict[Hashable, int] = {}
+        self._kind_values: list[cel.DeviceValue] = []
+        self._unreadable_kinds: dict[int, str] = {}
+        self._by_kinds: dict[tuple[int, ...], bool] = {(): True}
 
     def block_key(self, block: Block) -> Hashable:
         """Equal for blocks that this expression cannot tell apart."""
@@ -77,6 +83,31 @@ class Selector:
             except cel.EvalError as error:
                 self._by_values[key] = error.with_traceback(None)
         return self._by_values[key]
+
+    def kind_of(self, block: Block, place: int) -> int:
+        """A number that is equal for devices which this expression cannot tell apart."""
+        key = (block, place) if block.unreadable >> place & 1 else self.device_key(block, place)
+        kind = self._kinds.setdefault(key, len(self._kinds))
+        if kind == len(self._kind_values):
+            try:
+                self._kind_values.append(self.device_value(block, place))
+            except cel.EvalError as error:
+                self._kind_values.append(cel.make_device(block.driver, {}, {}, False))
+                self._unreadable_kinds[kind] = error.message
+        return kind
+
+    def on_kinds(self, kinds: tuple[int, ...]) -> bool:
+        """A matchExpression on devices of these kinds; true if there are none. Raises EvalError."""
+        answer = self._by_kinds.get(kinds)
+        if answer is None:
+            if self.program is None:
+                raise cel.EvalError(self.compile_error)
+            for kind in self._unreadable_kinds.keys() & kinds if self._unreadable_kinds else ():
+                raise cel.EvalError(self._unreadable_kinds[kind])
+            answer = self.program.evaluate([self._kind_values[kind] for kind in kinds])
+            if len(self._by_kinds) < _MOST_REMEMBERED:
+                self._by_kinds[kinds] = answer
+        return answer
 
     def on_block(self, block: Block) -> Verdicts:
         key = self.block_key(block)

@@ -67,9 +67,6 @@ class Walk:
 
     def _request(self, index: int, size: int, branch: Branch) -> _End:
         """Go on with request `index`. The claim of the request before has `size` devices."""
-        for expression in self._expressions:
-            if expression.last == index - 1 and not expression.holds(self._picks):
-                return _End.FAILED
         requests = self._problem.requests
         if index == len(requests):
             return _End.FOUND
@@ -103,7 +100,7 @@ class Walk:
             return _End.FAILED
         mask |= traps
         ledger, budget, picks = self._problem.accounts.ledger, self._budget, self._picks
-        failed = 0
+        failed, priced = 0, ledger.priced(slot.tariff)
         while mask:
             bit = mask & -mask
             mask ^= bit
@@ -119,16 +116,17 @@ class Walk:
             budget.spend()
             if budget.spent > self._give_up_at:
                 raise _NotSoEasy
-            left = ledger.after(branch.left, slot.tariff, position)
+            left = ledger.after(branch.left, slot.tariff, position) if bit & priced else branch.left
             if not left:
                 continue
             picks.append((slot, position))
-            onward = self._with(branch, slot, bit, left)
-            if units == 1:
-                end = self._request(index + 1, size, onward)
+            if units > 1:
+                onward = -bit if slot.repeat and bit & self._shareable else -bit << 1
+                end = self._take(index, slot, units - 1, onward, size, self._with(branch, slot, bit, left))
+            elif self._expressions_hold(index):
+                end = self._request(index + 1, size, self._with(branch, slot, bit, left))
             else:
-                again = slot.repeat and bit & self._shareable
-                end = self._take(index, slot, units - 1, -bit if again else -bit << 1, size, onward)
+                end = _End.FAILED
             if end is _End.FOUND:
                 return end
             picks.pop()
@@ -148,10 +146,17 @@ class Walk:
             self._picks.append((slot, position))
             branch = self._with(branch, slot, 1 << position, left)
         else:
-            end = self._request(index + 1, size, branch)
+            end = self._request(index + 1, size, branch) if self._expressions_hold(index) else _End.FAILED
         if end is not _End.FOUND:
             del self._picks[before:]
         return end
+
+    def _expressions_hold(self, filled: int) -> bool:
+        """Those whose last request has just been filled."""
+        for expression in self._expressions:
+            if expression.last == filled and not expression.holds(self._picks):
+                return False
+        return True
 
     def _admit(self, slot: Slot, position: int, branch: Branch) -> int:
         """The balance after adding a member of an All request, or 0. Breaking a constraint aborts the walk."""

@@ -106,23 +106,22 @@ def _claim_names(subject: Subject, cluster: Cluster) -> list[str]:
 def _likeness(subject: Subject, cluster: Cluster, watched: set[str]) -> Hashable:
     """Equal for pods that get the same answer and the same fixes."""
     pod = subject.sets[0].pod
-    try:
-        claims = resolve_claims(pod, True, cluster, cluster.state)
-    except Blocked:
-        return subject.key
-    sources = [
-        (each.template.key, each.claim is None)
-        if each.template and not each.allocated and each.template.spec.spec.devices == each.spec
-        else (
-            each.claim and each.claim.key,
-            full_name(pod) in cluster.state.users.get(full_name(each.claim or pod), ()),
-        )
-        for each in claims
-    ]
-    labels = [pod.metadata.labels.get(key) for key in sorted(watched | _label_keys(pod))]
     spec = replace(pod.spec, volumes=tuple(each for each in pod.spec.volumes if each.scheduled_source))
-    unmodelled = any(each and each.unmodelled for each in (pod, *(each.claim for each in claims)))
-    return subject.key if unmodelled else (subject.kind, pod.namespace, repr(spec), *labels, *sources)
+    try:
+        resolve_claims(replace(pod, spec=replace(spec, scheduling_gates=())), True, cluster, cluster.state)
+    except Blocked as blocked:
+        if blocked.reason not in ("no-class", "no-template"):
+            return subject.key
+    generated = {status.name: status.resource_claim_name for status in pod.status.resource_claim_statuses}
+    for entry in spec.resource_claims:
+        if entry.name in generated:
+            claim = cluster.state.claims.get(f"{pod.namespace}/{generated[entry.name]}")
+            template = cluster.templates.get(f"{pod.namespace}/{entry.resource_claim_template_name}")
+            if not (claim and template and claim.spec == template.spec.spec) or claim.status.allocation:
+                return subject.key
+    reserved = [full_name(pod) in cluster.state.users.get(name, ()) for name in claims_named_by(pod)]
+    labels = [pod.metadata.labels.get(key) for key in sorted(watched | _label_keys(pod))]
+    return subject.key if pod.unmodelled else (subject.kind, pod.namespace, repr(spec), *labels, *generated, *reserved)
 
 
 def _label_keys(pod: Pod) -> set[str]:

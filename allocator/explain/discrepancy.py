@@ -17,7 +17,7 @@ _LONG_WALK = 100_000
 _MOST_WALKS = 3
 _TELLING_CAVEATS = (
     "KnownSchedulerDefect", "GateAssumed", "NearestProfile", "OtherScheduler", "NotModelled", "BindingConditions",
-    "ClaimNotGenerated", "NoPods", "NoClaims", "NodesInferred", "ObjectSkipped",
+    "ClaimNotGenerated", "NoPods", "NoClaims", "NodesInferred", "ObjectSkipped", "NominatedPods", "NoNamespaces",
 )  # fmt: skip
 
 
@@ -54,8 +54,6 @@ def possible_reasons(placing: Placing, caveats: Sequence[Caveat]) -> Iterator[Ca
             f"On {slow} the scheduler's search takes more than {_LONG_WALK:,} steps, and may hit its limit of 10 s.",
         )
     yield from (each for each in (*caveats, *attempt.cluster.caveats) if each.code in _TELLING_CAVEATS)
-    if any(each.status.nominated_node_name for each in attempt.cluster.objects.pods):
-        yield Caveat("NominatedPods", "Pending pods are nominated for nodes, and the scheduler keeps room for them.")
     yield Caveat(
         "Configuration",
         f"The scheduler may run with other feature gates or plugins than the {attempt.cluster.kubernetes} used here.",

@@ -20,6 +20,7 @@ from allocator.pipeline.displaced import Displaced
 from allocator.pipeline.editing import apply_changes
 from allocator.pipeline.whatif import WhatIf
 from allocator.pipeline.work import Work
+from allocator.values.prose import plural
 
 _MOST_DISPLACED = 200
 _MOST_DISPLACED_EXPLAINED = 20
@@ -66,6 +67,9 @@ def run_whatif(
                     count_headroom(placing) if placing.placements and not placing.stuck else None
                 )
         fitting += [] if placing.stuck else [key]
+    if stranded := sections and sections["displacedCounts"]["notPlaced"]:
+        message = f"{plural(stranded, 'running pod')} could not be placed again. The verdict leaves that out."
+        notes = [*notes, Caveat("PodsDisplaced", message)]
     return Report(cluster, workloads, [*whatif.caveats, *notes], **sections)
 
 

@@ -209,10 +209,18 @@ class PodExtendedResourceClaimStatus(Model, frozen=True, kw_only=True):
     resource_claim_name: str = ""
 
 
+class ContainerStatus(Model, frozen=True, kw_only=True):
+    name: str = ""
+    resources: ResourceRequirements | None = None
+    allocated_resources: dict[str, Amount] = field(default_factory=dict)
+
+
 class PodStatus(Model, frozen=True, kw_only=True):
     phase: str = ""
     conditions: tuple[Condition, ...] = ()
     nominated_node_name: str = ""
+    container_statuses: tuple[ContainerStatus, ...] = ()
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
     resource_claim_statuses: tuple[PodResourceClaimStatus, ...] = ()
     extended_resource_claim_status: PodExtendedResourceClaimStatus | None = None
 

@@ -37,6 +37,10 @@ class Caveat:
     code: str
     message: str
 
+    @classmethod
+    def defect(cls, text: str) -> Caveat:
+        return cls("KnownSchedulerDefect", f"{text} This answer follows the intended rule.")
+
     def to_dict(self) -> dict[str, str]:
         return asdict(self)
 

@@ -18,10 +18,6 @@ from allocator.values.prose import listed
 _ALWAYS_CHECKED = frozenset({"cpu", "memory", "ephemeral-storage", "pods"})
 
 
-def defect(text: str) -> Caveat:
-    return Caveat("KnownSchedulerDefect", f"{text} This answer follows the intended rule.")
-
-
 def of_resources(requests: Amounts, table: NodeTable, profile: Profile) -> Iterator[Caveat]:
     """Huge pages and resources under kubernetes.io slip through 1.34's filter, unless the pod also asks for others."""
     names = sorted(requests.keys() - _ALWAYS_CHECKED)
@@ -29,7 +25,7 @@ def of_resources(requests: Amounts, table: NodeTable, profile: Profile) -> Itera
     if profile.minor == 34 and profile.on("DRAExtendedResource") and native:
         unlisted = [name for name in names if any(name not in room for room in table.allocatable)]
         if unlisted:
-            yield defect(
+            yield Caveat.defect(
                 f"With DRAExtendedResource, the 1.34 scheduler accepts a node that does not list {listed(unlisted)}, "
                 "and the pod gets none."
             )
@@ -39,7 +35,7 @@ def of_namespaces(pod: Pod, residents: Residents, namespaces: Mapping[str, Names
     own = _namespace_selectors(attracting_terms(pod) + repelling_terms(pod))
     for selector in own:
         if _keys(selector) and selects(selector, {}):
-            yield defect(
+            yield Caveat.defect(
                 f"The 1.34 scheduler, and perhaps later ones, takes the namespaceSelector {selector_text(selector)} "
                 "to match every namespace, as it does any that a namespace without labels would match."
             )

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from allocator.kube.core import Pod
-from allocator.nodes.resources import Amounts, Port, host_ports, pod_requests
+from allocator.nodes.resources import Amounts, Port, held_requests, host_ports
 from allocator.nodes.table import NodeTable
 
 
@@ -23,7 +23,7 @@ class Resident(NamedTuple):
     @classmethod
     def of(cls, pod: Pod, node: int) -> Resident:
         name = f"{pod.metadata.namespace}/{pod.metadata.name}"
-        return cls(name, node, pod, pod_requests(pod.spec), host_ports(pod.spec))
+        return cls(name, node, pod, held_requests(pod), host_ports(pod.spec))
 
 
 class Residents:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from allocator.kube.core import Container, PodSpec
+from msgspec.structs import replace
+
+from allocator.kube.core import Container, Pod, PodSpec
 from allocator.values import NANO, Quantity
 
 Amounts = Mapping[str, int]
@@ -47,6 +49,30 @@ def pod_requests(spec: PodSpec) -> Amounts:
     for name, amount in spec.overhead.items():
         running[name] = running.get(name, 0) + amount.nanos
     return {"pods": NANO} | {name: counted(name, nanos) for name, nanos in running.items() if nanos > 0}
+
+
+def held_requests(pod: Pod) -> Amounts:
+    """What a pod on a node takes. While it is resized in place, that is the most of what it has and what it wants."""
+    spec, status = pod.spec, pod.status
+    granted = {
+        each.name: (each.resources.requests, each.allocated_resources)
+        for each in status.container_statuses + status.init_container_statuses
+        if each.resources
+    }
+    if not granted:
+        return pod_requests(spec)
+    refused = any((each.type, each.reason) == ("PodResizePending", "Infeasible") for each in status.conditions)
+
+    def resized(container: Container) -> Container:
+        wanted = container.resources.requests
+        if all(each == wanted for each in granted.get(container.name, ())):
+            return container
+        amounts = [pair for each in (*granted[container.name], {} if refused else wanted) for pair in each.items()]
+        most = dict(sorted(amounts, key=lambda pair: pair[1].nanos))
+        return replace(container, resources=replace(container.resources, requests=most, limits={}))
+
+    inits = tuple([resized(each) if is_sidecar(each) else each for each in spec.init_containers])
+    return pod_requests(replace(spec, containers=tuple(map(resized, spec.containers)), init_containers=inits))
 
 
 def host_ports(spec: PodSpec) -> tuple[Port, ...]:

@@ -31,12 +31,15 @@ class Wants:
     solver: Solver
     resources: dict[str, str]
 
+    def resource_of(self, ask: Ask) -> str:
+        """The extended resource that a request stands for; empty for one that the user wrote."""
+        return self.resources.get(ask.name, "") if ask.claim == len(self.claims) - 1 else ""
+
     def label(self, ask: Ask) -> str:
         """A request as the user knows it."""
-        if self.resources and ask.claim == len(self.claims) - 1:
-            resource = self.resources[ask.name]
+        if resource := self.resource_of(ask):
             alone = list(self.resources.values()).count(resource) == 1
-            return resource if alone else f"{resource} of container {ask.name.split('-')[1]}"
+            return resource if alone else f"{resource} of container {container_of(ask)}"
         twins = any(other.parent == ask.parent and other.claim != ask.claim for other in self.solver.demand.asks)
         return f"{ask.name} of claim {self.claims[ask.claim].label}" if twins else ask.name
 
@@ -61,8 +64,8 @@ class Attempt:
             self.claims = resolve_claims(pod, stored, cluster, state)
         except Blocked as blocked:
             self.blocked = blocked
-        self._extended = ExtendedResources(pod.spec, cluster)
-        served = self._extended.on_node if self._extended.classes else None
+        self.extended = ExtendedResources(pod.spec, cluster)
+        served = self.extended.on_node if self.extended.classes else None
         self.filters = PodFilters(pod, cluster.table, state.residents, cluster.namespaces, served)
         self._variants: dict[frozenset[str], Wants] = {}
         self._only = None if served else self._wants_with(frozenset())
@@ -73,7 +76,7 @@ class Attempt:
         return Attempt(self.work, self.cluster, state, self.pod, self.stored, self.nodes)
 
     def wants(self, node: int) -> Wants:
-        return self._only or self._wants_with(self._extended.on_node(node))
+        return self._only or self._wants_with(self.extended.on_node(node))
 
     @property
     def known_claims(self) -> list[PodClaim]:
@@ -132,17 +135,22 @@ class Attempt:
     def scheduler_message(self, pod_name: str) -> str | None:
         """The first sentence of the scheduler's message for an attempt that fails; None where it says nothing."""
         head = f"0/{len(self.nodes)} nodes are available"
-        if self.blocked:
-            return f"{head}: {self.blocked.text}." if self.blocked.text else None
+        if self.blocked and not self.blocked.text:
+            return None
         if not self.nodes:
             return "no nodes available to schedule pods"
         if self.filters.named == set():
             return f"{head}: pod affinity terms conflict."
+        if self.blocked:
+            return f"{head}: {self.blocked.text}."
         if erring := self.by_fit[Fit.ERROR]:
             fault, view = self.devices(erring[0]).fault, self.cluster.inventory.views[erring[0]]
             assert fault
-            claims = [each.for_pod(self.pod.namespace, pod_name) for each in self.wants(erring[0]).claims]
-            text = scheduler_text(fault, view, full_name(claims[fault.claim]))
+            wants = self.wants(erring[0])
+            names = [each.for_pod(self.pod.namespace, pod_name).name for each in wants.claims]
+            if wants.resources:
+                names[-1] = f"<{ENTRY}>"
+            text = scheduler_text(fault, view, f"{self.pod.namespace}/{names[fault.claim]}")
             return f'running "DynamicResources" filter plugin: {text}'
         if self.by_fit[Fit.UNKNOWN] or self.by_fit[Fit.YES]:
             return None
@@ -157,12 +165,17 @@ class Attempt:
     def _wants_with(self, resources: frozenset[str]) -> Wants:
         if resources not in self._variants:
             claims = [each for each in self.claims if not each.allocated]
-            spec, origins = self._extended.claim(resources)
+            spec, origins = self.extended.claim(resources)
             if origins:
                 claims.append(PodClaim(ENTRY, spec))
             solver = self.work.solver(self.cluster, [each.spec for each in claims])
             self._variants[resources] = Wants(tuple(claims), solver, origins)
         return self._variants[resources]
+
+
+def container_of(ask: Ask) -> int:
+    """The container, counting init containers first, that an implicit request is for."""
+    return int(ask.name.split("-")[1])
 
 
 def failed_binding(claim: ResourceClaim) -> str:

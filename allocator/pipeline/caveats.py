@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from allocator.devices.defects import known_defects
 from allocator.devices.solver import Fit
-from allocator.kube import Caveat
+from allocator.kube import Caveat, Profile
+from allocator.nodes import doubts
 from allocator.nodes.rejections import Filter, Rejection
 from allocator.pipeline.attempt import Attempt
 from allocator.pipeline.placing import Placing
@@ -18,6 +19,8 @@ _PREEMPTIBLE = (Filter.PORTS, Filter.RESOURCES, Filter.SPREAD, Filter.ANTI_AFFIN
 
 def workload_caveats(placing: Placing) -> list[Caveat]:
     found = [caveat for attempt in placing.attempts for caveat in (*_unmodelled(attempt), *_of_claims(attempt))]
+    found += _of_namesakes(placing)
+    found += [caveat for attempt in placing.attempts for caveat in _of_filters(attempt)]
     found += _of_placements(placing)
     if placing.stuck:
         found += _of_failure(placing.stuck)
@@ -59,6 +62,16 @@ def _unmodelled(attempt: Attempt) -> Iterator[Caveat]:
         yield _not_modelled(f"{listed(fields, 6)} in {where} is not modelled")
 
 
+def _of_filters(attempt: Attempt) -> Iterator[Caveat]:
+    cluster = attempt.cluster
+    yield from doubts.of_resources(attempt.filters.requests, cluster.table, cluster.profile)
+    yield from doubts.of_namespaces(attempt.pod, attempt.state.residents, cluster.namespaces)
+    yield from attempt.extended.caveats(bool(attempt.claims))
+    if cluster.nominated:
+        fitting = {cluster.table.names[node] for node in attempt.feasible}
+        yield from doubts.of_nominations(attempt.pod, cluster.nominated, fitting)
+
+
 def _of_claims(attempt: Attempt) -> Iterator[Caveat]:
     cluster = attempt.cluster
     for each in attempt.known_claims:
@@ -78,6 +91,16 @@ def _of_claims(attempt: Attempt) -> Iterator[Caveat]:
         yield Caveat("SearchIncomplete", f"The search ran out of budget on {plural(len(undecided), 'node')}: {names}.")
 
 
+def _of_namesakes(placing: Placing) -> Iterator[Caveat]:
+    """A what-if adds to the cluster, even where `kubectl apply` would update a workload that is there."""
+    subject = placing.subject
+    if placing.first and not subject.stored:
+        running = placing.first.cluster.running_for
+        if count := running[subject.key]:
+            message = f"{subject.kind} {subject.namespace}/{subject.name} has {plural(count, 'pod')} running already."
+            yield Caveat("AlreadyRunning", f"{message} This answer places it once more, on top of what runs.")
+
+
 def _of_placements(placing: Placing) -> Iterator[Caveat]:
     if not (placing.first and placing.placements):
         return
@@ -90,7 +113,7 @@ def _of_placements(placing: Placing) -> Iterator[Caveat]:
         )
     view = cluster.inventory.views[first.node]
     several = any(len(list(view.split(slot.eligible))) > 1 for slot, _ in first.picks)
-    if several and (cluster.profile.minor < 36 or cluster.profile.variant == "B"):
+    if several and _unordered(cluster.profile):
         message = (
             "This scheduler visits pools and slices in no fixed order, so these devices are one of several possible."
         )
@@ -105,7 +128,16 @@ def _of_placements(placing: Placing) -> Iterator[Caveat]:
         yield Caveat("BindingConditions", message)
 
 
+def _unordered(profile: Profile) -> bool:
+    return profile.minor < 36 or profile.variant == "B"
+
+
 def _of_failure(attempt: Attempt) -> Iterator[Caveat]:
+    if _unordered(attempt.cluster.profile) and (erring := attempt.by_fit[Fit.ERROR]):
+        fault, view = attempt.devices(erring[0]).fault, attempt.cluster.inventory.views[erring[0]]
+        if fault and fault.kind in ("selector", "invalid-pool") and len(view.blocks) > 1:
+            message = "This scheduler visits pools and slices in no fixed order, so it may not always meet this error."
+            yield Caveat("DeviceOrder", message)
     rejected = [(n, r) for n, r in zip(attempt.nodes, attempt.results, strict=False) if isinstance(r, Rejection)]
     priority = attempt.pod.spec.priority
     if (priority is not None or attempt.pod.spec.priority_class_name) and any(

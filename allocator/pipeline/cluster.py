@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 from allocator.devices.blocks import nodes_named_by
 from allocator.devices.inventory import Inventory
 from allocator.kube import Caveat, Objects, Profile, resolve_profile
-from allocator.kube.core import Event, Node
+from allocator.kube.core import Event, Node, Pod
 from allocator.kube.meta import ObjectMeta
 from allocator.kube.resource import ResourceSlice
 from allocator.nodes.residents import Resident
@@ -22,6 +23,10 @@ OTHER_STAGES = Caveat(
     "NotModelled",
     "SchedulingPolicies, Kueue and Karpenter are not simulated, so their objects and settings have no effect.",
 )
+_MEMBER_LABELS = {
+    "jobset.sigs.k8s.io/jobset-name": "JobSet",
+    "leaderworkerset.sigs.k8s.io/name": "LeaderWorkerSet",
+}
 
 
 class Cluster:
@@ -107,6 +112,21 @@ class Cluster:
         ):
             self.state = State.of(self.table, self.inventory, objects.claims, objects.pods)
             self.running: dict[str, Resident] = {resident.name: resident for resident in self.state.residents}
+            self.nominated = [pod for pod in objects.pods if pod.status.nominated_node_name and not pod.spec.node_name]
+            self.running_for = Counter([key for each in self.running.values() for key in _workloads_of(each.pod)])
+
+
+def _workloads_of(pod: Pod) -> Iterator[tuple[str, str, str]]:
+    """The keys of a pod and of the workloads that it belongs to, as far as the pod itself tells."""
+    namespace, labels = pod.metadata.namespace, pod.metadata.labels
+    yield "Pod", namespace, pod.metadata.name
+    for owner in pod.metadata.owner_references:
+        yield owner.kind, namespace, owner.name
+        if owner.kind == "ReplicaSet":
+            yield "Deployment", namespace, owner.name.rpartition("-")[0]
+    for label, kind in _MEMBER_LABELS.items() if labels else ():
+        if label in labels:
+            yield kind, namespace, labels[label]
 
 
 def _same_layout(like: Cluster, table: NodeTable, profile: Profile) -> bool:

@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterator
 from allocator.kube import Caveat
 from allocator.kube.core import Container, PodSpec
 from allocator.kube.resource import DeviceClaim, DeviceRequest, ExactDeviceRequest
-from allocator.nodes.doubts import defect
 from allocator.nodes.resources import is_sidecar
 from allocator.pipeline.cluster import Cluster
 from allocator.values.prose import listed
@@ -65,9 +64,11 @@ class ExtendedResources:
         for resource, chosen in sorted(self.classes.items()) if cluster.profile.minor == 34 else ():
             rivals = sorted(name for name, c in cluster.classes.items() if c.spec.extended_resource_name == resource)
             if len(rivals) > 1:
-                yield defect(f"The 1.34 scheduler serves {resource} from any of {listed(rivals)}, not always {chosen}.")
+                yield Caveat.defect(
+                    f"The 1.34 scheduler serves {resource} from any of {listed(rivals)}, not always {chosen}."
+                )
             if (has_claims or len(self.classes) > 1) and any(resource in room for room in cluster.table.allocatable):
-                yield defect(
+                yield Caveat.defect(
                     f"For a pod with other DRA devices, the 1.34 scheduler also wants devices of class {chosen} "
                     f"on a node whose device plugin provides {resource}, so it may find no fit or take more devices."
                 )

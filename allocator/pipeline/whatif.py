@@ -61,12 +61,11 @@ class WhatIf:
                 message = f"Claim {name} exists with another spec, which cannot be edited; it is taken as made anew."
                 self.caveats.append(Caveat("ClaimReplaced", message))
                 state.release(name)
+            elif existing and existing.status.allocation:
+                message = f"Claim {name} exists and is allocated. It keeps its devices; rename it to ask for others."
+                self.caveats.append(Caveat("AlreadyAllocated", message))
             if not existing or existing.spec != claim.spec:
                 state.claims[name] = claim
-        for pod in self.manifests.objects.pods:
-            if full_name(pod) in self.cluster.running:
-                message = f"Pod {full_name(pod)} is running already. This answer is for one more like it."
-                self.caveats.append(Caveat("AlreadyRunning", message))
         return state
 
 

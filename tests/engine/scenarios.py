@@ -209,3 +209,12 @@ scenario(
     host(GPU, k.device("gpu-0", ecc=True), k.device("gpu-1")),
     k.request("gpus", GPU, 1, k.where("ecc", "== true")),
 )
+scenario(
+    "NodeUnschedulable, and busy too",
+    k.gpu_node("node-1", 1, unschedulable=True) + HELD,
+)
+SCENARIOS["TooFewDevices, of an extended resource"] = (
+    [*ONE, k.device_class(GPU, extendedResourceName="example.com/gpu")],
+    [k.pod("job", requests={"example.com/gpu": "8"})],
+    {},
+)

@@ -31,6 +31,7 @@ def test_evicted_pods_are_placed_again_and_those_that_cannot_be_come_first(op):
     assert report["displacedCounts"] == {"checked": 2, "evicted": 2, "notPlaced": 1}
     assert report["displaced"][0]["cause"]["code"] == "DevicesInUse"
     assert "1 could not be placed again" in allocator.render(report)
+    assert "PodsDisplaced" in k.codes(report["caveats"])
 
 
 def test_the_workload_comes_after_the_evicted_pods():

@@ -87,9 +87,10 @@ def test_after_a_placement_only_its_node_is_looked_at_again(work):
     assert work["nodes"] <= 200 + 300
 
 
-def test_pods_from_one_template_are_explained_once(work):
-    pending = cases.pending(pods=60, templates=3)
-    report = allocator.diagnose(allocator.load_cluster(cases.fleet("full", 20).cluster + pending)).to_dict()
+@pytest.mark.parametrize("first", [0, 1], ids=["devices in use", "class missing"])
+def test_pods_from_one_template_are_explained_once(first, work):
+    objects = cases.fleet("full", 20).cluster[first:] + cases.pending(pods=60, templates=3)
+    report = allocator.diagnose(allocator.load_cluster(objects)).to_dict()
     assert (len(report["workloads"]), work["explanations"]) == (60, 3)
 
 

@@ -1,6 +1,7 @@
 """Each way of deciding a packing agrees with trying everything, on tight random instances."""
 
 import itertools
+import os
 import random
 from collections import Counter
 
@@ -13,6 +14,7 @@ from allocator.devices.search.ledger import Account, Ledger
 from allocator.devices.search.needs import Need
 
 SIZE = 9
+CASES = int(os.environ.get("PROPERTY_CASES", "600"))
 
 
 def instance(rng):
@@ -25,17 +27,16 @@ def instance(rng):
     openings = {d: uses[d] for d in capacities if d in uses}
     options = rng.choice([(0o7, 0o70, 0o700), (0o3, 0o4, 0o30, 0o40, 0o700), (0o17, 0o74, 0o700)])
     masks = [rng.getrandbits(SIZE) | rng.getrandbits(SIZE) for _ in range(2)]
-    needs = [
-        Need(
-            rng.choice(masks),
-            rng.choice([1, 1, 2]),
-            rng.randrange(2),
-            rng.random() < 0.5,
-            rng.choice([(), (), (0,), (1,), (2,), (0, 1)]),
-        )
-        for _ in range(rng.randint(2, 5))
-    ]
-    return needs, shareable, tariffs, openings, options
+    masks += [0o7, 0o70, 0o700] * (rng.random() < 0.3)
+
+    def need(ties):
+        return Need(rng.choice(masks), rng.choice([1, 1, 2]), rng.randrange(2), rng.random() < 0.5, ties)
+
+    def choice():
+        ties = [rng.choice([(), (), (0,), (1,), (2,), (0, 1)]) for _ in range(rng.choice([1, 1, 2]))]
+        return tuple(map(need, ties if rng.random() < 0.3 else ties[:1] * len(ties)))
+
+    return [choice() for _ in range(rng.randint(2, 4))], shareable, tariffs, openings, options
 
 
 def exists(needs, shareable, tariffs, openings, options, picks=()):
@@ -65,12 +66,13 @@ def test_agrees_with_trying_everything(without, monkeypatch):
     for name in without:
         monkeypatch.setattr(feasibility, name, lambda *_: None)
     answers = Counter()
-    for seed in range(500):
-        needs, shareable, tariffs, openings, options = found = instance(random.Random(seed))
+    for seed in range(CASES):
+        choices, shareable, tariffs, openings, options = instance(random.Random(seed))
         ledger = Ledger(tariffs, openings)
         solver = feasibility.Feasibility(SIZE, shareable, ledger, Budget(Control()))
         assert [solver.tie(constraint, options) for constraint in range(3)] == [0, 1, 2]
-        answer = solver.holds([(need,) for need in needs], ledger.full)
-        assert answer == exists(*found), seed
+        answer = solver.holds(choices, ledger.full)
+        ways = itertools.product(*choices)
+        assert answer == any(exists(needs, shareable, tariffs, openings, options) for needs in ways), seed
         answers[answer] += 1
-    assert min(answers.values()) > 100
+    assert min(answers[True], answers[False]) > CASES // 10

@@ -128,3 +128,10 @@ def test_match_expression_finds_consecutive_ids_and_a_block_of_a_grid():
         answer = k.answer(objects, k.claim("four", k.request("tpus", GPU, 4), constraints=[rule]))
         assert k.devices_of(answer) == [f"tpu-{n}" for n in wanted]
         assert k.codes(answer["caveats"]) == ["UnreleasedFeature"]
+
+
+def test_a_workload_that_runs_already_is_placed_once_more_and_says_so():
+    claim, pod = k.running("job-5d9c-x7k2p", "node-1", GPU, "gpu-0", "gpu-1")
+    pod["metadata"]["ownerReferences"] = [{"kind": "ReplicaSet", "name": "job-5d9c"}]
+    answer = k.answer([*k.gpu_node("node-1"), claim, pod], THREE, k.deployment("job", 1, THREE))
+    assert (answer["verdict"], k.codes(answer["caveats"])) == ("unschedulable", ["AlreadyRunning"])

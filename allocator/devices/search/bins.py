@@ -1,50 +1,52 @@
 """Packing by dynamic programming, for devices that fall into independent bins.
 
-A bin is a GPU with its partitions, a shareable NIC, or all that sits under one PCIe root. An item is one device of a
-request, or all the requests that matchAttribute ties together, and it goes into one bin whole. It is then enough to
-know how many items of each kind every bin can take. The totals that the bins so far can reach are the bits of one
-integer, so adding a bin is a series of shifts.
+A bin is a GPU with its partitions, a shareable NIC, or all that sits under one PCIe root. An item goes into one bin
+whole: it is one device of a plain request, or a bundle, which is a request with alternatives or all the requests that
+matchAttribute ties together. It is then enough to know how many items of each kind every bin can take. The totals
+that the bins so far can reach are the bits of one integer, so adding a bin is a series of shifts.
 """
 
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from allocator.devices.budget import Budget
 from allocator.devices.search.bits import connected, positions, union
 from allocator.devices.search.ledger import Ledger
-from allocator.devices.search.needs import Need
+from allocator.devices.search.needs import Choice
 
 _MOST_TOTALS = 1 << 18
 _MOST_LOADS = 3000
 
 
 class _Kind(NamedTuple):
-    """Items that are alike. Tied items are listed one by one, since each has constraints of its own."""
+    """Items that are alike. Bundles are listed one by one, since each has constraints of its own."""
 
-    items: list[list[Need]]
+    items: list[list[Choice]]
     wanted: int
 
-    def needs(self, count: int, bin_: int) -> list[Need]:
-        if self.items[0][0].ties:
-            return [need.within(bin_) for item in self.items[:count] for need in item]
-        return [self.items[0][0].within(bin_).times(count)]
+    def choices(self, count: int, bin_: int) -> list[Choice]:
+        if _is_bundled(self.items[0][0]):
+            return [tuple([need.within(bin_) for need in choice]) for item in self.items[:count] for choice in item]
+        return [(self.items[0][0][0].within(bin_).times(count),)]
+
+    def may_use(self, bin_: int) -> bool:
+        return all(any(need.mask & bin_ for need in choice) for choice in self.items[0])
 
 
 def pack(
-    needs: Sequence[Need],
+    choices: Sequence[Choice],
     ledger: Ledger,
     options: Sequence[tuple[int, ...]],
-    fits: Callable[[list[Need]], bool],
+    fits: Callable[[list[Choice]], bool],
     budget: Budget,
 ) -> bool | None:
-    """Whether the needs can all be met, or None if this method does not suit them. `fits` answers for one bin."""
-    kinds = _kinds(needs, options)
+    """Whether the requests can all be met, or None if this method does not suit them. `fits` answers for one bin."""
+    kinds = _kinds(choices, options)
     totals = math.prod(kind.wanted + 1 for kind in kinds)
-    bins = _bins(needs, ledger, options) if totals <= _MOST_TOTALS else []
+    bins = _bins(choices, ledger, options) if totals <= _MOST_TOTALS else []
     if len(bins) < 2:
         return None
     strides = [math.prod(kind.wanted + 1 for kind in kinds[:index]) for index in range(len(kinds))]
@@ -53,7 +55,7 @@ def pack(
     for bin_ in bins:
         # Each load of the bin is grown from one with an item less, and kept with the totals that it leads to.
         level: dict[tuple[int, ...], int] = {(0,) * len(kinds): reached}
-        usable = [index for index, kind in enumerate(kinds) if all(need.mask & bin_ for need in kind.items[0])]
+        usable = [index for index, kind in enumerate(kinds) if kind.may_use(bin_)]
         loads = 0
         while level:
             grown = {}
@@ -64,7 +66,7 @@ def pack(
                     if (
                         after
                         and all(_changed(bigger, other, -1) in level for other in usable if bigger[other])
-                        and fits([need for k in usable if bigger[k] for need in kinds[k].needs(bigger[k], bin_)])
+                        and fits([each for k in usable if bigger[k] for each in kinds[k].choices(bigger[k], bin_)])
                     ):
                         grown[bigger] = after
                         reached |= after
@@ -93,19 +95,27 @@ def _with_room(stride: int, wanted: int, totals: int) -> int:
     return pattern & (1 << totals) - 1
 
 
-def _kinds(needs: Sequence[Need], options: Sequence[tuple[int, ...]]) -> list[_Kind]:
-    alike: dict[object, list[list[Need]]] = {}
-    for _, item in connected((need for need in needs if need.ties), lambda need: union(1 << t for t in need.ties)):
+def _is_bundled(choice: Choice) -> bool:
+    return len(choice) > 1 or bool(choice[0].ties)
+
+
+def _kinds(choices: Sequence[Choice], options: Sequence[tuple[int, ...]]) -> list[_Kind]:
+    alike: dict[object, list[list[Choice]]] = {}
+    for _, item in connected(filter(_is_bundled, choices), lambda c: union(1 << t for need in c for t in need.ties)):
         item.sort()
-        order = list(Counter(tie for need in item for tie in need.ties))
-        shape = tuple((*need[:-1], tuple((order.index(tie), options[tie]) for tie in need.ties)) for need in item)
+        order = list(dict.fromkeys(tie for choice in item for need in choice for tie in need.ties))
+        shape = tuple(
+            tuple((*need[:-1], tuple((order.index(tie), options[tie]) for tie in need.ties)) for need in choice)
+            for choice in item
+        )
         alike.setdefault(shape, []).append(item)
-    tied = [_Kind(items, len(items)) for items in alike.values()]
-    return tied + [_Kind([[need]], need.units) for need in needs if not need.ties]
+    bundles = [_Kind(items, len(items)) for items in alike.values()]
+    return bundles + [_Kind([[choice]], choice[0].units) for choice in choices if not _is_bundled(choice)]
 
 
-def _bins(needs: Sequence[Need], ledger: Ledger, options: Sequence[tuple[int, ...]]) -> list[int]:
-    """Sets of devices such that no account and no common value spans two of them."""
+def _bins(choices: Sequence[Choice], ledger: Ledger, options: Sequence[tuple[int, ...]]) -> list[int]:
+    """Sets of devices such that no account and no way of meeting a bundle spans two of them."""
+    needs = [need for choice in choices for need in choice]
     devices = union(need.mask for need in needs)
     size = devices.bit_length()
     links = dict.fromkeys(positions(devices), 0)
@@ -116,5 +126,12 @@ def _bins(needs: Sequence[Need], ledger: Ledger, options: Sequence[tuple[int, ..
         for tie in need.ties:
             tied[tie] = tied.get(tie, 0) | need.mask
     groups = {option & mask for tie, mask in tied.items() for option in options[tie]} - {0}
+    for choice in choices:
+        if len(choice) > 1 and len({need.ties for need in choice}) > 1:
+            # Which constraints hold this request to the rest of its bundle depends on the alternative.
+            ties = {tie for need in choice for tie in need.ties}
+            groups.add(union(need.mask for need in choice) | union(tied[tie] for tie in ties))
+        elif len(choice) > 1 and not choice[0].ties:
+            groups.update(need.mask for need in choice if need.units > 1)
     pieces = [*sorted(groups), *(1 << device | fields for device, fields in links.items())]
     return [footprint & devices for footprint, _ in connected(pieces, int)]

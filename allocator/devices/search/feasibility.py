@@ -41,6 +41,10 @@ class Feasibility:
 
     def holds(self, choices: Sequence[Choice], left: int) -> bool:
         self._budget.spend(_STEPS_PER_REQUEST * len(choices))
+        if len(choices) == 1 == len(choices[0]):
+            need = choices[0][0]
+            if not (need.ties or need.mask & self._ledger.priced(need.tariff)):
+                return self._enough(need, need.mask)
         tightened = self._tighten(choices, left)
         if not tightened:
             return tightened is not None
@@ -82,7 +86,7 @@ class Feasibility:
                 unit = Need(need.mask, 1, need.tariff, True, need.ties)
                 alike[unit] = alike.get(unit, 0) + need.units
             else:
-                kept.append(tuple(alive))
+                kept.append(tuple(sorted(set(alive))))
         kept += [(unit.times(units),) for unit, units in alike.items()]
         return tuple(sorted(kept))
 
@@ -111,9 +115,11 @@ class Feasibility:
             return all(self.holds(group, left) for group in sorted((group for _, group in groups), key=len))
         if not can_match([self._exclusive_share(choice) for choice in choices]):
             return False
-        if len(needs) > len(choices):
-            return self._by_alternative(choices, left)
         ledger = self._ledger
+        if len(needs) > len(choices):
+            modest = [(min(choice, key=lambda need: (need.units, -need.mask.bit_count())),) for choice in choices]
+            answer = self.holds(modest, left) or self._by_bins(choices, left)
+            return self._by_alternative(choices, left) if answer is None else answer
         priced = any(need.mask & ledger.priced(need.tariff) for need in needs)
         if not priced and not ties:
             return True
@@ -122,9 +128,9 @@ class Feasibility:
             return answer
         self._budget.spend(2 * sum(need.mask.bit_count() for need in needs))
         wants = [(n.tariff, n.mask, n.units, self._shareable if n.repeat else 0) for n in needs]
-        if priced and not ledger.could_cover(left, wants):
+        if priced and not (ledger.could_cover(left, wants) and ledger.could_seat(left, wants, self._shareable)):
             return False
-        answer = pack(needs, ledger, self._options, lambda some: self.holds(_each(some), left), self._budget)
+        answer = self._by_bins(choices, left)
         if answer is not None:
             return answer
         return self._by_value(choices, widest, left) if ties else self._by_device(needs, left)
@@ -145,6 +151,9 @@ class Feasibility:
             shareable = (need.mask & self._shareable).bit_count()
             fewest = min(fewest, 0 if shareable and need.repeat else need.units - shareable)
         return devices & ~self._shareable, fewest
+
+    def _by_bins(self, choices: Sequence[Choice], left: int) -> bool | None:
+        return pack(choices, self._ledger, self._options, lambda some: self.holds(some, left), self._budget)
 
     def _by_value(self, choices: Sequence[Choice], tie: int, left: int) -> bool:
         bound = [choice for choice in choices if all(tie in need.ties for need in choice)]

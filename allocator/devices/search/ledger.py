@@ -8,9 +8,11 @@ cleared guard shows an overdraft.
 from __future__ import annotations
 
 import math
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 from allocator.devices.search.bits import positions, union
 
@@ -148,6 +150,24 @@ class Ledger:
             if account.guard & reach:
                 demand[account.family] -= account.read(left)
         return all(short <= 0 for short in demand.values())
+
+    def could_seat(self, left: int, wants: Sequence[tuple[int, int, int, int]], shareable: int) -> bool:
+        """False if there are more picks than the devices have room for, each filled with the smallest shares."""
+        devices = union(mask for _, mask, _, _ in wants)
+        seats = (devices & ~shareable).bit_count()
+        for device in positions(devices & shareable):
+            shares = [
+                self._tariffs[tariff].get(device, {})
+                for tariff, mask, count, repeatable in wants
+                if mask >> device & 1
+                for _ in range(count if repeatable >> device & 1 else 1)
+            ]
+            fitting = (
+                bisect_right(list(accumulate(sorted(share.get(account, 0) for share in shares))), account.read(left))
+                for account in {account for share in shares for account in share}
+            )
+            seats += min(fitting, default=len(shares))
+        return seats >= sum(count for _, _, count, _ in wants)
 
 
 def _pack(charges: Charges) -> int:

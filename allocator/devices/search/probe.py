@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from allocator.devices.budget import Budget
-from allocator.devices.search.bits import union
+from allocator.devices.search.bits import first, union
 from allocator.devices.search.ledger import Ledger
 from allocator.devices.search.needs import Need
 
-_SPARE_STEPS = 60
+_SPARE_STEPS = 300
 
 
 def probe(
@@ -21,7 +21,10 @@ def probe(
     budget: Budget,
 ) -> bool | None:
     """Whether the needs can all be met, or None if a few steps do not tell."""
-    ordered = sorted(needs, key=lambda need: (not need.ties, need.ties, need.mask.bit_count()))
+    # Tied requests stay together; of the others, the bulkiest and then the choosiest go first.
+    ordered = sorted(
+        needs, key=lambda n: (not n.ties, n.ties, -ledger.weight(n.tariff, first(n.mask)), n.mask.bit_count())
+    )
     allowance = steps = _SPARE_STEPS + sum(need.mask.bit_count() + need.units for need in needs)
 
     def fill(index: int, units: int, mask: int, taken: int, left: int, values: Mapping[int, tuple[int, ...]]) -> bool:

@@ -48,7 +48,8 @@ def request_fact(survey: Survey, node: int, funnel: Funnel) -> RequestFact:
         pool = survey.broken_pool(node, funnel)
         return pool_fact(survey, node, funnel, pool, pool.status == "incomplete")
     peers = survey.funnels_of(ask)
-    everywhere = all((theirs.step, theirs.have) <= (step, funnel.have) for theirs in peers.values())
+    whole = len(survey.attempt.nodes) == len(survey.cluster.table)
+    everywhere = whole and all((theirs.step, theirs.have) <= (step, funnel.have) for theirs in peers.values())
     fields: dict[str, Any] = common(survey, node, funnel) | {"everywhere": everywhere}
     nodes = list(peers) if everywhere else [node]
     if step is Step.NO_DEVICES:
@@ -67,8 +68,8 @@ def request_fact(survey: Survey, node: int, funnel: Funnel) -> RequestFact:
         taints = blocking_taints(survey, node, funnel).items()
         return Tainted(**fields, taints=tuple(_taint_on(survey, node, *each) for each in taints))
     if step is Step.IN_USE:
-        fields["everywhere"] = (ask.takes_all and everywhere) or all(
-            theirs.free.bit_count() <= funnel.have for theirs in peers.values()
+        fields["everywhere"] = (ask.takes_all and everywhere) or (
+            whole and all(theirs.free.bit_count() <= funnel.have for theirs in peers.values())
         )
         return InUse(
             **fields,

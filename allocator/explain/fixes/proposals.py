@@ -49,6 +49,11 @@ def proposals(bench: Bench) -> Iterator[Proposal]:
                 counted.add(funnel.ask)
                 yield from fewer_devices(bench, case.node, funnel.ask)
         yield from _for_conflict(bench, case)
+    # These cannot be enough alone, but may be half of a pair.
+    for case in _leading(survey):
+        if Step.TOO_FEW <= case.stop.step < Step.UNDECIDED:
+            yield from node_changes(survey, case)
+            yield from filter_edits(bench, case)
 
 
 def _leading(survey: Survey) -> list[Case]:

@@ -8,15 +8,16 @@ from typing import Any
 from allocator.devices.demand import RESULT_LIMIT, Ask, Constraint
 from allocator.explain.causes.amounts import capacity_details
 from allocator.explain.causes.supply import blocking_taints
-from allocator.explain.fixes.bench import Bench
+from allocator.explain.fixes.bench import Bench, Editable
 from allocator.explain.fixes.proposal import Cost, Proposal, append, put, remove
 from allocator.explain.fixes.selector_edits import Request
 from allocator.explain.funnel import Funnel, Step
 from allocator.explain.likeness import closest, devices_in, look_alikes
 from allocator.explain.wording.phrases import code
-from allocator.kube.paths import dig
+from allocator.kube.paths import Path, dig
 from allocator.kube.placement import Taint
 from allocator.kube.taints import taint_text
+from allocator.pipeline.attempt import container_of
 from allocator.values import Quantity
 from allocator.values.prose import listed, plural
 
@@ -28,19 +29,18 @@ def toleration_for(taint: Taint) -> dict[str, Any]:
 
 def fewer_devices(bench: Bench, node: int, ask: Ask) -> Iterator[Proposal]:
     """The largest count that fits. If none does alone, the count that the nearest node has, to go with another fix."""
-    survey, request = bench.survey, Request.of(bench, node, ask)
-    if request is None:
+    survey, counted = bench.survey, _count_fields(bench, node, ask)
+    if counted is None:
         return
-    funnel = survey.funnels(node)[ask]
+    (source, paths), funnel = counted, survey.funnels(node)[ask]
 
     def propose(count: int) -> Proposal:
         before = "all" if ask.takes_all else funnel.need
-        summary = f"Ask for {plural(count, 'device')} instead of {before} in request {request.label}."
-        proposal = request.set(Cost.LESS + 1 - count / (funnel.need + 1), summary, "count", to=count)
+        summary = f"Ask for {plural(count, 'device')} instead of {before} in request {survey.label(node, ask)}."
+        patch = [put(source.document, path, count) for path in paths]
         if ask.takes_all:
-            mode = put(request.source.document, (*request.path, "allocationMode"), "ExactCount")
-            return request.source.edit(proposal.cost, summary, (mode, *proposal.patch))
-        return proposal
+            patch.insert(0, put(source.document, (*paths[0][:-1], "allocationMode"), "ExactCount"))
+        return source.edit(Cost.LESS + 1 - count / (funnel.need + 1), summary, tuple(patch))
 
     most = min(funnel.need - (not ask.takes_all), RESULT_LIMIT)
     if not bench.placing.placements and not funnel.slot.repeat:
@@ -50,6 +50,19 @@ def fewer_devices(bench: Bench, node: int, ask: Ask) -> Iterator[Proposal]:
         yield found
     elif 0 < (fallback := funnel.have if funnel.step is not Step.FITS else most) <= most:
         yield propose(fallback)
+
+
+def _count_fields(bench: Bench, node: int, ask: Ask) -> tuple[Editable, list[Path]] | None:
+    """Where a request's count is written: in its claim, or for an extended resource in its container."""
+    if request := Request.of(bench, node, ask):
+        return request.source, [(*request.path, "count")]
+    attempt, workload = bench.survey.attempt, bench.workload()
+    resource = attempt.wants(node).resource_of(ask)
+    index = container_of(ask) - len(attempt.pod.spec.init_containers) if resource else -1
+    if workload is None or index < 0:
+        return None
+    paths = [(*workload.path, "containers", index, "resources", field, resource) for field in ("requests", "limits")]
+    return workload, [path for path in paths if dig(workload.document, *path) is not None]
 
 
 def tolerations(bench: Bench, node: int, funnel: Funnel) -> Iterator[Proposal]:

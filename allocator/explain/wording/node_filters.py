@@ -30,7 +30,7 @@ def rejection_text(rejection: Rejection) -> str:
 @tell.register
 def _refusal(fact: facts.NodeRefusal) -> Told:
     why, more = _why(fact)
-    head = f"Node {fact.node} has the devices, but" if fact.has_devices else f"Node {fact.node} comes closest, but"
+    head = f"Node {fact.node} has the devices, but" if fact.has_devices else f"Node {fact.node} is ruled out:"
     others = fact.alike - 1
     return Told(f"{head} {why}.", sentences(more, others and f"The same stops {plural(others, 'other node')}."))
 

@@ -4,7 +4,17 @@ import pytest
 
 from tests.engine import builders as k
 from tests.engine.builders import GPU, answer, devices_of, gpu_node, pod
-from tests.engine.nodes.support import HOSTNAME, ON_1_34, container, feasible, hosts_of, message, sidecar
+from tests.engine.nodes.support import (
+    HOSTNAME,
+    ON_1_34,
+    container,
+    feasible,
+    hosts_of,
+    message,
+    named,
+    node_affinity,
+    sidecar,
+)
 
 RESOURCE, IMPLICIT = "example.com/gpu", f"deviceclass.resource.kubernetes.io/{GPU}"
 SERVING = k.device_class("serving", f'device.driver == "{GPU}"', extendedResourceName=RESOURCE)
@@ -86,3 +96,14 @@ def test_an_init_container_has_devices_of_its_own_only_in_1_34():
 def test_implicit_requests_are_sorted_as_text_only_after_1_34(options, third):
     subject = pod("p", containers=[container(f"c{i}", {RESOURCE: "1"}) for i in range(11)])
     assert requests_of(answer([SERVING, *gpu_node("a", 11)], subject, **options))[2] == f"container-{third}-request-0"
+
+
+def test_the_scheduler_has_no_name_for_the_implicit_claim_yet():
+    assert "claim ml/<extended-resources>: number" in message([SERVING, *NODES], pod("p", requests={RESOURCE: "33"}))
+
+
+def test_what_the_scheduler_notices_before_a_missing_class():
+    wanted = k.claim("c", k.request("r", "gone"))
+    torn = pod("p", wanted, affinity=node_affinity(named("a", "b")))
+    assert message(NODES, wanted, torn) == "pod affinity terms conflict"
+    assert answer([], wanted, pod("p", wanted))["schedulerMessage"] == "no nodes available to schedule pods"

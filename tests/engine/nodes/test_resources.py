@@ -86,3 +86,21 @@ def test_which_ports_count():
     assert message(objects, pod("p", containers=inner, hostNetwork=True)) == taken
     assert feasible(objects, pod("p", initContainers=[container("a", ports=port())])) == ["a"]
     assert message(objects, pod("p", initContainers=[sidecar("a", ports=port())])) == taken
+
+
+@pytest.mark.parametrize(
+    ("wanted", "running", "allocated", "reason", "fits"),
+    [
+        (1, 1, 1, "", True),
+        (1, 60, 1, "", False),
+        (1, 1, 60, "", False),
+        (60, 1, 1, "Deferred", False),
+        (60, 1, 1, "Infeasible", True),
+    ],
+)
+def test_a_pod_that_is_resized_in_place_holds_the_most_it_may_use(wanted, running, allocated, reason, fits):
+    resizing = resident("r", "a", requests=cpu(wanted))
+    granted = {"name": "main", "resources": {"requests": cpu(running)}, "allocatedResources": cpu(allocated)}
+    pending = [{"type": "PodResizePending", "status": "True", "reason": reason}] if reason else []
+    resizing["status"] |= {"containerStatuses": [granted], "conditions": pending}
+    assert bool(feasible([node("a"), resizing], pod("p", requests=cpu(10)))) == fits

@@ -11,7 +11,7 @@ import msgspec
 from allocator.devices.budget import Control, OutOfBudget
 from allocator.explain.causes import cause_of
 from allocator.explain.choices import choices
-from allocator.explain.facts import Cause, Names, NodeRefusal, RequestFact, Undecided
+from allocator.explain.facts import Cause, Names, Undecided
 from allocator.explain.groups import node_groups
 from allocator.explain.insight.answers.marks import chosen_marks, device_marks, unmet_constraints
 from allocator.explain.insight.answers.question import Question, ask
@@ -112,7 +112,7 @@ def _surveyed(answer: dict[str, Any], alone: Placing, node: int) -> Marks:
         for group in node_groups(survey):
             answer.update(reasons=group["reasons"], funnels=group["funnels"])
         if alone.stuck:
-            answer["cause"], answer["summary"] = _local_cause(survey, answer["reasons"])
+            answer["cause"], answer["summary"] = _local_cause(survey)
         else:
             answer["choices"] = list(choices(survey, alone.placements[0]))
         marks = {} if attempt.blocked else device_marks(survey, node)
@@ -121,14 +121,8 @@ def _surveyed(answer: dict[str, Any], alone: Placing, node: int) -> Marks:
     return marks
 
 
-def _local_cause(survey: Survey, reasons: Sequence[Mapping[str, str]]) -> tuple[dict[str, Any], str]:
-    """The survey holds one node, so its words must claim nothing about the others."""
-    cause = cause_of(survey)
-    if isinstance(cause.fact, RequestFact):
-        cause = Cause(cause.code, msgspec.structs.replace(cause.fact, everywhere=False))
-    told, summary = cause_dict(cause)
-    if isinstance(cause.fact, NodeRefusal) and not cause.fact.has_devices:
-        told["message"] = summary = next(each["message"] for each in reasons if each["code"] == cause.code)
+def _local_cause(survey: Survey) -> tuple[dict[str, Any], str]:
+    told, summary = cause_dict(cause_of(survey))
     return msgspec.json.decode(msgspec.json.encode(told)), summary
 
 
