@@ -1,6 +1,7 @@
 """One shape for every refusal: `{"detail", "errors": [{"path", "message"}]}` in the API, a page elsewhere."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from django.core.exceptions import ValidationError
@@ -9,6 +10,8 @@ from django.shortcuts import render
 from django.template.loader import render_to_string
 from rest_framework import exceptions
 from rest_framework.response import Response
+
+import allocator
 
 
 class Conflict(exceptions.APIException):
@@ -19,6 +22,15 @@ class Conflict(exceptions.APIException):
 
 class TooLarge(exceptions.APIException):
     status_code = 413
+
+
+@contextmanager
+def refusals_as_invalid() -> Iterator[None]:
+    """Turns the engine's refusal of an argument into an error of the field with that name."""
+    try:
+        yield
+    except allocator.InputError as error:
+        raise ValidationError({each["path"]: each["message"] for each in error.errors}) from None
 
 
 def api_error(error: Exception, context: dict[str, Any]) -> Response | None:

@@ -1,14 +1,9 @@
-from collections.abc import Callable
-from typing import Any
-
 import django_filters
 from django.conf import settings
 from django.db.models import QuerySet
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter, extend_schema
-from rest_framework import serializers, viewsets
-from rest_framework.decorators import action
-from rest_framework.generics import get_object_or_404
+from rest_framework import viewsets
 from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -16,10 +11,10 @@ from rest_framework.response import Response
 import allocator
 from dra_portal.accounts.services import signed_in
 from dra_portal.common import bodies
-from dra_portal.common.paging import Pagination
 from dra_portal.common.serializers import location, validated
 from dra_portal.jobs.api import WAIT, AcceptedSerializer, JobFilter, JobViewSet
-from dra_portal.snapshots import access, cache, listings, services
+from dra_portal.snapshots import access, services
+from dra_portal.snapshots.contents_api import Contents
 from dra_portal.snapshots.models import Cluster, Snapshot
 from dra_portal.snapshots.serializers import ClusterSerializer, ImportSerializer, SnapshotSerializer
 
@@ -64,19 +59,7 @@ class SnapshotFilter(JobFilter):
     cluster = django_filters.CharFilter("cluster__name")
 
 
-def _list_schema(listing: listings.Listing, *more: OpenApiParameter) -> Callable[[Any], Any]:
-    parameters = [
-        OpenApiParameter("q", description=f"Words to find in {', '.join(listing.search)}."),
-        *map(OpenApiParameter, listing.filters),
-        OpenApiParameter("page", int),
-        OpenApiParameter("page_size", int),
-        *more,
-    ]
-    page = Pagination().get_paginated_response_schema({"type": "array", "items": {"type": "object"}})
-    return extend_schema(parameters=parameters, responses={200: page})
-
-
-class SnapshotViewSet(JobViewSet):
+class SnapshotViewSet(Contents, JobViewSet):
     """Snapshots of the clusters that you have access to, newest first."""
 
     queryset = Snapshot.objects.none()
@@ -115,59 +98,3 @@ class SnapshotViewSet(JobViewSet):
         """Deletes the snapshot and its runs. For admins."""
         services.delete_snapshot(signed_in(request), self.get_object())
         return Response(status=204)
-
-    @_list_schema(listings.DIAGNOSIS)
-    @action(detail=True)
-    def diagnosis(self, request: Request, pk: str) -> Response:
-        """Each pending workload, as a report has it. `caveats` holds those that bear on the whole snapshot."""
-        return self._page(listings.DIAGNOSIS, caveats="caveats")
-
-    @_list_schema(listings.FINDINGS)
-    @action(detail=True)
-    def findings(self, request: Request, pk: str) -> Response:
-        """What the health check found."""
-        return self._page(listings.FINDINGS)
-
-    @_list_schema(listings.DEVICES)
-    @action(detail=True)
-    def devices(self, request: Request, pk: str) -> Response:
-        """Every published device, its state, and the claims that hold it."""
-        return self._page(listings.DEVICES)
-
-    @_list_schema(listings.NODES)
-    @action(detail=True)
-    def nodes(self, request: Request, pk: str) -> Response:
-        """Every node, with counts of its devices."""
-        return self._page(listings.NODES)
-
-    @_list_schema(listings.CLAIMS)
-    @action(detail=True)
-    def claims(self, request: Request, pk: str) -> Response:
-        """Every ResourceClaim, with its allocation and its pods."""
-        return self._page(listings.CLAIMS)
-
-    @_list_schema(listings.INVENTORY["class"], OpenApiParameter("by", enum=list(listings.INVENTORY), default="class"))
-    @action(detail=True)
-    def inventory(self, request: Request, pk: str) -> Response:
-        """Devices in total, held, tainted, unusable and free. Rows overlap, as `notes` says: do not add them up."""
-        listing = listings.INVENTORY.get(request.query_params.get("by") or "class")
-        if listing is None:
-            raise serializers.ValidationError({"by": f"Choose one of {', '.join(listings.INVENTORY)}."})
-        return self._page(listing, notes="inventoryNotes")
-
-    @extend_schema(responses=OpenApiTypes.OBJECT)
-    @action(detail=True, url_path=r"pods/(?P<namespace>[^/]+)/(?P<name>[^/]+)")
-    def pod(self, request: Request, pk: str, namespace: str, name: str) -> Response:
-        """One pod as a report has it: why it is stuck, or what it was allocated."""
-        return Response(services.explanation(self._snapshot(), "Pod", namespace, name))
-
-    def _snapshot(self) -> Snapshot:
-        """As `get_object`, but the query's filters are for the snapshot's rows and not for the snapshot."""
-        return get_object_or_404(self.get_queryset(), pk=self.kwargs["pk"])
-
-    def _page(self, listing: listings.Listing, **from_summary: str) -> Response:
-        snapshot = self._snapshot()
-        rows = cache.table(snapshot, listing).select(self.request.query_params)
-        response = self.get_paginated_response(self.paginate_queryset(rows))
-        response.data.update({key: snapshot.summary[name] for key, name in from_summary.items()})
-        return response

@@ -1,8 +1,12 @@
 """Each process keeps the clusters and listings that it used last. Snapshots never change, so nothing goes stale."""
 
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from functools import lru_cache
 from typing import Any
+from weakref import WeakValueDictionary
 
 import msgspec
 from django.conf import settings
@@ -10,16 +14,30 @@ from django.conf import settings
 import allocator
 from dra_portal.common.errors import Conflict
 from dra_portal.common.fields import unpack_text
-from dra_portal.snapshots.listings import Listing, Table
+from dra_portal.snapshots.listings import Listing
 from dra_portal.snapshots.models import Part, Snapshot
+from dra_portal.snapshots.tables import Table
 
 Key = tuple[int, datetime]  # the time tells apart snapshots that share an id because a backup was restored
+
+_turns: "WeakValueDictionary[int, threading.RLock]" = WeakValueDictionary()
+_turns_guard = threading.Lock()
 
 
 def cluster(snapshot: Snapshot, **overrides: Any) -> allocator.Cluster:
     """The loaded cluster, under the snapshot's version and gates, or under others."""
     key, encode = _key(snapshot), msgspec.json.encode
     return _cluster(key, encode(snapshot.overrides), encode(overrides) if overrides else None)
+
+
+@contextmanager
+def engine(snapshot: Snapshot, **overrides: Any) -> Iterator[allocator.Cluster]:
+    """The cluster, for one web thread at a time, since they share its memos. Take several oldest first."""
+    require_imported(snapshot)
+    with _turns_guard:
+        turn = _turns.setdefault(snapshot.pk, threading.RLock())
+    with turn:
+        yield cluster(snapshot, **overrides)
 
 
 def table(snapshot: Snapshot, listing: Listing) -> Table:
@@ -43,7 +61,7 @@ def _cluster(key: Key, own: bytes, others: bytes | None) -> allocator.Cluster:
     return allocator.load_cluster(_text(key, Part.OBJECTS), **msgspec.json.decode(own))
 
 
-@lru_cache(settings.CACHED_CLUSTERS * 6)
+@lru_cache(settings.CACHED_CLUSTERS * 11)
 def _table(key: Key, listing: Listing) -> Table:
     return Table(listing, _text(key, listing.name))
 

@@ -7,6 +7,7 @@ import allocator
 from dra_portal.common.fields import pack
 from dra_portal.jobs.execution import Lease
 from dra_portal.snapshots import cache, listings, staging
+from dra_portal.snapshots.digest import digest
 from dra_portal.snapshots.models import Part, Snapshot
 
 MAX_SKIPPED_KEPT = 100
@@ -27,11 +28,14 @@ def import_snapshot(lease: Lease) -> None:
         listings.FINDINGS: report["findings"],
         listings.DEVICES: allocator.list_devices(cluster),
         listings.NODES: allocator.list_nodes(cluster),
+        listings.POOLS: allocator.list_pools(cluster),
+        listings.CLASSES: allocator.list_classes(cluster),
         listings.CLAIMS: allocator.list_claims(cluster),
     } | {listing: inventory[listing.name] for listing in listings.INVENTORY.values()}
     lease.step("Saving")
     parts = [Part(snapshot=snapshot, name=listing.name, data=pack(rows)) for listing, rows in lists.items()]
     snapshot.summary |= _summary(report, lists) | {"inventoryNotes": inventory["notes"]}
+    snapshot.summary |= digest(report["workloads"], inventory["byClass"])
     with lease.finishing():
         Part.objects.bulk_create(parts)
         snapshot.save(update_fields=["summary"])

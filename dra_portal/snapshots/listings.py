@@ -1,114 +1,93 @@
-"""A snapshot's lists. The import stores each as one JSON array; they are filtered and paged in memory."""
+"""A snapshot's lists: their names, and how each is searched, filtered, sorted and exported."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, overload
-
-import msgspec
-
-Row = dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
 class Listing:
+    """In the name of a field, a dot steps into an object."""
+
     name: str
     search: tuple[str, ...]
     """The fields in which `q` looks."""
-    filters: Mapping[str, str] = field(default_factory=dict)
-    """Query parameter to the field that it must equal, or be among. A dot steps into an object."""
+    filters: Mapping[str, str]
+    """Query parameter to the field that it must equal, or be among."""
+    columns: tuple[str, ...] = field(kw_only=True)
+    """The fields that `sort` takes and the CSV holds."""
 
 
 def _same(*names: str) -> dict[str, str]:
     return {name: name for name in names}
 
 
+COUNTS = ("total", "held", "tainted", "unusable", "free")
+
 DIAGNOSIS = Listing(
     "diagnosis",
-    search=("namespace", "name", "summary"),
-    filters=_same("kind", "namespace", "name", "verdict", "waitingHelps") | {"cause": "cause.code"},
+    ("namespace", "name", "summary"),
+    _same("kind", "namespace", "name", "verdict", "waitingHelps") | {"cause": "cause.code"},
+    columns=("kind", "namespace", "name", "verdict", "cause.code", "waitingHelps", "summary"),
 )
-FINDINGS = Listing("findings", search=("message", "objects"), filters=_same("code", "severity"))
+FINDINGS = Listing(
+    "findings",
+    ("message", "objects"),
+    _same("code", "severity"),
+    columns=("severity", "code", "count", "message", "advice", "objects"),
+)
 DEVICES = Listing(
     "devices",
-    search=("name", "node", "pool", "product", "claims"),
-    filters=_same("name", "node", "driver", "pool", "product", "state") | {"class": "classes", "claim": "claims"},
+    ("name", "node", "pool", "product", "claims"),
+    _same("name", "node", "driver", "pool", "product", "state") | {"class": "classes", "claim": "claims"},
+    columns=(
+        *("driver", "pool", "name", "node", "product", "classes", "state", "reason", "claims", "taints"),
+        *("capacity", "attributes"),
+    ),
 )
-NODES = Listing("nodes", search=("name", "taints"), filters=_same("name", "unschedulable", "kubeletVersion"))
+NODES = Listing(
+    "nodes",
+    ("name", "taints", "labels"),
+    _same("name", "unschedulable", "kubeletVersion") | {"label": "labels"},
+    columns=(
+        *("name", "kubeletVersion", "unschedulable", "taints", "pods"),
+        *(f"devices.{count}" for count in COUNTS),
+        *("allocatable", "labels"),
+    ),
+)
+POOLS = Listing(
+    "pools",
+    ("driver", "name", "node"),
+    _same("driver", "name", "node", "state"),
+    columns=(
+        *("driver", "name", "node", "nodeCount", "state", "reason", "generation"),
+        *("slices", "expectedSlices", "staleSlices", "devices", "allocated", "counterSets"),
+    ),
+)
+CLASSES = Listing(
+    "classes",
+    ("name", "selectors", "drivers", "extendedResourceName"),
+    _same("name") | {"driver": "drivers"},
+    columns=("name", "drivers", "selectors", "extendedResourceName", "devices", "allocated", "errors", "claims"),
+)
 CLAIMS = Listing(
     "claims",
-    search=("namespace", "name", "node", "pods", "owners"),
-    filters=_same("namespace", "name", "state", "node") | {"class": "classes", "pod": "pods"},
+    ("namespace", "name", "node", "pods", "owners"),
+    _same("namespace", "name", "state", "node") | {"class": "classes", "pod": "pods"},
+    columns=("namespace", "name", "state", "classes", "node", "devices", "pods", "owners"),
 )
-TOP_LEVEL = (DIAGNOSIS, FINDINGS, DEVICES, NODES, CLAIMS)
+TOP_LEVEL = (DIAGNOSIS, FINDINGS, DEVICES, NODES, POOLS, CLASSES, CLAIMS)
 INVENTORY = {
-    by: Listing(f"by{by.title()}", search=("name",), filters=_same("name"))
+    by: Listing(
+        f"by{by.title()}",
+        ("name",),
+        _same("name"),
+        columns=("name", *(("held", "partitions", "shares", "claims") if by == "namespace" else COUNTS)),
+    )
     for by in ("class", "product", "node", "namespace")
 }
-
-
-class Rows(Sequence[Row]):
-    """Rows that are decoded only when they are read, so a page costs the same on any cluster."""
-
-    def __init__(self, encoded: list[msgspec.Raw]) -> None:
-        self._encoded = encoded
-
-    def __len__(self) -> int:
-        return len(self._encoded)
-
-    @overload
-    def __getitem__(self, index: int) -> Row: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[Row]: ...
-    def __getitem__(self, index: int | slice) -> Any:
-        if isinstance(index, slice):
-            return [msgspec.json.decode(row) for row in self._encoded[index]]
-        return msgspec.json.decode(self._encoded[index])
-
-
-class Table:
-    def __init__(self, listing: Listing, text: bytes) -> None:
-        self.listing = listing
-        self._text = text
-        self._encoded = msgspec.json.decode(text, type=list[msgspec.Raw])
-        self._columns: dict[str, list[tuple[str, ...]]] = {}
-
-    def __len__(self) -> int:
-        return len(self._encoded)
-
-    def select(self, query: Mapping[str, Any]) -> Rows:
-        """The rows that pass every filter in `query` and hold every word of its `q`."""
-        chosen: Sequence[int] = range(len(self._encoded))
-        for parameter, path in self.listing.filters.items():
-            if wanted := query.get(parameter):
-                column = self._column(path)
-                chosen = [i for i in chosen if wanted in column[i]]
-        for word in set(query.get("q", "")[:200].casefold().split()):
-            chosen = [i for i in chosen if word in self._searchable[i]]
-        return Rows([self._encoded[i] for i in chosen])
-
-    def counts(self, parameter: str) -> Counter[str]:
-        return Counter(value for values in self._column(self.listing.filters[parameter]) for value in values)
-
-    @cached_property
-    def _searchable(self) -> list[str]:
-        # Joined with a slash, so that `namespace/name` is found as people write it.
-        rows = zip(*map(self._column, self.listing.search), strict=True)
-        return ["/".join(value for values in row for value in values).casefold() for row in rows]
-
-    def _column(self, path: str) -> list[tuple[str, ...]]:
-        if path not in self._columns:
-            name, _, inner = path.partition(".")
-            shape: Any = msgspec.defstruct("Cell", [("value", object, None)], rename={"value": name})
-            cells = (cell.value for cell in msgspec.json.decode(self._text, type=list[shape]))
-            self._columns[path] = [_texts(cell.get(inner) if inner and cell else cell) for cell in cells]
-        return self._columns[path]
-
-
-def _texts(value: Any) -> tuple[str, ...]:
-    if isinstance(value, list):
-        return tuple(value)
-    if isinstance(value, bool):
-        return ("true" if value else "false",)
-    return (value,) if value else ()
+CHANGES = Listing(
+    "changes",
+    ("name", "node", "pods", "detail"),
+    _same("part", "change", "node"),
+    columns=("part", "change", "name", "node", "detail"),
+)

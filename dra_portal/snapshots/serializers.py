@@ -57,6 +57,7 @@ class SnapshotSerializer(JobSerializer):
     """What the import works out is null until it has succeeded."""
 
     cluster = serializers.CharField(source="cluster.name")
+    createdAt = serializers.DateTimeField(source="created_at")
     verdict = serializers.CharField(source="summary.verdict", allow_null=True)
     kubernetes = serializers.CharField(source="summary.kubernetes", allow_null=True)
     featureGates = serializers.DictField(source="summary.featureGates", allow_null=True)
@@ -64,3 +65,47 @@ class SnapshotSerializer(JobSerializer):
     caveats = CaveatSerializer(source="summary.caveats", many=True, allow_null=True)
     skipped = ProblemSerializer(source="summary.skipped", many=True, allow_null=True, help_text="The first 100.")
     skippedCount = serializers.IntegerField(source="summary.skippedCount", allow_null=True)
+
+
+class MapQuerySerializer(StrictSerializer):
+    groupBy = serializers.CharField(source="group_by", max_length=400, required=False, help_text="A node label.")
+    pod = serializers.CharField(max_length=600, required=False, help_text="`namespace/name`, pending or running.")
+    claim = serializers.CharField(max_length=600, required=False, help_text="`namespace/name`, pending without a pod.")
+
+    def get_fields(self) -> dict[str, serializers.Field]:
+        words = "Counts only the published devices of this class."
+        field = serializers.CharField(source="device_class", max_length=400, required=False, help_text=words)
+        return super().get_fields() | {"class": field}
+
+
+class CauseGroupSerializer(serializers.Serializer):
+    cause = serializers.CharField(allow_null=True)
+    count = serializers.IntegerField()
+    waitingHelps = serializers.IntegerField(help_text="How many of them would fit on the idle cluster.")
+    waitingUnknown = serializers.IntegerField(help_text="For how many that is not known.")
+    examples = serializers.ListField(child=serializers.DictField(child=serializers.CharField()))
+
+
+class ClassUseSerializer(serializers.Serializer):
+    name = serializers.CharField()
+    total = serializers.IntegerField()
+    held = serializers.IntegerField()
+    tainted = serializers.IntegerField()
+    unusable = serializers.IntegerField()
+    free = serializers.IntegerField()
+
+
+class HistoryPointSerializer(serializers.Serializer):
+    snapshot = serializers.IntegerField()
+    createdAt = serializers.DateTimeField()
+    nodes = serializers.IntegerField()
+    stuck = serializers.IntegerField()
+    classes = ClassUseSerializer(many=True)
+
+
+class OverviewSerializer(serializers.Serializer):
+    stuck = serializers.IntegerField(help_text="Pending workloads, less those that fit.")
+    causes = CauseGroupSerializer(many=True)
+    severities = serializers.DictField(child=serializers.IntegerField(), help_text="Counts of health findings.")
+    classes = ClassUseSerializer(many=True, help_text="The 100 with the most devices held.")
+    history = HistoryPointSerializer(many=True, help_text="The last 30 snapshots up to this one, oldest first.")

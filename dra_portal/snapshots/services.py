@@ -1,4 +1,3 @@
-import threading
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -16,8 +15,6 @@ from dra_portal.snapshots.models import Cluster, Snapshot, Upload
 
 IMPORT = "import"
 LOOK_UP_SECONDS = 2.0
-
-_engine_turn = threading.Lock()  # web threads share the cached cluster, and its memos
 
 
 @transaction.atomic
@@ -116,8 +113,8 @@ def explanation(snapshot: Snapshot, kind: str, namespace: str, name: str) -> dic
     if kind != "Pod":
         raise Http404
     # The import has diagnosed every pod that needs a search, so this only reads the pod's claims.
-    with _engine_turn:
-        cluster, control = cache.cluster(snapshot), allocator.Control(seconds=LOOK_UP_SECONDS)
+    with cache.engine(snapshot) as cluster:
+        control = allocator.Control(seconds=LOOK_UP_SECONDS)
         try:
             report = allocator.diagnose(cluster, pod=f"{namespace}/{name}"[:400], control=control)
         except allocator.InputError:

@@ -7,13 +7,16 @@ from django.urls import reverse
 from django.utils.html import escape, format_html
 from django.utils.safestring import mark_safe
 
+from dra_portal.common.causes import cause_title
+
 register = template.Library()
+register.filter(cause_title)
 
 _TONES = {
-    "good": ("schedulable", "succeeded", "free", "allocated"),
-    "bad": ("unschedulable", "invalid", "error", "denied", "inadmissible", "failed", "unusable"),
-    "warn": ("unknown", "warning", "tainted", "deleting", "pending"),
-    "busy": ("held", "shared", "running", "provisionable", "info"),
+    "good": ("schedulable", "succeeded", "free", "allocated", "ready", "unstuck", "added", "appeared"),
+    "bad": ("unschedulable", "invalid", "error", "denied", "inadmissible", "failed", "unusable", "incomplete", "stuck"),
+    "warn": ("unknown", "warning", "tainted", "deleting", "pending", "removed", "vanished"),
+    "busy": ("held", "shared", "running", "provisionable", "info", "made", "moved", "changed"),
 }
 _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words}
 
@@ -42,6 +45,17 @@ def link(route: str, pk: int, **query: Any) -> str:
     return reverse(route, args=[pk], query=query)
 
 
+@register.inclusion_tag("partials/sortable.html", takes_context=True)
+def sortable(context: template.RequestContext, label: str, column: str, style: str = "") -> dict[str, Any]:
+    """A table's heading that sorts by its column. Numbers start with the largest."""
+    query = context.request.GET.copy()
+    order = {column: "ascending", f"-{column}": "descending"}.get(query.get("sort", ""))
+    descending = order == "ascending" if order else "number" in style
+    query["sort"] = f"-{column}" if descending else column
+    query.pop("page", None)
+    return {"label": label, "style": style, "order": order, "query": query.urlencode()}
+
+
 @register.filter
 def namespace_of(reference: str) -> str:
     return reference.rpartition("/")[0]
@@ -50,6 +64,11 @@ def namespace_of(reference: str) -> str:
 @register.filter
 def name_of(reference: str) -> str:
     return reference.rpartition("/")[2]
+
+
+@register.filter
+def label(key: str, value: str) -> str:
+    return f"{key}={value}"
 
 
 @register.filter
@@ -62,9 +81,9 @@ def pairs(mapping: dict[str, Any]) -> list[tuple[str, str]]:
 def usage(counts: dict[str, int]) -> dict[str, Any]:
     segments, start = [], 0.0
     for state in ("held", "tainted", "unusable", "free"):
-        width = 100 * counts[state] / (counts["total"] or 1)
-        segments.append({"state": state, "x": f"{start:.2f}", "width": f"{width:.2f}"})
-        start += width
+        if width := 100 * counts[state] / (counts["total"] or 1):
+            segments.append({"state": state, "x": f"{start:.2f}", "width": f"{width:.2f}"})
+            start += width
     return {"segments": segments}
 
 
