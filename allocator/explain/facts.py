@@ -238,7 +238,7 @@ class Unaligned(Fact, frozen=True, kw_only=True):
     """Constraints that cannot hold together with these requests. `sides` has the values for the first of them."""
 
     node: str
-    reason: Literal["never-meet", "too-few", "taken"]
+    reason: Literal["never-meet", "too-few", "taken", "unsettled"]
     constraints: tuple[Rule, ...]
     sides: tuple[Side, ...]
     minimal: bool
@@ -276,9 +276,12 @@ class Elsewhere(Fact, frozen=True, kw_only=True):
 
 
 class Cause(msgspec.Struct, frozen=True):
+    """`alternatives` says why the other alternatives of the request at fault are no use on that node."""
+
     code: str
     fact: Fact
     elsewhere: Elsewhere | None = None
+    alternatives: tuple[str, ...] = ()
 
 
 def names(every: list[str], most: int = 8) -> Names:

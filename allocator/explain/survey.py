@@ -141,6 +141,11 @@ class Survey:
             self._by_ask[ask] = {node: funnel for node, funnel in found if funnel}
         return self._by_ask[ask]
 
+    def siblings(self, node: int, ask: Ask) -> list[Funnel]:
+        """The funnels of all the alternatives of one request."""
+        funnels = self.funnels(node).values()
+        return [each for each in funnels if (each.ask.claim, each.ask.request) == (ask.claim, ask.request)]
+
     def holders(self, claims: Iterable[str]) -> list[str]:
         """Claims by the pod that uses them, where that is a single one."""
         users = ((claim, self.state.users.get(claim, ())) for claim in claims)

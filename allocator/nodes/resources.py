@@ -22,7 +22,8 @@ def counted(name: str, nanos: int) -> int:
 
 def amount_text(name: str, nanos: int) -> str:
     in_bytes = name in ("memory", "ephemeral-storage") or name.startswith("hugepages-")
-    return str(Quantity(nanos, "binary" if in_bytes and nanos % (1024 * NANO) == 0 else "decimal"))
+    decimal = str(Quantity(nanos))
+    return min(str(Quantity(nanos, "binary")), decimal, key=len) if in_bytes else decimal
 
 
 def is_sidecar(container: Container) -> bool:

@@ -218,3 +218,8 @@ SCENARIOS["TooFewDevices, of an extended resource"] = (
     [k.pod("job", requests={"example.com/gpu": "8"})],
     {},
 )
+scenario(
+    "TooFewDevices, for every alternative",
+    ONE,
+    k.first_available("gpus", big=k.ask(GPU, 1, k.where("model", '== "B200"')), many=k.ask(GPU, 6)),
+)

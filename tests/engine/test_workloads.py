@@ -135,3 +135,10 @@ def test_a_workload_that_runs_already_is_placed_once_more_and_says_so():
     pod["metadata"]["ownerReferences"] = [{"kind": "ReplicaSet", "name": "job-5d9c"}]
     answer = k.answer([*k.gpu_node("node-1"), claim, pod], THREE, k.deployment("job", 1, THREE))
     assert (answer["verdict"], k.codes(answer["caveats"])) == ("unschedulable", ["AlreadyRunning"])
+
+
+def test_an_answer_about_one_node_claims_nothing_about_the_others():
+    answer = k.answer(k.gpu_node("node-1", 2) + k.gpu_node("node-2"), THREE, node="node-1")
+    assert answer["summary"] == (
+        "Request gpus needs 3 devices on one node, but node-1 has only 2 that match, even counting those in use."
+    )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from allocator.devices.solver import Fit
 from allocator.explain.causes.conflicts import absent_attribute, competing, unaligned
@@ -11,7 +11,7 @@ from allocator.explain.causes.node_filters import node_refusal
 from allocator.explain.causes.supply import request_fact
 from allocator.explain.facts import Cause, Elsewhere, Fact, NoNodes, RequestFact, Undecided, names
 from allocator.explain.funnel import Step
-from allocator.explain.groups import reasons_of
+from allocator.explain.groups import reasons_of, request_text
 from allocator.explain.survey import Case, Survey
 
 
@@ -30,7 +30,7 @@ def cause_of(survey: Survey, nodes: Sequence[int] | None = None) -> Cause:
     if case.stop.step is Step.UNDECIDED:
         return Cause(case.rejections[0].filter.code, node_refusal(survey, case))
     fact = _fact_of(survey, case)
-    return Cause(case.code, fact, _elsewhere(survey, case, fact))
+    return Cause(case.code, fact, _elsewhere(survey, case, fact), tuple(_alternatives(survey, case)))
 
 
 def _fact_of(survey: Survey, case: Case) -> Fact:
@@ -42,6 +42,17 @@ def _fact_of(survey: Survey, case: Case) -> Fact:
     if stop.step is Step.COMPETE:
         return competing(survey, case.node)
     return unaligned(survey, case.node) if stop.step is Step.CONSTRAINT else node_refusal(survey, case)
+
+
+def _alternatives(survey: Survey, case: Case) -> Iterator[str]:
+    """A cause names one alternative of a request, although all of them fail."""
+    stop, node = case.stop, case.node
+    if stop.funnel and not stop.constraint:
+        for other in survey.siblings(node, stop.funnel.ask):
+            if other is not stop.funnel:
+                yield request_text(survey.label(node, other.ask), [other])
+    elif stop.step is not Step.FITS and any(len(each) > 1 for each in survey.loose(node).demand.requests):
+        yield "No other choice of alternatives fits there either."
 
 
 def _elsewhere(survey: Survey, case: Case, fact: Fact) -> Elsewhere | None:

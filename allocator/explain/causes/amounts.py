@@ -103,7 +103,7 @@ def contested_by(survey: Survey, node: int, funnels: Sequence[Funnel]) -> tuple[
     problem, start = survey.start(node)
     ledger, left, taken = problem.accounts.ledger, start.left, 0
     refusals: Counter[Account] = Counter()
-    for funnel in funnels:
+    for funnel in sorted(funnels, key=lambda each: each.affordable.bit_count() - each.need):
         wanted, tariff = funnel.need, funnel.slot.tariff
         for position in positions(funnel.roomy & ~taken):
             for _ in range(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Literal
 
 from allocator.devices.candidates import value_groups
 from allocator.devices.demand import Constraint, Request
@@ -123,6 +124,11 @@ def unaligned(survey: Survey, node: int, aborting: Constraint | None = None) -> 
     picks = solver.picks(if_unused) if if_unused and taken else None
     claims = survey.claims_on(node, union(1 << position for _, position in picks or ()))
     meet = any(all(mask & funnel.untainted for funnel in shown) for mask in groups.values())
+    reason: Literal["never-meet", "too-few", "taken", "unsettled"] = "taken" if taken else "too-few"
+    if not taken and first.kind == "matchAttribute" and not meet:
+        reason = "never-meet"
+    elif if_unused and if_unused.fit in (Fit.UNKNOWN, Fit.ERROR):
+        reason = "unsettled"
     sides = []
     for funnel in shown:
         devices = funnel.affordable if taken or aborting else funnel.untainted
@@ -133,7 +139,7 @@ def unaligned(survey: Survey, node: int, aborting: Constraint | None = None) -> 
         sides.append(Side(label, funnel.need, devices.bit_count(), tuple(tallies[:MOST_VALUES]), len(tallies)))
     return Unaligned(
         node=survey.name(node),
-        reason="taken" if taken else "never-meet" if first.kind == "matchAttribute" and not meet else "too-few",
+        reason=reason,
         constraints=tuple(
             Rule(each.kind, each.text, tuple(survey.label(node, f.ask) for f in funnels if each.covers(f.ask)))
             for each in conflict.constraints

@@ -71,16 +71,12 @@ def _leading(survey: Survey) -> list[Case]:
 def _at_fault(survey: Survey, case: Case) -> list[Funnel]:
     stop = case.stop
     if stop.funnel:
-        return [each for each in survey.funnels(case.node).values() if _same_request(each, stop.funnel)]
+        return survey.siblings(case.node, stop.funnel.ask)
     if stop.step not in (Step.COMPETE, Step.CONSTRAINT):
         return []
     conflict = conflict_on(survey, case.node, stop.step is Step.CONSTRAINT)
     funnels = [viable_funnel(survey, case.node, request) for request in reversed(conflict.requests)]
     return sorted(funnels, key=lambda funnel: -funnel.need)[:_MOST_OF_A_CONFLICT]
-
-
-def _same_request(one: Funnel, other: Funnel) -> bool:
-    return (one.ask.claim, one.ask.request) == (other.ask.claim, other.ask.request)
 
 
 def _for_request(bench: Bench, node: int, funnel: Funnel) -> Iterator[Proposal]:

@@ -17,5 +17,6 @@ def cause_dict(cause: Cause) -> tuple[dict[str, Any], str]:
     """A cause as it is reported, and its summary. The message starts with the summary."""
     summary, more = tell(cause.fact)
     aside = cause.elsewhere
-    message = sentences(summary, more, aside and f"Elsewhere, on {few(aside.nodes)}, {lower(aside.reason)}")
+    elsewhere = aside and f"Elsewhere, on {few(aside.nodes)}, {lower(aside.reason)}"
+    message = sentences(summary, more, *cause.alternatives, elsewhere)
     return {"code": cause.code, "message": message, "facts": msgspec.to_builtins(cause.fact)}, summary

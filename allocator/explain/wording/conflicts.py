@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from allocator.explain import facts
 from allocator.explain.wording.blocked import ABORTS
-from allocator.explain.wording.phrases import Told, code, few, hold, sentences, similar, tell
+from allocator.explain.wording.phrases import Told, code, few, sentences, similar, tell
 from allocator.values.prose import agree, listed, plural
 
 _UNPROVEN = "The budget ended before this set could be narrowed further."
@@ -49,9 +49,10 @@ def _unaligned(fact: facts.Unaligned) -> Told:
     who = f"{agree(len(rule.requests), 'Request', 'Requests')} {listed(rule.requests)}"
     total, verb = sum(side.need for side in fact.sides), agree(len(rule.requests), "needs", "need")
     ties = dict.fromkeys("+".join(each.requests) for each in fact.constraints)
-    if count > 1:
-        attributes = listed(dict.fromkeys(_subject(each) for each in fact.constraints))
-        demand = f"The {count} constraints on {attributes} cannot all hold on {fact.node}"
+    if fact.reason == "unsettled":
+        summary = f"No choice of the free devices on {fact.node} meets the constraints on {_subjects(fact)}."
+    elif count > 1:
+        demand = f"The {count} constraints on {_subjects(fact)} cannot all hold on {fact.node}"
         summary = (
             f"{demand} with the devices that are free."
             if fact.reason == "taken"
@@ -76,7 +77,7 @@ def _unaligned(fact: facts.Unaligned) -> Told:
         sentences(
             len(ties) > 1 and f"They tie {listed(ties, 4)}.",
             *(_side(side, fact, rule) for side in fact.sides[:3] if rule.kind != "matchExpression"),
-            fact.holders.count and f"It would fit on devices that {hold(fact.holders)}.",
+            fact.holders.count and f"Devices that would do are held by {few(fact.holders)}.",
             fact.tainted and f"{plural(fact.tainted, 'tainted device')} {agree(fact.tainted, 'is', 'are')} left out.",
             fact.aborts and f"With allocationMode All, that is an error. {ABORTS}",
             not (fact.minimal or fact.aborts) and _UNPROVEN,
@@ -89,12 +90,12 @@ def _wants(side: facts.Side) -> str:
     return f"{side.request} needs {f'{side.capacity} on ' if side.capacity else ''}{devices}"
 
 
-def _subject(rule: facts.Rule) -> str:
-    return code(rule.text) if rule.kind == "matchExpression" else rule.text
+def _subjects(fact: facts.Unaligned) -> str:
+    return listed(dict.fromkeys(code(r.text) if r.kind == "matchExpression" else r.text for r in fact.constraints))
 
 
 def _side(side: facts.Side, fact: facts.Unaligned, rule: facts.Rule) -> str:
     values = (each.value if each.devices == 1 else f"{each.value} ({each.devices})" for each in side.values)
     which = "free devices" if fact.reason == "taken" else "devices"
     name = f"{rule.text.rpartition('/')[2]} " * (len(fact.constraints) > 1)
-    return f"The {which} for {side.request} have {name}{listed(values, 4, total=side.value_count) or 'no value'}."
+    return f"The {which} for {side.request} have {name}{listed(values, 8, total=side.value_count) or 'no value'}."

@@ -46,7 +46,7 @@ def _why(fact: facts.NodeRefusal) -> tuple[str, str]:
             return f"host port {subjects} is taken by {holders}", ""
         case Filter.RESOURCES:
             use = f"It runs {holders}." if fact.subjects[0] == "pods" else f"Its {fact.subjects[0]} goes to {holders}."
-            return listed(map(_shortfall, fact.shortfalls)), use if holders else ""
+            return "; ".join(map(_shortfall, fact.shortfalls)), use if holders else ""
         case Filter.SPREAD_LABEL:
             return f"it has no label {subjects}, over which the pod must be spread", ""
         case Filter.SPREAD:
@@ -72,6 +72,7 @@ def _why(fact: facts.NodeRefusal) -> tuple[str, str]:
 def _shortfall(short: facts.Shortfall) -> str:
     if short.resource == "pods":
         return f"it runs its limit of {short.allocatable} pods"
-    if short.allocatable == "0":
-        return f"the pod needs {short.asked} {short.resource} and the node offers none"
+    if short.free == short.allocatable:
+        offer = "none" if short.free == "0" else f"only {short.free}"
+        return f"the pod needs {short.asked} {short.resource} and the node offers {offer}"
     return f"the pod needs {short.asked} {short.resource} and only {short.free} of {short.allocatable} is free"

@@ -81,11 +81,8 @@ def _mismatch(fact: facts.Mismatch) -> Told:
 
 @tell.register
 def _too_few(fact: facts.TooFew) -> Told:
-    most = (
-        f"no node has more than {fact.have} that match ({fact.node})"
-        if fact.everywhere
-        else f"{fact.node} has only {fact.have} that match"
-    )
+    matching = f"{fact.have} that {agree(fact.have, 'matches', 'match')}"
+    most = f"no node has more than {matching} ({fact.node})" if fact.everywhere else f"{fact.node} has only {matching}"
     spread = fact.total > fact.have and f"The cluster has {fact.total:,}, but a pod gets its devices from one node."
     return Told(f"{needs(fact)}, but {most}, even counting those in use.", sentences(spread))
 
@@ -187,5 +184,5 @@ def _gap(gaps: list[facts.CounterGap]) -> str:
         holders = dict.fromkeys(name for each in slots for name in each.holders.first)
         return f"{gap.device} needs {listed(code(each.counter) for each in slots)}, held by {listed(holders)}"
     rest = f" ({hold(gap.holders)} the rest)" if gap.holders.count else ""
-    left = f"{gap.counter_set} has {gap.left} of {gap.total} left"
-    return f"{gap.device} needs {gap.needed} of {code(gap.counter)}, and {left}{rest}"
+    left = f"only {gap.total}" if gap.left == gap.total else f"{gap.left} of {gap.total} left"
+    return f"{gap.device} needs {gap.needed} of {code(gap.counter)}, and {gap.counter_set} has {left}{rest}"
