@@ -33,10 +33,16 @@ def fleet_map(
         causes = _causes_of(cluster, pod or None, claim or None) if pod or claim else None
         found = allocator.fleet_map(cluster, group_by or None, causes)
     _arrange(found["groups"], cache.table(snapshot, listings.NODES))
+    partitioned = False
     if device_class:
+        totals = cache.table(snapshot, listings.INVENTORY["class"]).select({"name": device_class})
+        if not totals:
+            raise ValidationError({"class": f"there is no DeviceClass `{device_class}`"})
+        partitioned = totals[0]["partitioned"]
         _recount(found["groups"], _tally(snapshot, device_class))
     return found | {
         "class": device_class or None,
+        "countsPlacements": partitioned,
         "workload": causes and causes["workload"],
         "causes": causes["causes"] if causes else [],
     }
@@ -66,8 +72,6 @@ def _causes_of(cluster: allocator.Cluster, pod: str | None, claim: str | None) -
 
 def _tally(snapshot: Snapshot, device_class: str) -> Counter[tuple[str, str]]:
     """The class's devices by node and state. A partition counts as held when one that overlaps it is."""
-    if not cache.table(snapshot, listings.CLASSES).select({"name": device_class}):
-        raise ValidationError({"class": f"There is no DeviceClass `{device_class}`."})
     devices = cache.table(snapshot, listings.DEVICES)
     known = _tallies.setdefault(devices, {})
     if device_class not in known:

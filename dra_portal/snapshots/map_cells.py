@@ -13,7 +13,9 @@ from dra_portal.snapshots.fleet import UNDECIDED
 from dra_portal.snapshots.tables import Row
 
 MAX_NAMED_CELLS = 120
+MAX_ROOMY_CELLS = 1500
 _HUES = 7
+_PLACEMENTS = {"free": "placements free", "held": "held or overlapped"}
 
 
 class Look(NamedTuple):
@@ -45,13 +47,21 @@ def drawn(fleet: dict[str, Any], address: Callable[[str], str], only: str = "") 
     counts = Counter(key for cells in keyed for key, _ in cells)
     looks = _cause_looks(counts) if fleet["workload"] else _USE
     only = only if only in counts else ""
-    named = (counts[only] if only else counts.total()) <= MAX_NAMED_CELLS
-    groups = []
+    shown_count = counts[only] if only else counts.total()
+    named = shown_count <= MAX_NAMED_CELLS
+    units, groups = _PLACEMENTS if fleet["countsPlacements"] else {"free": "free"}, []
     for group, cells in zip(fleet["groups"], keyed, strict=True):
-        if shown := [_cell(cell, looks[key], address, named) for key, cell in cells if only in ("", key)]:
+        if shown := [_cell(cell, looks[key], address, named, units) for key, cell in cells if only in ("", key)]:
             groups.append(group | {"html": mark_safe("".join(shown))})
     legend = [{"key": key, "count": counts[key], **look._asdict()} for key, look in looks.items() if counts[key]]
-    return {"groups": groups, "legend": legend, "named": named, "only": only}
+    return {
+        "groups": groups,
+        "legend": legend,
+        "named": named,
+        "dense": shown_count > MAX_ROOMY_CELLS,
+        "only": only,
+        "free": units["free"],
+    }
 
 
 def _use(cell: Row) -> str:
@@ -69,13 +79,15 @@ def _cause_looks(counts: Counter[str]) -> dict[str, Look]:
     }
 
 
-def _cell(cell: Row, look: Look, address: Callable[[str], str], named: bool) -> str:
+def _cell(cell: Row, look: Look, address: Callable[[str], str], named: bool, units: dict[str, str]) -> str:
     name = escape(cell["name"])
     if cell["cause"]:
         short = words = escape(look.title)
     else:
-        short = f"{cell['free']} of {cell['total']} free" if cell["total"] else "none"
-        more = "".join([f", {cell[state]} {state}" for state in ("held", "tainted", "unusable") if cell[state]])
+        short = f"{cell['free']} of {cell['total']} {units['free']}" if cell["total"] else "none"
+        more = "".join(
+            [f", {cell[state]} {units.get(state, state)}" for state in ("held", "tainted", "unusable") if cell[state]]
+        )
         words = short + more if cell["total"] else look.title
     if restriction := "cordoned" if cell["unschedulable"] else "node is tainted" if cell["taints"] else "":
         words += f", {restriction}"

@@ -5,7 +5,10 @@ import tempfile
 
 import django
 import pytest
+from playwright.sync_api import sync_playwright
 
+from tests.needs import program
+from tests.portal.browsing import QUIET, sign_in
 from tests.portal.server import Portal
 
 HOME = tempfile.mkdtemp(prefix="dra-portal-tests-")
@@ -43,3 +46,30 @@ def portal(tmp_path_factory):
 def own_portal(tmp_path):
     """A fresh home, with nothing started."""
     return Portal(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def demo(portal):
+    """The ids of the demo's snapshots, newest first, once all are imported."""
+    return [portal.finished(f"snapshots/{each['id']}/")["id"] for each in portal.everything("snapshots/?cluster=demo")]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = program("chromium", "chromium-browser", "google-chrome")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
+
+
+@pytest.fixture
+def page(browser, portal):
+    """Signed in. Fails the test on a console error, or on a request to anywhere else."""
+    with browser.new_context(base_url=portal.url) as context:
+        page, faults = context.new_page(), []
+        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+        page.on("pageerror", lambda error: faults.append(str(error)))
+        page.on("request", lambda request: request.url.startswith((portal.url, "data:")) or faults.append(request.url))
+        page.goto("/")
+        sign_in(page, portal)
+        yield page
+        assert faults == []

@@ -11,12 +11,12 @@ from tests.portal.roles import IN, PUBLIC, ROLES, admins, editors, its_author, i
 
 
 def routes(cast):
-    snapshot = cast.snapshot()
+    earlier, snapshot = cast.snapshot().pk, cast.snapshot()
     s, r, c, u = snapshot.pk, cast.run(snapshot).pk, cast.cluster.pk, cast.viewer.pk
     waiting_s, waiting_r = cast.queued_snapshot().pk, cast.queued_run(snapshot).pk
     t = create_token(cast.editor, "theirs")[0].pk
     what_if = {"snapshot": s, "manifests": samples.text(samples.claim())}
-    lists = ("findings", "inventory", "devices", "nodes", "claims")
+    lists = ("findings", "inventory", "devices", "nodes", "nodes/node-0", "pools", "classes", "claims")
     return [
         *(("GET", path, PUBLIC) for path in ("/healthz", "/readyz", "/metrics", "/sign-in/")),
         *(("GET", path, PUBLIC) for path in ("/api/v1/schema/", "/api/v1/docs/")),
@@ -28,7 +28,7 @@ def routes(cast):
         ("POST", f"/clusters/{c}/settings/", admins(302, outsider=404), {"name": "renamed"}),
         ("POST", f"/clusters/{c}/delete/", admins(302, outsider=404)),
         ("GET", f"/snapshots/{s}/", members(200)),
-        *(("GET", f"/snapshots/{s}/{name}/", members(200)) for name in (*lists, "progress")),
+        *(("GET", f"/snapshots/{s}/{name}/", members(200)) for name in (*lists, "stuck", "changes", "progress")),
         ("GET", f"/snapshots/{s}/explanation/?namespace=ml&name=stuck", members(200)),
         ("GET", f"/snapshots/{s}/what-if/", editors(200, outsider=404)),
         ("POST", f"/snapshots/{s}/what-if/", editors(200, outsider=404)),
@@ -50,6 +50,8 @@ def routes(cast):
         ("POST", "/api/v1/snapshots/?cluster=prod", editors(202, outsider=403), samples.claim()),
         ("GET", f"/api/v1/snapshots/{s}/", members(200)),
         *(("GET", f"/api/v1/snapshots/{s}/{name}/", members(200)) for name in (*lists, "diagnosis", "pods/ml/running")),
+        *(("GET", f"/api/v1/snapshots/{s}/{name}/", members(200)) for name in ("overview", "map")),
+        ("GET", f"/api/v1/snapshots/{s}/changes/?with={earlier}", members(200)),
         ("POST", f"/api/v1/snapshots/{waiting_s}/cancel/", its_author(200)),
         ("DELETE", f"/api/v1/snapshots/{s}/", admins(204, outsider=404)),
         ("POST", "/api/v1/runs/", editors(202, outsider=400), what_if),

@@ -34,7 +34,15 @@ def test_an_import_answers_202_and_then_describes_the_snapshot(cast):
     work_off()
     snapshot = cast.api.get(f"snapshots/{id}/").json()
     assert (snapshot["state"], snapshot["kubernetes"], snapshot["errors"]) == ("succeeded", "1.35", [])
-    assert snapshot["counts"] == {"diagnosis": 1, "findings": 0, "devices": 4, "nodes": 2, "claims": 2}
+    assert snapshot["counts"] == {
+        "diagnosis": 1,
+        "findings": 0,
+        "devices": 4,
+        "nodes": 2,
+        "pools": 2,
+        "classes": 1,
+        "claims": 2,
+    }
 
 
 @pytest.mark.parametrize(

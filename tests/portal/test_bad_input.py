@@ -126,6 +126,25 @@ def test_no_address_breaks_a_page_or_a_list(cast):
         assert browser.get(f"/api/v1/{name}/{id}/").json()["errors"] == []
 
 
+def test_no_parameter_breaks_the_dashboard(cast):
+    cast.snapshot()
+    snapshot, browser = cast.snapshot(samples.cluster(3)).pk, cast.browser(cast.viewer)
+    values = ["\0", HUGE, "9" * 5000, "<'\"/..", "-", "²", "", "pod:", "claim:\0", "class:/", "pod:ml/running"]
+    parameters = {
+        "": ("colour", "groupBy", "only", "chart"),
+        "map/": ("class", "pod", "claim", "groupBy"),
+        "nodes/node-0/": ("groupBy", "format"),
+        "changes/": ("with", "sort", "part"),
+        "nodes/": ("sort", "label", "format"),
+    }
+    for prefix, (page, names) in itertools.product(("", "/api/v1"), parameters.items()):
+        for name, value in itertools.product(names, values):
+            response = browser.get(f"{prefix}/snapshots/{snapshot}/{page}", {name: value})
+            assert response.status_code in (200, 400, 404), (page, name, value)
+        for name in ("%00", "%25", "%ff", "absent", "x" * 5000):
+            assert browser.get(f"{prefix}/snapshots/{snapshot}/nodes/{name}/").status_code == 404
+
+
 def test_a_post_without_the_final_slash_is_not_turned_into_a_get(cast):
     response = cast.api.post("snapshots?cluster=prod", b"a: b")
     assert (response.status_code, response["Location"]) == (308, "/api/v1/snapshots/?cluster=prod")

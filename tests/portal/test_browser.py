@@ -1,41 +1,10 @@
 """The main tasks in a real browser, against a real server and worker."""
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from tests.needs import program, shared
+from tests.needs import shared
 from tests.portal import samples
-
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = program("chromium", "chromium-browser", "google-chrome")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
-
-
-def sign_in(page, portal):
-    page.get_by_label("Username").fill("admin")
-    page.get_by_label("Password").fill(portal.password)
-    page.keyboard.press("Enter")
-    expect(page.get_by_role("button", name="Sign out")).to_be_visible()
-
-
-@pytest.fixture
-def page(browser, portal):
-    """Signed in. Fails the test on a console error, or on a request to anywhere else."""
-    with browser.new_context(base_url=portal.url) as context:
-        page, faults = context.new_page(), []
-        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-        page.on("pageerror", lambda error: faults.append(str(error)))
-        page.on("request", lambda request: request.url.startswith((portal.url, "data:")) or faults.append(request.url))
-        page.goto("/")
-        sign_in(page, portal)
-        yield page
-        assert faults == []
+from tests.portal.browsing import sign_in
 
 
 def test_upload_a_dump_wait_for_the_worker_and_read_why_a_pod_is_stuck(page):
@@ -44,6 +13,7 @@ def test_upload_a_dump_wait_for_the_worker_and_read_why_a_pod_is_stuck(page):
     page.get_by_label("Cluster").fill("from-the-browser")
     page.get_by_label("Dump").set_input_files(shared("clusters/incident/dump.yaml"))
     page.get_by_role("button", name="Upload and diagnose").click()
+    page.get_by_role("link", name="All pending workloads").click()
     expect(page.locator("#results tbody tr")).to_have_count(16)
 
     page.get_by_label("Cause").select_option("CountersExhausted")
@@ -56,7 +26,7 @@ def test_upload_a_dump_wait_for_the_worker_and_read_why_a_pod_is_stuck(page):
         page.get_by_role("link", name="Export as Markdown").click()
     assert "memory-slice-5" in download.value.path().read_text()
 
-    for tab in ("Health", "Inventory", "Nodes", "Devices", "Claims"):
+    for tab in ("Health", "Inventory", "Changes"):
         page.get_by_role("navigation", name="Snapshot").get_by_role("link", name=tab).click()
         expect(page.get_by_role("heading", level=1)).to_have_text(tab)
 

@@ -5,10 +5,10 @@ import sys
 
 import pytest
 
+from benchmarks.portal import ROOT
 from dra_portal import offline
 from tests.needs import shared
 from tests.portal import samples
-from tests.portal.server import ROOT
 
 
 @pytest.fixture

@@ -22,7 +22,7 @@ def test_every_stuck_pod_gets_its_cause_in_the_api_and_on_the_pages(portal, name
     workloads = portal.everything(f"snapshots/{snapshot['id']}/diagnosis/?page_size=7")
     pods = {each["name"]: each for each in workloads if each["kind"] == "Pod"}
     assert pods.keys() == expected.keys()
-    rows = portal.page(f"/snapshots/{snapshot['id']}/").split("<tr>")
+    rows = portal.page(f"/snapshots/{snapshot['id']}/stuck/").split("<tr>")
     for pod, wanted in expected.items():
         cause = pods[pod]["cause"]["code"]
         assert (cause in wanted["cause"], pods[pod]["waitingHelps"]) == (True, wanted["waitingHelps"]), pod

@@ -9,13 +9,13 @@ from django.db import connection
 from django.utils import timezone
 
 import allocator
+from benchmarks.portal import eventually
 from dra_portal.jobs import services
 from dra_portal.jobs.execution import Lease, execute
 from dra_portal.jobs.models import Job, State
 from dra_portal.snapshots.models import Part, Upload
 from tests.portal import samples
 from tests.portal.cast import Api, work_off
-from tests.portal.server import eventually
 
 
 def reread(job):

@@ -12,6 +12,7 @@ from tests.portal.cast import work_off
 
 CLAIM = samples.text(samples.claim())
 LISTS = ("", "findings/", "inventory/", "inventory/?by=product", "inventory/?by=node", "devices/", "nodes/", "claims/")
+LISTS += ("stuck/", "pools/", "classes/", "nodes/node-0/", "changes/")
 CHANGES = [
     *({"op": op, "node": "node-1"} for op in ("cordonNode", "uncordonNode", "drainNode")),
     {"op": "addNodes", "like": "node-0", "count": 2},
@@ -115,12 +116,15 @@ def test_pages_and_lists_cost_the_same_on_a_large_cluster(cast):
         pages += [f"/api/v1/snapshots/{snapshot.pk}/{name}/" for name in ("devices", "nodes", "diagnosis")]
         pages += ["/", "/runs/", f"/runs/{run.pk}/", f"/clusters/{cast.cluster.pk}/"]
         pages += [f"/api/v1/{name}/" for name in ("clusters", "snapshots", "runs")]
+        pages += [f"/api/v1/snapshots/{snapshot.pk}/{name}/" for name in ("overview", "changes", "nodes/node-0")]
         for path in pages:
+            browser.get(path)
             with CaptureQueriesContext(connection) as queries:
                 size = len(browser.get(path).content)
             assert size < 100_000, path
             yield len(queries)
 
+    cast.snapshot()
     small = list(cost(cast.snapshot()))
     assert list(cost(cast.snapshot(samples.cluster(5000)))) == small
     assert max(small) <= 7

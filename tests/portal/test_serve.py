@@ -7,9 +7,10 @@ import stat
 import subprocess
 from urllib.parse import urlsplit
 
+from benchmarks.portal import eventually
 from tests.needs import program
 from tests.portal import samples
-from tests.portal.server import alive, descendants, eventually
+from tests.portal.server import alive, descendants
 
 DUMP = samples.dump(samples.cluster())
 CLAIM = samples.text(samples.claim())
@@ -22,15 +23,14 @@ def start_slow_run(portal):
     return url
 
 
-def test_the_demo_has_a_stuck_pod_for_each_cause_that_it_means_to_show(portal):
-    (demo,) = portal.everything("snapshots/?cluster=demo")
-    assert portal.finished(f"snapshots/{demo['id']}/")["skipped"] == []
-    assert {
-        each["name"]: each["cause"]["code"] for each in portal.everything(f"snapshots/{demo['id']}/diagnosis/")
-    } == {
+def test_the_demo_has_a_stuck_pod_for_each_cause_that_it_means_to_show(portal, demo):
+    assert [portal.api("GET", f"snapshots/{each}/").json["skipped"] for each in demo] == [[]] * 5
+    assert {each["name"]: each["cause"]["code"] for each in portal.everything(f"snapshots/{demo[0]}/diagnosis/")} == {
         "fine-tune": "DevicesInUse",
         "pretrain": "TooFewDevices",
         "rdma-blackwell": "ConstraintUnsatisfied",
+        "ring": "ConstraintUnsatisfied",
+        "low-latency": "ConstraintUnsatisfied",
         "numa-local": "AttributeMissing",
         "actor-critic": "RequestsCompete",
         "whole-node": "NodeTainted",
