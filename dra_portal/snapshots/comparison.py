@@ -14,6 +14,7 @@ from dra_portal.snapshots import cache, history, listings
 from dra_portal.snapshots.models import Snapshot
 from dra_portal.snapshots.tables import Row, Table
 
+_NODE_FIELDS = ("unschedulable", "taints", "labels", "allocatable", "kubeletVersion")
 _ENDINGS = ("unstuck", "removed", "released", "vanished")
 _OUTCOMES = {
     "running": "It is running.",
@@ -56,9 +57,38 @@ def _compare(old: Snapshot, new: Snapshot, *_times: object) -> Comparison:
     before, after = (cache.table(each, listings.DIAGNOSIS).select({})[:] for each in (old, new))
     with cache.engine(old) as old_cluster, cache.engine(new) as new_cluster:
         found = allocator.diff(old_cluster, new_cluster, before, after)
+    found["nodes"]["changed"] = _edits(old, new, listings.NODES, _NODE_FIELDS)
+    was, now = (set(cache.table(each, listings.CLASSES).counts("name")) for each in (old, new))
+    found["classes"] = {
+        "added": [{"name": name} for name in sorted(now - was)],
+        "removed": [{"name": name} for name in sorted(was - now)],
+        "changed": _edits(old, new, listings.CLASSES, ("selectors", "extendedResourceName")),
+    }
     table = Table(listings.CHANGES, msgspec.json.encode(list(_rows(found, old.pk, new.pk))))
-    counts = {part: found["counts"][part] for part in _DESCRIBERS}
+    counts = {part: {change: len(rows) for change, rows in found[part].items()} for part in _DESCRIBERS}
     return Comparison(old, new, table, counts, [*found["notes"], *_notes(old, new)])
+
+
+def _edits(old: Snapshot, new: Snapshot, listing: listings.Listing, fields: tuple[str, ...]) -> list[Row]:
+    """The rows of a list that both snapshots have, and that differ in these fields."""
+    before, after = (
+        {row["name"]: _flat(row, fields) for row in cache.table(each, listing).select({})[:]} for each in (old, new)
+    )
+    edits = []
+    for name, now in after.items():
+        was = before.get(name, now)
+        keys = [key for key in sorted(was.keys() | now.keys()) if was.get(key) != now.get(key)]
+        if keys:
+            edits.append({"name": name, "fields": [{"field": k, "old": was.get(k), "new": now.get(k)} for k in keys]})
+    return edits
+
+
+def _flat(row: Row, fields: tuple[str, ...]) -> Row:
+    flat: Row = {}
+    for name in fields:
+        value = row[name]
+        flat |= {f"{name}.{key}": each for key, each in value.items()} if isinstance(value, dict) else {name: value}
+    return flat
 
 
 def _notes(old: Snapshot, new: Snapshot) -> Iterator[str]:
@@ -95,7 +125,7 @@ def _by_pool(devices: list[str]) -> str:
     return " and ".join(f"{', '.join(names)} of {pool}" for pool, names in pools.items()) or "no devices"
 
 
-def _device(row: Row) -> Row:
+def _edited(row: Row) -> Row:
     def shown(value: Any) -> str:
         return "none" if value in (None, [], {}) else msgspec.json.encode(value).decode()
 
@@ -105,7 +135,8 @@ def _device(row: Row) -> Row:
 
 _DESCRIBERS: dict[str, Callable[[Row], Row]] = {
     "workloads": _workload,
-    "nodes": dict,
+    "nodes": _edited,
+    "classes": _edited,
     "allocations": _allocation,
-    "devices": _device,
+    "devices": _edited,
 }

@@ -12,7 +12,7 @@ from django.urls import reverse
 import allocator
 from dra_portal.common.converters import NameConverter
 from dra_portal.common.pages import wants_fragment
-from dra_portal.snapshots import cache, comparison, fleet, hardware, history, listings, map_cells
+from dra_portal.snapshots import cache, comparison, fleet, hardware, history, listings, map_cells, services
 from dra_portal.snapshots.digest import busiest_first
 from dra_portal.snapshots.list_views import MAX_CHOICES, list_page
 from dra_portal.snapshots.models import Snapshot
@@ -81,6 +81,7 @@ def _map(request: HttpRequest, snapshot: Snapshot) -> dict[str, Any]:
     labels = dict.fromkeys([*(each["name"] for each in found["labels"]), *filter(None, [found["groupBy"]])])
     return {
         "fleet": found,
+        "diagnosis": _diagnosis(snapshot, found["workload"]),
         "map": map_cells.drawn(found, _addresses(snapshot, found["workload"]), request.GET.get("only", "")),
         "colour": colour,
         "problems": problems,
@@ -88,6 +89,12 @@ def _map(request: HttpRequest, snapshot: Snapshot) -> dict[str, Any]:
         "workload_choices": [(each, each.partition(":")[2]) for each in workloads],
         "labels": list(labels),
     }
+
+
+def _diagnosis(snapshot: Snapshot, workload: dict[str, str] | None) -> dict[str, Any] | None:
+    if not workload:
+        return None
+    return services.explanation(snapshot, workload["kind"], workload["namespace"], workload["name"])
 
 
 def _addresses(snapshot: Snapshot, workload: dict[str, str] | None) -> Callable[[str], str]:
@@ -112,6 +119,8 @@ def node(request: HttpRequest, snapshot: Snapshot, name: str) -> HttpResponse:
         found = hardware.node(snapshot, name, request.GET.get("groupBy", "")[:400])
     except ValidationError as error:
         found, problems = hardware.node(snapshot, name), error.messages
+    except Http404:
+        return render(request, "snapshots/no_node.html", {"snapshot": snapshot, "name": name}, status=404)
     if request.GET.get("format") == "svg":
         return hardware.picture_file(found["topology"])
     claims_of = {pod: [each["claim"] for each in found["claims"] if pod in each["pods"]] for pod in found["residents"]}

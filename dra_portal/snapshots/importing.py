@@ -9,6 +9,7 @@ from dra_portal.jobs.execution import Lease
 from dra_portal.snapshots import cache, listings, staging
 from dra_portal.snapshots.digest import digest
 from dra_portal.snapshots.models import Part, Snapshot
+from dra_portal.snapshots.tables import Row, natural_key
 
 MAX_SKIPPED_KEPT = 100
 
@@ -27,10 +28,10 @@ def import_snapshot(lease: Lease) -> None:
         listings.DIAGNOSIS: report["workloads"],
         listings.FINDINGS: report["findings"],
         listings.DEVICES: allocator.list_devices(cluster),
-        listings.NODES: allocator.list_nodes(cluster),
+        listings.NODES: sorted(allocator.list_nodes(cluster), key=lambda row: natural_key((row["name"],))),
         listings.POOLS: allocator.list_pools(cluster),
         listings.CLASSES: allocator.list_classes(cluster),
-        listings.CLAIMS: allocator.list_claims(cluster),
+        listings.CLAIMS: _claims(cluster, report["workloads"]),
     } | {listing: inventory[listing.name] for listing in listings.INVENTORY.values()}
     lease.step("Saving")
     parts = [Part(snapshot=snapshot, name=listing.name, data=pack(rows)) for listing, rows in lists.items()]
@@ -56,6 +57,14 @@ def _redact(lease: Lease, snapshot: Snapshot) -> None:
         snapshot.parts.create(name=Part.OBJECTS, data=objects)
         snapshot.save(update_fields=["summary"])
         staging.discard(lease.job_id)
+
+
+def _claims(cluster: allocator.Cluster, workloads: list[Row]) -> list[Row]:
+    """A claim can be reserved for a pod that has ended or that the dump leaves out. Such a pod has no page."""
+    known = {*cluster.running, *(f"{each['namespace']}/{each['name']}" for each in workloads if each["kind"] == "Pod")}
+    return [
+        row | {"absentPods": [pod for pod in row["pods"] if pod not in known]} for row in allocator.list_claims(cluster)
+    ]
 
 
 def _summary(report: dict[str, Any], lists: dict[listings.Listing, Any]) -> dict[str, Any]:

@@ -53,6 +53,7 @@ def test_the_map_counts_one_class_so_that_free_nics_do_not_pass_for_gpus(cast):
     assert titles(colour="class:mig.nvidia.com", only="some") == [
         "mig-1: 13 of 26 placements free, 13 held or overlapped"
     ]
+    assert "No released Kubernetes accepts" in browser.get(f"/snapshots/{snapshot.pk}/?colour=pod:research/ring").text
     query = "class=gpu.nvidia.com&groupBy=topology.kubernetes.io/zone"
     groups = cast.api.get(f"snapshots/{snapshot.pk}/map/?{query}").json()["groups"]
     assert [group["value"] for group in groups] == ["zone-a", "zone-b", "zone-c"]
@@ -149,6 +150,20 @@ def test_changes_run_from_the_older_snapshot_to_the_newer_whichever_is_asked(cas
     for link in links:
         response = browser.get(html.unescape(link))
         assert response.status_code == 200 and "Nothing matches" not in response.text, link
+
+
+def test_changes_include_edits_of_nodes_and_classes(cast):
+    objects = samples.cluster()
+    cast.snapshot(objects)
+    objects[0]["spec"] = {"selectors": [{"cel": {"expression": "true"}}]}
+    objects[3] |= {"spec": {"unschedulable": True}, "metadata": {"name": "node-1", "labels": {"rack": "2"}}}
+    snapshot = cast.snapshot([*objects, objects[0] | {"metadata": {"name": "other"}}])
+    rows = cast.api.get(f"snapshots/{snapshot.pk}/changes/").json()["results"]
+    assert [(row["part"], row["change"], row["name"], row["detail"]) for row in rows] == [
+        ("nodes", "changed", "node-1", 'labels.rack: none → "2", unschedulable: false → true'),
+        ("classes", "added", "other", ""),
+        ("classes", "changed", "gpu", 'selectors: none → ["true"]'),
+    ]
 
 
 def test_changes_need_another_imported_snapshot_of_the_same_cluster(cast):

@@ -57,3 +57,12 @@ def test_a_cell_that_looks_like_a_formula_stays_text(cast, product):
     snapshot = cast.snapshot(samples.cluster(1, product=product))
     rows = exported(cast.api.get(f"snapshots/{snapshot.pk}/devices/?format=csv"))
     assert [(row["name"], row["product"]) for row in rows] == [("gpu-0", f"'{product}"), ("gpu-1", f"'{product}")]
+
+
+def test_what_names_a_pod_or_a_node_that_the_dump_lacks_leads_nowhere_wrong(cast):
+    objects = [each for each in samples.cluster() if (each["kind"], each["metadata"]["name"]) != ("Pod", "running")]
+    base, browser = f"/snapshots/{cast.snapshot([*objects, samples.node('gone')[1]]).pk}", cast.browser(cast.viewer)
+    claims = browser.get(f"{base}/claims/").text
+    assert "running<small>Not running or pending" in claims and ">stuck</a>" in claims
+    assert f'href="{base}/nodes/gone/"' in browser.get(f"{base}/devices/").text
+    assert "Node gone is not in this snapshot" in browser.get(f"{base}/nodes/gone/").text
