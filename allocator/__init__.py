@@ -23,9 +23,12 @@ from allocator.explain.insight import (
     vocabulary,
 )
 from allocator.explain.report import VERDICTS, Report
+from allocator.explain.retrial import fixed_whatif, try_fix, validate, with_fix
 from allocator.explain.simulation import run_whatif
 from allocator.explain.stock import inventory, list_claims, list_devices, list_nodes
 from allocator.explain.writer import render, render_findings, render_inventory, render_workload
+from allocator.explain.writer.page import render_node_answer, render_parts
+from allocator.explain.writer.stages import stages
 from allocator.kube import (
     Caveat,
     InputError,
@@ -43,10 +46,11 @@ from allocator.pipeline.cluster import OTHER_STAGES, Cluster
 
 __all__ = [
     "GATES", "VERDICTS", "VERSIONS", "Cancelled", "Cluster", "Control", "InputError", "NamedBytes", "Report", "Source",
-    "blank_secrets", "build_claim", "diagnose", "diff", "draw_topology", "findings", "fleet_map", "inventory",
-    "list_claims", "list_classes", "list_devices", "list_nodes", "list_pools", "load_cluster", "node_answer",
-    "node_causes", "read_snapshot", "render", "render_findings", "render_inventory", "render_workload", "simulate",
-    "topology", "try_selector", "vocabulary",
+    "blank_secrets", "build_claim", "diagnose", "diff", "draw_topology", "findings", "fixed_whatif", "fleet_map",
+    "inventory", "list_claims", "list_classes", "list_devices", "list_nodes", "list_pools", "load_cluster",
+    "node_answer", "node_causes", "read_snapshot", "render", "render_findings", "render_inventory",
+    "render_node_answer", "render_parts", "render_workload", "simulate", "stages", "topology", "try_fix",
+    "try_selector", "validate", "vocabulary", "with_fix",
 ]  # fmt: skip
 
 VERSIONS = tuple(f"1.{minor}" for minor in range(OLDEST, NEWEST + 1))

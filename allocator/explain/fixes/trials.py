@@ -17,7 +17,7 @@ from allocator.pipeline.changes import Change
 from allocator.pipeline.cluster import Cluster
 from allocator.pipeline.editing import Edited, apply_changes
 from allocator.pipeline.placing import Placing, place
-from allocator.pipeline.state import full_name
+from allocator.pipeline.state import State, full_name
 from allocator.pipeline.subjects import Subject, for_pod
 from allocator.pipeline.whatif import WhatIf
 from allocator.pipeline.work import Work
@@ -96,10 +96,15 @@ class StoredQuestion(Question):
         self._subject = subject
 
     def _run(self, documents: Mapping[Key, Raw], changes: tuple[Change, ...]) -> Placing | None:
+        cluster, state, subject = self.changed(documents, changes)
+        return place(self.work, cluster, state, subject, range(len(cluster.table)))
+
+    def changed(self, documents: Mapping[Key, Raw], changes: tuple[Change, ...]) -> tuple[Cluster, State, Subject]:
+        """What a re-run starts from. Raises InputError if a document or a change is not valid."""
         cluster, subject = apply_changes(self.base, changes).cluster, self._subject
         loaded = load_manifests(list(documents.values()), cluster.profile, cluster.namespaces)
         if loaded.errors:
-            return None
+            raise InputError(loaded.errors)
         pod, state = subject.sets[0].pod, cluster.state.copy()
         specs = {full_name(claim): claim.spec for claim in loaded.objects.claims}
         templates = {full_name(template): template for template in loaded.objects.templates}
@@ -116,4 +121,4 @@ class StoredQuestion(Question):
             cluster = cluster.holding(dataclasses.replace(cluster.objects, templates=merged))
         for edited in loaded.objects.pods:
             subject = for_pod(replace(pod, spec=edited.spec))
-        return place(self.work, cluster, state, subject, range(len(cluster.table)))
+        return cluster, state, subject

@@ -19,6 +19,17 @@ class Code:
 
 
 @dataclass(frozen=True)
+class Bar:
+    """A count in a table. HTML also draws it, as a part of `whole`."""
+
+    count: int
+    whole: int
+
+    def __str__(self) -> str:
+        return str(self.count)
+
+
+@dataclass(frozen=True)
 class Table:
     head: Sequence[str]
     rows: Sequence[Sequence[object]]

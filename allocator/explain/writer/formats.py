@@ -6,7 +6,7 @@ import html
 import re
 from collections.abc import Callable, Iterator, Sequence
 
-from allocator.explain.writer.document import Code, Items, Paragraph, Part, Section, Table
+from allocator.explain.writer.document import Bar, Code, Items, Paragraph, Part, Section, Table
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _SPANS = re.compile(r"`([^`]+)`")
@@ -80,6 +80,12 @@ def _html_inline(text: object) -> str:
     return _inline(text, html.escape, lambda piece: f"<code>{html.escape(piece)}</code>")
 
 
+def _html_cell(cell: object) -> str:
+    if isinstance(cell, Bar):
+        return f'<meter aria-hidden="true" max="{cell.whole or 1}" value="{cell.count}"></meter> {cell.count}'
+    return _html_inline(cell)
+
+
 def _class(role: str) -> str:
     return f' class="{html.escape(role)}"' if role else ""
 
@@ -94,9 +100,7 @@ def _html(parts: Sequence[Part], level: int) -> Iterator[str]:
             case Table(head, rows):
                 yield "<table><thead><tr>" + "".join(f'<th scope="col">{_html_inline(cell)}</th>' for cell in head)
                 yield "</tr></thead><tbody>"
-                yield from (
-                    "<tr>" + "".join(f"<td>{_html_inline(cell)}</td>" for cell in row) + "</tr>" for row in rows
-                )
+                yield from ("<tr>" + "".join(f"<td>{_html_cell(cell)}</td>" for cell in row) + "</tr>" for row in rows)
                 yield "</tbody></table>"
             case Items(items, ordered):
                 yield "<ol>" if ordered else "<ul>"

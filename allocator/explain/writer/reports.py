@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from allocator.explain.writer.document import Code, Item, Items, Paragraph, Part, Section, Table
+from allocator.explain.writer.document import Bar, Code, Item, Items, Paragraph, Part, Section, Table
 from allocator.explain.writer.stock import finding_parts
 from allocator.kube import Problem
 from allocator.values.prose import agree, listed, plural
@@ -22,6 +22,11 @@ _WAITING = {
 
 
 def report_parts(report: Data, details: bool) -> list[Part]:
+    workloads = [workload_section(each, details) for each in report["workloads"]]
+    return [*opening_parts(report), *workloads, *closing_parts(report, details)]
+
+
+def opening_parts(report: Data) -> list[Part]:
     parts: list[Part] = []
     workloads = report["workloads"]
     if report["errors"]:
@@ -31,10 +36,14 @@ def report_parts(report: Data, details: bool) -> list[Part]:
         parts.append(Paragraph("No pod or claim is waiting." if "findings" in report else "There is nothing to place."))
     if "displaced" in report:
         parts.append(_displaced(report["displaced"], report["displacedCounts"]))
-    parts += [workload_section(each, details) for each in workloads]
-    own = {caveat["message"] for each in workloads for caveat in each["caveats"]}
+    return parts
+
+
+def closing_parts(report: Data, details: bool) -> list[Part]:
+    parts: list[Part] = []
+    own = {caveat["message"] for each in report["workloads"] for caveat in each["caveats"]}
     if general := [each for each in report["caveats"] if each["message"] not in own]:
-        parts.append(_caveats(general, f"Caveats (Kubernetes {report['kubernetes']})"))
+        parts.append(caveat_section(general, f"Caveats (Kubernetes {report['kubernetes']})"))
     if report.get("findings") and details:
         parts.append(Section("Health", finding_parts(report["findings"]), "findings"))
     return parts
@@ -50,14 +59,14 @@ def workload_section(workload: Data, details: bool) -> Section:
     if workload.get("headroom"):
         parts.append(Paragraph(workload["headroom"]["summary"], "headroom"))
     if details:
-        parts += _details(workload)
+        parts += detail_sections(workload)
     elif caveats:
         parts.append(Paragraph(f"Caveats: {listed(dict.fromkeys(each['code'] for each in caveats), 5)}.", "caveats"))
     title = f"{workload['kind']} {workload['namespace']}/{workload['name']}"
     return Section(title, parts, "workload", "running" if workload.get("running") else workload["verdict"])
 
 
-def _details(workload: Data) -> Iterator[Part]:
+def detail_sections(workload: Data) -> Iterator[Part]:
     cause, fixes = workload["cause"], workload["fixes"]
     if cause and (more := _beyond(cause["message"], workload["summary"])):
         yield Section("Why", [Paragraph(more)], "cause")
@@ -66,11 +75,11 @@ def _details(workload: Data) -> Iterator[Part]:
     if workload["placements"]:
         yield Section("Devices", list(_placements(workload)), "placements")
     if workload["caveats"]:
-        yield _caveats(workload["caveats"], "Caveats")
+        yield caveat_section(workload["caveats"], "Caveats")
     if said := list(_scheduler(workload)):
         yield Section("The scheduler", said, "scheduler")
     if any(group["reasons"] for group in workload["nodeGroups"]):
-        groups = [_group(group, index == 0) for index, group in enumerate(workload["nodeGroups"])]
+        groups = [group_item(group, index == 0) for index, group in enumerate(workload["nodeGroups"])]
         yield Section("Nodes, nearest first", [Items(groups)], "node-groups")
 
 
@@ -147,9 +156,9 @@ def _scheduler(workload: Data) -> Iterator[Part]:
         yield Items([Item(each["message"]) for each in reasons])
 
 
-def _group(group: Data, nearest: bool) -> Item:
+def group_item(group: Data, nearest: bool) -> Item:
     reasons = " ".join(each["message"] for each in group["reasons"]) or "It fits."
-    tables = [_funnel(funnel, group["nearest"]) for funnel in group["funnels"]] if group["reasons"] else []
+    tables = [funnel_table(funnel, group["nearest"]) for funnel in group["funnels"]] if group["reasons"] else []
     shown = tables[:_MOST_FUNNELS_SHOWN] if nearest else []
     folded = (
         [Section(f"Devices on {group['nearest']}", tables[len(shown) :], folded=True)] if tables[len(shown) :] else []
@@ -157,16 +166,17 @@ def _group(group: Data, nearest: bool) -> Item:
     return Item(f"{listed(group['nodes'], total=group['count'])}: {reasons}", [*shown, *folded])
 
 
-def _funnel(funnel: Data, node: str) -> Table:
+def funnel_table(funnel: Data, node: str) -> Table:
     """Only the steps that remove a device."""
-    rows: list[tuple[str, int, str]] = []
+    rows: list[tuple[str, Bar, str]] = []
     for step in funnel["steps"]:
-        if not rows or step["count"] != rows[-1][1]:
-            rows.append((step["label"], step["count"], listed(step["devices"], 4, total=step["count"])))
+        if not rows or step["count"] != rows[-1][1].count:
+            left = Bar(step["count"], funnel["steps"][0]["count"])
+            rows.append((step["label"], left, listed(step["devices"], 4, total=step["count"])))
     return Table((f"Request {funnel['request']} needs {funnel['needed']}", "Left", f"On {node}"), rows)
 
 
-def _caveats(caveats: Sequence[Data], title: str) -> Section:
+def caveat_section(caveats: Sequence[Data], title: str) -> Section:
     return Section(title, [Items([Item(each["message"]) for each in caveats])], "caveats")
 
 
