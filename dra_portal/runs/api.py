@@ -11,12 +11,23 @@ from rest_framework.response import Response
 
 from dra_portal.accounts.services import signed_in
 from dra_portal.common.filters import IdFilter
-from dra_portal.common.serializers import validated
+from dra_portal.common.serializers import StrictSerializer, validated
 from dra_portal.jobs.api import WAIT, AcceptedSerializer, JobFilter, JobSerializer, JobViewSet
-from dra_portal.runs import services
+from dra_portal.runs import fixes, services
 from dra_portal.runs.bodies import run_fields
 from dra_portal.runs.models import Run
 from dra_portal.snapshots.serializers import OverridesSerializer
+
+
+class FixSerializer(StrictSerializer):
+    """A fix of workload number `workload` of a run, or of the snapshot's stuck workload with this name."""
+
+    index = serializers.IntegerField(min_value=0, help_text="Its place in the workload's `fixes`, from 0.")
+    run = serializers.IntegerField(required=False, min_value=1, max_value=2**62)
+    workload = serializers.IntegerField(required=False, min_value=0)
+    kind = serializers.CharField(required=False)
+    namespace = serializers.CharField(required=False)
+    name = serializers.CharField(required=False)
 
 
 class WhatIfSerializer(OverridesSerializer):
@@ -28,6 +39,7 @@ class WhatIfSerializer(OverridesSerializer):
     settings = serializers.DictField(required=False, allow_null=True)
     requester = serializers.JSONField(required=False, allow_null=True)
     headroom = serializers.BooleanField(required=False, help_text="Also work out how many more would fit.")
+    fix = FixSerializer(required=False, help_text="Tries a fix, in place of all fields but `snapshot` or `cluster`.")
 
 
 class ListedRunSerializer(JobSerializer):
@@ -42,6 +54,7 @@ class ListedRunSerializer(JobSerializer):
 
 class RunSerializer(ListedRunSerializer):
     inputs = serializers.SerializerMethodField(help_text="`manifests` is null except for the author and admins.")
+    origin = serializers.JSONField(allow_null=True, help_text="The fix that this run tries, if it tries one.")
     report = serializers.SerializerMethodField()
 
     def get_inputs(self, run: Run) -> dict[str, Any]:
@@ -92,4 +105,8 @@ class RunViewSet(JobViewSet):
         seconds = self.seconds_to_wait()
         fields = validated(WhatIfSerializer, run_fields(request, self.query_fields()))
         snapshot = services.find_snapshot(user, fields.pop("snapshot", None), fields.pop("cluster", None))
+        if "fix" in fields:
+            if others := sorted(fields.keys() - {"fix"}):
+                raise serializers.ValidationError(dict.fromkeys(others, "A fix is tried as it was offered."))
+            return self.started(fixes.start(user, snapshot, **fields["fix"]), seconds)
         return self.started(services.start_run(user, snapshot, **fields), seconds)

@@ -60,10 +60,11 @@ OPERATIONS = {
         | {
             "taint.key": _KEY,
             "taint.value": _text("Taint value", required=False),
-            "taint.effect": _choice("Effect", ("NoSchedule", "NoExecute", "None")),
+            "taint.effect": _choice("Effect", ("NoSchedule", "NoExecute")),
         },
     ),
     "untaintDevices": Operation("Clear a device taint", _DEVICES | {"key": _KEY}),
+    "deleteTaintRule": Operation("Delete a DeviceTaintRule", {"name": _text("Rule")}),
     "setClass": Operation(
         "Change or add a class",
         {"name": _text("Class"), "selectors": partial(LinesField, label="CEL selectors, one a line", required=False)},

@@ -17,6 +17,17 @@ def new_change(op: str, change: dict[str, Any] | None = None) -> ChangeForm:
     return ChangeForm(op, f"change-{secrets.token_hex(4)}", change=change)
 
 
+class FixForm(forms.Form):
+    """The arguments of `fixes.start`."""
+
+    index = forms.IntegerField(min_value=0)
+    run = forms.IntegerField(required=False, min_value=1, max_value=2**62)
+    workload = forms.IntegerField(required=False, min_value=0)
+    kind = forms.CharField(required=False)
+    namespace = forms.CharField(required=False, strip=False)
+    name = forms.CharField(required=False, strip=False)
+
+
 class WhatIfForm(OverridesForm):
     manifests = forms.CharField(
         required=False,

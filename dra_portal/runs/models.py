@@ -13,9 +13,15 @@ class Run(models.Model):
     manifests = models.TextField(blank=True, help_text="As typed, with Secrets blanked. For its author and admins.")
     overrides = PackedField(default=dict, help_text="`kubernetes` and `feature_gates`, where the author set them.")
     options = PackedField(default=dict, help_text="Keyword arguments of `allocator.simulate`.")
+    origin = PackedField(null=True, help_text="The fix that this run tries, and the answer that offered it.")
     report = PackedField(null=True)
     verdict = models.CharField(max_length=20, blank=True)
     title = models.CharField(max_length=300, blank=True, help_text="What the report is about, for lists.")
 
     class Meta:
         ordering = ("-id",)
+
+    @property
+    def retries_stuck_workload(self) -> bool:
+        """Such a run has no manifests: its workload is in the snapshot."""
+        return bool(self.origin) and self.origin["run"] is None

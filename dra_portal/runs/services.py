@@ -68,6 +68,7 @@ def start_run(
     *,
     kubernetes: str | None = None,
     feature_gates: dict[str, bool] | None = None,
+    origin: dict[str, Any] | None = None,
     **options: Any,
 ) -> Run:
     """Queues a what-if. `options` are those of `allocator.simulate`: node, changes, settings, requester, headroom."""
@@ -83,7 +84,12 @@ def start_run(
         manifests=allocator.blank_secrets(manifests),
         overrides=overrides.checked(kubernetes, feature_gates),
         options={name: value for name, value in options.items() if value},
+        origin=origin,
     )
+    return submit(user, run)
+
+
+def submit(user: User, run: Run) -> Run:
     with transaction.atomic():
         run.job = jobs.submit(SIMULATE, user)
         run.save()

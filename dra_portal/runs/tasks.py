@@ -5,7 +5,7 @@ from django.template.defaultfilters import pluralize
 import allocator
 from dra_portal.celery import app
 from dra_portal.jobs.execution import Lease, execute
-from dra_portal.runs import services
+from dra_portal.runs import fixes, services
 from dra_portal.runs.models import Run
 from dra_portal.snapshots import cache
 
@@ -20,18 +20,23 @@ def answer(lease: Lease) -> None:
     lease.step("Loading the cluster")
     cluster = cache.cluster(run.snapshot, **run.overrides)
     lease.step("Placing the workload")
-    workload: allocator.Source = run.manifests.encode() if run.manifests.strip() else []
-    report = allocator.simulate(cluster, workload, control=lease.control(), **run.options).to_dict()
+    if run.retries_stuck_workload:
+        report = allocator.try_fix(cluster, *fixes.stuck_workload_and_fix(run), control=lease.control()).to_dict()
+    else:
+        workload: allocator.Source = run.manifests.encode() if run.manifests.strip() else []
+        report = allocator.simulate(cluster, workload, control=lease.control(), **run.options).to_dict()
     # A report with nothing to place says "schedulable", which in a list would read as "the changes are safe".
     verdict = report["verdict"] if report["workloads"] or report["errors"] else ""
     with lease.finishing():
-        Run.objects.filter(pk=run.pk).update(report=report, verdict=verdict, title=_title(report))
+        Run.objects.filter(pk=run.pk).update(
+            report=report, verdict=verdict, title=_title(report) + ", with a fix" * bool(run.origin)
+        )
 
 
 def _title(report: dict[str, Any]) -> str:
     names = [f"{each['kind']} {each['namespace']}/{each['name']}" for each in report["workloads"]]
     title = names[0] if names else "Refused input" if report["errors"] else "Changes to the cluster"
-    title = "".join(filter(str.isprintable, title))[:200] + (f" and {len(names) - 1} more" if names[1:] else "")
+    title = "".join(filter(str.isprintable, title))[:180] + (f" and {len(names) - 1} more" if names[1:] else "")
     # The verdict is about the workload alone, so a list would otherwise hide the harm that the changes do.
     stranded = report.get("displacedCounts", {}).get("notPlaced")
     return f"{title}; {stranded} running pod{pluralize(stranded)} could not be placed again" if stranded else title

@@ -6,21 +6,21 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.template.loader import render_to_string
 from django.views.decorators.http import require_POST
 
-import allocator
 from dra_portal.accounts.services import signed_in
 from dra_portal.common.forms import errors_shown_on
-from dra_portal.common.pages import page_of, render_list
+from dra_portal.common.pages import page_of, render_list, wants_fragment
 from dra_portal.jobs import services as jobs
 from dra_portal.jobs import views as job_views
-from dra_portal.runs import services
+from dra_portal.runs import explaining, fixes, services
 from dra_portal.runs.change_forms import OPERATIONS
-from dra_portal.runs.forms import WhatIfForm, new_change
+from dra_portal.runs.explanation_page import node_fragment, not_found_if_invalid, page_context, summary_context
+from dra_portal.runs.forms import FixForm, WhatIfForm, new_change
 from dra_portal.runs.models import Run
 from dra_portal.snapshots import cache, listings
 from dra_portal.snapshots.models import Snapshot
 from dra_portal.snapshots.views import markdown_export, once_imported
 
-WORKLOADS_A_PAGE = 20
+WORKLOADS_A_PAGE = 12
 SUGGESTED_NODES = 200
 
 
@@ -66,14 +66,34 @@ def add_change(request: HttpRequest) -> HttpResponse:
 def run(request: HttpRequest, pk: int) -> HttpResponse:
     user, run = signed_in(request), _find(request, pk)
     context = {"run": run, "snapshot": run.snapshot, **job_views.context_of(request, run.job)}
-    if report := services.report_for(user, run):
-        page = page_of(request, report["workloads"], WORKLOADS_A_PAGE)
-        context |= {"page": page, "html": allocator.render(report | {"workloads": list(page)}, "html")}
-    if services.may_read_text(user, run):
+    if run.report:
+        with not_found_if_invalid():
+            explained = explaining.of_run(user, run, request.GET.get("workload"))
+        if wants_fragment(request):
+            return node_fragment(request, explained)
+        before = explaining.before(user, run)
+        context |= page_context(request, explained) | {"before": before and summary_context(before)}
+        if len(workloads := explained.report["workloads"]) > 1:
+            context["page"] = page_of(request, list(enumerate(workloads)), WORKLOADS_A_PAGE)
+    if services.may_read_text(user, run) and not run.retries_stuck_workload:
         context["manifests"] = run.manifests
         if user.can_edit:
             context |= _editor_context(run.snapshot, WhatIfForm.like(run))
     return render(request, "runs/run.html", context)
+
+
+@require_POST
+@once_imported
+def try_fix(request: HttpRequest, snapshot: Snapshot) -> HttpResponse:
+    user = signed_in(request)
+    user.require_editor()
+    form = FixForm(request.POST)
+    if not form.is_valid():
+        raise Http404
+    with not_found_if_invalid():
+        run = fixes.start(user, snapshot, **form.cleaned_data)
+    jobs.wait(run.job, job_views.QUICK_SECONDS)
+    return redirect("run", run.pk)
 
 
 def export(request: HttpRequest, pk: int) -> HttpResponse:

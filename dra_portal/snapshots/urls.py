@@ -13,7 +13,6 @@ urlpatterns = [
     path("clusters/<int:pk>/delete/", cluster_views.delete_cluster, name="delete-cluster"),
     path("snapshots/<int:pk>/", dashboard_views.overview, name="snapshot"),
     path("snapshots/<int:pk>/stuck/", list_views.stuck, name="stuck"),
-    path("snapshots/<int:pk>/explanation/", views.explanation, name="explanation"),
     path("snapshots/<int:pk>/findings/", list_views.findings, name="findings"),
     path("snapshots/<int:pk>/inventory/", list_views.inventory, name="inventory"),
     path("snapshots/<int:pk>/devices/", list_views.devices, name="devices"),

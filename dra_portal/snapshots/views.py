@@ -49,21 +49,6 @@ def markdown_export(request: HttpRequest, snapshot: Snapshot, report: dict[str, 
     return as_download(HttpResponse(text, "text/markdown; charset=utf-8"), f"{slugify(name)}.md")
 
 
-@once_imported
-def explanation(request: HttpRequest, snapshot: Snapshot) -> HttpResponse:
-    kind, namespace, name = (
-        request.GET.get("kind", "Pod"),
-        request.GET.get("namespace", ""),
-        request.GET.get("name", ""),
-    )
-    workload = services.explanation(snapshot, kind, namespace, name)
-    if request.GET.get("format") == "markdown":
-        report = services.report_of(snapshot, workload)
-        return markdown_export(request, snapshot, report, f"{namespace}-{name}")
-    context = {"snapshot": snapshot, "workload": workload, "html": allocator.render_workload(workload, "html")}
-    return render(request, "snapshots/explanation.html", context)
-
-
 def progress(request: HttpRequest, pk: int) -> HttpResponse:
     return job_views.poll(request, _find(request, pk).job)
 

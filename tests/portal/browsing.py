@@ -11,3 +11,10 @@ def sign_in(page, portal):
     page.get_by_label("Password").fill(portal.password)
     page.keyboard.press("Enter")
     expect(page.get_by_role("button", name="Sign out")).to_be_visible()
+
+
+def type_manifests(page, text):
+    """In place of what the editor holds."""
+    page.locator("#ace textarea").focus()
+    page.keyboard.press("ControlOrMeta+a")
+    page.keyboard.insert_text(text)

@@ -5,7 +5,7 @@ from django.test import Client
 from django.urls import URLResolver, get_resolver, resolve
 
 from dra_portal.accounts.services import create_token
-from tests.portal import samples
+from tests.portal import routes_workbench, samples
 from tests.portal.cast import Api
 from tests.portal.roles import IN, PUBLIC, ROLES, admins, editors, its_author, its_owner, members, signed_in
 
@@ -85,7 +85,7 @@ def route_names(patterns):
 
 
 def test_every_route_gives_each_role_what_it_should(cast):
-    table = routes(cast)
+    table = routes_workbench.routes(cast) + routes(cast)
     assert {resolve(path.partition("?")[0]).url_name for _, path, *_ in table} == set(
         route_names(get_resolver().url_patterns)
     )

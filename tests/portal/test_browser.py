@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 
 from tests.needs import shared
 from tests.portal import samples
-from tests.portal.browsing import sign_in
+from tests.portal.browsing import sign_in, type_manifests
 
 
 def test_upload_a_dump_wait_for_the_worker_and_read_why_a_pod_is_stuck(page):
@@ -34,7 +34,7 @@ def test_upload_a_dump_wait_for_the_worker_and_read_why_a_pod_is_stuck(page):
 def test_a_what_if_with_a_change_to_the_cluster(page, portal):
     snapshot = portal.upload("small", samples.dump(samples.cluster(1)))
     page.goto(f"/snapshots/{snapshot['id']}/what-if/")
-    page.get_by_label("Manifests").fill(samples.text(samples.claim(count=2)))
+    type_manifests(page, samples.text(samples.claim(count=2)))
     page.keyboard.press("Control+Enter")
     expect(page.locator(".verdict-unschedulable").first).to_be_visible()
 
@@ -55,17 +55,17 @@ def test_a_what_if_with_a_change_to_the_cluster(page, portal):
 def test_the_text_of_a_what_if_outlives_being_signed_out(page, portal):
     snapshot = portal.upload("drafts", samples.dump(samples.cluster()))
     page.goto(f"/snapshots/{snapshot['id']}/what-if/")
-    page.get_by_label("Manifests").fill("# an hour of work")
+    type_manifests(page, "# an hour of work")
     page.context.clear_cookies(name="dra_session")
     page.get_by_role("button", name="Run what-if").click()
     sign_in(page, portal)
-    expect(page.get_by_label("Manifests")).to_have_value("# an hour of work")
+    expect(page.locator("[name=manifests]")).to_have_value("# an hour of work")
 
 
 def test_a_long_what_if_shows_progress_and_can_be_cancelled(page, portal):
     snapshot = portal.upload("long", samples.dump(samples.cluster(1, gpus=32)))
     page.goto(f"/snapshots/{snapshot['id']}/what-if/")
-    page.get_by_label("Manifests").fill(samples.slow_workload())
+    type_manifests(page, samples.slow_workload())
     page.get_by_role("button", name="Run what-if").click()
     expect(page.get_by_role("progressbar")).to_be_visible()
     page.get_by_role("button", name="Cancel").click()

@@ -21,6 +21,7 @@ CHANGES = [
     {"op": "releaseClaims", "claims": ["ml/running"]},
     {"op": "taintDevices", "pool": "node-0", "taint": {"key": "broken", "effect": "NoSchedule"}},
     {"op": "untaintDevices", "key": "broken"},
+    {"op": "deleteTaintRule", "name": "maintenance"},
     {"op": "setClass", "name": "gpu", "selectors": ["true", "device.driver != ''"]},
     {"op": "setVersion", "kubernetes": "1.36"},
     {"op": "setGate", "gate": "DRAAdminAccess", "enabled": False},

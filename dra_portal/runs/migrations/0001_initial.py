@@ -37,6 +37,12 @@ class Migration(migrations.Migration):
                         default=dict, help_text="Keyword arguments of `allocator.simulate`."
                     ),
                 ),
+                (
+                    "origin",
+                    dra_portal.common.fields.PackedField(
+                        help_text="The fix that this run tries, and the answer that offered it.", null=True
+                    ),
+                ),
                 ("report", dra_portal.common.fields.PackedField(null=True)),
                 ("verdict", models.CharField(blank=True, max_length=20)),
                 (

@@ -1,0 +1,94 @@
+"""One workload's explanation, whether it is in a snapshot or in a run, and its answer on any one node."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from django.core.exceptions import ValidationError
+
+import allocator
+from dra_portal.accounts.models import User
+from dra_portal.common.errors import Conflict, refusals_as_invalid
+from dra_portal.runs import fixes, services
+from dra_portal.runs.models import Run
+from dra_portal.snapshots import cache
+from dra_portal.snapshots import services as snapshots
+from dra_portal.snapshots.models import Snapshot
+
+NODE_SECONDS = 3.0
+
+
+@dataclass(frozen=True)
+class Explained:
+    """Workload `index` of a report. A report of errors, or of changes alone, has none."""
+
+    snapshot: Snapshot
+    report: dict[str, Any]
+    index: int = 0
+    run: Run | None = None
+
+    @property
+    def workload(self) -> dict[str, Any] | None:
+        return self.report["workloads"][self.index] if self.report["workloads"] else None
+
+    @property
+    def stages(self) -> list[dict[str, str]]:
+        return allocator.stages(self.report, self.workload) if self.workload or self.report["errors"] else []
+
+    @property
+    def nearest_node(self) -> str | None:
+        """The node that comes closest to taking what is stuck, or else the one that it is placed on."""
+        workload = self.workload
+        if workload is None or workload.get("running") is False:
+            return None
+        placed = [each["node"] for each in workload["placements"][:1]]
+        nearest = [each["nearest"] for each in workload["nodeGroups"][:1]]
+        return next(iter(placed + nearest if workload["verdict"] == "schedulable" else nearest + placed), None)
+
+    def on_node(self, node: str) -> dict[str, Any]:
+        """Raises Conflict where a short deadline is not enough to arrive at the report's own answer again."""
+        workload, run = self.workload, self.run
+        if workload is None:
+            raise ValidationError({"node": "There is no workload to ask about."})
+        reference = f"{workload['namespace']}/{workload['name']}"
+        question: dict[str, Any] = {"pod" if workload["kind"] == "Pod" else "claim": reference}
+        with cache.engine(self.snapshot, **(run.overrides if run else {})) as cluster, refusals_as_invalid():
+            if run and run.retries_stuck_workload:
+                cluster = allocator.with_fix(cluster, *fixes.stuck_workload_and_fix(run))
+            elif run:
+                question = {"workload": run.manifests.encode(), "index": self.index}
+                question |= {"changes": run.options.get("changes"), "within": run.options.get("node")}
+            deadline = time.monotonic() + NODE_SECONDS
+            answer = allocator.node_answer(cluster, node, control=allocator.Control(seconds=NODE_SECONDS), **question)
+        if time.monotonic() > deadline or answer["workload"]["verdict"] not in (workload["verdict"], "running"):
+            raise Conflict("This takes too long to work out here. Run a what-if that is limited to this node.")
+        return answer
+
+
+def of_snapshot(snapshot: Snapshot, kind: str, namespace: str, name: str) -> Explained:
+    workload = snapshots.explanation(snapshot, kind, namespace, name)
+    return Explained(snapshot, snapshots.report_of(snapshot, workload))
+
+
+def of_run(user: User, run: Run, index: int | str | None = None) -> Explained:
+    """Without an index: the workload that the run's fix is for, or else the first with the report's verdict."""
+    report = services.report_for(user, run)
+    if report is None:
+        raise Conflict(f"Run {run.pk} has no answer: its state is {run.job.state}.")
+    verdicts = [each["verdict"] for each in report["workloads"]]
+    if index is None and run.origin and not run.retries_stuck_workload and run.origin["workload"] < len(verdicts):
+        index = run.origin["workload"]
+    if index is None:
+        index = verdicts.index(report["verdict"]) if verdicts else 0
+    elif str(index) not in map(str, range(len(verdicts))):
+        raise ValidationError({"workload": f"The run has {len(verdicts)} workloads, counted from 0."})
+    return Explained(run.snapshot, report, int(index), run)
+
+
+def before(user: User, run: Run) -> Explained | None:
+    """The answer that offered the fix which a run tries."""
+    if not run.origin:
+        return None
+    if run.retries_stuck_workload:
+        return of_snapshot(run.snapshot, **run.origin["workload"])
+    return of_run(user, services.visible_runs(user).get(pk=run.origin["run"]), run.origin["workload"])

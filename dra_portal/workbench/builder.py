@@ -1,0 +1,88 @@
+"""The claim builder's form. It always ends with an empty request, and each request with an empty condition."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from dra_portal.workbench.examples import likeliest_first
+
+Data = dict[str, Any]
+KINDS = ("ResourceClaim", "ResourceClaimTemplate")
+CONSTRAINTS = {"matchAttribute": "All devices share", "distinctAttribute": "All devices differ in"}
+MAX_ROWS = 8
+
+
+class Builder:
+    """The fields as they were sent, less those that the chosen classes do not have."""
+
+    def __init__(self, classes: list[Data], sent: Mapping[str, Any]) -> None:
+        self._classes = {each["name"]: each for each in classes}
+        self._sent = sent or {"r0-class": next((each["name"] for each in likeliest_first(classes)), "")}
+        prefixes = (f"r{number}" for number in range(MAX_ROWS))
+        chosen = [each for each in prefixes if self._sent.get(f"{each}-class") in self._classes]
+        self._requests = [self._request(each, f"r{number}") for number, each in enumerate(chosen)]
+        attributes = [{term["name"] for term in self._classes[each["class"]]["attributes"]} for each in self._requests]
+        self._shared = sorted(set.intersection(*attributes)) if attributes else []
+        self._constraints = {kind: sent[kind] for kind in CONSTRAINTS if sent.get(kind) in self._shared}
+
+    def _request(self, sent: str, prefix: str) -> Data:
+        device_class = self._classes[self._sent[f"{sent}-class"]]
+        terms = {each["name"]: each for each in (*device_class["capacities"], *device_class["attributes"])}
+        conditions: list[Data] = []
+        for old in (f"{sent}-c{number}" for number in range(MAX_ROWS)):
+            if term := terms.get(self._sent.get(f"{old}-attribute")):
+                conditions.append(self._condition(old, term) | {"prefix": f"{prefix}-c{len(conditions)}"})
+        shares = [each["name"] for each in device_class["capacities"] if each["shareable"]]
+        return {
+            "prefix": prefix,
+            "class": device_class["name"],
+            "count": self._sent.get(f"{sent}-count", "1"),
+            "terms": sorted(terms),
+            "conditions": [*conditions, {"prefix": f"{prefix}-c{len(conditions)}"}][:MAX_ROWS],
+            "amounts": [
+                {"name": name, "field": f"{prefix}-amount-{name}", "value": self._sent.get(f"{sent}-amount-{name}", "")}
+                for name in shares
+            ],
+        }
+
+    def _condition(self, sent: str, term: Data) -> Data:
+        """A newly chosen attribute starts with its commonest value."""
+        known = [str(each["value"]).lower() if term["type"] == "bool" else each["value"] for each in term["values"]]
+        operator, kept = self._sent.get(f"{sent}-operator"), self._sent.get(f"{sent}-was") == term["name"]
+        return {
+            "attribute": term["name"],
+            "operators": term["operators"],
+            "operator": operator if operator in term["operators"] else term["operators"][0],
+            "value": self._sent.get(f"{sent}-value", "") if kept else next(iter(known), ""),
+            "known": known,
+        }
+
+    def form(self) -> Data:
+        """For `build_claim`."""
+        requests = [
+            {
+                "class": row["class"],
+                "count": row["count"],
+                "conditions": [
+                    {key: each[key] for key in ("attribute", "operator", "value")}
+                    for each in row["conditions"]
+                    if "attribute" in each
+                ],
+                "capacity": {each["name"]: each["value"] for each in row["amounts"] if each["value"].strip()},
+            }
+            for row in self._requests
+        ]
+        defaults = {"kind": KINDS[0], "name": "example", "namespace": "default"}
+        return {key: self._sent.get(key, value) for key, value in defaults.items()} | {
+            "requests": requests,
+            "constraints": [{"kind": kind, "attribute": name} for kind, name in self._constraints.items()],
+        }
+
+    def context(self) -> Data:
+        return {
+            "form": self.form(),
+            "kinds": KINDS,
+            "classes": list(self._classes),
+            "requests": [*self._requests, {"prefix": f"r{len(self._requests)}"}][:MAX_ROWS],
+            "shared": self._shared,
+            "constraints": [(kind, label, self._constraints.get(kind)) for kind, label in CONSTRAINTS.items()],
+        }

@@ -1,0 +1,53 @@
+"""Help with writing a what-if. Nothing here allocates, so it answers in the web process."""
+
+from typing import Any
+
+from django.core.exceptions import ValidationError
+
+import allocator
+from dra_portal.accounts.models import User
+from dra_portal.common.errors import refusals_as_invalid
+from dra_portal.snapshots import cache, overrides
+from dra_portal.snapshots.models import Snapshot
+from dra_portal.workbench.examples import examples_for
+
+MAX_CHECKED_CHARACTERS = 200_000
+RESULTS = ("true", "false", "error")
+
+
+def check_manifests(
+    user: User,
+    snapshot: Snapshot,
+    manifests: str,
+    *,
+    kubernetes: str | None = None,
+    feature_gates: dict[str, bool] | None = None,
+    changes: list[dict[str, Any]] | None = None,
+) -> list[dict[str, Any]]:
+    user.require_editor()
+    if len(manifests) > MAX_CHECKED_CHARACTERS:
+        raise ValidationError({"manifests": "The text is too long to check at once. Running it will check it."})
+    chosen = overrides.checked(kubernetes, feature_gates)
+    with cache.engine(snapshot, **chosen) as cluster:
+        text = allocator.blank_secrets(manifests).encode(errors="replace")
+        return allocator.validate(cluster, text, changes=changes)
+
+
+def vocabulary(snapshot: Snapshot) -> list[dict[str, Any]]:
+    with cache.engine(snapshot) as cluster:
+        return list(allocator.vocabulary(cluster)["classes"])
+
+
+def examples(snapshot: Snapshot) -> list[dict[str, str]]:
+    with cache.engine(snapshot) as cluster:
+        return examples_for(cluster)
+
+
+def build_claim(snapshot: Snapshot, form: Any) -> dict[str, Any]:
+    with cache.engine(snapshot) as cluster, refusals_as_invalid():
+        return allocator.build_claim(cluster, form)
+
+
+def try_selector(snapshot: Snapshot, expression: str, **scope: Any) -> dict[str, Any]:
+    with cache.engine(snapshot) as cluster, refusals_as_invalid():
+        return allocator.try_selector(cluster, expression, **scope)
