@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import statistics
 from functools import partial
+from urllib.parse import urlencode
 
 from benchmarks import objects as k
 from benchmarks.cases import fleet, partitions
@@ -18,6 +19,7 @@ PAGES = {
     "Overview, with the map of a stuck pod": "?whole=1&colour=pod:ml/stuck",
     "Stuck workloads": "stuck/",
     "Explanation": "explanation/?kind=Pod&namespace=ml&name=stuck",
+    "Explanation, with a node's drawing": "explanation/?kind=Pod&namespace=ml&name=stuck&node=node-00001",
     "Health": "findings/",
     "Inventory by node": "inventory/?by=node&sort=-free",
     "Devices": "devices/",
@@ -29,6 +31,7 @@ PAGES = {
     "Claims": "claims/",
     "Changes": "changes/?whole=1",
     "What-if": "what-if/",
+    "CEL": "cel/?" + urlencode({"expression": k.where("profile", '== "1g.5gb"')}),
 }
 
 

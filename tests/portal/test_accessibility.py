@@ -6,8 +6,9 @@ from tests.portal import samples
 
 SNAPSHOT_PAGES = (
     *("", "?colour=pod:training/fine-tune", "stuck/", "findings/", "changes/", "what-if/"),
+    *("cel/?node=h200-1&expression=device.attributes['gpu.nvidia.com'].gpuModuleID>4", "nodes/a100-12/?groupBy=absent"),
     *("inventory/", "devices/?node=h100-1", "nodes/", "pools/?q=100-1", "classes/", "claims/?namespace=serving"),
-    *("nodes/h200-1/", "nodes/mig-1/", "explanation/?kind=Pod&namespace=serving&name=low-latency"),
+    *("nodes/h200-1/", "nodes/mig-1/", "explanation/?kind=Pod&namespace=serving&name=low-latency&node=h200-1"),
 )
 OTHER_PAGES = ("/", "/upload/", "/runs/", "/tokens/", "/password/", "/users/", "/users/new/", "/users/1/", "/sign-in/")
 
