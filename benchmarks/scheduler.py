@@ -6,6 +6,7 @@ import json
 import re
 import time
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import allocator
@@ -42,7 +43,8 @@ def side_by_side(nodes: int = 1000) -> list[Row]:
 
 
 def _cases(nodes: int) -> Iterator[Case]:
-    for case in (*(fleet(name, nodes) for name in FLEETS), *hard().values()):
+    small = (replace(fleet(name, 10), name=f"fleet-{name}, 10 nodes") for name in ("simple", "aligned"))
+    for case in (*small, *(fleet(name, nodes) for name in FLEETS), *hard().values()):
         if not _BEYOND_1_34.search(json.dumps([case.cluster, case.workload])):
             yield case
 

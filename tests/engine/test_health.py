@@ -74,3 +74,9 @@ def test_like_cases_are_one_finding_with_a_few_objects():
 def test_a_diagnosis_carries_the_findings_worst_first():
     report = allocator.diagnose(k.load(HEALTHY + TROUBLE["PoolStale"] + TROUBLE["DeviceAllocatedTwice"])).to_dict()
     assert k.codes(report["findings"]) == ["DeviceAllocatedTwice", "PoolStale"]
+
+
+@pytest.mark.parametrize(("driver", "found"), [(NIC, []), (GPU, ["AttributeTypeConflict"])])
+def test_a_list_beside_a_scalar_is_a_conflict_only_within_one_driver(driver, found):
+    listing = [k.node("other"), *k.pool("other", driver, [k.device("wide", root=["pci-0", "pci-1"])])]
+    assert k.codes(allocator.findings(k.load(HEALTHY + listing))) == found

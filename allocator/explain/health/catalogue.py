@@ -44,7 +44,10 @@ CATALOGUE = {
         "error",
         "Make its selector check device.driver first, and guard optional attributes with has().",
     ),
-    "AttributeTypeConflict": ("warning", "Bring the drivers to one version. Values of different types never match."),
+    "AttributeTypeConflict": (
+        "warning",
+        "Bring the drivers to one version. In a selector, types that differ are never equal.",
+    ),
     "AttributeNamedTwice": ("warning", "The driver should publish one spelling. A selector sees either, at random."),
     "AttributeUnreadable": (
         "error",

@@ -57,7 +57,9 @@ def _attribute_types(cluster: Cluster) -> Iterator[Sighting]:
             for kind in of_column[column]:
                 kinds.setdefault(name, {}).setdefault(kind, []).append(block)
     for name, by_kind in kinds.items():
-        if len(by_kind) > 1:
+        # One driver's list beside another's scalar is by design: a constraint reads a scalar as a list of one.
+        drivers = [driver for blocks in by_kind.values() for driver in {block.driver for block in blocks}]
+        if len({kind.removesuffix("s") for kind in by_kind}) > 1 or len(set(drivers)) < len(drivers):
             ranked = sorted(by_kind.items(), key=lambda pair: (len(pair[1]), pair[0]))
             uses = listed(f"{kind} in {plural(len(blocks), 'slice')}" for kind, blocks in ranked)
             objects = slice_names([block for _, blocks in ranked for block in blocks[:10]])
