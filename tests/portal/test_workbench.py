@@ -77,6 +77,12 @@ def test_the_stages_say_where_a_workload_stops(cast):
         assert states(cast.api.get(f"runs/{cast.run(snapshot, text).pk}/explanation/").json()) == expected.split(), text
 
 
+def test_a_drained_pod_that_tolerates_the_cordon_is_not_said_to_move(cast):
+    run = cast.run(cast.snapshot(incident()), " ", changes=[{"op": "drainNode", "node": "a100-1"}])
+    page = cast.browser(cast.viewer).get(f"/runs/{run.pk}/").text
+    assert "Comes back to a100-1." in page and "Moves to a100-1." not in page
+
+
 def test_a_node_gets_no_answer_when_time_runs_out(cast, monkeypatch):
     monkeypatch.setattr(explaining, "NODE_SECONDS", 0)
     path = f"snapshots/{cast.snapshot().pk}/explanation/?namespace=ml&name=stuck&node=node-0"

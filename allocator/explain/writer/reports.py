@@ -180,18 +180,26 @@ def caveat_section(caveats: Sequence[Data], title: str) -> Section:
     return Section(title, [Items([Item(each["message"]) for each in caveats])], "caveats")
 
 
+def _next_place(pod: Data) -> str:
+    if not pod["to"]:
+        return str(pod["summary"])
+    return f"{'Comes back' if pod['to'] == pod['from'] else 'Moves'} to {pod['to']}."
+
+
 def _displaced(displaced: Sequence[Data], counts: Data) -> Section:
     checked, stuck = counts["checked"], counts["notPlaced"]
     summary = f"The changes affect {plural(checked, 'running pod')} and evict {counts['evicted']:,}. "
     summary += (
         f"{stuck:,} could not be placed again." if stuck else f"{agree(checked, 'It', 'All')} could be placed again."
     )
+    if any(each["to"] == each["from"] for each in displaced):
+        summary += " Some would come back to the node that they left."
     rows = [
         (
             f"{each['namespace']}/{each['name']}",
             each["from"],
             "evicted" if each["evicted"] else "keeps running",
-            f"Moves to {each['to']}." if each["to"] else each["summary"],
+            _next_place(each),
         )
         for each in displaced
     ]
