@@ -36,7 +36,8 @@ def _editor_context(snapshot: Snapshot, form: WhatIfForm) -> dict[str, Any]:
 def _example(snapshot: Snapshot) -> str:
     """A claim for one device of the snapshot's largest class."""
     classes = cache.table(snapshot, listings.INVENTORY["class"]).select({})
-    largest = max(classes, key=lambda row: (not row["partitioned"], row["total"]), default={"name": "gpu.example.com"})
+    used = (row for row in classes if row["total"])
+    largest = max(used, key=lambda row: (not row["partitioned"], row["total"]), default={"name": "gpu.example.com"})
     return render_to_string("runs/example.yaml", {"device_class": largest["name"]})
 
 
