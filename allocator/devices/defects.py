@@ -42,7 +42,7 @@ def _constraints(demand: Demand, inventory: Inventory) -> Iterator[str]:
                 "so the scheduler may accept equal values or choose other devices."
             )
     for constraint in demand.constraints if profile.on("DRAListTypeAttributes") else ():
-        columns = {block.columns.get(constraint.attribute) for block in inventory.blocks}
+        columns = set(inventory.columns(constraint.attribute))
         if any(value and is_list(value) for column in columns if column for value in column.values):
             yield (
                 f"Up to 1.36.3, the scheduler does not apply lists to constraints such as that on {constraint.text}: "

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 
-from allocator.devices.blocks import Block, BlockMaker, PoolId
+from allocator.devices.attributes import Name
+from allocator.devices.blocks import Block, BlockMaker, Column, PoolId
 from allocator.devices.pools import Pool, PoolMaker, Scope
 from allocator.devices.selectors import Selectors
 from allocator.devices.taints import effective_taints
@@ -32,7 +33,10 @@ class Inventory:
         self.blocks = _blocks(objects, profile)
         self.shapes = [block.shape for block in self.blocks]
         self.published: dict[PoolId, list[Block]] = {}
+        self._columns: dict[Name, dict[int, Column]] = {}
         for block in self.blocks:
+            for name, column in block.columns.items():
+                self._columns.setdefault(name, {})[block.number] = column
             self.published.setdefault(block.pool, []).append(block)
         self._pools = PoolMaker(self.published, profile)
         self.views = self._views()
@@ -53,6 +57,10 @@ class Inventory:
         names = Counter(name for _, name in counted)
         self.twin_counter_pool = next((name for name, drivers in names.items() if drivers > 1), "")
         self.broken_counter_pool = next(("/".join(id_) for id_ in counted if self.pools[id_].status != "ready"), "")
+
+    def columns(self, name: Name) -> list[Column | None]:
+        """One attribute's column in each block."""
+        return list(map(self._columns.get(name, {}).get, range(len(self.blocks))))
 
     def nodes_affected_by(self, blocks: Iterable[Block]) -> set[int]:
         """The nodes whose allocations may change when devices of these blocks are taken or released."""

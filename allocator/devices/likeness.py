@@ -40,7 +40,7 @@ class Problems:
         return list(self._by_meaning.values())
 
     def of(self, view: View) -> Problem:
-        key = view.layout, view.pick(self._kinds)
+        key = view.layout, view.pick(self.kinds)
         problem = self._by_values.get(key)
         if problem is None:
             problem = self._by_values[key] = self._by_its_meaning(view)
@@ -74,12 +74,12 @@ class Problems:
         return self._refined(shapes, {name for selector in selectors for name in selector.attributes})
 
     @cached_property
-    def _kinds(self) -> Sequence[int]:
+    def kinds(self) -> Sequence[int]:
+        """As `_selector_kinds`, and equal only where the constraints' attributes are too."""
         return self._refined(self._selector_kinds, self._names)
 
     def _refined(self, kinds: Sequence[int], names: Collection[Name]) -> Sequence[int]:
-        columns = ([block.columns.get(name) for block in self._inventory.blocks] for name in names)
-        return _numbered(kinds, *columns) if names else kinds
+        return _numbered(kinds, *map(self._inventory.columns, names)) if names else kinds
 
 
 def _numbered(*columns: Sequence[Hashable]) -> list[int]:

@@ -68,7 +68,7 @@ class Screen:
             left = problem.accounts.ledger.full
         busy = problem.view.join(held)
         for part in self._parts:
-            key = left & part.fields, busy & part.unique, *[(busy & each).bit_count() for each in part.alike]
+            key = left & part.fields, busy & part.unique, *map(int.bit_count, map(busy.__and__, part.alike))
             answer = part.known.get(key)
             if answer is None:
                 start = problem.unchecked_start(usage)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum
@@ -12,7 +12,7 @@ from allocator.devices.budget import Budget, OutOfBudget
 from allocator.devices.demand import Demand
 from allocator.devices.expressions import Expression
 from allocator.devices.faults import Aborted, Fault
-from allocator.devices.holdings import Usage
+from allocator.devices.holdings import Holdings, Usage
 from allocator.devices.inventory import Inventory
 from allocator.devices.likeness import Problems
 from allocator.devices.outlook import Outlook
@@ -73,6 +73,18 @@ class Solver:
         if outcome is None:
             outcome = self._by_usage[key] = self._solve(*key)
         return outcome
+
+    def outcomes(self, views: Sequence[View], holdings: Holdings) -> list[Outcome]:
+        """`outcome` for many nodes, at the cost of one look-up for each that is like an earlier one."""
+        if len(views) < len(self.inventory.views) // 2 or holdings.drawn:
+            return [self.outcome(view, holdings.usage(view)) for view in views]
+        marks = list(zip(self._problems.kinds, holdings.held, holdings.shares, strict=True))
+        known: dict[Hashable, Outcome] = {}
+        return [
+            known.get(key := (view.layout, view.pick(marks)))
+            or known.setdefault(key, self.outcome(view, holdings.usage(view)))
+            for view in views
+        ]
 
     def picks(self, outcome: Outcome) -> Picks | None:
         """The scheduler's devices for an outcome that fits, or None if the budget ends before they are found."""

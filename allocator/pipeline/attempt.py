@@ -106,7 +106,14 @@ class Attempt:
 
     @cached_property
     def local_results(self) -> list[Result]:
-        return [] if self.blocked else list(map(self.judge_locally, self.nodes))
+        if self.blocked:
+            return []
+        if self._only is None or self._confined:
+            return list(map(self.judge_locally, self.nodes))
+        rejections, views = list(map(self.filters.local_rejection, self.nodes)), self.cluster.inventory.views
+        passing = [views[node] for node, rejection in zip(self.nodes, rejections, strict=True) if not rejection]
+        outcomes = iter(self._only.solver.outcomes(passing, self.state.holdings))
+        return [rejection or next(outcomes) for rejection in rejections]
 
     @cached_property
     def results(self) -> list[Result]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
@@ -45,7 +46,8 @@ def claims_named_by(pod: Pod) -> Iterator[str]:
 class State:
     """Claims, device holdings and pods on nodes. Take a `copy` before changing that of a loaded cluster.
 
-    `users` gives for each claim the consumers that reserve it or run with it.
+    `users` gives for each claim the consumers that reserve it or run with it. It and `claims` keep changes in a layer
+    of their own, so that a copy is cheap.
     """
 
     def __init__(
@@ -56,11 +58,11 @@ class State:
         residents: Iterable[Resident],
         users: Mapping[str, tuple[str, ...]],
     ) -> None:
-        self.claims = dict(claims)
+        self.claims = ChainMap({}, dict(claims))
         allocated = ((name, claim.status.allocation) for name, claim in claims.items() if claim.status.allocation)
         self.holdings = Holdings(inventory, allocated)
         self.residents = Residents(table, residents)
-        self.users = dict(users)
+        self.users = ChainMap({}, dict(users))
 
     @classmethod
     def of(cls, table: NodeTable, inventory: Inventory, claims: Iterable[ResourceClaim], pods: Iterable[Pod]) -> State:
@@ -83,7 +85,7 @@ class State:
 
     def copy(self) -> State:
         twin = copy.copy(self)
-        twin.claims, twin.users = dict(self.claims), dict(self.users)
+        twin.claims, twin.users = self.claims.copy(), self.users.copy()
         twin.holdings, twin.residents = self.holdings.copy(), self.residents.copy()
         return twin
 
@@ -104,7 +106,7 @@ class State:
         if claim and claim.status.allocation:
             self.holdings.release(name, claim.status.allocation)
             self.claims[name] = replace(claim, status=ResourceClaimStatus())
-        self.users.pop(name, None)
+        self.users[name] = ()
 
     def evict(self, resident: Resident) -> None:
         """Take a pod off its node, and deallocate the claims that only it used."""
