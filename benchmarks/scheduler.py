@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import re
 import time
@@ -58,6 +59,7 @@ def _compare(plane: ControlPlane, case: Case) -> Row:
     # The 1.34 scheduler can crash with consumable capacity on, so only the cases that need it get it.
     gates = _gates(sharing='"allowMultipleAllocations"' in json.dumps(objects))
     cluster = allocator.load_cluster(objects, "1.34", gates)
+    gc.collect()
     start = time.perf_counter()
     report = allocator.simulate(cluster, case.workload, explain=False)
     ours = time.perf_counter() - start

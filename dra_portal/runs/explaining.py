@@ -37,14 +37,13 @@ class Explained:
 
     @property
     def nearest_node(self) -> str | None:
-        """The node that a workload is placed on. For a stuck one, the nearest that its cause alone stops, if any."""
+        """The node that a workload is placed on. For a stuck one, the node that its cause names, else the nearest."""
         workload = self.workload
         if workload is None or workload.get("running") is False:
             return None
         placed = [each["node"] for each in workload["placements"][:1]]
-        cause, groups = workload["cause"] and workload["cause"]["code"], workload["nodeGroups"]
-        telling = [each for each in groups if [reason["code"] for reason in each["reasons"]] == [cause]]
-        nearest = [each["nearest"] for each in (telling or groups)[:1]]
+        named = workload["cause"] and workload["cause"]["facts"].get("node")
+        nearest = [named] if named else [each["nearest"] for each in workload["nodeGroups"][:1]]
         return next(iter(placed + nearest if workload["verdict"] == "schedulable" else nearest + placed), None)
 
     def on_node(self, node: str) -> dict[str, Any]:
