@@ -69,6 +69,7 @@ def test_like_cases_are_one_finding_with_a_few_objects():
     empty = [each for n in range(300) for each in (k.node(f"bare-{n}"), *k.pool(f"bare-{n}", GPU, []))]
     (finding,) = allocator.findings(k.load(HEALTHY + empty))
     assert (finding["count"], len(finding["objects"])) == (300, 20)
+    assert "See, among others, " in allocator.render_findings([finding])
 
 
 def test_a_diagnosis_carries_the_findings_worst_first():

@@ -18,7 +18,7 @@ def finding_parts(findings: Sequence[Mapping[str, Any]]) -> list[Part]:
             [
                 Paragraph(each["message"]),
                 Paragraph(each["advice"], "advice"),
-                Paragraph(f"See {listed(each['objects'], 5)}.", "note"),
+                Paragraph(_where(each), "note"),
             ],
             "finding",
             each["severity"],
@@ -26,6 +26,12 @@ def finding_parts(findings: Sequence[Mapping[str, Any]]) -> list[Part]:
         for each in findings
     ]
     return parts or [Paragraph("Nothing is wrong with the devices, pools, classes or claims.")]
+
+
+def _where(finding: Mapping[str, Any]) -> str:
+    """A finding keeps only its first objects, so how many others there are is not known."""
+    objects = finding["objects"]
+    return f"See {listed(objects, 5)}." if len(objects) <= 6 else f"See, among others, {listed(objects[:5], 5)}."
 
 
 def inventory_parts(inventory: Mapping[str, Any]) -> list[Part]:
