@@ -171,6 +171,11 @@ class DeviceClaim(ClosedModel, frozen=True, kw_only=True):
     constraints: tuple[DeviceConstraint, ...] = ()
     config: tuple[DeviceClaimConfiguration, ...] = ()
 
+    @property
+    def asks(self) -> list[DeviceAsk]:
+        """Every exact request and every alternative, in order."""
+        return [ask for request in self.requests for ask in (request.exactly, *request.first_available) if ask]
+
 
 class ResourceClaimSpec(ClosedModel, frozen=True, kw_only=True):
     devices: DeviceClaim = field(default_factory=DeviceClaim)

@@ -198,8 +198,7 @@ class _Editor:
         self.touched |= self._users_of(
             full_name(claim)
             for claim in self.objects.claims
-            for request in claim.spec.devices.requests
-            if any(ask and ask.device_class_name == name for ask in (request.exactly, *request.first_available))
+            if any(ask.device_class_name == name for ask in claim.spec.devices.asks)
         )
 
     def _configure(self, field: str, kubernetes: str | None, gates: dict[str, bool] | None) -> None:

@@ -27,7 +27,7 @@ class Work:
 
     def solver(self, cluster: Cluster, claims: Sequence[DeviceClaim]) -> Solver:
         """The same solver for claims with equal specs, so that replicas and re-runs reuse its answers."""
-        asks = [ask for claim in claims for r in claim.requests for ask in (r.exactly, *r.first_available) if ask]
+        asks = [ask for claim in claims for ask in claim.asks]
         key = cluster.inventory, repr(claims), *(id(cluster.classes[ask.device_class_name]) for ask in asks)
         if key not in self._solvers:
             demand = compile_demand(claims, cluster.classes, cluster.profile, self.selectors(cluster.profile))

@@ -58,7 +58,7 @@ def gate_changes(survey: Survey) -> Iterator[Proposal]:
         "DRAPartitionableDevices": any(device.consumes_counters for device in devices)
         or any(each.spec.per_device_node_selection for each in cluster.objects.slices),
         "DRAConsumableCapacity": any(device.allow_multiple_allocations for device in devices)
-        or any(ask and ask.capacity for request in requests for ask in (request.exactly, *request.first_available))
+        or any(ask.capacity for spec in specs for ask in spec.asks)
         or any(constraint.distinct_attribute for spec in specs for constraint in spec.constraints),
         "DRADeviceBindingConditions": binding,
         "DRAResourceClaimDeviceStatus": binding,

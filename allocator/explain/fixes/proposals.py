@@ -38,8 +38,8 @@ def proposals(bench: Bench) -> Iterator[Proposal]:
     if erring := attempt.by_fit[Fit.ERROR]:
         yield from _for_fault(bench, erring[0])
         return
-    counted = set()
-    for case in _leading(survey):
+    counted, leading = set(), _leading(survey)
+    for case in leading:
         if case.stop.step is Step.FITS:
             yield from node_changes(survey, case)
             yield from filter_edits(bench, case)
@@ -50,7 +50,7 @@ def proposals(bench: Bench) -> Iterator[Proposal]:
                 yield from fewer_devices(bench, case.node, funnel.ask)
         yield from _for_conflict(bench, case)
     # These cannot be enough alone, but may be half of a pair.
-    for case in _leading(survey):
+    for case in leading:
         if Step.TOO_FEW <= case.stop.step < Step.UNDECIDED:
             yield from node_changes(survey, case)
             yield from filter_edits(bench, case)

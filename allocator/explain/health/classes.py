@@ -19,8 +19,7 @@ def _missing_classes(cluster: Cluster) -> Iterator[Sighting]:
     sources = [(each, each.spec.devices) for each in cluster.objects.claims]
     hints: dict[str, str] = {}
     for source, spec in (*sources, *((each, each.spec.spec.devices) for each in cluster.objects.templates)):
-        asks = (ask for request in spec.requests for ask in (request.exactly, *request.first_available) if ask)
-        for name in sorted({ask.device_class_name for ask in asks} - cluster.classes.keys()):
+        for name in sorted({ask.device_class_name for ask in spec.asks} - cluster.classes.keys()):
             if name not in hints:
                 hints[name] = "".join(f"; did you mean {meant}?" for meant in closest(name, cluster.classes)) or "."
             label = f"{source.kind} {full_name(source)}"

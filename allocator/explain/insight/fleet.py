@@ -101,8 +101,7 @@ def list_classes(cluster: Cluster) -> list[dict[str, Any]]:
     """`devices` counts what is published, so overlapping partitions each count."""
     asking: Counter[str] = Counter()
     for claim in cluster.state.claims.values():
-        requests = claim.spec.devices.requests
-        asking.update({ask.device_class_name for r in requests for ask in (r.exactly, *r.first_available) if ask})
+        asking.update({ask.device_class_name for ask in claim.spec.devices.asks})
     rows = []
     for name, verdicts in class_verdicts(cluster).items():
         spec, own = cluster.classes[name].spec, [(block, each.true) for block, each in verdicts.items() if each.true]

@@ -62,7 +62,6 @@ def list_claims(cluster: Cluster) -> list[dict[str, Any]]:
     listed = []
     for name, claim in sorted(cluster.state.claims.items()):
         allocation, own = claim.status.allocation, list(users.get(name, ()))
-        asks = (ask for r in claim.spec.devices.requests for ask in (r.exactly, *r.first_available) if ask)
         owners = (
             f"{o.kind} {claim.namespace}/{o.name}" for p in own if p in pods for o in pods[p].metadata.owner_references
         )
@@ -71,7 +70,7 @@ def list_claims(cluster: Cluster) -> list[dict[str, Any]]:
                 "namespace": claim.namespace,
                 "name": claim.name,
                 "state": "deleting" if claim.metadata.deletion_timestamp else "allocated" if allocation else "pending",
-                "classes": list(dict.fromkeys(ask.device_class_name for ask in asks)),
+                "classes": list(dict.fromkeys(ask.device_class_name for ask in claim.spec.devices.asks)),
                 "node": _node_of(claim),
                 "devices": [f"{r.driver}/{r.pool}/{r.device}" for r in allocation.devices.results]
                 if allocation
