@@ -7,7 +7,7 @@ from typing import Any
 
 from allocator.kube.kinds import KINDS, describe
 from allocator.kube.meta import KubeObject
-from allocator.kube.objects import Objects
+from allocator.kube.objects import Objects, other_key
 from allocator.kube.paths import Raw, text_at
 from allocator.kube.problems import Caveat, Problem
 
@@ -42,7 +42,7 @@ class Collector:
 
     def add_other(self, raw: Raw) -> None:
         named = text_at(raw, "metadata", "name")
-        self._replace(self._others, describe(raw) if named else len(self._others), raw)
+        self._replace(self._others, other_key(raw) if named else len(self._others), raw)
 
     def _replace(self, store: dict[Any, Raw], key: object, raw: Raw) -> None:
         if store.get(key, raw) != raw:

@@ -12,6 +12,10 @@ RESOURCE_GROUP = "resource.k8s.io"
 _DRA = tuple(f"{RESOURCE_GROUP}/{version}" for version in ("v1", "v1beta2", "v1beta1"))
 _ALPHA = f"{RESOURCE_GROUP}/v1alpha3"
 _LATER_STAGES = {"kueue.x-k8s.io", "config.kueue.x-k8s.io", "karpenter.sh"}
+_RBAC_KINDS = ("Role", "ClusterRole", "RoleBinding", "ClusterRoleBinding")
+_CONSULTED = {"PriorityClass": "scheduling.k8s.io", "DaemonSet": "apps"} | dict.fromkeys(
+    _RBAC_KINDS, "rbac.authorization.k8s.io"
+)
 
 
 class Kind(NamedTuple):
@@ -59,6 +63,15 @@ def group_of(api_version: str) -> str:
 def is_for_later_stage(raw: Any) -> bool:
     """Whether the object belongs to Kueue, Karpenter or the scheduling policies."""
     return text_at(raw, "kind") == "SchedulingPolicy" or group_of(text_at(raw, "apiVersion")) in _LATER_STAGES
+
+
+def is_consulted(raw: Any) -> bool:
+    """Whether those stages read the object: RBAC, a priority class, a DaemonSet, or the ConfigMap of Kueue."""
+    kind = text_at(raw, "kind")
+    if kind == "ConfigMap":
+        files = raw.get("data")
+        return isinstance(files, dict) and any("config.kueue.x-k8s.io/" in str(text) for text in files.values())
+    return _CONSULTED.get(kind) == group_of(text_at(raw, "apiVersion"))
 
 
 def describe(raw: Any) -> str:

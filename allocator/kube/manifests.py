@@ -10,7 +10,7 @@ from allocator.kube.core import Namespace
 from allocator.kube.decoding import decode
 from allocator.kube.gates import Profile
 from allocator.kube.headers import header_fault, is_known
-from allocator.kube.kinds import KINDS, describe, generated_name, is_for_later_stage
+from allocator.kube.kinds import KINDS, describe, generated_name, is_consulted, is_for_later_stage
 from allocator.kube.objects import Objects
 from allocator.kube.omissions import controller_gaps, passed_over
 from allocator.kube.ownership import Owners
@@ -29,12 +29,16 @@ _CLAIM_KINDS = ("ResourceClaim", "ResourceClaimTemplate")
 
 @dataclass(frozen=True)
 class Manifests:
-    """A what-if. Objects with errors are left out, and `caveats` includes those of `objects`."""
+    """A what-if. Objects with errors are left out, and `caveats` includes those of `objects`.
+
+    `unchecked` are the objects of `objects.others` with their places: each stage checks its own.
+    """
 
     objects: Objects
     workloads: tuple[Workload, ...]
     errors: tuple[Problem, ...]
     caveats: tuple[Caveat, ...]
+    unchecked: tuple[Entry, ...] = ()
 
 
 def load_manifests(source: Source, profile: Profile, namespaces: Mapping[str, Namespace]) -> Manifests:
@@ -64,6 +68,7 @@ class _Loader:
         self._collector = Collector()
         self._workloads: dict[ObjectKey, Workload] = {}
         self._ignored: list[Raw] = []
+        self._unchecked: list[Entry] = []
         self._admin_requests: list[tuple[Entry, str, Path]] = []
         self._generated = 0
 
@@ -81,8 +86,10 @@ class _Loader:
             )
         if fault := header_fault(raw, stored=False):
             self.refuse(entry, *fault)
-        elif is_for_later_stage(raw):
+        elif is_for_later_stage(raw) or is_consulted(raw):
             self._collector.add_other(raw)
+            self._unchecked.append(entry)
+            self._ignored += [raw] if raw["kind"] == "DaemonSet" else []
         elif not is_known(raw) or raw["kind"] == "Event":
             self._ignored.append(raw)
         elif self._owners.made(raw):
@@ -131,7 +138,7 @@ class _Loader:
         elif not planned:
             self._caveats.append(Caveat("KindIgnored", f"{describe(stored)} is passed over, since it has no pods."))
         else:
-            self._workloads[key] = Workload(*key, tuple(pod_set(stored, plan) for plan in planned))
+            self._workloads[key] = Workload(*key, tuple(pod_set(stored, plan) for plan in planned), stored)
             self._caveats += controller_gaps(stored, self._workloads[key].pod_sets)
 
     def finish(self, namespaces: Mapping[str, Namespace]) -> Manifests:
@@ -154,7 +161,7 @@ class _Loader:
         errors = locate(self.findings)
         files = {name: rank for rank, name in enumerate(dict.fromkeys(error.file for error in errors))}
         ordered = sorted(errors, key=lambda error: (files[error.file], error.line or 0))
-        return Manifests(objects, workloads, tuple(ordered), tuple(caveats))
+        return Manifests(objects, workloads, tuple(ordered), tuple(caveats), tuple(self._unchecked))
 
     def _check_admin_access(self, namespaces: Mapping[str, Namespace]) -> None:
         for entry, name, path in self._admin_requests:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from allocator.kube.core import Event, Namespace, Node, Pod, RuntimeClass
+from allocator.kube.paths import Raw, text_at
 from allocator.kube.problems import Caveat, Problem
 from allocator.kube.resource import DeviceClass, DeviceTaintRule, ResourceClaim, ResourceClaimTemplate, ResourceSlice
 
@@ -15,7 +17,7 @@ class Objects:
     """Objects by kind, in input order.
 
     `raw` maps kind, namespace and name to the object as written, for those that a fix may patch.
-    `others` holds the untyped objects of Kueue, Karpenter and scheduling policies.
+    `others` holds, untyped, the objects of Kueue, Karpenter and scheduling policies, and those that they consult.
     """
 
     nodes: tuple[Node, ...] = ()
@@ -32,3 +34,18 @@ class Objects:
     others: tuple[dict[str, Any], ...] = ()
     skipped: tuple[Problem, ...] = ()
     caveats: tuple[Caveat, ...] = ()
+
+    def of_kind(self, kind: str) -> list[Raw]:
+        """Those of `others` with this kind."""
+        return self._by_kind.get(kind, [])
+
+    @cached_property
+    def _by_kind(self) -> dict[str, list[Raw]]:
+        found: dict[str, list[Raw]] = {}
+        for raw in self.others:
+            found.setdefault(raw["kind"], []).append(raw)
+        return found
+
+
+def other_key(raw: Raw) -> tuple[str, str, str]:
+    return raw["kind"], text_at(raw, "metadata", "namespace"), text_at(raw, "metadata", "name")

@@ -14,7 +14,7 @@ from allocator.kube.collecting import Collector
 from allocator.kube.core import Pod
 from allocator.kube.decoding import Undecodable, decode
 from allocator.kube.headers import header_fault, is_known
-from allocator.kube.kinds import KINDS, describe, generated_name, is_for_later_stage
+from allocator.kube.kinds import KINDS, describe, generated_name, is_consulted, is_for_later_stage
 from allocator.kube.meta import KubeObject
 from allocator.kube.objects import Objects
 from allocator.kube.paths import Path, Raw, dig, text_at
@@ -49,7 +49,7 @@ def load_objects(source: Source) -> Objects:
         for raw, typed in scan.objects(source):
             if typed is not None:
                 collector.add(typed, redact(raw) if _can_be_patched(typed) else None)
-            elif is_for_later_stage(raw):
+            elif is_for_later_stage(raw) or is_consulted(raw):
                 collector.add_other(redact(raw))
         return collector.objects(scan.skipped())
 
@@ -104,7 +104,7 @@ class _Scan:
             raw, typed = entry.value, self._decode(entry)
             if text_at(raw, "kind") and not is_secret(raw):
                 found = found or raw["kind"] != "Status"  # What the API server answers a failed request with.
-                kept = _can_be_patched(typed) if typed else is_for_later_stage(raw)
+                kept = _can_be_patched(typed) if typed else is_for_later_stage(raw) or is_consulted(raw)
                 yield plain(raw) if kept or (self._copy and not entry.place.reader) else raw, typed
             elif isinstance(raw, dict) and not is_secret(raw):
                 # Without a kind there is no telling what is secret in it, so only its name is kept.

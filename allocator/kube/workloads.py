@@ -20,6 +20,7 @@ class PodSet:
     """`count` pods that are alike. `pod_names(i)` names the i-th; `path` leads from the raw object to their `spec`.
 
     `pod` is named as the first of them, and has the labels that its controller gives to all of them.
+    `written` is the same pod with all its fields.
     """
 
     name: str
@@ -27,6 +28,7 @@ class PodSet:
     count: int
     pod_names: Callable[[int], str] = field(compare=False)
     path: Path
+    written: Raw = field(default_factory=dict, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Workload:
     namespace: str
     name: str
     pod_sets: tuple[PodSet, ...] = ()
+    document: Raw = field(default_factory=dict, compare=False, repr=False)
 
 
 class Plan(NamedTuple):
@@ -63,8 +66,8 @@ def pod_set(stored: Raw, plan: Plan) -> PodSet:
         "namespace": stored["metadata"].get("namespace", ""),
         "labels": metadata.get("labels", {}) | plan.labels,
     }
-    pod = decode({"kind": "Pod", "metadata": metadata, "spec": template["spec"]}, Pod)
-    return PodSet(plan.name, pod, plan.replicas, plan.pod_names, (*plan.template, "spec"))
+    written = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template["spec"]}
+    return PodSet(plan.name, decode(written, Pod), plan.replicas, plan.pod_names, (*plan.template, "spec"), written)
 
 
 def add_claimed_volumes(stored: Raw) -> None:

@@ -12,6 +12,7 @@ from allocator.devices.blocks import nodes_named_by
 from allocator.devices.inventory import Inventory
 from allocator.kube import Caveat, Objects, Profile, resolve_profile
 from allocator.kube.core import Event, Node, Pod
+from allocator.kube.kinds import is_for_later_stage
 from allocator.kube.meta import ObjectMeta
 from allocator.kube.resource import ResourceSlice
 from allocator.nodes.residents import Resident
@@ -143,7 +144,7 @@ def _inferred_nodes(slices: tuple[ResourceSlice, ...]) -> tuple[Node, ...]:
 
 def _snapshot_caveats(objects: Objects, inferred: bool) -> Iterator[Caveat]:
     yield from objects.caveats
-    if objects.others:
+    if any(map(is_for_later_stage, objects.others)):
         yield OTHER_STAGES
     for problem in objects.skipped[:20]:
         yield Caveat("ObjectSkipped", f"Left out because it cannot be read: {problem}")

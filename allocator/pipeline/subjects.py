@@ -3,39 +3,59 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from allocator.kube import Workload
+from allocator.kube import Workload, to_api
 from allocator.kube.core import Pod, PodResourceClaim, PodSpec
 from allocator.kube.meta import ObjectMeta
+from allocator.kube.paths import Raw
 from allocator.kube.placement import Toleration
 from allocator.pipeline.cluster import Cluster
 from allocator.pipeline.state import claims_named_by, full_name, is_finished
 
 _DEFAULT_TOLERATIONS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
+_SET_BY_ADMISSION = ("nodeSelector", "tolerations", "overhead", "priority", "priorityClassName")
 
 
 @dataclass(frozen=True)
 class Replicas:
-    """Identical pods. `path` leads from the workload's object to their spec; a bare claim's pod has none."""
+    """Identical pods. `path` leads from the workload's object to their spec; a bare claim's pod has none.
+
+    `name` is the pod set's, and `written` has the fields that `pod` leaves out. Stages change only `pod`.
+    """
 
     pod: Pod
     count: int
     name_of: Callable[[int], str]
     path: tuple[str | int, ...] | None
+    name: str = "main"
+    written: Raw = field(default_factory=dict, compare=False, repr=False)
+
+    def document(self) -> Raw:
+        """The pod with all its fields, as the stages so far have left it."""
+        known = to_api(self.pod.spec)
+        changed = {key: known[key] for key in _SET_BY_ADMISSION if key in known}
+        spec = (self.written.get("spec") or known) | changed | {"schedulerName": self.pod.spec.scheduler_name}
+        metadata = self.written.get("metadata") or to_api(self.pod.metadata)
+        metadata = metadata | {"name": self.pod.name, "namespace": self.pod.namespace}
+        return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
 
 
 @dataclass(frozen=True)
 class Subject:
-    """A workload. A `stored` one is in the snapshot, where its template claims have been generated already."""
+    """A workload. A `stored` one is in the snapshot, where its template claims have been generated already.
+
+    `document` is the object of a what-if's Pod or controller.
+    """
 
     kind: str
     namespace: str
     name: str
     sets: tuple[Replicas, ...]
     stored: bool = False
+    document: Raw = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def key(self) -> tuple[str, str, str]:
@@ -49,8 +69,11 @@ class Subject:
 def from_workload(workload: Workload, cluster: Cluster) -> Subject:
     if not workload.pod_sets:
         return for_claim(workload.kind, workload.namespace, workload.name)
-    sets = (Replicas(_admitted(each.pod, cluster), each.count, each.pod_names, each.path) for each in workload.pod_sets)
-    return Subject(workload.kind, workload.namespace, workload.name, tuple(sets))
+    sets = (
+        Replicas(_admitted(each.pod, cluster), each.count, each.pod_names, each.path, each.name, each.written)
+        for each in workload.pod_sets
+    )
+    return Subject(workload.kind, workload.namespace, workload.name, tuple(sets), document=workload.document)
 
 
 def for_claim(kind: str, namespace: str, name: str, stored: bool = False) -> Subject:
@@ -63,8 +86,9 @@ def for_claim(kind: str, namespace: str, name: str, stored: bool = False) -> Sub
     return Subject(kind, namespace, name, (Replicas(pod, 1, lambda _: name, None),), stored)
 
 
-def for_pod(pod: Pod) -> Subject:
-    return Subject("Pod", pod.namespace, pod.name, (Replicas(pod, 1, lambda _: pod.name, ("spec",)),), stored=True)
+def for_pod(pod: Pod, written: Raw | None = None) -> Subject:
+    replicas = Replicas(pod, 1, lambda _: pod.name, ("spec",), written=written or {})
+    return Subject("Pod", pod.namespace, pod.name, (replicas,), stored=True)
 
 
 def pending(cluster: Cluster) -> Iterator[Subject]:
@@ -73,7 +97,7 @@ def pending(cluster: Cluster) -> Iterator[Subject]:
     for pod in cluster.objects.pods:
         used.update(claims_named_by(pod))
         if not pod.spec.node_name and not is_finished(pod):
-            yield for_pod(pod)
+            yield for_pod(pod, cluster.objects.raw.get(pod.key))
     pods = {full_name(pod) for pod in cluster.objects.pods}
     for name, claim in cluster.state.claims.items():
         owners = (f"{claim.namespace}/{o.name}" for o in claim.metadata.owner_references if o.kind == "Pod")
