@@ -43,11 +43,12 @@ from allocator.kube import (
 from allocator.kube.gates import NEWEST, OLDEST
 from allocator.kube.snapshot import collector_paused
 from allocator.pipeline.cluster import OTHER_STAGES, Cluster
+from allocator.pipeline.settings import check_settings
 
 __all__ = [
     "GATES", "VERDICTS", "VERSIONS", "Cancelled", "Cluster", "Control", "InputError", "NamedBytes", "Report", "Source",
-    "blank_secrets", "build_claim", "diagnose", "diff", "draw_topology", "findings", "fixed_whatif", "fleet_map",
-    "inventory", "list_claims", "list_classes", "list_devices", "list_nodes", "list_pools", "load_cluster",
+    "blank_secrets", "build_claim", "check_settings", "diagnose", "diff", "draw_topology", "findings", "fixed_whatif",
+    "fleet_map", "inventory", "list_claims", "list_classes", "list_devices", "list_nodes", "list_pools", "load_cluster",
     "node_answer", "node_causes", "read_snapshot", "render", "render_findings", "render_inventory",
     "render_node_answer", "render_parts", "render_workload", "simulate", "stages", "topology", "try_fix",
     "try_selector", "validate", "vocabulary", "with_fix",

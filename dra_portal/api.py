@@ -8,10 +8,15 @@ from drf_spectacular.views import SpectacularAPIView
 from rest_framework.negotiation import DefaultContentNegotiation
 from rest_framework.routers import DefaultRouter
 
-from dra_portal.accounts.api import TokenViewSet, UserViewSet
+from dra_portal.accounts import api as accounts
+from dra_portal.collecting import api as collecting
 from dra_portal.common.middleware import CONTENT_SECURITY_POLICY
+from dra_portal.enforcement import api as enforcement
+from dra_portal.policies import api as policies
 from dra_portal.runs.api import RunViewSet
 from dra_portal.snapshots.api import ClusterViewSet, SnapshotViewSet
+from dra_portal.stages import api as stages
+from dra_portal.teams import api as teams
 from dra_portal.workbench import api as workbench
 
 app_name = "api"
@@ -21,8 +26,12 @@ router.include_format_suffixes = False
 router.register("clusters", ClusterViewSet, "cluster")
 router.register("snapshots", SnapshotViewSet, "snapshot")
 router.register("runs", RunViewSet, "run")
-router.register("tokens", TokenViewSet, "token")
-router.register("users", UserViewSet, "user")
+accounts.register(router)
+teams.register(router)
+policies.register(router)
+enforcement.register(router)
+stages.register(router)
+collecting.register(router)
 
 
 @login_not_required
@@ -37,5 +46,10 @@ urlpatterns = [
     path("schema/", SpectacularAPIView.as_view(content_negotiation_class=DefaultContentNegotiation), name="schema"),
     path("docs/", docs, name="docs"),
     *workbench.urlpatterns,
+    *teams.urlpatterns,
+    *policies.urlpatterns,
+    *enforcement.urlpatterns,
+    *stages.urlpatterns,
+    *collecting.urlpatterns,
     *router.urls,
 ]

@@ -4,6 +4,7 @@ from drf_spectacular.utils import extend_schema
 from rest_framework import mixins, serializers, viewsets
 from rest_framework.request import Request
 from rest_framework.response import Response
+from rest_framework.routers import BaseRouter
 
 from dra_portal.accounts import services
 from dra_portal.accounts.models import Token, User
@@ -89,3 +90,8 @@ class UserViewSet(viewsets.ReadOnlyModelViewSet):
         user = self.get_object()
         fields = validated(UserSerializer, request.data, instance=user, partial=True)
         return Response(UserSerializer(services.save_user(signed_in(request), user, **fields)).data)
+
+
+def register(router: BaseRouter) -> None:
+    router.register("tokens", TokenViewSet, "token")
+    router.register("users", UserViewSet, "user")

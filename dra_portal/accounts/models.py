@@ -59,3 +59,17 @@ class Token(models.Model):
     @staticmethod
     def digest_of(secret: bytes) -> str:
         return hashlib.sha256(secret).hexdigest()
+
+
+class AuditEntry(models.Model):
+    """One change. It names things rather than refers to them, so that it outlives them."""
+
+    at = models.DateTimeField(auto_now_add=True)
+    actor = models.CharField(max_length=150, blank=True)
+    action = models.CharField(max_length=50)
+    subject = models.CharField(max_length=300)
+    cluster = models.CharField(max_length=100, blank=True)
+    detail = models.TextField(blank=True)
+
+    class Meta:
+        ordering = ("-id",)

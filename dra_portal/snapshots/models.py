@@ -9,6 +9,7 @@ class Cluster(models.Model):
     name = models.CharField(max_length=100, unique=True)
     description = models.CharField(max_length=300, blank=True)
     members = models.ManyToManyField(User, related_name="clusters", blank=True)
+    settings = PackedField(default=dict, blank=True, editable=False, help_text="The engine's `settings`.")
     created_at = models.DateTimeField(auto_now_add=True)
 
     class Meta:

@@ -7,17 +7,17 @@ from django.test import Client
 import allocator
 from dra_portal.accounts.models import User
 from dra_portal.accounts.services import create_token
+from dra_portal.celery import app
 from dra_portal.jobs.models import Job
 from dra_portal.runs import services as runs
-from dra_portal.runs.tasks import simulate
 from dra_portal.snapshots import services as snapshots
-from dra_portal.snapshots.tasks import import_snapshot
 from tests.portal import samples
 
 
 def work_off():
+    app.loader.import_default_modules()
     for job in Job.objects.filter(state="queued").order_by("pk"):
-        {"import": import_snapshot, "run": simulate}[job.kind](job.pk)
+        app.tasks[job.kind](job.pk)
 
 
 class Api:

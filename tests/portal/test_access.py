@@ -1,11 +1,14 @@
 """Every route against every role."""
 
+from importlib import import_module
+from pathlib import Path
+
 from django.db import transaction
 from django.test import Client
 from django.urls import URLResolver, get_resolver, resolve
 
 from dra_portal.accounts.services import create_token
-from tests.portal import routes_workbench, samples
+from tests.portal import samples
 from tests.portal.cast import Api
 from tests.portal.roles import IN, PUBLIC, ROLES, admins, editors, its_author, its_owner, members, signed_in
 
@@ -85,7 +88,8 @@ def route_names(patterns):
 
 
 def test_every_route_gives_each_role_what_it_should(cast):
-    table = routes_workbench.routes(cast) + routes(cast)
+    others = [import_module(f"tests.portal.{path.stem}") for path in sorted(Path(__file__).parent.glob("routes_*.py"))]
+    table = [row for module in others for row in module.routes(cast)] + routes(cast)
     assert {resolve(path.partition("?")[0]).url_name for _, path, *_ in table} == set(
         route_names(get_resolver().url_patterns)
     )

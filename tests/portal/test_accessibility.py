@@ -1,8 +1,7 @@
-"""axe-core on every page, in light and dark, in the narrowest window that the design is for."""
-
-from axe_playwright_python.sync_playwright import Axe
+"""axe-core on the pages of clusters, snapshots and runs."""
 
 from tests.portal import samples
+from tests.portal.axe import assert_accessible
 
 SNAPSHOT_PAGES = (
     *("", "?colour=pod:training/fine-tune", "stuck/", "findings/", "changes/", "what-if/"),
@@ -20,16 +19,4 @@ def test_no_page_has_a_serious_finding_or_scrolls_sideways(page, portal, demo):
     paths = [*OTHER_PAGES, "/clusters/1/", "/clusters/1/settings/", f"/runs/{run}/", f"/snapshots/{failed}/"]
     paths += [f"/snapshots/{demo[0]}/{each}" for each in SNAPSHOT_PAGES]
     paths += [f"/snapshots/{many}/{each}" for each in ("", "?colour=pod:ml/stuck", "changes/")]
-    axe, findings = Axe(), []
-    page.set_viewport_size({"width": 1024, "height": 768})
-    for path in paths:
-        assert page.goto(path).ok, path
-        assert page.evaluate("document.documentElement.scrollWidth") <= 1024, path
-        for scheme in ("light", "dark"):
-            page.emulate_media(color_scheme=scheme)
-            findings += [
-                (path, scheme, each["id"], each["nodes"][0]["html"])
-                for each in axe.run(page).response["violations"]
-                if each["impact"] in ("serious", "critical")
-            ]
-    assert findings == []
+    assert_accessible(page, paths)

@@ -1,0 +1,1 @@
+"""Collecting snapshots on a schedule, and letting old ones go."""

@@ -1,0 +1,1 @@
+"""Enforcing policies in a live cluster: the admission webhook and the export."""

@@ -1,0 +1,1 @@
+"""SchedulingPolicies: editing, revisions, impact and audits."""

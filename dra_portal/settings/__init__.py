@@ -1,0 +1,7 @@
+"""Django settings, read from the environment. docs/portal.md lists the variables."""
+
+from dra_portal.settings.access import *
+from dra_portal.settings.collecting import *
+from dra_portal.settings.limits import *
+from dra_portal.settings.services import *
+from dra_portal.settings.site import *

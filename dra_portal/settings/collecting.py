@@ -1,0 +1,1 @@
+"""Scheduled collection, and how long snapshots are kept."""

@@ -1,0 +1,1 @@
+"""Teams: their members, the clusters that they see and the namespaces that they own."""

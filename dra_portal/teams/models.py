@@ -1,0 +1,31 @@
+from django.db import models
+
+from dra_portal.accounts.models import User
+from dra_portal.snapshots.models import Cluster
+
+
+class Team(models.Model):
+    name = models.SlugField(max_length=63, unique=True)
+    members = models.ManyToManyField(User, related_name="teams", blank=True)
+    clusters = models.ManyToManyField(Cluster, related_name="teams", blank=True, help_text="Those its members see.")
+
+    class Meta:
+        ordering = ("name",)
+
+    def __str__(self) -> str:
+        return self.name
+
+    def namespaces_in(self, cluster: Cluster) -> list[str]:
+        return [each.name for each in self.namespaces.all() if each.cluster_id == cluster.pk]
+
+
+class Namespace(models.Model):
+    """A namespace that a team owns. Its policies reach no other."""
+
+    team = models.ForeignKey(Team, models.CASCADE, related_name="namespaces")
+    cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="owned_namespaces")
+    name = models.CharField(max_length=63)
+
+    class Meta:
+        ordering = ("name",)
+        constraints = (models.UniqueConstraint(fields=("cluster", "name"), name="one_owner_of_a_namespace"),)
