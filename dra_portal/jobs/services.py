@@ -38,8 +38,8 @@ def problem(message: str) -> dict[str, Any]:
     return {"object": "", "path": "", "line": None, "message": message}
 
 
-def submit(kind: str, user: User) -> Job:
-    """Records a job, and tells the workers once the surrounding transaction commits."""
+def submit(kind: str, user: User | None) -> Job:
+    """Records a job, and tells the workers once the surrounding transaction commits. A scheduled job has no user."""
     job = Job.objects.create(kind=kind, created_by=user, due_at=lease_end(), progress=_waiting())
     transaction.on_commit(lambda: send(kind, job.pk))
     return job
