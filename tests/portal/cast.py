@@ -11,6 +11,7 @@ from dra_portal.celery import app
 from dra_portal.jobs.models import Job
 from dra_portal.runs import services as runs
 from dra_portal.snapshots import services as snapshots
+from dra_portal.teams.models import Team
 from tests.portal import samples
 
 
@@ -43,14 +44,26 @@ class Api:
 
 
 class Cast:
-    """`editor`, `colleague` (another editor) and `viewer` are members of the cluster prod. `outsider` is not."""
+    """`editor`, `colleague` (another editor) and `viewer` are members of the cluster prod. `outsider` is not.
+
+    `editor` is in `team`, which owns the namespace ml there, and `colleague` in `other_team`, which owns web.
+    """
 
     def __init__(self):
         roles = {"admin": "admin", "editor": "editor", "colleague": "editor", "viewer": "viewer", "outsider": "editor"}
         for name, role in roles.items():
             setattr(self, name, User.objects.create(username=name, role=role, password="!"))
         self.cluster = snapshots.create_cluster(self.admin, [self.editor, self.colleague, self.viewer], name="prod")
+        self.team = self._team("ml", self.editor)
+        self.other_team = self._team("web", self.colleague)
         self.api = Api(self.editor)
+
+    def _team(self, namespace, member):
+        team = Team.objects.create(name=f"{namespace}-team")
+        team.members.add(member)
+        team.clusters.add(self.cluster)
+        team.namespaces.create(cluster=self.cluster, name=namespace)
+        return team
 
     def browser(self, user):
         client = Client()
