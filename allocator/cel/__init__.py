@@ -1,6 +1,7 @@
-"""Kubernetes' CEL dialect for DRA device selectors and constraints."""
+"""Kubernetes' CEL dialect for DRA device selectors and constraints, and for the conditions of policies."""
 
 from allocator.cel.comparisons import Comparison
+from allocator.cel.condition import Condition, compile_condition
 from allocator.cel.device import DeviceValue, Value, make_device
 from allocator.cel.dialect import Dialect
 from allocator.cel.errors import CompileError, EvalError
@@ -12,6 +13,7 @@ __all__ = [
     "Clause",
     "Comparison",
     "CompileError",
+    "Condition",
     "DeviceValue",
     "Dialect",
     "EvalError",
@@ -19,6 +21,7 @@ __all__ = [
     "Reads",
     "Reference",
     "Value",
+    "compile_condition",
     "compile_constraint",
     "compile_selector",
     "literal",

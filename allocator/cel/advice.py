@@ -49,6 +49,13 @@ _FUNCTIONS = {
 _EXAMPLES = {QUANTITY: 'quantity("40Gi")', SEMVER: 'semver("1.2.0")'}
 _ORDERINGS = ("<", "<=", ">", ">=")
 _BY_DOMAIN = 'device.attributes["domain"].name'
+_FOR_CONDITIONS = {
+    f"name the domain and then the attribute, as in {_BY_DOMAIN}": "name one of the map's keys",
+    _BY_DOMAIN: "object.spec.nodeName",
+    'device.attributes["domain"]': "object.metadata.labels",
+    'device.driver == "gpu.example.com"': 'object.metadata.namespace == "ml"',
+    "selectors cannot": "conditions cannot",
+}
 
 
 def _error(problem: str, remedy: str | None, offset: int) -> CompileError:
@@ -104,6 +111,8 @@ def unknown_name(node: Node, scope: Sequence[str]) -> CompileError:
     remedy = _NAMES.get(node.name) or _meant(node.name, scope)
     if node.name in ("driver", "attributes", "capacity") and "device" in scope:
         remedy = f"write device.{node.name}"
+    elif node.name in ("pod", "self", "spec", "metadata") and "object" in scope:
+        remedy = "the pod is `object`, as in object.spec.nodeName"
     fallback = f"the variables here are: {', '.join(scope)}. Text goes in quotes"
     return _error(f"unknown name `{node.name}`", remedy or fallback, node.span[0])
 
@@ -176,3 +185,11 @@ def _type_remedy(node: Node, given: Sequence[Type]) -> str | None:
     if len(given) == 2 and not node.is_method and all(kind in NUMBERS for kind in given):
         return "convert one side with int(), uint() or double()"
     return None
+
+
+def for_condition(error: CompileError) -> CompileError:
+    """The same error, with examples that fit a policy's condition in place of those about devices."""
+    message = error.message
+    for selector, condition in _FOR_CONDITIONS.items():
+        message = message.replace(selector, condition)
+    return CompileError(message, error.offset)

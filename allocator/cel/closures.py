@@ -13,14 +13,17 @@ from allocator.cel.types import DEVICE, OPTIONAL
 _FOLDING_BUDGET = 50_000
 
 
-def build(tree: Node) -> Closure:
-    """The function that evaluates a tree. Nodes that turn out constant get their `value`."""
-    return _Builder().visit(tree)
+def build(tree: Node, fallible: int = 0) -> Closure:
+    """The function that evaluates a tree. Nodes that turn out constant get their `value`.
+
+    The first `fallible` inputs may hold an error in place of a value, as a binding may.
+    """
+    return _Builder(fallible).visit(tree)
 
 
 class _Builder:
-    def __init__(self) -> None:
-        self._bound: dict[int, Node] = {}
+    def __init__(self, fallible: int) -> None:
+        self._bound: dict[int, Node | None] = dict.fromkeys(range(1, fallible + 1))
         self._folding: Frame = [_FOLDING_BUDGET]
 
     def visit(self, node: Node) -> Closure:
@@ -54,7 +57,8 @@ class _Builder:
         slot = node.slot
         if slot not in self._bound:
             return lambda frame: frame[slot]
-        node.value = rewrapped(self._bound[slot].value)
+        if source := self._bound[slot]:
+            node.value = rewrapped(source.value)
 
         def bound(frame: Frame) -> Any:
             value = frame[slot]

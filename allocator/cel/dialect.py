@@ -11,12 +11,14 @@ class Dialect:
 
     `stored` compiles as the scheduler does an expression that is in the cluster already: with everything that the
     version can evaluate, and no cost estimate. Otherwise it is checked as the API server checks a new one.
+    `admission` is the language of a ValidatingAdmissionPolicy, which knows nothing of devices.
     """
 
     minor: int = 36
     consumable_capacity: bool = True
     list_attributes: bool = False
     stored: bool = False
+    admission: bool = False
 
     @property
     def has_lists(self) -> bool:
@@ -25,6 +27,8 @@ class Dialect:
 
     def lacks(self, name: str) -> str | None:
         """What the function or field `name` needs and this dialect does not have."""
+        if name == "includes" and self.admission:
+            return "a device selector; here, write value in list"
         if name == "includes" and not (self.has_lists or (self.stored and self.minor >= 36)):
             return "Kubernetes 1.36 with the DRAListTypeAttributes feature gate; compare a single value with =="
         if name == "allowMultipleAllocations" and not (self.stored or self.consumable_capacity):

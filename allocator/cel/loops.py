@@ -7,6 +7,7 @@ from allocator.cel.errors import Abort, EvalError, no_overload
 from allocator.cel.library.conversions import show
 from allocator.cel.library.lists import sort_by
 from allocator.cel.runtime import (
+    LISTS,
     NONE,
     Closure,
     Frame,
@@ -63,7 +64,7 @@ def _turns(node: Node, parts: list[Closure]) -> Turns:
 
     def turns(frame: Frame) -> Iterator[Any]:
         items = values = source(frame)
-        if type(items) is tuple:
+        if type(items) in LISTS:
             if second:
                 items = range(len(values))
         elif isinstance(items, dict) and not lists_only:

@@ -5,20 +5,18 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
-from allocator.cel import advice, closures
-from allocator.cel.checker import check
+from allocator.cel import advice
 from allocator.cel.comparisons import Comparison, comparisons
 from allocator.cel.conjuncts import conjuncts
 from allocator.cel.cost import check_cost
 from allocator.cel.device import DeviceValue, device_type
 from allocator.cel.dialect import Dialect
-from allocator.cel.errors import Abort, CompileError, EvalError
+from allocator.cel.errors import CompileError
 from allocator.cel.guards import add_guards
-from allocator.cel.literals import check_literals
 from allocator.cel.overrun import Overrun, overrun
 from allocator.cel.parser import parse
 from allocator.cel.reads import Reference, survey
-from allocator.cel.runtime import STEP_BUDGET, type_of
+from allocator.cel.runner import Runner, byte_length, nesting_refused
 from allocator.cel.syntax import Span
 from allocator.cel.types import ANY, BOOL, DYN, LIST, Type
 
@@ -51,10 +49,7 @@ class Program:
         self._dialect = dialect
         self._variable = variable
         self._tree = parse(text)
-        slots = check(self._tree, {variable.name: variable.type}, dialect)
-        self._run = closures.build(self._tree)
-        check_literals(self._tree)
-        self._frame: list[object] = [STEP_BUDGET, *[None] * slots]
+        self._runner = Runner(self._tree, {variable.name: variable.type}, dialect)
         self._survey = survey(self._tree, [variable.type])
         self.reads = self._survey.reads()
 
@@ -63,23 +58,7 @@ class Program:
 
     def evaluate(self, value: DeviceValue | list[DeviceValue]) -> bool:
         """The result for a device, or for a constraint's devices. Raises EvalError if there is none."""
-        frame = self._frame.copy()
-        frame[1] = value if type(value) is DeviceValue else tuple(value)
-        try:
-            result = self._run(frame)
-        except Abort as abort:
-            raise EvalError(str(abort)) from None
-        except RecursionError:
-            raise EvalError("values are nested too deeply") from None
-        except UnicodeError:
-            raise EvalError("invalid UTF-8 in string") from None
-        if result is True or result is False:
-            return result
-        name = type_of(result).name
-        cause = (
-            "native conversion from string to 'bool'" if name == "string" else f"type conversion from '{name}' to bool"
-        )
-        raise EvalError(f"CEL result of type {name} could not be converted to bool: unsupported {cause}")
+        return self._runner.decide((value if type(value) is DeviceValue else tuple(value),))
 
     @cached_property
     def references(self) -> tuple[Reference, ...]:
@@ -146,19 +125,14 @@ def _input(name: str, dialect: Dialect) -> _Input:
 
 
 def _program(text: str, dialect: Dialect, variable: _Input) -> Program:
-    try:
+    with nesting_refused():
         return Program(text, dialect, variable)
-    except RecursionError:
-        raise CompileError("the expression is nested too deeply") from None
 
 
 @lru_cache(maxsize=1024)
 def _admitted(text: str, dialect: Dialect, variable: _Input) -> Program:
     """A program that also meets Kubernetes' conditions on a whole expression."""
-    try:
-        size = len(text.encode())
-    except UnicodeEncodeError as error:
-        raise CompileError("this character is not valid Unicode; retype it", error.start) from None
+    size = byte_length(text)
     if size > LONGEST:
         raise CompileError(f"the expression is {size:,} bytes long; the limit is {LONGEST:,}")
     program = _program(text, dialect, variable)

@@ -1,6 +1,7 @@
 """Values at run time, and how they compare.
 
-Bools, ints, doubles, strings, bytes and null are Python's own. A list is a tuple and a map is a dict.
+Bools, ints, doubles, strings, bytes and null are Python's own.
+A map is a dict, and a list is a tuple or, straight from JSON, a list.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ from allocator.values import Semver
 
 STEP_BUDGET = 1_000_000
 MIN_INT, MAX_INT, MAX_UINT = -(2**63), 2**63 - 1, 2**64 - 1
+LISTS = (tuple, list)
 
 # One evaluation's state: the steps it has left, then its variables.
 Frame = list[Any]
@@ -112,6 +114,7 @@ _TYPES: dict[type, types.Type] = {
     bytes: types.BYTES,
     type(None): types.NULL,
     tuple: types.LIST,
+    list: types.LIST,
     Semver: types.SEMVER,
 }
 _GO_TYPES = {
@@ -144,7 +147,7 @@ def to_key(value: Any) -> Any:
     """The dict key that stands for a value."""
     if type(value) is bool:
         return _BOOL_KEYS[value]
-    return _Boxed(value) if isinstance(value, tuple | dict | Option) else value
+    return _Boxed(value) if isinstance(value, tuple | list | dict | Option) else value
 
 
 def hashed(value: Any) -> Any:
@@ -173,8 +176,8 @@ def equal(left: Any, right: Any) -> bool | None:
     if kind is Semver:
         return left == right if type(right) is Semver else None
     # Inside a list or map, cel-go lets a pair that cannot be compared pass as equal.
-    if kind is tuple:
-        return type(right) is tuple and len(left) == len(right) and False not in map(equal, left, right)
+    if kind in LISTS:
+        return type(right) in LISTS and len(left) == len(right) and False not in map(equal, left, right)
     if isinstance(left, dict):
         if not isinstance(right, dict) or left.keys() != right.keys():
             return False
@@ -230,7 +233,7 @@ def weight(*values: Any) -> int:
         value = waiting.pop()
         if isinstance(value, str | bytes):
             total += len(value) // 10
-        elif isinstance(value, tuple):
+        elif isinstance(value, LISTS):
             total += len(value)
             waiting += value
         elif isinstance(value, dict):

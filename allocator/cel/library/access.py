@@ -4,7 +4,7 @@ from typing import Any
 
 from allocator.cel.errors import EvalError, no_key
 from allocator.cel.library.conversions import show
-from allocator.cel.runtime import NONE, Option, UInt, to_key, type_of
+from allocator.cel.runtime import LISTS, NONE, Option, UInt, to_key, type_of
 
 KEY_CLASSES = (str, int, UInt, bool, float)
 
@@ -16,7 +16,7 @@ def lookup(container: Any, key: Any) -> Any:
     found = find(container, key).items
     if found:
         return found[0]
-    raise EvalError(f"index out of bounds: {show(key)}") if type(container) is tuple else no_key(show(key))
+    raise EvalError(f"index out of bounds: {show(key)}") if type(container) in LISTS else no_key(show(key))
 
 
 def find(container: Any, key: Any) -> Option:
@@ -30,7 +30,7 @@ def find(container: Any, key: Any) -> Option:
             return Option((container[to_key(key)],))
         except KeyError:
             return NONE
-    if type(container) is not tuple:
+    if type(container) not in LISTS:
         return NONE
     if type(key) in (str, bool):
         raise EvalError(f"unsupported index type '{type_of(key).name}' in list")

@@ -87,7 +87,7 @@ def _localised(number: float, precision: int, verb: str) -> str:
 
 def _text(value: Any) -> str:
     match value:
-        case tuple():
+        case tuple() | list():
             return f"[{', '.join(map(_item, value))}]"
         case dict():
             if any(type_of(key) not in (STRING, BOOL, INT, UINT) for key in keys_of(value)):

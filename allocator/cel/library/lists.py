@@ -9,7 +9,7 @@ from allocator.cel.errors import EvalError, no_overload
 from allocator.cel.library import operators, times
 from allocator.cel.library.operators import search_cost
 from allocator.cel.library.overload import function, method
-from allocator.cel.runtime import Duration, UInt, compare, contains, equal, type_of, weight
+from allocator.cel.runtime import LISTS, Duration, UInt, compare, contains, equal, type_of, weight
 from allocator.cel.types import BOOL, DOUBLE, DURATION, DYN, INT, LIST, ORDERED, UINT, A
 
 Items = tuple[Any, ...]
@@ -91,7 +91,7 @@ def _flatten(items: Items, depth: int = 1) -> Items:
         raise EvalError("level must be non-negative")
     flat: list[Any] = []
     for item in items:
-        flat += _flatten(item, depth - 1) if depth and type(item) is tuple else (item,)
+        flat += _flatten(item, depth - 1) if depth and type(item) in LISTS else (item,)
     return tuple(flat)
 
 

@@ -31,7 +31,7 @@ def _equals(left: Any, right: Any) -> bool:
 def _equality_cost(left: Any, right: Any) -> int:
     if type(left) is str:
         return len(left) // 100
-    return weight(left) if isinstance(left, tuple | dict | Opaque) else 0
+    return weight(left) if isinstance(left, tuple | list | dict | Opaque) else 0
 
 
 def search_cost(items: tuple[Any, ...], wanted: Any) -> int:
@@ -100,7 +100,7 @@ OVERLOADS = [
     *_indexes(),
     function("+", [STRING, STRING], STRING, operator.add),
     function("+", [BYTES, BYTES], BYTES, operator.add),
-    function("+", [LIST.of(A), LIST.of(A)], LIST.of(A), operator.add, lambda left, right: len(left) + len(right)),
+    function("+", [LIST.of(A), LIST.of(A)], LIST.of(A), lambda xs, ys: (*xs, *ys), lambda xs, ys: len(xs) + len(ys)),
     function("in", [A, LIST.of(A)], BOOL, lambda x, items: contains(items, x), lambda x, items: search_cost(items, x)),
     function("in", [A, MAP.of(A, B)], BOOL, lambda key, entries: to_key(key) in entries),
     *(

@@ -34,6 +34,6 @@ OVERLOADS = [
     # These two get their argument as a function, to call only if they need it.
     method("or", [_MAYBE, _MAYBE], _MAYBE, lambda option, other: option if option.items else other()),
     method("orValue", [_MAYBE, A], A, lambda option, other: option.value() if option.items else other()),
-    method("first", [LIST.of(A)], _MAYBE, lambda items: Option(items[:1]), None),
-    method("last", [LIST.of(A)], _MAYBE, lambda items: Option(items[-1:]), None),
+    method("first", [LIST.of(A)], _MAYBE, lambda items: Option(tuple(items[:1])), None),
+    method("last", [LIST.of(A)], _MAYBE, lambda items: Option(tuple(items[-1:])), None),
 ]
