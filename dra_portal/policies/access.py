@@ -1,0 +1,66 @@
+"""Who reads and who changes policies. Whoever sees a cluster reads all its policies."""
+
+from django.core.exceptions import PermissionDenied
+from django.db.models import QuerySet
+
+from dra_portal.accounts.models import User
+from dra_portal.policies.models import Impact, Policy
+from dra_portal.snapshots import access
+from dra_portal.teams.models import Team
+
+
+def policies(user: User) -> QuerySet[Policy]:
+    """With the deleted ones."""
+    return Policy.objects.filter(cluster__in=access.clusters(user)).select_related("cluster", "team", "former_team")
+
+
+def impacts(user: User) -> QuerySet[Impact]:
+    found = Impact.objects.filter(snapshot__cluster__in=access.clusters(user))
+    return found.select_related("snapshot__cluster", "job__created_by").defer("snapshot__summary")
+
+
+def listed_impacts(user: User) -> QuerySet[Impact]:
+    """Without the columns that can be large."""
+    return impacts(user).defer("text", "inputs", "result")
+
+
+def teams(user: User) -> QuerySet[Team]:
+    """Those whose policies the user may change."""
+    if user.is_admin:
+        return Team.objects.all()
+    return Team.objects.filter(members=user) if user.can_edit else Team.objects.none()
+
+
+def may_write(user: User) -> bool:
+    return user.is_admin or teams(user).exists()
+
+
+def require_writer(user: User) -> None:
+    user.require_editor()
+    if not may_write(user):
+        raise PermissionDenied("Editors change the policies of their teams, and you are in none. Ask an admin.")
+
+
+def require_owner(user: User, team: Team | None) -> None:
+    """No team stands for the cluster-wide policies."""
+    require_writer(user)
+    if user.is_admin:
+        return
+    if team is None:
+        raise PermissionDenied("Only an admin can change a cluster-wide policy.")
+    if not teams(user).contains(team):
+        raise PermissionDenied(f"Only the editors of team {team.name}, or an admin, can change its policies.")
+
+
+def require_changeable(user: User, policy: Policy) -> None:
+    require_owner(user, policy.owner)
+    if policy.priority != "default" and not user.is_admin:
+        raise PermissionDenied(f"Only an admin can change a policy with the priority {policy.priority}.")
+
+
+def may_change(user: User, policy: Policy) -> bool:
+    try:
+        require_changeable(user, policy)
+    except PermissionDenied:
+        return False
+    return True

@@ -1,0 +1,44 @@
+"""The policies that apply to a cluster at this moment."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import allocator
+from dra_portal.policies.models import Policy
+from dra_portal.snapshots.models import Cluster
+from dra_portal.teams.models import Namespace
+
+Document = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class InForce:
+    policies: list[Document]
+    """For the engine. A team's are narrowed to its namespaces, and left out if it has none."""
+    revisions: list[dict[str, Any]]
+    """`{"id", "name", "revision", "team"}` for each of `policies`. `id` is the policy's, `team` a name or None."""
+
+
+def in_force(cluster: Cluster) -> InForce:
+    """Two queries, however many policies there are."""
+    saved = Policy.objects.filter(cluster=cluster, deleted=False)
+    rows = list(saved.values_list("pk", "name", "revision", "team__name", "document"))
+    owned = namespaces_by_team(cluster) if any(row[3] for row in rows) else {}
+    found = InForce([], [])
+    for pk, name, revision, team, document in rows:
+        if (policy := as_evaluated(document, team, owned)) is not None:
+            found.policies.append(policy)
+            found.revisions.append({"id": pk, "name": name, "revision": revision, "team": team})
+    return found
+
+
+def namespaces_by_team(cluster: Cluster) -> dict[str, list[str]]:
+    owned = defaultdict(list)
+    for team, name in sorted(Namespace.objects.filter(cluster=cluster).values_list("team__name", "name")):
+        owned[team].append(name)
+    return dict(owned)
+
+
+def as_evaluated(document: Document, team: str | None, owned: dict[str, list[str]]) -> Document | None:
+    return allocator.narrow_policy(document, team, owned.get(team, [])) if team else document

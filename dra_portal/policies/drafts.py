@@ -1,0 +1,123 @@
+"""A policy's text before it is saved: reading it, and the rules about who may save it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import yaml
+
+import allocator
+from dra_portal.accounts.models import User
+from dra_portal.policies import access, marks, splicing
+from dra_portal.policies.active import Document
+from dra_portal.policies.models import MAX_NAME, Policy
+from dra_portal.policies.refusals import Problem, Refused, engine_refusals, problem
+from dra_portal.snapshots.models import Cluster
+from dra_portal.teams.models import Team
+
+MAX_CHARACTERS = 100_000
+
+
+@dataclass(frozen=True)
+class Draft:
+    """One policy that loads."""
+
+    name: str
+    text: str
+    document: Document
+    """Canonical, and without what an export added."""
+    named_team: str | None
+    lints: list[dict[str, Any]]
+    line: int | None = None
+    file: str = ""
+    imported: bool = False
+    """Then `line` is where it starts in `file`, and the lines of `text` mean nothing to the user."""
+
+    @classmethod
+    def of(cls, entry: dict[str, Any], text: str, file: str = "", imported: bool = False) -> "Draft":
+        """`entry` is one of `allocator.read_policies`."""
+        document, team = marks.unmarked(entry["policy"]), marks.team_of(entry["policy"])
+        if marks.narrowed_to(entry["policy"]) is not None:
+            text = as_text(document)
+        return cls(entry["name"], text, document, team, entry["lints"], entry["line"], file, imported)
+
+    def problem(self, message: str, *path: str) -> Problem:
+        line = self.line if self.imported else splicing.line_of(self.text, path) or self.line
+        return problem(message, ".".join(path), line, self.name, self.file)
+
+
+def as_text(document: Any) -> str:
+    return yaml.safe_dump(document, sort_keys=False, allow_unicode=True, width=1000)
+
+
+def read(text: str, cluster: Cluster) -> Draft:
+    if len(text) > MAX_CHARACTERS:
+        raise Refused(problem(f"A policy is at most {MAX_CHARACTERS:,} characters long."))
+    if not text.strip():
+        raise Refused(problem("The text is empty. Write one SchedulingPolicy."))
+    with engine_refusals():
+        entries = allocator.read_policies(text.encode(errors="replace"), settings=cluster.settings)
+    if not entries:
+        raise Refused(problem("The text holds no SchedulingPolicy."))
+    if entries[1:]:
+        message = f"The text holds {len(entries)} policies. Save one at a time, or import them together."
+        raise Refused(problem(message, line=entries[1]["line"]))
+    # Everyone who sees the cluster reads the text.
+    return Draft.of(entries[0], allocator.blank_secrets(text))
+
+
+def check(user: User, cluster: Cluster, draft: Draft, team: Team | None, policy: Policy | None) -> None:
+    """The rules for putting `draft`, as `team`'s, in the place of `policy`. Previews go by them as saves do."""
+    check_rights(user, draft, team, policy)
+    if len(draft.name) > MAX_NAME or not draft.name.isprintable():
+        raise Refused(draft.problem(f"A name is at most {MAX_NAME} printable characters.", "metadata", "name"))
+    others = cluster.policies.filter(deleted=False, name=draft.name).exclude(pk=policy.pk if policy else None)
+    if other := others.select_related("team").first():
+        whose = f"team {other.team.name}'s" if other.team else "cluster-wide"
+        message = f"{cluster.name} has a policy named {draft.name} already ({whose}). Choose another name."
+        raise Refused(draft.problem(message, "metadata", "name"))
+
+
+def check_rights(user: User, draft: Draft, team: Team | None, policy: Policy | None) -> None:
+    if policy:
+        access.require_changeable(user, policy)
+    access.require_owner(user, team)
+    priority = draft.document["spec"].get("priority", "default")
+    if priority != "default" and not user.is_admin:
+        message = f"Only an admin can give a policy the priority `{priority}`. A team's editors use `default`."
+        raise Refused(draft.problem(message, "spec", "priority"), forbidden=True)
+
+
+def check_named_team(draft: Draft, team: Team | None) -> None:
+    if draft.named_team and draft.named_team != (team and team.name):
+        owner = f"team {team.name}'s" if team else "cluster-wide"
+        message = f"The text names the team {draft.named_team}, but the policy is to be {owner}. Make them agree."
+        raise Refused(draft.problem(message, "metadata", "annotations", marks.TEAM))
+
+
+def checked(user: User, cluster: Cluster, text: str, team: Team | None, policy: Policy | None) -> Draft:
+    """Someone who may not touch the policy learns that first, whatever the text."""
+    if policy:
+        access.require_changeable(user, policy)
+    access.require_owner(user, team)
+    draft = read(text, cluster)
+    check(user, cluster, draft, team, policy)
+    check_named_team(draft, team)
+    return draft
+
+
+def team_named(name: str, path: str = "team") -> Team:
+    team = Team.objects.filter(name=name).first() if name.isprintable() else None
+    if team is None:
+        raise Refused(problem(f"There is no team {name}.", path))
+    return team
+
+
+def sole_team(user: User) -> Team | None:
+    """The owner of a new policy for which none is given: the editor's only team, or for an admin the cluster."""
+    access.require_writer(user)
+    if user.is_admin:
+        return None
+    teams = list(access.teams(user))
+    if teams[1:]:
+        raise Refused(problem(f"Say which of your teams it is for: {', '.join(each.name for each in teams)}.", "team"))
+    return teams[0]

@@ -1,0 +1,143 @@
+"""Import and export as YAML, for keeping policies in git."""
+
+import codecs
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from django.conf import settings
+from django.core.exceptions import PermissionDenied
+from django.db import transaction
+
+import allocator
+from dra_portal.accounts.models import User
+from dra_portal.policies import access, active, drafts, impact, marks, services
+from dra_portal.policies.drafts import Draft
+from dra_portal.policies.models import Policy
+from dra_portal.policies.refusals import Refused, engine_refusals, problem
+from dra_portal.snapshots.models import Cluster
+from dra_portal.teams.models import Team
+
+MAX_POLICIES = 1000
+NOTE = "Imported"
+_BOUNDARY = re.compile(r"^---[ \t]*(?:\r?\n|\Z)", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    change: str
+    """`created`, `changed`, `unchanged` or `deleted`."""
+    policy: Policy
+
+
+def export(cluster: Cluster, team: Team | None = None, policy: Policy | None = None) -> str:
+    """A cluster-wide policy as it was typed. A team's is narrowed, with annotations from which an import undoes that."""
+    chosen = cluster.policies.filter(deleted=False).select_related("team")
+    chosen = chosen.filter(team=team) if team else chosen.filter(pk=policy.pk) if policy else chosen
+    owned = active.namespaces_by_team(cluster)
+    return "---\n".join(_exported(each, owned) for each in sorted(chosen, key=lambda each: each.name))
+
+
+def _exported(policy: Policy, owned: dict[str, list[str]]) -> str:
+    if policy.team:
+        return drafts.as_text(marks.marked(policy.document, policy.team.name, owned.get(policy.team.name, [])))
+    # These would break the stream of documents, or give the policy an owner that it no longer has.
+    if re.search(r"^(---|\.\.\.|%|\ufeff)", policy.text, re.MULTILINE) or marks.TEAM in policy.text:
+        return drafts.as_text(policy.document)
+    return policy.text if policy.text.endswith("\n") else f"{policy.text}\n"
+
+
+def import_policies(
+    user: User,
+    cluster: Cluster,
+    files: Sequence[allocator.NamedBytes],
+    *,
+    team: Team | None = None,
+    prune: bool = False,
+    dry_run: bool = False,
+) -> list[Outcome]:
+    """All or nothing. `team` owns the new policies that name none, and bounds what `prune` deletes."""
+    access.require_writer(user)
+    if team:
+        access.require_owner(user, team)
+    found = _read(files, cluster)
+    with services.writing(user, cluster):
+        saved = {each.name: each for each in access.policies(user).filter(cluster=cluster, deleted=False)}
+        outcomes, refusals = [], []
+        for draft in found:
+            try:
+                outcomes.append(_import_one(user, cluster, draft, saved.pop(draft.name, None), team))
+            except Refused as refusal:
+                refusals.append(refusal)
+            except PermissionDenied as error:
+                refusals.append(Refused(draft.problem(str(error), "metadata", "name"), forbidden=True))
+        if refusals:
+            errors = [error for each in refusals for error in each.errors]
+            raise Refused(*errors, forbidden=any(each.forbidden for each in refusals))
+        if prune:
+            outcomes += _prune(user, list(saved.values()), team)
+        if dry_run:
+            transaction.set_rollback(True)
+        elif any(each.change != "unchanged" for each in outcomes):
+            impact.audit_newest(cluster)
+    return outcomes
+
+
+def _import_one(user: User, cluster: Cluster, draft: Draft, policy: Policy | None, team: Team | None) -> Outcome:
+    """What is unchanged takes no rights, so a team can import the export of the whole cluster."""
+    try:
+        if draft.named_team:
+            team = drafts.team_named(draft.named_team)
+        elif policy:
+            team = policy.team
+        elif team is None:
+            team = drafts.sole_team(user)
+    except Refused as refusal:
+        raise Refused(draft.problem(refusal.errors[0]["message"], "metadata", "annotations")) from None
+    if policy and (policy.team, policy.document) == (team, draft.document):
+        return Outcome("unchanged", policy)
+    drafts.check(user, cluster, draft, team, policy)
+    stored = services.store(user, policy or Policy(cluster=cluster), draft, team, NOTE)
+    return Outcome("changed" if policy else "created", stored)
+
+
+def _prune(user: User, absent: list[Policy], team: Team | None) -> Iterator[Outcome]:
+    for policy in absent:
+        if team in (None, policy.team) and access.may_change(user, policy):
+            services.remove(user, policy, "Not in the import")
+            yield Outcome("deleted", policy)
+
+
+def _read(files: Sequence[allocator.NamedBytes], cluster: Cluster) -> list[Draft]:
+    if sum(len(file.data) for file in files) > settings.MAX_MANIFEST_BYTES:
+        raise Refused(problem(f"An import is at most {settings.MAX_MANIFEST_BYTES // 2**20} MiB."))
+    files = [file for file in files if file.data.strip()]
+    with engine_refusals():
+        entries = allocator.read_policies(files, settings=cluster.settings) if files else []
+    if not 0 < len(entries) <= MAX_POLICIES:
+        raise Refused(problem(f"An import takes 1 to {MAX_POLICIES:,} SchedulingPolicies. This has {len(entries):,}."))
+    typed = {entry["name"]: (entry["policy"], text, file.name) for file in files for entry, text in _documents(file)}
+    found = []
+    for entry in entries:
+        document, text, file_name = typed.get(entry["name"], (None, "", files[0].name if not files[1:] else ""))
+        text = text if document == entry["policy"] else entry["yaml"]
+        found.append(Draft.of(entry, text, file_name, imported=True))
+    return found
+
+
+def _documents(file: allocator.NamedBytes) -> Iterator[tuple[dict[str, Any], str]]:
+    """The policies that have a YAML document to themselves, each with its text."""
+    for text in _BOUNDARY.split(decoded(file.data) or ""):
+        with suppress(allocator.InputError):
+            entries = allocator.read_policies(text.encode()) if text.strip() else []
+            if len(entries) == 1:
+                yield entries[0], allocator.blank_secrets(text)
+
+
+def decoded(data: bytes) -> str | None:
+    try:
+        return data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+    except UnicodeError:
+        return None
