@@ -1,0 +1,148 @@
+"""One entry of a catalogue, checked and turned into an instance type."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+
+from allocator.kube.paths import Key, Path, Raw
+from allocator.kube.schema.check import ShapeCheck, to_quantity
+from allocator.kube.schema.hints import explain_unknown
+from allocator.kube.schema.shapes import Shapes
+from allocator.kube.validation.cursor import quote
+from allocator.kube.validation.names import label_key, label_value
+from allocator.nodes.requirements import ARCH, CAPACITY_TYPE, INSTANCE_TYPE, NODE_POOL, OS, RENAMED, ZONE, is_restricted
+from allocator.provisioning.offerings import Offering, read_offering
+from allocator.provisioning.templates import NO_HARDWARE, NODE_FIELDS, Faults, Hardware, read_hardware
+
+NOT_LABELS = frozenset({ARCH, CAPACITY_TYPE, INSTANCE_TYPE, NODE_POOL, OS, ZONE})
+"""Keys that come from an entry's other fields, or from the pool."""
+_KWOK = "karpenter.kwok.sh/instance-"
+_SIZED = re.compile(r"\w+\.(nano|micro|small|medium|large|\d*xlarge|metal)", re.ASCII)
+_SHAPES: Shapes = {
+    "InstanceType": {
+        "name": "str",
+        "architecture": "str",
+        "operatingSystems": "[str]",
+        "resources": "{quantity}",
+        "offerings": "[any]",
+        "labels": "{str}",
+        "overhead": "{quantity}",
+        "dynamicResources": "DynamicResources",
+        "learned": "bool",
+    },
+    "DynamicResources": {"resourceSliceTemplates": "[Template]", "attributeBindings": "[Binding]"},
+    "Template": {"driver": "str", "pool": "str", "devices": "[any]", "sharedCounters": "[any]"}
+    | dict.fromkeys(NODE_FIELDS, "any"),
+    "Binding": {"attribute": "str", "devices": "[BoundDevice]"},
+    "BoundDevice": {"driver": "str", "pool": "str", "device": "str"},
+}
+
+
+@dataclass(frozen=True, eq=False)
+class InstanceType:
+    """Amounts are in billionths. `declared` has the values of each label key, and `fields` the entry as written."""
+
+    name: str
+    declared: Mapping[str, frozenset[str]]
+    capacity: Mapping[str, int]
+    allocatable: Mapping[str, int]
+    offerings: tuple[Offering, ...]
+    hardware: Hardware
+    fields: Raw
+
+    @property
+    def learned(self) -> bool:
+        return bool(self.fields.get("learned"))
+
+    def long_form(self) -> Raw:
+        return self.fields | {"offerings": [each.long_form() for each in self.offerings]}
+
+
+class EntryReader:
+    """Reads the entries of one catalogue. Types with equal templates share their Hardware."""
+
+    def __init__(self) -> None:
+        self._hardware: dict[str, tuple[Hardware, Faults]] = {}
+
+    def read(self, written: Raw) -> tuple[InstanceType | None, Faults, Faults]:
+        """The type unless it has faults, then its faults and its warnings. `written` holds only JSON's types."""
+        check = ShapeCheck(_SHAPES)
+        fields: Raw = check.clean(written, "InstanceType")
+        warnings = [(each.path, explain_unknown(each, _SHAPES).message) for each in check.unknown]
+        if check.misfits:
+            return None, check.misfits, warnings
+        faults = list(_faults(fields))
+        offerings = tuple(
+            read_offering(each, ("offerings", index), faults, warnings)
+            for index, each in enumerate(fields.pop("offerings", ()))
+        )
+        hardware, flaws = self._hardware_of(fields.get("dynamicResources"))
+        faults += [(("dynamicResources", *path), message) for path, message in flaws]
+        return None if faults else _instance_type(fields, offerings, hardware), faults, warnings
+
+    def _hardware_of(self, written: Raw | None) -> tuple[Hardware, Faults]:
+        if not written:
+            return NO_HARDWARE, []
+        key = repr(written)
+        if key not in self._hardware:
+            self._hardware[key] = read_hardware(written)
+        return self._hardware[key]
+
+
+def _faults(fields: Raw) -> Iterator[tuple[Path, str]]:
+    for name in ("name", "architecture", "operatingSystems", "resources", "offerings"):
+        if not fields.get(name):
+            yield (name,), "is required"
+    for name in ("cpu", "memory") if fields.get("resources") else ():
+        if name not in fields["resources"]:
+            yield ("resources", Key(name)), "is required"
+    for name in ("resources", "overhead"):
+        for resource, amount in fields.get(name, {}).items():
+            if to_quantity(amount).nanos < 0:
+                yield (name, Key(resource)), "must not be negative"
+    values: list[tuple[Path, str]] = [((name,), fields.get(name, "")) for name in ("name", "architecture")]
+    values += [(("operatingSystems", index), name) for index, name in enumerate(fields.get("operatingSystems", ()))]
+    for key, value in fields.get("labels", {}).items():
+        values.append((("labels", Key(key)), value))
+        if fault := label_fault(key):
+            yield ("labels", Key(key)), fault
+    yield from ((path, f"{quote(value)} {fault}") for path, value in values if (fault := label_value(value)))
+
+
+@lru_cache(maxsize=1024)
+def label_fault(key: str) -> str | None:
+    if RENAMED.get(key, key) in NOT_LABELS or is_restricted(key):
+        return "cannot be set here; it comes from the entry's other fields or from Karpenter"
+    return label_key(key)
+
+
+def _instance_type(fields: Raw, offerings: tuple[Offering, ...], hardware: Hardware) -> InstanceType:
+    name = fields["name"]
+    sizes = {key: to_quantity(amount) for key, amount in ({"pods": 110} | fields["resources"]).items()}
+    capacity = {key: amount.nanos for key, amount in sizes.items()}
+    allocatable = dict(capacity)
+    for key, amount in fields.get("overhead", {"cpu": "100m", "memory": "10Mi"}).items():
+        allocatable[key] = max(capacity.get(key, 0) - to_quantity(amount).nanos, 0)
+    allocatable["memory"] = max(allocatable["memory"] - huge_pages(capacity), 0)
+    sized, family = _SIZED.fullmatch(name), re.split("[.-]", name, maxsplit=1)
+    labels = {
+        INSTANCE_TYPE: name,
+        ARCH: fields["architecture"],
+        f"{_KWOK}cpu": str(sizes["cpu"]),
+        f"{_KWOK}memory": str(sizes["memory"]),
+        f"{_KWOK}family": family[0] if len(family) > 1 else name[0],
+        f"{_KWOK}size": sized[1] if sized else str(sizes["cpu"]),
+    } | fields.get("labels", {})
+    declared = {RENAMED.get(key, key): frozenset([value]) for key, value in labels.items()} | {
+        OS: frozenset(fields["operatingSystems"]),
+        ZONE: frozenset([each.zone for each in offerings]),
+        CAPACITY_TYPE: frozenset([each.capacity_type for each in offerings]),
+    }
+    return InstanceType(name, declared, capacity, allocatable, offerings, hardware, fields)
+
+
+def huge_pages(capacity: Mapping[str, int]) -> int:
+    return sum(amount for name, amount in capacity.items() if name.startswith("hugepages-"))
