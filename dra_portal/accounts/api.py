@@ -1,3 +1,5 @@
+from typing import Any
+
 import django_filters
 from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema
@@ -6,8 +8,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.routers import BaseRouter
 
-from dra_portal.accounts import services
-from dra_portal.accounts.models import Token, User
+from dra_portal.accounts import services, tokens
+from dra_portal.accounts.models import Scope, Token, User
 from dra_portal.accounts.services import signed_in
 from dra_portal.common.serializers import StrictSerializer, validated
 
@@ -15,14 +17,34 @@ from dra_portal.common.serializers import StrictSerializer, validated
 class TokenSerializer(StrictSerializer, serializers.ModelSerializer):
     user = serializers.CharField(source="user.username", read_only=True)
     name = serializers.CharField(max_length=100, default="API")
-    readOnly = serializers.BooleanField(source="read_only", default=False)
+    scope = serializers.ChoiceField(Scope.choices, required=False, help_text="`full` unless `readOnly` is set.")
+    readOnly = serializers.BooleanField(source="read_only", default=False, help_text="The same as the scope `read`.")
+    cluster = serializers.CharField(
+        max_length=100, required=False, allow_null=True, help_text="The only one it reaches."
+    )
+    days = serializers.IntegerField(
+        min_value=1,
+        max_value=tokens.MAX_DAYS,
+        required=False,
+        write_only=True,
+        help_text="Until it expires. By default it expires when the token that makes it does.",
+    )
+    expiresAt = serializers.DateTimeField(source="expires_at", read_only=True, allow_null=True)
     createdAt = serializers.DateTimeField(source="created_at", read_only=True)
     lastUsedAt = serializers.DateTimeField(source="last_used_at", read_only=True, allow_null=True)
 
     class Meta:
         model = Token
-        fields = ("id", "user", "name", "prefix", "readOnly", "createdAt", "lastUsedAt")
+        fields = (
+            *("id", "user", "name", "prefix", "scope", "readOnly", "cluster", "days"),
+            *("expiresAt", "createdAt", "lastUsedAt"),
+        )
         read_only_fields = ("prefix",)
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        if "expiresAt" in self.initial_data:  # ignoring it would make a token that lasts for ever
+            raise serializers.ValidationError({"expiresAt": "Give `days` instead."})
+        return attrs
 
 
 class NewTokenSerializer(TokenSerializer):
@@ -35,6 +57,8 @@ class NewTokenSerializer(TokenSerializer):
 class TokenFilter(django_filters.FilterSet):
     user = django_filters.CharFilter("user__username")
     name = django_filters.CharFilter()
+    scope = django_filters.ChoiceFilter(choices=Scope.choices)
+    cluster = django_filters.CharFilter("cluster__name")
 
 
 class TokenViewSet(mixins.DestroyModelMixin, viewsets.ReadOnlyModelViewSet):
@@ -45,22 +69,27 @@ class TokenViewSet(mixins.DestroyModelMixin, viewsets.ReadOnlyModelViewSet):
     filterset_class = TokenFilter
 
     def get_queryset(self) -> QuerySet[Token]:
-        return services.visible_tokens(signed_in(self.request))
+        return tokens.visible_tokens(signed_in(self.request))
 
     @extend_schema(responses={201: NewTokenSerializer})
     def create(self, request: Request) -> Response:
-        token, secret = services.create_token(signed_in(request), **validated(TokenSerializer, request.data))
+        token, secret = tokens.create_token(signed_in(request), **validated(TokenSerializer, request.data))
         return Response({**TokenSerializer(token).data, "token": secret}, 201)
+
+    def perform_destroy(self, instance: Token) -> None:
+        tokens.revoke_token(signed_in(self.request), instance)
 
 
 class UserSerializer(StrictSerializer, serializers.ModelSerializer):
     active = serializers.BooleanField(source="is_active", required=False)
     clusters = serializers.ListField(source="clusters.all", child=serializers.CharField(), read_only=True)
+    teams = serializers.ListField(source="teams.all", child=serializers.CharField(), read_only=True)
+    issuer = serializers.CharField(read_only=True, help_text="Their identity provider. Empty for a local user.")
     lastSignInAt = serializers.DateTimeField(source="last_login", read_only=True, allow_null=True)
 
     class Meta:
         model = User
-        fields = ("id", "username", "role", "active", "clusters", "lastSignInAt")
+        fields = ("id", "username", "role", "active", "clusters", "teams", "issuer", "lastSignInAt")
 
 
 class NewUserSerializer(UserSerializer):
@@ -71,7 +100,7 @@ class NewUserSerializer(UserSerializer):
 
 
 class UserViewSet(viewsets.ReadOnlyModelViewSet):
-    """Users and their roles, for admins. Access to a cluster is granted through its `members`."""
+    """Users and their roles, for admins. Access to a cluster is granted through its `members`, or a team."""
 
     queryset = User.objects.none()
     serializer_class = UserSerializer
@@ -82,9 +111,10 @@ class UserViewSet(viewsets.ReadOnlyModelViewSet):
 
     @extend_schema(responses={201: NewUserSerializer})
     def create(self, request: Request) -> Response:
-        signed_in(request).require_admin()  # before validation, which would tell which names are taken
+        signed_in(request).require_portal_admin()  # before validation, which would tell which names are taken
         user = services.save_user(signed_in(request), User(), **validated(UserSerializer, request.data))
-        return Response({**UserSerializer(user).data, "password": services.reset_password(user)}, 201)
+        password = services.reset_password(user, signed_in(request))
+        return Response({**UserSerializer(user).data, "password": password}, 201)
 
     def partial_update(self, request: Request, pk: str) -> Response:
         user = self.get_object()

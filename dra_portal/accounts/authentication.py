@@ -5,7 +5,7 @@ from rest_framework import authentication, exceptions
 from rest_framework.permissions import SAFE_METHODS
 from rest_framework.request import Request
 
-from dra_portal.accounts import services
+from dra_portal.accounts import scopes, tokens
 from dra_portal.accounts.models import Token, User
 
 
@@ -16,11 +16,13 @@ class BearerAuthentication(authentication.BaseAuthentication):
             return None
         if scheme.lower() != b"bearer":
             raise exceptions.AuthenticationFailed("Send the token as `Authorization: Bearer TOKEN`.")
-        token = services.use_token(secret.strip())
+        token = tokens.use_token(secret.strip())
         if token is None:
             raise exceptions.AuthenticationFailed("The token is unknown or revoked.")
-        if token.read_only and request.method not in SAFE_METHODS:
-            raise exceptions.PermissionDenied("This token is read-only.")
+        if token.expires_at and token.expired:
+            raise exceptions.AuthenticationFailed(f"The token expired on {tokens.when(token.expires_at)}.")
+        scopes.check(token, request)
+        token.user.token = token
         return token.user, token
 
     def authenticate_header(self, request: Request) -> str:

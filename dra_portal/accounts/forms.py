@@ -1,12 +1,33 @@
+from typing import Any
+
 from django import forms
 from django.apps import apps
 
-from dra_portal.accounts.models import Role
+from dra_portal.accounts.models import Role, Scope, User
+from dra_portal.accounts.tokens import MAX_DAYS
 
 
 class TokenForm(forms.Form):
     name = forms.CharField(max_length=100, help_text="What will use it, so that you know what revoking it breaks.")
-    read_only = forms.BooleanField(required=False, label="Read-only")
+    scope = forms.ChoiceField(required=False)
+    cluster = forms.ChoiceField(required=False)
+    days = forms.IntegerField(
+        required=False,
+        min_value=1,
+        max_value=MAX_DAYS,
+        initial=90,
+        label="Days until it expires",
+        help_text="Leave it empty for a token that does not expire.",
+    )
+    read_only = forms.BooleanField(required=False, widget=forms.HiddenInput)
+
+    def __init__(self, user: User, data: Any = None) -> None:
+        super().__init__(data)
+        fields: dict[str, Any] = self.fields
+        fields["scope"].choices = [each for each in Scope.choices if user.can_edit or each[0] != Scope.UPLOAD]
+        if user.can_edit:
+            fields["scope"].help_text = "Upload only suits a collector: it cannot read what it has sent."
+        fields["cluster"].choices = [("", "All of yours"), *user.visible_clusters().values_list("name", "name")]
 
 
 class UserForm(forms.Form):

@@ -1,10 +1,11 @@
 import hashlib
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.contrib.auth.validators import ASCIIUsernameValidator
 from django.core.exceptions import PermissionDenied
 from django.db import models
+from django.utils import timezone
 
 
 class Role(models.TextChoices):
@@ -13,17 +14,35 @@ class Role(models.TextChoices):
     ADMIN = "admin"
 
 
+class Scope(models.TextChoices):
+    FULL = "full"
+    READ = "read", "Read-only"
+    UPLOAD = "upload", "Upload only"
+
+
 class User(AbstractBaseUser):
     username = models.CharField(max_length=150, unique=True, validators=[ASCIIUsernameValidator()])
     role = models.CharField(max_length=10, choices=Role.choices, default=Role.VIEWER)
     is_active = models.BooleanField(default=True)
     created_at = models.DateTimeField(auto_now_add=True)
+    # Who they are to the identity provider, and their groups at the last sign-in. Empty for a local user.
+    issuer = models.CharField(max_length=500, blank=True)
+    subject = models.CharField(max_length=255, blank=True)
+    provider_groups = models.JSONField(default=list, blank=True)
+    # While a group raises `role`, the one to go back to.
+    role_by_hand = models.CharField(max_length=10, blank=True)
 
+    token: "Token | None" = None  # the one that the current request came with
     objects: ClassVar[BaseUserManager[Self]] = BaseUserManager()
     USERNAME_FIELD = "username"
 
     class Meta:
         ordering = ("username",)
+        constraints = (
+            models.UniqueConstraint(
+                fields=("issuer", "subject"), condition=~models.Q(issuer=""), name="one_user_of_an_identity"
+            ),
+        )
 
     @property
     def is_admin(self) -> bool:
@@ -33,6 +52,22 @@ class User(AbstractBaseUser):
     def can_edit(self) -> bool:
         return self.role in (Role.EDITOR, Role.ADMIN)
 
+    @property
+    def only_cluster_id(self) -> int | None:
+        return self.token.cluster_id if self.token else None
+
+    def visible_clusters(self) -> models.QuerySet[Any]:
+        """The rule behind `snapshots.access.clusters`, which is what apps above this one call."""
+        clusters = self.clusters.model._default_manager.all()
+        if self.only_cluster_id:
+            clusters = clusters.filter(pk=self.only_cluster_id)
+        if self.is_admin:
+            return clusters
+        # Subqueries, since joins would repeat a cluster for each way in.
+        return clusters.filter(
+            models.Q(pk__in=self.clusters.values("pk")) | models.Q(pk__in=self.teams.values("clusters"))
+        )
+
     def require_editor(self) -> None:
         if not self.can_edit:
             raise PermissionDenied("Viewers can only read. Ask an admin for the editor role.")
@@ -40,6 +75,12 @@ class User(AbstractBaseUser):
     def require_admin(self) -> None:
         if not self.is_admin:
             raise PermissionDenied("Only an admin can do this.")
+
+    def require_portal_admin(self) -> None:
+        """For what belongs to no one cluster."""
+        self.require_admin()
+        if self.only_cluster_id:
+            raise PermissionDenied("This token is for one cluster, and this concerns the whole portal.")
 
 
 class Token(models.Model):
@@ -49,12 +90,22 @@ class Token(models.Model):
     name = models.CharField(max_length=100)
     prefix = models.CharField(max_length=12)
     digest = models.CharField(max_length=64, unique=True)
-    read_only = models.BooleanField(default=False)
+    scope = models.CharField(max_length=10, choices=Scope.choices, default=Scope.FULL)
+    cluster = models.ForeignKey("snapshots.Cluster", models.CASCADE, null=True, related_name="tokens")
+    expires_at = models.DateTimeField(null=True)
     created_at = models.DateTimeField(auto_now_add=True)
     last_used_at = models.DateTimeField(null=True)
 
     class Meta:
         ordering = ("-id",)
+
+    @property
+    def read_only(self) -> bool:
+        return self.scope == Scope.READ
+
+    @property
+    def expired(self) -> bool:
+        return self.expires_at is not None and self.expires_at <= timezone.now()
 
     @staticmethod
     def digest_of(secret: bytes) -> str:
@@ -66,6 +117,7 @@ class AuditEntry(models.Model):
 
     at = models.DateTimeField(auto_now_add=True)
     actor = models.CharField(max_length=150, blank=True)
+    token = models.CharField(max_length=100, blank=True)  # the name of the one that the actor used
     action = models.CharField(max_length=50)
     subject = models.CharField(max_length=300)
     cluster = models.CharField(max_length=100, blank=True)

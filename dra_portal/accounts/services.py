@@ -1,6 +1,5 @@
 import secrets
 from collections.abc import Iterable
-from datetime import timedelta
 from typing import Any
 
 from django.contrib.auth.hashers import make_password
@@ -8,10 +7,12 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import QuerySet
 from django.http import HttpRequest
-from django.utils import timezone
 from rest_framework.request import Request
 
-from dra_portal.accounts.models import Role, Token, User
+from dra_portal.accounts import audit
+from dra_portal.accounts.models import Role, User
+from dra_portal.accounts.tokens import create_token as create_token
+from dra_portal.common.errors import Conflict
 
 FIRST_USER = "admin"
 
@@ -27,14 +28,17 @@ def ensure_first_user() -> None:
 
 
 def managed_users(actor: User) -> QuerySet[User]:
-    actor.require_admin()
-    return User.objects.prefetch_related("clusters")
+    actor.require_portal_admin()
+    return User.objects.prefetch_related("clusters", "teams")
 
 
 @transaction.atomic
 def save_user(actor: User, user: User, *, clusters: Iterable[Any] | None = None, **fields: Any) -> User:
     """Creates or changes a user. A new one has no password until `reset_password` gives one."""
-    actor.require_admin()
+    actor.require_portal_admin()
+    before = _facts(user) if user.pk else {}
+    if fields.get("role", user.role) != user.role:
+        user.role_by_hand = ""
     for name, value in fields.items():
         setattr(user, name, value)
     if user == actor and not (user.is_admin and user.is_active):
@@ -45,30 +49,27 @@ def save_user(actor: User, user: User, *, clusters: Iterable[Any] | None = None,
     user.save()
     if clusters is not None:
         user.clusters.set(clusters)
+    if detail := audit.changes(before, _facts(user)):
+        audit.record(actor, "user.changed" if before else "user.created", user.username, detail=detail)
     return user
 
 
-def reset_password(user: User) -> str:
+def _facts(user: User) -> dict[str, str | set[str]]:
+    return {
+        "name": user.username,
+        "role": user.role,
+        "active": "yes" if user.is_active else "no",
+        "clusters": set(user.clusters.values_list("name", flat=True)),
+    }
+
+
+@transaction.atomic
+def reset_password(user: User, actor: User | None = None) -> str:
+    """No actor is whoever runs the portal's commands."""
+    if user.issuer:
+        raise Conflict(f"{user.username} signs in through the identity provider, and can have no password here.")
     password = secrets.token_urlsafe(15)
     user.set_password(password)
     user.save(update_fields=["password"])
+    audit.record(actor, "password.reset", user.username)
     return password
-
-
-def visible_tokens(user: User) -> QuerySet[Token]:
-    tokens = Token.objects.select_related("user")
-    return tokens if user.is_admin else tokens.filter(user=user)
-
-
-def create_token(user: User, name: str, read_only: bool = False) -> tuple[Token, str]:
-    secret = f"dra_{secrets.token_urlsafe(32)}"
-    digest = Token.digest_of(secret.encode())
-    return user.tokens.create(name=name, read_only=read_only, prefix=secret[:10], digest=digest), secret
-
-
-def use_token(secret: bytes) -> Token | None:
-    token = Token.objects.select_related("user").filter(digest=Token.digest_of(secret), user__is_active=True).first()
-    now = timezone.now()
-    if token and (token.last_used_at is None or now - token.last_used_at > timedelta(minutes=5)):
-        Token.objects.filter(pk=token.pk).update(last_used_at=now)
-    return token

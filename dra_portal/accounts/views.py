@@ -7,6 +7,7 @@ from django.urls import reverse_lazy
 from django.views.decorators.http import require_POST
 
 from dra_portal.accounts import services
+from dra_portal.accounts import tokens as token_services
 from dra_portal.accounts.forms import TokenForm, UserForm
 from dra_portal.accounts.models import User
 from dra_portal.accounts.services import signed_in
@@ -21,18 +22,20 @@ class ChangePassword(SuccessMessageMixin, PasswordChangeView):
 
 
 def tokens(request: HttpRequest) -> HttpResponse:
-    form, secret = TokenForm(request.POST or None), None
+    user = signed_in(request)
+    form, secret = TokenForm(user, request.POST or None), None
     if form.is_valid():
-        _, secret = services.create_token(signed_in(request), **form.cleaned_data)
-        form = TokenForm()
-    page = page_of(request, services.visible_tokens(signed_in(request)))
+        with errors_shown_on(form):
+            _, secret = token_services.create_token(user, **form.cleaned_data)
+            form = TokenForm(user)
+    page = page_of(request, token_services.visible_tokens(user))
     return render(request, "accounts/tokens.html", {"form": form, "secret": secret, "page": page})
 
 
 @require_POST
 def revoke_token(request: HttpRequest, pk: int) -> HttpResponse:
-    token = get_object_or_404(services.visible_tokens(signed_in(request)), pk=pk)
-    token.delete()
+    token = get_object_or_404(token_services.visible_tokens(signed_in(request)), pk=pk)
+    token_services.revoke_token(signed_in(request), token)
     messages.success(request, f"The token {token.name} is revoked.")
     return redirect("tokens")
 

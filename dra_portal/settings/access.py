@@ -9,4 +9,4 @@ LOGIN_URL = LOGOUT_REDIRECT_URL = "sign-in"
 LOGIN_REDIRECT_URL = "clusters"
 
 ACCESS_APPS: list[str] = []
-ACCESS_MIDDLEWARE: list[str] = []
+ACCESS_MIDDLEWARE = ["dra_portal.accounts.scopes.UploadStateMiddleware"]

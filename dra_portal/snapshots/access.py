@@ -2,17 +2,19 @@
 
 from django.db.models import OuterRef, QuerySet, Subquery
 
-from dra_portal.accounts.models import User
+from dra_portal.accounts.models import Scope, User
 from dra_portal.jobs.models import State
 from dra_portal.snapshots.models import Cluster, Snapshot
 
 
 def clusters(user: User) -> QuerySet[Cluster]:
-    return Cluster.objects.all() if user.is_admin else Cluster.objects.filter(members=user)
+    """All for an admin, else those of the user and of their teams. A token may narrow that to one."""
+    return user.visible_clusters()
 
 
 def snapshots(user: User) -> QuerySet[Snapshot]:
-    return Snapshot.objects.filter(cluster__in=clusters(user)).select_related("cluster", "job__created_by")
+    found = Snapshot.objects.filter(cluster__in=clusters(user)).select_related("cluster", "job__created_by")
+    return found.filter(job__created_by=user) if user.token and user.token.scope == Scope.UPLOAD else found
 
 
 def imported_snapshots(user: User) -> QuerySet[Snapshot]:

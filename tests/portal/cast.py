@@ -22,8 +22,10 @@ def work_off():
 
 
 class Api:
-    def __init__(self, user, read_only=False):
-        self.client = Client(headers={"Authorization": f"Bearer {create_token(user, 'test', read_only)[1]}"})
+    def __init__(self, user, read_only=False, **limits):
+        """`limits` are the token's `scope`, `cluster` and `days`."""
+        self.token, secret = create_token(user, "test", read_only, **limits)
+        self.client = Client(headers={"Authorization": f"Bearer {secret}"})
 
     def send(self, method, path, body=b"", content_type="application/json"):
         data = body if isinstance(body, str | bytes) else json.dumps(body)

@@ -61,6 +61,6 @@ def test_admins_cannot_lock_themselves_out(cast):
 
 def test_taking_a_member_off_a_cluster_ends_their_access(cast):
     snapshot = cast.snapshot()
-    cast.browser(cast.admin).post(f"/clusters/{cast.cluster.pk}/settings/", {"name": "prod", "members": ["viewer"]})
-    assert cast.api.get(f"snapshots/{snapshot.pk}/devices/").status_code == 404
-    assert Api(cast.viewer).get(f"snapshots/{snapshot.pk}/devices/").status_code == 200
+    cast.browser(cast.admin).post(f"/clusters/{cast.cluster.pk}/settings/", {"name": "prod", "members": ["outsider"]})
+    assert Api(cast.viewer).get(f"snapshots/{snapshot.pk}/devices/").status_code == 404
+    assert Api(cast.outsider).get(f"snapshots/{snapshot.pk}/devices/").status_code == 200
