@@ -22,6 +22,7 @@ from allocator.explain.insight import (
     try_selector,
     vocabulary,
 )
+from allocator.explain.policies import read_policies, review_policies
 from allocator.explain.report import VERDICTS, Report
 from allocator.explain.retrial import fixed_whatif, try_fix, validate, with_fix
 from allocator.explain.simulation import run_whatif
@@ -44,14 +45,16 @@ from allocator.kube.gates import NEWEST, OLDEST
 from allocator.kube.snapshot import collector_paused
 from allocator.pipeline.cluster import OTHER_STAGES, Cluster
 from allocator.pipeline.settings import check_settings
+from allocator.policy import PolicySet, compile_policies, narrow_policy
 
 __all__ = [
-    "GATES", "VERDICTS", "VERSIONS", "Cancelled", "Cluster", "Control", "InputError", "NamedBytes", "Report", "Source",
-    "blank_secrets", "build_claim", "check_settings", "diagnose", "diff", "draw_topology", "findings", "fixed_whatif",
-    "fleet_map", "inventory", "list_claims", "list_classes", "list_devices", "list_nodes", "list_pools", "load_cluster",
-    "node_answer", "node_causes", "read_snapshot", "render", "render_findings", "render_inventory",
-    "render_node_answer", "render_parts", "render_workload", "simulate", "stages", "topology", "try_fix",
-    "try_selector", "validate", "vocabulary", "with_fix",
+    "GATES", "VERDICTS", "VERSIONS", "Cancelled", "Cluster", "Control", "InputError", "NamedBytes", "PolicySet",
+    "Report", "Source", "blank_secrets", "build_claim", "check_settings", "compile_policies", "diagnose", "diff",
+    "draw_topology", "findings", "fixed_whatif", "fleet_map", "inventory", "list_claims", "list_classes",
+    "list_devices", "list_nodes", "list_pools", "load_cluster", "narrow_policy", "node_answer", "node_causes",
+    "read_policies", "read_snapshot", "render", "render_findings", "render_inventory", "render_node_answer",
+    "render_parts", "render_workload", "review_policies", "simulate", "stages", "topology", "try_fix", "try_selector",
+    "validate", "vocabulary", "with_fix",
 ]  # fmt: skip
 
 VERSIONS = tuple(f"1.{minor}" for minor in range(OLDEST, NEWEST + 1))

@@ -1,0 +1,59 @@
+"""Policies as an editor and a list show them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from allocator.kube import Source, dump_yaml
+from allocator.kube.reading.entries import Finding, locate
+from allocator.pipeline.cluster import Cluster
+from allocator.policy import Policies, Policy, compile_policies, merge_policies, read_settings
+from allocator.policy.lints import lints
+from allocator.policy.sets import load
+from allocator.policy.shadows import shadows
+from allocator.policy.wording import summary
+
+
+def read_policies(source: Source, *, settings: Mapping[str, Any] | None = None) -> list[dict[str, Any]]:
+    """Check and normalise policies, in input order. All or nothing: raises InputError with every error and its line.
+
+    Each is `{"name", "type": "allow" | "deny" | "constraint", "priority", "enforcement", "policy": the canonical
+    object, "yaml": its text, "line": where it starts or None, "lints": [{"code", "path", "message"}]}`.
+    A source with no objects gives an empty list.
+    """
+    chosen, loaded = read_settings(settings), load(source)
+    places = locate(Finding("", (), "", entry.place.inside("apiVersion")) for _, entry in loaded)
+    return [
+        _head(policy)
+        | {"policy": policy.document(), "yaml": dump_yaml(policy.document()), "line": place.line}
+        | {"lints": [lint._asdict() for lint in lints(policy, chosen, entry.value)]}
+        for (policy, entry), place in zip(loaded, places, strict=True)
+    ]
+
+
+def review_policies(
+    policies: Policies, *, cluster: Cluster | None = None, settings: Mapping[str, Any] | None = None
+) -> list[dict[str, Any]]:
+    """The policies in evaluation order, with those among the cluster's own objects. Raises InputError.
+
+    Each is `{"name", "type", "priority", "enforcement", "team": name or None, "fromSnapshot": bool, "summary": one
+    sentence of plain text, "lints", "shadowedBy": name or None}`. A policy is shadowed only where that is provable.
+    """
+    chosen, found = read_settings(settings), compile_policies(policies)
+    found = merge_policies(found, cluster.objects) if cluster else found
+    return [
+        _head(policy)
+        | {
+            "team": policy.team or None,
+            "fromSnapshot": policy.from_snapshot,
+            "summary": summary(policy),
+            "lints": [lint._asdict() for lint in lints(policy, chosen)],
+            "shadowedBy": earlier and earlier.name,
+        }
+        for policy, earlier in zip(found, shadows(found, chosen), strict=True)
+    ]
+
+
+def _head(policy: Policy) -> dict[str, Any]:
+    return {"name": policy.name, "type": policy.type, "priority": policy.priority, "enforcement": policy.enforcement}

@@ -1,0 +1,11 @@
+"""SchedulingPolicies: reading them, and judging pods by them."""
+
+from allocator.policy.model import Policy
+from allocator.policy.reading.resource import faults
+from allocator.policy.sets import Policies, PolicySet, compile_policies, merge_policies, narrow_policy
+from allocator.policy.settings import SETTINGS, Settings, read_settings
+
+__all__ = [
+    "SETTINGS", "Policies", "Policy", "PolicySet", "Settings", "compile_policies", "faults", "merge_policies",
+    "narrow_policy", "read_settings",
+]  # fmt: skip

@@ -1,0 +1,110 @@
+"""What is probably not meant in a policy that loads."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from allocator.kube.meta import LabelSelector
+from allocator.kube.paths import text_at
+from allocator.kube.validation.names import dns_subdomain
+from allocator.policy.model import Allowed, Policy, Rules, Sections, TolerationEntry
+from allocator.policy.reading.entries import TOLERATION_OPERATORS
+from allocator.policy.reading.resource import LEGACY_VERSION
+from allocator.policy.selectors import contradicted_key
+from allocator.policy.settings import Settings
+
+_BYPASSABLE = ("tolerations", "nodeSelectors", "nodeAffinities")
+
+
+class Lint(NamedTuple):
+    """`path` is in the canonical object."""
+
+    code: str
+    path: str
+    message: str
+
+
+def lints(policy: Policy, settings: Settings, written: Any = None) -> list[Lint]:
+    """`written` is the object before it was made canonical, if that is at hand."""
+    return [*never_matches(policy.rules), *_of_scope(policy), *_of_effect(policy, settings), *_of_form(policy, written)]
+
+
+def never_matches(rules: Rules) -> Iterator[Lint]:
+    for name, rule in rules.given().items():
+        if why := _impossible(name, rule):
+            yield Lint("NeverMatches", f"spec.rules.{name}", f"No pod can match: {why}.")
+
+
+def _impossible(name: str, rule: Any) -> str | None:
+    if isinstance(rule, LabelSelector) and (key := contradicted_key(rule)):
+        return f"the requirements on `{key}` exclude each other"
+    if name == "tolerations":
+        return next(filter(None, map(_impossible_toleration, rule)), None)
+    if name == "nodeSelectors":
+        first: dict[str, str] = {}
+        for key, value in rule:
+            if value and first.setdefault(key, value) != value:
+                return f"`{key}` cannot be both `{first[key]}` and `{value}`; write one policy for each"
+    if isinstance(rule, Sections):
+        entries = [entry for section in (rule.required, rule.preferred, rule.either) for entry in section or ()]
+        if any(each.operator == "Nin" for entry in entries for each in getattr(entry, "match_expressions", [entry])):
+            return "there is no operator `Nin`; write `NotIn`"
+        if entries and (rule.either == () or rule.required == rule.preferred == ()):
+            return "the rule asks both for a term and for there to be none"
+    return None
+
+
+def _impossible_toleration(entry: TolerationEntry) -> str | None:
+    operator, values = entry.operator or "Equal", entry.values or ("",)
+    if operator not in TOLERATION_OPERATORS:
+        return f"a pod's toleration has no operator `{operator}`"
+    if len(values) > 1:
+        return "a pod's toleration has one value, not a list"
+    if operator == "Exists" and values != ("",):
+        return "a toleration with operator `Exists` has no value"
+    if not entry.key and operator != "Exists":
+        return "a toleration without a key has operator `Exists`, and nothing here is a wildcard"
+    if entry.toleration_seconds is not None and entry.effect != "NoExecute":
+        return "only a toleration with effect `NoExecute` has `tolerationSeconds`"
+    return None
+
+
+def _of_scope(policy: Policy) -> Iterator[Lint]:
+    rules = policy.rules
+    if policy.type != "constraint" and not rules.given():
+        verb = "allows" if policy.type == "allow" else "denies"
+        yield Lint("CatchAll", "spec.rules", f"It has no rules, so it {verb} every pod that gets as far as it.")
+    scoped = rules.namespace_selector or rules.subjects or rules.rbac_use
+    if policy.type == "allow" and rules.pod_selector and not scoped:
+        message = "Anyone can give a pod these labels; add a `namespaceSelector`, `subjects` or `rbacUse`."
+        yield Lint("SelfService", "spec.rules.podSelector", message)
+    if rules.rbac_use and policy.type != "allow":
+        message = "A role with wildcards grants `use` on every policy, so this also applies to cluster admins."
+        yield Lint("UseOnDeny", "spec.rules.rbacUse", message)
+    for name in rules.given() if policy.type == "deny" else ():
+        if name in _BYPASSABLE:
+            message = "A pod can say the same in other words and pass; use `reachableNodes`, or `allowed`."
+            yield Lint("Bypassable", f"spec.rules.{name}", message)
+
+
+def _of_effect(policy: Policy, settings: Settings) -> Iterator[Lint]:
+    if policy.type == "allow" and policy.priority == "default":
+        if settings.no_match_action == "allow":
+            message = "Every deny and constraint comes before it, and a pod that nothing decides is allowed anyway."
+            yield Lint("NoEffect", "spec.action", message)
+        elif policy.team:
+            yield Lint("NoEffect", "spec.action", "A team's allow does not count while `noMatchAction` is deny.")
+    if policy.type == "constraint" and not policy.fills and policy.allowed == Allowed():
+        yield Lint("NoEffect", "spec", 'An empty list restricts nothing; write `[""]` to permit nothing.')
+
+
+def _of_form(policy: Policy, written: Any) -> Iterator[Lint]:
+    if fault := dns_subdomain(policy.name):
+        yield Lint("NameNotDNS", "metadata.name", f"To Kubernetes, `{policy.name}` {fault}.")
+    if text_at(written, "apiVersion") == LEGACY_VERSION:
+        message = "This draft forbade the fields that a policy did not mention. They are no longer forbidden."
+        yield Lint("LegacyDraft", "apiVersion", message)
+    if text_at(written, "metadata", "namespace"):
+        message = "A policy is cluster-wide, so its namespace is dropped; use a `namespaceSelector` to limit it."
+        yield Lint("NamespaceIgnored", "metadata.namespace", message)

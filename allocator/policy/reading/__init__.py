@@ -1,0 +1,1 @@
+"""From a policy as written to its canonical object, and from there to its model."""

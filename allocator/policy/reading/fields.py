@@ -1,0 +1,135 @@
+"""A place in a policy as written, whose value may be anything."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from allocator.kube.paths import Key, Path, Raw
+from allocator.kube.problems import did_you_mean
+from allocator.kube.validation.cursor import Syntax, quote
+
+Fault = tuple[Path, str]
+_TYPES = {str: "text", bool: "true or false", int: "a number", float: "a fraction", list: "a list", dict: "a mapping"}
+_GONE = "is from an early draft of the proposal and is gone from its final text"
+_WITHDRAWN = {
+    "bindingMode": f"{_GONE}; bind a policy with the rules `subjects`, `rbacUse` or `namespaceSelector`",
+    "affinities": f"{_GONE}; use `nodeAffinities`, `podAffinities` or `podAntiAffinities` under `rules`",
+    "keys": f"{_GONE}; write one entry for each `key`",
+    "operators": f"{_GONE}; write one entry for each `operator`",
+}
+_PREFIXED = (
+    "is from the first draft of the proposal, whose review withdrew the `allowed` prefix; leaving a field out "
+    "forbade everything there and restricts nothing here, so write the policy anew under `spec.allowed`"
+)
+
+
+@dataclass(frozen=True)
+class Field:
+    value: Any
+    path: Path
+    faults: list[Fault]
+
+    def fail(self, message: str) -> None:
+        self.faults.append((self.path, message))
+
+    def child(self, step: str | int, value: Any = None) -> Field:
+        return Field(value, (*self.path, step), self.faults)
+
+    @property
+    def empty(self) -> bool:
+        return self.value is None or self.value == [] or self.value == {}
+
+    def holds(self, wanted: type, advice: str = "") -> bool:
+        """Whether the value is of this type; a fault if it is not."""
+        if type(self.value) is not wanted:
+            self.fail(f"must be {_TYPES[wanted]}, not {_TYPES.get(type(self.value), 'null')}{advice}")
+        return type(self.value) is wanted
+
+    def fields(
+        self, names: Collection[str], spellings: Mapping[str, str] | None = None, hints: Mapping[str, str] | None = None
+    ) -> dict[str, Field]:
+        """A field for each of `names`, whether written or not. Any other that is written is a fault."""
+        found: dict[str, Field] = {}
+        for written, value in self.value.items() if not self.empty and self.holds(dict) else ():
+            name, child = (spellings or {}).get(written, written), self.child(written, value)
+            if name in found:
+                child.fail(f"`{found[name].path[-1]}` and `{written}` are two spellings of one field; keep one")
+            elif name in names:
+                found[name] = child
+            else:
+                child.fail(f"unknown field {quote(written)}{_advice(written, names, hints or {})}")
+        return {name: found.get(name) or self.child(name) for name in names}
+
+    def items(self) -> list[Field]:
+        if self.empty or not self.holds(list, "; start each item with `- `"):
+            return []
+        return [self.child(index, item) for index, item in enumerate(self.value)]
+
+    def one_or_more(self) -> list[Field]:
+        return self.items() if self.empty or isinstance(self.value, list) else [self]
+
+    def pairs(self, keys: Syntax) -> Iterator[tuple[str, Field]]:
+        for key, value in self.value.items() if not self.empty and self.holds(dict) else ():
+            child = self.child(Key(key), value)
+            if fault := keys(key):
+                child.fail(f"{quote(key)} {fault}")
+            yield key, child
+
+    def text(self, syntax: Syntax | None = None) -> str:
+        """The text, which may be empty. Null is no text: it would read as `""`, which has a meaning."""
+        if not self.holds(str, "" if isinstance(self.value, list | dict) else "; put the value in quotes"):
+            return ""
+        if self.value and syntax and (fault := syntax(self.value)):
+            self.fail(f"{quote(self.value)} {fault}")
+        return str(self.value)
+
+    def optional_text(self, syntax: Syntax | None = None) -> str:
+        return "" if self.value is None else self.text(syntax)
+
+    def required_text(self, syntax: Syntax | None = None) -> str:
+        if self.value in (None, ""):
+            self.fail(f"`{self.path[-1]}` is required")
+        return self.optional_text(syntax)
+
+    def texts(self, syntax: Syntax | None = None) -> list[str]:
+        return list(dict.fromkeys(item.text(syntax) for item in self.one_or_more()))
+
+    def choice(self, choices: Collection[str], hints: Mapping[str, str] | None = None) -> str:
+        """One of `choices`, or empty."""
+        text = self.optional_text()
+        if not text or text in choices:
+            return text
+        if text.startswith("<"):
+            advice = "; replace the placeholder with one of them"
+        else:
+            advice = f"; it {_GONE}: {hints[text]}" if hints and text in hints else did_you_mean(text, choices)
+        self.fail(f"{quote(text)} is not one of {', '.join(choices)}{advice}")
+        return ""
+
+    def flag(self) -> bool | None:
+        advice = "; write it without quotes" if isinstance(self.value, str) else ""
+        return bool(self.value) if not self.empty and self.holds(bool, advice) else None
+
+    def number(self, least: int = -(2**63)) -> int | None:
+        if self.value is None or not self.holds(int):
+            return None
+        if not least <= self.value < 2**63:
+            self.fail(f"must be at least {least}" if self.value < least else "does not fit a 64-bit number")
+        return int(self.value)
+
+
+def _advice(written: str, names: Collection[str], hints: Mapping[str, str]) -> str:
+    if written in hints:
+        return f"; {hints[written]}"
+    if written in _WITHDRAWN:
+        return f"; it {_WITHDRAWN[written]}"
+    if written.startswith("allowed") and written[7:8].isupper():
+        return f"; it {_PREFIXED}"
+    return did_you_mean(written, names) or f"; the fields here are {', '.join(f'`{name}`' for name in names)}"
+
+
+def present(**values: Any) -> Raw:
+    """Those of the values that say something. False and 0 do."""
+    return {name: value for name, value in values.items() if value not in (None, "", [], {})}
