@@ -52,15 +52,5 @@ def require_owner(user: User, team: Team | None) -> None:
         raise PermissionDenied(f"Only the editors of team {team.name}, or an admin, can change its policies.")
 
 
-def require_changeable(user: User, policy: Policy) -> None:
-    require_owner(user, policy.owner)
-    if policy.priority != "default" and not user.is_admin:
-        raise PermissionDenied(f"Only an admin can change a policy with the priority {policy.priority}.")
-
-
 def may_change(user: User, policy: Policy) -> bool:
-    try:
-        require_changeable(user, policy)
-    except PermissionDenied:
-        return False
-    return True
+    return user.is_admin or (policy.owner is not None and teams(user).contains(policy.owner))

@@ -2,7 +2,10 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
+
+from msgspec import json
 
 import allocator
 from dra_portal.policies.models import Policy
@@ -41,4 +44,13 @@ def namespaces_by_team(cluster: Cluster) -> dict[str, list[str]]:
 
 
 def as_evaluated(document: Document, team: str | None, owned: dict[str, list[str]]) -> Document | None:
-    return allocator.narrow_policy(document, team, owned.get(team, [])) if team else document
+    if not team:
+        return document
+    narrowed: Document | None = json.decode(_narrowed(json.encode(document), team, tuple(owned.get(team, ()))))
+    return narrowed
+
+
+@lru_cache(4096)
+def _narrowed(document: bytes, team: str, namespaces: tuple[str, ...]) -> bytes:
+    """Narrowing loads the policy, which is too slow for every request of a webhook. Callers get their own copies."""
+    return json.encode(allocator.narrow_policy([json.decode(document)], team, namespaces))

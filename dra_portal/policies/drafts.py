@@ -1,5 +1,6 @@
 """A policy's text before it is saved: reading it, and the rules about who may save it."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ import allocator
 from dra_portal.accounts.models import User
 from dra_portal.policies import access, marks, splicing
 from dra_portal.policies.active import Document
-from dra_portal.policies.models import MAX_NAME, Policy
+from dra_portal.policies.models import Policy
 from dra_portal.policies.refusals import Problem, Refused, engine_refusals, problem
 from dra_portal.snapshots.models import Cluster
 from dra_portal.teams.models import Team
@@ -45,8 +46,18 @@ class Draft:
         return problem(message, ".".join(path), line, self.name, self.file)
 
 
+class _Dumper(yaml.SafeDumper):
+    """Also quotes the text that only Kubernetes reads as a boolean or a number, such as `y` and `1e3`."""
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+_Dumper.add_implicit_resolver("!other", re.compile(r"[yYnN]$|[-+.]?[0-9]"), list("yYnN-+.0123456789"))
+
+
 def as_text(document: Any) -> str:
-    return yaml.safe_dump(document, sort_keys=False, allow_unicode=True, width=1000)
+    return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1000)
 
 
 def read(text: str, cluster: Cluster) -> Draft:
@@ -61,48 +72,40 @@ def read(text: str, cluster: Cluster) -> Draft:
     if entries[1:]:
         message = f"The text holds {len(entries)} policies. Save one at a time, or import them together."
         raise Refused(problem(message, line=entries[1]["line"]))
-    # Everyone who sees the cluster reads the text.
-    return Draft.of(entries[0], allocator.blank_secrets(text))
-
-
-def check(user: User, cluster: Cluster, draft: Draft, team: Team | None, policy: Policy | None) -> None:
-    """The rules for putting `draft`, as `team`'s, in the place of `policy`. Previews go by them as saves do."""
-    check_rights(user, draft, team, policy)
-    if len(draft.name) > MAX_NAME or not draft.name.isprintable():
-        raise Refused(draft.problem(f"A name is at most {MAX_NAME} printable characters.", "metadata", "name"))
-    others = cluster.policies.filter(deleted=False, name=draft.name).exclude(pk=policy.pk if policy else None)
-    if other := others.select_related("team").first():
-        whose = f"team {other.team.name}'s" if other.team else "cluster-wide"
-        message = f"{cluster.name} has a policy named {draft.name} already ({whose}). Choose another name."
-        raise Refused(draft.problem(message, "metadata", "name"))
-
-
-def check_rights(user: User, draft: Draft, team: Team | None, policy: Policy | None) -> None:
-    if policy:
-        access.require_changeable(user, policy)
-    access.require_owner(user, team)
-    priority = draft.document["spec"].get("priority", "default")
-    if priority != "default" and not user.is_admin:
-        message = f"Only an admin can give a policy the priority `{priority}`. A team's editors use `default`."
-        raise Refused(draft.problem(message, "spec", "priority"), forbidden=True)
-
-
-def check_named_team(draft: Draft, team: Team | None) -> None:
-    if draft.named_team and draft.named_team != (team and team.name):
-        owner = f"team {team.name}'s" if team else "cluster-wide"
-        message = f"The text names the team {draft.named_team}, but the policy is to be {owner}. Make them agree."
-        raise Refused(draft.problem(message, "metadata", "annotations", marks.TEAM))
+    return Draft.of(entries[0], text)
 
 
 def checked(user: User, cluster: Cluster, text: str, team: Team | None, policy: Policy | None) -> Draft:
     """Someone who may not touch the policy learns that first, whatever the text."""
-    if policy:
-        access.require_changeable(user, policy)
-    access.require_owner(user, team)
+    _require_rights(user, team, policy)
     draft = read(text, cluster)
     check(user, cluster, draft, team, policy)
-    check_named_team(draft, team)
+    if draft.named_team and draft.named_team != (team and team.name):
+        message = f"The text names the team {draft.named_team}, but the policy is to be {_whose(team)}."
+        raise Refused(draft.problem(message, "metadata", "annotations", marks.TEAM))
     return draft
+
+
+def check(user: User, cluster: Cluster, draft: Draft, team: Team | None, policy: Policy | None) -> None:
+    """The rules for putting `draft`, as `team`'s, in the place of `policy`. Previews go by them as saves do."""
+    _require_rights(user, team, policy)
+    if team and (priority := draft.document["spec"]["priority"]) != "default":
+        message = f"A team's policy has the priority `default`. `{priority}` is for the admins' cluster-wide policies."
+        raise Refused(draft.problem(message, "spec", "priority"), forbidden=not user.is_admin)
+    others = cluster.policies.filter(deleted=False, name=draft.name).exclude(pk=policy.pk if policy else None)
+    if other := others.select_related("team").first():
+        message = f"{cluster.name} has a policy named {draft.name} already, which is {_whose(other.team)}."
+        raise Refused(draft.problem(f"{message} Choose another name.", "metadata", "name"))
+
+
+def _require_rights(user: User, team: Team | None, policy: Policy | None) -> None:
+    if policy:
+        access.require_owner(user, policy.owner)
+    access.require_owner(user, team)
+
+
+def _whose(team: Team | None) -> str:
+    return f"team {team.name}'s" if team else "cluster-wide"
 
 
 def team_named(name: str, path: str = "team") -> Team:

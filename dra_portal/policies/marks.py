@@ -3,11 +3,10 @@
 import copy
 from typing import Any
 
-import allocator
 from dra_portal.policies.active import Document
 
-TEAM = "dra-portal/team"
-NARROWED_TO = "dra-portal/narrowed-to"
+TEAM = "dra-portal.io/team"
+NARROWED_TO = "dra-portal.io/narrowed-to"
 _NAME = "kubernetes.io/metadata.name"
 
 
@@ -33,11 +32,10 @@ def _requirement(namespaces: list[str]) -> dict[str, Any]:
 
 
 def marked(document: Document, team: str, namespaces: list[str]) -> Document:
-    result: Document | None = copy.deepcopy(allocator.narrow_policy(document, team, namespaces))
-    if result is None:
-        result = copy.deepcopy(document)
-        selector = result["spec"].setdefault("rules", {}).setdefault("namespaceSelector", {})
-        selector.setdefault("matchExpressions", []).append(_requirement([]))
+    """`allocator.narrow_policy` cannot be undone: it merges its requirement with an equal one of the author's."""
+    result = copy.deepcopy(document)
+    selector = result["spec"].setdefault("rules", {}).setdefault("namespaceSelector", {})
+    selector.setdefault("matchExpressions", []).append(_requirement(namespaces))
     result["metadata"]["annotations"] = _annotations(result) | {TEAM: team, NARROWED_TO: ",".join(namespaces)}
     return result
 

@@ -39,10 +39,6 @@ class Policy(models.Model):
     def owner(self) -> Team | None:
         return self.former_team if self.deleted else self.team
 
-    @property
-    def priority(self) -> str:
-        return str(self.document["spec"].get("priority", "default"))
-
 
 class Change(models.TextChoices):
     CREATED = "created"

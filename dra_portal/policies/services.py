@@ -31,7 +31,7 @@ _ACTIONS = {
 
 @contextmanager
 def writing(user: User, cluster: Cluster) -> Iterator[None]:
-    """A transaction that has the cluster's policies to itself. SQLite's lock the whole database as they begin."""
+    """A transaction that has the cluster's policies to itself. On SQLite, every transaction has."""
     if not snapshot_access.clusters(user).contains(cluster):
         raise PermissionDenied("You have no access to this cluster.")
     with transaction.atomic():
@@ -103,7 +103,7 @@ def change_defaults(user: User, cluster: Cluster, values: Mapping[str, Any]) -> 
 def _latest(user: User, policy: Policy, base: int | None, text: str | None) -> Policy:
     """Read again under the lock: it may have changed, or changed hands."""
     policy = get_object_or_404(access.policies(user), pk=policy.pk)
-    access.require_changeable(user, policy)
+    access.require_owner(user, policy.owner)
     _require_base(policy, base, text)
     return policy
 

@@ -143,17 +143,17 @@ def _entry(key: str, value: Any, flow: bool = False) -> str:
     if not flow and value and isinstance(value, dict):
         lines = [_entry(*pair) for pair in value.items()]
     elif not flow and isinstance(value, list) and any(isinstance(each, dict) for each in value):
-        lines = [f"- {_inline(each)}" for each in value]
+        lines = [f"- {inline(each)}" for each in value]
     else:
-        return f"{_inline(key)}: {_inline(value)}"
-    return "\n".join([f"{_inline(key)}:", *lines]).replace("\n", "\n  ")
+        return f"{inline(key)}: {inline(value)}"
+    return "\n".join([f"{inline(key)}:", *lines]).replace("\n", "\n  ")
 
 
-def _inline(value: Any) -> str:
+def inline(value: Any) -> str:
     if isinstance(value, dict):
         return "{" + ", ".join(_entry(*pair, flow=True) for pair in value.items()) + "}"
     if isinstance(value, list):
-        return "[" + ", ".join(map(_inline, value)) + "]"
+        return "[" + ", ".join(map(inline, value)) + "]"
     if not isinstance(value, str) or _PLAIN.fullmatch(value):
         return _as_read(value)  # type: ignore[no-any-return]
     return yaml.safe_dump(value, default_style='"', allow_unicode=True, width=sys.maxsize).rstrip("\n")

@@ -133,7 +133,7 @@ def _documents(file: allocator.NamedBytes) -> Iterator[tuple[dict[str, Any], str
         with suppress(allocator.InputError):
             entries = allocator.read_policies(text.encode()) if text.strip() else []
             if len(entries) == 1:
-                yield entries[0], allocator.blank_secrets(text)
+                yield entries[0], text
 
 
 def decoded(data: bytes) -> str | None:

@@ -1,0 +1,122 @@
+"""The forms that a body takes: a JSON envelope, a bare policy as YAML or JSON, a form, or files."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from django.conf import settings
+from django.http import QueryDict
+from rest_framework.exceptions import ParseError, ValidationError
+from rest_framework.request import Request
+
+import allocator
+from dra_portal.common import bodies
+from dra_portal.policies import drafts, transfer
+from dra_portal.policies.models import Policy
+from dra_portal.snapshots.services import named_bytes
+
+_OTHER_NAMES = ("text", "manifest", "manifests", "source", "document", "object", "policies")
+_OF_A_POLICY = ("apiVersion", "kind", "metadata", "spec", "items")
+_FORM = re.compile(r"\w+=")
+_ENVELOPE = re.compile(r'\s*\{\s*"(cluster|team|yaml|policy|snapshot|revision)"')
+
+
+def fields_of(request: Request, bare: str = "yaml") -> dict[str, Any]:
+    """From the query and the body; the body wins. A body that is no envelope is the field `bare`."""
+    return _named({name: value for name, value in request.query_params.items() if name != "wait"}) | _named(
+        _body(request, bare)
+    )
+
+
+def _body(request: Request, bare: str) -> dict[str, Any]:
+    bodies.check_size(request, 2 * settings.MAX_MANIFEST_BYTES)
+    if bodies.is_multipart(request):
+        texts = [_text(file.read()) for file in bodies.uploaded_files(request)]
+        return request.POST.dict() | ({bare: "\n---\n".join(texts)} if texts else {})
+    text = _text(bodies.raw_body(request))
+    if not text.strip():
+        return {}
+    if _FORM.match(text):
+        return dict(QueryDict(text).dict())
+    try:
+        value = bodies.decode_json(text)
+    except ParseError:
+        if ("json" in request.content_type and text.lstrip().startswith("{")) or _ENVELOPE.match(text):
+            raise
+        return {bare: text}
+    if not isinstance(value, dict):
+        return {bare: value}
+    if value.keys() & {"apiVersion", "kind", "metadata"}:
+        inner = {key: value.pop(key) for key in _OF_A_POLICY if key in value}
+        return value | {bare: inner}
+    return value
+
+
+def import_fields(request: Request) -> tuple[dict[str, Any], list[allocator.NamedBytes]]:
+    """Files are kept apart, so that an error can name its file."""
+    bodies.check_size(request, 2 * settings.MAX_MANIFEST_BYTES)
+    if not bodies.is_multipart(request):
+        return fields_of(request), []
+    return _named(request.query_params.dict() | request.POST.dict()), named_bytes(bodies.uploaded_files(request))
+
+
+def _text(data: bytes) -> str:
+    text = transfer.decoded(data)
+    if text is None:
+        raise ParseError("A policy is YAML or JSON text, in UTF-8 or UTF-16. This is something else.")
+    return text
+
+
+def _named(fields: dict[str, Any]) -> dict[str, Any]:
+    """Puts text under `yaml` and objects under `policy`, whichever of the usual names they came by."""
+    result = {name: value for name, value in fields.items() if name not in (*_OTHER_NAMES, "yaml", "policy")}
+    for name in ("yaml", "policy", *_OTHER_NAMES):
+        if (value := fields.get(name)) is None:
+            continue
+        if isinstance(value, list):
+            value = "\n---\n".join(each if isinstance(each, str) else text_of_object(each) for each in value)
+        target = "yaml" if isinstance(value, str) else "policy"
+        if target in result:
+            raise ValidationError({name: "The policy is given twice."})
+        result[target] = value
+    return result
+
+
+def text_of_object(value: Any) -> str:
+    if isinstance(value, dict) and "spec" in value:
+        value = {"apiVersion": "policy.k8s.io/v1alpha1", "kind": "SchedulingPolicy"} | value
+    return drafts.as_text(value)
+
+
+def policy_text(fields: Mapping[str, Any], saved: Policy | None = None, patch: bool = False) -> str | None:
+    """The text that the fields stand for. An answer can be sent back with either `yaml` or `policy` changed."""
+    text, document, name = fields.get("yaml"), fields.get("policy"), fields.get("name")
+    if "spec" in fields:
+        if text is not None or document is not None:
+            raise ValidationError({"spec": "Give `spec` with `name`, or the whole policy, not both."})
+        spec = _merged(saved.document["spec"], fields["spec"]) if saved and patch else fields["spec"]
+        metadata = (saved.document["metadata"] if saved else {}) | ({"name": name} if name else {})
+        return text_of_object({"metadata": metadata, "spec": spec})
+    if text is not None and document is not None:
+        if saved and document == saved.document:
+            return str(text)
+        if not saved or text != saved.text:
+            raise ValidationError({"policy": "Give `yaml` or `policy`, not both."})
+    if document is not None:
+        return saved.text if saved and document == saved.document else text_of_object(document)
+    return text
+
+
+def _merged(target: Any, patch: Any) -> Any:
+    """JSON merge patch."""
+    if not isinstance(patch, dict):
+        return patch
+    kept = target if isinstance(target, dict) else {}
+    return {k: _merged(kept.get(k), v) if k in patch else v for k, v in (kept | patch).items() if v is not None}
+
+
+def workload_text(value: Any) -> str:
+    if isinstance(value, list):
+        return "\n---\n".join(map(workload_text, value))
+    return value if isinstance(value, str) else json.dumps(value)
