@@ -9,6 +9,7 @@ from rest_framework.response import Response
 from rest_framework.routers import BaseRouter
 
 from dra_portal.accounts import services, tokens
+from dra_portal.accounts.audit_views import AuditViewSet
 from dra_portal.accounts.models import Scope, Token, User
 from dra_portal.accounts.services import signed_in
 from dra_portal.common.serializers import StrictSerializer, validated
@@ -125,3 +126,4 @@ class UserViewSet(viewsets.ReadOnlyModelViewSet):
 def register(router: BaseRouter) -> None:
     router.register("tokens", TokenViewSet, "token")
     router.register("users", UserViewSet, "user")
+    router.register("audit", AuditViewSet, "audit")

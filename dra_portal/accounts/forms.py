@@ -41,6 +41,6 @@ class UserForm(forms.Form):
         to_field_name="name",
         required=False,
         widget=forms.CheckboxSelectMultiple,
-        help_text="Whoever sees a cluster sees all its workloads.",
+        help_text="Whoever sees a cluster sees all its workloads. Their teams may give them more.",
     )
     is_active = forms.BooleanField(required=False, label="Can sign in and use tokens")

@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 from rest_framework.request import Request
 
-from dra_portal.accounts import audit
+from dra_portal.accounts import audit, sign_in
 from dra_portal.accounts.models import Role, User
 from dra_portal.accounts.tokens import create_token as create_token
 from dra_portal.common.errors import Conflict
@@ -65,11 +65,12 @@ def _facts(user: User) -> dict[str, str | set[str]]:
 
 @transaction.atomic
 def reset_password(user: User, actor: User | None = None) -> str:
-    """No actor is whoever runs the portal's commands."""
+    """Also lifts the locks on their name. No actor is whoever runs the portal's commands."""
     if user.issuer:
         raise Conflict(f"{user.username} signs in through the identity provider, and can have no password here.")
     password = secrets.token_urlsafe(15)
     user.set_password(password)
     user.save(update_fields=["password"])
+    sign_in.lift_locks(user)
     audit.record(actor, "password.reset", user.username)
     return password

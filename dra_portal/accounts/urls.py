@@ -1,10 +1,10 @@
-from django.contrib.auth.views import LoginView, LogoutView
+from django.contrib.auth.views import LogoutView
 from django.urls import path
 
-from dra_portal.accounts import views
+from dra_portal.accounts import audit_views, sign_in, views
 
 urlpatterns = [
-    path("sign-in/", LoginView.as_view(template_name="accounts/sign_in.html"), name="sign-in"),
+    path("sign-in/", sign_in.SignIn.as_view(), name="sign-in"),
     path("sign-out/", LogoutView.as_view(), name="sign-out"),
     path("password/", views.ChangePassword.as_view(), name="password"),
     path("tokens/", views.tokens, name="tokens"),
@@ -13,4 +13,5 @@ urlpatterns = [
     path("users/new/", views.edit_user, name="new-user"),
     path("users/<int:pk>/", views.edit_user, name="edit-user"),
     path("users/<int:pk>/reset-password/", views.reset_password, name="reset-password"),
+    path("audit/", audit_views.audit_log, name="audit"),
 ]

@@ -1,16 +1,21 @@
+from typing import Any
+
+from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth.views import PasswordChangeView
 from django.contrib.messages.views import SuccessMessageMixin
+from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse_lazy
 from django.views.decorators.http import require_POST
 
-from dra_portal.accounts import services
+from dra_portal.accounts import audit, services
 from dra_portal.accounts import tokens as token_services
 from dra_portal.accounts.forms import TokenForm, UserForm
 from dra_portal.accounts.models import User
 from dra_portal.accounts.services import signed_in
+from dra_portal.common.errors import Conflict, refusal
 from dra_portal.common.forms import errors_shown_on
 from dra_portal.common.pages import page_of
 
@@ -19,6 +24,14 @@ class ChangePassword(SuccessMessageMixin, PasswordChangeView):
     template_name = "accounts/password.html"
     success_url = reverse_lazy("clusters")
     success_message = "Your password is changed."
+
+    def get_context_data(self, **context: Any) -> dict[str, Any]:
+        return super().get_context_data(**context, passwords=settings.PASSWORD_SIGN_IN)
+
+    @transaction.atomic
+    def form_valid(self, form: Any) -> HttpResponse:
+        audit.record(form.user, "password.changed", form.user.username)
+        return super().form_valid(form)
 
 
 def tokens(request: HttpRequest) -> HttpResponse:
@@ -67,4 +80,8 @@ def reset_password(request: HttpRequest, pk: int) -> HttpResponse:
 
 
 def _show_new_password(request: HttpRequest, user: User) -> HttpResponse:
-    return render(request, "accounts/new_password.html", {"subject": user, "password": services.reset_password(user)})
+    try:
+        password = services.reset_password(user, signed_in(request))
+    except Conflict as error:
+        return refusal(request, 409, "No password", str(error))
+    return render(request, "accounts/new_password.html", {"subject": user, "password": password})

@@ -1,8 +1,108 @@
+from typing import Any
+
+import django_filters
+from django.db.models import QuerySet
 from django.urls import URLPattern
+from rest_framework import mixins, serializers, viewsets
+from rest_framework.request import Request
+from rest_framework.response import Response
 from rest_framework.routers import BaseRouter
+
+from dra_portal.accounts.models import User
+from dra_portal.accounts.services import signed_in
+from dra_portal.common.serializers import StrictSerializer, location, validated
+from dra_portal.snapshots import access
+from dra_portal.snapshots.models import Cluster
+from dra_portal.snapshots.serializers import UsernameField as NameField
+from dra_portal.teams import services
+from dra_portal.teams.models import Team
 
 urlpatterns: list[URLPattern] = []
 
 
+class OwnedNamespaceSerializer(StrictSerializer):
+    cluster = NameField(slug_field="name", queryset=Cluster.objects.all())
+    name = serializers.CharField(max_length=63)
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        if missing := self.fields.keys() - attrs.keys():  # a PATCH makes nested fields optional too
+            raise serializers.ValidationError(dict.fromkeys(missing, "This field is required."))
+        return attrs
+
+
+class TeamSerializer(StrictSerializer, serializers.ModelSerializer):
+    members = NameField(
+        source="members_by_hand",
+        slug_field="username",
+        queryset=User.objects.all(),
+        many=True,
+        required=False,
+        help_text="Those added by hand.",
+    )
+    groupMembers = serializers.ListField(
+        source="group_members.all",
+        child=serializers.CharField(),
+        read_only=True,
+        help_text="Those who are members only through one of `groups`.",
+    )
+    clusters = NameField(
+        slug_field="name",
+        queryset=Cluster.objects.all(),
+        many=True,
+        required=False,
+        help_text="Those its members see. A cluster in which it owns a namespace is always among them.",
+    )
+    namespaces = OwnedNamespaceSerializer(many=True, required=False)
+    groups = serializers.ListField(
+        child=serializers.CharField(max_length=services.MAX_GROUP_LENGTH),
+        required=False,
+        help_text="Groups of the identity provider, whose people join when they sign in.",
+    )
+
+    class Meta:
+        model = Team
+        fields = ("id", "name", "members", "groupMembers", "clusters", "namespaces", "groups")
+
+
+class TeamFilter(django_filters.FilterSet):
+    name = django_filters.CharFilter()
+    member = django_filters.CharFilter("members__username")
+    cluster = django_filters.CharFilter(method="seeing")
+
+    def seeing(self, teams: QuerySet[Team], field: str, name: str) -> QuerySet[Team]:
+        return teams.filter(clusters__in=access.clusters(signed_in(self.request)).filter(name=name))
+
+
+class TeamViewSet(mixins.DestroyModelMixin, viewsets.ReadOnlyModelViewSet):
+    """Your teams. Admins see them all, and create, change and delete them. A list that is left out stays as it is."""
+
+    queryset = Team.objects.none()
+    serializer_class = TeamSerializer
+    filterset_class = TeamFilter
+
+    def get_queryset(self) -> QuerySet[Team]:
+        return services.visible_teams(signed_in(self.request))
+
+    def create(self, request: Request) -> Response:
+        team = self._save(None)
+        return Response(TeamSerializer(team).data, 201, headers=location(request, team.pk))
+
+    def update(self, request: Request, pk: str) -> Response:
+        return Response(TeamSerializer(self._save(self.get_object())).data)
+
+    partial_update = update
+
+    def perform_destroy(self, instance: Team) -> None:
+        services.delete_team(signed_in(self.request), instance)
+
+    def _save(self, team: Team | None) -> Team:
+        user = signed_in(self.request)
+        user.require_portal_admin()  # before validation, which would tell which names exist
+        fields = validated(TeamSerializer, self.request.data, instance=team, partial=self.request.method == "PATCH")
+        if "namespaces" in fields:
+            fields["namespaces"] = [(each["cluster"], each["name"]) for each in fields["namespaces"]]
+        return services.save_team(user, team or Team(), members=fields.pop("members_by_hand", None), **fields)
+
+
 def register(router: BaseRouter) -> None:
-    pass
+    router.register("teams", TeamViewSet, "team")

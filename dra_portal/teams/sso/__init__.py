@@ -1,0 +1,1 @@
+"""Single sign-on with OpenID Connect. It is here because it turns groups into teams."""
