@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import yaml
@@ -35,7 +36,7 @@ def blank_secrets(text: str) -> str:
 
 def _blank_parsed(text: str) -> str | None:
     try:
-        values = [(path, event) for path, _, event in walk(text.encode(errors="replace"), lambda _: True)]
+        values = list(_values(text))
     except (yaml.YAMLError, Unreadable):
         return None
     if any(len(path) == 1 and _NAMES_A_SECRET.search(getattr(event, "value", "")) for path, event in values):
@@ -48,6 +49,16 @@ def _blank_parsed(text: str) -> str | None:
         pieces += [text[done:start], f'{anchor}""', *_BREAK.findall(text[start:end])]
         done = end
     return "".join([*pieces, text[done:]])
+
+
+def _values(text: str) -> Iterator[tuple[Path, Any]]:
+    """Gives up on a text whose values are far denser or deeper than a manifest's, since each is held with its path."""
+    budget = 500_000 + 80 * len(text)
+    for path, _, event in walk(text.encode(errors="replace"), lambda _: True):
+        budget -= 300 + len(path) ** 2
+        if budget < 0:
+            raise Unreadable("too many values")
+        yield path, event
 
 
 def _secret_scalars(values: list[tuple[Path, Any]]) -> list[Any]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import IO, Any
 
 import msgspec
+from django.conf import settings
 from django.core.files.uploadedfile import UploadedFile
 from rest_framework import parsers
 from rest_framework.exceptions import ParseError
@@ -12,9 +13,11 @@ from rest_framework.renderers import BaseRenderer
 from rest_framework.request import Request
 
 from dra_portal.common.errors import TooLarge
+from dra_portal.common.screening import is_longer, screen
 
 MAX_DEPTH = 64
 MAX_JSON_BYTES = 2**20
+_HEADER = {"kind", "apiVersion"}
 
 
 def decode_json(data: bytes | str) -> Any:
@@ -29,6 +32,8 @@ def decode_json(data: bytes | str) -> Any:
         level = [child for item in level for child in _children(item)]
     if level:
         raise ParseError("JSON is nested too deeply.")
+    if isinstance(value, dict) and not value.keys() & _HEADER:  # the engine judges Kubernetes objects
+        screen(value)
     return value
 
 
@@ -37,8 +42,7 @@ def _children(value: Any) -> Iterable[Any]:
 
 
 def check_size(request: Any, limit: int) -> None:
-    length = request.META.get("CONTENT_LENGTH", "")
-    if length.isdecimal() and int(length) > limit:
+    if is_longer(request, limit):
         raise TooLarge(f"The request is larger than the limit of {limit // 2**20} MiB.")
 
 
@@ -51,6 +55,7 @@ def uploaded_files(request: Request) -> list[UploadedFile]:
 
 
 def raw_body(request: Request) -> bytes:
+    check_size(request, settings.MAX_UPLOAD_BYTES)
     return bytes(request.stream.read()) if request.stream else b""
 
 
@@ -59,7 +64,10 @@ class JSONParser(parsers.BaseParser):
 
     def parse(self, stream: IO[Any], media_type: str | None = None, parser_context: Any = None) -> Any:
         check_size(stream, MAX_JSON_BYTES)
-        return decode_json(stream.read())
+        value = decode_json(stream.read())
+        if isinstance(value, dict) and value.keys() & _HEADER:
+            screen(value)
+        return value
 
 
 class AlwaysJSON(DefaultContentNegotiation):

@@ -7,7 +7,10 @@ class NameConverter:
     regex = "[^/]+"
 
     def to_python(self, value: str) -> str:
-        return unquote(value)
+        name = unquote(value)
+        if "\0" in name:
+            raise ValueError(value)  # no such route
+        return name
 
     def to_url(self, value: str) -> str:
         return quote(value, safe="") if value.strip(".") else value.replace(".", "%2E") or "%00"

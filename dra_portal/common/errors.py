@@ -1,6 +1,6 @@
 """One shape for every refusal: `{"detail", "errors": [{"path", "message"}]}` in the API, a page elsewhere."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -42,12 +42,16 @@ def api_error(error: Exception, context: dict[str, Any]) -> Response | None:
     if response is None:
         return None
     if isinstance(error, exceptions.ValidationError):
-        errors = list(_flatten(error.detail, ""))
-        detail = " ".join(f"{e['path']}: {e['message']}" if e["path"] else e["message"] for e in errors)
-        response.data = {"detail": detail, "errors": errors}
+        response.data = _by_field(error.detail)
     else:
         response.data = {"detail": _NOT_FOUND if isinstance(error, Http404) else response.data["detail"], "errors": []}
     return response
+
+
+def _by_field(detail: Any) -> dict[str, Any]:
+    errors = list(_flatten(detail, ""))
+    text = " ".join(f"{e['path']}: {e['message']}" if e["path"] else e["message"] for e in errors)
+    return {"detail": text, "errors": errors}
 
 
 def _flatten(detail: Any, path: str) -> Iterator[dict[str, str]]:
@@ -65,13 +69,17 @@ def _flatten(detail: Any, path: str) -> Iterator[dict[str, str]]:
 _NOT_FOUND = "There is nothing here, or it belongs to a cluster that you have no access to."
 
 
-def refusal(request: HttpRequest, status: int, title: str, detail: str) -> HttpResponse:
+def refusal(request: HttpRequest, status: int, title: str, detail: str, errors: Sequence[Any] = ()) -> HttpResponse:
     if request.path.startswith("/api/"):
-        return JsonResponse({"detail": detail, "errors": []}, status=status)
+        return JsonResponse({"detail": detail, "errors": errors}, status=status)
     context = {"title": title, "detail": detail}
     if status in (400, 500):  # the request or the database may be what is broken, so use neither
         return HttpResponse(render_to_string("error.html", context), status=status)
     return render(request, "error.html", context, status=status)
+
+
+def invalid(request: HttpRequest, error: ValidationError) -> HttpResponse:
+    return refusal(request, 400, "Bad request", **_by_field(error.message_dict))
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:

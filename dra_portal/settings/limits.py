@@ -4,6 +4,8 @@ from dra_portal import environment
 
 MAX_UPLOAD_BYTES = environment.positive_number("DRA_PORTAL_MAX_UPLOAD_MB", 512) * 2**20
 MAX_MANIFEST_BYTES = 2 * 2**20
+MAX_ANONYMOUS_BYTES = 16 * 2**20  # an admission review holds up to two objects of 3 MiB
+REQUESTS_PER_MINUTE = environment.positive_number("DRA_PORTAL_REQUESTS_PER_MINUTE", 60_000)
 SEARCH_SECONDS = environment.positive_number("DRA_PORTAL_SEARCH_SECONDS", 30)
 
 # Uploads are not redacted yet, so they stay in memory rather than in named temporary files.
@@ -12,5 +14,5 @@ FILE_UPLOAD_MAX_MEMORY_SIZE = MAX_UPLOAD_BYTES
 DATA_UPLOAD_MAX_MEMORY_SIZE = 16 * MAX_MANIFEST_BYTES  # so that a form can hand back text that is too long
 DATA_UPLOAD_MAX_NUMBER_FILES = 1000
 
-LIMIT_MIDDLEWARE: list[str] = []
-THROTTLE_CLASSES: list[str] = []
+LIMIT_MIDDLEWARE = ["dra_portal.common.rate.limit_rate", "dra_portal.common.screening.ScreeningMiddleware"]
+THROTTLE_CLASSES = ["dra_portal.common.rate.TokenThrottle"]

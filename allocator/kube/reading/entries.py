@@ -15,10 +15,12 @@ import yaml
 
 from allocator.kube.paths import Path, dig, render, text_at
 from allocator.kube.problems import Problem
-from allocator.kube.reading import json_text
+from allocator.kube.reading import json_text, limits
+from allocator.kube.reading.archives import File
 from allocator.kube.reading.json_text import JsonReader, NotJson
+from allocator.kube.reading.limits import OverLimit
 from allocator.kube.reading.scalars import Verbatim, key_text
-from allocator.kube.reading.sources import File, Source, gather
+from allocator.kube.reading.sources import Source, gather
 from allocator.kube.reading.text import MAX_DEPTH, TOO_DEEP, Unreadable, to_utf8, without_chatter
 from allocator.kube.reading.yaml_block import BlockLines, block_documents
 from allocator.kube.reading.yaml_text import YamlReader
@@ -62,22 +64,30 @@ class Finding(NamedTuple):
 
 def read_entries(source: Source, verbatim: Verbatim = Verbatim.NONE) -> Iterator[Entry | Problem]:
     """Every object in order, and a problem for each file that cannot be read to its end."""
+    reading = _Reading(verbatim)
     for item in gather(source):
         if isinstance(item, Problem):
             yield item
             continue
+        name = item.name if isinstance(item, File) else ""
         try:
-            yield from _file_entries(item, verbatim) if isinstance(item, File) else _flatten(item, Place())
+            yield from reading.entries(item) if isinstance(item, File) else _flatten(item, Place())
+        except MemoryError:
+            yield Problem("", "", None, limits.OUT_OF_MEMORY, name)
+            return
         except Unreadable as error:
-            yield Problem("", "", error.line, error.message, item.name if isinstance(item, File) else "")
+            yield Problem("", "", error.line, error.message, name)
+            if isinstance(error, OverLimit):
+                return
 
 
-def _documents(data: bytes, verbatim: Verbatim) -> tuple[_Reader, Iterable[tuple[int, Any]]]:
+def _documents(data: bytes, verbatim: Verbatim, spare: int) -> tuple[_Reader, Iterable[tuple[int, Any]]]:
     data = to_utf8(data)
+    limits.check_text(data)
     if json_text.looks_like_json(data) and (document := json_text.single_document(data)) is not None:
         return JsonReader(data), [(0, document)]
     data = without_chatter(data)
-    as_json, as_yaml = JsonReader(data), YamlReader(data, verbatim=verbatim)
+    as_json, as_yaml = JsonReader(data), YamlReader(data, verbatim=verbatim, spare=spare)
     if not json_text.looks_like_json(data):
         documents = block_documents(data, verbatim) if len(data) > _LARGE else None
         return (BlockLines(data), documents) if documents else (as_yaml, as_yaml.documents())
@@ -90,22 +100,46 @@ def _documents(data: bytes, verbatim: Verbatim) -> tuple[_Reader, Iterable[tuple
             raise (error if _MEANT_AS_JSON.match(data) else other) from None
 
 
-def _file_entries(file: File, verbatim: Verbatim) -> Iterator[Entry]:
-    reader, documents = _documents(file.data, verbatim)
-    # In a folder or an archive, a file counts from its first Kubernetes object; values files and the like never do.
-    held: list[Entry] | None = [] if file.found else None
-    for start, document in documents:
-        if document is None:
-            continue
-        if text_at(document, "apiVersion") and dig(document, "items", 0, "metadata") and "kind" not in document:
-            raise Unreadable("the list has no `kind`, which kubectl writes after the items; the file may be cut short")
-        for entry in _flatten(document, Place(file.name, reader, (start,))):
-            if held is not None and not (text_at(entry.value, "kind") or _has_header(entry.value)):
-                held.append(entry)
+class _Reading:
+    """One pass over the files of a source, which share the limits on objects and aliases."""
+
+    def __init__(self, verbatim: Verbatim) -> None:
+        self._verbatim = verbatim
+        self._spare = limits.ALIAS_ALLOWANCE
+        self._objects = self._strays = 0
+
+    def entries(self, file: File) -> Iterator[Entry]:
+        # In a folder or an archive, a file counts from its first Kubernetes object; values files and the like never do.
+        held: list[Entry] | None = [] if file.found else None
+        most = limits.most_objects()
+        for entry in self._all(file):
+            self._objects += 1
+            if self._objects > most:
+                limits.check_objects(self._objects)
+            stray = not (text_at(entry.value, "kind") or _has_header(entry.value))
+            if stray and held is not None:
+                if len(held) <= limits.MAX_STRAYS:
+                    held.append(entry)
                 continue
-            yield from held or ()
+            if stray or held:
+                self._strays += len(held or [entry])
+                if self._strays > limits.MAX_STRAYS:
+                    raise OverLimit(f"more than {limits.MAX_STRAYS:,} entries have no `kind`; is this a cluster dump?")
+                yield from held or ()
             held = None
             yield entry
+
+    def _all(self, file: File) -> Iterator[Entry]:
+        reader, documents = _documents(file.data, self._verbatim, self._spare)
+        for start, document in documents:
+            if isinstance(reader, YamlReader):
+                self._spare = min(self._spare, reader.allowance)
+            if text_at(document, "apiVersion") and dig(document, "items", 0, "metadata") and "kind" not in document:
+                raise Unreadable(
+                    "the list has no `kind`, which kubectl writes after the items; the file may be cut short"
+                )
+            if document is not None:
+                yield from _flatten(document, Place(file.name, reader, (start,)))
 
 
 class Spellings:
@@ -121,7 +155,7 @@ class Spellings:
         if place.reader is not self._reader:
             self._reader, self._documents = place.reader, {}
             with suppress(Unreadable):  # The first reading reports the file's fault when it gets there.
-                self._documents.update(_documents(place.reader.data, Verbatim.ALL)[1])
+                self._documents.update(_documents(place.reader.data, Verbatim.ALL, limits.ALIAS_ALLOWANCE)[1])
         found = dig(self._documents, *place.path)
         return found if isinstance(found, str) else None
 
@@ -155,6 +189,7 @@ def _flatten(value: Any, place: Place, header: dict[str, str] | None = None, dep
             value = header | value | {name: text for name, text in header.items() if not value.get(name)}
         yield Entry(value, place)
         return
+    limits.check_objects(len(items))
     for index, item in enumerate(items):
         if place.reader:  # The list is ours, so each item can be freed as soon as it has been used.
             items[index] = None

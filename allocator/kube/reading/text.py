@@ -38,6 +38,8 @@ def to_utf8(data: bytes) -> bytes:
     if encoding == "utf-8" and data[:4].count(0) == 2:
         encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
     try:
+        if encoding == "utf-8" and codecs.BOM_UTF8 not in data and _is_utf8(data):
+            return data
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
         if encoding == "utf-8" and b"\0" in data[:4096]:
@@ -45,6 +47,18 @@ def to_utf8(data: bytes) -> bytes:
         line = data.count(b"\n", 0, error.start) + 1
         raise Unreadable(f"the text is not valid {encoding.upper()}; save the file as UTF-8", line) from None
     return text.removeprefix("\ufeff").replace("\n\ufeff", "\n").encode()
+
+
+def _is_utf8(data: bytes) -> bool:
+    """Checks piece by piece: decoded whole, a dump with one emoji takes four times its size."""
+    decoder = codecs.getincrementaldecoder("utf-8")()
+    try:
+        for start in range(0, len(data), 2**20):
+            decoder.decode(data[start : start + 2**20])
+        decoder.decode(b"", final=True)
+    except UnicodeDecodeError:
+        return False
+    return True
 
 
 def without_chatter(data: bytes) -> bytes:

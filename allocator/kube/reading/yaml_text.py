@@ -11,12 +11,9 @@ import yaml
 from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent, SequenceStartEvent
 
 from allocator.kube.paths import Path
+from allocator.kube.reading.limits import ALIAS_ALLOWANCE, ALIAS_RATIO, MAX_ALIASED, OverLimit
 from allocator.kube.reading.scalars import Scalar, Verbatim, key_text, resolve, resolver
 from allocator.kube.reading.text import MAX_DEPTH, TOO_DEEP, Unreadable
-
-# Aliases may add this many characters and values, plus a multiple of the file's size.
-ALIAS_ALLOWANCE = 1_000_000
-ALIAS_RATIO = 5
 
 _Parser: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _MERGE = object()
@@ -36,7 +33,9 @@ _ADVICE = {
 class YamlReader:
     """Reads one file. A document is known by the line on which it starts."""
 
-    def __init__(self, data: bytes, aliases: bool = True, verbatim: Verbatim = Verbatim.NONE) -> None:
+    def __init__(
+        self, data: bytes, aliases: bool = True, verbatim: Verbatim = Verbatim.NONE, spare: int = ALIAS_ALLOWANCE
+    ) -> None:
         self.data = data
         self._verbatim = verbatim
         self._resolve = resolver(verbatim)
@@ -45,19 +44,22 @@ class YamlReader:
         self._next: Callable[[], Any] = _Parser(data).get_event
         self._plain: dict[str, Any] = {"<<": _MERGE}
         self._anchors: dict[str, Any] = {}
-        self._allowance = ALIAS_ALLOWANCE + ALIAS_RATIO * len(data) if aliases else 0
+        # What aliases may still add. They share their anchor's value until the document is known to be within this.
+        self.allowance = min(spare + ALIAS_RATIO * len(data), MAX_ALIASED) if aliases else 0
+        self._measured: dict[int, tuple[int, int, Any]] = {}
+        self._shares = False
 
     def documents(self) -> Iterator[tuple[int, Any]]:
         try:
             while event := self._next():
                 if type(event) is MappingStartEvent:
-                    yield from self._objects(event)
+                    yield from ((line, self._own(value)) for line, value in self._objects(event))
                 elif isinstance(event, yaml.NodeEvent):
-                    yield _line(event), self._value(event, 0)
+                    yield _line(event), self._own(self._value(event, 0))
         except yaml.YAMLError as error:
             raise self._explain(error) from None
         finally:
-            self._plain, self._anchors = {}, {}
+            self._plain, self._anchors, self._measured = {}, {}, {}
 
     def lines(self, paths: Collection[Path]) -> Iterator[tuple[Path, int]]:
         """The line of each of these paths that is written out."""
@@ -139,17 +141,34 @@ class YamlReader:
     def _alias(self, event: Any, depth: int) -> Any:
         if event.anchor not in self._anchors:
             raise Unreadable("this alias names no earlier anchor; quote a value that starts with `*`", _line(event))
-        return self._copy(self._anchors[event.anchor], depth, _line(event))
+        value = self._anchors[event.anchor]
+        size, height = self._measure(value)
+        self.allowance -= size
+        if self.allowance < 0:
+            message = "the aliases expand to far more data than the file holds; write the values out"
+            raise OverLimit(message, _line(event))
+        if depth + height > MAX_DEPTH:
+            raise Unreadable(TOO_DEEP, _line(event))
+        self._shares = True
+        return value
 
-    def _copy(self, value: Any, depth: int, line: int) -> Any:
-        self._allowance -= 4 + (len(value) if isinstance(value, str) else 0)
-        if self._allowance < 0:
-            raise Unreadable("the aliases expand to far more data than the file holds; write the values out", line)
-        if depth > MAX_DEPTH:
-            raise Unreadable(TOO_DEEP, line)
-        if isinstance(value, dict):
-            return {self._copy(key, depth, line): self._copy(item, depth + 1, line) for key, item in value.items()}
-        return [self._copy(item, depth + 1, line) for item in value] if isinstance(value, list) else value
+    def _measure(self, value: Any) -> tuple[int, int]:
+        """The size of a value with its aliases written out, and the levels below it."""
+        if not isinstance(value, dict | list):
+            return 4 + (len(value) if isinstance(value, str) else 0), 0
+        if id(value) not in self._measured:
+            size, height = 4, 0
+            for part in (*value, *value.values()) if isinstance(value, dict) else value:
+                more, below = self._measure(part)
+                size, height = size + more, max(height, below + 1)
+            self._measured[id(value)] = size, height, value  # Holding the value keeps its id from being used again.
+        return self._measured[id(value)][:2]
+
+    def _own(self, document: Any) -> Any:
+        if document is _MERGE:
+            return "<<"
+        shares, self._shares = self._shares, False
+        return _copy(document) if shares else document
 
     def _visible_cause(self, line: int) -> str:
         """A cause that shows on this line or the one before, and that the parser's own words would hide."""
@@ -171,6 +190,12 @@ class YamlReader:
         where = f" ({error.context} that starts on line {opened})" if opened != line else ""
         advice = next((f"; {advice}" for sign, advice in _ADVICE.items() if sign in problem), "")
         return Unreadable(self._visible_cause(line) or f"not valid YAML: {problem}{where}{advice}", line)
+
+
+def _copy(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _copy(item) for key, item in value.items()}
+    return [_copy(item) for item in value] if isinstance(value, list) else value
 
 
 def _line(event: Any) -> int:

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from allocator.kube import InputError, NamedBytes, dump_yaml, load_objects
-from allocator.kube.reading import sources
+from allocator.kube.reading import limits
 from tests.engine.kube.builders import SAMPLES, namespace, values
 
 TEXT = (SAMPLES / "devices.yaml").read_text()
@@ -18,11 +18,11 @@ LIST = json.dumps({"apiVersion": "v1", "items": OBJECTS, "kind": "List"}, indent
 CHATTER = "Warning: v1beta1 is deprecated\nE0102 03:04:05.678   9 memcache.go:265] no list: a: b\n"
 
 
-def zipped(files):
+def zipped(files, method=zipfile.ZIP_DEFLATED):
     buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+    with zipfile.ZipFile(buffer, "w") as archive:
         for name, data in files.items():
-            archive.writestr(name, data)
+            archive.writestr(zipfile.ZipInfo(name), data, method)
     return buffer.getvalue()
 
 
@@ -149,10 +149,10 @@ def test_a_problem_names_the_file_inside_the_archive():
 
 
 def test_archives_are_limited_in_size_and_depth(monkeypatch):
-    monkeypatch.setattr(sources, "ALWAYS_UNPACKED", 2**20)
+    monkeypatch.setattr(limits, "ALWAYS_UNPACKED", 2**20)
     assert "unpacks to more than" in refusal(gzip.compress(bytes(2**23))).message
     data = TEXT.encode()
-    for _ in range(sources.MAX_ARCHIVE_DEPTH + 1):
+    for _ in range(limits.MAX_ARCHIVE_DEPTH + 1):
         data = gzip.compress(data)
     assert "nested" in refusal(data).message
 
