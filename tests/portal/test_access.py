@@ -1,13 +1,17 @@
-"""Every route against every role."""
+"""Every route against every role, and the API against narrow tokens."""
 
+import json
+import re
 from importlib import import_module
 from pathlib import Path
 
+from django.conf import settings
 from django.db import transaction
 from django.test import Client
 from django.urls import URLResolver, get_resolver, resolve
 
 from dra_portal.accounts.services import create_token
+from dra_portal.snapshots.models import Cluster
 from tests.portal import samples
 from tests.portal.cast import Api
 from tests.portal.roles import IN, PUBLIC, ROLES, admins, editors, its_author, its_owner, members, signed_in
@@ -70,34 +74,90 @@ def routes(cast):
     ]
 
 
-def status(cast, role, method, path, body=None):
-    with transaction.atomic():
-        user = getattr(cast, role, None)
-        if path.startswith("/api/") and user:
-            response = Api(user).send(method, path.removeprefix("/api/v1/"), b"" if body is None else body)
-        else:
-            response = getattr(cast.browser(user) if user else Client(), method.lower())(path, body)
-        transaction.set_rollback(True)
+class Walker:
+    """Sends a request as anyone, and undoes it. It keeps one client, since each new one loads the middleware."""
+
+    def __init__(self, cast):
+        self.client = Client()
+        users = {role: getattr(cast, role) for role in ROLES[1:]}
+        self.sessions = {role: cast.browser(user).session.session_key for role, user in users.items()}
+        self.tokens = {role: create_token(user, "walk")[1] for role, user in users.items()}
+        Cluster.objects.create(name="elsewhere")
+        narrow = {"read": {"scope": "read"}, "upload": {"scope": "upload"}, "tied": {"cluster": "elsewhere"}}
+        self.tokens |= {name: create_token(cast.admin, "walk", **limits)[1] for name, limits in narrow.items()}
+
+    def send(self, who, method, path, body=None):
+        self.client.cookies.clear()
+        with transaction.atomic():
+            if path.startswith("/api/"):
+                headers = {"Authorization": f"Bearer {self.tokens[who]}"} if who in self.tokens else {}
+                data = b"" if body is None else body if isinstance(body, str | bytes) else json.dumps(body)
+                response = self.client.generic(method, path, data, "application/json", headers=headers)
+            else:
+                if who in self.sessions:
+                    self.client.cookies[settings.SESSION_COOKIE_NAME] = self.sessions[who]
+                response = getattr(self.client, method.lower())(path, body)
+            transaction.set_rollback(True)
+        return response
+
+
+def status(role, response):
     refused = response.status_code == 401 or response.get("Location", "").startswith("/sign-in/")
-    return IN if refused and not user else response.status_code
+    return IN if refused and role == "anonymous" else response.status_code
 
 
-def route_names(patterns):
-    for pattern in patterns:
-        yield from route_names(pattern.url_patterns) if isinstance(pattern, URLResolver) else [pattern.name]
+def match(path):
+    return resolve(path.partition("?")[0])
 
 
-def test_every_route_gives_each_role_what_it_should(cast):
+def every_route(patterns, prefix=""):
+    for each in patterns:
+        route = prefix + str(each.pattern).removeprefix("^")
+        yield from every_route(each.url_patterns, route) if isinstance(each, URLResolver) else [route]
+
+
+def faults_of_narrow_tokens(walker, by_role, method, path, *body):
+    """The tokens are an admin's, so only their own limits can stop them."""
+    read, upload, tied = (walker.send(who, method, path, *body) for who in ("read", "upload", "tied"))
+    admin = by_role["admin"].status_code
+    if read.status_code != (admin if method == "GET" else 403):
+        yield f"a read token gets {read.status_code}"
+    # The snapshots in the table are the editor's, so they are not among its own uploads.
+    open_to_uploads = {("POST", "api:snapshot-list"): admin, ("GET", "api:snapshot-detail"): 404}
+    if upload.status_code != open_to_uploads.get((method, match(path).view_name), 403):
+        yield f"an upload token gets {upload.status_code}"
+    if tied.status_code not in (400, 403, 404) and not is_harmless(tied, by_role["outsider"], method):
+        yield f"a token for another cluster gets {tied.status_code}: {tied.getvalue()[:200]}"
+
+
+def is_harmless(tied, outsider, method):
+    """It names nothing of prod, and is what someone with no access gets, or a list of its own cluster's things."""
+    if tied.status_code >= 300 or re.search(rb"\bprod\b", tied.getvalue()):
+        return False
+    if method == "GET" and (rows := listed(tied)) is not None:
+        return all("elsewhere" in row.values() or row in (listed(outsider) or []) for row in rows)
+    return outsider.status_code == tied.status_code
+
+
+def listed(response):
+    body = response.json() if response["Content-Type"] == "application/json" else None
+    return body.get("results") if isinstance(body, dict) else None
+
+
+def test_every_route_gives_each_role_and_each_narrow_token_what_it_should(cast):
     others = [import_module(f"tests.portal.{path.stem}") for path in sorted(Path(__file__).parent.glob("routes_*.py"))]
     table = [row for module in others for row in module.routes(cast)] + routes(cast)
-    assert {resolve(path.partition("?")[0]).url_name for _, path, *_ in table} == set(
-        route_names(get_resolver().url_patterns)
-    )
-    got = [
-        (method, path, tuple(status(cast, role, method, path, *body) for role in ROLES))
-        for method, path, _, *body in table
-    ]
-    assert got == [row[:3] for row in table]
+    unknown = set(every_route(get_resolver().url_patterns)) - {match(path).route for _, path, *_ in table}
+    faults = [f"{route} has no row" for route in sorted(unknown)]
+    walker = Walker(cast)
+    for method, path, expected, *body in table:
+        by_role = {role: walker.send(role, method, path, *body) for role in ROLES}
+        got = tuple(status(role, response) for role, response in by_role.items())
+        found = [] if got == expected else [f"{got} instead of {expected}"]
+        if path.startswith("/api/") and expected[0] == IN:
+            found += faults_of_narrow_tokens(walker, by_role, method, path, *body)
+        faults += [f"{method} {path}: {fault}" for fault in found]
+    assert not faults, "\n".join(faults)
 
 
 def test_lists_hold_nothing_of_other_clusters(cast):
