@@ -8,18 +8,27 @@ import http.client
 import json
 import os
 import re
+import secrets
 import subprocess
 import sys
 import tempfile
 import time
+import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
+from benchmarks import servers
+
 ROOT = Path(__file__).resolve().parents[1]
 FORM = "application/x-www-form-urlencoded"
+# SQLite and a folder with one worker, or PostgreSQL and Redis with two.
+EMBEDDED, POSTGRES = SETUPS = ("embedded", "postgres")
+SETUP = os.environ.get("PORTAL_SETUP") or EMBEDDED
+if SETUP not in SETUPS:
+    raise SystemExit(f"PORTAL_SETUP must be {' or '.join(SETUPS)}, not {SETUP!r}.")
 
 
 def eventually(check: Callable[[], Any], seconds: float = 60) -> Any:
@@ -48,37 +57,55 @@ class Reply:
 
 
 class Portal:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, setup: str = SETUP, postgres: servers.Postgres | None = None) -> None:
         self.home, self.log = folder / "home", folder / "serve.log"
         others = ("DRA_PORTAL_", "DATABASE_URL", "REDIS_URL")  # these could lead to a portal that is in use
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(others)}
         self.env["DRA_PORTAL_HOME"] = str(self.home)
         self.program = [sys.executable, str(ROOT / "manage.py")]
+        self.setup = setup
+        if setup == POSTGRES:
+            self.postgres, self.redis = postgres or servers.shared_postgres(), servers.Redis()
+            weakref.finalize(self, self.redis.remove)
+            self.redis.start()
+            self.database = f"portal_{secrets.token_hex(8)}"
+            self.env |= {"DATABASE_URL": self.postgres.url(self.database), "REDIS_URL": self.redis.url}
+            self._create_database()
+
+    def _create_database(self) -> None:
+        self.postgres.create(self.database)
 
     def command(self, *arguments: str) -> subprocess.CompletedProcess[str]:
         return subprocess.run([*self.program, *arguments], env=self.env, capture_output=True, text=True, timeout=120)
 
     @contextlib.contextmanager
     def running(self, *arguments: str) -> Iterator[subprocess.Popen[bytes]]:
-        with self.log.open("w" if arguments[0] == "serve" else "a") as log:
+        if arguments[0] == "serve":
+            self.log.write_text("")
+        with self.log.open("a") as log:
             process = subprocess.Popen([*self.program, *arguments], env=self.env, stdout=log, stderr=log)
         try:
             yield process
         finally:
-            process.terminate()
-            process.wait(30)
+            _stop(process)
 
     @contextlib.contextmanager
     def serving(self, *options: str) -> Iterator[subprocess.Popen[bytes]]:
-        with self.running("serve", "--port", "0", *options) as process:
-            eventually(lambda: "State:" in self.log.read_text() or process.poll() is not None)
+        with contextlib.ExitStack() as stack:
+            process = stack.enter_context(self.running("serve", "--port", "0", *options))
+            if self.setup == POSTGRES and "--no-worker" not in options:
+                self.second_worker = stack.enter_context(self.running("worker"))
+            eventually(lambda: "State:" in self.log.read_text() or process.poll() is not None, 120)
             log = self.log.read_text()
             if process.poll() is not None:
                 raise RuntimeError(log)
-            self.url: str = re.findall(r"http://[\d.:]+", log)[0]
+            self.url: str = re.findall(r"is at (http://[\d.:]+)", log)[0]
             if shown := re.search(r"with the password (\S+)", log):
                 self.password = shown[1]
             yield process
+
+    def await_workers(self, count: int) -> None:
+        eventually(lambda: self.request("GET", "/readyz").json["workers"] == {"quick": count, "long": count})
 
     @functools.cached_property
     def token(self) -> str:
@@ -90,12 +117,13 @@ class Portal:
             response = connection.getresponse()
             return Reply(response.status, response.headers, response.read().decode())
 
-    def api(self, method: str, path: str, body: Any = None, content_type: str = FORM) -> Reply:
-        """The default type is curl's."""
+    def api(self, method: str, path: str, body: Any = None, content_type: str = FORM, key: str = "") -> Reply:
+        """The default type is curl's. `key` is an Idempotency-Key."""
         if isinstance(body, dict):
             body, content_type = json.dumps(body), "application/json"
         path = path if path.startswith(self.url) else f"/api/v1/{path}"
-        return self.request(method, path, body, {"Authorization": f"Bearer {self.token}", "Content-Type": content_type})
+        headers = {"Authorization": f"Bearer {self.token}", "Content-Type": content_type}
+        return self.request(method, path, body, headers | ({"Idempotency-Key": key} if key else {}))
 
     def upload(self, cluster: str, data: Any) -> Any:
         reply = self.api("POST", f"snapshots/?cluster={cluster}&wait=30", data).expecting(201, 202)
@@ -121,6 +149,16 @@ class Portal:
         if snapshot["state"] != "succeeded":
             raise RuntimeError(f"the import has {snapshot['state']}: {snapshot['errors']}")
         return int(snapshot["id"])
+
+
+def _stop(process: subprocess.Popen[bytes]) -> None:
+    """A worker that is asked twice does not wait for its jobs."""
+    process.terminate()
+    try:
+        process.wait(5)
+    except subprocess.TimeoutExpired:
+        process.terminate()
+        process.wait(30)
 
 
 @contextlib.contextmanager

@@ -1,5 +1,6 @@
 """Where the portal keeps its state, and the variables that configure it."""
 
+import ipaddress
 import os
 import secrets
 from pathlib import Path
@@ -44,6 +45,21 @@ def positive_number(name: str, default: int) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise ImproperlyConfigured(f"{name} must be a whole number above zero, not {text!r}.")
     return int(text)
+
+
+def choice(name: str, *allowed: str) -> str:
+    text = os.environ.get(name, "")
+    if text and text not in allowed:
+        raise ImproperlyConfigured(f"{name} must be {' or '.join(allowed)}, not {text!r}.")
+    return text
+
+
+def address_or_any(name: str) -> str:
+    text = os.environ.get(name, "")
+    try:
+        return text if text in ("", "*") else str(ipaddress.ip_address(text))
+    except ValueError:
+        raise ImproperlyConfigured(f"{name} must be one IP address, or * for any, not {text!r}.") from None
 
 
 def url(name: str, *schemes: str) -> str:

@@ -1,20 +1,40 @@
 """/healthz, /readyz and /metrics. They need no sign-in, so they name no cluster and no user."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import timedelta
+from typing import Any
 
 from django.contrib.auth.decorators import login_not_required
 from django.db import Error as DatabaseError
 from django.db.models import Count, F, Min, Sum
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.utils import timezone
-from kombu.exceptions import OperationalError
-from prometheus_client import CollectorRegistry, Metric, exposition
+from prometheus_client import CollectorRegistry, Metric, ProcessCollector, exposition
 from prometheus_client.core import GaugeMetricFamily, SummaryMetricFamily
 from prometheus_client.registry import Collector
 
-from dra_portal.celery import app
+from dra_portal.jobs import heartbeats, queues, recovery
 from dra_portal.jobs.models import Job, State
+
+REGISTRY = CollectorRegistry()
+ProcessCollector(registry=REGISTRY)
+
+
+def register(collector: Collector) -> None:
+    """Adds a collector, or a metric made with `registry=None`, to /metrics. Label nothing with a name or a secret."""
+    REGISTRY.register(_WhileTheDatabaseAnswers(collector))
+
+
+class _WhileTheDatabaseAnswers(Collector):
+    """The other metrics matter most when the database is down."""
+
+    def __init__(self, collector: Collector) -> None:
+        self._collector = collector
+
+    def collect(self) -> Iterator[Metric]:
+        with suppress(DatabaseError):
+            yield from self._collector.collect()
 
 
 @login_not_required
@@ -24,18 +44,17 @@ def healthz(request: HttpRequest) -> HttpResponse:
 
 @login_not_required
 def readyz(request: HttpRequest) -> HttpResponse:
-    checks = {"database": "ok", "broker": "ok"}
+    """Workers are reported but not required: pages and the webhook work without them, and jobs wait."""
+    checks: dict[str, Any] = {"database": "ok", "broker": "unavailable" if recovery.backlog() is None else "ok"}
+    workers = None
     try:
-        Job.objects.exists()
+        live = heartbeats.counts()
+        workers = {queue: live[queue] for queue in queues.NAMES}
     except DatabaseError:
         checks["database"] = "unavailable"
-    try:
-        with app.connection_for_write() as connection:
-            connection.ensure_connection(max_retries=0)
-    except OperationalError:
-        checks["broker"] = "unavailable"
     ready = set(checks.values()) == {"ok"}
-    return JsonResponse({"status": "ok" if ready else "unavailable", **checks}, status=200 if ready else 503)
+    body = {"status": "ok" if ready else "unavailable", **checks, "workers": workers}
+    return JsonResponse(body, status=200 if ready else 503)
 
 
 class JobCollector(Collector):
@@ -53,15 +72,26 @@ class JobCollector(Collector):
             seconds.add_metric([kind], count, (total or timedelta()).total_seconds())
         yield seconds
 
-        oldest = Job.objects.filter(state=State.QUEUED).aggregate(at=Min("created_at"))["at"]
-        age = (timezone.now() - oldest).total_seconds() if oldest else 0
-        yield GaugeMetricFamily("dra_portal_oldest_queued_job_seconds", "Grows while no worker is free.", age)
+
+class QueueCollector(Collector):
+    def collect(self) -> Iterator[Metric]:
+        now, live = timezone.now(), heartbeats.counts()
+        workers = GaugeMetricFamily("dra_portal_workers", "Live workers that serve a queue.", labels=["queue"])
+        ages = GaugeMetricFamily("dra_portal_queue_age_seconds", "Age of the oldest queued job.", labels=["queue"])
+        for queue in queues.NAMES:
+            oldest = Job.objects.filter(queues.jobs_of(queue), state=State.QUEUED).aggregate(at=Min("created_at"))["at"]
+            ages.add_metric([queue], (now - (oldest or now)).total_seconds())
+            workers.add_metric([queue], live[queue])
+        yield from (workers, ages)
+        worst = max(sample.value for sample in ages.samples)
+        yield GaugeMetricFamily("dra_portal_oldest_queued_job_seconds", "Grows while no worker is free.", worst)
+        yield GaugeMetricFamily("dra_portal_schedulers", "Live `beat` processes.", live[heartbeats.BEAT])
 
 
-_registry = CollectorRegistry()
-_registry.register(JobCollector())
+register(JobCollector())
+register(QueueCollector())
 
 
 @login_not_required
 def metrics(request: HttpRequest) -> HttpResponse:
-    return HttpResponse(exposition.generate_latest(_registry), exposition.CONTENT_TYPE_PLAIN_0_0_4)
+    return HttpResponse(exposition.generate_latest(REGISTRY), exposition.CONTENT_TYPE_PLAIN_0_0_4)

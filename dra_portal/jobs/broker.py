@@ -1,24 +1,61 @@
-"""Kombu's filesystem transport, with messages that appear whole.
+"""A broker in a folder: one subfolder for each queue, one file for each message.
 
-The stock channel creates a message under its final name and then writes it, so a worker that polls
-quickly can take an empty file, and stops on it.
+Kombu's filesystem transport creates a message under its final name and then writes it, so a worker that polls
+quickly can take an empty file, and stops on it. It also lists every queue's messages at each poll.
 """
 
+import os
 import time
 import uuid
 from pathlib import Path
+from queue import Empty
 from typing import Any
 
-from kombu.transport import filesystem
-from kombu.utils.json import dumps
+from kombu.transport import virtual
+from kombu.utils.json import dumps, loads
+
+POLL_SECONDS = 0.02
 
 
-class Channel(filesystem.Channel):
-    def _put(self, queue: str, message: Any, **kwargs: Any) -> None:  # type: ignore[override]
-        draft = Path(self.data_folder_out, f"{time.time_ns()}_{uuid.uuid4()}.draft")
+class Channel(virtual.Channel):
+    def _folder(self, queue: str) -> Path:
+        return Path(self.connection.client.transport_options["folder"], queue)
+
+    def _waiting(self, queue: str) -> list[str]:
+        try:
+            return sorted(name for name in os.listdir(self._folder(queue)) if name.endswith(".msg"))
+        except FileNotFoundError:
+            return []
+
+    def _put(self, queue: str, message: Any, **kwargs: Any) -> None:
+        self._folder(queue).mkdir(mode=0o700, parents=True, exist_ok=True)
+        draft = self._folder(queue) / f"{time.time_ns()}_{uuid.uuid4()}.draft"
         draft.write_text(dumps(message))
-        draft.rename(draft.with_suffix(f".{queue}.msg"))
+        draft.rename(draft.with_suffix(".msg"))
+
+    def _get(self, queue: str, timeout: float | None = None) -> Any:
+        for name in self._waiting(queue):
+            path = self._folder(queue) / name
+            try:
+                text = path.read_bytes()
+                path.unlink()  # succeeds for one worker only
+                return loads(text)
+            except (FileNotFoundError, ValueError):  # another worker took it, or a power cut left it empty
+                continue
+        raise Empty
+
+    def _size(self, queue: str) -> int:
+        return len(self._waiting(queue))
 
 
-class Transport(filesystem.Transport):
+class Transport(virtual.Transport):
     Channel = Channel
+    driver_type = driver_name = "folder"
+
+    def drain_events(self, connection: Any, timeout: float | None = None) -> None:
+        """Looks once. Celery acknowledges messages only between these calls, and takes no more until it has."""
+        try:
+            self.cycle.get(self._deliver)
+        except Empty:
+            time.sleep(POLL_SECONDS)
+            raise TimeoutError from None

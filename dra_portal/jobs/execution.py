@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,13 +10,14 @@ from contextlib import contextmanager
 from celery.exceptions import SoftTimeLimitExceeded
 from django.conf import settings
 from django.core.exceptions import ObjectDoesNotExist
-from django.db import DatabaseError, connection, transaction
+from django.db import DatabaseError, InterfaceError, OperationalError, connection, transaction
 from django.db.models import F
 from django.utils import timezone
 
 import allocator
 from dra_portal.jobs import services
 from dra_portal.jobs.models import Job, State
+from dra_portal.operations import logs
 
 HEARTBEAT_SECONDS = 0.4
 
@@ -92,7 +94,7 @@ class Lease:
                 if not self._renew():
                     self._lost.set()
                     break
-            except DatabaseError as error:
+            except (DatabaseError, InterfaceError) as error:
                 logger.warning("Job %d could not renew its lease: %s", self.job_id, error)
                 connection.close()
         connection.close()
@@ -103,20 +105,31 @@ def execute(job_id: int, work: Callable[[Lease], None]) -> None:
     lease = Lease.claim(job_id)
     if lease is None:
         return
-    with lease.kept_alive():
-        try:
-            work(lease)
-        except allocator.Cancelled:
-            pass  # whoever took the lease away has set the state
-        except ObjectDoesNotExist:
-            lease.end(State.CANCELLED)  # what the job was about has been deleted
-        except allocator.InputError as error:
-            lease.end(State.FAILED, *error.errors)
-        except SoftTimeLimitExceeded:
-            lease.end(State.FAILED, services.problem(f"Stopped at the limit of {settings.JOB_SECONDS} s for a job."))
-        except Exception as error:
-            # The exception's text is left out, since it may quote input that has not been redacted.
-            frames = "".join(traceback.format_tb(error.__traceback__))
-            logger.error("Job %d raised %s\n%s", job_id, type(error).__name__, frames)
-            message = f"The portal failed; this says nothing about your cluster. See job {job_id} in its log."
-            lease.end(State.FAILED, services.problem(message))
+    start = time.monotonic()
+    with logs.context(job_id=job_id), lease.kept_alive():
+        _work_to_an_end(lease, work)
+        if job := Job.objects.filter(pk=job_id).values("kind", "state").first():
+            line = job | {"attempt": lease.attempt, "seconds": round(time.monotonic() - start, 3)}
+            logger.info("Job %d (%s): %s", job_id, job["kind"], job["state"], extra=line)
+
+
+def _work_to_an_end(lease: Lease, work: Callable[[Lease], None]) -> None:
+    try:
+        work(lease)
+    except allocator.Cancelled:
+        pass  # whoever took the lease away has set the state
+    except ObjectDoesNotExist:
+        lease.end(State.CANCELLED)  # what the job was about has been deleted
+    except allocator.InputError as error:
+        lease.end(State.FAILED, *error.errors)
+    except SoftTimeLimitExceeded:
+        lease.end(State.FAILED, services.problem(f"Stopped at the limit of {settings.JOB_SECONDS} s for a job."))
+    except (OperationalError, InterfaceError) as error:
+        logger.warning("Job %d lost the database, and will be tried again when its lease ends: %s", lease.job_id, error)
+        connection.close()
+    except Exception as error:
+        # The exception's text is left out, since it may quote input that has not been redacted.
+        frames = "".join(traceback.format_tb(error.__traceback__))
+        logger.error("Job %d raised %s\n%s", lease.job_id, type(error).__name__, frames)
+        message = f"The portal failed; this says nothing about your cluster. See job {lease.job_id} in its log."
+        lease.end(State.FAILED, services.problem(message))

@@ -40,3 +40,29 @@ class Job(models.Model):
     @property
     def succeeded(self) -> bool:
         return self.state == State.SUCCEEDED
+
+
+class Heartbeat(models.Model):
+    """A process that serves a queue, or the scheduler, for as long as it keeps saying so."""
+
+    role = models.CharField(max_length=10, help_text="The name of a queue, or `beat`.")
+    host = models.CharField(max_length=255)
+    process = models.CharField(max_length=32, help_text="Random, since containers reuse process ids.")
+    expires_at = models.DateTimeField()
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=("process", "role"), name="one_heartbeat_for_a_role"),)
+
+
+class IdempotencyKey(models.Model):
+    """The job that a user's POST with an `Idempotency-Key` made. Key and request are kept as SHA-256 digests."""
+
+    user = models.ForeignKey(User, models.CASCADE, related_name="+")
+    key = models.CharField(max_length=64)
+    request = models.CharField(max_length=64)
+    job = models.ForeignKey(Job, models.SET_NULL, null=True, related_name="+")
+    answer = PackedField(null=True, help_text="The `id` and `location` that the first request was given.")
+    expires_at = models.DateTimeField(db_index=True)
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=("user", "key"), name="one_job_for_a_key"),)

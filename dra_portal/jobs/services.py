@@ -1,4 +1,4 @@
-"""A job's life outside the worker: submitting, waiting, cancelling and recovering."""
+"""A job's life outside the worker: submitting, waiting and cancelling."""
 
 import logging
 import threading
@@ -18,7 +18,6 @@ from dra_portal.celery import app
 from dra_portal.common.errors import Conflict
 from dra_portal.jobs.models import UNFINISHED, Job, State, job_ended
 
-MAX_ATTEMPTS = 3
 MAX_WAIT_SECONDS = 30
 
 logger = logging.getLogger(__name__)
@@ -40,20 +39,20 @@ def problem(message: str) -> dict[str, Any]:
 
 def submit(kind: str, user: User | None) -> Job:
     """Records a job, and tells the workers once the surrounding transaction commits. A scheduled job has no user."""
-    job = Job.objects.create(kind=kind, created_by=user, due_at=lease_end(), progress=_waiting())
+    job = Job.objects.create(kind=kind, created_by=user, due_at=lease_end(), progress=waiting())
     transaction.on_commit(lambda: send(kind, job.pk))
     return job
 
 
-def _waiting() -> dict[str, Any]:
+def waiting() -> dict[str, Any]:
     return progress(0, 0, "Waiting for a worker")
 
 
-def send(task: str, *args: int, expires: float | None = None) -> None:
+def send(kind: str, job_id: int) -> None:
     try:
-        app.send_task(task, args, expires=expires, ignore_result=True)
+        app.send_task(kind, (job_id,), ignore_result=True)
     except (OperationalError, OSError) as error:
-        logger.warning("The broker did not take a %s task, which will be sent again: %s", task, error)
+        logger.warning("The broker did not take job %d, which will be sent again: %s", job_id, error)
 
 
 @transaction.atomic
@@ -99,19 +98,3 @@ def wait(job: Job, seconds: float) -> bool:
         _waiters.release()
     job.refresh_from_db()
     return job.finished
-
-
-def recover(at_start: bool = False) -> None:
-    """Queues again the jobs whose worker died, and resends those whose message may have been lost."""
-    now = timezone.now()
-    for job in Job.objects.filter(state__in=UNFINISHED).order_by("pk"):
-        if job.due_at > now and not (at_start and job.state == State.QUEUED):
-            continue
-        unchanged = {"attempt": job.attempt, "due_at": job.due_at}
-        if job.attempt >= MAX_ATTEMPTS:
-            message = f"The worker stopped during each of {job.attempt} attempts. It may be short of memory."
-            end(job.pk, State.FAILED, [problem(message)], **unchanged)
-        elif Job.objects.filter(pk=job.pk, state=job.state, **unchanged).update(
-            state=State.QUEUED, due_at=lease_end(), progress=_waiting()
-        ):
-            send(job.kind, job.pk)

@@ -1,26 +1,25 @@
-import threading
-import time
+"""What Celery's own processes do besides the jobs. Celery imports this module by its name."""
 
-from celery.signals import worker_ready
-from django.conf import settings
+import logging
 
-from dra_portal.celery import app
-from dra_portal.jobs import services
+from celery.signals import beat_init, setup_logging, task_prerun
+from django.db import close_old_connections
 
-
-@app.task(name="recover")
-def recover(at_start: bool = False) -> None:
-    services.recover(at_start)
+from dra_portal.jobs import heartbeats, recovery
 
 
-@worker_ready.connect
-def schedule_recovery(**_: object) -> None:
-    """The worker's main process forks, so it opens no database connection: it only sends the task to its pool."""
+@setup_logging.connect
+def keep_our_log(**_: object) -> None:
+    """Celery installs handlers of its own unless this signal has a receiver."""
+    logging.captureWarnings(True)
 
-    def repeat() -> None:
-        services.send("recover", True)
-        while True:
-            time.sleep(settings.LEASE_SECONDS / 4)
-            services.send("recover", expires=settings.LEASE_SECONDS)
 
-    threading.Thread(target=repeat, daemon=True).start()
+@task_prerun.connect
+def check_connection(**_: object) -> None:
+    """As before a request: the database may have restarted since the last job."""
+    close_old_connections()
+
+
+@beat_init.connect
+def announce_scheduler(**_: object) -> None:
+    recovery.in_background(lambda: heartbeats.announce([heartbeats.BEAT]))

@@ -1,5 +1,7 @@
 """What the portal runs on: its address, the database, the broker, the workers and the log."""
 
+import os
+import sys
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -16,12 +18,21 @@ LEASE_SECONDS = environment.positive_number("DRA_PORTAL_LEASE_SECONDS", 20)
 CACHED_CLUSTERS = environment.positive_number("DRA_PORTAL_CACHED_CLUSTERS", 3)
 WEB_THREADS = environment.positive_number("DRA_PORTAL_WEB_THREADS", 16)
 
-ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *os.environ.get("DRA_PORTAL_HOSTS", "").replace(",", " ").split()]
 PUBLIC_URL = environment.url("DRA_PORTAL_URL", "https", "http").rstrip("/")
 if PUBLIC_URL:
     ALLOWED_HOSTS.append(urlsplit(PUBLIC_URL).hostname or "")
     CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
+TRUSTED_PROXY = environment.address_or_any("DRA_PORTAL_TRUSTED_PROXY")
+PROXY_COUNT = environment.positive_number("DRA_PORTAL_PROXY_COUNT", 1)
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = PUBLIC_URL.startswith("https://")
+if SESSION_COOKIE_SECURE and TRUSTED_PROXY:
+    SECURE_SSL_REDIRECT = True
+    SECURE_REDIRECT_EXEMPT = [r"^(healthz|readyz|metrics)$"]
+    SECURE_HSTS_SECONDS = 365 * 24 * 3600
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = True
+    # HSTS preloading binds a whole domain in every browser and takes months to undo. That is for its owner to choose.
+    SILENCED_SYSTEM_CHECKS = ["security.W021"]
 # Browsers share localhost's cookies between ports, so Django's usual names would clash with other projects.
 SESSION_COOKIE_NAME = "dra_session"
 CSRF_COOKIE_NAME = "dra_csrf"
@@ -41,46 +52,54 @@ if DATABASES["default"]["ENGINE"].endswith("sqlite3"):
         "transaction_mode": "IMMEDIATE",
         "timeout": 30,
     }
+else:
+    DATABASES["default"]["OPTIONS"] = {"connect_timeout": 5} | DATABASES["default"].get("OPTIONS", {})
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 REDIS_URL = environment.url("REDIS_URL", "redis", "rediss")
 CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, Any]
 if REDIS_URL:
     CELERY_BROKER_URL = REDIS_URL
-    CELERY_BROKER_TRANSPORT_OPTIONS = {"socket_connect_timeout": 2, "max_retries": 0}
-    CELERY_WORKER_PREFETCH_MULTIPLIER = 1
+    CELERY_BROKER_TRANSPORT_OPTIONS = {"socket_connect_timeout": 2, "socket_timeout": 5, "max_retries": 0}
 else:
     CELERY_BROKER_URL = "filesystem://localhost"
     CELERY_BROKER_TRANSPORT = "dra_portal.jobs.broker:Transport"
-    CELERY_BROKER_TRANSPORT_OPTIONS = {
-        "data_folder_in": str(HOME / "broker"),
-        "data_folder_out": str(HOME / "broker"),
-        "control_folder": str(HOME / "broker" / "control"),
-        "polling_interval": 0.02,
-    }
-    # On this transport a worker that reaches its prefetch limit stalls for two seconds before it acknowledges.
-    CELERY_WORKER_PREFETCH_MULTIPLIER = 0
+    CELERY_BROKER_TRANSPORT_OPTIONS = {"folder": str(HOME / "broker")}
+QUICK_KINDS = ["run"]
+CELERY_TASK_ROUTES = {kind: {"queue": "quick"} for kind in QUICK_KINDS}
+CELERY_TASK_DEFAULT_QUEUE = "long"
+# Together these make a worker take a message only when it has a free process, which leaves it to one that has.
+CELERY_TASK_ACKS_LATE = True
+CELERY_WORKER_PREFETCH_MULTIPLIER = 1
+CELERY_WORKER_ENABLE_PREFETCH_COUNT_REDUCTION = False
+CELERY_DB_REUSE_MAX = 1000
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_TASK_PUBLISH_RETRY = False
 CELERY_TASK_SOFT_TIME_LIMIT = JOB_SECONDS
 CELERY_TASK_TIME_LIMIT = JOB_SECONDS + 30
 CELERY_WORKER_CONCURRENCY = environment.positive_number("DRA_PORTAL_WORKERS", 2)
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
-CELERY_WORKER_HIJACK_ROOT_LOGGER = False
+CELERY_WORKER_REDIRECT_STDOUTS = False
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 
+LOG_FORMAT = environment.choice("DRA_PORTAL_LOG_FORMAT", "text", "json") or ("text" if sys.stderr.isatty() else "json")
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "formatters": {
+        "text": {"()": "dra_portal.operations.logs.Text"},
+        "json": {"()": "dra_portal.operations.logs.Json"},
+    },
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": LOG_FORMAT}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         "django": {"level": "ERROR"},
         "dra_portal": {"level": "INFO"},
+        # A line for each request would scroll the first password off a terminal.
+        "dra_portal.requests": {"level": "INFO" if LOG_FORMAT == "json" else "WARNING"},
         "waitress.queue": {"level": "ERROR"},
     },
 }
 
-OUTER_MIDDLEWARE: list[str] = []
+OUTER_MIDDLEWARE = ["dra_portal.operations.middleware.observe"]
 INNER_MIDDLEWARE: list[str] = []

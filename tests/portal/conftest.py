@@ -1,3 +1,5 @@
+"""PORTAL_SETUP=postgres runs these tests on PostgreSQL and Redis, which they start themselves."""
+
 import atexit
 import os
 import shutil
@@ -5,8 +7,11 @@ import tempfile
 
 import django
 import pytest
+from django.db.models.signals import post_migrate
 from playwright.sync_api import sync_playwright
 
+from benchmarks import servers
+from benchmarks.portal import POSTGRES, SETUP
 from tests.needs import program
 from tests.portal.browsing import QUIET, sign_in
 from tests.portal.server import Portal
@@ -16,6 +21,9 @@ atexit.register(shutil.rmtree, HOME, ignore_errors=True)
 for name in [name for name in os.environ if name.startswith("DRA_PORTAL_") or name in ("REDIS_URL", "DATABASE_URL")]:
     del os.environ[name]
 os.environ.update(DRA_PORTAL_HOME=HOME, DJANGO_SETTINGS_MODULE="dra_portal.settings")
+if SETUP == POSTGRES:
+    (redis := servers.Redis()).start()
+    os.environ.update(DATABASE_URL=servers.shared_postgres().url("postgres"), REDIS_URL=redis.url)
 django.setup()
 
 
@@ -24,7 +32,10 @@ def django_db_modify_db_settings():
     """A file, so that threads and the write-ahead log behave as they do in use."""
     from django.conf import settings
 
-    settings.DATABASES["default"]["TEST"]["NAME"] = f"{HOME}/test.sqlite3"
+    if SETUP != POSTGRES:
+        settings.DATABASES["default"]["TEST"]["NAME"] = f"{HOME}/test.sqlite3"
+    # Django's permissions are not used, and would be made again after each test.
+    post_migrate.disconnect(dispatch_uid="django.contrib.auth.management.create_permissions")
 
 
 @pytest.fixture
@@ -37,15 +48,15 @@ def cast(transactional_db):
 @pytest.fixture(scope="session")
 def portal(tmp_path_factory):
     """A real `dra-portal serve --demo` with its worker, shared by the tests that do no harm to it."""
-    portal = Portal(tmp_path_factory.mktemp("portal"))
+    portal = Portal(tmp_path_factory.mktemp("portal"), migrated=True)
     with portal.serving("--demo"):
         yield portal
 
 
 @pytest.fixture
 def own_portal(tmp_path):
-    """A fresh home, with nothing started."""
-    return Portal(tmp_path)
+    """A home and a database of its own, with nothing started."""
+    return Portal(tmp_path, migrated=True)
 
 
 @pytest.fixture(scope="session")

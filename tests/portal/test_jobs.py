@@ -5,12 +5,14 @@ from datetime import timedelta
 
 import pytest
 from django.conf import settings
-from django.db import connection
+from django.db import OperationalError, connection
+from django.db.models import F
 from django.utils import timezone
 
 import allocator
 from benchmarks.portal import eventually
-from dra_portal.jobs import services
+from dra_portal.celery import app
+from dra_portal.jobs import queues, recovery, services
 from dra_portal.jobs.execution import Lease, execute
 from dra_portal.jobs.models import Job, State
 from dra_portal.snapshots.models import Part, Upload
@@ -26,8 +28,24 @@ def let_time_pass():
     Job.objects.update(due_at=timezone.now() - timedelta(seconds=1))
 
 
-def messages():
-    return len(list((settings.HOME / "broker").glob("*.msg")))
+def an_hour_passes():
+    Job.objects.update(created_at=F("created_at") - timedelta(hours=1), due_at=F("due_at") - timedelta(hours=1))
+
+
+def messages(queue="long"):
+    return recovery.backlog()[queue]
+
+
+def take_messages(count, queue="long"):
+    with app.connection_for_read() as broker:
+        for _ in range(count):
+            broker.default_channel.basic_get(queue, no_ack=True)
+
+
+@pytest.fixture(autouse=True)
+def empty_queues():
+    for queue in queues.NAMES:
+        take_messages(messages(queue), queue)
 
 
 def test_a_message_that_arrives_twice_is_worked_on_once(cast):
@@ -39,10 +57,10 @@ def test_a_message_that_arrives_twice_is_worked_on_once(cast):
 def test_a_job_whose_lease_ended_goes_to_another_worker_and_the_first_stores_nothing(cast):
     job = cast.queued_snapshot().job
     first = Lease.claim(job.pk)
-    services.recover(at_start=True)
+    recovery.recover(at_start=True)
     assert reread(job).state == "running"
     let_time_pass()
-    services.recover()
+    recovery.recover()
     assert Lease.claim(job.pk).attempt == 2
     with pytest.raises(allocator.Cancelled), first.finishing():
         pytest.fail("the first worker got to store its result")
@@ -55,20 +73,61 @@ def test_a_job_that_keeps_killing_its_worker_fails_and_its_upload_goes(cast):
     for _ in range(3):
         Lease.claim(job.pk)
         let_time_pass()
-        services.recover()
+        recovery.recover()
     assert reread(job).state == "failed"
     assert "each of 3 attempts" in reread(job).errors[0]["message"]
     assert not Upload.objects.exists()
 
 
-def test_a_queued_job_is_sent_again_in_case_its_message_was_lost(cast):
+def test_what_ifs_have_a_queue_of_their_own_and_every_other_kind_shares_one(cast):
+    cast.queued_run(cast.snapshot())
+    services.submit("a-kind-of-the-future", None)
+    assert recovery.backlog() == {"quick": 1, "long": 2}
+
+
+def test_a_queued_job_is_sent_again_once_when_its_message_is_lost(cast):
     cast.queued_snapshot()
-    before = messages()
-    services.recover()
-    assert messages() == before
+    take_messages(1)
+    recovery.recover()
+    assert messages() == 0  # it may be on its way
+    for _ in range(3):
+        let_time_pass()
+        recovery.recover()
+        assert messages() == 1
+
+
+def test_jobs_that_wait_their_turn_are_not_sent_again(cast):
+    jobs = [services.submit("import", cast.editor) for _ in range(30)]
+    for taken, job in enumerate(jobs[:5], 1):
+        take_messages(1)
+        Lease.claim(job.pk).end(State.SUCCEEDED)
+        an_hour_passes()
+        recovery.recover(at_start=True)
+        assert messages() == 30 - taken
+
+
+def test_a_lost_message_is_noticed_in_a_queue_that_never_empties(cast):
+    services.submit("import", cast.editor)
+    take_messages(1)
+    an_hour_passes()
+    overtaker, *_ = [services.submit("import", cast.editor) for _ in range(3)]
+    take_messages(1)
+    Lease.claim(overtaker.pk)
+    for _ in range(2):
+        recovery.recover()
+        assert messages() == 3
+
+
+def test_a_job_that_loses_the_database_is_tried_again(cast):
+    def work(lease):
+        raise OperationalError("server closed the connection unexpectedly")
+
+    job = cast.queued_snapshot().job
+    execute(job.pk, work)
     let_time_pass()
-    services.recover()
-    assert messages() == before + 1
+    recovery.recover()
+    work_off()
+    assert (reread(job).state, reread(job).attempt) == ("succeeded", 2)
 
 
 def test_progress_shows_while_a_job_runs_and_cancelling_stops_it(cast):
@@ -122,7 +181,7 @@ def test_an_import_that_is_interrupted_after_redaction_resumes_without_the_uploa
         work_off()
     assert not Upload.objects.exists()
     let_time_pass()
-    services.recover()
+    recovery.recover()
     work_off()
     assert reread(job).state == "succeeded"
 
@@ -152,11 +211,3 @@ def test_waiters_take_no_more_than_half_the_web_threads(cast):
     for thread in threads:
         thread.join()
     assert outcomes == [False] * half + [True] * half
-
-
-def test_metrics_count_jobs(cast):
-    cast.snapshot()
-    cast.queued_snapshot()
-    text = cast.browser(cast.viewer).get("/metrics").text
-    assert 'dra_portal_jobs{kind="import",state="queued"} 1.0' in text
-    assert 'dra_portal_job_seconds_count{kind="import"} 1.0' in text

@@ -89,7 +89,7 @@ def test_jobs_survive_a_restart_and_the_worker_never_outlives_the_server(own_por
         kept, dropped = (portal.api("POST", "snapshots/?cluster=a", DUMP).json["id"] for _ in range(2))
         assert portal.files_holding(samples.SECRET)
         portal.api("POST", f"snapshots/{dropped}/cancel/")
-    for message in (portal.home / "broker").glob("*.msg"):
+    for message in (portal.home / "broker").rglob("*.msg"):
         message.unlink()
     for stop in (signal.SIGTERM, signal.SIGKILL):
         with portal.serving() as server:

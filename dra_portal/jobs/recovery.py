@@ -1,0 +1,97 @@
+"""Finds the jobs whose worker died or whose message was lost. Any number of processes may do so at once."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+
+from django.conf import settings
+from django.db import Error as DatabaseError
+from django.db import connection
+from django.utils import timezone
+from kombu.exceptions import OperationalError
+
+from dra_portal.celery import app
+from dra_portal.jobs import queues, services
+from dra_portal.jobs.models import Heartbeat, IdempotencyKey, Job, State
+
+MAX_ATTEMPTS = 3
+ROUND_SECONDS = settings.LEASE_SECONDS / 4
+
+logger = logging.getLogger(__name__)
+
+
+def recover(at_start: bool = False) -> None:
+    now = timezone.now()
+    waiting = backlog()
+    for queue, messages in (waiting or {}).items():
+        _resend_lost(queue, messages, at_start)
+    for job in Job.objects.filter(state=State.RUNNING, due_at__lte=now).order_by("pk"):
+        _take_back(job)
+    for expired in (Heartbeat.objects.filter(expires_at__lt=now), IdempotencyKey.objects.filter(expires_at__lt=now)):
+        if expired.exists():  # on SQLite even an empty delete waits for the write lock
+            expired.delete()
+
+
+def backlog() -> dict[str, int] | None:
+    """The messages that wait in each queue, or None if the broker does not answer."""
+    with app.connection_for_write() as broker:
+        try:
+            broker.ensure_connection(max_retries=0)
+            return {name: broker.default_channel.queue_declare(name).message_count for name in queues.NAMES}
+        except (OperationalError, OSError, *broker.connection_errors, *broker.channel_errors):
+            return None
+
+
+def _resend_lost(queue: str, messages: int, at_start: bool) -> None:
+    """A job that only waits its turn is left alone, so a long queue does not grow by itself.
+
+    Queues are served in order. A message is missing if its queue is empty, or if a job made after it has started.
+    """
+    jobs = Job.objects.filter(queues.jobs_of(queue))
+    lost = jobs.filter(state=State.QUEUED)
+    if messages or not at_start:
+        lost = lost.filter(due_at__lte=timezone.now())
+    if messages and lost.exists():
+        newest_started = jobs.filter(attempt__gt=0).order_by("-pk").values_list("created_at", flat=True).first()
+        lost = lost.filter(due_at__lt=newest_started) if newest_started else lost.none()
+    if resent := sum(map(_queue_again, lost.order_by("pk"))):
+        logger.info("Sent again %d of the jobs of the %s queue, whose messages were missing.", resent, queue)
+
+
+def _take_back(job: Job) -> None:
+    if job.attempt >= MAX_ATTEMPTS:
+        message = (
+            f"The worker stopped during each of {job.attempt} attempts. "
+            "It may be short of memory, or cut off from the database."
+        )
+        services.end(job.pk, State.FAILED, [services.problem(message)], attempt=job.attempt, due_at=job.due_at)
+    elif _queue_again(job):
+        logger.warning("Job %d is queued again: its worker has gone silent.", job.pk, extra={"job_id": job.pk})
+
+
+def _queue_again(job: Job) -> bool:
+    unchanged = Job.objects.filter(pk=job.pk, state=job.state, attempt=job.attempt, due_at=job.due_at)
+    if ours := unchanged.update(state=State.QUEUED, due_at=services.lease_end(), progress=services.waiting()):
+        services.send(job.kind, job.pk)
+    return bool(ours)
+
+
+def attempt(chore: Callable[[], object]) -> None:
+    """Upkeep has to outlast any fault, since the next round may mend it."""
+    try:
+        chore()
+    except DatabaseError as error:
+        logger.warning("The database is unavailable: %s", error)
+        connection.close()
+    except Exception:
+        logger.exception("A round of upkeep failed.")
+
+
+def in_background(chore: Callable[[], object]) -> None:
+    def repeat() -> None:
+        while True:
+            attempt(chore)
+            time.sleep(ROUND_SECONDS)
+
+    threading.Thread(target=repeat, daemon=True).start()

@@ -1,0 +1,1 @@
+"""Running the portal: its log, its probes, and backups."""
