@@ -58,16 +58,29 @@ class ControlPlane:
             plane.until(lambda: plane._secure(plane._api, "api", "/readyz"))
             yield plane
 
-    @contextmanager
-    def scheduler(self, gates: Mapping[str, bool]) -> Iterator[None]:
-        """A new scheduler that filters every node. It reads the whole cluster before it tries any pod."""
-        server = {"server": f"https://127.0.0.1:{self._api}", "certificate-authority": "api/apiserver.crt"}
+    @property
+    def port(self) -> int:
+        return self._api
+
+    @property
+    def certificate(self) -> Path:
+        return self._folder / "api" / "apiserver.crt"
+
+    def kubeconfig(self, path: Path, token: str | None = None) -> Path:
+        """Writes one for this token, or else for the administrator."""
+        server = {"server": f"https://127.0.0.1:{self._api}", "certificate-authority": str(self.certificate)}
         access = {
             "current-context": "only",
             "contexts": [{"name": "only", "context": {"cluster": "only", "user": "only"}}],
             "clusters": [{"name": "only", "cluster": server}],
-            "users": [{"name": "only", "user": {"token": self._token}}],
+            "users": [{"name": "only", "user": {"token": token or self._token}}],
         }
+        path.write_text(json.dumps(access))
+        return path
+
+    @contextmanager
+    def scheduler(self, gates: Mapping[str, bool]) -> Iterator[None]:
+        """A new scheduler that filters every node. It reads the whole cluster before it tries any pod."""
         settings = {
             "apiVersion": "kubescheduler.config.k8s.io/v1",
             "kind": "KubeSchedulerConfiguration",
@@ -75,7 +88,7 @@ class ControlPlane:
             "leaderElection": {"leaderElect": False},
             "percentageOfNodesToScore": 100,
         }
-        (self._folder / "access.json").write_text(json.dumps(access))
+        self.kubeconfig(self._folder / "access.json")
         (self._folder / "scheduler.json").write_text(json.dumps(settings))
         flags = _serving(self._scheduler, "scheduler", gates)
         flags |= {"config": "scheduler.json", "authorization-always-allow-paths": "/metrics,/readyz"}
@@ -145,7 +158,7 @@ class ControlPlane:
             "token-auth-file": "users.csv",
             "authorization-mode": "RBAC",
             "disable-admission-plugins": "NamespaceLifecycle,PodSecurity,ServiceAccount",
-            # No service account is used, but a key is required. The server has made this one by the time it looks.
+            # Any key will do to sign service accounts' tokens. The server has made this one by the time it looks.
             "service-account-key-file": "api/apiserver.key",
             "service-account-signing-key-file": "api/apiserver.key",
             "service-account-issuer": "bench",

@@ -1,4 +1,4 @@
-"""The `dra-portal` command. `explain`, `health` and `inventory` run here; the rest are Django management commands."""
+"""The `dra-portal` command. Those that need no database run here; the rest are Django management commands."""
 
 import os
 import sys
@@ -14,11 +14,18 @@ On a dump, with no server or database:
   health CLUSTER                  what is wrong with pools, claims and classes
   inventory CLUSTER               devices in total, held and free
 
+On a live cluster, which it only reads:
+  collect [-o FILE | --push URL]  write a redacted dump, or push it to a portal
+
 The portal, with its state in DRA_PORTAL_HOME:
   serve [--port N] [--demo]       run the web server and a worker
+  web                             run the web server alone
   worker                          run another worker
+  beat                            start collections and retention on schedule
   token USER                      print a new API token
   password USER                   print a new password
+  backup FILE                     save the portal's state
+  restore FILE                    put a backup back
 
 `dra-portal COMMAND --help` lists a command's options, and `dra-portal help` lists Django's own commands."""
 
@@ -27,6 +34,10 @@ def main() -> int:
     command = sys.argv[1] if sys.argv[1:] else None
     if command in offline.COMMANDS:
         return offline.main(sys.argv[1:])
+    if command == "collect":
+        from dra_portal.collector.command import main as collect
+
+        return collect(sys.argv[2:])
     if command in (None, "-h", "--help"):
         print(USAGE)
         return 0 if command else 2

@@ -18,6 +18,7 @@ class Objects:
 
     `raw` maps kind, namespace and name to the object as written, for those that a fix may patch.
     `others` holds, untyped, the objects of Kueue, Karpenter and scheduling policies, and those that they consult.
+    `server_version` is that of the API server, where the dump records it.
     """
 
     nodes: tuple[Node, ...] = ()
@@ -34,6 +35,7 @@ class Objects:
     others: tuple[dict[str, Any], ...] = ()
     skipped: tuple[Problem, ...] = ()
     caveats: tuple[Caveat, ...] = ()
+    server_version: str = ""
 
     def of_kind(self, kind: str) -> list[Raw]:
         """Those of `others` with this kind."""

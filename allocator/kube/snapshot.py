@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from allocator.kube import provenance
 from allocator.kube.collecting import Collector
 from allocator.kube.core import Pod
 from allocator.kube.decoding import Undecodable, decode
@@ -45,13 +47,18 @@ class RedactedSnapshot:
 def load_objects(source: Source) -> Objects:
     """The typed objects of a dump. Raises InputError if a file cannot be read or there is no object at all."""
     collector, scan = Collector(), _Scan()
+    records: list[Raw] = []
     with collector_paused():
         for raw, typed in scan.objects(source):
             if typed is not None:
                 collector.add(typed, redact(raw) if _can_be_patched(typed) else None)
             elif is_for_later_stage(raw) or is_consulted(raw):
                 collector.add_other(redact(raw))
-        return collector.objects(scan.skipped())
+            elif provenance.is_record(raw):
+                records.append(raw)
+        objects = collector.objects(scan.skipped())
+    caveats = (*provenance.gaps(records), *objects.caveats)
+    return dataclasses.replace(objects, caveats=caveats, server_version=provenance.server_version(records))
 
 
 def read_snapshot(source: Source) -> RedactedSnapshot:

@@ -1,3 +1,8 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from dra_portal.collecting import views
+
+urlpatterns = [
+    path("clusters/<int:pk>/collection/", views.status, name="collection-status"),
+    path("clusters/<int:pk>/collect/", views.collect, name="collect"),
+]

@@ -4,6 +4,7 @@ from django.db.models import QuerySet
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import viewsets
+from rest_framework.decorators import action
 from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -16,7 +17,12 @@ from dra_portal.jobs.api import WAIT, AcceptedSerializer, JobFilter, JobViewSet
 from dra_portal.snapshots import access, services
 from dra_portal.snapshots.contents_api import Contents
 from dra_portal.snapshots.models import Cluster, Snapshot
-from dra_portal.snapshots.serializers import ClusterSerializer, ImportSerializer, SnapshotSerializer
+from dra_portal.snapshots.serializers import (
+    ClusterSerializer,
+    ImportSerializer,
+    SnapshotSerializer,
+    UnchangedSerializer,
+)
 
 _FILES = {"type": "object", "properties": {"files": {"type": "array", "items": {"type": "string", "format": "binary"}}}}
 
@@ -57,6 +63,7 @@ class ClusterViewSet(viewsets.ReadOnlyModelViewSet):
 
 class SnapshotFilter(JobFilter):
     cluster = django_filters.CharFilter("cluster__name")
+    pinned = django_filters.BooleanFilter()
 
 
 class SnapshotViewSet(Contents, JobViewSet):
@@ -73,12 +80,17 @@ class SnapshotViewSet(Contents, JobViewSet):
     @extend_schema(
         parameters=[
             OpenApiParameter("cluster", required=True, description="The cluster's name. It is created if it is new."),
-            OpenApiParameter("kubernetes", description="Overrides the version that the kubelets report."),
+            OpenApiParameter("kubernetes", description="Overrides the version that the dump shows."),
             OpenApiParameter("featureGates", description="`A=true,B=false`"),
+            OpenApiParameter(
+                "fingerprint",
+                pattern="^[0-9a-f]{64}$",
+                description="Sent by `dra-portal collect`. If the newest snapshot has it, that one is the answer.",
+            ),
             WAIT,
         ],
         request={"application/octet-stream": OpenApiTypes.BINARY, "multipart/form-data": _FILES},
-        responses={201: SnapshotSerializer, 202: AcceptedSerializer},
+        responses={200: UnchangedSerializer, 201: SnapshotSerializer, 202: AcceptedSerializer},
     )
     def create(self, request: Request) -> Response:
         """Imports a dump: YAML, JSON, gzip, tar or zip, as the body or as files."""
@@ -91,8 +103,19 @@ class SnapshotViewSet(Contents, JobViewSet):
             files = services.named_bytes(bodies.uploaded_files(request))
         else:
             files = [allocator.NamedBytes("upload", bodies.raw_body(request))]
-        snapshot = services.start_import(signed_in(request), files=files, **validated(ImportSerializer, fields))
-        return self.started(snapshot, seconds)
+        options = validated(ImportSerializer, fields)
+        fingerprint = options.pop("fingerprint", "")
+        if fingerprint and (same := services.unchanged(signed_in(request), fingerprint, **options)):
+            return Response(UnchangedSerializer(same).data, headers=location(request, same.pk))
+        return self.started(services.start_import(signed_in(request), files=files, **options), seconds)
+
+    @extend_schema(request=None, responses={200: SnapshotSerializer})
+    @action(["post", "delete"], detail=True)
+    def pin(self, request: Request, pk: str) -> Response:
+        """POST pins the snapshot, so that retention keeps it. DELETE unpins it. For editors."""
+        snapshot = self.get_object()
+        services.pin(signed_in(request), snapshot, request.method == "POST")
+        return Response(SnapshotSerializer(snapshot).data)
 
     def destroy(self, request: Request, pk: str) -> Response:
         """Deletes the snapshot and its runs. For admins."""

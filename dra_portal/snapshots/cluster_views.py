@@ -6,6 +6,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
 from dra_portal.accounts.services import signed_in
+from dra_portal.collector.kinds import KUBECTL
 from dra_portal.common.forms import errors_shown_on
 from dra_portal.common.pages import page_of
 from dra_portal.snapshots import access, services
@@ -58,4 +59,4 @@ def upload(request: HttpRequest) -> HttpResponse:
             snapshot = services.start_import(user, form.cleaned_data["cluster"], files, **form.overrides())
             return redirect("snapshot", snapshot.pk)
     names = access.clusters(user).values_list("name", flat=True)[:200]
-    return render(request, "snapshots/upload.html", {"form": form, "names": names})
+    return render(request, "snapshots/upload.html", {"form": form, "names": names, "kubectl": KUBECTL})

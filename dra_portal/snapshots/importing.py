@@ -4,9 +4,10 @@ from collections import Counter
 from typing import Any
 
 import allocator
+from dra_portal.collector.fingerprint import fingerprint, is_record
 from dra_portal.common.fields import pack
 from dra_portal.jobs.execution import Lease
-from dra_portal.snapshots import cache, listings, staging
+from dra_portal.snapshots import cache, listings, repeats, staging
 from dra_portal.snapshots.digest import digest
 from dra_portal.snapshots.models import Part, Snapshot
 from dra_portal.snapshots.tables import Row, natural_key
@@ -53,9 +54,11 @@ def _redact(lease: Lease, snapshot: Snapshot) -> None:
         raise
     objects = pack({"apiVersion": "v1", "kind": "List", "items": read.objects})
     snapshot.summary = {"skipped": read.skipped[:MAX_SKIPPED_KEPT], "skippedCount": len(read.skipped)}
+    if any(map(is_record, read.objects)):  # no collection can equal any other dump
+        snapshot.identity = repeats.identity(snapshot.cluster, snapshot.overrides, fingerprint(read.objects))
     with lease.storing():
         snapshot.parts.create(name=Part.OBJECTS, data=objects)
-        snapshot.save(update_fields=["summary"])
+        snapshot.save(update_fields=["summary", "identity"])
         staging.discard(lease.job_id)
 
 

@@ -20,13 +20,16 @@ class Cluster(models.Model):
 
 
 class Snapshot(models.Model):
-    """One dump of a cluster. Nothing about it changes once its job has ended."""
+    """One dump of a cluster. Its contents never change once its job has ended."""
 
     cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="snapshots")
     job = models.OneToOneField(Job, models.PROTECT)
     created_at = models.DateTimeField(auto_now_add=True)
     overrides = PackedField(default=dict, help_text="`kubernetes` and `feature_gates`, where the uploader set them.")
     summary = PackedField(null=True, help_text="Version, gates, counts and caveats; written by the import.")
+    pinned = models.BooleanField(default=False, help_text="Retention keeps it.")
+    identity = models.CharField(max_length=64, blank=True, help_text="A digest, if the collector made the dump.")
+    last_seen_at = models.DateTimeField(null=True, help_text="When a later collection last found it unchanged.")
 
     class Meta:
         ordering = ("-id",)

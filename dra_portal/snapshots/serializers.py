@@ -7,8 +7,8 @@ from dra_portal.accounts.models import User
 from dra_portal.common.bodies import decode_json
 from dra_portal.common.serializers import StrictSerializer
 from dra_portal.gates import parse_gates
-from dra_portal.jobs.api import JobSerializer, ProblemSerializer
-from dra_portal.snapshots.models import Cluster
+from dra_portal.jobs.api import AcceptedSerializer, JobSerializer, ProblemSerializer
+from dra_portal.snapshots.models import Cluster, Snapshot
 
 
 @extend_schema_field({"type": "object", "additionalProperties": {"type": "boolean"}})
@@ -31,6 +31,14 @@ class OverridesSerializer(StrictSerializer):
 
 class ImportSerializer(OverridesSerializer):
     cluster = serializers.CharField(source="cluster_name", max_length=100, help_text="Created if it is new.")
+    fingerprint = serializers.RegexField("^[0-9a-f]{64}$", required=False, allow_blank=True)
+
+
+class UnchangedSerializer(AcceptedSerializer):
+    unchanged = serializers.SerializerMethodField(help_text="The cluster's newest snapshot is the same as the dump.")
+
+    def get_unchanged(self, snapshot: Snapshot) -> bool:
+        return True
 
 
 class UsernameField(serializers.SlugRelatedField):
@@ -58,6 +66,10 @@ class SnapshotSerializer(JobSerializer):
 
     cluster = serializers.CharField(source="cluster.name")
     createdAt = serializers.DateTimeField(source="created_at")
+    pinned = serializers.BooleanField(help_text="Retention keeps it.")
+    lastSeenAt = serializers.DateTimeField(
+        source="last_seen_at", allow_null=True, help_text="When a later collection last found the cluster unchanged."
+    )
     verdict = serializers.CharField(source="summary.verdict", allow_null=True)
     kubernetes = serializers.CharField(source="summary.kubernetes", allow_null=True)
     featureGates = serializers.DictField(source="summary.featureGates", allow_null=True)

@@ -7,10 +7,10 @@ from django.db import transaction
 from django.http import Http404
 
 import allocator
+from dra_portal.accounts import audit
 from dra_portal.accounts.models import User
 from dra_portal.jobs import services as jobs
-from dra_portal.jobs.models import UNFINISHED, State
-from dra_portal.snapshots import access, cache, listings, overrides
+from dra_portal.snapshots import access, cache, deleting, listings, overrides, repeats
 from dra_portal.snapshots.models import Cluster, Snapshot, Upload
 
 IMPORT = "import"
@@ -24,23 +24,35 @@ def create_cluster(user: User, members: Iterable[User] | None = None, **fields: 
     if members is not None:
         user.require_admin()
         cluster.members.set(members)
-    _admit_creator(user, cluster)
+    record_creation(user, cluster)
     return cluster
 
 
-def _admit_creator(user: User, cluster: Cluster) -> None:
-    if not user.is_admin:
+def record_creation(user: User | None, cluster: Cluster) -> None:
+    """Also gives an editor access to the cluster that they have made."""
+    if user and not user.is_admin:
         cluster.members.add(user)
+    audit.record(user, "cluster.created", cluster.name, cluster.name, audit.changes({}, _members(cluster)))
+
+
+def _members(cluster: Cluster) -> dict[str, set[str]]:
+    return {"members": set(cluster.members.values_list("username", flat=True))}
 
 
 @transaction.atomic
 def change_cluster(user: User, cluster: Cluster, members: Iterable[User] | None = None, **fields: str) -> Cluster:
     user.require_admin()
+    before, had = {name: getattr(cluster, name) for name in fields}, _members(cluster)
     for name, value in fields.items():
         setattr(cluster, name, value)
     if members is not None:
         cluster.members.set(members)
-    return _save(cluster)
+    _save(cluster)
+    changes = {"changed": audit.changes(before, fields), "access": audit.changes(had, _members(cluster))}
+    for action, detail in changes.items():
+        if detail:
+            audit.record(user, f"cluster.{action}", cluster.name, cluster.name, detail)
+    return cluster
 
 
 def _check_name(name: str, path: str) -> None:
@@ -58,17 +70,33 @@ def _save(cluster: Cluster) -> Cluster:
 @transaction.atomic
 def delete_cluster(user: User, cluster: Cluster) -> None:
     user.require_admin()
-    for job_id in cluster.snapshots.filter(job__state__in=UNFINISHED).values_list("job", flat=True):
-        jobs.end(job_id, State.CANCELLED)
-    cluster.delete()
+    audit.record(user, "cluster.deleted", cluster.name, cluster.name, f"snapshots: {cluster.snapshots.count()}")
+    deleting.delete(Cluster.objects.filter(pk=cluster.pk))
 
 
 @transaction.atomic
 def delete_snapshot(user: User, snapshot: Snapshot) -> None:
     """Its runs go with it."""
     user.require_admin()
-    jobs.end(snapshot.job_id, State.CANCELLED)
-    snapshot.delete()
+    _record(user, "deleted", snapshot)
+    deleting.delete(Snapshot.objects.filter(pk=snapshot.pk))
+
+
+@transaction.atomic
+def pin(user: User, snapshot: Snapshot, pinned: bool) -> None:
+    """Retention keeps a pinned snapshot. An admin can still delete it."""
+    user.require_editor()
+    row = Snapshot.objects.select_for_update().filter(pk=snapshot.pk)
+    if (was := row.values_list("pinned", flat=True).first()) is None:
+        raise Http404  # retention was quicker
+    snapshot.pinned = pinned
+    if was != pinned:
+        row.update(pinned=pinned)
+        _record(user, "pinned" if pinned else "unpinned", snapshot)
+
+
+def _record(user: User | None, action: str, snapshot: Snapshot, detail: str = "") -> None:
+    audit.record(user, f"snapshot.{action}", f"snapshot {snapshot.pk}", snapshot.cluster.name, detail)
 
 
 def named_bytes(files: Iterable[UploadedFile]) -> list[allocator.NamedBytes]:
@@ -88,18 +116,43 @@ def start_import(
         raise ValidationError({"dump": "The dump is empty. Check that the command that made it succeeded."})
     chosen = overrides.checked(kubernetes, feature_gates)
     with transaction.atomic():
-        cluster = _cluster_for_upload(user, cluster_name)
-        snapshot = cluster.snapshots.create(job=jobs.submit(IMPORT, user), overrides=chosen)
-        for file in files:
-            Upload.objects.create(snapshot=snapshot, name=file.name[-255:], data=file.data)
+        return stage(user, _cluster_for_upload(user, cluster_name), files, chosen)
+
+
+@transaction.atomic
+def stage(
+    user: User | None,
+    cluster: Cluster,
+    files: Sequence[allocator.NamedBytes],
+    chosen: dict[str, Any],
+    identity: str = "",
+) -> Snapshot:
+    """For callers that have checked the permission. No user is the portal's own collection."""
+    snapshot = cluster.snapshots.create(job=jobs.submit(IMPORT, user), overrides=chosen, identity=identity)
+    for file in files:
+        Upload.objects.create(snapshot=snapshot, name=file.name[-255:], data=file.data)
+    _record(user, "uploaded" if user else "collected", snapshot, f"bytes: {sum(len(file.data) for file in files)}")
     return snapshot
+
+
+def unchanged(
+    user: User,
+    fingerprint: str,
+    cluster_name: str,
+    kubernetes: str | None = None,
+    feature_gates: dict[str, bool] | None = None,
+) -> Snapshot | None:
+    """The snapshot that a push would only repeat, if there is one. It is marked as seen again."""
+    user.require_editor()
+    cluster = access.clusters(user).filter(name=cluster_name).first()
+    return cluster and repeats.seen_again(cluster, overrides.checked(kubernetes, feature_gates), fingerprint)
 
 
 def _cluster_for_upload(user: User, name: str) -> Cluster:
     _check_name(name, "cluster")
     cluster, created = Cluster.objects.get_or_create(name=name)  # two uploads may race to create it
     if created:
-        _admit_creator(user, cluster)
+        record_creation(user, cluster)
     elif not access.clusters(user).contains(cluster):
         raise PermissionDenied("That cluster name is taken. Ask an admin for access, or choose another name.")
     return cluster

@@ -24,5 +24,7 @@ urlpatterns = [
     path("snapshots/<int:pk>/changes/", dashboard_views.changes, name="changes"),
     path("snapshots/<int:pk>/progress/", views.progress, name="snapshot-progress"),
     path("snapshots/<int:pk>/cancel/", views.cancel, name="cancel-snapshot"),
+    path("snapshots/<int:pk>/pin/", views.pin, {"pinned": True}, name="pin-snapshot"),
+    path("snapshots/<int:pk>/unpin/", views.pin, {"pinned": False}, name="unpin-snapshot"),
     path("snapshots/<int:pk>/delete/", views.delete, name="delete-snapshot"),
 ]

@@ -60,6 +60,14 @@ def cancel(request: HttpRequest, pk: int) -> HttpResponse:
 
 
 @require_POST
+def pin(request: HttpRequest, pk: int, pinned: bool) -> HttpResponse:
+    snapshot = _find(request, pk)
+    services.pin(signed_in(request), snapshot, pinned)
+    messages.success(request, f"Snapshot {pk} is {'pinned: retention keeps it' if pinned else 'no longer pinned'}.")
+    return redirect("cluster", snapshot.cluster_id)
+
+
+@require_POST
 def delete(request: HttpRequest, pk: int) -> HttpResponse:
     snapshot = _find(request, pk)
     services.delete_snapshot(signed_in(request), snapshot)

@@ -1,0 +1,44 @@
+"""The collection job: read the cluster, and hand the dump to the import unless it is the same as the last."""
+
+import gzip
+
+import allocator
+from dra_portal.collecting import sources
+from dra_portal.collecting.models import Collection
+from dra_portal.collector.credentials import connect
+from dra_portal.collector.dump import Dump, collect
+from dra_portal.collector.errors import CollectError
+from dra_portal.collector.fingerprint import fingerprint
+from dra_portal.collector.server import Server
+from dra_portal.jobs.execution import Lease
+from dra_portal.jobs.models import State
+from dra_portal.jobs.services import problem
+from dra_portal.snapshots import repeats
+from dra_portal.snapshots.services import stage
+
+
+def run_collection(lease: Lease) -> None:
+    collection = Collection.objects.select_related("cluster").get(job=lease.job_id)
+    try:
+        source = sources.load().get(collection.cluster.name)
+        if source is None:
+            raise CollectError(f"This worker's DRA_PORTAL_CLUSTERS_FILE does not list {collection.cluster.name}.")
+        lease.step("Connecting")
+        with connect(source.kubeconfig, source.context, source.in_cluster) as transport:
+            dump = collect(Server(transport, source.page_size), source.kueue_namespace, lease.step)
+    except CollectError as error:
+        lease.end(State.FAILED, problem(str(error)))
+    else:
+        _store(lease, collection, source, dump)
+
+
+def _store(lease: Lease, collection: Collection, source: sources.Source, dump: Dump) -> None:
+    lease.step("Saving")
+    cluster, chosen, digest = collection.cluster, source.overrides, fingerprint(dump.items())
+    # Packed beforehand, though it may not be needed: on SQLite every writer waits while the transaction lasts.
+    files = [allocator.NamedBytes("collection.json.gz", gzip.compress(dump.to_json(), 1))]
+    with lease.finishing():
+        same = repeats.seen_again(cluster, chosen, digest)
+        collection.snapshot = same or stage(None, cluster, files, chosen, repeats.identity(cluster, chosen, digest))
+        collection.unchanged, collection.absent, collection.gaps = same is not None, dump.absent, dump.gaps()
+        collection.save()

@@ -1,0 +1,1 @@
+"""Reads a live cluster into a redacted dump. Nothing here imports Django."""

@@ -1,0 +1,124 @@
+"""`dra-portal collect`."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+from dra_portal.collector import credentials, kinds, output
+from dra_portal.collector.dump import Dump, collect
+from dra_portal.collector.errors import CollectError
+from dra_portal.collector.push import Portal
+from dra_portal.collector.server import PAGE_SIZE, Server
+
+TOKEN_VARIABLE = "DRA_PORTAL_TOKEN"
+_DESCRIPTION = (
+    "Reads a cluster, and writes a redacted dump of it or pushes one to a portal. It changes nothing in the cluster. "
+    "Exits with 0 if the dump was written or accepted, even with kinds that were forbidden, and otherwise with 1."
+)
+
+
+def main(arguments: list[str]) -> int:
+    options = _options(arguments)
+    try:
+        _run(options)
+    except CollectError as error:
+        _say(f"dra-portal collect: {error}")
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _run(options: argparse.Namespace) -> None:
+    portal = options.push and Portal(options.push, _token(options.token_file), options.ca_file, options.timeout)
+    if portal and portal.in_clear:
+        _say("The portal's address is http://, so the token and the dump travel unencrypted.")
+    if options.output:
+        output.check(options.output)
+    with credentials.connect(options.kubeconfig, options.context, options.in_cluster, options.timeout) as transport:
+        dump = collect(Server(transport, options.page_size), options.kueue_namespace)
+    _report(dump, transport.host)
+    if options.output:
+        output.write(options.output, dump.to_json())
+    if portal:
+        fields = {"cluster": options.cluster, "kubernetes": options.kubernetes, "featureGates": options.feature_gates}
+        _say(portal.push(dump, {name: value for name, value in fields.items() if value}, options.wait))
+
+
+def _report(dump: Dump, host: str) -> None:
+    _say(f"Read {len(dump.objects):,} objects from {host}, Kubernetes {dump.server_version or 'of unknown version'}.")
+    if dump.absent:
+        _say(f"Absent from the cluster: {', '.join(dump.absent)}.")
+    for gap in dump.gaps():
+        _say(gap)
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr)
+
+
+def _token(file: str | None) -> str:
+    try:
+        token = Path(file).read_text(errors="replace") if file else os.environ.get(TOKEN_VARIABLE, "")
+    except OSError as error:
+        # Not by name: it may be the token itself, given by mistake.
+        raise CollectError(f"Cannot read the file that --token-file names: {error.strerror}.") from None
+    if not token.strip():
+        raise CollectError(f"--push needs a token, in {TOKEN_VARIABLE} or in the file that --token-file names.")
+    return token.strip()
+
+
+def _options(arguments: list[str]) -> argparse.Namespace:
+    parser = _parser()
+    options, unknown = parser.parse_known_args(arguments)
+    if any(each.startswith("--token") for each in unknown):
+        parser.error(f"a token is never an argument; put it in {TOKEN_VARIABLE}, or use --token-file")
+    if unknown:
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    if options.in_cluster and (options.kubeconfig or options.context):
+        parser.error("--in-cluster takes no --kubeconfig and no --context")
+    if options.push and not options.cluster:
+        parser.error("--push needs --cluster, the cluster's name in the portal")
+    if options.push is None:
+        for name in ("cluster", "token_file", "ca_file", "kubernetes", "feature_gates"):
+            if getattr(options, name):
+                parser.error(f"--{name.replace('_', '-')} needs --push")
+        options.output = options.output or "-"
+    elif not options.push:
+        parser.error("--push needs the portal's address")
+    return options
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("dra-portal collect", description=_DESCRIPTION, allow_abbrev=False)
+    add = parser.add_argument
+    add("-o", "--output", metavar="FILE", help="compressed if it ends in .gz; default: standard output, unless --push")
+    add("--timeout", metavar="SECONDS", type=_positive, default=credentials.SECONDS, help="for each answer; default 90")
+    add = parser.add_argument_group("the cluster").add_argument
+    add("--kubeconfig", metavar="FILE", help="default: KUBECONFIG, then ~/.kube/config, then the pod's own account")
+    add("--context", metavar="NAME", help="default: the current one")
+    add("--in-cluster", action="store_true", help="use the pod's own account, whatever kubeconfig there is")
+    add("--kueue-namespace", metavar="NAME", default=kinds.KUEUE_NAMESPACE, help="default %(default)s")
+    add("--page-size", metavar="N", type=_positive, default=PAGE_SIZE, help="objects in one answer; default 500")
+    add = parser.add_argument_group("the portal").add_argument
+    add("--push", metavar="URL", help=f"the portal's address; the token is taken from {TOKEN_VARIABLE}")
+    add("--cluster", metavar="NAME", help="the cluster's name in the portal")
+    add("--token-file", metavar="FILE", help="take the token from this file instead")
+    add("--ca-file", metavar="FILE", help="the certificates to trust for the portal, in place of the system's")
+    add("--kubernetes", metavar="VERSION", help="have the portal answer as this version would; default: the server's")
+    add("--feature-gates", metavar="A=true,B=false", help="the scheduler's gates, where they are not the defaults")
+    add("--wait", metavar="SECONDS", type=_whole, default=300, help="for the import to end; default 300")
+    return parser
+
+
+def _whole(text: str) -> int:
+    if not text.isdecimal() or len(text) > 6:
+        raise argparse.ArgumentTypeError(f"Give a whole number below a million, not {text!r}.")
+    return int(text)
+
+
+def _positive(text: str) -> int:
+    if not (number := _whole(text)):
+        raise argparse.ArgumentTypeError("Give a number above zero.")
+    return number

@@ -1,0 +1,121 @@
+"""Finds the API server and signs in to it.
+
+A kubeconfig can name a program to run, so it comes only from the command line or the operator's own files.
+"""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import urllib3
+import yaml
+
+from dra_portal.collector.errors import CollectError
+from dra_portal.collector.transport import Transport
+
+SECONDS = 90.0  # the API server gives up on a request after 60
+
+
+@contextmanager
+def connect(
+    kubeconfig: str | None = None, context: str | None = None, in_cluster: bool = False, seconds: float = SECONDS
+) -> Iterator[Transport]:
+    """In kubectl's order: `kubeconfig`, KUBECONFIG, ~/.kube/config, and last the pod's own account."""
+    paths = [] if in_cluster else _paths(kubeconfig)
+    if not paths and not in_cluster and (context or not os.environ.get("KUBERNETES_SERVICE_HOST")):
+        raise CollectError("There is no kubeconfig. Give --kubeconfig, set KUBECONFIG, or run in a pod.")
+    from kubernetes import client  # takes 75 MB, which no other command should pay
+
+    with ExitStack() as stack:
+        configuration = client.Configuration(host="")
+        if paths:
+            # The client writes embedded keys to files, and would leave them there for as long as a worker lives.
+            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="dra-portal-"))
+            _from_files(configuration, paths, context, folder)
+        else:
+            _from_pod(configuration)
+        if not _is_address(configuration.host):
+            raise CollectError("The kubeconfig's `server` must be an address such as https://example.com:6443.")
+
+        def headers() -> dict[str, str]:
+            return {each["key"]: each["value"].strip() for each in configuration.auth_settings().values()}
+
+        with client.ApiClient(configuration).rest_client.pool_manager as pool:
+            yield Transport(pool, configuration.host, headers, seconds)
+
+
+def _is_address(text: str) -> bool:
+    try:
+        url = urllib3.util.parse_url(text)
+    except ValueError:
+        return False
+    return url.scheme in ("http", "https") and bool(url.host)
+
+
+def _paths(kubeconfig: str | None) -> list[Path]:
+    """Files that are named but missing are an error: falling back would read some other cluster."""
+    named = [kubeconfig] if kubeconfig else list(filter(None, os.environ.get("KUBECONFIG", "").split(os.pathsep)))
+    found = [path for name in named or ["~/.kube/config"] if (path := Path(os.path.expanduser(name))).exists()]
+    if named and not found:
+        raise CollectError(f"There is no kubeconfig at {' or '.join(named)}.")
+    return found
+
+
+def _from_pod(configuration: Any) -> None:
+    from kubernetes import config
+
+    try:
+        config.load_incluster_config(configuration)
+    except (config.ConfigException, OSError) as error:
+        raise CollectError(f"The pod's service account cannot be used: {error}") from None
+
+
+def _from_files(configuration: Any, paths: list[Path], context: str | None, folder: str) -> None:
+    from kubernetes import config
+
+    files, where = [_read(path) for path in paths], ", ".join(map(str, paths))
+    # kubectl takes the first file's current context. Left to itself, the client takes the last.
+    context = context or next((each["current-context"] for each in files if each.get("current-context")), None)
+    if not context:
+        raise CollectError(f"{where}: there is no current context. Name one.")
+    try:
+        joined = os.pathsep.join(str(path) for path, content in zip(paths, files, strict=True) if content)
+        config.load_kube_config(joined, context, configuration, persist_config=False, temp_file_path=folder)
+    except config.ConfigException as error:
+        raise CollectError(f"{where}: context {context} cannot be used: {_fault(str(error))}.") from None
+    except (OSError, ValueError, TypeError, LookupError, AttributeError) as error:
+        fault = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) else "the file is malformed"
+        raise CollectError(f"{where}: context {context} cannot be used: {fault}.") from None
+
+
+def _fault(message: str) -> str:
+    """The client's messages quote whole entries, tokens and all, so only these parts of them are passed on."""
+    if found := re.search(r"Expected object with name (\S+) in .*/(context|cluster|user)s list", message):
+        return f"there is no {found[2]} named {found[1]}"
+    if found := re.search(r"Expected key (\S+) in", message):
+        return f"`{found[1]}` is missing"
+    if message.startswith("File does not exist: "):
+        return f"there is no file {message.partition(': ')[2]}"
+    return "the file is malformed"
+
+
+def _read(path: Path) -> dict[str, Any]:
+    content = read_yaml(path) or {}
+    if not isinstance(content, dict):
+        raise CollectError(f"{path} is not a kubeconfig.")
+    return content
+
+
+def read_yaml(path: Path) -> Any:
+    """An error gives the line's number and not its text, which may hold a key."""
+    try:
+        return yaml.safe_load(path.read_bytes())
+    except OSError as error:
+        raise CollectError(f"Cannot read {path}: {error.strerror}.") from None
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        raise CollectError(f"{path}{f', line {mark.line + 1}' if mark else ''}: this is not valid YAML.") from None

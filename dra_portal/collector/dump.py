@@ -1,0 +1,98 @@
+"""A cluster's redacted objects, with a record of how they were collected."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import partial
+
+import msgspec
+
+import allocator
+from dra_portal.collector import kinds
+from dra_portal.collector.errors import CollectError
+from dra_portal.collector.kinds import Kind
+from dra_portal.collector.server import Raw, Refused, Server, Unsupported
+
+RECORD = "dra-portal-collection"
+_KUEUE_CONFIG = f"ConfigMap/{kinds.KUEUE_CONFIG}"
+
+
+@dataclass
+class Dump:
+    server_version: str
+    objects: list[Raw] = field(default_factory=list)
+    absent: list[str] = field(default_factory=list)
+    forbidden: list[str] = field(default_factory=list)
+    unread: dict[str, str] = field(default_factory=dict)
+    """Kinds that are there but could not be read, with the reason."""
+    collected_at: datetime = field(default_factory=lambda: datetime.now(UTC))
+
+    def items(self) -> list[Raw]:
+        """The objects, after the record that the engine takes the version and the gaps from."""
+        data = {
+            "serverVersion": self.server_version,
+            "collectedAt": f"{self.collected_at:%Y-%m-%dT%H:%M:%SZ}",
+            "absent": " ".join(self.absent),
+            "forbidden": " ".join(self.forbidden),
+            "unread": " ".join(self.unread),
+        }
+        return [{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": RECORD}, "data": data}, *self.objects]
+
+    def to_json(self) -> bytes:
+        return msgspec.json.encode({"apiVersion": "v1", "kind": "List", "items": self.items()}) + b"\n"
+
+    def gaps(self) -> list[str]:
+        """What the cluster may have and the dump does not."""
+        forbidden = [f"Forbidden: {', '.join(self.forbidden)}."] if self.forbidden else []
+        return forbidden + [f"Not read: {kind}. {reason}" for kind, reason in self.unread.items()]
+
+
+def collect(
+    server: Server, kueue_namespace: str = kinds.KUEUE_NAMESPACE, step: Callable[[str], None] = lambda _: None
+) -> Dump:
+    """`step` is told of each page, and may raise to stop the collection."""
+    dump = Dump(server.version())
+    has_kueue = kinds.KUEUE in server.groups
+    for kind in kinds.KINDS:
+        with _gap_noted(dump, kind.name, kind.is_add_on):
+            if api_version := server.api_version(kind):
+                dump.objects += server.objects(kind, api_version, partial(_kept, kind, step))
+            else:
+                dump.absent.append(kind.name)
+    if has_kueue:
+        with _gap_noted(dump, _KUEUE_CONFIG, add_on=True):
+            dump.objects += _redacted([server.config_map(kueue_namespace, kinds.KUEUE_CONFIG)])
+    if not dump.objects:
+        raise CollectError(" ".join(["Nothing could be read.", *dump.gaps()]))
+    return dump
+
+
+@contextmanager
+def _gap_noted(dump: Dump, name: str, add_on: bool) -> Iterator[None]:
+    """An add-on's broken webhook should not cost the snapshot. Any other failure ends the collection."""
+    try:
+        yield
+    except Unsupported as error:
+        dump.unread[name] = str(error)
+    except Refused as error:
+        if error.status == 403:
+            dump.forbidden.append(name)
+        elif add_on and error.status == 404:
+            dump.absent.append(name)
+        elif add_on and error.status >= 500:
+            dump.unread[name] = str(error)
+        else:
+            raise
+
+
+def _kept(kind: Kind, step: Callable[[str], None], page: list[Raw]) -> list[Raw]:
+    step(f"Reading {kind.resource}")
+    return _redacted([each for each in page if kind is not kinds.EVENTS or each.get("reason") in kinds.EVENT_REASONS])
+
+
+def _redacted(objects: list[Raw]) -> list[Raw]:
+    try:
+        return allocator.read_snapshot(objects).objects
+    except allocator.InputError as error:
+        raise CollectError(f"The server's {objects[0]['kind']} objects cannot be read: {error}") from None
