@@ -33,7 +33,7 @@ def changes(before: Mapping[str, str | set[str]], after: Mapping[str, str | set[
             had = set(old or ())
             words = [f"+{each}" for each in sorted(new - had)] + [f"-{each}" for each in sorted(had - new)]
             parts += [f"{name}: {' '.join(words)}"] if words else []
-        elif new != old:
+        elif new != (old or ""):
             parts.append(f"{name}: {old} → {new}" if old else f"{name}: {new}")
     return "; ".join(parts)
 

@@ -187,6 +187,10 @@ def test_the_code_is_bound_to_the_browser_that_asked_and_works_once(visitor, mon
 
 def test_the_providers_failures_get_a_clear_page(visitor, issuer, settings):
     assert "The identity provider refused" in visitor.client.get(visitor.callback(action="deny")).text
+    assert (
+        "refused: Not assigned"
+        in visitor.client.get(f"{visitor.callback()}&error=x&error_description=Not+assigned").text
+    )
     wrong_code = visitor.client.get(visitor.callback().replace("code=", "code=x"))
     assert wrong_code.status_code == 502 and "400 (invalid_grant)" in wrong_code.text
     for settings.OIDC_ISSUER, words in ((f"{issuer}/", "calls itself"), (f"{issuer}/realm", "answered 404")):

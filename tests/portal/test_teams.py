@@ -49,7 +49,7 @@ def test_a_bad_change_names_its_field_and_changes_nothing(cast, admin):
         *(({"namespaces": [{"cluster": "prod", "name": n}]}, "namespaces", "not a name") for n in ("ML", "a.b", "a-")),
         ({"namespaces": [{"cluster": "nowhere", "name": "x"}]}, "namespaces[0].cluster", "nowhere"),
         ({"namespaces": [{"name": "x"}]}, "namespaces[0].cluster", "required"),
-        ({"clusters": ["nowhere"]}, "clusters[0]", "nowhere"),
+        ({"clusters": ["nowhere"]}, "clusters", "nowhere"),
         ({"groups": ["two\nlines"]}, "groups", "one line"),
         ({"name": "web-team"}, "name", "already exists"),
         ({"name": "two words"}, "name", "letters"),

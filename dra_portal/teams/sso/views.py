@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import re
 from collections.abc import Callable
 from datetime import timedelta
 
@@ -52,6 +53,9 @@ def callback(request: HttpRequest) -> HttpResponse:
     """In place of the library's view, which gives no reason for a failure and signs out whoever follows a bad link."""
     attempt = request.session.get("oidc_states", {}).pop(request.GET.get("state"), None)
     if attempt is None:
+        # Some providers leave the state out of a refusal. Anyone can forge such a link, so show only a bare code.
+        if re.fullmatch("[a-z_]{1,30}", code := request.GET.get("error", "")):
+            raise SignInError(f"The identity provider refused: {code}")
         raise SignInError("This sign-in has been used already, or was started in another browser.", 400)
     request.session.save()
     try:
