@@ -17,6 +17,8 @@ from allocator.kube.resource import Device, ResourceSliceSpec
 
 SelectNodes = Callable[[NodeSelector], Iterable[int]]
 """The numbers of the nodes that a selector matches. Raises ValueError if the scheduler could not parse it."""
+PROJECTED = "~"
+"""Starts the name of a slice that a node yet to be launched would publish. Such slices are offered last."""
 
 
 class Inventory:
@@ -114,6 +116,7 @@ def _blocks(objects: Objects, profile: Profile) -> list[Block]:
     maker, selectors = BlockMaker(profile.on("DRAListTypeAttributes")), Selectors(profile)
     classes = {each.name: each for each in objects.classes}
     ordered = sorted(objects.slices, key=lambda each: (each.spec.driver, each.spec.pool.name, each.metadata.name))
+    ordered.sort(key=lambda each: each.metadata.name.startswith(PROJECTED))
     blocks = [maker.start(number, published) for number, published in enumerate(ordered)]
     for block in blocks:
         maker.finish(block, effective_taints(block, objects.taint_rules, classes, selectors, profile))

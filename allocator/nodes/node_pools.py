@@ -36,6 +36,7 @@ from allocator.nodes.requirements import (
 MATCHING_ONLY = {"karpenter.sh/registered": "true", "karpenter.sh/initialized": "true"}
 NEW_NODE = "new-node"
 """Stands for the name of a node that does not exist yet."""
+_RESTRICTED = "is a label that Karpenter keeps to itself"
 _OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist", *BOUNDS)
 _SHAPES: Shapes = {
     name: shape | {OPEN: "any"}
@@ -180,7 +181,7 @@ def _faults(pool: Raw) -> Iterator[tuple[Path, str]]:
     at: Path = ("spec", "template", "metadata", "labels")
     for key in dig(pool, *at) or ():
         if is_restricted(key) or key == NODE_POOL:
-            yield (*at, Key(key)), "is a label that Karpenter keeps to itself"
+            yield (*at, Key(key)), _RESTRICTED
     at = ("spec", "template", "spec", "requirements")
     requirements = dig(pool, *at) or ()
     if len(requirements) > 100:
@@ -191,7 +192,7 @@ def _faults(pool: Raw) -> Iterator[tuple[Path, str]]:
 
 def _requirement_faults(written: dict[str, Any]) -> Iterator[tuple[str, str]]:
     key, operator, values = written.get("key", ""), written.get("operator", ""), written.get("values", [])
-    if fault := label_key(key) or (is_restricted(key) and "is a label that Karpenter keeps to itself"):
+    if fault := label_key(key) or (_RESTRICTED if is_restricted(key) else None):
         yield "key", f"{quote(key)} {fault}"
     if operator not in _OPERATORS:
         yield "operator", f"{quote(operator)} is not one of {', '.join(_OPERATORS)}"

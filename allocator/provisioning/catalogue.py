@@ -29,12 +29,11 @@ class Ladder:
     """One amount for each type, sorted so that those with enough are found at once."""
 
     def __init__(self, amounts: Sequence[int]) -> None:
-        self.amounts = amounts
         by_amount: dict[int, int] = {}
         for place, amount in enumerate(amounts):
             by_amount[amount] = by_amount.get(amount, 0) | 1 << place
         self._steps = sorted(by_amount)
-        self._from = [*accumulate((by_amount[step] for step in reversed(self._steps)), or_)][::-1] + [0]
+        self._from: list[int] = [*accumulate(map(by_amount.__getitem__, reversed(self._steps)), or_, initial=0)][::-1]
 
     def at_least(self, amount: int) -> int:
         return self._from[bisect_left(self._steps, amount)]

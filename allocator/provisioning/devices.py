@@ -1,0 +1,173 @@
+"""Devices for pods on NodeClaims: each instance type is tried apart, and the snapshot's devices are shared by all."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+from allocator.devices.search.bits import union
+from allocator.kube import Caveat
+from allocator.kube.resource import AllocationResult, ResourceSlice
+from allocator.provisioning.catalogue import Catalogue
+from allocator.provisioning.draft import Draft, Member
+from allocator.provisioning.pods import Asked, Pending, Wanted
+from allocator.provisioning.reasons import Reason, Why
+from allocator.provisioning.shapes import Shape
+from allocator.provisioning.slices import BOUND, Slices, asked_by, placeholder
+from allocator.provisioning.templates import DeviceId, Hardware
+from allocator.provisioning.yard import UNLOADED, Load, MakeSite, Taken, Yard, id_of
+from allocator.values.prose import listed
+
+_MOST_GROUPS = 8
+_MOST_NAMED = 5
+
+
+class Fitted(NamedTuple):
+    """What a NodeClaim becomes if it takes a pod. `wanted` are the claims that this allocates."""
+
+    shape: Shape
+    types: int
+    loads: dict[Hardware, Load]
+    wanted: tuple[Wanted, ...] = ()
+
+
+class Served(NamedTuple):
+    """A shared ResourceClaim that this run allocated. Another node can use it if it meets `needs`, unless None."""
+
+    draft: Draft
+    step: int
+    place: int
+    needs: Asked | None
+
+
+class Devices:
+    """`served` has the shared claims allocated so far."""
+
+    def __init__(self, catalogue: Catalogue, snapshot: Sequence[ResourceSlice], make_site: MakeSite) -> None:
+        self._catalogue, self._make_site = catalogue, make_site
+        self._nodes = {hardware: node for node, hardware in enumerate(catalogue.hardware)}
+        self._slices = Slices(list(self._nodes), snapshot)
+        self._yards: dict[frozenset[Asked], Yard] = {}
+        self._yard = cache(self._yard_for)
+        self._booked: dict[str, Taken] = {}
+        self._users: Counter[str] = Counter()
+        self.served: dict[str, Served] = {}
+
+    @property
+    def caveats(self) -> list[Caveat]:
+        return list(dict.fromkeys(each for yard in self._yards.values() for each in yard.site.caveats))
+
+    def is_own(self, device: DeviceId) -> bool:
+        """Whether a device that was taken comes from a template."""
+        return device not in self._slices.needs
+
+    def fit(self, draft: Draft, pending: Pending, shape: Shape, types: int) -> Fitted | Why:
+        """Changes nothing. Raises OutOfBudget."""
+        for each in pending.claims:
+            if each.shared and self._users[each.shared] >= each.seats:
+                return partial(_unusable, each, "is reserved for as many pods as a claim can be")
+            if each.allocation or each.shared in self.served:
+                needs = self._needs(each, draft)
+                narrower = None if needs is None else shape.narrowed(needs)
+                if narrower is None or not types & narrower.usable:
+                    return partial(_unusable, each, "is allocated already, to devices that this node could not reach")
+                shape, types = narrower, types & narrower.usable
+        wanted = tuple([each for each in pending.claims if not (each.allocation or each.shared in self.served)])
+        if not wanted:
+            return Fitted(shape, types, draft.loads)
+        # The first devices that fit may lie where no type is on offer, or in two zones; then try each place alone.
+        for start in dict.fromkeys([shape, *map(shape.narrowed, self._slices.selectors)]):
+            if start and (fitted := self._allocate(draft, wanted, start, types & start.usable)):
+                return fitted
+        return partial(self._no_devices, wanted, shape, types)
+
+    def commit(self, draft: Draft, member: Member) -> None:
+        """Record a pod that `draft` has just taken."""
+        self._users.update(each.shared for each in member.pending.claims if each.shared)
+        for place, each in enumerate(member.wanted):
+            if each.shared:
+                choices = [load.steps[member.step][place] for load in draft.loads.values()]
+                self.served[each.shared] = Served(draft, member.step, place, self._reach(choices))
+        taken = self._held_by(draft) if self._slices.needs else ()
+        if taken != self._booked.get(draft.holder, ()):
+            self._booked[draft.holder] = taken
+            for yard in self._yards.values():
+                yard.book(draft.holder, taken)
+
+    def _needs(self, claim: Wanted, draft: Draft) -> Asked | None:
+        if claim.allocation:
+            return asked_by(claim.allocation.node_selector)
+        served = self.served[claim.shared]
+        return frozenset() if served.draft is draft else served.needs
+
+    def _reach(self, choices: Sequence[AllocationResult]) -> Asked | None:
+        """A claim is free of its node only if every type would give it the same devices of the snapshot."""
+        first, *others = ([id_of(result) for result in each.devices.results] for each in choices)
+        if any(each.node_selector for each in choices) or any(each != first for each in others):
+            return None
+        return self._slices.needs_of(first)
+
+    def _held_by(self, draft: Draft) -> Taken:
+        """For each device of the snapshot, the most that any of the claim's types takes of it."""
+        most: dict[DeviceId, Taken] = {}
+        for load in draft.loads.values():
+            own: dict[DeviceId, Taken] = {}
+            for result in load.taken:
+                if not self.is_own(device := id_of(result)):
+                    own[device] = (*own.get(device, ()), result)
+            most |= {device: taken for device, taken in own.items() if len(taken) > len(most.get(device, ()))}
+        return tuple([result for taken in most.values() for result in taken])
+
+    def _yard_for(self, shape: Shape) -> Yard:
+        met = frozenset(filter(shape.narrowed, self._slices.selectors))
+        if met not in self._yards:
+            site = self._make_site([placeholder(node) for node in self._nodes.values()], self._slices.seen_under(met))
+            self._yards[met] = yard = Yard(site, self._slices)
+            for holder, taken in self._booked.items():
+                yard.book(holder, taken)
+        return self._yards[met]
+
+    def _allocate(self, draft: Draft, wanted: tuple[Wanted, ...], shape: Shape, types: int) -> Fitted | None:
+        yard, masks = self._yard(shape), self._catalogue.hardware
+        loads = {
+            hardware: load
+            for hardware in draft.loads or masks
+            if masks[hardware] & types
+            and (
+                load := yard.extended(draft.holder, self._nodes[hardware], draft.loads.get(hardware, UNLOADED), wanted)
+            )
+        }
+        settled = {hardware: load for hardware, load in loads.items() if shape.narrowed(load.needs) is shape}
+        # Where devices ask more of the node, the choice of the cheapest type that can live with its own stands.
+        for priced in shape.by_price(types) if len(settled) < len(loads) else ():
+            if priced.type.hardware in settled:
+                break
+            load = loads.get(priced.type.hardware)
+            if load and (narrower := shape.narrowed(load.needs)) and narrower.usable & priced.bit:
+                return self._allocate(draft, wanted, narrower, types & narrower.usable)
+        return Fitted(shape, types & union(masks[each] for each in settled), settled, wanted) if settled else None
+
+    def _no_devices(self, wanted: tuple[Wanted, ...], shape: Shape, types: int) -> Reason:
+        masks = [mask & types for mask in self._catalogue.hardware.values()]
+        by_text: dict[tuple[str, str], int] = {}
+        for node, code, text in self._yard(shape).failures(wanted, [node for node, mask in enumerate(masks) if mask]):
+            key = code, text.replace(BOUND, "").replace(placeholder(node), "new-node")
+            by_text[key] = by_text.get(key, 0) | masks[node]
+        groups: list[dict[str, Any]] = []
+        for (code, text), mask in list(by_text.items())[:_MOST_GROUPS]:
+            names = [each.type.name for each in shape.by_price(mask)[:_MOST_NAMED]]
+            groups.append({"instanceTypes": names, "count": mask.bit_count(), "code": code, "message": text})
+        nearest = groups[0]
+        message = (
+            f"No suitable instance type has the devices. "
+            f"On {listed(nearest['instanceTypes'], total=nearest['count'])}: {nearest['message']}"
+        )
+        if not any(hardware.slices for hardware, mask in self._catalogue.hardware.items() if mask & types):
+            message += " The catalogue gives these types no slice templates."
+        return Reason("NoDevices", message, {"tried": types.bit_count(), "types": groups})
+
+
+def _unusable(claim: Wanted, why: str) -> Reason:
+    return Reason("NoDevices", f"Claim {claim.shared} {why}.", {"claim": claim.shared, "types": []})

@@ -1,0 +1,48 @@
+"""A NodeClaim while pods are still being added to it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from allocator.nodes.resources import Amounts, Port
+from allocator.provisioning.pods import Form, Pending, Wanted
+from allocator.provisioning.shapes import Shape, Shortfall
+from allocator.provisioning.supply import Supply
+from allocator.provisioning.templates import Hardware
+from allocator.provisioning.yard import Load
+
+
+class Member(NamedTuple):
+    """One pod of a claim. If it had claims to allocate, they are `wanted`, and `step` is their place in each Load."""
+
+    pending: Pending
+    replica: int
+    form: Form
+    wanted: tuple[Wanted, ...] = ()
+    step: int = 0
+
+
+@dataclass(eq=False)
+class Draft:
+    """`types` are those still possible, and `lowered` the minValues that BestEffort gave up."""
+
+    number: int
+    supply: Supply
+    shape: Shape
+    types: int
+    requests: Amounts = field(default_factory=dict)
+    ports: tuple[Port, ...] = ()
+    members: list[Member] = field(default_factory=list)
+    kinds: dict[Pending, None] = field(default_factory=dict)
+    lowered: list[Shortfall] = field(default_factory=list)
+    loads: dict[Hardware, Load] = field(default_factory=dict)
+
+    @property
+    def holder(self) -> str:
+        """What holds devices on its behalf; no claim of a cluster has such a name."""
+        return f"new node {self.number + 1}"
+
+    @property
+    def steps(self) -> int:
+        return len(next(iter(self.loads.values())).steps) if self.loads else 0

@@ -1,0 +1,84 @@
+"""The stage from end to end."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from allocator.devices.budget import Budget, OutOfBudget
+from allocator.kube import Caveat, Objects
+from allocator.nodes.node_pools import NodePool
+from allocator.provisioning import notes
+from allocator.provisioning.catalogue import Catalogue, catalogue_of
+from allocator.provisioning.devices import Devices
+from allocator.provisioning.learning import learned_entries
+from allocator.provisioning.node_claims import finish
+from allocator.provisioning.packing import Packing
+from allocator.provisioning.pods import Pending, WorkloadKey
+from allocator.provisioning.result import Launch
+from allocator.provisioning.settings import Settings
+from allocator.provisioning.shapes import Shapes
+from allocator.provisioning.supply import Supply, read_daemons
+from allocator.provisioning.yard import MakeSite
+
+_NO_CATALOGUE = "No instance catalogue is set, and no node has an instance type to learn one from."
+_UNDECIDED = "The budget ended before it was known what Karpenter would launch."
+
+
+def provision(
+    objects: Objects,
+    pools: Sequence[NodePool],
+    pending: Sequence[Pending],
+    settings: Settings,
+    budget: Budget,
+    make_site: MakeSite,
+) -> Launch:
+    """`pools` are in Karpenter's order, and there is at least one."""
+    wanted: Counter[WorkloadKey] = Counter()
+    for each in pending:
+        wanted[each.workload] += each.count
+    if not pending:
+        return Launch(settings, wanted)
+    catalogue = settings.catalogue or _learned(objects)
+    if not catalogue.types:
+        return Launch(settings, wanted, ("skipped", _NO_CATALOGUE), "catalogue")
+    simulate, shapes = settings.dra == "simulate", Shapes(catalogue)
+    daemons, unread = read_daemons(objects)
+    daemons = [each for each in daemons if simulate or not each.spec.resource_claims]
+    usable = [pool for pool in pools if not pool.code]
+    supplies = {pool.name: Supply(pool, shapes, daemons, objects.nodes) for pool in usable}
+    claimed = simulate and any(each.claims for each in pending)
+    devices = Devices(catalogue, objects.slices, make_site) if claimed else None
+    packing = Packing(pools, supplies, devices, {each.name: each for each in objects.namespaces}, settings, budget)
+    try:
+        packing.run(pending)
+    except OutOfBudget:
+        return Launch(settings, wanted, ("unknown", _UNDECIDED))
+    claims, dropped = finish(packing.drafts, settings)
+    general = [
+        *notes.of_catalogue(catalogue, settings.catalogue is not None),
+        *notes.of_keys(usable, catalogue),
+        *notes.of_cluster(objects, unread),
+        *notes.of_daemon_claims(sum(bool(each.spec.resource_claims) for each in daemons) if claimed else 0),
+        *(devices.caveats if devices else ()),
+    ]
+    remarks = [*((None, each) for each in general), *_pod_notes(objects, pending, catalogue, settings, claimed)]
+    return Launch(settings, wanted, None, None, claims, packing.unplaced + dropped, remarks, devices)
+
+
+def _learned(objects: Objects) -> Catalogue:
+    """A diagnosis asks once for each pending pod, so the answer is kept for as long as the objects are."""
+    kept = vars(objects)
+    if "learned_catalogue" not in kept:
+        kept["learned_catalogue"] = catalogue_of(learned_entries(objects))
+    catalogue: Catalogue = kept["learned_catalogue"]
+    return catalogue
+
+
+def _pod_notes(
+    objects: Objects, pending: Sequence[Pending], catalogue: Catalogue, settings: Settings, claimed: bool
+) -> Iterator[tuple[WorkloadKey, Caveat]]:
+    taints = claimed and notes.has_device_taints(objects, catalogue)
+    for each in pending:
+        if not each.blocked:
+            yield from ((each.workload, note) for note in notes.of_pods(each, catalogue, settings, taints))

@@ -1,0 +1,134 @@
+"""The figures of the provisioning stage, and short ways to write its inputs."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import json
+import random
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import allocator
+from allocator.explain.new_nodes import device_failures
+from allocator.kube import load_manifests
+from allocator.pipeline.launching import Launch, launch
+from allocator.pipeline.placing import place
+from allocator.pipeline.subjects import from_workload
+from allocator.pipeline.work import Work
+from allocator.provisioning import read_settings
+from benchmarks import objects as k
+from benchmarks.engine import Table, ms
+from benchmarks.timing import REPEATS, seconds
+
+FAMILY, ZONE = "karpenter.kwok.sh/instance-family", "topology.kubernetes.io/zone"
+TYPES, PODS = 800, 100
+_GPUS = {"t4": 16, "l4": 24, "a10": 24, "l40s": 48, "a100": 40, "a100x": 80, "h100": 80, "h200": 141}
+_serial = itertools.count()
+
+
+def requirement(key: str, operator: str, *values: str, **fields: Any) -> k.Object:
+    return {"key": key, "operator": operator, **({"values": list(values)} if values else {}), **fields}
+
+
+def node_pool(name: str, *requirements: k.Object, taints: Sequence[k.Object] = (), **spec: Any) -> k.Object:
+    claim = {
+        "requirements": list(requirements),
+        "nodeClassRef": {"group": "karpenter.kwok.sh", "kind": "KWOKNodeClass", "name": "default"},
+    } | ({"taints": list(taints)} if taints else {})
+    body = {"template": {"spec": claim}, **spec}
+    return {"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "metadata": {"name": name}, "spec": body}
+
+
+def instance_type(name: str, cpu: int, gib: int, *offerings: tuple[str, str, float | None], **fields: Any) -> k.Object:
+    """Each offering is a capacity type, a zone and a price."""
+    return {
+        "name": name,
+        "architecture": "amd64",
+        "operatingSystems": ["linux"],
+        "resources": {"cpu": str(cpu), "memory": f"{gib}Gi"},
+        "offerings": [{"capacityType": kind, "zone": zone, "price": price} for kind, zone, price in offerings],
+        **fields,
+    }
+
+
+def gpus(count: int, gib: int, model: str = "h100") -> k.Object:
+    """An instance type's `dynamicResources`."""
+    attributes = {"model": {"string": model}, "index": {"int": "{i}"}}
+    device = {
+        "name": "gpu-{i}",
+        "repeat": count,
+        "attributes": attributes,
+        "capacity": k.amounts({"memory": f"{gib}Gi"}),
+    }
+    return {"resourceSliceTemplates": [{"driver": k.GPU, "pool": "gpus", "devices": [device]}]}
+
+
+def run(cluster: allocator.Cluster, workload: Any, settings: Mapping[str, Any], **control: Any) -> Launch:
+    """Place a what-if's workloads, and provision for the pods that are left."""
+    manifests = load_manifests(workload, cluster.profile, cluster.namespaces)
+    if manifests.errors:
+        raise allocator.InputError(manifests.errors)
+    added = {
+        kind: getattr(cluster.objects, kind) + getattr(manifests.objects, kind) for kind in ("templates", "claims")
+    }
+    cluster = cluster.holding(dataclasses.replace(cluster.objects, **added))
+    work, state, placings = Work(allocator.Control(**control)), cluster.state, []
+    for each in manifests.workloads:
+        placings.append(place(work, cluster, state, from_workload(each, cluster), range(len(cluster.table))))
+        state = placings[-1].after
+    return launch(work, cluster, state, placings, read_settings(settings), device_failures)
+
+
+def catalogue() -> list[k.Object]:
+    """A hundred families in eight sizes and four zones. Every fourth has GPUs, in 32 arrangements."""
+    types = []
+    for family, size in itertools.product(range(TYPES // 8), range(8)):
+        cpu, ratio, fields = 2 << size, 2 << family % 3, {}
+        price = cpu * (0.02 + ratio * 0.004 + family * 0.0001)
+        if family % 4 == 0:
+            (model, gib), count = list(_GPUS.items())[family // 4 % 8], 1 << size // 2
+            fields, price = {"dynamicResources": gpus(count, gib, model)}, price + count * gib * 0.03
+        prices = (("on-demand", round(price, 4)), ("spot", round(price * 0.4, 4)))
+        offerings = [(kind, zone, each) for zone in "abcd" for kind, each in prices]
+        types.append(instance_type(f"f{family}.{cpu}xlarge", cpu, cpu * ratio, *offerings, **fields))
+    return types
+
+
+def pods(claims: bool) -> list[k.Object]:
+    """No two are alike: in what they request, and in the selectors of their claims."""
+    chance, found = random.Random(1), []
+    for index in range(PODS):
+        least = f'device.capacity["{k.GPU}"].memory.compareTo(quantity("{8000 + index * 600}Mi")) >= 0'
+        own = [k.template(f"gpus-{index}", k.request("gpu", k.GPU, chance.choice((1, 1, 2, 4)), least))] * claims
+        requests = {"cpu": f"{500 + index * 130}m", "memory": f"{chance.randint(1, 48)}Gi"}
+        selector = {ZONE: chance.choice("abcd")} if index % 2 else {}
+        found += [*own, k.pod(f"pod-{index}", *own, requests=requests, nodeSelector=selector)]
+    return found
+
+
+def _provision(cluster: allocator.Cluster, workload: list[k.Object], text: str, found: list[int]) -> None:
+    # Trailing blanks make the text new, so that the catalogue is read every time.
+    launched = run(cluster, workload, {"catalogue": text + " " * next(_serial), "dra": "simulate"})
+    if launched.result["outcome"] != "provisioned":
+        raise RuntimeError(launched.result["summary"])
+    found.append(launched.result["nodeClaimCount"])
+    for key in launched.wanted:
+        launched.of(key)
+
+
+def table() -> Table:
+    yield f"{TYPES} instance types, reading them included", "NodeClaims", "Time"
+    pool = node_pool("default", requirement(FAMILY, "Exists", minValues=3))
+    cluster, text = allocator.load_cluster([k.device_class(k.GPU), pool]), json.dumps(catalogue())
+    one = k.template("one", k.request("gpu"))
+    cases = {
+        f"{PODS} distinct pods": pods(claims=False),
+        f"{PODS} distinct pods with claims": pods(claims=True),
+        "5,000 replicas with claims": [one, k.deployment("job", 5000, one, requests={"cpu": "4"})],
+    }
+    for name, workload in cases.items():
+        found: list[int] = []
+        best = min(seconds(partial(_provision, cluster, workload, text, found)) for _ in range(REPEATS))
+        yield name, found[0], ms(best)
