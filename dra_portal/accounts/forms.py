@@ -26,7 +26,7 @@ class TokenForm(forms.Form):
         fields: dict[str, Any] = self.fields
         fields["scope"].choices = [each for each in Scope.choices if user.can_edit or each[0] != Scope.UPLOAD]
         if user.can_edit:
-            fields["scope"].help_text = "Upload only suits a collector: it cannot read what it has sent."
+            fields["scope"].help_text = "Give a collector “Upload only”: it then cannot read what it has sent."
         fields["cluster"].choices = [("", "All of yours"), *user.visible_clusters().values_list("name", "name")]
 
 

@@ -9,7 +9,9 @@ from django.conf import settings
 from django.db import transaction
 from django.test import Client
 from django.urls import URLResolver, get_resolver, resolve
+from django.utils import timezone
 
+from dra_portal.accounts.models import Token
 from dra_portal.accounts.services import create_token
 from dra_portal.snapshots.models import Cluster
 from tests.portal import samples
@@ -85,6 +87,7 @@ class Walker:
         Cluster.objects.create(name="elsewhere")
         narrow = {"read": {"scope": "read"}, "upload": {"scope": "upload"}, "tied": {"cluster": "elsewhere"}}
         self.tokens |= {name: create_token(cast.admin, "walk", **limits)[1] for name, limits in narrow.items()}
+        Token.objects.update(last_used_at=timezone.now())  # spares each request a write
 
     def send(self, who, method, path, body=None):
         self.client.cookies.clear()
@@ -144,7 +147,9 @@ def listed(response):
     return body.get("results") if isinstance(body, dict) else None
 
 
-def test_every_route_gives_each_role_and_each_narrow_token_what_it_should(cast):
+def test_every_route_gives_each_role_and_each_narrow_token_what_it_should(cast, monkeypatch, settings):
+    monkeypatch.setattr("dra_portal.jobs.services.MAX_WAIT_SECONDS", 0)  # no worker would end the wait
+    settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
     others = [import_module(f"tests.portal.{path.stem}") for path in sorted(Path(__file__).parent.glob("routes_*.py"))]
     table = [row for module in others for row in module.routes(cast)] + routes(cast)
     unknown = set(every_route(get_resolver().url_patterns)) - {match(path).route for _, path, *_ in table}

@@ -88,12 +88,12 @@ def reissue(server, monkeypatch):
 
 
 def test_groups_give_the_role_and_teams_and_leaving_them_takes_those_back(visitor):
-    assert visitor.sign_in(preferred_username="ada", groups=["staff", "ml", "other"])["Location"] == "/"
-    assert (visitor.user.username, visitor.rights) == ("ada", ("editor", ["ml-team"]))
+    assert visitor.sign_in(preferred_username="analyst", groups=["staff", "ml", "other"])["Location"] == "/"
+    assert (visitor.user.username, visitor.rights) == ("analyst", ("editor", ["ml-team"]))
     assert "prod" in visitor.client.get("/").text
     assert visitor.client.session.get_expiry_age() <= 12 * 3600
     visitor.sign_in(preferred_username="renamed", groups=["platform", "staff", "web"])
-    assert (visitor.user.username, visitor.rights) == ("ada", ("admin", ["web-team"]))
+    assert (visitor.user.username, visitor.rights) == ("analyst", ("admin", ["web-team"]))
     visitor.sign_in()
     assert visitor.rights == ("viewer", []) and "prod" not in visitor.client.get("/").text
     assert "role: admin → viewer; teams: -web-team" in AuditEntry.objects.filter(action="user.changed")[0].detail
@@ -122,18 +122,18 @@ def test_taking_a_group_off_a_team_removes_its_people_at_once(cast, visitor):
 
 
 def test_a_name_or_an_address_takes_over_no_account(cast, visitor):
-    User.objects.create(username="ada@example.com", role="admin", issuer="https://old.example", subject="u3")
+    User.objects.create(username="analyst@example.com", role="admin", issuer="https://old.example", subject="u3")
     names = []
     for sub, claims in {
         "u1": {"preferred_username": "Admin"},
         "u2": {"preferred_username": "editor"},
-        "u3": {"email": "ada@example.com"},
+        "u3": {"email": "analyst@example.com"},
         "u4": {"preferred_username": "<é>"},
     }.items():
         visitor.sign_in(sub, **claims)
         assert visitor.rights == ("viewer", [])
         names.append(visitor.user.username)
-    assert names == ["Admin-2", "editor-2", "ada@example.com-2", "user"]
+    assert names == ["Admin-2", "editor-2", "analyst@example.com-2", "user"]
     assert cast.browser(cast.admin).post(f"/users/{visitor.user.pk}/reset-password/").status_code == 409
 
 

@@ -50,7 +50,7 @@ def sign_in(issuer: str, claims: dict[str, Any]) -> User:
     user, created = User.objects.select_for_update().get_or_create(
         issuer=issuer,
         subject=subject,
-        defaults={"username": lambda: _free_name(claims), "password": make_password(None)},
+        defaults={"username": _free_name(claims), "password": make_password(None)},
     )
     if not user.is_active:
         raise SignInError("Your account here is deactivated. Ask an admin of the portal.", username=user.username)

@@ -72,7 +72,7 @@ def _refusal(response: Any) -> str:
         return str(response.status_code)
 
 
-class Backend(OIDCAuthenticationBackend):  # type: ignore[misc]
+class Backend(OIDCAuthenticationBackend):
     """The library's code flow, with the checks of issuer, audience and subject that it leaves out."""
 
     get_settings = staticmethod(setting)

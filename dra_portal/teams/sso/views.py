@@ -36,7 +36,7 @@ def _step(view: View) -> View:
     return login_not_required(require_GET(explained))
 
 
-class _Request(OIDCAuthenticationRequestView):  # type: ignore[misc]
+class _Request(OIDCAuthenticationRequestView):
     get_settings = staticmethod(provider.setting)
 
 
