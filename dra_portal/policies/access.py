@@ -54,3 +54,10 @@ def require_owner(user: User, team: Team | None) -> None:
 
 def may_change(user: User, policy: Policy) -> bool:
     return user.is_admin or (policy.owner is not None and teams(user).contains(policy.owner))
+
+
+def may_apply(user: User, impact: Impact) -> bool:
+    """Whether the user could make the change that a preview is of."""
+    if impact.policy and not may_change(user, impact.policy):
+        return False
+    return user.is_admin or teams(user).filter(name=impact.team_name).exists()

@@ -19,14 +19,13 @@ from dra_portal.snapshots.services import named_bytes
 _OTHER_NAMES = ("text", "manifest", "manifests", "source", "document", "object", "policies")
 _OF_A_POLICY = ("apiVersion", "kind", "metadata", "spec", "items")
 _FORM = re.compile(r"\w+=")
-_ENVELOPE = re.compile(r'\s*\{\s*"(cluster|team|yaml|policy|snapshot|revision)"')
+_ENVELOPE = re.compile(r'\s*\{\s*"(cluster|team|yaml|policy|pod|snapshot|revision)"')
 
 
 def fields_of(request: Request, bare: str = "yaml") -> dict[str, Any]:
     """From the query and the body; the body wins. A body that is no envelope is the field `bare`."""
-    return _named({name: value for name, value in request.query_params.items() if name != "wait"}) | _named(
-        _body(request, bare)
-    )
+    query = {name: value for name, value in request.query_params.items() if name != "wait"}
+    return _named(query, bare) | _named(_body(request, bare), bare)
 
 
 def _body(request: Request, bare: str) -> dict[str, Any]:
@@ -68,14 +67,16 @@ def _text(data: bytes) -> str:
     return text
 
 
-def _named(fields: dict[str, Any]) -> dict[str, Any]:
+def _named(fields: dict[str, Any], bare: str = "yaml") -> dict[str, Any]:
     """Puts text under `yaml` and objects under `policy`, whichever of the usual names they came by."""
+    if bare == "pod":  # here the manifests are the workload, as in a what-if
+        fields = {"pod" if name in ("manifests", "workload") else name: value for name, value in fields.items()}
     result = {name: value for name, value in fields.items() if name not in (*_OTHER_NAMES, "yaml", "policy")}
     for name in ("yaml", "policy", *_OTHER_NAMES):
         if (value := fields.get(name)) is None:
             continue
         if isinstance(value, list):
-            value = "\n---\n".join(each if isinstance(each, str) else text_of_object(each) for each in value)
+            value = joined(value)
         target = "yaml" if isinstance(value, str) else "policy"
         if target in result:
             raise ValidationError({name: "The policy is given twice."})
@@ -83,10 +84,9 @@ def _named(fields: dict[str, Any]) -> dict[str, Any]:
     return result
 
 
-def text_of_object(value: Any) -> str:
-    if isinstance(value, dict) and "spec" in value:
-        value = {"apiVersion": "policy.k8s.io/v1alpha1", "kind": "SchedulingPolicy"} | value
-    return drafts.as_text(value)
+def text_of_object(value: dict[str, Any]) -> str:
+    header = {"apiVersion": "policy.k8s.io/v1alpha1", "kind": "SchedulingPolicy"}
+    return drafts.as_text(header | value)
 
 
 def policy_text(fields: Mapping[str, Any], saved: Policy | None = None, patch: bool = False) -> str | None:
@@ -116,7 +116,7 @@ def _merged(target: Any, patch: Any) -> Any:
     return {k: _merged(kept.get(k), v) if k in patch else v for k, v in (kept | patch).items() if v is not None}
 
 
-def workload_text(value: Any) -> str:
-    if isinstance(value, list):
-        return "\n---\n".join(map(workload_text, value))
-    return value if isinstance(value, str) else json.dumps(value)
+def joined(value: Any) -> str:
+    """Text, an object, or a list of either, as one stream of documents."""
+    documents = value if isinstance(value, list) else [value]
+    return "\n---\n".join(each if isinstance(each, str) else json.dumps(each) for each in documents)

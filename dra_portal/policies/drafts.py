@@ -1,10 +1,7 @@
 """A policy's text before it is saved: reading it, and the rules about who may save it."""
 
-import re
 from dataclasses import dataclass
 from typing import Any
-
-import yaml
 
 import allocator
 from dra_portal.accounts.models import User
@@ -46,18 +43,11 @@ class Draft:
         return problem(message, ".".join(path), line, self.name, self.file)
 
 
-class _Dumper(yaml.SafeDumper):
-    """Also quotes the text that only Kubernetes reads as a boolean or a number, such as `y` and `1e3`."""
-
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-
-_Dumper.add_implicit_resolver("!other", re.compile(r"[yYnN]$|[-+.]?[0-9]"), list("yYnN-+.0123456789"))
-
-
-def as_text(document: Any) -> str:
-    return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1000)
+def as_text(document: Document) -> str:
+    """One policy in canonical form."""
+    with engine_refusals():
+        entries = allocator.read_policies([document])
+    return str(_only(entries)["yaml"])
 
 
 def read(text: str, cluster: Cluster) -> Draft:
@@ -67,12 +57,16 @@ def read(text: str, cluster: Cluster) -> Draft:
         raise Refused(problem("The text is empty. Write one SchedulingPolicy."))
     with engine_refusals():
         entries = allocator.read_policies(text.encode(errors="replace"), settings=cluster.settings)
+    return Draft.of(_only(entries), text)
+
+
+def _only(entries: list[dict[str, Any]]) -> dict[str, Any]:
     if not entries:
         raise Refused(problem("The text holds no SchedulingPolicy."))
     if entries[1:]:
         message = f"The text holds {len(entries)} policies. Save one at a time, or import them together."
         raise Refused(problem(message, line=entries[1]["line"]))
-    return Draft.of(entries[0], text)
+    return entries[0]
 
 
 def checked(user: User, cluster: Cluster, text: str, team: Team | None, policy: Policy | None) -> Draft:

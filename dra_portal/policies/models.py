@@ -7,6 +7,7 @@ from dra_portal.teams.models import Team
 
 MAX_NAME = 253
 MAX_NOTE = 300
+MAX_REVISION = 2**31 - 1
 
 
 class Policy(models.Model):

@@ -23,6 +23,7 @@ from dra_portal.teams.models import Team
 MAX_POLICIES = 1000
 NOTE = "Imported"
 _BOUNDARY = re.compile(r"^---[ \t]*(?:\r?\n|\Z)", re.MULTILINE)
+_BLOCK_STYLE = re.compile(r"^kind: +\W?SchedulingPolicy\b", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -32,10 +33,15 @@ class Outcome:
     policy: Policy
 
 
-def export(cluster: Cluster, team: Team | None = None, policy: Policy | None = None) -> str:
+def by_change(outcomes: list[Outcome]) -> dict[str, list[str]]:
+    changes = ("created", "changed", "unchanged", "deleted")
+    return {change: [each.policy.name for each in outcomes if each.change == change] for change in changes}
+
+
+def export(cluster: Cluster, team: Team | None = None) -> str:
     """A cluster-wide policy as it was typed. A team's is narrowed, with annotations from which an import undoes that."""
     chosen = cluster.policies.filter(deleted=False).select_related("team")
-    chosen = chosen.filter(team=team) if team else chosen.filter(pk=policy.pk) if policy else chosen
+    chosen = chosen.filter(team=team) if team else chosen
     owned = active.namespaces_by_team(cluster)
     return "---\n".join(_exported(each, owned) for each in sorted(chosen, key=lambda each: each.name))
 
@@ -131,7 +137,7 @@ def _documents(file: allocator.NamedBytes) -> Iterator[tuple[dict[str, Any], str
     """The policies that have a YAML document to themselves, each with its text."""
     for text in _BOUNDARY.split(decoded(file.data) or ""):
         with suppress(allocator.InputError):
-            entries = allocator.read_policies(text.encode()) if text.strip() else []
+            entries = allocator.read_policies(text.encode()) if _BLOCK_STYLE.search(text) else []
             if len(entries) == 1:
                 yield entries[0], text
 

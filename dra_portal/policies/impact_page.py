@@ -1,0 +1,1 @@
+"""How the result of an audit or a preview is laid out."""
