@@ -7,6 +7,7 @@ from allocator.explain.health.catalogue import CATALOGUE
 from tests.engine import builders as k
 from tests.engine.builders import GPU, NIC
 from tests.engine.expected import Expected
+from tests.engine.kueue import support as q
 
 EXPECTED = Expected("findings.txt")
 NICS = k.pool("node-1", NIC, [k.device("nic-0", k.shareable(bandwidth="100G"))])
@@ -43,6 +44,8 @@ TROUBLE = {
     "ClassMissing": [k.template("one-gpu", k.request("gpu", "example.com-gpu"))],
     "ClassMatchesNothing": [k.device_class("fpga.example.com")],
     "ClassSelectorError": [k.device_class("fast", k.where("model", '== "H100"'))],
+    "ClassWithoutQuota": [q.queue(), q.configuration()],
+    "KueueConfigurationUnknown": [q.queue()],
     "AttributeTypeConflict": other(k.device("gpu-0", index="0")),
     "AttributeNamedTwice": other(k.device("gpu-0", **{"model": "L4", f"{GPU}/model": "L40"})),
     "AttributeUnreadable": other({"name": "gpu-0", "attributes": {"driver": {"version": "570.86"}}}),
@@ -81,3 +84,9 @@ def test_a_diagnosis_carries_the_findings_worst_first():
 def test_a_list_beside_a_scalar_is_a_conflict_only_within_one_driver(driver, found):
     listing = [k.node("other"), *k.pool("other", driver, [k.device("wide", root=["pci-0", "pci-1"])])]
     assert k.codes(allocator.findings(k.load(HEALTHY + listing))) == found
+
+
+@pytest.mark.parametrize(("name", "found"), [("gpu", []), ("accelerator", ["ClassWithoutQuota"])])
+def test_a_class_needs_a_mapping_to_a_resource_that_some_queue_covers(name, found):
+    settings = {"deviceClassMappings": [q.COUNTED | {"name": name}]}
+    assert k.codes(allocator.findings(k.load([*HEALTHY, q.queue()]), settings)) == found

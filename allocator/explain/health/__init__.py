@@ -4,19 +4,20 @@ from __future__ import annotations
 
 from typing import Any
 
-from allocator.explain.health import claims, classes, nodes, pools
+from allocator.explain.health import claims, classes, nodes, pools, quotas
 from allocator.explain.health.catalogue import CATALOGUE, SEVERITIES, Sighting
 from allocator.pipeline.cluster import Cluster
+from allocator.pipeline.queueing import AnySettings
 
 _MOST_OBJECTS = 20
 _CHECKS = (*pools.CHECKS, *nodes.CHECKS, *claims.CHECKS, *classes.CHECKS)
 
 
-def findings(cluster: Cluster) -> list[dict[str, Any]]:
+def findings(cluster: Cluster, settings: AnySettings = None) -> list[dict[str, Any]]:
     """Most severe first. Like cases are one finding, which describes the first and counts the rest."""
     groups: dict[tuple[str, str], list[Sighting]] = {}
-    for check in _CHECKS:
-        for sighting in check(cluster):
+    for sightings in (*(check(cluster) for check in _CHECKS), quotas.sightings(cluster, settings)):
+        for sighting in sightings:
             groups.setdefault((sighting.code, sighting.group), []).append(sighting)
     found = []
     for (code, _), alike in groups.items():

@@ -44,6 +44,15 @@ CATALOGUE = {
         "error",
         "Make its selector check device.driver first, and guard optional attributes with has().",
     ),
+    "ClassWithoutQuota": (
+        "warning",
+        "Map it in deviceClassMappings to a resource that a ClusterQueue covers. Until then Kueue sets no quota on it, "
+        "and by default admits no workload that claims it.",
+    ),
+    "KueueConfigurationUnknown": (
+        "info",
+        "Add the ConfigMap kueue-manager-config to the snapshot, or give it as the setting kueueConfiguration.",
+    ),
     "AttributeTypeConflict": (
         "warning",
         "Bring the drivers to one version. In a selector, types that differ are never equal.",

@@ -1,0 +1,198 @@
+"""Which flavor each pod set gets, and whether its quota is free."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from enum import IntEnum
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from allocator.kube.core import PodSpec
+from allocator.kube.taints import taint_text, tolerated
+from allocator.kueue.api import PREFIX, ClusterQueue, ResourceFlavor
+from allocator.kueue.charges import Bill
+from allocator.kueue.quota import Account, Balance, Ledger
+from allocator.nodes.labels import requirement_text, satisfies
+
+
+class Outcome(IntEnum):
+    """Best first."""
+
+    FITS = 0
+    WAITS = 1
+    EXCEEDS = 2
+    INELIGIBLE = 3
+
+
+class Line(NamedTuple):
+    """One resource in one flavor. `need` adds what earlier pod sets took to the set's own `charge`."""
+
+    resource: str
+    charge: int
+    need: int
+    balance: Balance
+
+    @property
+    def outcome(self) -> Outcome:
+        if self.need <= self.balance.available:
+            return Outcome.FITS
+        return Outcome.WAITS if self.need <= self.balance.ceiling else Outcome.EXCEEDS
+
+    @property
+    def borrowed(self) -> int:
+        return max(0, self.balance.used + self.need - self.balance.nominal) if self.need else 0
+
+
+class Option(NamedTuple):
+    """A flavor for the resources of one group. `obstacle` says why the pods cannot use it at all."""
+
+    flavor: ResourceFlavor
+    lines: tuple[Line, ...]
+    obstacle: str
+
+    @property
+    def outcome(self) -> Outcome:
+        return Outcome.INELIGIBLE if self.obstacle else max(line.outcome for line in self.lines)
+
+    @property
+    def borrows(self) -> bool:
+        return any(line.borrowed for line in self.lines)
+
+
+class Choice(NamedTuple):
+    """For one resource group: the flavor that is taken or comes nearest, if it has any, and all of them."""
+
+    resources: list[str]
+    chosen: Option | None
+    options: list[Option]
+
+    @property
+    def outcome(self) -> Outcome:
+        return self.chosen.outcome if self.chosen else Outcome.INELIGIBLE
+
+
+class Assignment(NamedTuple):
+    """The choices of each pod set, and what they take in all."""
+
+    sets: list[list[Choice]]
+    usage: Counter[Account]
+
+    @property
+    def outcome(self) -> Outcome:
+        return max((choice.outcome for choices in self.sets for choice in choices), default=Outcome.FITS)
+
+    @property
+    def manner(self) -> list[tuple[str, Outcome, bool]]:
+        chosen = (choice.chosen for choices in self.sets for choice in choices)
+        return [(each.flavor.name, each.outcome, each.borrows) for each in chosen if each]
+
+
+class Assigner:
+    """For the pod sets of one workload in one ClusterQueue."""
+
+    def __init__(
+        self,
+        queue: ClusterQueue,
+        flavors: Mapping[str, ResourceFlavor],
+        specs: Sequence[PodSpec],
+        bills: Sequence[Bill],
+    ) -> None:
+        self._queue, self._flavors, self._bills = queue, flavors, bills
+        self._obstacles = [{name: _obstacle(flavors[name], spec) for name in queue.flavors} for spec in specs]
+        self._shuns_loans = queue.spec.flavor_fungibility.when_can_borrow == "TryNextFlavor"
+
+    def assign(self, ledger: Ledger, counts: Sequence[int], before: Mapping[Account, int] | None = None) -> Assignment:
+        """`before` is taken as used, beside what the ledger has."""
+        usage: Counter[Account] = Counter()
+        sets = []
+        for index, count in enumerate(counts):
+            taken = usage + Counter(before)
+            sets.append(list(self._choices(ledger, index, count, taken)))
+            for chosen in (each.chosen for each in sets[-1] if each.outcome <= Outcome.WAITS):
+                assert chosen
+                usage.update({(chosen.flavor.name, line.resource): line.charge for line in chosen.lines})
+        return Assignment(sets, usage)
+
+    def runs(self, ledger: Ledger, counts: Sequence[int], copies: int) -> Iterator[tuple[int, Assignment]]:
+        """Admit copies of the workload in turn and charge them, as runs that get the same flavors.
+
+        The first copy that is not admitted ends them, as a run of 0.
+        """
+        while copies:
+            first = self.assign(ledger, counts)
+            if first.outcome is not Outcome.FITS:
+                yield 0, first
+                return
+            # Use only grows, so a choice that is given up does not come back in the same manner.
+            low, high = 1, copies
+            while low < high:
+                middle = (low + high + 1) // 2
+                same = self.assign(ledger, counts, _times(first.usage, middle - 1)).manner == first.manner
+                low, high = (middle, high) if same else (low, middle - 1)
+            ledger.charge(self._queue.name, _times(first.usage, low))
+            copies -= low
+            yield low, first
+
+    def _choices(self, ledger: Ledger, index: int, count: int, taken: Counter[Account]) -> Iterator[Choice]:
+        amounts = self._bills[index].amounts
+        for group in self._queue.spec.resource_groups:
+            charges = {name: amounts[name] * count for name in group.covered_resources if name in amounts}
+            options = []
+            for flavor in (each.name for each in group.flavors) if charges else ():
+                lines = (
+                    Line(name, charge, charge + taken[flavor, name], ledger.balance(self._queue.name, (flavor, name)))
+                    for name, charge in charges.items()
+                )
+                options.append(Option(self._flavors[flavor], tuple(lines), self._obstacles[index][flavor]))
+            if charges:
+                yield Choice(list(charges), min(options, key=self._rank, default=None), options)
+
+    def _rank(self, option: Option) -> tuple[Outcome, bool]:
+        return option.outcome, self._shuns_loans and option.outcome is Outcome.FITS and option.borrows
+
+
+def _times(usage: Counter[Account], factor: int) -> dict[Account, int]:
+    return {account: amount * factor for account, amount in usage.items()}
+
+
+def _obstacle(flavor: ResourceFlavor, pod: PodSpec) -> str:
+    """Only the labels that the flavor defines count: the nodes may well have the others."""
+    labels, tolerations = flavor.spec.node_labels, pod.tolerations + flavor.spec.tolerations
+    for taint in flavor.spec.node_taints:
+        if taint.effect in ("NoSchedule", "NoExecute") and not tolerated(taint, tolerations):
+            return f"has the taint {taint_text(taint)}, which the pod does not tolerate"
+    for key, value in pod.node_selector.items():
+        if labels.get(key, value) != value:
+            return f"has {key}={labels[key]}, and the pod selects {key}={value}"
+    required = pod.affinity.node_affinity.required_during_scheduling_ignored_during_execution
+    unmet = [
+        next((e for e in term.match_expressions if e.key in labels and not satisfies(labels[e.key], e)), None)
+        for term in (required.node_selector_terms if required else ())
+    ]
+    if all(unmet) and (first := next(iter(unmet), None)):
+        return f"has {first.key}={labels[first.key]}, and the pod's node affinity needs {requirement_text(first)}"
+    return ""
+
+
+def flavored(pod: PodSpec, flavors: Sequence[ResourceFlavor]) -> PodSpec:
+    """The pod as admission leaves it. A flavor that contradicts its selector is never chosen, so only flavors clash."""
+    labels, tolerations = dict(pod.node_selector), list(pod.tolerations)
+    for flavor in flavors:
+        labels |= flavor.spec.node_labels
+        tolerations += [each for each in flavor.spec.tolerations if each not in tolerations]
+    gates = tuple(gate for gate in pod.scheduling_gates if not gate.name.startswith(PREFIX))
+    return replace(pod, node_selector=labels, tolerations=tuple(tolerations), scheduling_gates=gates)
+
+
+def clashes(flavors: Sequence[ResourceFlavor]) -> Iterator[str]:
+    setters: dict[str, ResourceFlavor] = {}
+    for flavor in flavors:
+        for key, value in flavor.spec.node_labels.items():
+            if key in setters and setters[key].spec.node_labels[key] != value:
+                yield (
+                    f"Flavors {setters[key].name} and {flavor.name} give the label {key} different values. "
+                    f"Kueue puts either on the pods; {key}={value} is taken here."
+                )
+            setters[key] = flavor

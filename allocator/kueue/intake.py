@@ -1,0 +1,108 @@
+"""How Kueue takes in each kind of workload: by which queue's name, and as how many Workloads."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from allocator.kube.core import Pod
+from allocator.kube.paths import Path, Raw, dig, text_at
+from allocator.kueue.api import QUEUE_LABEL
+
+# The name of each kind in the Configuration's `integrations.frameworks`. A ReplicaSet is seen only through its pods.
+_FRAMEWORKS = {
+    "Pod": "pod",
+    "Job": "batch/job",
+    "CronJob": "batch/job",
+    "Deployment": "deployment",
+    "StatefulSet": "statefulset",
+    "JobSet": "jobset.x-k8s.io/jobset",
+    "LeaderWorkerSet": "leaderworkerset.x-k8s.io/leaderworkerset",
+    "MPIJob": "kubeflow.org/mpijob",
+    "Workload": "",
+}
+_NAMED_AT: dict[str, Path] = {
+    "Workload": ("spec", "queueName"),
+    "CronJob": ("spec", "jobTemplate", "metadata", "labels", QUEUE_LABEL),
+}
+_OWN_LABEL = ("metadata", "labels", QUEUE_LABEL)
+
+
+class Pods(NamedTuple):
+    """Identical pods. `path` leads from the workload's object to their spec."""
+
+    name: str
+    pod: Pod
+    number: int
+    path: Path
+
+
+class Job(NamedTuple):
+    """A workload of any kind. A `stored` one is a Workload of the snapshot."""
+
+    kind: str
+    namespace: str
+    name: str
+    sets: Sequence[Pods]
+    document: Raw
+    stored: bool = False
+
+
+class PodSet(NamedTuple):
+    """A pod set of one Workload, and the places in `Job.sets` of the pods that it stands for."""
+
+    name: str
+    pod: Pod
+    size: int
+    members: tuple[int, ...]
+
+
+class Intake(NamedTuple):
+    """The job becomes `copies` Workloads, each called a `unit`. `named_at` is the field that names their queue."""
+
+    queue: str
+    named_at: Path | None
+    framework: str
+    sets: list[PodSet]
+    copies: int = 1
+    unit: str = ""
+
+
+def intake(job: Job, has_default: bool, manages_all: bool) -> Intake | None:
+    """None if Kueue leaves the job alone."""
+    own, integrated = _NAMED_AT.get(job.kind, _OWN_LABEL), job.kind in _FRAMEWORKS
+    if integrated and (name := text_at(job.document, *own)):
+        return _as_its_kind(job, name, own)
+    if job.stored:
+        return _as_its_kind(job, "", None)
+    if integrated and has_default:
+        return _as_its_kind(job, "default", None)
+    # The pods of a controller that Kueue does not hold back are taken one by one, on their own label.
+    name = job.sets[0].pod.metadata.labels.get(QUEUE_LABEL, "") if len(job.sets) == 1 else ""
+    if name and job.kind != "Workload" and (not manages_all or job.kind in ("Deployment", "ReplicaSet")):
+        return _one_by_one(job, name, (*job.sets[0].path[:-1], *_OWN_LABEL), "pod")
+    return _as_its_kind(job, "default" * has_default, None) if has_default or manages_all else None
+
+
+def stray_labels(job: Job) -> list[str]:
+    """The queues named where they do not decide: on a CronJob or a ReplicaSet itself, or on a template."""
+    jobs = dig(job.document, "spec", "replicatedJobs") or ()
+    names = [text_at(holder, *_OWN_LABEL) for holder in (job.document, *(dig(each, "template") for each in jobs))]
+    names += [each.pod.metadata.labels.get(QUEUE_LABEL, "") for each in job.sets]
+    return list(dict.fromkeys(filter(None, names)))
+
+
+def _as_its_kind(job: Job, queue: str, named_at: Path | None) -> Intake:
+    framework = _FRAMEWORKS.get(job.kind, "pod")
+    if job.kind in ("Deployment", "ReplicaSet"):
+        return _one_by_one(job, queue, named_at, framework)
+    groups = job.sets[0].number if job.kind == "LeaderWorkerSet" else 0
+    sets = [PodSet(each.name, each.pod, each.number // (groups or 1), (i,)) for i, each in enumerate(job.sets)]
+    if groups and len(sets) == 2 and job.sets[0].path == job.sets[1].path:
+        sets = [PodSet("main", sets[1].pod, sets[0].size + sets[1].size, (0, 1))]
+    return Intake(queue, named_at, framework, sets, groups or 1, "group" if groups else "")
+
+
+def _one_by_one(job: Job, queue: str, named_at: Path | None, framework: str) -> Intake:
+    name, pod, number, _ = job.sets[0]
+    return Intake(queue, named_at, framework, [PodSet(name, pod, min(number, 1), (0,))], number or 1, "replica")

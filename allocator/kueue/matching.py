@@ -1,0 +1,122 @@
+"""The published devices as Kueue sees them: all alike, whichever node has them and whoever holds them."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Mapping
+from typing import NamedTuple
+
+from allocator import cel
+from allocator.devices.blocks import Block
+from allocator.devices.capacity import rounded
+from allocator.devices.inventory import Inventory
+from allocator.devices.search.bits import first, positions
+from allocator.devices.selectors import Selector, Selectors, chain
+from allocator.kube.problems import did_you_mean
+from allocator.kube.resource import Device, DeviceAsk, DeviceClass, DeviceSelector
+from allocator.kueue.api import Meter, Source
+from allocator.values.prose import agree, plural
+
+
+class Unmet(Exception):
+    """A request that Kueue turns down for what the cluster publishes. The message goes on from the request's name."""
+
+    def __init__(self, code: str, message: str, retryable: bool = False) -> None:
+        super().__init__(message)
+        self.code, self.message, self.retryable = code, message, retryable
+
+
+class _Reading(NamedTuple):
+    """How many devices match, the names of what they have, and the largest amount of the one that is charged."""
+
+    matched: int
+    names: frozenset[str]
+    largest: int | None
+
+
+class Matcher:
+    def __init__(self, inventory: Inventory, classes: Mapping[str, DeviceClass], selectors: Selectors) -> None:
+        self._inventory, self._classes, self._selectors = inventory, classes, selectors
+        self._readings: dict[Hashable, _Reading] = {}
+
+    def take(self, ask: DeviceAsk, taken: dict[Block, int]) -> None:
+        """Add the first devices that match to those which a claim has taken. Raises Unmet."""
+        selectors, left = self._chain(ask), ask.count
+        for block in self._inventory.blocks if left else ():
+            verdicts, gone = chain(selectors, block), taken.get(block, 0)
+            for place in positions((verdicts.true | verdicts.failed) & ~gone):
+                if verdicts.failed >> place & 1:
+                    raise _failure(selectors, block, place)
+                taken[block] = taken.get(block, 0) | 1 << place
+                if not (left := left - 1):
+                    return
+        if left:
+            raise _too_few(ask, ask.count - left, "its selectors")
+
+    def largest(self, ask: DeviceAsk, source: Source) -> int:
+        """The most that any device which matches would cost, in billionths. Raises Unmet."""
+        meter, kind = source.counter or source.capacity, "counter" if source.counter else "capacity"
+        assert meter
+        key = source, repr(ask)
+        if key not in self._readings:
+            self._readings[key] = self._read(ask, meter, bool(source.counter))
+        matched, names, largest = self._readings[key]
+        if matched < ask.count:
+            raise _too_few(ask, matched, f"it and the {kind} source, in the complete pools of driver {meter.driver}")
+        if meter.name not in names:
+            message = f"is charged by the {kind} {meter.name}, which none of the devices that match has"
+            others = [name for name in names if name.rpartition("/")[2] == meter.name.rpartition("/")[2]]
+            hint = f"; Kueue takes {others[0]} for another name" if others else did_you_mean(meter.name, names)
+            raise Unmet("TooFewDevices", message + hint + "." * (not hint.endswith("?")), retryable=True)
+        if largest is None:
+            raise Unmet("CapacityUnsatisfiable", f"asks for more {meter.name} than any device's requestPolicy allows.")
+        return largest
+
+    def _read(self, ask: DeviceAsk, meter: Meter, counter: bool) -> _Reading:
+        selectors, matched = self._chain(ask, meter.device_selector), 0
+        kinds: dict[tuple[int, int], Block] = {}
+        for (driver, _), pool in self._inventory.pools.items():
+            for block in pool.blocks if driver == meter.driver and pool.found == pool.expected else ():
+                verdicts = chain(selectors, block)
+                if verdicts.failed:
+                    raise _failure(selectors, block, first(verdicts.failed))
+                matched += verdicts.true.bit_count()
+                kinds.setdefault((block.shape, verdicts.true), block)
+        devices = [block.devices[place] for (_, mask), block in kinds.items() for place in positions(mask)]
+        costs = [cost for device in devices for cost in _costs(device, ask, counter)]
+        amounts = [max(0, nanos) for name, nanos in costs if name == meter.name and nanos is not None]
+        return _Reading(matched, frozenset(name for name, _ in costs), max(amounts, default=None))
+
+    def _chain(self, ask: DeviceAsk, *before: DeviceSelector) -> tuple[Selector, ...]:
+        name = ask.device_class_name
+        if name not in self._classes:
+            hint = did_you_mean(name, self._classes) or "."
+            raise Unmet("ClassNotFound", f"names DeviceClass {name}, which does not exist{hint}", retryable=True)
+        selectors = tuple(map(self._selectors.of, (*before, *self._classes[name].spec.selectors, *ask.selectors)))
+        for error in filter(None, (each.compile_error for each in selectors)):
+            raise Unmet("InvalidSelector", f"depends on a selector that does not compile: {error}.")
+        return selectors
+
+
+def _costs(device: Device, ask: DeviceAsk, counter: bool) -> Iterator[tuple[str, int | None]]:
+    if counter:
+        yield from ((name, c.value.nanos) for use in device.consumes_counters for name, c in use.counters.items())
+        return
+    for name, capacity in device.capacity.items():
+        amount = rounded(capacity, ask.capacity.requests.get(name) if ask.capacity else None)
+        yield name, None if amount is None else amount.nanos
+
+
+def _failure(selectors: tuple[Selector, ...], block: Block, place: int) -> Unmet:
+    error = next(r for each in selectors if isinstance(r := each.on_device(block, place), cel.EvalError))
+    device = f"{block.devices[place].name} of pool {'/'.join(block.pool)}"
+    return Unmet("InvalidSelector", f"depends on a selector that fails on {device}: {error.message}.")
+
+
+def _too_few(ask: DeviceAsk, found: int, what: str) -> Unmet:
+    have = f"only {found:,}" if found else "none"
+    return Unmet(
+        "TooFewDevices",
+        f"needs {plural(ask.count, 'device')}, and {have} in the whole cluster {agree(found or 1, 'matches', 'match')} "
+        f"{what}. Kueue gives no quota until enough are published, so no autoscaler gets to add the nodes.",
+        retryable=True,
+    )

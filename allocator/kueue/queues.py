@@ -1,0 +1,180 @@
+"""The Kueue objects of a cluster, and the way from a LocalQueue's name to a ClusterQueue that admits."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import TypeVar
+
+from allocator.kube import Objects, Problem
+from allocator.kube.decoding import Undecodable
+from allocator.kube.kinds import describe
+from allocator.kube.meta import KubeObject, LabelSelector
+from allocator.kube.paths import Raw, dig, render, text_at
+from allocator.kube.problems import suggest
+from allocator.kube.reading.entries import Entry, Place
+from allocator.kueue.api import ClusterQueue, Cohort, LocalQueue, ResourceFlavor
+from allocator.kueue.configuration import faults_in, find_in
+from allocator.kueue.quota import Ledger, Tree
+from allocator.kueue.record import Finding, Record
+from allocator.kueue.schema import typed
+from allocator.nodes.labels import selector_text, selects
+from allocator.values.prose import listed
+
+T = TypeVar("T", bound=KubeObject)
+_KINDS = ("ClusterQueue", "LocalQueue", "ResourceFlavor", "Cohort", "Workload")
+_NAME_LABEL = "kubernetes.io/metadata.name"
+_HOLDS = ("Hold", "HoldAndDrain")
+# These two are worked out afresh, since a what-if may have changed them.
+_RECHECKED = ("Stopped", "FlavorNotFound")
+
+
+def uses_kueue(objects: Objects) -> bool:
+    return any(map(objects.of_kind, _KINDS))
+
+
+def problem_with(raw: Raw, error: Undecodable) -> Problem:
+    return Problem(describe(raw), render(error.path), None, error.message)
+
+
+class Queues:
+    """Immutable. Of objects with one name the last counts, and keeps an earlier one's status if it has none."""
+
+    def __init__(self, objects: Objects) -> None:
+        self._objects = objects
+        self._unread: dict[tuple[str, str], Raw] = {}
+        self.skipped: list[Problem] = []
+        self.cluster_queues = self._read(ClusterQueue)
+        self.local_queues = self._read(LocalQueue)
+        self.flavors = self._read(ResourceFlavor)
+        self.cohorts = self._read(Cohort)
+        self.configuration = self._configuration()
+        self.controllers = {
+            text_at(raw, "metadata", "name"): text_at(raw, "spec", "controllerName")
+            for raw in objects.of_kind("AdmissionCheck")
+        }
+
+    @cached_property
+    def tree(self) -> Tree:
+        return Tree(self.cluster_queues.values(), self.cohorts)
+
+    def ledger(self) -> Ledger:
+        """A new one, with what the queues say that they use."""
+        return Ledger(self.tree, self.cluster_queues.values())
+
+    def unreadable(self, kind: str, name: str) -> bool:
+        return (kind, name) in self._unread
+
+    def unreadable_queues(self) -> Iterator[tuple[str, str]]:
+        """The name of each ClusterQueue that was skipped, and why."""
+        for (kind, name), raw in self._unread.items():
+            if kind == "ClusterQueue":
+                yield name, f"It cannot be read: {next(each for each in self.skipped if each.object == describe(raw))}."
+
+    def find(self, namespace: str, name: str, record: Record) -> tuple[LocalQueue | None, ClusterQueue | None]:
+        """The two queues behind a name, with a finding if either is missing."""
+        local = self.local_queues.get(f"{namespace}/{name}")
+        if local is None:
+            record.findings.append(self._no_local_queue(namespace, name))
+            return None, None
+        wanted = local.spec.cluster_queue
+        if wanted not in self.cluster_queues:
+            absent, sure = self._absent("ClusterQueue", wanted, bool(local.status.condition("Active")))
+            message = f"LocalQueue {namespace}/{name} points to ClusterQueue {wanted}, which {absent}."
+            record.findings.append(Finding("QueueNotFound", message, ("spec", "queueName"), certain=sure))
+        return local, self.cluster_queues.get(wanted)
+
+    def obstacles(self, queue: ClusterQueue) -> Iterator[Finding]:
+        """Why a ClusterQueue admits nothing."""
+        yield from stopped(queue)
+        head = f"ClusterQueue {queue.name} is inactive"
+        for name in dict.fromkeys(queue.flavors):
+            if name not in self.flavors:
+                absent, sure = self._absent("ResourceFlavor", name, bool(queue.status.condition("Active")))
+                message = f"{head if sure else f'ClusterQueue {queue.name} cannot be judged'}: its ResourceFlavor "
+                yield Finding("QueueInactive", f"{message}{name} {absent}.", certain=sure, facts={"flavor": name})
+        if queue.parent in self.tree.cyclic:
+            yield Finding("QueueInactive", f"{head}: the parents of its cohort {queue.parent} form a cycle.")
+        said = queue.status.condition("Active", "False")
+        if said and said.reason not in _RECHECKED:
+            yield Finding("QueueInactive", f"{head} ({said.reason or 'Active=False'}). {said.message}".strip())
+
+    def doubts(self, queue: ClusterQueue) -> Iterator[str]:
+        """The unreadable objects that may lend to this queue, or borrow from it."""
+        line = [each.name for each in self.tree.queues[queue.name].lineage()[1:]]
+        for (kind, name), raw in self._unread.items() if line else ():
+            parents = [dig(raw, "spec", field) for field in ("cohortName", "cohort", "parentName")]
+            unclear = not isinstance(raw.get("spec"), dict) or not all(isinstance(p, str | None) for p in parents)
+            related = unclear or (kind == "Cohort" and name in line) or any(self._root(p) == line[-1] for p in parents)
+            if kind in ("ClusterQueue", "Cohort") and related:
+                yield f"{kind} {name} cannot be read, and may share quota with ClusterQueue {queue.name}."
+
+    def _root(self, cohort: str | None) -> str | None:
+        while cohort in self.cohorts and cohort not in self.tree.cyclic and self.cohorts[cohort].parent:
+            cohort = self.cohorts[cohort].parent
+        return cohort
+
+    def _no_local_queue(self, namespace: str, name: str) -> Finding:
+        absent, sure = self._absent("LocalQueue", f"{namespace}/{name}", not self.cluster_queues)
+        own = sorted(each.name for each in self.local_queues.values() if each.namespace == namespace)
+        meant = suggest(name, own) if sure else None
+        hint = f"; did you mean {meant}?" if meant else f". The namespace has {listed(own)}." if own else "."
+        message, facts = f"LocalQueue {namespace}/{name} {absent}{hint}", {"meant": meant}
+        return Finding("QueueNotFound", message, ("spec", "queueName"), certain=sure, facts=facts)
+
+    def _absent(self, kind: str, name: str, expected: bool) -> tuple[str, bool]:
+        """What is known of an object that is not here, and whether it is sure not to exist."""
+        if self.unreadable(kind, name):
+            return "cannot be read", False
+        if expected and not self._objects.of_kind(kind):
+            return f"is not in the snapshot (it has no {kind}s at all)", False
+        return "does not exist", True
+
+    def _read(self, model: type[T]) -> dict[str, T]:
+        raws: dict[str, Raw] = {}
+        for raw in self._objects.of_kind(model.__name__):
+            prefix = f"{text_at(raw, 'metadata', 'namespace') or 'default'}/" * model.namespaced
+            name = prefix + text_at(raw, "metadata", "name")
+            raws[name] = raw | {"status": raw.get("status") or dig(raws, name, "status") or {}}
+        found = {}
+        for name, raw in raws.items():
+            try:
+                found[name] = typed(raw, model)
+            except Undecodable as error:
+                self._unread[model.__name__, name] = raw
+                self.skipped.append(problem_with(raw, error))
+        return found
+
+    def _configuration(self) -> Raw | None:
+        """The last one. If that cannot be used, an earlier one is not what Kueue would run with either."""
+        for raw in reversed(self._objects.others):
+            if raw["kind"] in ("Configuration", "ConfigMap") and (found := find_in(Entry(raw, Place()))):
+                cleaned, faults = faults_in(found, strict=False)
+                self.skipped += [Problem(describe(raw), render(path), None, text) for path, text in faults[:1]]
+                return None if faults else cleaned
+        return None
+
+
+def stopped(queue: ClusterQueue | LocalQueue) -> Iterator[Finding]:
+    if queue.spec.stop_policy in _HOLDS:
+        name = f"{queue.namespace}/{queue.name}".lstrip("/")
+        yield Finding("QueueStopped", f"{queue.kind} {name} is stopped: its stopPolicy is {queue.spec.stop_policy}.")
+
+
+def takes(selector: LabelSelector, namespace: str, labels: Mapping[str, str] | None) -> bool | None:
+    """Whether a selector matches a namespace; None if that turns on labels which are not known."""
+    keys = {*selector.match_labels, *(each.key for each in selector.match_expressions)}
+    if labels is None and not keys <= {_NAME_LABEL}:
+        return None
+    return selects(selector, labels or {_NAME_LABEL: namespace})
+
+
+def mismatch(queue: ClusterQueue, namespace: str, labels: Mapping[str, str] | None) -> Iterator[Finding]:
+    selector, head = queue.spec.namespace_selector, f"ClusterQueue {queue.name}"
+    if selector is None:
+        advice = "Set it to `{}` to serve them all."
+        yield Finding("NamespaceMismatch", f"{head} has no namespaceSelector, so it serves no namespace. {advice}")
+    elif not (matches := takes(selector, namespace, labels)):
+        state = "is not in the snapshot" if matches is None else "is not one of them"
+        message = f"{head} serves namespaces with {selector_text(selector)}, and {namespace} {state}."
+        yield Finding("NamespaceMismatch", message, certain=matches is not None)

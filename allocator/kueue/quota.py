@@ -1,0 +1,145 @@
+"""Quota on the tree of cohorts: what each ClusterQueue has, lends and may borrow."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from allocator.kueue.amounts import units
+from allocator.kueue.api import ClusterQueue, Cohort, ResourceGroup
+from allocator.values import Quantity
+
+Account = tuple[str, str]
+"""A flavor and a resource."""
+
+
+class Limits(NamedTuple):
+    nominal: int = 0
+    borrowing: int | None = None
+    lending: int | None = None
+
+
+class Balance(NamedTuple):
+    """One account of a ClusterQueue. `ceiling` is what it could have if nothing else ran."""
+
+    nominal: int
+    used: int
+    available: int
+    ceiling: int
+
+
+@dataclass(eq=False)
+class Member:
+    """A ClusterQueue or a cohort. `total` adds what its children lend to its own quota."""
+
+    name: str
+    limits: dict[Account, Limits]
+    parent: Member | None = None
+    total: Counter[Account] = field(default_factory=Counter)
+
+    def kept(self, account: Account) -> int:
+        lending = self.limits.get(account, Limits()).lending
+        return 0 if lending is None else max(0, self.total[account] - lending)
+
+    def lineage(self) -> list[Member]:
+        """Itself, then each cohort above it."""
+        line = [self]
+        while line[-1].parent:
+            line.append(line[-1].parent)
+        return line
+
+
+class Tree:
+    """Immutable. A cohort in or below a cycle is left without a parent, and is in `cyclic`."""
+
+    def __init__(self, queues: Iterable[ClusterQueue], cohorts: Mapping[str, Cohort]) -> None:
+        self.queues: dict[str, Member] = {}
+        self.cyclic: set[str] = set()
+        self._declared = cohorts
+        self._cohorts: dict[str, Member] = {}
+        for name in cohorts:
+            self._cohort(name)
+        for queue in queues:
+            parent = self._cohort(queue.parent) if queue.parent else None
+            self.queues[queue.name] = Member(queue.name, _limits(queue.spec.resource_groups), parent)
+        # Parents are made before their children, so in reverse each total is whole before it is lent.
+        for member in (*self.queues.values(), *reversed(self._cohorts.values())):
+            member.total.update({account: limits.nominal for account, limits in member.limits.items()})
+            if member.parent:
+                member.parent.total.update({key: total - member.kept(key) for key, total in member.total.items()})
+
+    def _cohort(self, name: str) -> Member:
+        unmade: dict[str, Cohort] = {}
+        above = name
+        while above and above not in self._cohorts and above not in unmade:
+            unmade[above] = self._declared.get(above) or Cohort()
+            above = unmade[above].parent
+        if above in unmade or above in self.cyclic:
+            self.cyclic.update(unmade)
+        for own, cohort in reversed(unmade.items()):
+            parent = None if own in self.cyclic else self._cohorts.get(cohort.parent)
+            self._cohorts[own] = Member(own, _limits(cohort.spec.resource_groups), parent)
+        return self._cohorts[name]
+
+
+class Ledger:
+    """What is in use on a tree."""
+
+    def __init__(self, tree: Tree, queues: Iterable[ClusterQueue] = ()) -> None:
+        self._tree = tree
+        self._used: Counter[tuple[Member, Account]] = Counter()
+        for queue in queues:
+            self.charge(queue.name, reserved(queue))
+
+    def __copy__(self) -> Ledger:
+        twin = Ledger(self._tree)
+        twin._used = self._used.copy()
+        return twin
+
+    def charge(self, queue: str, amounts: Mapping[Account, int]) -> None:
+        line = self._tree.queues[queue].lineage()
+        for account, amount in amounts.items():
+            for member in line:
+                before, kept = self._used[member, account], member.kept(account)
+                self._used[member, account] += amount
+                amount = max(0, before + amount - kept) - max(0, before - kept)
+
+    def balance(self, queue: str, account: Account) -> Balance:
+        own = self._tree.queues[queue]
+        if account not in own.limits:
+            return Balance(0, self._used[own, account], 0, 0)
+        root, *below = reversed(own.lineage())
+        ceiling = root.total[account]
+        free = ceiling - self._used[root, account]
+        for member in below:
+            total, kept, used = member.total[account], member.kept(account), self._used[member, account]
+            ceiling += kept
+            if (borrowing := member.limits.get(account, Limits()).borrowing) is not None:
+                free = min(free, total - kept - max(0, used - kept) + borrowing)
+                ceiling = min(ceiling, total + borrowing)
+            free += max(0, kept - used)
+        return Balance(own.limits[account].nominal, self._used[own, account], max(0, free), ceiling)
+
+
+def reserved(queue: ClusterQueue) -> dict[Account, int]:
+    """Reservations include the workloads that hold quota while they wait for admission checks; usage does not."""
+    flavors = queue.status.flavors_reservation or queue.status.flavors_usage
+    return {(f.name, each.name): max(0, units(each.name, each.total.nanos)) for f in flavors for each in f.resources}
+
+
+def _limits(groups: Iterable[ResourceGroup]) -> dict[Account, Limits]:
+    def limit(name: str, amount: Quantity | None) -> int | None:
+        return None if amount is None else units(name, amount.nanos)
+
+    return {
+        (flavor.name, each.name): Limits(
+            units(each.name, each.nominal_quota.nanos),
+            limit(each.name, each.borrowing_limit),
+            limit(each.name, each.lending_limit),
+        )
+        for group in groups
+        for flavor in group.flavors
+        for each in flavor.resources
+    }

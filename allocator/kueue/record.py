@@ -1,0 +1,57 @@
+"""What is found out about a workload on its way to a verdict."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from allocator.kube.paths import Path, Raw, render
+
+WAITS = ("QueueStopped", "WaitingForQuota")
+
+
+class InTemplate(NamedTuple):
+    """A field of a ResourceClaimTemplate, by its path from `devices`."""
+
+    namespace: str
+    name: str
+    path: Path = ()
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Why a workload is not admitted. `path` is in its Workload. One that is not `certain` rests on a guess."""
+
+    code: str
+    message: str
+    path: Path = ()
+    template: InTemplate | None = None
+    retryable: bool = False
+    accepted_since: str | None = None
+    certain: bool = True
+    facts: Mapping[str, Any] = field(default_factory=dict)
+
+    def to_dict(self, shown: bool) -> Raw:
+        where = self.template
+        return {
+            "code": self.code,
+            "message": self.message,
+            "path": render(self.path),
+            "template": where and where._asdict() | {"path": render(("spec", "spec", "devices", *where.path))},
+            "shownByKueue": shown,
+            "retryable": self.retryable,
+            "acceptedSince": self.accepted_since,
+            "certain": self.certain,
+            "facts": dict(self.facts),
+        }
+
+
+@dataclass
+class Record:
+    """`doubts` are gaps in the input on which the verdict rests, and `left_out` names what is not simulated."""
+
+    findings: list[Finding] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)

@@ -1,0 +1,194 @@
+"""A decision as the stage's part of a report."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from allocator.kube import Caveat, to_api
+from allocator.kube.paths import Raw
+from allocator.kueue.admission import Decision
+from allocator.kueue.amounts import amount_text, with_text
+from allocator.kueue.api import ResourceFlavor
+from allocator.kueue.charges import Bill
+from allocator.kueue.flavors import Assignment, Choice, Line, Outcome, clashes
+from allocator.kueue.intake import Intake
+from allocator.kueue.record import Finding
+from allocator.kueue.settings import Setup
+from allocator.kueue.shortfalls import reason
+from allocator.values.prose import agree, listed, plural
+
+NO_CONFIGURATION = Caveat(
+    "KueueConfigurationUnknown",
+    "Kueue's Configuration is in neither the snapshot nor the settings. Add the ConfigMap kueue-manager-config to "
+    "the snapshot, or give it as the setting kueueConfiguration.",
+)
+_VERDICTS = ("admitted", "waiting", "inadmissible", "inadmissible")
+_OUTCOMES = ("fits", "waits", "exceeds", "ineligible")
+_NO_FIGURES = dict.fromkeys(("need", "nominal", "used", "available", "ceiling", "shortBy", "overBy", "borrowed"))
+
+
+def result(verdict: str, summary: str, **fields: Any) -> Raw:
+    """Every result has all the keys."""
+    unset = "profile localQueue clusterQueue cohort pendingWorkloads namedAt replicas fitsNow workload"
+    lists: Raw = {name: [] for name in ("findings", "notes", "podSets", "kueueSaid")}
+    return {"verdict": verdict, "certain": True, "summary": summary} | dict.fromkeys(unset.split()) | lists | fields
+
+
+def result_of(decision: Decision, setup: Setup) -> Raw:
+    record, taken, queue = decision.record, decision.intake, decision.queue
+    if taken is None:
+        return result("notManaged", "It names no queue, so Kueue leaves it alone.", notes=record.notes)
+    shown = next((each for each in record.findings if _is_about_devices(each)), next(iter(record.findings), None))
+    notes = [*record.doubts, setup.release.note, *_quota_notes(decision, taken), *record.notes]
+    counts = {"unit": taken.unit, "wanted": taken.copies, "admitted": decision.admitted, "atMost": decision.at_most}
+    unmapped = any(each.code in ("ClassNotMapped", "ConfigurationUnknown") for each in record.findings)
+    mappings = list(map(to_api, setup.resources.device_class_mappings))
+    return result(
+        decision.verdict,
+        _summary(decision, taken),
+        certain=decision.certain,
+        profile=setup.release.name,
+        localQueue=taken.queue or None,
+        namedAt=taken.named_at and list(taken.named_at),
+        clusterQueue=decision.local and decision.local.spec.cluster_queue,
+        cohort=(queue and queue.parent) or None,
+        pendingWorkloads=queue and queue.status.pending_workloads,
+        replicas=counts if taken.copies > 1 else None,
+        fitsNow=decision.fits_now and dict(zip(("podSet", "count"), decision.fits_now, strict=True)),
+        findings=[each.to_dict(each is shown and each.certain) for each in record.findings],
+        notes=list(dict.fromkeys(filter(None, notes))),
+        podSets=list(_pod_sets(decision, taken)),
+        **{"deviceClassMappings": mappings, "coveredResources": queue.covered} if unmapped and queue else {},
+    )
+
+
+def caveats_of(decision: Decision, setup: Setup) -> Iterator[Caveat]:
+    record = decision.record
+    if decision.intake and not setup.known:
+        yield NO_CONFIGURATION
+    yield from (Caveat("KueueUncertain", doubt) for doubt in record.doubts)
+    if topics := list(dict.fromkeys(record.left_out)):
+        yield Caveat("NotModelled", f"Kueue's answer may differ, since this is not simulated: {listed(topics, 12)}.")
+    yield from (Caveat("FlavorsClash", text) for text in dict.fromkeys(_clashes(decision)))
+
+
+def flavors_of(choices: list[Choice]) -> list[ResourceFlavor]:
+    return [each.chosen.flavor for each in choices if each.chosen]
+
+
+def _clashes(decision: Decision) -> Iterator[str]:
+    return (text for _, run in decision.runs for choices in run.sets for text in clashes(flavors_of(choices)))
+
+
+def _is_about_devices(finding: Finding) -> bool:
+    """Kueue looks at these before it looks for the queue."""
+    return len(finding.path) > 3
+
+
+def _summary(decision: Decision, taken: Intake) -> str:
+    findings, done = decision.record.findings, decision.admitted
+    if not findings:
+        text = _admitted(decision, taken)
+    elif not findings[0].certain:
+        return f"It is not known whether Kueue admits it. {findings[0].message}"
+    else:
+        head = "It waits in Kueue." if decision.verdict == "waiting" else "Kueue does not admit it."
+        head = f"Kueue admits {done:,} of {plural(taken.copies, taken.unit)}." if done else head
+        more = len(findings) - 1
+        text = f"{head} {findings[0].message.replace('One ', 'The next ', 1) if done else findings[0].message}"
+        text += f" There {agree(more, 'is', 'are')} {plural(more, 'more finding')}." * bool(more)
+    return " ".join([text, *(f"This is not certain: {doubt}" for doubt in decision.record.doubts[:1])])
+
+
+def _admitted(decision: Decision, taken: Intake) -> str:
+    assert decision.queue
+    charged: dict[str, Counter[str]] = {}
+    borrowed: dict[tuple[str, str], int] = {}
+    for copies, run in decision.runs:
+        for flavor, line in (pair for choices in run.sets for pair in _lines(choices, run, copies)):
+            charged.setdefault(flavor, Counter())[line.resource] += line.charge
+            borrowed[flavor, line.resource] = line.borrowed
+    parts = [f"{_amounts(amounts)} in flavor {flavor}" for flavor, amounts in charged.items() if +amounts]
+    loans = sum((Counter({resource: amount}) for (_, resource), amount in borrowed.items()), Counter[str]())
+    whom = f"all {plural(taken.copies, taken.unit)}" if taken.copies > 1 else "it"
+    text = f"ClusterQueue {decision.queue.name} admits {whom}, charging {'; '.join(parts) or 'nothing'}."
+    return text + f" The queue then borrows {_amounts(loans)} from cohort {decision.queue.parent}." * bool(loans)
+
+
+def _amounts(amounts: Counter[str]) -> str:
+    return listed((f"{amount_text(name, amount)} {name}" for name, amount in amounts.items() if amount), 5)
+
+
+def _quota_notes(decision: Decision, taken: Intake) -> Iterator[str]:
+    queue, first = decision.queue, decision.runs[0][1] if decision.runs else decision.refused
+    if taken.queue and not taken.named_at:
+        yield "It names no queue, so it goes to the namespace's LocalQueue default."
+    if queue is None or first is None:
+        return
+    if not queue.status.flavors_reservation:
+        fallback = "its flavorsUsage is taken instead" if queue.status.flavors_usage else "it is taken to use nothing"
+        yield f"ClusterQueue {queue.name} reports no reservations, so {fallback}."
+    for flavor, line in (pair for choices in first.sets for pair in _lines(choices, first, 1)):
+        if (over := line.balance.used - line.balance.ceiling) > 0:
+            excess = f"{amount_text(line.resource, over)} {line.resource}"
+            yield f"ClusterQueue {queue.name} is {excess} over its quota in flavor {flavor}, which must be freed too."
+    if decision.at_most is not None and 0 < decision.at_most < taken.copies:
+        yield f"Even with nothing else running, the quota has room for only {plural(decision.at_most, taken.unit)}."
+    if pending := queue.status.pending_workloads:
+        yield f"ClusterQueue {queue.name} has {plural(pending, 'pending workload')}; this one is judged as if first."
+
+
+def _lines(choices: list[Choice], run: Assignment, copies: int) -> Iterator[tuple[str, Line]]:
+    """What a pod set takes from its flavors, in all the copies of a run together."""
+    for chosen in (each.chosen for each in choices if each.chosen and not each.chosen.obstacle):
+        for line in chosen.lines:
+            others = run.usage[chosen.flavor.name, line.resource] * (copies - 1)
+            yield chosen.flavor.name, line._replace(charge=line.charge * copies, need=line.need + others)
+
+
+def _pod_sets(decision: Decision, taken: Intake) -> Iterator[Raw]:
+    """Each run of copies, and then the first copy that is refused."""
+    judged: list[tuple[int, Assignment | None]] = [*decision.runs]
+    judged += [(1, decision.refused)] * bool(decision.record.findings)
+    for copies, run in judged:
+        for index, (each, bill) in enumerate(zip(taken.sets, decision.bills, strict=True)):
+            choices = run.sets[index] if run else []
+            worst = max((choice.outcome for choice in choices), default=Outcome.FITS)
+            lines = {line.resource: (flavor, line) for flavor, line in _lines(choices, run, copies)} if run else {}
+            given = flavors_of(choices) if run and run is not decision.refused else []
+            yield {
+                "name": each.name,
+                "count": each.size * copies,
+                "verdict": _VERDICTS[worst] if run else decision.verdict,
+                "resources": [_resource(name, bill, each.size * copies, lines.get(name)) for name in bill.amounts],
+                "flavors": [entry for choice in choices for entry in _flavors(choice)],
+                "nodeLabels": {key: value for flavor in given for key, value in flavor.spec.node_labels.items()},
+                "tolerations": [to_api(toleration) for flavor in given for toleration in flavor.spec.tolerations],
+            }
+
+
+def _flavors(choice: Choice) -> Iterator[Raw]:
+    for each in choice.options:
+        yield {
+            "name": each.flavor.name,
+            "resources": choice.resources,
+            "chosen": each is choice.chosen and not each.obstacle,
+            "outcome": _OUTCOMES[each.outcome],
+            "message": f"Flavor {each.flavor.name} {reason(each)}.",
+        }
+
+
+def _resource(name: str, bill: Bill, count: int, assigned: tuple[str, Line] | None) -> Raw:
+    figures: dict[str, int | None] = {"perPod": bill.amounts[name], "charge": bill.amounts[name] * count, **_NO_FIGURES}
+    if assigned:
+        line = assigned[1]
+        figures |= line.balance._asdict() | {
+            "need": line.need,
+            "shortBy": line.need - line.balance.available if line.outcome is Outcome.WAITS else 0,
+            "overBy": max(0, line.need - line.balance.ceiling),
+            "borrowed": line.borrowed if line.outcome is Outcome.FITS else 0,
+        }
+    origin = "; ".join(bill.origins[name])
+    return {"name": name, "origin": origin, "flavor": assigned and assigned[0], **with_text(name, figures)}

@@ -1,0 +1,166 @@
+"""The stage's settings, and the set-up of Kueue that they and a cluster's objects amount to."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import Any
+
+from allocator.kube.paths import Path, Raw, dig, render, text_at
+from allocator.kube.problems import InputError, Problem
+from allocator.kube.reading.entries import Entry, Finding, Place, locate, read_entries
+from allocator.kueue.api import Configuration, DeviceClassMapping, Source
+from allocator.kueue.configuration import GROUP, Found, entries_of, find_in, review
+from allocator.kueue.profiles import CAPACITY, COUNTERS, Release, release_of, renamed
+from allocator.kueue.schema import shapes, typed
+
+# Where each setting goes in a Configuration. Later ones win.
+_FIELDS: dict[str, tuple[str, ...]] = {
+    "resources": ("resources",),
+    "deviceClassMappings": ("resources", "deviceClassMappings"),
+    "excludeResourcePrefixes": ("resources", "excludeResourcePrefixes"),
+    "quotaCheckStrategy": ("resources", "quotaCheckStrategy"),
+    "featureGates": ("featureGates",),
+    "kueueFeatureGates": ("featureGates",),
+    "manageJobsWithoutQueueName": ("manageJobsWithoutQueueName",),
+}
+_WHOLE = "kueueConfiguration"
+SETTINGS = ("kueueProfile", _WHOLE, *_FIELDS)
+_MAPPINGS = _FIELDS["deviceClassMappings"]
+_LITERAL_BLOCK = re.compile(r":\s*\|[-+0-9]*\s*(#.*)?$")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`configuration` is a whole one, if given, and `fields` are those that win over it. Both are valid."""
+
+    release: Release = field(default_factory=Release)
+    configuration: Raw | None = None
+    fields: Raw = field(default_factory=dict)
+
+
+class Setup:
+    """How Kueue runs. Without a Configuration, or at least its mappings, the set-up is not `known`."""
+
+    def __init__(self, settings: Settings, found: Raw | None = None) -> None:
+        whole = found if settings.configuration is None else settings.configuration
+        self.known = whole is not None or dig(settings.fields, *_MAPPINGS) is not None
+        self.release = settings.release
+        self.configuration = typed(_merged(whole or {}, settings.fields), Configuration)
+        self.resources = self.configuration.resources
+        self.gates = self.release.gates(self.configuration.feature_gates)
+
+    def mappings_of(self, device_class: str) -> list[DeviceClassMapping]:
+        return [each for each in self.resources.device_class_mappings if device_class in each.device_class_names]
+
+    def obstacle(self, source: Source) -> str:
+        """Why Kueue would not start with this source; empty if it would."""
+        kind, gate = ("counter", COUNTERS) if source.counter else ("capacity", CAPACITY)
+        return "" if gate in self.gates else f"a {kind} source {self.release.lacks(gate)}"
+
+
+def read_settings(settings: Mapping[str, Any] | None) -> Settings:
+    """Kueue's part of the settings; other names and empty values are passed over. Raises InputError."""
+    given = {name: value for name in SETTINGS if (value := (settings or {}).get(name)) not in (None, "")}
+    problems: list[Problem] = []
+    read, whole = Settings(), None
+    try:
+        read = Settings(release_of(given["kueueProfile"])) if "kueueProfile" in given else read
+    except ValueError as error:
+        problems.append(Problem("settings", "kueueProfile", None, str(error)))
+    for name in filter(given.__contains__, _FIELDS):
+        cleaned, faults = review(_nested(_FIELDS[name], given[name]))
+        read = replace(read, fields=_merged(read.fields, cleaned))
+        problems += [_in_setting(name, *fault) for fault in faults]
+    if _WHOLE in given:
+        try:
+            whole = _pasted(given[_WHOLE]) if isinstance(given[_WHOLE], str) else _whole(given[_WHOLE])
+            read = replace(read, configuration=whole.cleaned)
+        except InputError as error:
+            problems += [replace(each, object=_WHOLE) for each in error.problems]
+    if given and not problems:
+        problems += _gated_sources(read, given, whole)
+    if problems:
+        raise InputError(problems)
+    return read
+
+
+def _nested(path: tuple[str, ...], value: Any) -> Any:
+    return {path[0]: _nested(path[1:], value)} if path else value
+
+
+def _merged(base: Raw, over: Raw) -> Raw:
+    """`over` wins field by field, and gate by gate."""
+    resources = base.get("resources", {}) | over.get("resources", {})
+    gates = renamed(base.get("featureGates", {})) | renamed(over.get("featureGates", {}))
+    return base | over | {"resources": resources, "featureGates": gates}
+
+
+def _in_setting(name: str, path: Path, message: str) -> Problem:
+    return Problem("settings", render((name, *path[len(_FIELDS[name]) :])), None, message)
+
+
+class _Whole:
+    """The Configuration in an object or a text. Raises InputError."""
+
+    def __init__(self, entries: list[Entry | Problem], text: str = "") -> None:
+        if unreadable := [each for each in entries if isinstance(each, Problem)]:
+            raise InputError(unreadable)
+        objects = [each for each in entries if isinstance(each, Entry)]
+        holders = [(each, found) for each in objects if (found := find_in(each))]
+        if not holders and not (len(objects) == 1 and _is_headless(objects[0].value)):
+            raise InputError(f"holds no Configuration of {GROUP[:-1]}; give it, its ConfigMap or Kueue's manifests")
+        self._holder, self._found = holders[-1] if holders else (objects[0], Found(objects[0]))
+        self._text = text
+        self.cleaned, faults = ({}, []) if self._found.unreadable else review(self._found.entry.value)
+        if problems := self.problems(faults):
+            raise InputError(problems)
+
+    def problems(self, faults: list[tuple[Path, str]]) -> list[Problem]:
+        """Faults with their lines in what was given."""
+        problems, file = self._found.problems(faults), self._found.file
+        if not (problems and file and self._text):
+            return problems
+        start = locate([Finding("", file, "", self._holder.place.inside(*file))])[0].line or 0
+        # Only in a literal block is each line of the file a line of the text.
+        literal = _LITERAL_BLOCK.search("".join(self._text.split("\n")[start - 1 : start]))
+        return [replace(each, line=start + ((each.line or 0) if literal else 0) or None) for each in problems]
+
+
+def _is_headless(value: Any) -> bool:
+    """Whether these are a Configuration's fields, written without its API version."""
+    return (
+        isinstance(value, dict)
+        and text_at(value, "kind") in ("", "Configuration")
+        and "apiVersion" not in value
+        and (not value or any(name in shapes()["Configuration"] or name in _FIELDS for name in value))
+    )
+
+
+@lru_cache(maxsize=4)
+def _pasted(text: str) -> _Whole:
+    return _Whole(entries_of(text), text)
+
+
+def _whole(value: Any) -> _Whole:
+    objects = value if isinstance(value, list) else [value]
+    if not all(isinstance(each, Mapping) for each in objects):
+        raise InputError("must be a Configuration or its ConfigMap, as an object or as text")
+    return _Whole(list(read_entries(objects)) if value else [Entry({}, Place())])
+
+
+def _gated_sources(read: Settings, given: Raw, whole: _Whole | None) -> Iterator[Problem]:
+    setup = Setup(read)
+    faults: list[tuple[Path, str]] = [
+        ((*_MAPPINGS, index, "sources", place), obstacle)
+        for index, mapping in enumerate(setup.resources.device_class_mappings)
+        for place, source in enumerate(mapping.sources)
+        if (obstacle := setup.obstacle(source))
+    ]
+    if whole and dig(read.fields, *_MAPPINGS) is None:
+        yield from (replace(each, object=_WHOLE) for each in whole.problems(faults))
+    else:
+        name = "deviceClassMappings" if "deviceClassMappings" in given else "resources"
+        yield from (_in_setting(name, *fault) for fault in faults)

@@ -1,0 +1,116 @@
+"""Kueue's own Workload objects: their pods, and what they say of the pods that exist."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from allocator import kube
+from allocator.kube.core import Pod
+from allocator.kube.decoding import Undecodable
+from allocator.kube.kinds import generated_name
+from allocator.kube.paths import Raw, dig
+from allocator.kube.workloads import MAX_REPLICAS, Plan, pod_set
+from allocator.kueue.api import PREFIX, QUEUE_LABEL, Status, Workload
+from allocator.kueue.queues import problem_with
+from allocator.kueue.results import result
+from allocator.kueue.schema import inspect, typed
+from allocator.values.prose import listed
+
+GATE = f"{PREFIX}admission"
+_NAMING_MARKS = (f"{PREFIX}workload", f"{PREFIX}prebuilt-workload-name", f"{PREFIX}pod-group-name")
+# Labels by which a pod names an owner that is not its direct one.
+_ANCESTORS = {
+    "jobset.sigs.k8s.io/jobset-name": ("JobSet", "TrainJob"),
+    "training.kubeflow.org/job-name": ("MPIJob",),
+    "workload.codeflare.dev/appwrapper": ("AppWrapper",),
+}
+
+
+def as_workload(raw: Raw, serial: int = 1) -> kube.Workload:
+    """A Workload's pods, like those of any other kind. Raises Undecodable."""
+    top = inspect({name: value for name, value in raw.items() if name != "status"}, "Workload", strict=False)
+    if top.review.faults:
+        raise Undecodable(*top.review.faults[0], [])
+    read = typed(top.value, Workload)
+    if sum(each.count for each in read.spec.pod_sets) > MAX_REPLICAS:
+        raise Undecodable(("spec", "podSets"), f"at most {MAX_REPLICAS:,} pods can be simulated", [])
+    name = read.name or generated_name(read.metadata.generate_name, serial)
+    metadata = top.value.get("metadata", {}) | {"name": name, "namespace": read.namespace}
+    document, sets = top.value | {"metadata": metadata}, []
+    for index, each in enumerate(read.spec.pod_sets):
+        path = "spec", "podSets", index
+        if each.count < 0 or not dig(document, *path, "template", "spec"):
+            raise Undecodable(path, "needs a pod template, and a count of at least 0", [])
+        names = f"{name}-{each.name}".replace("{", "{{").replace("}", "}}") + "-{}"
+        sets.append(
+            pod_set(document, Plan(each.name, (*path, "template"), each.count, (*path, "count"), names.format, {}))
+        )
+    if not sets:
+        raise Undecodable(("spec", "podSets"), "`podSets` is required", [])
+    return kube.Workload("Workload", read.namespace, name, tuple(sets), document | {"status": raw.get("status") or {}})
+
+
+def said(status: Status) -> list[Raw]:
+    return [
+        {name: getattr(each, name) for name in ("type", "status", "reason", "message")} for each in status.conditions
+    ]
+
+
+class Workloads:
+    """The unfinished Workloads of a snapshot. `waiting` are the active ones without quota."""
+
+    def __init__(self, raws: Iterable[Raw]) -> None:
+        self.skipped: list[kube.Problem] = []
+        self.waiting: list[kube.Workload] = []
+        self._by_key: dict[tuple[str, str, str], Workload] = {}
+        for raw in raws:
+            try:
+                self._add(typed(raw, Workload), raw)
+            except Undecodable as error:
+                self.skipped.append(problem_with(raw, error))
+
+    def _add(self, workload: Workload, raw: Raw) -> None:
+        if workload.status.condition("Finished"):
+            return
+        owners = [(owner.kind, workload.namespace, owner.name) for owner in workload.metadata.owner_references]
+        for key in (workload.key, *owners):
+            if key not in self._by_key or workload.holds_quota:
+                self._by_key[key] = workload
+        if workload.spec.active and not workload.holds_quota:
+            self.waiting.append(as_workload(raw))
+
+    def standing(self, pod: Pod) -> Raw | None:
+        """A result for a pod whose Workload holds quota, or that Kueue's gate holds back."""
+        gated = any(gate.name == GATE for gate in pod.spec.scheduling_gates)
+        workload = next((self._by_key[key] for key in _keys(pod) if key in self._by_key), None)
+        if workload is None:
+            summary = f"Kueue holds it back with the scheduling gate {GATE}. Its Workload is not in the snapshot."
+            return result("waiting", summary, localQueue=pod.metadata.labels.get(QUEUE_LABEL)) if gated else None
+        name, queue = f"{workload.namespace}/{workload.name}", workload.spec.queue_name
+        fields: Raw = {"workload": name, "localQueue": queue or None, "kueueSaid": said(workload.status)}
+        if workload.holds_quota:
+            return _holding(workload, gated, fields)
+        state = f"waits for quota in LocalQueue {queue}" if workload.spec.active else "is deactivated"
+        return result("waiting", f"Kueue holds it back: its Workload {name} {state}.", **fields) if gated else None
+
+
+def _holding(workload: Workload, gated: bool, fields: Raw) -> Raw:
+    admission = workload.status.admission
+    queue = admission.cluster_queue if admission else ""
+    flavors = {
+        name: None for each in (admission.pod_set_assignments if admission else ()) for name in each.flavors.values()
+    }
+    where = f" in ClusterQueue {queue}" * bool(queue) + f" (flavor {listed(flavors)})" * bool(flavors)
+    checks = gated and not workload.status.condition("Admitted")
+    summary = f"Its Workload {fields['workload']} holds quota{where}{', and waits for admission checks' * checks}."
+    return result("admitted", summary, clusterQueue=queue or None, **fields)
+
+
+def _keys(pod: Pod) -> Iterator[tuple[str, str, str]]:
+    marks, namespace = pod.metadata.labels | pod.metadata.annotations, pod.namespace
+    yield from (("Workload", namespace, marks[mark]) for mark in _NAMING_MARKS if mark in marks)
+    yield pod.key
+    # The Workloads of these two stand for some of their pods, and are named by those pods.
+    owners = (each for each in pod.metadata.owner_references if each.kind not in ("StatefulSet", "LeaderWorkerSet"))
+    yield from ((owner.kind, namespace, owner.name) for owner in owners)
+    yield from ((kind, namespace, marks[mark]) for mark, kinds in _ANCESTORS.items() if mark in marks for kind in kinds)
