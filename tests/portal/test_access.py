@@ -80,7 +80,7 @@ class Walker:
     """Sends a request as anyone, and undoes it. It keeps one client, since each new one loads the middleware."""
 
     def __init__(self, cast):
-        self.client = Client()
+        self.client = Client(raise_request_exception=False)
         users = {role: getattr(cast, role) for role in ROLES[1:]}
         self.sessions = {role: cast.browser(user).session.session_key for role, user in users.items()}
         self.tokens = {role: create_token(user, "walk")[1] for role, user in users.items()}
