@@ -22,7 +22,7 @@ from allocator.explain.insight import (
     try_selector,
     vocabulary,
 )
-from allocator.explain.policies import read_policies, review_policies
+from allocator.explain.policies import policy_impact, read_policies, render_policy, review_policies, try_pod
 from allocator.explain.report import VERDICTS, Report
 from allocator.explain.retrial import fixed_whatif, try_fix, validate, with_fix
 from allocator.explain.simulation import run_whatif
@@ -52,9 +52,9 @@ __all__ = [
     "Report", "Source", "blank_secrets", "build_claim", "check_settings", "compile_policies", "diagnose", "diff",
     "draw_topology", "findings", "fixed_whatif", "fleet_map", "inventory", "list_claims", "list_classes",
     "list_devices", "list_nodes", "list_pools", "load_cluster", "narrow_policy", "node_answer", "node_causes",
-    "read_policies", "read_snapshot", "render", "render_findings", "render_inventory", "render_node_answer",
-    "render_parts", "render_workload", "review_policies", "simulate", "stages", "topology", "try_fix", "try_selector",
-    "validate", "vocabulary", "with_fix",
+    "policy_impact", "read_policies", "read_snapshot", "render", "render_findings", "render_inventory",
+    "render_node_answer", "render_parts", "render_policy", "render_workload", "review_policies", "simulate", "stages",
+    "topology", "try_fix", "try_pod", "try_selector", "validate", "vocabulary", "with_fix",
 ]  # fmt: skip
 
 VERSIONS = tuple(f"1.{minor}" for minor in range(OLDEST, NEWEST + 1))

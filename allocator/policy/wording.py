@@ -52,10 +52,8 @@ def toleration_text(toleration: Toleration | TolerationEntry) -> str:
     value = toleration.value if isinstance(toleration, Toleration) else ",".join(toleration.values or ())
     operator = "" if toleration.operator in ("", "Equal") else f" ({toleration.operator})"
     seconds = "" if toleration.toleration_seconds is None else f" for {toleration.toleration_seconds} s"
-    taint = (
-        (toleration.key or "any key") + f"={value}" * bool(value) + f":{toleration.effect}" * bool(toleration.effect)
-    )
-    return taint + operator + seconds
+    effect = f":{toleration.effect}" if toleration.effect else ""
+    return f"{toleration.key or 'any key'}{'=' * bool(value)}{value}{effect}{operator}{seconds}"
 
 
 def pair_text(pair: tuple[str, str]) -> str:
@@ -67,7 +65,7 @@ def entry_text(entry: Any) -> str:
         return requirement_text(entry)
     over = f" over {entry.topology_key}" if entry.topology_key else ""
     on = f" on {', '.join(map(requirement_text, entry.match_expressions))}" if entry.match_expressions else ""
-    return f"a term{on}{over}"
+    return f"a term{on}{over}" if on or over else "any term"
 
 
 def principal_text(principal: Principal) -> str:
@@ -115,9 +113,8 @@ def _affinity(noun: str) -> Callable[[Sections[Any]], str]:
 def _devices(rule: DeviceRule) -> str:
     if rule.wants_none:
         return "request no device"
-    return f"request {'a device' if rule.min_count == 1 else 'at least ' + plural(rule.min_count, 'device')}" + (
-        devices_text(rule)
-    )
+    count = "a device" if rule.min_count == 1 else f"at least {plural(rule.min_count, 'device')}"
+    return f"request {count}{devices_text(rule)}"
 
 
 def _condition(text: str) -> str:
@@ -183,4 +180,5 @@ def _defaults(policy: Policy) -> Iterator[str]:
         "node selector": listed(map(pair_text, default.node_selector.items())),
         "toleration": listed(map(toleration_text, default.tolerations)),
     }
-    yield from (f"fills in {noun} {value}" for noun, value in values.items() if value)
+    if filled := [f"{noun} {value}" for noun, value in values.items() if value]:
+        yield f"fills in {listed(filled)}"

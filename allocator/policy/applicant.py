@@ -1,0 +1,112 @@
+"""A pod that is being judged."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from allocator.kube import to_api
+from allocator.kube.core import Pod, PodSpec
+from allocator.kube.paths import Raw, text_at
+from allocator.kube.resource import ResourceClaim
+from allocator.policy.identity import Identity, possible_requesters
+from allocator.policy.raw import items_at, map_at, placement_of
+from allocator.policy.requests import Claim, Requests, claims_of, requests_of
+from allocator.policy.surroundings import Surroundings
+
+
+class Origin(NamedTuple):
+    """`unseen` are those who may have been the requester without our knowing; None is anyone."""
+
+    namespace: str
+    account: str
+    requester: Identity | None
+    unseen: tuple[Identity, ...] | None
+
+
+class Applicant:
+    """`pod` may be any value. A `stored` one is from a snapshot, which lacks its requester and its redacted fields.
+
+    `spec` may have only the fields that rules read. What few rules need is worked out when one asks.
+    """
+
+    def __init__(
+        self,
+        pod: Any,
+        around: Surroundings,
+        namespace: str,
+        requester: Identity | None,
+        claims: Mapping[str, ResourceClaim],
+        stored: bool,
+        typed: Pod | None,
+    ) -> None:
+        self._given, self._around, self._known_claims = pod, around, claims
+        self.raw: Raw = _as_created(map_at(pod)) if stored else map_at(pod)
+        self.namespace = namespace or text_at(pod, "metadata", "namespace") or "default"
+        self.labels = typed.metadata.labels if typed else map_at(pod, "metadata", "labels")
+        if typed:
+            self.spec = replace(typed.spec, node_name=text_at(self.raw, "spec", "nodeName"))
+        else:
+            self.spec = placement_of(map_at(self.raw, "spec"))
+        self.requester, self.stored = requester, stored
+        self._claims: list[Claim] | None = None
+        self._requests: Requests | None = None
+        self._variables: Raw | None = None
+
+    def changed(self, written: Raw, spec: PodSpec) -> Applicant:
+        """The same pod with another spec, in both its forms. Its claims and containers must be the same."""
+        twin = copy.copy(self)
+        twin.raw, twin.spec, twin._variables = self.raw | {"spec": written}, spec, None
+        return twin
+
+    def labels_under(self, keys: frozenset[str]) -> Hashable:
+        return tuple([(key, value) for key, value in self.labels.items() if key in keys and isinstance(value, str)])
+
+    def origin(self) -> Origin:
+        account = text_at(self.raw, "spec", "serviceAccountName") or text_at(self.raw, "spec", "serviceAccount")
+        unseen = possible_requesters(self.raw) if self.stored else ()
+        return Origin(self.namespace, account or "default", self.requester, unseen)
+
+    def claims(self) -> list[Claim]:
+        if self._claims is None:
+            self._claims = claims_of(self._given, self.namespace, self.spec, self._known_claims, self._around.templates)
+        return self._claims
+
+    def requests(self) -> Requests:
+        if self._requests is None:
+            self._requests = requests_of(self.raw, self.claims(), self._around.serving)
+        return self._requests
+
+    def variables(self, names: frozenset[str]) -> Raw:
+        """What a condition sees, with at least those of `names` that are known."""
+        if self._variables is None:
+            metadata = map_at(self.raw, "metadata") | {"namespace": self.namespace}
+            self._variables = {"object": self.raw | {"metadata": metadata}}
+        for name in names - self._variables.keys():
+            if (value := self._variable(name)) is not None:
+                self._variables[name] = value
+        return self._variables
+
+    def _variable(self, name: str) -> object:
+        if name == "request" and not self.stored:
+            username, groups = self.requester or Identity("")
+            return {"userInfo": {"username": username, "groups": list(groups)}}
+        if name == "namespaceObject" and (namespace := self._around.namespaces.get(self.namespace)):
+            return {"apiVersion": "v1", "kind": "Namespace", "metadata": to_api(namespace.metadata)}
+        if name == "claims" and not self.requests().missing:
+            return [{"name": claim.name, "spec": to_api(claim.spec)} for claim in self.claims() if claim.spec]
+        return None
+
+
+def _as_created(pod: Raw) -> Raw:
+    """A stored pod without what came after admission. Only a static pod is known to have been made with its node."""
+    static = "kubernetes.io/config.mirror" in map_at(pod, "metadata", "annotations") or any(
+        text_at(owner, "kind") == "Node" for owner in items_at(pod, "metadata", "ownerReferences")
+    )
+    spec = dict(map_at(pod, "spec"))
+    if not static:
+        spec.pop("nodeName", None)
+    return pod | {"spec": spec, "status": {"phase": "Pending"}}

@@ -1,0 +1,149 @@
+"""Filling in what a pod leaves unset, as a JSON Patch."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from allocator.kube import to_api
+from allocator.kube.core import Pod
+from allocator.kube.paths import Raw
+from allocator.kube.placement import Toleration
+from allocator.policy.applicant import Applicant
+from allocator.policy.constraints import CLASS, SCHEDULER, SELECTOR, TOLERATIONS, Limits, Slot, value_in
+from allocator.policy.raw import items_at, map_at
+from allocator.policy.surroundings import PriorityClass
+from allocator.policy.wording import toleration_text
+
+NOT_WRITTEN = "is not written to"
+_ADMINS_FORBID = "an admin's constraint does not accept it"
+
+
+class Offer(NamedTuple):
+    """A value for a pod that has none. `obstacle` says why it is not written after all."""
+
+    policy: str
+    slot: Slot
+    value: Any
+    unset: str = ""
+    obstacle: str = ""
+
+    @property
+    def text(self) -> str:
+        return toleration_text(self.value) if isinstance(self.value, Toleration) else str(self.value)
+
+
+class Filling(NamedTuple):
+    """`pod` is the changed one, and `taken` says which policy each change is from."""
+
+    pod: Applicant
+    patch: list[Raw]
+    taken: list[Offer]
+    warnings: list[str]
+
+
+def offers(collected: Sequence[Limits], guards: Sequence[Limits], classes: Mapping[str, PriorityClass]) -> list[Offer]:
+    """What these policies would write into an empty pod. Teams come after admins, and within what `guards` accept."""
+    admins, teams = ([each for each in collected if bool(each.policy.team) is side] for side in (False, True))
+    found = []
+    for slot in dict.fromkeys(slot for each in (*admins, *teams) for slot in (*each.required, *each.defaults)):
+        candidates = [*_candidates(slot, admins, ()), *_candidates(slot, teams, guards)]
+        if offer := min(candidates, key=lambda each: bool(each.obstacle), default=None):
+            missing = slot.field == CLASS and offer.value != offer.unset and offer.value not in classes
+            found.append(offer._replace(obstacle="that class is not in the snapshot") if missing else offer)
+    for each in (*admins, *teams):
+        for toleration in each.policy.default.tolerations:
+            barred = each.policy.team and not all(guard.permits_toleration(toleration) for guard in guards)
+            found.append(Offer(each.policy.name, Slot(TOLERATIONS), toleration, "", _ADMINS_FORBID if barred else ""))
+    return found
+
+
+def _candidates(slot: Slot, collected: Sequence[Limits], guards: Sequence[Limits]) -> Iterator[Offer]:
+    single = [(each, each.required[slot][0]) for each in collected if len(each.required.get(slot, ())) == 1]
+    defaults = [
+        (each, each.defaults[slot])
+        for each in collected
+        if slot in each.defaults and all(other.meets_required(slot, each.defaults[slot]) for other in collected)
+    ]
+    for each, value in single[:1] or defaults:
+        accepted = all(guard.meets_required(slot, value) and guard.permits(slot, value) for guard in guards)
+        yield Offer(each.policy.name, slot, value, each.unset.get(slot, ""), "" if accepted else _ADMINS_FORBID)
+
+
+def fill(pod: Applicant, offered: Sequence[Offer], classes: Mapping[str, PriorityClass]) -> Filling:
+    """Nothing that the pod sets is overwritten."""
+    taken: list[Offer] = []
+    warnings = []
+    for offer in offered if isinstance(pod.raw.get("spec"), dict) else ():
+        if not _has_room(pod, offer, taken):
+            continue
+        if offer.obstacle:
+            warnings.append(f"{offer.policy}: {offer.text} {NOT_WRITTEN} {offer.slot.path}: {offer.obstacle}")
+        else:
+            taken.append(offer)
+    changed, patch = _written(pod, taken, classes) if taken else (pod, [])
+    return Filling(changed, patch, taken, warnings)
+
+
+def _has_room(pod: Applicant, offer: Offer, taken: Sequence[Offer]) -> bool:
+    if offer.slot.field == TOLERATIONS:
+        held = (*pod.spec.tolerations, *(each.value for each in taken if each.slot == offer.slot))
+        return not any(own.key == offer.value.key and own.effect == offer.value.effect for own in held)
+    if offer.slot.field == SELECTOR:
+        return offer.slot.key not in pod.spec.node_selector
+    return bool(value_in(pod, offer.slot, offer.unset) == offer.unset and value_in(pod, offer.slot, "") != offer.value)
+
+
+def _written(
+    pod: Applicant, taken: Sequence[Offer], classes: Mapping[str, PriorityClass]
+) -> tuple[Applicant, list[Raw]]:
+    names = {each.slot.field: each.value for each in taken if each.slot.field in (SCHEDULER, CLASS)}
+    labels = {each.slot.key: each.value for each in taken if each.slot.field == SELECTOR}
+    added = tuple([each.value for each in taken if each.slot.field == TOLERATIONS])
+    if CLASS in names:
+        # The API server has filled these in for the class that the pod had before.
+        names |= {"priority": classes[names[CLASS]].value, "preemptionPolicy": classes[names[CLASS]].preemption_policy}
+    written = pod.raw["spec"] | names
+    patch = [_add(value, field) for field, value in names.items()]
+    if labels:
+        own = written.get(SELECTOR)
+        patch += (
+            [_add(labels[key], SELECTOR, key) for key in labels] if isinstance(own, dict) else [_add(labels, SELECTOR)]
+        )
+        written[SELECTOR] = map_at(own) | labels
+    if added:
+        own, new = written.get(TOLERATIONS), list(map(to_api, added))
+        patch += [_add(each, TOLERATIONS, "-") for each in new] if isinstance(own, list) else [_add(new, TOLERATIONS)]
+        written[TOLERATIONS] = items_at(own) + new
+    spec = replace(
+        pod.spec,
+        scheduler_name=names.get(SCHEDULER, pod.spec.scheduler_name),
+        priority_class_name=names.get(CLASS, pod.spec.priority_class_name),
+        priority=names.get("priority"),
+        node_selector=pod.spec.node_selector | labels,
+        tolerations=pod.spec.tolerations + added,
+    )
+    return pod.changed(written, spec), patch
+
+
+def _add(value: Any, field: str, key: str = "") -> Raw:
+    step = f"/{key.replace('~', '~0').replace('/', '~1')}" if key else ""
+    return {"op": "add", "path": f"/spec/{field}{step}", "value": value}
+
+
+def apply_to(pod: Pod, filling: Filling) -> Pod:
+    """The typed form of the pod that was filled in, with the same changes."""
+    if not filling.taken:
+        return pod
+    new = filling.pod.spec
+    spec = replace(
+        pod.spec,
+        scheduler_name=new.scheduler_name,
+        priority_class_name=new.priority_class_name,
+        priority=pod.spec.priority if new.priority is None else new.priority,
+        node_selector=new.node_selector,
+        tolerations=new.tolerations,
+    )
+    return replace(pod, spec=spec)

@@ -1,0 +1,105 @@
+"""The rules that compare what a pod says with what a policy says.
+
+Each function here takes a rule and gives its test. A test sees only the part of the pod that its rule is about.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Any, TypeVar
+
+from allocator.kube.meta import LabelSelector
+from allocator.kube.placement import (
+    Toleration,
+)
+from allocator.nodes.labels import satisfies, selector_text, selects
+from allocator.policy.model import NAME_LABEL, TolerationEntry
+from allocator.policy.outcomes import FALSE, TRUE, UNKNOWN, Check, Test
+from allocator.policy.selectors import requirements
+from allocator.policy.surroundings import Surroundings
+from allocator.policy.wording import pair_text, toleration_text
+from allocator.values.prose import listed
+
+T = TypeVar("T")
+_AUTOMATIC = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
+
+
+def is_automatic(toleration: Toleration) -> bool:
+    return (
+        toleration.key in _AUTOMATIC
+        and (toleration.operator, toleration.effect) == ("Exists", "NoExecute")
+        and toleration.toleration_seconds is not None
+    )
+
+
+def namespace_test(selector: LabelSelector, around: Surroundings) -> Test:
+    field, text, each = "metadata.namespace", selector_text(selector), requirements(selector)
+
+    def check(name: str) -> Check:
+        if namespace := around.namespaces.get(name):
+            holds = selects(selector, namespace.metadata.labels)
+        else:
+            holds = all(satisfies(name, one) for one in each if one.key == NAME_LABEL)
+            if holds and any(one.key != NAME_LABEL for one in each):
+                return Check(UNKNOWN, field, f"namespace {name} is not in the snapshot")
+        return Check(TRUE, field, f"namespace {name} is selected") if holds else outside
+
+    outside = Check(FALSE, field, f"its namespace does not have {text}")
+    return check
+
+
+def labels_test(selector: LabelSelector) -> Test:
+    text = selector_text(selector)
+    yes, no = Check(TRUE, "metadata.labels", f"it has {text}"), Check(FALSE, "metadata.labels", f"it lacks {text}")
+    return lambda labels: yes if selects(selector, labels) else no
+
+
+def names_test(names: Collection[str], field: str, unset: str) -> Test:
+    """`unset` is what the API server puts in the field when it is empty."""
+    listed_names = {name or unset for name in names}
+    return lambda name: Check(
+        TRUE if (name or unset) in listed_names else FALSE, field, f"it is {name or unset or 'unset'}"
+    )
+
+
+def every(
+    entries: Sequence[T],
+    found: Callable[[T, Any], bool],
+    unset: Callable[[Any], bool],
+    field: str,
+    text: Callable[[T], str],
+) -> Test:
+    """Every entry must be found. With no entries, which is `[""]`, the field must be unset."""
+    if not entries:
+        empty, used = Check(TRUE, field, "it is unset"), Check(FALSE, field, "it is set")
+        return lambda part: empty if unset(part) else used
+    yes = Check(TRUE, field, f"it has {listed(map(text, entries))}")
+    lacking = [(entry, Check(FALSE, field, f"it lacks {text(entry)}")) for entry in entries]
+
+    def check(part: Any) -> Check:
+        for entry, no in lacking:
+            if not found(entry, part):
+                return no
+        return yes
+
+    return check
+
+
+def tolerations_test(entries: Sequence[TolerationEntry]) -> Test:
+    return every(entries, _tolerates, lambda own: all(map(is_automatic, own)), "spec.tolerations", toleration_text)
+
+
+def _tolerates(entry: TolerationEntry, tolerations: Iterable[Toleration]) -> bool:
+    return any(
+        entry.key == own.key
+        and (entry.operator or "Equal", entry.values or ("",), entry.effect) == (own.operator, (own.value,), own.effect)
+        and entry.toleration_seconds in (None, own.toleration_seconds)
+        for own in tolerations
+    )
+
+
+def selectors_test(pairs: Sequence[tuple[str, str]]) -> Test:
+    def found(pair: tuple[str, str], own: dict[str, str]) -> bool:
+        return own.get(pair[0]) == pair[1] if pair[1] else pair[0] in own
+
+    return every(pairs, found, lambda own: not own, "spec.nodeSelector", pair_text)

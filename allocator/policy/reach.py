@@ -1,0 +1,129 @@
+"""The rule `reachableNodes`: where a pod could ever land, whatever is running there now."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from allocator.kube.core import PodSpec
+from allocator.kube.meta import LabelSelector
+from allocator.kube.placement import (
+    Affinity,
+    NodeAffinity,
+    NodeSelector,
+    NodeSelectorRequirement,
+    NodeSelectorTerm,
+    Taint,
+    Toleration,
+)
+from allocator.kube.taints import tolerated
+from allocator.nodes.labels import selector_text
+from allocator.nodes.node_pools import NodePool
+from allocator.nodes.table import NodeTable
+from allocator.policy.outcomes import FALSE, TRUE, UNKNOWN, Check, Memo, mask_of, members
+from allocator.policy.selectors import requirements
+from allocator.values.prose import listed
+
+_WITNESSES = 5
+_ANY_NODE = LabelSelector()
+
+
+class Wishes(NamedTuple):
+    """All that a pod says about where it may land."""
+
+    node_name: str
+    selector: tuple[tuple[str, str], ...]
+    required: NodeSelector | None
+    tolerations: tuple[Toleration, ...]
+
+    @classmethod
+    def of(cls, spec: PodSpec) -> Wishes:
+        required = spec.affinity.node_affinity.required_during_scheduling_ignored_during_execution
+        return cls(spec.node_name, tuple(spec.node_selector.items()), required, spec.tolerations)
+
+    def spec(self) -> PodSpec:
+        affinity = Affinity(
+            node_affinity=NodeAffinity(required_during_scheduling_ignored_during_execution=self.required)
+        )
+        return PodSpec(node_selector=dict(self.selector), affinity=affinity, tolerations=self.tolerations)
+
+
+class Reachable(NamedTuple):
+    """`nodes` is a set of bits. `doubt` says why there may be more."""
+
+    nodes: int
+    pools: Sequence[NodePool]
+    spec: PodSpec
+    field: str
+    doubt: str
+
+
+class Reach:
+    """`table` has only nodes whose labels are known; `partial` says that the cluster has others."""
+
+    def __init__(self, table: NodeTable, pools: Sequence[NodePool], partial: bool, well_known: Collection[str]) -> None:
+        self._table, self._pools, self._well_known = table, pools, well_known
+        self._doubt = "the snapshot has no Nodes" if partial or not (len(table) or pools) else ""
+        self._all = (1 << len(table)) - 1
+        self._meeting = Memo(lambda each: mask_of(table.meeting(each)))
+        self._named = Memo(lambda each: mask_of(table.named(each)))
+        self._labelled = Memo(lambda pair: mask_of(table.values_of(pair[0]).get(pair[1], ())))
+        self._tainted: dict[Taint, int] = {}
+        for number, node in enumerate(table.nodes):
+            for each in node.spec.taints:
+                if each.effect in ("NoSchedule", "NoExecute") and not each.key.startswith("node.kubernetes.io/"):
+                    taint = Taint(key=each.key, value=each.value, effect=each.effect)
+                    self._tainted[taint] = self._tainted.get(taint, 0) | 1 << number
+
+    def reachable(self, wishes: Wishes) -> Reachable:
+        spec = wishes.spec()
+        if wishes.node_name:
+            number = self._table.numbers.get(wishes.node_name)
+            doubt = f"node {wishes.node_name} is not in the snapshot" if number is None else ""
+            return Reachable(0 if number is None else 1 << number, (), spec, "spec.nodeName", doubt)
+        nodes = self._all
+        for pair in wishes.selector:
+            nodes &= self._labelled[pair]
+        if wishes.required is not None:
+            allowed = 0
+            for term in wishes.required.node_selector_terms:
+                allowed |= self._matching(term)
+            nodes &= allowed
+        for taint, tainted in self._tainted.items():
+            if nodes & tainted and not tolerated(taint, wishes.tolerations):
+                nodes &= ~tainted
+        pools = [pool for pool in self._pools if pool.could_host(spec, _ANY_NODE, self._well_known)]
+        field = "spec.affinity.nodeAffinity" if wishes.required and not wishes.selector else "spec.nodeSelector"
+        return Reachable(nodes, pools, spec, field, self._doubt)
+
+    def _matching(self, term: NodeSelectorTerm) -> int:
+        nodes = self._all if term.match_expressions or term.match_fields else 0
+        for each in term.match_expressions:
+            nodes &= self._meeting[each]
+        for each in term.match_fields:
+            nodes &= self._named[each]
+        return nodes
+
+    def test(self, selector: LabelSelector) -> Callable[[Reachable], Check]:
+        wanted = [
+            NodeSelectorRequirement(key=r.key, operator=r.operator, values=r.values) for r in requirements(selector)
+        ]
+        selected, text = self._matching(NodeSelectorTerm(match_expressions=tuple(wanted))), selector_text(selector)
+        tolerant = PodSpec(tolerations=(Toleration(operator="Exists"),))
+        offering = {pool.name for pool in self._pools if pool.could_host(tolerant, selector, self._well_known)}
+
+        def check(reachable: Reachable) -> Check:
+            if nodes := reachable.nodes & selected:
+                names = [self._table.names[node] for node in islice(members(nodes), _WITNESSES)]
+                witnesses = listed(names, _WITNESSES, total=nodes.bit_count())
+                return Check(TRUE, reachable.field, f"it could land on {witnesses}, with {text}", tuple(names))
+            for pool in reachable.pools:
+                if pool.name in offering and pool.could_host(reachable.spec, selector, self._well_known):
+                    witness = f"NodePool {pool.name}"
+                    return Check(TRUE, reachable.field, f"{witness} could add a node for it with {text}", (witness,))
+            if reachable.doubt:
+                return Check(UNKNOWN, reachable.field, reachable.doubt)
+            return Check(FALSE, reachable.field, f"it can land on no node with {text}")
+
+        return check

@@ -1,0 +1,166 @@
+"""What a walk came to, and its JSON form."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from allocator.policy.filling import Filling
+from allocator.policy.model import Policy
+from allocator.policy.outcomes import FALSE, UNKNOWN, Check, Ground
+from allocator.policy.standing import Standing
+from allocator.values.prose import listed, plural
+
+Place = Callable[[str], str]
+"""Turns the path of a pod's field into the path in whatever object the user wrote."""
+_CLAUSES = {
+    "PolicyAllowed": "rule {rule} matches {field} ({detail})",
+    "PolicyDenied": "rule {rule} matches {field} ({detail})",
+    "ConstraintViolated": "{field} violates {rule} ({detail})",
+    "Indeterminate": "rule {rule} cannot be decided for {field} ({detail})",
+    "NotPreviewable": "rule {rule} reads {field} ({detail})",
+}
+_NO_POLICIES = "There are no policies, so the pod is allowed."
+_OPENINGS = {
+    "PolicyAllowed": "Policy {} allows the pod",
+    "NotPreviewable": "Whether the pod would be admitted hangs on policy {}",
+}
+
+
+class Finding(NamedTuple):
+    """What one policy makes of a pod: the outcome of its row in the trace, and the decision that follows if any."""
+
+    policy: Policy
+    outcome: str
+    reason: str = ""
+    grounds: Sequence[Ground] = ()
+    note: str = ""
+
+    @property
+    def decision(self) -> str:
+        return {"PolicyAllowed": "allow", "NotPreviewable": "undetermined"}.get(self.reason, "deny")
+
+    def why(self, place: Place = str) -> str:
+        clause = _CLAUSES[self.reason or "Indeterminate"]
+        clauses = [
+            clause.format(rule=rule, field=place(field) if field else "the pod", detail=detail)
+            for rule, field, detail in self.grounds
+        ]
+        return listed(clauses, 4) or "it has no rules, so it matches every pod"
+
+    def remark(self, place: Place = str) -> str:
+        """For a policy that did not get to decide."""
+        return f"{self.policy.name}: {f'would {self.decision}' if self.reason else 'skipped'}: {self.why(place)}"
+
+
+@dataclass
+class Ruling:
+    """`findings` are by the policy's number, for those that the walk met and that were not ruled out.
+
+    `recorded` are those of warn and audit policies that would have decided, and `skipped` those that are unknown.
+    """
+
+    policies: Sequence[Policy]
+    standing: Standing
+    filling: Filling
+    decision: str
+    deciding: Finding | None = None
+    reached: int = 0
+    findings: dict[int, Finding] = field(default_factory=dict)
+    recorded: list[Finding] = field(default_factory=list)
+    skipped: list[Finding] = field(default_factory=list)
+
+    @property
+    def reason(self) -> str:
+        return self.deciding.reason if self.deciding else "NoMatch"
+
+    def remarks(self, enforcement: str) -> list[Finding]:
+        """Those of `warn` or of `audit` policies that would have denied. A skipped policy is worth a warning too."""
+        found = [each for each in self.recorded if each.policy.enforcement == enforcement and each.decision == "deny"]
+        return found + self.skipped if enforcement == "warn" else found
+
+    def warnings(self, place: Place = str) -> list[str]:
+        return [*self.filling.warnings, *(each.remark(place) for each in self.remarks("warn"))]
+
+    def message(self, place: Place = str) -> str:
+        """One sentence that names the policy, the rule and the pod's field."""
+        if self.deciding:
+            opening = _OPENINGS.get(self.reason, "Policy {} denies the pod").format(self.deciding.policy.name)
+            return f"{opening}: {self.deciding.why(place)}."
+        if self.decision == "deny":
+            return "No policy allows the pod, and noMatchAction is deny."
+        if not self.policies:
+            return _NO_POLICIES
+        return f"No policy denies the pod ({plural(len(self.policies), 'policy', 'policies')} checked)."
+
+    def read_requester(self) -> Iterator[str]:
+        """The policies on the walk that matched, or may have, for who the requester is."""
+        for number, finding in self.findings.items():
+            condition = finding.policy.rules.condition
+            fields = (check.field for _, check in self.standing.checks(number))
+            if (condition and "request" in condition.variables) or "request.userInfo" in fields:
+                yield finding.policy.name
+
+    def to_dict(self, place: Place = str) -> dict[str, Any]:
+        """The patch and the trace speak of the pod; the rest, of the object that `place` leads to."""
+        grounds = self.deciding.grounds if self.deciding else ()
+        # The rules that only give a policy its scope come first.
+        ground = grounds[0 if self.reason == "ConstraintViolated" else -1] if grounds else None
+        return {
+            "decision": self.decision,
+            "reason": self.reason,
+            "decidingPolicy": self.deciding and self.deciding.policy.name,
+            "rule": ground and ground.rule,
+            "field": place(ground.field) if ground and ground.field else None,
+            "summary": self.message(place),
+            "note": None,
+            "patch": self.filling.patch,
+            "filled": [
+                {"policy": each.policy, "field": place(each.slot.path), "value": each.text}
+                for each in self.filling.taken
+            ],
+            "warnings": self.warnings(place),
+            "audit": [
+                {"policy": each.policy.name, "enforcement": each.policy.enforcement, "would": each.decision}
+                | {"reason": each.reason, "message": each.remark(place)}
+                for each in self.recorded
+            ],
+            "trace": [self._row(number, policy) for number, policy in enumerate(self.policies)],
+        }
+
+    def _row(self, number: int, policy: Policy) -> dict[str, Any]:
+        rules = [_rule(name, check) for name, check in self.standing.checks(number)]
+        outcome, note = "notMatched" if number < self.reached else "notReached", ""
+        if finding := self.findings.get(number):
+            outcome, note = finding.outcome, finding.note
+            result = FALSE if outcome == "violated" else UNKNOWN
+            # Only the names of constraints have a dot; the rules are listed already.
+            rules += [_rule(e.rule, Check(result, e.field, e.detail)) for e in finding.grounds if "." in e.rule]
+        return {
+            "policy": policy.name,
+            "type": policy.type,
+            "priority": policy.priority,
+            "enforcement": policy.enforcement,
+            "outcome": outcome,
+            "note": note,
+            "rules": rules,
+        }
+
+
+def _rule(name: str, check: Check) -> dict[str, Any]:
+    outcome, field, detail, witnesses = check
+    row: dict[str, Any] = {"rule": name, "outcome": outcome, "field": field, "detail": detail}
+    return row | {"witnesses": list(witnesses)} if witnesses else row
+
+
+def unpoliced() -> dict[str, Any]:
+    """The result where there are no policies and pods are allowed by default."""
+    return {
+        "decision": "allow",
+        "reason": "NoMatch",
+        **dict.fromkeys(("decidingPolicy", "rule", "field")),
+        "summary": _NO_POLICIES,
+        "note": "No SchedulingPolicy was given, and the snapshot has none.",
+        **{name: [] for name in ("patch", "filled", "warnings", "audit", "trace")},
+    }

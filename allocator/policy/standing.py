@@ -1,0 +1,175 @@
+"""The rules of a whole policy set, evaluated a kind at a time.
+
+Each kind of rule reads one part of a pod, and pods share most parts. So the answers of all rules of a kind are kept
+for each part seen, with the policies as bits of a number. A pod then costs a look-up for each kind, however many
+policies there are.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from allocator.policy import affinities, matching, subjects
+from allocator.policy.applicant import Applicant
+from allocator.policy.conditions import ConditionTest
+from allocator.policy.model import DEFAULT_SCHEDULER, STABLE_RULES, Policy
+from allocator.policy.outcomes import FALSE, HIDDEN, SKIPPED, TRUE, UNKNOWN, Check, Memo, Test, members
+from allocator.policy.reach import Wishes
+from allocator.policy.requests import devices_test
+from allocator.policy.selectors import requirements
+from allocator.policy.surroundings import Surroundings
+
+_NOT_RUN = Check(SKIPPED, "", "the outcome did not depend on it")
+
+
+class _Kind(NamedTuple):
+    """`part` gives all that such rules read of a pod, and `prepare` turns that into what their tests take."""
+
+    part: Callable[[Applicant], Hashable]
+    test: Callable[[Any, Policy], Test]
+    prepare: Callable[[Any], Any] = lambda part: part
+
+
+def _kinds(policies: Sequence[Policy], around: Surroundings) -> dict[str, _Kind]:
+    selectors = [policy.rules.pod_selector for policy in policies if policy.rules.pod_selector]
+    keys = frozenset(each.key for selector in selectors for each in requirements(selector))
+    return {
+        "namespaceSelector": _Kind(lambda pod: pod.namespace, lambda rule, _: matching.namespace_test(rule, around)),
+        "podSelector": _Kind(lambda pod: pod.labels_under(keys), lambda rule, _: matching.labels_test(rule), dict),
+        "subjects": _Kind(Applicant.origin, lambda rule, _: subjects.subjects_test(rule)),
+        "rbacUse": _Kind(Applicant.origin, lambda _, policy: subjects.use_test(policy.name, around)),
+        "schedulerNames": _Kind(
+            lambda pod: pod.spec.scheduler_name,
+            lambda rule, _: matching.names_test(rule, "spec.schedulerName", DEFAULT_SCHEDULER),
+        ),
+        "priorityClassNames": _Kind(
+            lambda pod: pod.spec.priority_class_name,
+            lambda rule, _: matching.names_test(rule, "spec.priorityClassName", around.default_class),
+        ),
+        "tolerations": _Kind(lambda pod: pod.spec.tolerations, lambda rule, _: matching.tolerations_test(rule)),
+        "nodeSelectors": _Kind(
+            lambda pod: tuple(pod.spec.node_selector.items()), lambda rule, _: matching.selectors_test(rule), dict
+        ),
+        "nodeAffinities": _Kind(
+            lambda pod: pod.spec.affinity.node_affinity,
+            lambda rule, _: affinities.affinity_test(rule, "nodeAffinity"),
+            affinities.node_terms,
+        ),
+        "podAffinities": _Kind(
+            lambda pod: affinities.pod_terms(pod.spec.affinity.pod_affinity),
+            lambda rule, _: affinities.affinity_test(rule, "podAffinity"),
+        ),
+        "podAntiAffinities": _Kind(
+            lambda pod: affinities.pod_terms(pod.spec.affinity.pod_anti_affinity),
+            lambda rule, _: affinities.affinity_test(rule, "podAntiAffinity"),
+        ),
+        "crossNamespaceAffinity": _Kind(
+            lambda pod: affinities.crossing(pod.spec.affinity, pod.namespace),
+            lambda rule, _: affinities.crossing_test(rule),
+        ),
+        "devices": _Kind(Applicant.requests, lambda rule, _: devices_test(rule)),
+        "reachableNodes": _Kind(
+            lambda pod: Wishes.of(pod.spec), lambda rule, _: around.reach.test(rule), around.reach.reachable
+        ),
+    }
+
+
+class _Answers(NamedTuple):
+    """What the rules of one kind make of one part. `checks` are in the order of their policies."""
+
+    false: int
+    unknown: int
+    hidden: int
+    checks: list[Check]
+
+
+class _Column:
+    """The rules of one kind, each with the number of its policy."""
+
+    def __init__(self, name: str, kind: _Kind, tests: dict[int, Test]) -> None:
+        self.name, self.part = name, kind.part
+        self._prepare, self._tests = kind.prepare, list(tests.values())
+        self._bits = [1 << number for number in tests]
+        self.answers = Memo(self._answer)
+
+    def _answer(self, part: Hashable) -> _Answers:
+        prepared = self._prepare(part)
+        checks = [test(prepared) for test in self._tests]
+        masks = dict.fromkeys((TRUE, FALSE, UNKNOWN, HIDDEN), 0)
+        for bit, check in zip(self._bits, checks, strict=True):
+            masks[check.outcome] |= bit
+        return _Answers(masks[FALSE], masks[UNKNOWN], masks[HIDDEN], checks)
+
+
+class RuleTable:
+    """`places` gives for each policy its rules' names and positions in their columns, without the condition."""
+
+    def __init__(self, policies: Sequence[Policy], around: Surroundings) -> None:
+        self.everyone = (1 << len(policies)) - 1
+        self.stable: list[_Column] = []
+        self.unstable: list[_Column] = []
+        self.places: list[list[tuple[str, int]]] = [[] for _ in policies]
+        self.conditions = {n: ConditionTest(p.rules.condition) for n, p in enumerate(policies) if p.rules.condition}
+        self.conditional = sum(1 << number for number in self.conditions)
+        given = [policy.rules.given() for policy in policies]
+        for name, kind in _kinds(policies, around).items():
+            tests = {n: kind.test(rules[name], policies[n]) for n, rules in enumerate(given) if name in rules}
+            if tests:
+                (self.stable if name in STABLE_RULES else self.unstable).append(_Column(name, kind, tests))
+            for position, number in enumerate(tests):
+                self.places[number].append((name, position))
+
+
+class Standing:
+    """How one pod stands with every policy. It starts with the stable rules; `complete` adds the others.
+
+    A policy's bit is in `false`, `unknown` or `hidden` if one of its rules is. Conditions, which cost the most, are
+    run only when `outcome` asks for them.
+    """
+
+    def __init__(self, table: RuleTable, pod: Applicant) -> None:
+        self._table, self.pod = table, pod
+        self.false = self.unknown = self.hidden = 0
+        self._checks: dict[str, list[Check]] = {}
+        self._conditions: dict[int, Check] = {}
+        self._add(table.stable)
+        self.out_of_scope = self.false
+
+    def complete(self, pod: Applicant) -> None:
+        """`pod` is the first one, after any filling in."""
+        self.pod = pod
+        self._add(self._table.unstable)
+
+    def _add(self, columns: list[_Column]) -> None:
+        for column in columns:
+            false, unknown, hidden, self._checks[column.name] = column.answers[column.part(self.pod)]
+            self.false |= false
+            self.unknown |= unknown
+            self.hidden |= hidden
+
+    @property
+    def live(self) -> int:
+        """The policies of which no rule is known to be false."""
+        return self._table.everyone & ~self.false
+
+    def outcome(self, number: int) -> str:
+        """That of all the rules of a policy together."""
+        bit = 1 << number
+        if bit & self._table.conditional & ~self.false and number not in self._conditions:
+            check = self._conditions[number] = self._table.conditions[number](self.pod)
+            self.false |= bit * (check.outcome == FALSE)
+            self.unknown |= bit * (check.outcome == UNKNOWN)
+            self.hidden |= bit * (check.outcome == HIDDEN)
+        return FALSE if bit & self.false else HIDDEN if bit & self.hidden else UNKNOWN if bit & self.unknown else TRUE
+
+    def settle(self) -> None:
+        """Run every condition that can matter, also those that the walk did not get to."""
+        for number in members(self.live & self._table.conditional):
+            self.outcome(number)
+
+    def checks(self, number: int) -> Iterator[tuple[str, Check]]:
+        for name, position in self._table.places[number]:
+            yield name, self._checks[name][position]
+        if number in self._table.conditions:
+            yield "condition", self._conditions.get(number, _NOT_RUN)
