@@ -32,7 +32,7 @@ class Scheduler(beat.Scheduler):
         recovery.attempt(services.start_due if entry.task == _START_DUE else lambda: app.send_task(entry.task))
 
     @property
-    def producer(self) -> None:
+    def producer(self) -> Any:
         """None of its own, so that beat neither waits for the broker nor ends with it."""
 
 

@@ -31,7 +31,7 @@ def connect(
     from kubernetes import client  # takes 75 MB, which no other command should pay
 
     with ExitStack() as stack:
-        configuration = client.Configuration(host="")
+        configuration: Any = client.Configuration(host="")
         if paths:
             # The client writes embedded keys to files, and would leave them there for as long as a worker lives.
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="dra-portal-"))
@@ -69,7 +69,7 @@ def _from_pod(configuration: Any) -> None:
     from kubernetes import config
 
     try:
-        config.load_incluster_config(configuration)
+        config.load_incluster_config(configuration)  # type: ignore[no-untyped-call]
     except (config.ConfigException, OSError) as error:
         raise CollectError(f"The pod's service account cannot be used: {error}") from None
 
@@ -84,7 +84,9 @@ def _from_files(configuration: Any, paths: list[Path], context: str | None, fold
         raise CollectError(f"{where}: there is no current context. Name one.")
     try:
         joined = os.pathsep.join(str(path) for path, content in zip(paths, files, strict=True) if content)
-        config.load_kube_config(joined, context, configuration, persist_config=False, temp_file_path=folder)
+        config.load_kube_config(  # type: ignore[no-untyped-call]
+            joined, context, configuration, persist_config=False, temp_file_path=folder
+        )
     except config.ConfigException as error:
         raise CollectError(f"{where}: context {context} cannot be used: {_fault(str(error))}.") from None
     except (OSError, ValueError, TypeError, LookupError, AttributeError) as error:

@@ -40,7 +40,8 @@ class Dump:
         return [{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": RECORD}, "data": data}, *self.objects]
 
     def to_json(self) -> bytes:
-        return msgspec.json.encode({"apiVersion": "v1", "kind": "List", "items": self.items()}) + b"\n"
+        """With sorted keys, as kubectl writes them."""
+        return msgspec.json.encode({"apiVersion": "v1", "kind": "List", "items": self.items()}, order="sorted") + b"\n"
 
     def gaps(self) -> list[str]:
         """What the cluster may have and the dump does not."""

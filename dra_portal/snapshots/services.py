@@ -145,7 +145,7 @@ def unchanged(
     """The snapshot that a push would only repeat, if there is one. It is marked as seen again."""
     user.require_editor()
     cluster = access.clusters(user).filter(name=cluster_name).first()
-    return cluster and repeats.seen_again(cluster, overrides.checked(kubernetes, feature_gates), fingerprint)
+    return repeats.seen_again(cluster, overrides.checked(kubernetes, feature_gates), fingerprint) if cluster else None
 
 
 def _cluster_for_upload(user: User, name: str) -> Cluster:
