@@ -22,6 +22,7 @@ from allocator.provisioning.templates import Faults, Hardware
 
 _MOST_PROBLEMS = 200
 _MOST_CACHED = 8
+_TWICE = "is used twice for one architecture and operating system; each must be unique"
 _cached: dict[bytes, Catalogue] = {}
 
 
@@ -108,7 +109,7 @@ def from_file(source: Source) -> Catalogue:
 
 
 def _read(entries: Iterable[Entry | Problem]) -> Catalogue:
-    reader, names, types = EntryReader(), set(), []
+    reader, taken, types = EntryReader(), set[tuple[str, str, str]](), []
     errors: list[Finding | Problem] = []
     warnings: list[Finding | Problem] = []
     for index, entry in enumerate(entries):
@@ -117,10 +118,12 @@ def _read(entries: Iterable[Entry | Problem]) -> Catalogue:
             continue
         name = text_at(entry.value, "name")
         found, faults, remarks = _read_entry(reader, entry.value)
-        if name and name in names:
-            faults.append((("name",), "is used twice; each must be unique"))
-        names.add(name)
-        types += [found] if found else []
+        if found:
+            # kwok's list of AWS types has an entry for each operating system, under one name.
+            keys = {(name, found.fields["architecture"], system) for system in found.fields["operatingSystems"]}
+            faults += [(("name",), _TWICE)] if keys & taken else []
+            taken |= keys
+            types.append(found)
         title = f"Instance type {name[:100]}" if name else f"Catalogue entry {index + 1}"
         for findings, listed in ((errors, faults), (warnings, remarks)):
             findings += [Finding(title, path, message, entry.place.inside(*path)) for path, message in listed]

@@ -16,7 +16,7 @@ from allocator.nodes.requirements import CAPACITY_TYPE, RENAMED, ZONE
 from allocator.provisioning.templates import Faults
 
 CAPACITY_TYPES = ("spot", "on-demand", "reserved")
-_KEYS = ("price", "available", "requirements", "zone", "capacitytype", "reservationcapacity")
+_KEYS = ("price", "available", "requirements", "zone", "capacitytype", "reservationcapacity", "compatible")
 _DEAREST = 10**12
 _zone_fault = lru_cache(maxsize=256)(label_value)
 

@@ -14,6 +14,7 @@ from allocator.nodes.affinity import repelling_terms, term_matches
 from allocator.nodes.labels import requirement_text
 from allocator.nodes.requirements import HOSTNAME, NODE_POOL, RENAMED, Requirement, is_restricted, requirements_of
 from allocator.nodes.resources import Amounts, Port, host_ports, pod_requests
+from allocator.values.prose import plural
 
 WorkloadKey = tuple[str, str, str]
 Asked = frozenset[tuple[str, Requirement]]
@@ -92,8 +93,10 @@ def refusal(pending: Pending) -> str:
     expressions = [each for term in pending.terms for each in term.match_expressions]
     if spec.node_name:
         return f"The pod is bound to node {spec.node_name} already."
-    if any(owner.kind == "DaemonSet" for owner in pending.pod.metadata.owner_references):
-        return "The pod belongs to a DaemonSet."
+    if nominated := pending.pod.status.nominated_node_name:
+        return f"The pod has preempted others on {nominated}, and Karpenter leaves it to wait for that node."
+    for kind in {"DaemonSet", "Node"}.intersection(owner.kind for owner in pending.pod.metadata.owner_references):
+        return f"The pod belongs to a {kind}."
     if any(term.match_fields for term in pending.terms):
         return "The pod's node affinity uses matchFields, which Karpenter does not support."
     for key in filter(is_restricted, [*spec.node_selector, *(each.key for each in expressions)]):
@@ -117,16 +120,18 @@ def forms(pending: Pending, respect: bool, soft_taints: bool) -> Iterator[Form]:
     while len(terms) > 1:
         given_up.append(f"dropped the required node affinity term {_text(terms.pop(0))}")
         yield now()
-    # These are not evaluated on new nodes, so giving them up makes no new form.
     for name, rules in (("affinity", spec.affinity.pod_affinity), ("anti-affinity", spec.affinity.pod_anti_affinity)):
-        soft = rules.preferred_during_scheduling_ignored_during_execution if respect else ()
-        given_up += [f"dropped a preferred pod {name} term"] * len(soft)
+        if respect and (soft := rules.preferred_during_scheduling_ignored_during_execution):
+            given_up.append(f"dropped {plural(len(soft), f'preferred pod {name} term')}")
+            yield now()
     while preferred:
         given_up.append(f"dropped the preferred node affinity term {_text(preferred.pop(0))}")
         yield now()
+    for spread in spec.topology_spread_constraints if respect else ():
+        if spread.when_unsatisfiable == "ScheduleAnyway":
+            given_up.append(f"dropped the ScheduleAnyway spread over {spread.topology_key}")
+            yield now()
     if soft_taints:
-        spreads = [each for each in spec.topology_spread_constraints if each.when_unsatisfiable == "ScheduleAnyway"]
-        given_up += [f"dropped the ScheduleAnyway spread over {each.topology_key}" for each in spreads if respect]
         given_up.append("tolerated PreferNoSchedule taints")
         yield now(lenient=True)
 

@@ -91,7 +91,7 @@ class Launch:
             "pods": list(devices),
             "podCount": len(members),
             "sharedWith": _others(draft.kinds, key),
-            "instanceTypes": [each.type.name for each in claim.options.kept],
+            "instanceTypes": list(dict.fromkeys(each.type.name for each in claim.options.kept)),
             "launch": _launch(claim),
             "devices": {pod: found for pod, found in devices.items() if found},
             "relaxations": list(dict.fromkeys(text for each in members for text in each.form.relaxations)),

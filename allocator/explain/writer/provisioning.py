@@ -87,7 +87,7 @@ def _distinct(result: Data, texts: Callable[[Data], Any], among: str = "nodeClai
 
 
 def _min_values(claim: Data) -> Iterator[str]:
-    was = {each["key"]: f", lowered from {each['wanted']}" for each in claim["lowered"]}
+    was = {each["key"]: f" (lowered from {each['wanted']})" for each in claim["lowered"]}
     for each in claim["manifest"]["spec"]["requirements"]:
         if "minValues" in each:
             yield f"{each['key']}: {each['minValues']}{was.get(each['key'], '')}"
