@@ -59,7 +59,7 @@ class Tree:
         self.cyclic: set[str] = set()
         self._declared = cohorts
         self._cohorts: dict[str, Member] = {}
-        for name in cohorts:
+        for name in filter(None, cohorts):
             self._cohort(name)
         for queue in queues:
             parent = self._cohort(queue.parent) if queue.parent else None

@@ -11,7 +11,7 @@ from allocator.kueue.settings import Setup
 from allocator.pipeline.cluster import Cluster
 from allocator.pipeline.queueing import AnySettings, installation
 from allocator.pipeline.state import full_name
-from allocator.values.prose import listed, plural
+from allocator.values.prose import listed
 
 _MOST_USERS = 10
 
@@ -32,9 +32,10 @@ def sightings(cluster: Cluster, settings: AnySettings) -> Iterator[Sighting]:
     covered = {name for queue in queues.cluster_queues.values() for name in queue.covered}
     for name, using in users.items():
         if gap := _gap(cluster, name, setup, covered):
-            count = plural(len(using), "claim or template", "claims and templates")
             objects = (f"DeviceClass {name}", *using[:_MOST_USERS])
-            yield Sighting("ClassWithoutQuota", name, objects, f"DeviceClass {name} is used by {count}, {gap}.")
+            yield Sighting(
+                "ClassWithoutQuota", name, objects, f"DeviceClass {name} is used by {listed(using, 1)}, {gap}."
+            )
 
 
 def _users(cluster: Cluster) -> dict[str, list[str]]:

@@ -62,7 +62,7 @@ def _flavors(result: Data) -> Iterator[str]:
         if gains:
             yield f"{whose} gain {listed(gains, 6)}."
         if each["verdict"] == "admitted":
-            yield from (flavor["message"] for flavor in each["flavors"] if flavor["outcome"] != "fits")
+            yield from (f"Passed over: {f['message']}" for f in each["flavors"] if f["outcome"] != "fits")
 
 
 def _said(result: Data) -> Iterator[str]:

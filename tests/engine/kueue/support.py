@@ -115,7 +115,7 @@ def subjects(cluster, manifests):
     assert not read.errors
     assert not [fault for each in read.objects.others for fault in faults(each)]
     found = [from_workload(each, cluster) for each in read.workloads]
-    return found + workload_subjects(cluster, read.objects.of_kind("Workload"), False)
+    return workload_subjects(cluster, read.objects.of_kind("Workload"), False) or found
 
 
 def passages(objects, manifests, **settings):

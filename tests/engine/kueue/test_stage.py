@@ -351,7 +351,8 @@ def test_a_pending_pod_holds_quota_or_waits_for_it():
         ("waiting", "Kueue holds it back: its Workload ml/pod-alone waits for quota in LocalQueue team."),
         (
             "waiting",
-            "Kueue holds it back with the scheduling gate kueue.x-k8s.io/admission. Its Workload is not in the snapshot.",
+            "Kueue holds it back with the scheduling gate kueue.x-k8s.io/admission. "
+            "Its Workload is not in the snapshot.",
         ),
         None,
     ]
