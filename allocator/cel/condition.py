@@ -22,7 +22,8 @@ class Condition:
     """A compiled condition. It does not change, so threads can share it.
 
     `variables` are the names that it uses, and `paths` the fields that it may read (see `allocator.cel.paths`).
-    `typed` says that its type is bool whatever the input, which an API server demands; else export `(text) == true`.
+    `typed` says that its type is bool whatever the input, which an API server demands; else add `? true : false`.
+    `binds` says that it uses `cel.bind`, which an API server offers to device selectors but not to admission policies.
     """
 
     def __init__(self, text: str) -> None:
@@ -32,6 +33,7 @@ class Condition:
         if tree.type is not BOOL and not tree.type.is_open:
             raise advice.not_bool(tree, tree.type)
         self.typed = tree.type is BOOL
+        self.binds = any(node.kind == "bind" for node in tree.walk())
         self.paths = paths_read(tree, VARIABLES)
         self.variables = frozenset(path[0] for path in self.paths)
 

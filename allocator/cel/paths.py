@@ -40,13 +40,13 @@ def extract(value: Any, path: Path) -> Hashable:
     """What a path reads of a JSON value, in a form that is equal only if that is."""
     step, rest = (path[0], path[1:]) if path else (EVERY, ())
     if step == PRESENCE:
-        return type(value)
+        return type(value).__name__
     if isinstance(value, Mapping):
         keys: Iterable[str] = value if step == EVERY else [step] if step in value else []
         return dict, tuple([(key, extract(value[key], rest)) for key in keys])
     if isinstance(value, list | tuple):
         return list, tuple([extract(item, rest if step == EVERY else ()) for item in value])
-    return value if type(value) is str else (type(value), repr(value))  # 1, 1.0 and True differ, as do 0.0 and -0.0
+    return value if type(value) is str else (repr(value),)  # 1, 1.0 and True differ, as do 0.0 and -0.0
 
 
 def _below(path: Path, others: set[Path]) -> bool:

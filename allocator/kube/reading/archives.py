@@ -151,7 +151,7 @@ class Unpacker:
             stored = copy.copy(member)
             stored.compress_type, stored.file_size = zipfile.ZIP_STORED, member.compress_size
             del stored.CRC  # bzip2 has checksums of its own
-            return self._take(lambda: bz2.BZ2File(archive.open(stored)))  # type: ignore[arg-type, return-value]
+            return self._take(lambda: bz2.BZ2File(archive.open(stored)))
         step = 4096 if member.compress_type == zipfile.ZIP_LZMA else 2**20
         return self._take(partial(archive.open, member), step)
 

@@ -163,3 +163,8 @@ def test_compile_errors(text, offset, words):
 def test_a_cost_overrun_is_not_absorbed():
     with pytest.raises(EvalError, match="cost limit"):
         compile_condition("claims.all(a, claims.all(b, a + b >= 0)) || true").evaluate({"claims": list(range(999))})
+
+
+def test_what_an_admission_policy_would_refuse_is_marked():
+    found = map(compile_condition, ("object.a == 1", "object.a", "true && cel.bind(a, object.a, a == 1)"))
+    assert [(each.typed, each.binds) for each in found] == [(True, False), (False, False), (True, True)]
