@@ -46,8 +46,9 @@ def result(request: HttpRequest, pk: int) -> HttpResponse:
     if shown.question == Question.DRAFT:
         base = policy.revisions.filter(number=shown.base).first() if policy and shown.base else None
         context["diff"] = history.Diff(history.text_of(base), shown.text, "saved", "draft")
+        context["idle"] = all(each["metadata"]["name"] != shown.name for each in shown.inputs["policies"])
     if shown.result:
-        context |= impact_page.context(request, shown)
+        context |= impact_page.context(shown)
     return render(request, "policies/impact.html", context)
 
 

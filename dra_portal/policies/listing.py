@@ -23,14 +23,14 @@ def in_order(cluster: Cluster) -> list[Row]:
     rows = []
     for place, row in enumerate(_review(cluster, saved.policies), 1):
         own = {} if row["fromSnapshot"] else revisions[row["name"]]
-        rows.append(row | _known(own.get("id"), own.get("revision"), place, own and matches.get(row["name"])))
+        count = matches.get(row["name"]) if own else None
+        rows.append(row | _known(own.get("id"), own.get("revision"), place, count))
     idle = cluster.policies.filter(deleted=False).exclude(pk__in=[each["id"] for each in saved.revisions])
     return rows + [_idle_row(policy, cluster) for policy in idle.select_related("team")]
 
 
-def _known(pk: int | None, revision: int | None, place: int | None, matches: Any) -> Row:
-    count = matches if isinstance(matches, int) else None
-    return {"id": pk, "revision": revision, "place": place, "matches": count, "noNamespaces": place is None}
+def _known(pk: int | None, revision: int | None, place: int | None, matches: int | None) -> Row:
+    return {"id": pk, "revision": revision, "place": place, "matches": matches, "noNamespaces": place is None}
 
 
 def _idle_row(policy: Policy, cluster: Cluster) -> Row:
@@ -54,9 +54,10 @@ def _holds_policies(snapshot_id: int, created_at: datetime) -> bool:
 
 
 def _matches(saved: InForce, audit: Impact | None) -> dict[str, int]:
-    """How many pods each policy matched, for those that are still as the audit saw them."""
+    """How many pods each policy matched, for those that are still as the audit saw them. 0 only where that is sure."""
     if audit is None:
         return {}
     audited = {each["metadata"]["name"]: each for each in audit.inputs["policies"]}
     same = (name for each in saved.policies if audited.get(name := each["metadata"]["name"]) == each)
-    return {name: audit.summary["matches"][name] for name in same if name in audit.summary["matches"]}
+    sure, unsure = audit.summary["matches"], audit.summary["mayMatch"]
+    return {name: sure[name] for name in same if sure[name] or not unsure[name]}

@@ -1,7 +1,7 @@
 import allocator
 from dra_portal.celery import app
 from dra_portal.jobs.execution import Lease, execute
-from dra_portal.policies import impact, impact_page
+from dra_portal.policies import impact
 from dra_portal.policies.models import Impact
 from dra_portal.snapshots import cache
 
@@ -18,5 +18,6 @@ def measure(lease: Lease) -> None:
     lease.step("Running the policies against every pod")
     options = {"before": asked.inputs["before"], "settings": asked.inputs["settings"], "control": lease.control()}
     result = allocator.policy_impact(cluster, objects, asked.inputs["policies"], **options)
+    summary = {"text": result["summary"]} | {key: result[key] for key in ("pods", "counts", "matches", "mayMatch")}
     with lease.finishing():
-        Impact.objects.filter(pk=asked.pk).update(result=result, summary=impact_page.summary(result))
+        Impact.objects.filter(pk=asked.pk).update(result=result, summary=summary)

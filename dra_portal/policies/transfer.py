@@ -39,7 +39,7 @@ def by_change(outcomes: list[Outcome]) -> dict[str, list[str]]:
 
 
 def export(cluster: Cluster, team: Team | None = None) -> str:
-    """A cluster-wide policy as it was typed. A team's is narrowed, with annotations from which an import undoes that."""
+    """A cluster-wide policy as it was typed. A team's is narrowed, and annotated so that an import can undo it."""
     chosen = cluster.policies.filter(deleted=False).select_related("team")
     chosen = chosen.filter(team=team) if team else chosen
     owned = active.namespaces_by_team(cluster)
