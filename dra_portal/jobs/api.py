@@ -11,8 +11,9 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from dra_portal.accounts.services import signed_in
+from dra_portal.common.errors import Conflict
 from dra_portal.common.serializers import location
-from dra_portal.jobs import services
+from dra_portal.jobs import idempotency, services
 from dra_portal.jobs.models import State
 
 WAIT = OpenApiParameter("wait", float, description="Seconds to wait for the job to finish, 30 at most.")
@@ -78,6 +79,15 @@ class JobViewSet(viewsets.ReadOnlyModelViewSet):
         if services.wait(subject.job, seconds) and (finished := self.get_queryset().filter(pk=subject.pk).first()):
             return Response(self.get_serializer(finished).data, 201, headers=headers)
         return Response(AcceptedSerializer(subject).data, 202, headers=headers)
+
+    def handle_exception(self, exc: Exception) -> Response:
+        """A repeated POST is answered as the first would be now."""
+        job = idempotency.repeated_job() if isinstance(exc, Conflict) else None
+        if job and (subject := self.get_queryset().filter(job=job).first()):
+            response = self.started(subject, self.seconds_to_wait())
+            response[idempotency.REPLAYED] = "true"
+            return response
+        return super().handle_exception(exc)
 
     @extend_schema(request=None)
     @action(["post"], detail=True)

@@ -16,6 +16,7 @@ from kombu.exceptions import OperationalError
 from dra_portal.accounts.models import User
 from dra_portal.celery import app
 from dra_portal.common.errors import Conflict
+from dra_portal.jobs import idempotency
 from dra_portal.jobs.models import UNFINISHED, Job, State, job_ended
 
 MAX_WAIT_SECONDS = 30
@@ -37,9 +38,12 @@ def problem(message: str) -> dict[str, Any]:
     return {"object": "", "path": "", "line": None, "message": message}
 
 
+@transaction.atomic
 def submit(kind: str, user: User | None) -> Job:
     """Records a job, and tells the workers once the surrounding transaction commits. A scheduled job has no user."""
     job = Job.objects.create(kind=kind, created_by=user, due_at=lease_end(), progress=waiting())
+    if user:
+        idempotency.bind(job, user)
     transaction.on_commit(lambda: send(kind, job.pk))
     return job
 

@@ -15,6 +15,7 @@ DEBUG = False
 
 JOB_SECONDS = environment.positive_number("DRA_PORTAL_JOB_SECONDS", 1800)
 LEASE_SECONDS = environment.positive_number("DRA_PORTAL_LEASE_SECONDS", 20)
+IDEMPOTENCY_HOURS = environment.positive_number("DRA_PORTAL_IDEMPOTENCY_HOURS", 24)
 CACHED_CLUSTERS = environment.positive_number("DRA_PORTAL_CACHED_CLUSTERS", 3)
 WEB_THREADS = environment.positive_number("DRA_PORTAL_WEB_THREADS", 16)
 
@@ -102,4 +103,4 @@ LOGGING = {
 }
 
 OUTER_MIDDLEWARE = ["dra_portal.operations.middleware.observe"]
-INNER_MIDDLEWARE: list[str] = []
+INNER_MIDDLEWARE = ["dra_portal.jobs.idempotency.remember_keys"]

@@ -11,21 +11,25 @@ from django.urls import reverse
 
 from dra_portal.accounts.models import User
 from dra_portal.accounts.services import FIRST_USER, reset_password
+from dra_portal.collecting import beat
 from dra_portal.demo.services import load_demo
 from dra_portal.jobs.worker import child_worker
 from dra_portal.management.commands import web
 
 
 class Command(web.Command):
-    help = "Migrates, then runs the web server and a worker until interrupted."
+    help = "Migrates, then runs the web server, a worker and beat until interrupted."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         super().add_arguments(parser)
         parser.add_argument("--demo", action="store_true", help="import a demo cluster, unless it is there already")
-        parser.add_argument("--no-worker", action="store_true", help="leave jobs to `dra-portal worker`")
+        parser.add_argument("--no-worker", action="store_true", help="leave jobs to `dra-portal worker` and `beat`")
 
     def serve(self, listener: socket.socket, options: dict[str, Any]) -> None:
-        with contextlib.nullcontext() if options["no_worker"] else child_worker():
+        with contextlib.ExitStack() as stack:
+            if not options["no_worker"]:
+                stack.enter_context(beat.in_background())
+                stack.enter_context(child_worker())
             if options["demo"]:
                 load_demo()
             super().serve(listener, options)

@@ -1,4 +1,4 @@
-"""What Celery's own processes do besides the jobs. Celery imports this module by its name."""
+"""What Celery's own processes do besides the jobs."""
 
 import logging
 
