@@ -7,15 +7,16 @@ as long as an attribute can be, so this errs toward accepting. The API server's 
 from collections.abc import Sized
 
 from allocator.cel.errors import CompileError
-from allocator.cel.estimate import estimate
+from allocator.cel.estimate import NEW_MAP, OVERHEAD, estimate
+from allocator.cel.prices import NEW_LIST
 from allocator.cel.runtime import STEP_BUDGET
 from allocator.cel.syntax import Node
 from allocator.cel.types import LIST, MAP
 
 _ENTRIES = 32  # attributes and capacities of one device
 _LENGTH = 64  # characters or items of one attribute
-_PER_TURN = {"all": 3, "exists": 4, "exists_one": 2, "existsOne": 2, "map": 12, "filter": 13, "transformList": 12}
-_TO_BUILD = {"list": 10, "map": 30, "call": 1, "ident": 1, "select": 1, "maybe": 1}
+_PER_TURN = {name: each for name, (_, each) in OVERHEAD.items()} | {"sortBy": 3, "transformMapEntry": 3}
+_TO_BUILD = {"list": NEW_LIST, "map": NEW_MAP, "call": 1, "ident": 1, "select": 1, "maybe": 1}
 _LINEAR = ("isSorted", "sum", "min", "max", "reverse", "flatten", "includes")
 _QUADRATIC = ("distinct", "sort", "sortBy")
 
@@ -59,7 +60,7 @@ class _Estimator:
         elif node.is_call("sets.contains", "sets.intersects", "sets.equivalent"):
             own = sizes[0] * sizes[1]
         if node.kind == "loop" and node.name not in ("optMap", "optFlatMap"):
-            return own + costs[0] + sizes[0] * (sum(costs[1:]) + _PER_TURN.get(node.name, 3))
+            return own + costs[0] + sizes[0] * (sum(costs[1:]) + _PER_TURN[node.name])
         return own + sum(costs)
 
     def _item_size(self, source: Node) -> int:

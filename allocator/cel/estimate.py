@@ -9,16 +9,16 @@ from allocator.cel.syntax import Node
 from allocator.cel.types import DEVICE, LIST, MAP, OPTIONAL
 
 Estimate = tuple[Bound, Extent]
-_NEW_MAP = 30
+NEW_MAP = 30
 # What a macro's expansion adds to its condition and body: once, and on each turn.
-_OVERHEAD = {
+OVERHEAD = {
     "all": (1, 3),
     "exists": (1, 4),
     **dict.fromkeys(("exists_one", "existsOne"), (2, 2)),
     **dict.fromkeys(("map", "transformList", "sortBy"), (NEW_LIST + 1, NEW_LIST + 2)),
     "filter": (NEW_LIST + 1, NEW_LIST + 3),
-    "transformMap": (_NEW_MAP + 1, 3),
-    "transformMapEntry": (_NEW_MAP + 1, 2),
+    "transformMap": (NEW_MAP + 1, 3),
+    "transformMapEntry": (NEW_MAP + 1, 2),
 }
 
 
@@ -79,7 +79,7 @@ class _Estimator:
             case "list":
                 return Bound(NEW_LIST), Extent(Bound(len(sizes)), (), largest(sizes), largest(sizes))
             case "map":
-                return Bound(_NEW_MAP), Extent(Bound(len(sizes) // 2), (), largest(sizes[::2]), largest(sizes[1::2]))
+                return Bound(NEW_MAP), Extent(Bound(len(sizes) // 2), (), largest(sizes[::2]), largest(sizes[1::2]))
             case "bind":
                 return Bound(NEW_LIST), replace(parts[1], route=())
             case "entry":
@@ -100,7 +100,7 @@ def _call(node: Node, parts: list[Extent]) -> Estimate:
 def _loop(node: Node, costs: list[Bound], parts: list[Extent]) -> Estimate:
     if node.name in ("optMap", "optFlatMap"):
         return costs[0] * 2 + costs[1] + (NEW_LIST + 2 + (node.name == "optMap")), Extent(size_of(node))
-    source, (once, each) = parts[0], _OVERHEAD[node.name]
+    source, (once, each) = parts[0], OVERHEAD[node.name]
     cost = costs[0] + source.size * sum(costs[1:], Bound(each)) + once
     match node.name:
         case "sortBy":

@@ -20,7 +20,7 @@ MOST_CPU_SECONDS = 15  # a million instrumented steps, several times over
 
 
 def reader(data):
-    """Only InputError comes out, what is stored loads again, and blanking keeps the lines."""
+    """Only InputError comes out, also on loading what is stored, and blanking keeps the lines."""
     source = NamedBytes("upload", data)
     with suppress(InputError):
         allocator.load_cluster(source)
