@@ -13,6 +13,7 @@ from django.utils import timezone
 
 from dra_portal.accounts.models import Token
 from dra_portal.accounts.services import create_token
+from dra_portal.jobs.models import Job
 from dra_portal.snapshots.models import Cluster
 from tests.portal import samples
 from tests.portal.cast import Api
@@ -147,11 +148,22 @@ def listed(response):
     return body.get("results") if isinstance(body, dict) else None
 
 
+def whole_table(cast):
+    """A job that one module leaves queued is held back, or the next would run it along with its own."""
+    others = [import_module(f"tests.portal.{path.stem}") for path in sorted(Path(__file__).parent.glob("routes_*.py"))]
+    table, held = [], []
+    for rows in [*(module.routes for module in others), routes]:
+        table += rows(cast)
+        held += Job.objects.filter(state="queued").values_list("pk", flat=True)
+        Job.objects.filter(pk__in=held).update(state="running")
+    Job.objects.filter(pk__in=held).update(state="queued")
+    return table
+
+
 def test_every_route_gives_each_role_and_each_narrow_token_what_it_should(cast, monkeypatch, settings):
     monkeypatch.setattr("dra_portal.jobs.services.MAX_WAIT_SECONDS", 0)  # no worker would end the wait
     settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
-    others = [import_module(f"tests.portal.{path.stem}") for path in sorted(Path(__file__).parent.glob("routes_*.py"))]
-    table = [row for module in others for row in module.routes(cast)] + routes(cast)
+    table = whole_table(cast)
     unknown = set(every_route(get_resolver().url_patterns)) - {match(path).route for _, path, *_ in table}
     faults = [f"{route} has no row" for route in sorted(unknown)]
     walker = Walker(cast)
