@@ -6,7 +6,6 @@ from tests.portal.roles import IN, admins, its_owner, signed_in
 
 def routes(cast):
     t, spare = cast.team.pk, Team.objects.create(name="spare")
-    spare.members.add(cast.editor)
 
     def change(ok):
         return (IN, 404, 404, 404, 403, ok)
@@ -18,10 +17,10 @@ def routes(cast):
         ("POST", "/teams/new/", admins(302), {"name": "new"}),
         ("GET", f"/teams/{t}/", change(200)),
         ("POST", f"/teams/{t}/", change(302), {"name": "renamed"}),
-        ("POST", f"/teams/{spare.pk}/delete/", change(302)),
+        ("POST", f"/teams/{t}/delete/", change(302)),
         ("POST", "/api/v1/teams/", admins(201), {"name": "new"}),
         ("GET", f"/api/v1/teams/{t}/", its_owner(200)),
         ("PUT", f"/api/v1/teams/{t}/", change(200), {"name": "renamed"}),
         ("PATCH", f"/api/v1/teams/{t}/", change(200), {"members": ["outsider"]}),
-        ("DELETE", f"/api/v1/teams/{spare.pk}/", change(204)),
+        ("DELETE", f"/api/v1/teams/{spare.pk}/", (IN, 404, 404, 404, 404, 204)),
     ]
