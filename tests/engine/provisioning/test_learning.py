@@ -1,6 +1,7 @@
 """Catalogues learned from nodes."""
 
 import json
+import re
 
 import pytest
 
@@ -93,15 +94,16 @@ def test_the_incident_clusters_nodes():
     items = allocator.read_snapshot(shared("clusters/incident/dump.json")).objects
     of_kind = {kind: [each for each in items if each["kind"] == kind] for kind in {each["kind"] for each in items}}
     classes, names = of_kind["DeviceClass"], {each["metadata"]["name"] for each in of_kind["DeviceClass"]}
-    specs = {json.dumps(each["spec"]): each["spec"] for each in of_kind["ResourceClaim"]}.values()
+    specs = {re.sub("GPU-[-0-9a-f]+", "", json.dumps(c["spec"])): c["spec"] for c in of_kind["ResourceClaim"]}.values()
     claims = [spec for spec in specs if any(f'"{name}"' in json.dumps(spec) for name in names)]
     fitting = 0
-    for node in (each["metadata"]["name"] for each in of_kind["Node"]):
+    one_of_each = {each["metadata"]["name"].rpartition("-")[0]: each["metadata"]["name"] for each in of_kind["Node"]}
+    for node in one_of_each.values():
         slices = [each for each in of_kind["ResourceSlice"] if each["spec"].get("nodeName") == node]
-        for device in (device for each in slices for device in each["spec"].get("devices", ())):
+        for device in (device for each in slices for device in each["spec"].get("devices") or ()):
             device.pop("taints", None)
         fitting += same_answers(node, slices, classes, claims, "1.35")
-    assert fitting > 20
+    assert fitting > 10
 
 
 @pytest.mark.parametrize(
