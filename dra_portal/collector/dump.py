@@ -45,7 +45,8 @@ class Dump:
 
     def gaps(self) -> list[str]:
         """What the cluster may have and the dump does not."""
-        forbidden = [f"Forbidden: {', '.join(self.forbidden)}."] if self.forbidden else []
+        named = ", ".join(self.forbidden)
+        forbidden = [f"Forbidden: {named}. The account needs more rights to read these."] if named else []
         return forbidden + [f"Not read: {kind}. {reason}" for kind, reason in self.unread.items()]
 
 

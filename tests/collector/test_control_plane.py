@@ -106,6 +106,8 @@ def the_account_only_reads(live):
         "create namespace new",
     ):
         assert "forbidden" in kubectl("--kubeconfig", live.account, *request.split(), check=False)
+    # The upload page says that kubectl carries on past a forbidden kind.
+    assert '"node-0"' in kubectl("--kubeconfig", live.account, "get", "secrets,nodes", "-A", "-o", "json", check=False)
     kubectl("label", "namespace", "dra-portal", "pod-security.kubernetes.io/enforce=restricted")
     assert "created" in kubectl("apply", "--validate=strict", "--warnings-as-errors", "-f", MANIFESTS / "cronjob.yaml")
 

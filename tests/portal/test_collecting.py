@@ -83,7 +83,7 @@ def test_a_collection_starts_when_due_and_never_beside_another(cast, file):
     services.start_due()
     assert Collection.objects.count() == 2
     Schedule.objects.update(due_at=timezone.now() - timedelta(hours=1))
-    assert "has been due since" in page(cast)
+    assert "has been due for" in page(cast)
 
 
 def test_beats_that_tick_together_start_one_collection(cast, file):
