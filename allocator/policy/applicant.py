@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from allocator.cel.paths import Path, extract
 from allocator.kube import to_api
 from allocator.kube.core import Pod, PodSpec
 from allocator.kube.paths import Raw, text_at
@@ -55,11 +56,12 @@ class Applicant:
         self._claims: list[Claim] | None = None
         self._requests: Requests | None = None
         self._variables: Raw | None = None
+        self._values: dict[Path, Hashable] = {}
 
     def changed(self, written: Raw, spec: PodSpec) -> Applicant:
         """The same pod with another spec, in both its forms. Its claims and containers must be the same."""
         twin = copy.copy(self)
-        twin.raw, twin.spec, twin._variables = self.raw | {"spec": written}, spec, None
+        twin.raw, twin.spec, twin._variables, twin._values = self.raw | {"spec": written}, spec, None, {}
         return twin
 
     def labels_under(self, keys: frozenset[str]) -> Hashable:
@@ -89,6 +91,17 @@ class Applicant:
             if (value := self._variable(name)) is not None:
                 self._variables[name] = value
         return self._variables
+
+    def values_at(self, paths: Iterable[Path]) -> Hashable:
+        """Equal for two pods only if a condition that reads these paths cannot tell them apart."""
+        known = self._values
+        return tuple([known.get(path) or known.setdefault(path, self._value_at(path)) for path in paths])
+
+    def _value_at(self, path: Path) -> Hashable:
+        try:
+            return extract(self.variables(frozenset(path[:1])), path)
+        except RecursionError:
+            return object()
 
     def _variable(self, name: str) -> object:
         if name == "request" and not self.stored:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from contextlib import suppress
 
 from allocator.cel import Condition, EvalError
 from allocator.cel.paths import EVERY, PRESENCE
@@ -61,17 +60,18 @@ class ConditionTest:
         )
 
     def __call__(self, pod: Applicant) -> Check:
-        if pod.stored and self._redacted:
+        if not pod.stored:
+            return self._evaluate(pod)
+        if self._redacted:
             return self._redacted
-        variables = pod.variables(self._condition.variables)
-        if pod.stored and self._condition.variables <= variables.keys():
-            # An audit sees the same values again and again. Those of live pods may be private, so they are not kept.
-            with suppress(RecursionError):
-                key = self._condition.key(variables)
-                if len(self._known) >= _MOST_REMEMBERED:
-                    self._known.clear()
-                return self._known.get(key) or self._known.setdefault(key, self._evaluate(pod))
-        return self._evaluate(pod)
+        # An audit sees the same values again and again. Those of live pods may be private, so they are not kept.
+        key = pod.values_at(self._condition.paths)
+        check = self._known.get(key) or self._evaluate(pod)
+        if check in self._results:
+            if len(self._known) >= _MOST_REMEMBERED:
+                self._known.clear()
+            self._known[key] = check
+        return check
 
     def _evaluate(self, pod: Applicant) -> Check:
         variables = pod.variables(self._condition.variables)

@@ -66,9 +66,11 @@ class Reach:
         self._table, self._pools, self._well_known = table, pools, well_known
         self._doubt = "the snapshot has no Nodes" if partial or not (len(table) or pools) else ""
         self._all = (1 << len(table)) - 1
-        self._meeting = Memo(lambda each: mask_of(table.meeting(each)))
-        self._named = Memo(lambda each: mask_of(table.named(each)))
-        self._labelled = Memo(lambda pair: mask_of(table.values_of(pair[0]).get(pair[1], ())))
+        self._meeting: Memo[NodeSelectorRequirement, int] = Memo(lambda each: mask_of(table.meeting(each)))
+        self._named: Memo[NodeSelectorRequirement, int] = Memo(lambda each: mask_of(table.named(each)))
+        self._labelled: Memo[tuple[str, str], int] = Memo(
+            lambda pair: mask_of(table.values_of(pair[0]).get(pair[1], ()))
+        )
         self._tainted: dict[Taint, int] = {}
         for number, node in enumerate(table.nodes):
             for each in node.spec.taints:

@@ -59,11 +59,13 @@ def claims_of(
         field = f"{_CLAIMS}[{index}]"
         if name := entry.resource_claim_name:
             claim = claims.get(f"{namespace}/{name}")
-            found.setdefault(name, Claim(entry.name, field, f"ResourceClaim {namespace}/{name}", claim and claim.spec))
+            source = f"ResourceClaim {namespace}/{name}"
+            found.setdefault(name, Claim(entry.name, field, source, claim.spec if claim else None))
         elif name := entry.resource_claim_template_name:
             template = templates.get(f"{namespace}/{name}")
             made = template.spec if template else claims.get(f"{namespace}/{_generated(pod, entry)}")
-            found[index] = Claim(entry.name, field, f"ResourceClaimTemplate {namespace}/{name}", made and made.spec)
+            source = f"ResourceClaimTemplate {namespace}/{name}"
+            found[index] = Claim(entry.name, field, source, made.spec if made else None)
     return list(found.values())
 
 

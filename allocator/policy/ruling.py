@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from allocator.kube.paths import Raw
 from allocator.policy.filling import Filling
-from allocator.policy.model import Policy
-from allocator.policy.outcomes import FALSE, UNKNOWN, Check, Ground
-from allocator.policy.standing import Standing
+from allocator.policy.model import RULES, Policy
+from allocator.policy.outcomes import FALSE, UNKNOWN, Ground
+from allocator.policy.standing import Standing, rule_row
 from allocator.values.prose import listed, plural
 
 Place = Callable[[str], str]
@@ -126,32 +127,32 @@ class Ruling:
                 | {"reason": each.reason, "message": each.remark(place)}
                 for each in self.recorded
             ],
-            "trace": [self._row(number, policy) for number, policy in enumerate(self.policies)],
+            "trace": self._trace(),
         }
 
-    def _row(self, number: int, policy: Policy) -> dict[str, Any]:
-        rules = [_rule(name, check) for name, check in self.standing.checks(number)]
-        outcome, note = "notMatched" if number < self.reached else "notReached", ""
-        if finding := self.findings.get(number):
-            outcome, note = finding.outcome, finding.note
-            result = FALSE if outcome == "violated" else UNKNOWN
-            # Only the names of constraints have a dot; the rules are listed already.
-            rules += [_rule(e.rule, Check(result, e.field, e.detail)) for e in finding.grounds if "." in e.rule]
-        return {
-            "policy": policy.name,
-            "type": policy.type,
-            "priority": policy.priority,
-            "enforcement": policy.enforcement,
-            "outcome": outcome,
-            "note": note,
-            "rules": rules,
-        }
-
-
-def _rule(name: str, check: Check) -> dict[str, Any]:
-    outcome, field, detail, witnesses = check
-    row: dict[str, Any] = {"rule": name, "outcome": outcome, "field": field, "detail": detail}
-    return row | {"witnesses": list(witnesses)} if witnesses else row
+    def _trace(self) -> list[Raw]:
+        rows: list[Raw] = [
+            {
+                "policy": policy.name,
+                "type": policy.type,
+                "priority": policy.priority,
+                "enforcement": policy.enforcement,
+                "outcome": "notMatched",
+                "note": "",
+                "rules": rules,
+            }
+            for policy, rules in zip(self.policies, self.standing.rule_rows(), strict=True)
+        ]
+        for row in rows[self.reached :]:
+            row["outcome"] = "notReached"
+        for number, finding in self.findings.items():
+            rows[number] |= {"outcome": finding.outcome, "note": finding.note}
+            for rule, *rest in finding.grounds:
+                if rule not in RULES:
+                    rows[number]["rules"].append(
+                        rule_row(rule, FALSE if finding.outcome == "violated" else UNKNOWN, *rest)
+                    )
+        return rows
 
 
 def unpoliced() -> dict[str, Any]:

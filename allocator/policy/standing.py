@@ -7,9 +7,10 @@ policies there are.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
+from allocator.kube.paths import Raw
 from allocator.policy import affinities, matching, subjects
 from allocator.policy.applicant import Applicant
 from allocator.policy.conditions import ConditionTest
@@ -31,9 +32,13 @@ class _Kind(NamedTuple):
     prepare: Callable[[Any], Any] = lambda part: part
 
 
-def _kinds(policies: Sequence[Policy], around: Surroundings) -> dict[str, _Kind]:
+def watched_labels(policies: Iterable[Policy]) -> frozenset[str]:
     selectors = [policy.rules.pod_selector for policy in policies if policy.rules.pod_selector]
-    keys = frozenset(each.key for selector in selectors for each in requirements(selector))
+    return frozenset(each.key for selector in selectors for each in requirements(selector))
+
+
+def _kinds(policies: Sequence[Policy], around: Surroundings) -> dict[str, _Kind]:
+    keys = watched_labels(policies)
     return {
         "namespaceSelector": _Kind(lambda pod: pod.namespace, lambda rule, _: matching.namespace_test(rule, around)),
         "podSelector": _Kind(lambda pod: pod.labels_under(keys), lambda rule, _: matching.labels_test(rule), dict),
@@ -88,7 +93,7 @@ class _Column:
     """The rules of one kind, each with the number of its policy."""
 
     def __init__(self, name: str, kind: _Kind, tests: dict[int, Test]) -> None:
-        self.name, self.part = name, kind.part
+        self.name, self.part, self.numbers = name, kind.part, list(tests)
         self._prepare, self._tests = kind.prepare, list(tests.values())
         self._bits = [1 << number for number in tests]
         self.answers = Memo(self._answer)
@@ -107,8 +112,7 @@ class RuleTable:
 
     def __init__(self, policies: Sequence[Policy], around: Surroundings) -> None:
         self.everyone = (1 << len(policies)) - 1
-        self.stable: list[_Column] = []
-        self.unstable: list[_Column] = []
+        self.columns: list[_Column] = []
         self.places: list[list[tuple[str, int]]] = [[] for _ in policies]
         self.conditions = {n: ConditionTest(p.rules.condition) for n, p in enumerate(policies) if p.rules.condition}
         self.conditional = sum(1 << number for number in self.conditions)
@@ -116,9 +120,11 @@ class RuleTable:
         for name, kind in _kinds(policies, around).items():
             tests = {n: kind.test(rules[name], policies[n]) for n, rules in enumerate(given) if name in rules}
             if tests:
-                (self.stable if name in STABLE_RULES else self.unstable).append(_Column(name, kind, tests))
+                self.columns.append(_Column(name, kind, tests))
             for position, number in enumerate(tests):
                 self.places[number].append((name, position))
+        self.stable = [column for column in self.columns if column.name in STABLE_RULES]
+        self.unstable = [column for column in self.columns if column.name not in STABLE_RULES]
 
 
 class Standing:
@@ -168,8 +174,25 @@ class Standing:
         for number in members(self.live & self._table.conditional):
             self.outcome(number)
 
-    def checks(self, number: int) -> Iterator[tuple[str, Check]]:
-        for name, position in self._table.places[number]:
-            yield name, self._checks[name][position]
+    def checks(self, number: int) -> list[tuple[str, Check]]:
+        found = [(name, self._checks[name][position]) for name, position in self._table.places[number]]
         if number in self._table.conditions:
-            yield "condition", self._conditions.get(number, _NOT_RUN)
+            found.append(("condition", self._conditions.get(number, _NOT_RUN)))
+        return found
+
+    def rule_rows(self) -> list[list[Raw]]:
+        """The checks of every policy as JSON. This is most of the cost of a trace, so it goes by columns."""
+        rows: list[list[Raw]] = [[] for _ in self._table.places]
+        for column in self._table.columns:
+            name = column.name
+            for number, (outcome, field, detail, witnesses) in zip(column.numbers, self._checks[name], strict=True):
+                rows[number].append(rule_row(name, outcome, field, detail))
+                if witnesses:
+                    rows[number][-1]["witnesses"] = list(witnesses)
+        for number in self._table.conditions:
+            rows[number].append(rule_row("condition", *self._conditions.get(number, _NOT_RUN)[:3]))
+        return rows
+
+
+def rule_row(rule: str, outcome: str, field: str, detail: str) -> Raw:
+    return {"rule": rule, "outcome": outcome, "field": field, "detail": detail}

@@ -20,6 +20,7 @@ from allocator.pipeline.cluster import Cluster
 from allocator.pipeline.policing import judge_for
 from allocator.pipeline.state import is_finished
 from allocator.policy import Judge, Policies, Policy, Ruling, compile_policies, read_settings
+from allocator.policy.auditing import Auditor
 from allocator.policy.conditions import redacted_field
 from allocator.policy.filling import Filling, Offer
 from allocator.values.prose import listed, plural
@@ -71,14 +72,14 @@ def policy_impact(
     judge = judge_for(cluster, compile_policies(policies), chosen)
     earlier = None if before is None else judge_for(cluster, compile_policies(before), chosen)
     effects = _CHANGE if earlier else _AUDIT
-    tally, matches = Tally(effects), Matches(judge.policies)
+    auditor, tally, matches = Auditor(judge), Tally(effects), Matches(judge.policies)
     comparison = earlier and _Comparison(earlier, judge, tally)
     with collector_paused():
         pods, caveats = _pods(cluster, objects)
     for done, (raw, typed) in enumerate(pods):
         if not done % _PODS_BETWEEN_REPORTS:
             limits.report(done, len(pods), "Judging pods")
-        ruling = judge.decide(judge.read(raw, stored=True, typed=typed))
+        ruling = auditor.decide(raw, typed)
         matches.add(ruling.standing)
         if comparison:
             comparison.add(raw, typed, ruling)
@@ -140,13 +141,14 @@ def _add_remarks(pod: Raw, ruling: Ruling, old: Ruling | None, tally: Tally) -> 
 
 class _Comparison:
     def __init__(self, before: Judge, after: Judge, tally: Tally) -> None:
-        self._before, self._tally = before, tally
+        self._before, self._tally = Auditor(before), tally
         shared = {policy.text for policy in before.policies} & {policy.text for policy in after.policies}
         self._gone, self._new = (each.mask(lambda policy: policy.text not in shared) for each in (before, after))
         self._changed: list[tuple[Raw, Pod | None, str, Filling, Filling]] = []
 
     def add(self, pod: Raw, typed: Pod | None, new: Ruling) -> None:
-        old, tally = self._before.decide(self._before.read(pod, stored=True, typed=typed)), self._tally
+        old, tally = self._before.decide(pod, typed), self._tally
+        old.standing.settle()
         if not (old.standing.live & self._gone or new.standing.live & self._new):
             return  # Whatever happens to it, and whether or not that is known, it is what happened before.
         for ruling in (new, old):
