@@ -7,6 +7,7 @@ from typing import Any
 
 from allocator.devices.budget import Cancelled, Control
 from allocator.devices.selectors import Selectors
+from allocator.explain.catalogue import learn_catalogue, merge_catalogues, read_catalogue
 from allocator.explain.diagnosis import run_diagnosis
 from allocator.explain.health import findings
 from allocator.explain.insight import (
@@ -23,7 +24,8 @@ from allocator.explain.insight import (
     vocabulary,
 )
 from allocator.explain.policies import policy_impact, read_policies, render_policy, review_policies, try_pod
-from allocator.explain.report import VERDICTS, Report
+from allocator.explain.queues import list_queues
+from allocator.explain.report import Report
 from allocator.explain.retrial import fixed_whatif, try_fix, validate, with_fix
 from allocator.explain.simulation import run_whatif
 from allocator.explain.stock import inventory, list_claims, list_devices, list_nodes
@@ -31,10 +33,8 @@ from allocator.explain.writer import render, render_findings, render_inventory, 
 from allocator.explain.writer.page import render_node_answer, render_parts
 from allocator.explain.writer.stages import stages
 from allocator.kube import (
-    Caveat,
     InputError,
     NamedBytes,
-    Problem,
     Profile,
     Source,
     blank_secrets,
@@ -43,16 +43,19 @@ from allocator.kube import (
 )
 from allocator.kube.gates import NEWEST, OLDEST
 from allocator.kube.snapshot import collector_paused
-from allocator.pipeline.cluster import OTHER_STAGES, Cluster
-from allocator.pipeline.settings import check_settings
-from allocator.policy import PolicySet, compile_policies, narrow_policy
+from allocator.kueue import PROFILES as KUEUE_PROFILES
+from allocator.pipeline.cluster import Cluster
+from allocator.pipeline.road import VERDICTS
+from allocator.pipeline.settings import SETTINGS, check_settings, read_terms
+from allocator.policy import Policies, PolicySet, compile_policies, narrow_policy
 
 __all__ = [
-    "GATES", "VERDICTS", "VERSIONS", "Cancelled", "Cluster", "Control", "InputError", "NamedBytes", "PolicySet",
-    "Report", "Source", "blank_secrets", "build_claim", "check_settings", "compile_policies", "diagnose", "diff",
-    "draw_topology", "findings", "fixed_whatif", "fleet_map", "inventory", "list_claims", "list_classes",
-    "list_devices", "list_nodes", "list_pools", "load_cluster", "narrow_policy", "node_answer", "node_causes",
-    "policy_impact", "read_policies", "read_snapshot", "render", "render_findings", "render_inventory",
+    "GATES", "KUEUE_PROFILES", "SETTINGS", "VERDICTS", "VERSIONS", "Cancelled", "Cluster", "Control", "InputError",
+    "NamedBytes", "Policies", "PolicySet", "Report", "Source", "blank_secrets", "build_claim", "check_settings",
+    "compile_policies", "diagnose", "diff", "draw_topology", "findings", "fixed_whatif", "fleet_map", "inventory",
+    "learn_catalogue", "list_claims", "list_classes", "list_devices", "list_nodes", "list_pools", "list_queues",
+    "load_cluster", "merge_catalogues", "narrow_policy", "node_answer", "node_causes", "policy_impact",
+    "read_catalogue", "read_policies", "read_snapshot", "render", "render_findings", "render_inventory",
     "render_node_answer", "render_parts", "render_policy", "render_workload", "review_policies", "simulate", "stages",
     "topology", "try_fix", "try_pod", "try_selector", "validate", "vocabulary", "with_fix",
 ]  # fmt: skip
@@ -81,34 +84,34 @@ def simulate(
     *,
     node: str | None = None,
     explain: bool = True,
-    policies: Source | None = None,
+    policies: Policies = None,
     settings: Mapping[str, Any] | None = None,
     changes: Sequence[Mapping[str, Any]] | None = None,
     requester: object = None,
     headroom: bool = False,
     control: Control | None = None,
 ) -> Report:
-    """Place a what-if's workloads in order. Bad manifests, changes or node give the verdict `invalid`."""
-    notes = _stages_left_out(policies, settings)
+    """Take a what-if's workloads through the stages in order. Any bad input gives the verdict `invalid`."""
+    try:
+        terms = read_terms(policies, settings, requester)
+    except InputError as error:
+        return Report(cluster, caveats=cluster.caveats, errors=error.problems)
     limits = control or Control()
     return run_whatif(
-        cluster, workload, node=node, explain=explain, changes=changes, headroom=headroom, control=limits, notes=notes
+        cluster, workload, terms, node=node, explain=explain, changes=changes, headroom=headroom, control=limits
     )
 
 
 def diagnose(
     cluster: Cluster,
     *,
-    policies: Source | None = None,
+    policies: Policies = None,
     settings: Mapping[str, Any] | None = None,
     pod: str | None = None,
     control: Control | None = None,
 ) -> Report:
-    """Explain each pending pod and unused claim on its own, or only `pod` (`namespace/name`), which may be running."""
-    return run_diagnosis(cluster, pod, control or Control(), _stages_left_out(policies, settings))
+    """Explain each pending pod, unused claim and Kueue Workload without quota on its own.
 
-
-def _stages_left_out(policies: Source | None, settings: Mapping[str, Any] | None) -> list[Caveat]:
-    if not isinstance(settings, Mapping | None):
-        raise InputError(Problem("", "settings", None, "must be a map of names to values"))
-    return [OTHER_STAGES] if policies or settings else []
+    With `pod` (`namespace/name`), only that one, which may be running. Bad arguments raise InputError.
+    """
+    return run_diagnosis(cluster, pod, read_terms(policies, settings), control or Control())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 from msgspec.structs import replace
@@ -12,10 +12,13 @@ from allocator.explain.discrepancy import possible_reasons, scheduler_said
 from allocator.explain.fixes import fix_dict
 from allocator.explain.fixes.trials import StoredQuestion
 from allocator.explain.health import findings
+from allocator.explain.new_nodes import device_failures
 from allocator.explain.report import Report
-from allocator.explain.workload import explain, placement_dict, workload_dict
+from allocator.explain.story import deciding, with_stages
+from allocator.explain.workload import explain_journey, placement_dict, workload_dict
 from allocator.kube import Caveat, InputError, Problem
 from allocator.kube.core import Pod
+from allocator.kube.paths import Raw
 from allocator.kube.placement import PodAffinityTerm, TopologySpreadConstraint
 from allocator.kube.problems import did_you_mean
 from allocator.kube.resource import DeviceClaim
@@ -23,60 +26,80 @@ from allocator.nodes.affinity import attracting_terms, repelling_terms
 from allocator.pipeline.claims import Blocked, PodClaim, resolve_claims
 from allocator.pipeline.cluster import Cluster
 from allocator.pipeline.extended import ENTRY
-from allocator.pipeline.placing import Placing, place
+from allocator.pipeline.placing import Placing
+from allocator.pipeline.queueing import skipped_caveats
+from allocator.pipeline.road import Admission, Journey, Road, waiting
+from allocator.pipeline.settings import Terms
 from allocator.pipeline.state import claims_named_by, full_name, is_finished
-from allocator.pipeline.subjects import Subject, for_pod, pending
+from allocator.pipeline.subjects import Subject, for_pod
 from allocator.pipeline.work import Work
 from allocator.values.prose import listed
 
 
-def run_diagnosis(cluster: Cluster, pod: str | None, control: Control, notes: list[Caveat]) -> Report:
-    caveats = [*cluster.caveats, *notes]
+def run_diagnosis(cluster: Cluster, pod: str | None, terms: Terms, control: Control) -> Report:
+    caveats = [*cluster.caveats, *skipped_caveats(cluster)]
     if pod is None:
-        subjects = list(pending(cluster))
+        subjects = list(waiting(cluster))
     else:
         found = _find(cluster, pod)
         if found.spec.node_name or is_finished(found):
-            return Report(cluster, [_bound(found, cluster)], caveats, findings=[])
-        subjects = [for_pod(found)]
+            return Report(cluster, [_bound(found, cluster)], caveats, findings=[], **deciding([]))
+        subjects = [for_pod(found, cluster.objects.raw.get(found.key))]
     watched = {key for each in cluster.state.residents.repelling for key in _label_keys(each.pod)}
     known: dict[Hashable, _Diagnosis] = {}
     workloads = []
     for done, subject in enumerate(subjects):
         control.report(done, len(subjects), f"Diagnosing {subject.namespace}/{subject.name}")
-        key = _likeness(subject, cluster, watched)
+        work = Work(control)
+        road = Road(work, cluster, terms)
+        admission = road.admit(subject, cluster.state)
+        alone = admission.refusal or subject.kind == "Workload"
+        key = subject.key if alone else (_likeness(subject, cluster, watched), _standing(admission))
         if key not in known:
-            known[key] = _Diagnosis(cluster, subject, Work(control))
-        workloads.append(known[key].of(subject))
-    return Report(cluster, workloads, caveats, findings=findings(cluster) if pod is None else [])
+            known[key] = _Diagnosis(StoredQuestion(work, cluster, terms, subject), road, admission)
+        workloads.append(known[key].of(admission))
+    health = findings(cluster, terms.for_kueue) if pod is None else []
+    return Report(cluster, workloads, caveats, findings=health, **deciding(workloads))
+
+
+def _standing(admission: Admission) -> Hashable:
+    """The policies that bear on a pod also decide which edits it may be offered."""
+    return tuple(row["outcome"] for row in admission.policy.result["trace"])
 
 
 class _Diagnosis:
     """The answer for one subject, ready to be given for any other like it."""
 
-    def __init__(self, cluster: Cluster, subject: Subject, work: Work) -> None:
-        self._cluster, self._key = cluster, subject.key
-        placing = place(work, cluster, cluster.state, subject, range(len(cluster.table)))
-        self._question = StoredQuestion(work, cluster, subject)
-        explanation = explain(placing, self._question)
+    def __init__(self, question: StoredQuestion, road: Road, admission: Admission) -> None:
+        self._question, self._subject = question, admission.subject
+        self._cluster = cluster = question.base
+        (self._journey,), _ = road.provide([road.place(admission, cluster.state)], device_failures)
+        placing, explanation = self._journey.placing, explain_journey(self._journey, question)
         self._fixes = explanation.fixes
-        self._answer = workload_dict(placing, cluster, explanation, self._question)
-        if placing.verdict == "schedulable" and subject.kind == "Pod":
+        self._answer = workload_dict(placing, cluster, explanation, question)
+        if self._journey.fits and self._subject.kind == "Pod":
             own = [Caveat(**each) for each in self._answer["caveats"]]
             self._answer["possibleReasons"] = [each.to_dict() for each in possible_reasons(placing, own)]
             self._answer["summary"] = f"By our reckoning it should not be pending. {self._answer['summary']}"
-        self._claims = _claim_names(subject, cluster)
+        elif self._journey.fits and self._subject.kind == "Workload":
+            self._answer["summary"] = (
+                f"It has no quota yet, but would get it at the head of its queue. {self._answer['summary']}"
+            )
 
-    def of(self, subject: Subject) -> dict[str, Any]:
+    def of(self, admission: Admission) -> dict[str, Any]:
+        subject, launch = admission.subject, self._journey.provisioning
         answer: dict[str, Any] = self._answer | {"name": subject.name}
-        pod = subject.sets[0].pod
         if subject.kind == "Pod":
-            answer["schedulerSaid"] = scheduler_said(pod, self._cluster)
-        if subject.key == self._key:
-            return answer
-        claims = dict(zip(self._claims, _claim_names(subject, self._cluster), strict=True))
+            answer["schedulerSaid"] = scheduler_said(subject.sets[0].pod, self._cluster)
+        if subject.key != self._subject.key:
+            launch = self._carry_over(answer, subject)
+        return with_stages(answer, Journey(admission, self._journey.placing, launch))
+
+    def _carry_over(self, answer: dict[str, Any], subject: Subject) -> Raw | None:
+        """Puts the other subject's names in the answer, and gives its provisioning."""
+        first, namespace = self._subject, subject.namespace
+        claims = dict(zip(_claim_names(first, self._cluster), _claim_names(subject, self._cluster), strict=True))
         for old, new in claims.items() if answer["verdict"] == "error" else ():
-            namespace = subject.namespace
             answer["schedulerMessage"] = answer["schedulerMessage"].replace(
                 f"claim {namespace}/{old}", f"claim {namespace}/{new}"
             )
@@ -85,13 +108,26 @@ class _Diagnosis:
             | {"pod": subject.name, "claims": [c | {"name": claims.get(c["name"], c["name"])} for c in each["claims"]]}
             for each in answer["placements"]
         ]
+        names = claims | {
+            f"{kind}{namespace}/{first.name}": f"{kind}{namespace}/{subject.name}" for kind in ("", f"{first.kind} ")
+        }
         answer["fixes"] = [
-            fix_dict(fix, self._question, {self._key: subject.key})
-            if any(s.target == self._key for s in fix.steps)
+            fix_dict(fix, self._question, {first.key: subject.key})
+            if any(s.target == first.key for s in fix.steps)
             else told
             for fix, told in zip(self._fixes, answer["fixes"], strict=True)
         ]
-        return answer
+        answer["fixes"] = [_renamed(each, names) if "provisioning" in each else each for each in answer["fixes"]]
+        launch: Raw | None = _renamed(self._journey.provisioning, names)
+        return launch
+
+
+def _renamed(value: Any, names: Mapping[str, str]) -> Any:
+    if isinstance(value, dict):
+        return {names.get(key, key): _renamed(item, names) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_renamed(item, names) for item in value]
+    return names.get(value, value) if isinstance(value, str) else value
 
 
 def _claim_names(subject: Subject, cluster: Cluster) -> list[str]:

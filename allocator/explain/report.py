@@ -7,11 +7,7 @@ from typing import Any
 
 from allocator.kube import Caveat, Problem
 from allocator.pipeline.cluster import Cluster
-
-VERDICTS = (
-    "invalid", "error", "denied", "inadmissible", "unschedulable", "unknown", "queued", "provisionable", "schedulable",
-)  # fmt: skip
-"""Worst first."""
+from allocator.pipeline.road import VERDICTS
 
 
 class Report:

@@ -12,16 +12,21 @@ import jsonpatch
 from allocator.devices.budget import Control
 from allocator.explain.fixes.proposal import Key
 from allocator.explain.fixes.trials import StoredQuestion
+from allocator.explain.new_nodes import device_failures
 from allocator.explain.report import Report
+from allocator.explain.story import deciding, with_stages
 from allocator.explain.workload import explain, workload_dict
-from allocator.kube import InputError, Manifests, Source, dump_yaml, load_manifests
+from allocator.kube import InputError, Source, dump_yaml
 from allocator.kube.paths import Raw
+from allocator.pipeline.applied import read_whatif
 from allocator.pipeline.changes import SetGate, SetVersion, read_changes
 from allocator.pipeline.cluster import Cluster
 from allocator.pipeline.editing import apply_changes
-from allocator.pipeline.placing import place
-from allocator.pipeline.subjects import Subject, pending
+from allocator.pipeline.road import Road, waiting
+from allocator.pipeline.settings import Terms, read_terms
+from allocator.pipeline.subjects import Subject
 from allocator.pipeline.work import Work
+from allocator.policy import Policies
 
 Data = Mapping[str, Any]
 _SEPARATOR = re.compile(r"(^---[ \t]*\n)", re.MULTILINE)
@@ -30,23 +35,32 @@ _SEPARATOR = re.compile(r"(^---[ \t]*\n)", re.MULTILINE)
 def validate(cluster: Cluster, workload: Source, *, changes: Sequence[Data] | None = None) -> list[dict[str, Any]]:
     """The errors that `simulate` would find in the manifests. Of `changes`, only the version and gates count."""
     try:
-        return [each.to_dict() for each in _load(_configured(cluster, changes), workload).errors]
+        return [each.to_dict() for each in read_whatif(_configured(cluster, changes), workload).errors]
     except InputError as error:
         return error.errors
 
 
-def try_fix(cluster: Cluster, workload: Data, fix: Data, *, control: Control | None = None) -> Report:
-    """The re-run that proved a fix of a workload that `diagnose` reported."""
+def try_fix(
+    cluster: Cluster,
+    workload: Data,
+    fix: Data,
+    *,
+    policies: Policies = None,
+    settings: Data | None = None,
+    control: Control | None = None,
+) -> Report:
+    """The re-run that proved a fix of a workload that `diagnose` reported, under the same policies and settings."""
     fixed = with_fix(cluster, workload, fix)
-    subject = _pending(fixed, workload)
-    placing = place(Work(control or Control()), fixed, fixed.state, subject, range(len(fixed.table)))
-    return Report(fixed, [workload_dict(placing, fixed, explain(placing, None))], fixed.caveats)
+    road = Road(Work(control or Control()), fixed, read_terms(policies, settings).overridden(fix.get("settings", {})))
+    (journey,), _ = road.provide([road.travel(_pending(fixed, workload), fixed.state)], device_failures)
+    answer = with_stages(workload_dict(journey.placing, fixed, explain(journey.placing, None)), journey)
+    return Report(fixed, [answer], fixed.caveats, **deciding([answer]))
 
 
 def with_fix(cluster: Cluster, workload: Data, fix: Data) -> Cluster:
     """The cluster as that re-run finds it, for `node_answer`."""
     old = _pending(cluster, workload)
-    question = StoredQuestion(Work(Control()), cluster, old)
+    question = StoredQuestion(Work(Control()), cluster, Terms(), old)
     documents: dict[Key, Raw] = {}
     for key, step in _edits(fix):
         try:
@@ -57,7 +71,7 @@ def with_fix(cluster: Cluster, workload: Data, fix: Data) -> Cluster:
     objects = changed.objects
     if subject != old:
         pods = tuple(subject.sets[0].pod if pod.key == old.key else pod for pod in objects.pods)
-        objects = dataclasses.replace(objects, pods=pods)
+        objects = dataclasses.replace(objects, pods=pods, raw=objects.raw | {old.key: subject.sets[0].written})
     fixed = changed.holding(objects)
     fixed.state = state
     return fixed
@@ -66,7 +80,10 @@ def with_fix(cluster: Cluster, workload: Data, fix: Data) -> Cluster:
 def fixed_whatif(
     cluster: Cluster, text: str, fix: Data, *, changes: Sequence[Data] | None = None
 ) -> tuple[str, list[Data]]:
-    """A what-if's text and changes with one of its fixes. Other documents stay as typed, where they stand alone."""
+    """A what-if's text and changes with one of its fixes. Other documents stay as typed, where they stand alone.
+
+    The fix's `settings`, if it has any, go over those of the what-if.
+    """
     changed = [*(changes or ()), *_changes(fix)]
     cluster = _configured(cluster, changed)
     for key, step in _edits(fix):
@@ -75,13 +92,12 @@ def fixed_whatif(
 
 
 def _replaced(cluster: Cluster, text: str, key: Key, new: str) -> str:
-    written = _load(cluster, text.encode()).objects.raw
+    written = read_whatif(cluster, text.encode()).written
     if key not in written:
         return f"{text.rstrip()}\n---\n{new}"
     pieces = _SEPARATOR.split(text)
     for index in range(0, len(pieces), 2):
-        alone = _load(cluster, pieces[index].encode()).objects
-        if dict(alone.raw) == {key: written[key]} and not alone.others:
+        if read_whatif(cluster, pieces[index].encode()).written == {key: written[key]}:
             return "".join([*pieces[:index], new, *pieces[index + 1 :]])
     return "---\n".join(new if each == key else dump_yaml(document) for each, document in written.items())
 
@@ -91,13 +107,9 @@ def _configured(cluster: Cluster, changes: object) -> Cluster:
     return apply_changes(cluster, settings).cluster
 
 
-def _load(cluster: Cluster, workload: Source) -> Manifests:
-    return load_manifests(workload, cluster.profile, cluster.namespaces)
-
-
 def _pending(cluster: Cluster, workload: Data) -> Subject:
     key = workload["kind"], workload["namespace"], workload["name"]
-    for subject in pending(cluster):
+    for subject in waiting(cluster):
         if subject.key == key:
             return subject
     raise InputError("{} {}/{} is not pending".format(*key))

@@ -10,14 +10,17 @@ from allocator.devices.budget import Control, OutOfBudget
 from allocator.explain.fixes.proposal import Key
 from allocator.explain.fixes.trials import WhatIfQuestion
 from allocator.explain.headroom import headroom as count_headroom
+from allocator.explain.new_nodes import device_failures
 from allocator.explain.report import Report
+from allocator.explain.story import deciding, with_stages
 from allocator.explain.workload import explain as explain_placing
-from allocator.explain.workload import workload_dict
+from allocator.explain.workload import explain_journey, workload_dict
 from allocator.kube import Caveat, InputError, Source
 from allocator.pipeline.changes import read_changes
 from allocator.pipeline.cluster import Cluster
 from allocator.pipeline.displaced import Displaced
 from allocator.pipeline.editing import apply_changes
+from allocator.pipeline.settings import Terms
 from allocator.pipeline.whatif import WhatIf
 from allocator.pipeline.work import Work
 from allocator.values.prose import plural
@@ -29,57 +32,58 @@ _MOST_DISPLACED_EXPLAINED = 20
 def run_whatif(
     base: Cluster,
     workload: Source,
+    terms: Terms,
     *,
     node: str | None,
     explain: bool,
     changes: object,
     headroom: bool,
     control: Control,
-    notes: list[Caveat],
 ) -> Report:
+    work = Work(control)
     try:
         wanted = read_changes(changes)
         edited = apply_changes(base, wanted)
-        whatif = WhatIf(edited, workload, node)
+        whatif = WhatIf(work, edited, workload, node, terms)
+        if whatif.manifests.errors:
+            return Report(whatif.cluster, caveats=whatif.caveats, errors=whatif.manifests.errors)
+        road = whatif.road
     except InputError as error:
         return Report(base, caveats=base.caveats, errors=error.problems)
-    cluster, manifests, work = whatif.cluster, whatif.manifests, Work(control)
-    if manifests.errors:
-        return Report(cluster, caveats=whatif.caveats, errors=manifests.errors)
-    sections = _displaced([*whatif.evictions(work)], whatif, work, explain) if wanted else {}
+    sections = _displaced([*whatif.evictions()], whatif, explain) if wanted else {}
     # Every verdict comes first, so that explaining one workload cannot use up the time of the next.
-    placings = list(whatif.placings(work))
-    workloads = []
+    journeys, launch = road.provide(list(whatif.journeys()), device_failures)
+    written, workloads = whatif.manifests.written, []
     fitting: list[Key] = []
-    for done, placing in enumerate(placings):
-        control.report(done, len(placings), f"Explaining {placing.subject.name}")
-        key = placing.subject.key
+    for done, journey in enumerate(journeys):
+        key, placing = journey.admission.subject.key, journey.placing
+        control.report(done, len(journeys), f"Explaining {placing.subject.name}")
         question = WhatIfQuestion(
-            work, base, manifests.objects.raw, changes=wanted, edited=edited, node=node, subject=key, fitting=fitting
+            work, base, terms, written, changes=wanted, edited=edited, node=node, subject=key, fitting=fitting
         )
-        workloads.append(
-            workload_dict(placing, cluster, explain_placing(placing, question) if explain else None, question)
+        answer = workload_dict(
+            placing, whatif.cluster, explain_journey(journey, question) if explain else None, question
         )
         if headroom:
-            workloads[-1]["headroom"] = None
+            answer["headroom"] = None
             with suppress(OutOfBudget):
-                workloads[-1]["headroom"] = (
-                    count_headroom(placing) if placing.placements and not placing.stuck else None
-                )
-        fitting += [] if placing.stuck else [key]
+                answer["headroom"] = count_headroom(placing) if placing.placements and journey.fits else None
+        workloads.append(with_stages(answer, journey))
+        fitting += [key] * journey.fits
     if stranded := sections and sections["displacedCounts"]["notPlaced"]:
         message = f"{plural(stranded, 'running pod')} could not be placed again. The verdict leaves that out."
-        notes = [*notes, Caveat("PodsDisplaced", message)]
-    return Report(cluster, workloads, [*whatif.caveats, *notes], **sections)
+        whatif.caveats.append(Caveat("PodsDisplaced", message))
+    sections |= deciding(workloads) | {"provisioning": launch}
+    return Report(whatif.cluster, workloads, whatif.caveats, **sections)
 
 
-def _displaced(evictions: Iterable[Displaced], whatif: WhatIf, work: Work, explain: bool) -> dict[str, Any]:
+def _displaced(evictions: Iterable[Displaced], whatif: WhatIf, explain: bool) -> dict[str, Any]:
     """Those that cannot be placed again come first. Pods that keep running and would fit again are only counted."""
     names = whatif.cluster.table.names
     stuck: list[dict[str, Any]] = []
     moved: list[dict[str, Any]] = []
     checked = evicted = 0
-    for pod, was_evicted, placing in (each for source in (evictions, whatif.restarts(work)) for each in source):
+    for pod, was_evicted, placing in (each for source in (evictions, whatif.restarts()) for each in source):
         checked, evicted = checked + 1, evicted + was_evicted
         if not (placing.stuck or was_evicted):
             continue

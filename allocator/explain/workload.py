@@ -13,6 +13,7 @@ from allocator.explain.choices import choices
 from allocator.explain.facts import Cause, Names, Undecided
 from allocator.explain.fixes import Fix, find_fixes, fix_dict
 from allocator.explain.fixes.proposal import Key
+from allocator.explain.fixes.stages import stage_fixes
 from allocator.explain.fixes.trials import Question
 from allocator.explain.groups import node_groups
 from allocator.explain.hazards import selector_hazards
@@ -25,6 +26,7 @@ from allocator.pipeline.caveats import workload_caveats
 from allocator.pipeline.cluster import Cluster
 from allocator.pipeline.idle import idle_state
 from allocator.pipeline.placing import Placement, Placing, place
+from allocator.pipeline.road import Journey
 from allocator.values.prose import listed, plural
 
 _UNEXPLAINED = "The budget ended before the cause was found."
@@ -59,6 +61,16 @@ def explain(placing: Placing, question: Question | None) -> Explanation:
         found.hazards = list(selector_hazards(survey))
         if question and placing.verdict in ("unschedulable", "error"):
             found.fixes, found.fixes_complete = find_fixes(question, placing, survey)
+    return found
+
+
+def explain_journey(journey: Journey, question: Question) -> Explanation:
+    """Also seeks fixes for what the other stages refuse."""
+    found = explain(journey.placing, question)
+    if journey.verdict in ("denied", "inadmissible", "queued", "unschedulable"):
+        fixes, complete = stage_fixes(question, journey)
+        found.fixes = sorted([*found.fixes, *fixes], key=lambda fix: fix.cost)
+        found.fixes_complete &= complete
     return found
 
 

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 
 from allocator.kube.collecting import Collector, ObjectKey, some
-from allocator.kube.core import Namespace
+from allocator.kube.core import Namespace, Pod
 from allocator.kube.decoding import decode
 from allocator.kube.gates import Profile
 from allocator.kube.headers import header_fault, is_known
 from allocator.kube.kinds import KINDS, describe, generated_name, is_consulted, is_for_later_stage
-from allocator.kube.objects import Objects
+from allocator.kube.objects import Objects, other_key
 from allocator.kube.omissions import controller_gaps, passed_over
 from allocator.kube.ownership import Owners
 from allocator.kube.paths import Path, Raw, dig, text_at
@@ -40,6 +40,21 @@ class Manifests:
     caveats: tuple[Caveat, ...]
     unchecked: tuple[Entry, ...] = ()
 
+    @property
+    def written(self) -> dict[ObjectKey, Raw]:
+        """Every object that bears on the answer, as it was written."""
+        others = {}
+        for raw in self.objects.others:
+            kind, namespace, name = other_key(raw)
+            others[kind, namespace or "default" * (kind == "Workload"), name] = raw
+        return self.objects.raw | others
+
+    def with_errors(self, more: Iterable[Problem]) -> Manifests:
+        """Errors stay in the order of their files and lines."""
+        errors = [*self.errors, *more]
+        files = {name: rank for rank, name in enumerate(dict.fromkeys(error.file for error in errors))}
+        return replace(self, errors=tuple(sorted(errors, key=lambda error: (files[error.file], error.line or 0))))
+
 
 def load_manifests(source: Source, profile: Profile, namespaces: Mapping[str, Namespace]) -> Manifests:
     """Validate a what-if against a profile and the cluster's namespaces. Bad content gives `errors`."""
@@ -56,6 +71,18 @@ def load_manifests(source: Source, profile: Profile, namespaces: Mapping[str, Na
     if not entries and source not in ([], ()):
         loader.findings.append(Problem("", "", None, "the input holds no Kubernetes objects"))
     return loader.finish(namespaces)
+
+
+def claims_named(pods: Iterable[Pod]) -> set[ObjectKey]:
+    """The claims and templates that these pods name."""
+    return {
+        (kind, pod.namespace, name)
+        for pod in pods
+        for claim in pod.spec.resource_claims
+        for kind, name in zip(
+            _CLAIM_KINDS, (claim.resource_claim_name, claim.resource_claim_template_name), strict=True
+        )
+    }
 
 
 class _Loader:
@@ -144,24 +171,15 @@ class _Loader:
     def finish(self, namespaces: Mapping[str, Namespace]) -> Manifests:
         objects = self._collector.objects()
         self._check_admin_access({**namespaces, **{namespace.name: namespace for namespace in objects.namespaces}})
-        named = {
-            (kind, workload.namespace, name)
-            for workload in self._workloads.values()
-            for each in workload.pod_sets
-            for claim in each.pod.spec.resource_claims
-            for kind, name in zip(
-                _CLAIM_KINDS, (claim.resource_claim_name, claim.resource_claim_template_name), strict=True
-            )
-        }
+        named = claims_named(each.pod for workload in self._workloads.values() for each in workload.pod_sets)
         workloads = tuple(workload for key, workload in self._workloads.items() if key not in named)
         if self._owned:
             message = f"Passed over, since their owners are in the input and stand for them: {some(self._owned)}."
             self._caveats.append(Caveat("KindIgnored", message))
         caveats = dict.fromkeys([*self._caveats, *objects.caveats, *passed_over(self._ignored)])
-        errors = locate(self.findings)
-        files = {name: rank for rank, name in enumerate(dict.fromkeys(error.file for error in errors))}
-        ordered = sorted(errors, key=lambda error: (files[error.file], error.line or 0))
-        return Manifests(objects, workloads, tuple(ordered), tuple(caveats), tuple(self._unchecked))
+        return Manifests(objects, workloads, (), tuple(caveats), tuple(self._unchecked)).with_errors(
+            locate(self.findings)
+        )
 
     def _check_admin_access(self, namespaces: Mapping[str, Namespace]) -> None:
         for entry, name, path in self._admin_requests:

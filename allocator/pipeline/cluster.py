@@ -12,7 +12,6 @@ from allocator.devices.blocks import nodes_named_by
 from allocator.devices.inventory import Inventory
 from allocator.kube import Caveat, Objects, Profile, resolve_profile
 from allocator.kube.core import Event, Node, Pod
-from allocator.kube.kinds import is_for_later_stage
 from allocator.kube.meta import ObjectMeta
 from allocator.kube.resource import ResourceSlice
 from allocator.nodes.residents import Resident
@@ -20,10 +19,6 @@ from allocator.nodes.table import NodeTable
 from allocator.pipeline.state import State, full_name
 from allocator.values.prose import listed, plural
 
-OTHER_STAGES = Caveat(
-    "NotModelled",
-    "SchedulingPolicies, Kueue and Karpenter are not simulated, so their objects and settings have no effect.",
-)
 _MEMBER_LABELS = {
     "jobset.sigs.k8s.io/jobset-name": "JobSet",
     "leaderworkerset.sigs.k8s.io/name": "LeaderWorkerSet",
@@ -144,8 +139,6 @@ def _inferred_nodes(slices: tuple[ResourceSlice, ...]) -> tuple[Node, ...]:
 
 def _snapshot_caveats(objects: Objects, inferred: bool) -> Iterator[Caveat]:
     yield from objects.caveats
-    if any(map(is_for_later_stage, objects.others)):
-        yield OTHER_STAGES
     for problem in objects.skipped[:20]:
         yield Caveat("ObjectSkipped", f"Left out because it cannot be read: {problem}")
     if len(objects.skipped) > 20:

@@ -9,7 +9,7 @@ from typing import Any
 
 from allocator.devices.budget import OutOfBudget
 from allocator.explain.fixes.bench import Bench, Reruns
-from allocator.explain.fixes.proposal import Key, Proposal
+from allocator.explain.fixes.proposal import Key, Proposal, settings_of
 from allocator.explain.fixes.proposals import proposals
 from allocator.explain.fixes.trials import Question
 from allocator.explain.survey import Survey
@@ -26,10 +26,14 @@ _IMMUTABLE = "Its spec cannot be edited in place: recreate it, then the pod."
 
 @dataclass(frozen=True)
 class Fix:
-    """One proposal, or two that work only together, and the node that the first replica then gets."""
+    """One proposal, or two that work only together, and the node that the first replica then gets.
+
+    With `provisioning`, the workload then needs the nodes that Karpenter would launch.
+    """
 
     steps: tuple[Proposal, ...]
     node: str
+    provisioning: Mapping[str, Any] | None = None
 
     @property
     def cost(self) -> float:
@@ -71,22 +75,31 @@ def _tried(bench: Bench) -> Iterator[tuple[Proposal, Placing]]:
 
 
 def _fix(steps: tuple[Proposal, ...], after: Placing) -> Fix:
-    return Fix(steps, after.attempts[0].cluster.table.names[after.placements[0].node] if after.placements else "")
+    return Fix(steps, first_node(after))
+
+
+def first_node(placing: Placing) -> str:
+    return placing.attempts[0].cluster.table.names[placing.placements[0].node] if placing.placements else ""
 
 
 def fix_dict(fix: Fix, question: Question, renamed: Mapping[Key, Key]) -> dict[str, Any]:
     """`renamed` carries a fix over to another pod from the same template."""
     steps = [dataclasses.replace(s, target=renamed.get(s.target, s.target)) if s.target else s for s in fix.steps]
     written = [_step_dict(steps[: index + 1], question) for index in range(len(steps))]
+    outcome: dict[str, Any] = {"node": fix.node, "verdict": "provisionable" if fix.provisioning else "schedulable"}
+    outcome |= {"settings": settings} if (settings := settings_of(steps)) else {}
+    outcome |= {"provisioning": fix.provisioning} if fix.provisioning else {}
     if len(written) == 1:
-        return written[0] | {"node": fix.node}
+        return written[0] | outcome
     summary = f"{steps[0].summary.removesuffix('.')}, and {lower(steps[1].summary)}"
-    return {"kind": "pair", "summary": summary, "steps": written, "node": fix.node}
+    return {"kind": "pair", "summary": summary, "steps": written} | outcome
 
 
 def _step_dict(applied: list[Proposal], question: Question) -> dict[str, Any]:
     step = applied[-1]
     written = {"kind": step.kind, "summary": step.summary, **step.details}
+    if step.settings:
+        written["settings"] = step.settings
     if step.target is None:
         return written | {"changes": list(map(to_dict, step.changes))}
     kind, namespace, name = step.target

@@ -82,9 +82,9 @@ def filter_edits(bench: Bench, case: Case) -> Iterator[Proposal]:
                 yield workload.edit(Cost.TOLERATE, f"Tolerate the node taint {listed(map(taint_text, taints))}.", patch)
         elif rejection.filter is Filter.AFFINITY:
             for path, unmet in unmet_requirements(survey, case.node)[:1]:
-                yield workload.edit(
-                    Cost.DROP, f"Stop demanding {requirement_text(unmet)} of the node.", (_drop(workload, path),)
-                )
+                if dig(document, *spec, *path) is not None:  # else a policy, a flavor or the RuntimeClass added it
+                    summary = f"Stop demanding {requirement_text(unmet)} of the node."
+                    yield workload.edit(Cost.DROP, summary, (_drop(workload, path),))
         elif rejection.filter is Filter.RESOURCES:
             yield from _smaller_request(bench, workload, case.node, rejection.subjects[0])
         elif rejection.filter in (Filter.SPREAD, Filter.SPREAD_LABEL):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, Literal
@@ -31,7 +31,7 @@ class Cost(IntEnum):
 
 @dataclass(frozen=True)
 class Proposal:
-    """An `edit` has a JSON Patch for its `target`; the others have `changes` to the cluster."""
+    """An `edit` has a JSON Patch for its `target`; the others have `changes` to the cluster, or `settings`."""
 
     kind: Literal["release", "edit", "cluster"]
     cost: float
@@ -40,10 +40,15 @@ class Proposal:
     target: Key | None = None
     patch: Patch = ()
     details: Mapping[str, Any] = field(default_factory=dict)
+    settings: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def identity(self) -> str:
-        return repr((self.changes, self.target, self.patch))
+        return repr((self.changes, self.target, self.patch, self.settings))
+
+
+def settings_of(proposals: Iterable[Proposal]) -> dict[str, Any]:
+    return {name: value for each in proposals for name, value in each.settings.items()}
 
 
 def _pointer(path: Path) -> str:

@@ -5,31 +5,36 @@ from __future__ import annotations
 import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
 
 import jsonpatch
 from msgspec.structs import replace
 
-from allocator.explain.fixes.proposal import Key, Proposal
+from allocator.explain.fixes.proposal import Key, Proposal, settings_of
+from allocator.explain.new_nodes import device_failures
 from allocator.kube import InputError, load_manifests
 from allocator.kube.paths import Raw
 from allocator.kube.redaction import redact
 from allocator.pipeline.changes import Change
 from allocator.pipeline.cluster import Cluster
 from allocator.pipeline.editing import Edited, apply_changes
-from allocator.pipeline.placing import Placing, place
+from allocator.pipeline.placing import Placing
+from allocator.pipeline.road import Admission, Journey, Road
+from allocator.pipeline.settings import Terms
 from allocator.pipeline.state import State, full_name
 from allocator.pipeline.subjects import Subject, for_pod
 from allocator.pipeline.whatif import WhatIf
 from allocator.pipeline.work import Work
 
+Documents = Mapping[Key, Raw]
 _KEPT_METADATA = ("name", "namespace", "labels", "annotations")
 
 
 class Question(ABC):
     """One workload of a what-if or of a diagnosis. `written` are the user's own objects."""
 
-    def __init__(self, work: Work, base: Cluster, written: Mapping[Key, Raw]) -> None:
-        self.work, self.base, self.written = work, base, written
+    def __init__(self, work: Work, base: Cluster, terms: Terms, written: Mapping[Key, Raw]) -> None:
+        self.work, self.base, self.terms, self.written = work, base, terms, written
 
     def document(self, key: Key, applied: Sequence[Proposal] = ()) -> Raw | None:
         """An object as a patch finds it. One from the snapshot is redacted, and loses what the server added."""
@@ -44,16 +49,24 @@ class Question(ABC):
         return document
 
     def rerun(self, applied: Sequence[Proposal]) -> Placing | None:
+        """On the nodes that exist. None also if policy or Kueue would refuse the workload with the proposals."""
+        journey = self.travel_again(applied, provide=False)
+        return journey.placing if journey and not journey.admission.refusal else None
+
+    def travel_again(self, applied: Sequence[Proposal], provide: bool = True) -> Journey | None:
         """None if the proposals are not valid, or spoil something that was fine."""
         try:
             documents = {p.target: self.document(p.target, applied) for p in applied if p.target}
             changes = tuple(change for proposal in applied for change in proposal.changes)
-            return self._run({key: document for key, document in documents.items() if document}, changes)
+            edits = {key: document for key, document in documents.items() if document}
+            return self._run(edits, changes, self.terms.overridden(settings_of(applied)), provide)
         except (InputError, jsonpatch.JsonPatchException, jsonpatch.JsonPointerException):
             return None
 
     @abstractmethod
-    def _run(self, documents: Mapping[Key, Raw], changes: tuple[Change, ...]) -> Placing | None: ...
+    def _run(
+        self, documents: Documents, changes: tuple[Change, ...], terms: Terms, provide: bool
+    ) -> Journey | None: ...
 
 
 class WhatIfQuestion(Question):
@@ -63,6 +76,7 @@ class WhatIfQuestion(Question):
         self,
         work: Work,
         base: Cluster,
+        terms: Terms,
         written: Mapping[Key, Raw],
         *,
         changes: tuple[Change, ...],
@@ -71,35 +85,47 @@ class WhatIfQuestion(Question):
         subject: Key,
         fitting: Collection[Key],
     ) -> None:
-        super().__init__(work, base, written)
+        super().__init__(work, base, terms, written)
         self._changes, self._edited, self._node, self._subject, self._fitting = changes, edited, node, subject, fitting
 
-    def _run(self, documents: Mapping[Key, Raw], changes: tuple[Change, ...]) -> Placing | None:
+    def _run(self, documents: Documents, changes: tuple[Change, ...], terms: Terms, provide: bool) -> Journey | None:
         edited = apply_changes(self.base, self._changes + changes) if changes else self._edited
-        whatif = WhatIf(edited, list({**self.written, **documents}.values()), self._node)
+        whatif = WhatIf(self.work, edited, list({**self.written, **documents}.values()), self._node, terms)
         if whatif.manifests.errors:
             return None
-        list(whatif.evictions(self.work))
-        for placing in whatif.placings(self.work):
-            if placing.subject.key == self._subject:
-                return placing
-            if placing.stuck and placing.subject.key in self._fitting:
+        list(whatif.evictions())
+        journeys = []
+        for journey in whatif.journeys():
+            journeys.append(journey)
+            key = journey.admission.subject.key
+            if key == self._subject and not provide:
                 break
-        return None
+            if key in self._fitting and not journey.fits:
+                return None
+        journeys = whatif.road.provide(journeys, device_failures)[0] if provide else journeys
+        return next((each for each in journeys if each.admission.subject.key == self._subject), None)
 
 
 class StoredQuestion(Question):
-    """A pending pod or claim. An edited template stands for the pod being made anew from it."""
+    """A pending pod, claim or Kueue Workload. An edited template stands for the pod being made anew from it."""
 
-    def __init__(self, work: Work, base: Cluster, subject: Subject) -> None:
-        super().__init__(work, base, {})
+    def __init__(self, work: Work, base: Cluster, terms: Terms, subject: Subject) -> None:
+        super().__init__(work, base, terms, {})
         self._subject = subject
 
-    def _run(self, documents: Mapping[Key, Raw], changes: tuple[Change, ...]) -> Placing | None:
+    def _run(self, documents: Documents, changes: tuple[Change, ...], terms: Terms, provide: bool) -> Journey | None:
         cluster, state, subject = self.changed(documents, changes)
-        return place(self.work, cluster, state, subject, range(len(cluster.table)))
+        road = Road(self.work, cluster, terms)
+        journey = road.travel(subject, state)
+        if documents and _denied(journey.admission) and not self._denied_as_it_is:
+            return None
+        return road.provide([journey], device_failures)[0][0] if provide else journey
 
-    def changed(self, documents: Mapping[Key, Raw], changes: tuple[Change, ...]) -> tuple[Cluster, State, Subject]:
+    @cached_property
+    def _denied_as_it_is(self) -> bool:
+        return _denied(Road(self.work, self.base, self.terms).admit(self._subject, self.base.state))
+
+    def changed(self, documents: Documents, changes: tuple[Change, ...]) -> tuple[Cluster, State, Subject]:
         """What a re-run starts from. Raises InputError if a document or a change is not valid."""
         cluster, subject = apply_changes(self.base, changes).cluster, self._subject
         loaded = load_manifests(list(documents.values()), cluster.profile, cluster.namespaces)
@@ -120,5 +146,15 @@ class StoredQuestion(Question):
             merged = tuple((cluster.templates | templates).values())
             cluster = cluster.holding(dataclasses.replace(cluster.objects, templates=merged))
         for edited in loaded.objects.pods:
-            subject = for_pod(replace(pod, spec=edited.spec))
+            subject = for_pod(replace(pod, spec=edited.spec), loaded.objects.raw[edited.key] | _metadata(subject))
         return cluster, state, subject
+
+
+def _metadata(subject: Subject) -> Raw:
+    written = subject.sets[0].written
+    return {"metadata": written["metadata"]} if "metadata" in written else {}
+
+
+def _denied(admission: Admission) -> bool:
+    """An edited pod is made anew, and so meets the policies that only audit the one in the snapshot."""
+    return bool(admission.policy.result["decision"] == "deny")

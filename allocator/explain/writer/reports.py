@@ -7,6 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from allocator.explain.writer.document import Bar, Code, Item, Items, Paragraph, Part, Section, Table
+from allocator.explain.writer.provisioning import side_by_side
+from allocator.explain.writer.stages import refused, stage_sections
 from allocator.explain.writer.stock import finding_parts
 from allocator.kube import Problem
 from allocator.values.prose import agree, listed, plural
@@ -52,7 +54,13 @@ def closing_parts(report: Data, details: bool) -> list[Part]:
 def workload_section(workload: Data, details: bool) -> Section:
     cause, fixes, caveats = workload["cause"], workload["fixes"], workload["caveats"]
     parts: list[Part] = [Paragraph(workload["summary"], "summary")]
-    if cause:
+    if cause and refused(workload) and workload["verdict"] != "queued":
+        parts.append(Paragraph(f"Cause: {cause['code']}. No node is asked.", "waiting"))
+    elif cause and workload["verdict"] == "queued" and workload["waitingHelps"]:
+        parts.append(
+            Paragraph(f"Cause: {cause['code']}. Waiting can help: it gets quota once others finish.", "waiting")
+        )
+    elif cause:
         parts.append(Paragraph(f"Cause: {cause['code']}. {_WAITING[workload['waitingHelps']]}", "waiting"))
     if fixes:
         parts.append(Paragraph(f"Fix: {fixes[0]['summary']}", "best-fix"))
@@ -67,11 +75,12 @@ def workload_section(workload: Data, details: bool) -> Section:
 
 
 def detail_sections(workload: Data) -> Iterator[Part]:
-    cause, fixes = workload["cause"], workload["fixes"]
-    if cause and (more := _beyond(cause["message"], workload["summary"])):
+    cause = workload["cause"]
+    if cause and not refused(workload) and (more := _beyond(cause["message"], workload["summary"])):
         yield Section("Why", [Paragraph(more)], "cause")
+    yield from stage_sections(workload)
     if cause and workload["verdict"] != "unknown":
-        yield Section("Fixes, each proven by a re-run", list(_fixes(fixes, workload["fixesComplete"])), "fixes")
+        yield Section("Fixes, each proven by a re-run", list(_fixes(workload)), "fixes")
     if workload["placements"]:
         yield Section("Devices", list(_placements(workload)), "placements")
     if workload["caveats"]:
@@ -84,20 +93,26 @@ def detail_sections(workload: Data) -> Iterator[Part]:
 
 
 def _beyond(message: str, summary: str) -> str:
-    """A cause's message without its first sentence, with which the summary ends."""
-    ends = (end for end in range(len(message), 0, -1) if message[end - 1] in ".?" and summary.endswith(message[1:end]))
+    """A cause's message without its first sentence, which the summary has."""
+    ends = (end for end in range(len(message), 0, -1) if message[end - 1] in ".?" and message[1:end] in summary)
     return message[next(ends, 0) :].strip()
 
 
-def _fixes(fixes: Sequence[Data], complete: bool) -> Iterator[Part]:
-    items = []
+def _fixes(workload: Data) -> Iterator[Part]:
+    fixes, items = workload["fixes"], []
     for fix in fixes:
         lands = f" It then fits on {fix['node']}." if fix["node"] else ""
-        items.append(Item(fix["summary"] + lands, [part for step in fix.get("steps", [fix]) for part in _how(step)]))
+        how = [part for step in fix.get("steps", [fix]) for part in _how(step)]
+        if launch := fix.get("provisioning"):
+            lands = f" {launch['summary']}"
+            how[:0] = [side_by_side(workload["provisioning"], launch)] if workload["provisioning"] else []
+        items.append(Item(fix["summary"] + lands, how))
     if items:
         yield Items(items, ordered=True)
-    if not complete:
+    if not workload["fixesComplete"]:
         yield Paragraph(f"The search for fixes ran out of budget; there may be {'others' if fixes else 'some'}.")
+    elif not fixes and refused(workload):
+        yield Paragraph("No change is known that gets it both past this stage and onto a node.")
     elif not fixes:
         yield Paragraph("None of the changes tried makes it fit, alone or in a pair.")
 
@@ -107,6 +122,8 @@ def _how(step: Data) -> Iterator[Part]:
         yield Paragraph(f"Patch {step['object']}. {step.get('note', '')}", "note")
         yield Code(json.dumps(step["patch"]), "json")
         yield Section("The changed YAML", [Code(step["yaml"], "yaml")], folded=True)
+    elif "settings" in step:
+        yield Section("As what-if settings", [Code(json.dumps(step["settings"]), "json")], folded=True)
     else:
         yield Section("As what-if changes", [Code(json.dumps(step["changes"]), "json")], folded=True)
 

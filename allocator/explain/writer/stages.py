@@ -2,18 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import dataclasses
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+from allocator.explain.writer import kueue, policy, provisioning
+from allocator.explain.writer.document import Paragraph, Section
 from allocator.nodes.rejections import Filter
+from allocator.values.prose import plural
 
 Data = Mapping[str, Any]
 _Outcome = tuple[str, str]
-_TITLES = {"read": "Read", "validate": "Validate", "nodeFilters": "Node filters", "devices": "Devices"}
+_TITLES = {
+    "read": "Read", "validate": "Validate", "policy": "Policy", "kueue": "Kueue", "nodeFilters": "Node filters",
+    "devices": "Devices", "provisioning": "Karpenter",
+}  # fmt: skip
 _NODE_CODES = frozenset(each.code for each in Filter) | {"ClaimUnavailableOnNode"}
 _BEFORE_ANY_NODE = ("ClassNotFound", "ClaimNotFound", "TemplateNotFound")
 _PASSED = "passed", "Passed"
 _NOT_REACHED = "skipped", "Not reached"
+_NOT_USED = "skipped", "Not used"
+_NOT_NEEDED = "skipped", "Not needed"
 _UNDECIDED = "unknown", "Not decided"
 
 
@@ -24,18 +33,89 @@ def stages(report: Data, workload: Data | None = None) -> list[dict[str, str]]:
         outcomes = {"read": ("failed", "Cannot be read")} if unread else {"read": _PASSED}
         outcomes["validate"] = _NOT_REACHED if unread else ("failed", "Refused")
     else:
-        outcomes = {"read": _PASSED, "validate": _PASSED} | (_placing(workload) if workload else {})
-    rows = ((stage, title, *outcomes.get(stage, _NOT_REACHED)) for stage, title in _TITLES.items())
+        outcomes = {"read": _PASSED, "validate": _PASSED} | (_outcomes(workload) if workload else {})
+    # A running pod is taken through none of the stages around the nodes.
+    shown = (stage for stage in _TITLES if not (workload and stage in _AROUND and stage not in workload))
+    rows = ((stage, _TITLES[stage], *outcomes.get(stage, _NOT_REACHED)) for stage in shown)
     return [dict(zip(("stage", "title", "state", "text"), row, strict=True)) for row in rows]
 
 
+def refused(workload: Data) -> bool:
+    """Whether the workload's cause is that policy or Kueue stops it."""
+    if workload["verdict"] == "unknown":
+        return bool(workload.get("kueue")) and not workload["kueue"]["certain"]
+    return workload["verdict"] in ("denied", "inadmissible", "queued")
+
+
+def stage_sections(workload: Data) -> Iterator[Section]:
+    """One for each stage around the nodes that has something to say, without what the summary says already."""
+    for stage, (outcome, section) in _AROUND.items():
+        result = workload.get(stage)
+        if result and outcome(result) not in (_NOT_USED, _NOT_NEEDED):
+            whole = section(result)
+            parts = [p for p in whole.parts if not (isinstance(p, Paragraph) and p.text in workload["summary"])]
+            if parts:
+                yield dataclasses.replace(whole, parts=parts)
+
+
+def _outcomes(workload: Data) -> dict[str, _Outcome]:
+    around = {stage: outcome(workload[stage]) for stage, (outcome, _) in _AROUND.items() if workload.get(stage)}
+    return around | _placing(workload)
+
+
+def _policy(result: Data) -> _Outcome:
+    name = result["decidingPolicy"]
+    if result["decision"] == "undetermined":
+        return _UNDECIDED
+    if result["decision"] == "deny":
+        by = f" by {name}" if name else ""
+        return ("unknown", f"Would now be denied{by}") if result.get("auditOnly") else ("failed", f"Denied{by}")
+    if not result["trace"]:
+        return _NOT_USED
+    filled = "with defaults" * bool(result["patch"] and not result.get("auditOnly"))
+    warned = plural(len(result["warnings"]), "warning") * bool(result["warnings"])
+    return "passed", ", ".join(filter(None, ["Allowed", filled, warned]))
+
+
+def _kueue(result: Data) -> _Outcome:
+    if result["verdict"] == "notManaged":
+        return ("skipped", "Not managed") if result["profile"] and result["notes"] else _NOT_USED
+    if not result["certain"]:
+        return _UNDECIDED
+    if result["verdict"] == "admitted":
+        return "passed", "Admitted"
+    return "failed", f"Stops here: {result['findings'][0]['code'] if result['findings'] else 'waiting'}"
+
+
+def _provisioning(result: Data) -> _Outcome:
+    if result["outcome"] == "skipped":
+        if result["missing"] == "nodePools":
+            return _NOT_USED
+        return ("skipped", "No catalogue") if result["missing"] else _NOT_NEEDED
+    if result["outcome"] == "provisioned":
+        return "passed", f"Would launch {plural(result['nodeClaimCount'], 'node')}"
+    if result["outcome"] == "unknown":
+        return _UNDECIDED
+    return "failed", "Would launch too few" if result["provisioned"] else "Would launch none"
+
+
+_AROUND = {
+    "policy": (_policy, policy.section),
+    "kueue": (_kueue, kueue.section),
+    "provisioning": (_provisioning, provisioning.section),
+}
+
+
 def _placing(workload: Data) -> dict[str, _Outcome]:
-    if workload["verdict"] == "schedulable":
+    if workload["verdict"] == "schedulable" or refused(workload):
+        if workload["schedulerMessage"]:  # some were admitted, and need a new node
+            return {"nodeFilters": _UNDECIDED, "devices": _UNDECIDED}
         return {"nodeFilters": _PASSED, "devices": _PASSED} if workload["placements"] else {}
     code = workload["cause"] and workload["cause"]["code"]
     if code == "SchedulingGated":
         return {}
-    if workload["verdict"] == "unknown" or code in (None, "SearchIncomplete"):
+    undecided = workload["verdict"] == "unknown" and not workload["schedulerMessage"]
+    if undecided or code in (None, "SearchIncomplete"):
         return {"nodeFilters": _UNDECIDED, "devices": _UNDECIDED}
     cause = "failed", f"Stops here: {code}"
     if code in _BEFORE_ANY_NODE:

@@ -16,7 +16,9 @@ from allocator.explain.insight.answers.question import ask
 from allocator.explain.survey import Survey
 from allocator.kube import Source
 from allocator.pipeline.cluster import Cluster
+from allocator.pipeline.settings import read_terms
 from allocator.pipeline.work import Work
+from allocator.policy import Policies
 
 FITS = "Fits"
 
@@ -30,10 +32,14 @@ def node_causes(
     within: str | None = None,
     pod: str | None = None,
     claim: str | None = None,
+    policies: Policies = None,
+    settings: Mapping[str, Any] | None = None,
+    requester: object = None,
     control: Control | None = None,
 ) -> dict[str, Any]:
     """Where each node stops the replica that is stuck, or else the first. The arguments are those of `node_answer`."""
-    question = ask(Work(control or Control()), cluster, workload, index, changes, within, pod, claim)
+    terms = read_terms(policies, settings, requester)
+    question = ask(Work(control or Control()), cluster, workload, index, changes, within, pod, claim, terms)
     placing, names = question.placing, question.cluster.table.names
     attempt = placing.stuck or placing.attempts[0]
     # The attempt leaves out only the nodes that the pod's spec.nodeName rules out.

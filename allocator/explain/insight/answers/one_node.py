@@ -25,8 +25,10 @@ from allocator.nodes.residents import Resident
 from allocator.pipeline.caveats import workload_caveats
 from allocator.pipeline.cluster import Cluster
 from allocator.pipeline.placing import Placing
+from allocator.pipeline.settings import read_terms
 from allocator.pipeline.state import State, claims_named_by
 from allocator.pipeline.work import Work
+from allocator.policy import Policies
 from allocator.values.prose import listed, plural
 
 Marks = dict[str, dict[str, Any]]
@@ -44,14 +46,19 @@ def node_answer(
     pod: str | None = None,
     claim: str | None = None,
     group_by: str | None = None,
+    policies: Policies = None,
+    settings: Mapping[str, Any] | None = None,
+    requester: object = None,
     control: Control | None = None,
 ) -> dict[str, Any]:
     """One node's answer for workload `index` of a what-if, or for a pod or claim of the snapshot.
 
-    `within` is the what-if's own `node` option. The answer is about the replica that is stuck, else the first that is
+    `claim` may also name a Kueue Workload without quota. `within` is the what-if's own `node` option.
+    The answer is about the replica that is stuck, else the first that is
     placed on this node, else the first.
     """
-    question = ask(Work(control or Control()), cluster, workload, index, changes, within, pod, claim)
+    terms = read_terms(policies, settings, requester)
+    question = ask(Work(control or Control()), cluster, workload, index, changes, within, pod, claim, terms)
     number = node_number(question.cluster, node)
     answer: dict[str, Any] = {"node": node, "workload": question.about(), "cause": None}
     answer |= {key: [] for key in ("placed", "reasons", "funnels", "choices", "constraints", "caveats")}

@@ -16,8 +16,10 @@ from allocator.pipeline.changes import read_changes
 from allocator.pipeline.cluster import Cluster
 from allocator.pipeline.editing import apply_changes
 from allocator.pipeline.placing import Placing, place
+from allocator.pipeline.road import Journey, Road, waiting
+from allocator.pipeline.settings import Terms
 from allocator.pipeline.state import State
-from allocator.pipeline.subjects import Replicas, Subject, for_pod, pending
+from allocator.pipeline.subjects import Replicas, Subject, for_pod
 from allocator.pipeline.whatif import WhatIf
 from allocator.pipeline.work import Work
 
@@ -64,27 +66,33 @@ def ask(
     within: str | None,
     pod: str | None,
     claim: str | None,
+    terms: Terms,
 ) -> Question:
     if sum(each is not None for each in (workload, pod, claim)) != 1:
         raise refusal("workload", "give exactly one of a workload, a pod and a claim")
     if workload is None:
         if changes or within:
             raise refusal("changes" if changes else "within", "goes with a workload, not with a pod or a claim")
-        return _stored(work, cluster, pod, claim)
-    whatif = WhatIf(apply_changes(cluster, read_changes(changes)), workload, within)
+        return _stored(work, cluster, pod, claim, terms)
+    whatif = WhatIf(work, apply_changes(cluster, read_changes(changes)), workload, within, terms)
     if whatif.manifests.errors:
         raise InputError(whatif.manifests.errors)
-    if not whatif.manifests.workloads:
+    if not whatif.subjects:
         raise refusal("workload", "holds nothing to place")
-    whole_number(index, "index", len(whatif.manifests.workloads) - 1)
-    deque(whatif.evictions(work), maxlen=0)
-    placing = next(islice(whatif.placings(work), index, None))
+    whole_number(index, "index", len(whatif.subjects) - 1)
+    deque(whatif.evictions(), maxlen=0)
+    return _reached(work, whatif.cluster, next(islice(whatif.journeys(), index, None)), "index")
+
+
+def _reached(work: Work, cluster: Cluster, journey: Journey, path: str) -> Question:
+    placing, stopped = journey.placing, journey.admission.refusal
     if not placing.subject.wanted:
-        raise refusal("index", f"{placing.subject.name} has no replicas to place")
-    return Question(work, whatif.cluster, placing)
+        why = f"is {stopped.verdict}, so no node is asked" if stopped else "has no replicas to place"
+        raise refusal(path, f"{placing.subject.name} {why}")
+    return Question(work, cluster, placing)
 
 
-def _stored(work: Work, cluster: Cluster, pod: str | None, claim: str | None) -> Question:
+def _stored(work: Work, cluster: Cluster, pod: str | None, claim: str | None, terms: Terms) -> Question:
     state, running = cluster.state, cluster.running.get(pod) if isinstance(pod, str) else None
     if running:
         state = state.copy()
@@ -92,10 +100,11 @@ def _stored(work: Work, cluster: Cluster, pod: str | None, claim: str | None) ->
         unbound = msgspec.structs.replace(running.pod.spec, node_name="")
         subject = for_pod(msgspec.structs.replace(running.pod, spec=unbound))
     else:
-        waiting: dict[str, Subject] = {}
-        for each in pending(cluster):
+        found: dict[str, Subject] = {}
+        for each in waiting(cluster):
             if claim is None or each.kind != "Pod":
-                waiting.setdefault(f"{each.namespace}/{each.name}", each)
+                found.setdefault(f"{each.namespace}/{each.name}", each)
         path, noun = ("pod", "pending or running pod") if claim is None else ("claim", "pending claim without a pod")
-        subject = waiting[one_of(pod if claim is None else claim, waiting, path, noun)]
+        subject = found[one_of(pod if claim is None else claim, found, path, noun)]
+        return _reached(work, cluster, Road(work, cluster, terms).travel(subject, state), path)
     return Question(work, cluster, place(work, cluster, state, subject, range(len(cluster.table))), running)

@@ -1,0 +1,80 @@
+"""What the stages before and after the nodes add to a workload's part of a report."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from allocator.explain.wording.phrases import lower, sentences
+from allocator.pipeline.road import VERDICTS, Journey
+from allocator.values.prose import listed
+
+Answer = dict[str, Any]
+STAGES = ("policy", "kueue", "provisioning")
+_UNCOUNTED = "Kueue's quota is not counted in that."
+
+
+def with_stages(answer: Answer, journey: Journey) -> Answer:
+    """`answer` is about the pods that got to the nodes."""
+    admission, refusal = journey.admission, journey.admission.refusal
+    kueue = admission.kueue.result if admission.kueue else None
+    caveats = [each.to_dict() for each in admission.caveats]
+    if journey.placing_verdict == "provisionable":
+        assert journey.provisioning
+        caveats += [each for each in journey.provisioning["notes"] if each["code"] != "LaunchEstimated"]
+    told: Answer = answer | {
+        "verdict": journey.verdict,
+        "summary": _placing_summary(answer, journey),
+        "replicas": answer["replicas"] | {"wanted": admission.subject.wanted},
+        "caveats": answer["caveats"] + [each for each in caveats if each not in answer["caveats"]],
+        "policy": admission.policy.result,
+        "kueue": kueue,
+        "provisioning": journey.provisioning,
+    }
+    if told.get("headroom") and kueue and kueue["verdict"] != "notManaged":
+        told["headroom"] = told["headroom"] | {"summary": sentences(told["headroom"]["summary"], _UNCOUNTED)}
+    if refusal is None:
+        return told
+    some = journey.placing.subject.wanted
+    told["summary"] = sentences(refusal.summary, (some and f"Of those admitted, {lower(told['summary'])}") or "")
+    if journey.verdict == refusal.verdict:
+        told["cause"] = {"code": refusal.code, "message": refusal.message, "facts": refusal.facts}
+        told["waitingHelps"] = refusal.waiting_helps
+    return told
+
+
+def _placing_summary(answer: Answer, journey: Journey) -> str:
+    summary, launch = answer["summary"], journey.provisioning
+    if not journey.placing.stuck:
+        return str(summary)
+    if journey.placing_verdict == "provisionable":
+        assert launch
+        return sentences(launch["summary"], f"On the nodes that exist, {lower(summary)}")
+    tried = launch["summary"] if launch and launch["outcome"] != "skipped" else ""
+    return sentences(summary, _added_selectors(answer, journey), _holds_quota(journey), tried)
+
+
+def _added_selectors(answer: Answer, journey: Journey) -> str:
+    """The user will look in vain in their own manifest for a node selector that a stage added."""
+    stuck, admission = journey.placing.stuck_set, journey.admission
+    if not (stuck and answer["cause"] and answer["cause"]["code"] == "NodeAffinity"):
+        return ""
+    written = next(each for each in admission.subject.sets if each.name == stuck.name).pod.spec.node_selector
+    added = [f"`{key}={value}`" for key, value in stuck.pod.spec.node_selector.items() if key not in written]
+    return f"Policy or Kueue added {listed(added)} to its node selector." if added else ""
+
+
+def _holds_quota(journey: Journey) -> str:
+    kueue = journey.admission.kueue
+    if not kueue or journey.placing.verdict == "unknown" or kueue.result["verdict"] == "notManaged":
+        return ""
+    queue = kueue.result["clusterQueue"]
+    return f"It holds quota{f' in ClusterQueue {queue}' if queue else ''} while it is pending."
+
+
+def deciding(workloads: Sequence[Answer]) -> Answer:
+    """The report's own keys for the stages: those of the first workload with the worst verdict."""
+    if not workloads:
+        return dict.fromkeys(STAGES)
+    worst = min(workloads, key=lambda each: VERDICTS.index(each["verdict"]))
+    return {stage: worst.get(stage) for stage in STAGES}
