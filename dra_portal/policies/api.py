@@ -75,7 +75,7 @@ class PolicyViewSet(OfTheSet, support.PolicyView, viewsets.ReadOnlyModelViewSet)
         policy: Policy = get_object_or_404(found, pk=self.kwargs["pk"])
         return policy
 
-    def retrieve(self, request: Request, pk: str) -> Response:  # type: ignore[override]
+    def retrieve(self, request: Request, pk: str) -> Response:
         return _answer(self.get_object())
 
     @extend_schema(

@@ -96,7 +96,7 @@ def draft_of(user: User, cluster: Cluster, fields: Fields) -> dict[str, Any]:
     text = bodies.policy_text(fields)
     if text is None:
         return {}
-    policy = access.policies(user).filter(pk=fields.get("id")).first()
+    policy = access.policies(user).filter(pk=fields.get("id") or 0).first()
     if policy is None:
         with suppress(Refused):
             policy = cluster.policies.filter(deleted=False, name=drafts.read(text, cluster).name).first()

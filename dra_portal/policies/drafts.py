@@ -13,6 +13,7 @@ from dra_portal.snapshots.models import Cluster
 from dra_portal.teams.models import Team
 
 MAX_CHARACTERS = 100_000
+_TOO_LONG = f"A policy is at most {MAX_CHARACTERS:,} characters long."
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def as_text(document: Document) -> str:
 
 def read(text: str, cluster: Cluster) -> Draft:
     if len(text) > MAX_CHARACTERS:
-        raise Refused(problem(f"A policy is at most {MAX_CHARACTERS:,} characters long."))
+        raise Refused(problem(_TOO_LONG))
     if not text.strip():
         raise Refused(problem("The text is empty. Write one SchedulingPolicy."))
     with engine_refusals():
@@ -83,10 +84,12 @@ def checked(user: User, cluster: Cluster, text: str, team: Team | None, policy: 
 def check(user: User, cluster: Cluster, draft: Draft, team: Team | None, policy: Policy | None) -> None:
     """The rules for putting `draft`, as `team`'s, in the place of `policy`. Previews go by them as saves do."""
     _require_rights(user, team, policy)
+    if len(draft.text) > MAX_CHARACTERS:
+        raise Refused(draft.problem(_TOO_LONG, "spec"))
     if team and (priority := draft.document["spec"]["priority"]) != "default":
         message = f"A team's policy has the priority `default`. `{priority}` is for the admins' cluster-wide policies."
         raise Refused(draft.problem(message, "spec", "priority"), forbidden=not user.is_admin)
-    others = cluster.policies.filter(deleted=False, name=draft.name).exclude(pk=policy.pk if policy else None)
+    others = cluster.policies.filter(deleted=False, name=draft.name).exclude(pk=policy.pk if policy else 0)
     if other := others.select_related("team").first():
         message = f"{cluster.name} has a policy named {draft.name} already, which is {_whose(other.team)}."
         raise Refused(draft.problem(f"{message} Choose another name.", "metadata", "name"))

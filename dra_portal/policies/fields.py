@@ -26,6 +26,10 @@ class Field:
     def multiline(self) -> bool:
         return self.notation is n.TEXT
 
+    @property
+    def wide(self) -> bool:
+        return self.notation in (n.TEXT, n.SELECTOR, n.CHOICES, n.LABELS)
+
     def shown(self, document: Any) -> str | None:
         """None if the field cannot hold what the text has there."""
         for key in self.path.split("."):
@@ -85,8 +89,8 @@ SECTIONS = (
         (
             Field(f"{_RULES}.namespaceSelector", "Namespace labels", n.SELECTOR, "env=prod, tier in (a, b)"),
             Field(f"{_RULES}.podSelector", "Pod labels", n.SELECTOR, "app=train, !canary"),
-            Field(f"{_RULES}.priorityClassNames", "Priority classes", n.NAMES, 'critical, or "" for none'),
             Field(f"{_RULES}.reachableNodes", "Could land on a node with", n.SELECTOR, "region in (eu-1, eu-2)"),
+            Field(f"{_RULES}.priorityClassNames", "Priority classes", n.NAMES, 'critical, or "" for none'),
         ),
         open=True,
     ),

@@ -67,18 +67,22 @@ class EditorForm(OwnerForm, BaseRevisionForm, SnapshotForm):
 
 
 class ImportForm(OwnerForm):
-    files = forms.Field(required=False, widget=FilesInput({"multiple": True}), help_text="YAML, JSON, tar or zip.")
+    uploads = forms.Field(
+        required=False, label="Files", widget=FilesInput({"multiple": True}), help_text="YAML, JSON, tar or zip."
+    )
     text = YamlField(14, label="Or paste the policies")
     prune = forms.BooleanField(
         required=False,
         label="Delete the policies that are not in this import",
         help_text="Those of the team chosen above. If that is cluster-wide, all of the cluster's.",
     )
-    field_order = ("files", "text", "team", "prune")
+    field_order = ("uploads", "text", "team", "prune")
 
     def __init__(self, user: User, *arguments: Any, **options: Any) -> None:
         super().__init__(user, *arguments, **options)
         self.fields["team"].label = "Owner of new policies that name no team"
+        # A browser forgets the files. Going on without them would import only a part, and could prune the rest.
+        self.fields["uploads"].widget.attrs["required"] = bool(self.files)
 
 
 class DefaultsForm(forms.Form):

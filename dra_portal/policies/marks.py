@@ -21,7 +21,7 @@ def team_of(document: Document) -> str | None:
 def narrowed_to(document: Document) -> list[str] | None:
     """The team's namespaces at the time of the export. None if this is not an export of a team's policy."""
     listed = _annotations(document).get(NARROWED_TO)
-    return None if listed is None else [name for name in listed.split(",") if name]
+    return None if listed is None or not team_of(document) else [name for name in listed.split(",") if name]
 
 
 def _requirement(namespaces: list[str]) -> dict[str, Any]:

@@ -48,7 +48,7 @@ class Stale(Exception):
     def __init__(self, policy: Policy, base: int, text: str | None) -> None:
         what = "deleted" if policy.deleted else "saved"
         super().__init__(
-            f"{policy.updated_by} {what} {policy.name} meanwhile, as revision {policy.revision}. Nothing is changed."
+            f"{policy.updated_by} {what} {policy.name} meanwhile, as revision {policy.revision}. Your change is not made."
         )
         self.policy = policy
         self.base = base

@@ -70,7 +70,7 @@ def _facts(snapshot: Snapshot, team: Team | None) -> Facts:
         "namespace": namespace,
         "label": _pool_label(nodes, team.name if team else namespace),
         "device_class": largest and largest["name"],
-        "cap": sizes and min(max(sizes[len(sizes) // 2] // 2, 1), Facts.cap),
+        "cap": min(max(sizes[len(sizes) // 2] // 2, 1), Facts.cap) if sizes else None,
         "priority_class": priority_class,
     }
     return replace(Facts(), **{name: value for name, value in found.items() if value})

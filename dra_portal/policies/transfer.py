@@ -23,6 +23,8 @@ from dra_portal.teams.models import Team
 MAX_POLICIES = 1000
 NOTE = "Imported"
 _BOUNDARY = re.compile(r"^---[ \t]*(?:\r?\n|\Z)", re.MULTILINE)
+_BREAKS_A_STREAM = re.compile(r"^(---|\.\.\.|%|\ufeff)", re.MULTILINE)
+_BLOCK_SCALAR = re.compile(r": +[|>]")
 _BLOCK_STYLE = re.compile(r"^kind: +\W?SchedulingPolicy\b", re.MULTILINE)
 
 
@@ -49,10 +51,11 @@ def export(cluster: Cluster, team: Team | None = None) -> str:
 def _exported(policy: Policy, owned: dict[str, list[str]]) -> str:
     if policy.team:
         return drafts.as_text(marks.marked(policy.document, policy.team.name, owned.get(policy.team.name, [])))
-    # These would break the stream of documents, or give the policy an owner that it no longer has.
-    if re.search(r"^(---|\.\.\.|%|\ufeff)", policy.text, re.MULTILINE) or marks.TEAM in policy.text:
+    text = policy.text if policy.text.endswith("\n") else f"{policy.text}\n"
+    lengthened = text != policy.text and _BLOCK_SCALAR.search(text)
+    if lengthened or _BREAKS_A_STREAM.search(text) or marks.TEAM in text:  # that would name a former owner
         return drafts.as_text(policy.document)
-    return policy.text if policy.text.endswith("\n") else f"{policy.text}\n"
+    return text
 
 
 def import_policies(
@@ -135,7 +138,8 @@ def _read(files: Sequence[allocator.NamedBytes], cluster: Cluster) -> list[Draft
 
 def _documents(file: allocator.NamedBytes) -> Iterator[tuple[dict[str, Any], str]]:
     """The policies that have a YAML document to themselves, each with its text."""
-    for text in _BOUNDARY.split(decoded(file.data) or ""):
+    whole = decoded(file.data) or ""
+    for text in () if "\0" in whole else _BOUNDARY.split(whole):  # a tar archive can pass for text
         with suppress(allocator.InputError):
             entries = allocator.read_policies(text.encode()) if _BLOCK_STYLE.search(text) else []
             if len(entries) == 1:

@@ -16,7 +16,7 @@ from dra_portal.accounts.services import signed_in
 from dra_portal.common.errors import Conflict
 from dra_portal.common.pages import as_download, page_of
 from dra_portal.policies import access, history, impact, listing, services, transfer
-from dra_portal.policies.forms import BaseRevisionForm, DefaultsForm, ImportForm
+from dra_portal.policies.forms import OFFERED_SNAPSHOTS, BaseRevisionForm, DefaultsForm, ImportForm
 from dra_portal.policies.models import Policy
 from dra_portal.policies.refusals import Refused, Stale
 from dra_portal.snapshots import access as snapshot_access
@@ -87,7 +87,7 @@ def _policy_context(request: HttpRequest, policy: Policy) -> dict[str, Any]:
         "cluster": policy.cluster,
         "policy": policy,
         "may_change": access.may_change(signed_in(request), policy),
-        "snapshot": impact.snapshots_of(policy.cluster).first(),
+        "snapshots": impact.snapshots_of(policy.cluster)[:OFFERED_SNAPSHOTS],
     }
 
 
@@ -162,7 +162,7 @@ def import_policies(request: HttpRequest, pk: int) -> HttpResponse:
     status = 200
     if form.is_valid():
         asked, dry_run = form.cleaned_data, "dry_run" in request.POST
-        files = [*named_bytes(asked["files"] or ()), allocator.NamedBytes("pasted text", asked["text"].encode())]
+        files = [*named_bytes(asked["uploads"] or ()), allocator.NamedBytes("pasted text", asked["text"].encode())]
         try:
             outcomes = transfer.import_policies(
                 user, cluster, files, team=asked["team"], prune=asked["prune"], dry_run=dry_run

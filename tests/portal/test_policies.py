@@ -1,5 +1,7 @@
 """Saving policies: rights, revisions, conflicts, and import and export."""
 
+import io
+import tarfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -209,6 +211,19 @@ def test_an_import_is_all_or_nothing_and_names_every_fault(cast):
         (cast.team, policies.text("cap", 7)),
         (None, policies.text("new")),
     ]
+
+
+def test_unusual_texts_and_archives_survive_the_round_trip(cast):
+    folded = policies.text("folded") + "    condition: |\n      true"
+    for text in (folded, "%YAML 1.1\n---\n" + policies.text("marked") + "...\n", policies.text("bare").strip()):
+        services.save_policy(cast.admin, cast.cluster, text)
+    assert list(imported(cast, cast.admin, transfer.export(cast.cluster)).values()) == ["unchanged"] * 3
+    archive, member, data = io.BytesIO(), tarfile.TarInfo("a.yaml"), policies.text("packed").encode()
+    with tarfile.open(fileobj=archive, mode="w") as tar:
+        member.size = len(data)
+        tar.addfile(member, io.BytesIO(data))
+    (outcome,) = transfer.import_policies(cast.admin, cast.cluster, [allocator.NamedBytes("a.tar", archive.getvalue())])
+    assert yaml.safe_load(outcome.policy.text) == outcome.policy.document
 
 
 def test_pruning_deletes_only_what_the_importer_could(cast):

@@ -1,6 +1,7 @@
 """A team's editor at work, with the real server and worker."""
 
 import re
+import secrets
 
 import pytest
 from playwright.sync_api import expect
@@ -13,9 +14,9 @@ from tests.portal.test_workbench_browser import assert_accessible as assert_acce
 
 
 @pytest.fixture
-def scene(portal, request):
+def scene(portal):
     """A cluster with a snapshot and two teams, the other of which has a policy."""
-    name = f"policies-{abs(hash(request.node.name)) % 10**6}"
+    name = f"policies-{secrets.token_hex(3)}"
 
     def made(path, body):
         return portal.api("POST", path, body).expecting(201).json

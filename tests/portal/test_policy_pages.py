@@ -61,7 +61,7 @@ def test_names_and_texts_stay_text(cast):
 
 def test_importing_files_and_pasted_text_together(cast):
     def sent(text, **fields):
-        data = {"files": SimpleUploadedFile("a.yaml", policies.text("a").encode()), "text": text, "team": "ml-team"}
+        data = {"uploads": SimpleUploadedFile("a.yaml", policies.text("a").encode()), "text": text, "team": "ml-team"}
         return cast.browser(cast.editor).post(
             f"/clusters/{cast.cluster.pk}/policies/import/", data | fields, follow=True
         )
