@@ -2,14 +2,22 @@ PYTHON ?= python3
 PORT ?= 8000
 BIN := .venv/bin
 CODE := allocator benchmarks dra_portal tests manage.py
+# A file's tests stay together, since they share its servers.
+PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: run test lint bench
+.PHONY: run test test-postgres test-slow lint bench
 
 run: .venv/.run
 	$(BIN)/dra-portal serve --demo --port $(PORT)
 
 test: .venv/.dev
-	$(BIN)/python -m pytest
+	$(PYTEST)
+
+test-postgres: .venv/.dev
+	PORTAL_SETUP=postgres $(PYTEST) tests/portal
+
+test-slow: .venv/.dev
+	$(PYTEST) -m slow
 
 lint: .venv/.dev
 	$(BIN)/ruff check $(CODE)
@@ -17,7 +25,7 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.run
+bench: .venv/.dev
 	$(BIN)/python -m benchmarks
 
 $(BIN)/python:

@@ -34,13 +34,17 @@ class Channel(virtual.Channel):
         draft.rename(draft.with_suffix(".msg"))
 
     def _get(self, queue: str, timeout: float | None = None) -> Any:
-        for name in self._waiting(queue):
+        try:
+            names = self._waiting(queue)
+        except OSError:  # /readyz reports it, and the worker waits for it to be mended
+            names = []
+        for name in names:
             path = self._folder(queue) / name
             try:
                 text = path.read_bytes()
                 path.unlink()  # succeeds for one worker only
                 return loads(text)
-            except (FileNotFoundError, ValueError):  # another worker took it, or a power cut left it empty
+            except (OSError, ValueError):  # another worker took it, or a power cut left it empty
                 continue
         raise Empty
 

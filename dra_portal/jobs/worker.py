@@ -35,6 +35,7 @@ def run(names: Sequence[str], supervised: bool = False) -> None:
     """Serves these queues until told to stop. Running jobs then finish, unless it is told again."""
     if supervised:
         threading.Thread(target=_stop_with_parent, daemon=True).start()
+    logging.captureWarnings(True)
     _load_shared_code()
     stops: list[int] = []
     for stop in STOP_SIGNALS:

@@ -35,8 +35,11 @@ def load(source: Path) -> None:
         )
         return
     connection.ensure_connection()
-    with closing(sqlite3.connect(source)) as copy:
-        copy.backup(connection.connection)
+    try:
+        with closing(sqlite3.connect(source)) as copy:
+            copy.backup(connection.connection)
+    except sqlite3.Error as error:
+        raise CommandError(f"SQLite could not copy the backup: {error}.") from None
 
 
 def _run(program: str, *options: str) -> None:

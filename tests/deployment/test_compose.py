@@ -56,7 +56,9 @@ def test_the_image_is_not_root_and_only_the_web_port_is_published_on_loopback(se
 def test_the_services_become_healthy_and_answer_a_what_if(web):
     assert web.request("GET", "/readyz").json["workers"] == {"quick": 1, "long": 1}
     assert "dra_portal_schedulers 1.0" in web.request("GET", "/metrics", headers={"Host": "web:8000"}).text
-    assert web.upload("prod", samples.dump(samples.cluster()))["state"] == "succeeded"
+    assert (
+        web.api("POST", "snapshots/?cluster=prod&wait=30", samples.dump(samples.cluster())).json["state"] == "succeeded"
+    )
     assert web.api("POST", "runs/?cluster=prod&wait=30", samples.text(samples.claim())).json["verdict"] == "schedulable"
 
 

@@ -7,8 +7,8 @@ from datetime import timedelta
 from threading import Barrier
 
 import pytest
+from django import urls
 from django.test.client import encode_multipart
-from django.urls import path
 from django.utils import timezone
 from rest_framework.decorators import api_view
 from rest_framework.response import Response
@@ -48,7 +48,9 @@ def test_a_repeated_what_if_stays_on_its_snapshot_when_a_newer_one_arrives(cast)
 
 
 @pytest.mark.parametrize(
-    ("path", "body"), [(UPLOAD, DUMP + b" "), ("snapshots/?cluster=new", DUMP), ("runs/?cluster=prod", CLAIM)]
+    ("path", "body"),
+    [(UPLOAD, DUMP + b" "), ("snapshots/?cluster=new", DUMP), ("runs/?cluster=prod", CLAIM)],
+    ids=["body", "query", "path"],
 )
 def test_a_key_cannot_be_used_for_another_request(cast, path, body):
     cast.snapshot()
@@ -116,7 +118,7 @@ def start_one_at_a_time(request):
     return Response({"id": job.pk, "state": job.state}, 202, headers={"Location": f"/things/{job.pk}/"})
 
 
-urlpatterns = [path("api/v1/things/", start_one_at_a_time)]
+urlpatterns = [urls.path("api/v1/things/", start_one_at_a_time)]
 
 
 @pytest.mark.urls(__name__)

@@ -2,15 +2,16 @@
 
 import os
 import signal
-import socket
 import stat
-import subprocess
 from urllib.parse import urlsplit
 
-from benchmarks.portal import eventually
+import pytest
+
+from benchmarks.portal import POSTGRES, SETUP, eventually
+from benchmarks.servers import Redis
 from tests.needs import program
 from tests.portal import samples
-from tests.portal.server import alive, descendants
+from tests.portal.server import Portal, alive, descendants
 
 DUMP = samples.dump(samples.cluster())
 CLAIM = samples.text(samples.claim())
@@ -53,21 +54,20 @@ def test_chunked_bodies_are_read_and_waiting_gives_the_finished_run(portal):
 
 
 def test_cancelling_a_search_frees_its_worker(portal):
-    urls = [
-        start_slow_run(portal),
-        portal.api("POST", "runs/?cluster=slow", samples.slow_workload()).headers["Location"],
+    slots = 4 if SETUP == POSTGRES else 2
+    urls = [start_slow_run(portal)]
+    urls += [
+        portal.api("POST", "runs/?cluster=slow", samples.slow_workload()).headers["Location"] for _ in range(slots - 1)
     ]
-    eventually(lambda: portal.api("GET", urls[1]).json["state"] == "running")
+    eventually(lambda: portal.api("GET", urls[-1]).json["state"] == "running")
     assert portal.api("POST", "runs/?cluster=slow&wait=0.2", CLAIM).status == 202
-    assert [portal.api("POST", f"{url}cancel/").json["state"] for url in urls] == ["cancelled"] * 2
+    assert [portal.api("POST", f"{url}cancel/").json["state"] for url in urls] == ["cancelled"] * slots
     assert portal.api("POST", "runs/?cluster=slow&wait=10", CLAIM).status == 201
     assert portal.api("GET", urls[0]).json["report"] is None
 
 
-def test_the_home_is_private_and_holds_no_password_or_token(portal):
+def test_the_home_holds_no_password_or_token(portal):
     assert portal.request("GET", "/readyz").status == 200
-    modes = [stat.S_IMODE((portal.home / name).stat().st_mode) for name in ("", "secret-key", "portal.sqlite3")]
-    assert modes == [0o700, 0o600, 0o600]
     assert portal.files_holding(portal.token) == []
     assert portal.files_holding(portal.password) == ["serve.log"]
 
@@ -82,9 +82,12 @@ def test_a_port_in_use_and_a_bad_setting_are_named(portal, own_portal):
     )
 
 
-def test_jobs_survive_a_restart_and_the_worker_never_outlives_the_server(own_portal):
-    portal = own_portal
+@pytest.mark.skipif(SETUP == POSTGRES, reason="it is about the files in the home")
+def test_jobs_survive_a_restart_and_the_worker_never_outlives_the_server(tmp_path):
+    portal = Portal(tmp_path)
     assert portal.token.startswith("dra_")  # on a fresh home, before any start
+    modes = [stat.S_IMODE((portal.home / name).stat().st_mode) for name in ("", "secret-key", "portal.sqlite3")]
+    assert modes == [0o700, 0o600, 0o600]
     with portal.serving("--no-worker"):
         kept, dropped = (portal.api("POST", "snapshots/?cluster=a", DUMP).json["id"] for _ in range(2))
         assert portal.files_holding(samples.SECRET)
@@ -103,34 +106,29 @@ def test_jobs_survive_a_restart_and_the_worker_never_outlives_the_server(own_por
             eventually(lambda workers=workers: not any(map(alive, workers)), 15)
 
 
-def test_a_job_is_taken_up_again_when_its_worker_is_killed(own_portal):
+@pytest.mark.skipif(SETUP == POSTGRES, reason="the second worker would take the job")
+def test_serve_replaces_a_worker_that_is_killed_in_the_middle_of_a_job(own_portal):
     portal = own_portal
     portal.env |= {"DRA_PORTAL_LEASE_SECONDS": "2", "DRA_PORTAL_SEARCH_SECONDS": "2"}
     with portal.serving() as server:
         url = start_slow_run(portal)
-        for pid in descendants(server.pid):
-            os.kill(pid, signal.SIGKILL)
+        os.killpg(descendants(server.pid)[0], signal.SIGKILL)
         run = portal.finished(url)
         assert (run["state"], run["report"]["verdict"]) == ("succeeded", "unknown")
         assert "Starting another" in portal.log.read_text()
 
 
-def test_redis_carries_the_jobs_and_one_sent_while_it_is_down_is_not_lost(own_portal):
-    portal, redis_server = own_portal, program("redis-server")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    portal.env["REDIS_URL"] = f"redis://127.0.0.1:{port}/0"
-    with portal.serving("--no-worker"):
+@pytest.mark.skipif(SETUP == POSTGRES, reason="it is about SQLite with Redis")
+def test_a_portal_that_starts_before_redis_loses_no_job(own_portal):
+    program("redis-server")
+    portal, redis = own_portal, Redis()
+    portal.env |= {"REDIS_URL": redis.url, "DRA_PORTAL_LEASE_SECONDS": "2"}
+    with portal.serving():
         assert portal.request("GET", "/readyz").json["broker"] == "unavailable"
-        accepted = portal.api("POST", "snapshots/?cluster=a", DUMP)
-        assert accepted.status == 202
-        command = [redis_server, "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL, cwd=portal.home) as redis:
-            try:
-                eventually(lambda: portal.request("GET", "/readyz").status == 200)
-                with portal.running("worker"):
-                    assert portal.finished(accepted.headers["Location"])["state"] == "succeeded"
-                    assert portal.api("POST", "runs/?cluster=a&wait=10", CLAIM).json["verdict"] == "schedulable"
-            finally:
-                redis.terminate()
+        accepted = portal.api("POST", "snapshots/?cluster=a", DUMP).expecting(202)
+        redis.start()
+        assert portal.finished(accepted.headers["Location"])["state"] == "succeeded"
+        assert portal.api("POST", "runs/?cluster=a&wait=30", CLAIM).json["verdict"] == "schedulable"
+    redis.remove()
     assert list((portal.home / "broker").iterdir()) == []
+    assert portal.files_holding(redis.password) == []
