@@ -33,7 +33,7 @@ rules:
     verbs: [list]
   # For Kueue. Its configuration is the only ConfigMap that can be read.
   - apiGroups: [kueue.x-k8s.io]
-    resources: [localqueues, clusterqueues, cohorts, resourceflavors, workloads]
+    resources: [localqueues, clusterqueues, cohorts, resourceflavors, workloads, admissionchecks]
     verbs: [list]
   - apiGroups: [""]
     resources: [configmaps]
@@ -41,7 +41,7 @@ rules:
     verbs: [get]
   # For Karpenter. DaemonSets take their share of each new node.
   - apiGroups: [karpenter.sh]
-    resources: [nodepools]
+    resources: [nodepools, nodeclaims]
     verbs: [list]
   - apiGroups: [apps]
     resources: [daemonsets]

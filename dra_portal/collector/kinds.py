@@ -59,17 +59,20 @@ KINDS = (
     Kind("ClusterQueue", "clusterqueues", KUEUE, _KUEUE_VERSIONS),
     Kind("Cohort", "cohorts", KUEUE, _KUEUE_VERSIONS),
     Kind("ResourceFlavor", "resourceflavors", KUEUE, _KUEUE_VERSIONS),
+    Kind("AdmissionCheck", "admissionchecks", KUEUE, _KUEUE_VERSIONS),
+    Kind("NodeClaim", "nodeclaims", KARPENTER),
     Kind("NodePool", "nodepools", KARPENTER),
     Kind("Namespace", "namespaces"),
 )
 
 KUBECTL = f"""\
 kinds=$(kubectl api-resources --verbs=list -o name | grep -Ex \\
-  -e 'nodes|pods|namespaces|daemonsets.apps|nodepools.karpenter.sh' \\
+  -e 'nodes|pods|namespaces|daemonsets.apps|node(pool|claim)s.karpenter.sh' \\
   -e '(runtimeclasses.node|priorityclasses.scheduling).k8s.io' \\
   -e '(resource(slice|claim|claimtemplate)s|device(classes|taintrules)).resource.k8s.io' \\
   -e '(cluster)?role(binding)?s.rbac.authorization.k8s.io' \\
-  -e '((local|cluster)queue|cohort|resourceflavor|workload)s.kueue.x-k8s.io' | paste -sd, -)
+  -e '((local|cluster)queue|cohort|resourceflavor|workload|admissioncheck)s.kueue.x-k8s.io' |
+  paste -sd, -)
 {{
   kubectl get "$kinds" -A -o json
   for reason in {" ".join(EVENT_REASONS)}; do

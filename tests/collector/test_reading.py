@@ -4,6 +4,7 @@ import copy
 import gzip
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -179,6 +180,13 @@ def test_the_kinds_are_those_that_the_engine_reads_and_that_the_role_allows():
     }
     lists = {(kind.group, kind.plural, "list") for kind in kinds.KINDS}
     assert granted == lists | {("", "configmaps", "get", kinds.KUEUE_CONFIG)}
+
+
+def test_the_kubectl_commands_select_the_same_kinds():
+    patterns = re.findall(r"-e '(.+)'", kinds.KUBECTL)
+    served = [kind.resource for kind in kinds.KINDS] + ["secrets", "configmaps", "nodes.metrics.k8s.io"]
+    selected = [name for name in served if any(re.fullmatch(each, name) for each in patterns)]
+    assert selected == [kind.resource for kind in kinds.KINDS if kind is not kinds.EVENTS]
 
 
 def test_a_file_is_private_and_compressed_by_its_name(server, collect, tmp_path):
