@@ -46,10 +46,8 @@ class Stale(Exception):
     """Someone else saved first. `policy` is as they left it; `text` is what was to be saved, None for a deletion."""
 
     def __init__(self, policy: Policy, base: int, text: str | None) -> None:
-        what = "deleted" if policy.deleted else "saved"
-        super().__init__(
-            f"{policy.updated_by} {what} {policy.name} meanwhile, as revision {policy.revision}. Your change is not made."
-        )
+        what = f"{policy.updated_by} {'deleted' if policy.deleted else 'saved'} {policy.name}"
+        super().__init__(f"{what} meanwhile, as revision {policy.revision}. Your change is not made.")
         self.policy = policy
         self.base = base
         self.text = text

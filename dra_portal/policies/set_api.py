@@ -29,7 +29,7 @@ class OfTheSet:
 
     @extend_schema(
         parameters=[_CLUSTER, OpenApiParameter("team", description="Only this team's.")],
-        responses={(200, "application/yaml"): OpenApiTypes.STR},
+        responses={(200, "application/yaml"): OpenApiTypes.BINARY},
     )
     @action(detail=False)
     def export(self, request: Request) -> HttpResponse:

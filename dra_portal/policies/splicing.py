@@ -23,7 +23,9 @@ def parse(text: str) -> MappingNode:
     try:
         _refuse_the_unusual(text)
         root = yaml.compose(text, yaml.SafeLoader)
-    except yaml.YAMLError:
+    except Unfit:
+        raise
+    except (yaml.YAMLError, ValueError, OverflowError):  # the last two for an escape beyond Unicode
         raise Unfit("The text is not one well-formed YAML document.") from None
     if not isinstance(root, MappingNode):
         raise Unfit("The text is not a YAML mapping.")

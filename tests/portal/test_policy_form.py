@@ -115,7 +115,8 @@ def test_a_field_that_cannot_show_it_all_is_locked(field, value):
 
 
 @pytest.mark.parametrize(
-    "text", ["a: [", "", "- a", BLOCK + "---\n" + BLOCK, "a: &x {}\nspec: *x", "[" * 9000, "a: 1\na: 2"]
+    "text",
+    ["a: [", "", "- a", r'a: "\UFFFFFFFF"', BLOCK + "---\n" + BLOCK, "a: &x {}\nspec: *x", "[" * 9000, "a: 1\na: 2"],
 )
 def test_text_that_the_form_cannot_read_is_left_alone(text):
     answer = in_step(text, "metadata.name", "q")
