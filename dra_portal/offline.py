@@ -5,42 +5,41 @@ import io
 import json
 import os
 import sys
-from pathlib import Path
 from typing import Any
 
-import yaml
-
 import allocator
+from dra_portal import flags
+from dra_portal.flags import UsageError
 from dra_portal.gates import parse_gates
 
 FINE, NOT_FINE, BAD_INPUT = 0, 1, 2
 Outcome = tuple[Any, str, int]  # the JSON, the same as text or Markdown, and the exit status
 
 
-class UsageError(Exception):
-    pass
-
-
 def explain(cluster: allocator.Cluster, options: argparse.Namespace, style: str) -> Outcome:
     control = allocator.Control(seconds=options.seconds)
+    policies, settings = flags.source(options.policies), flags.settings(options)
     if options.workload or options.changes:
         answer = allocator.simulate(
             cluster,
-            _source(options.workload),
+            flags.source(options.workload),
             node=options.node,
             changes=_changes(options.changes),
             headroom=options.headroom,
+            policies=policies,
+            settings=settings,
+            requester=flags.requester(options),
             control=control,
         )
     else:
-        answer = allocator.diagnose(cluster, pod=options.pod, control=control)
+        answer = allocator.diagnose(cluster, pod=options.pod, policies=policies, settings=settings, control=control)
     report = answer.to_dict()
     status = {"schedulable": FINE, "invalid": BAD_INPUT}.get(report["verdict"], NOT_FINE)
     return report, allocator.render(report, style, details=not options.brief), status
 
 
 def health(cluster: allocator.Cluster, options: argparse.Namespace, style: str) -> Outcome:
-    findings = allocator.findings(cluster)
+    findings = allocator.findings(cluster, flags.settings(options))
     status = NOT_FINE if any(finding["severity"] == "error" for finding in findings) else FINE
     return findings, allocator.render_findings(findings, style), status
 
@@ -63,10 +62,9 @@ def main(arguments: list[str]) -> int:
     command, *rest = arguments
     options = _parser(command).parse_intermixed_args(rest)
     try:
-        if command == "explain":
-            _check_combination(options)
+        _check_combination(command, options)
         cluster = allocator.load_cluster(
-            _source([options.cluster]), kubernetes=options.kubernetes, feature_gates=options.feature_gates
+            flags.source([options.cluster]), kubernetes=options.kubernetes, feature_gates=options.feature_gates
         )
         data, text, status = COMMANDS[command](cluster, options, "markdown" if options.output == "markdown" else "text")
     except UsageError as error:
@@ -88,7 +86,7 @@ def _parser(command: str) -> argparse.ArgumentParser:
     add = parser.add_argument
     add("cluster", metavar="CLUSTER", help="a dump: a file, a folder, an archive, or - for standard input")
     add("-o", "--output", choices=("text", "json", "markdown"), default="text")
-    add("--kubernetes", metavar="VERSION", help="answer as this version would; default: the newest kubelet's")
+    add("--kubernetes", metavar="VERSION", help="answer as this version would; default: the dump's")
     add("--feature-gates", metavar="A=true,B=false", type=_gates, help="gates to set outright")
     if command == "explain":
         add("workload", metavar="WORKLOAD", nargs="*", default=[], help="manifests to place, or - for standard input")
@@ -98,6 +96,8 @@ def _parser(command: str) -> argparse.ArgumentParser:
         add("--headroom", action="store_true", help="also say how many more would fit, and what stops the next")
         add("--brief", action="store_true", help="leave out the details")
         add("--seconds", type=_seconds, default=30.0, help="time for a search, after which the verdict is unknown")
+    if command != "inventory":
+        flags.add_stage_flags(parser, all_stages=command == "explain")
     return parser
 
 
@@ -114,29 +114,25 @@ def _seconds(text: str) -> float:
     return float(text)
 
 
-def _check_combination(options: argparse.Namespace) -> None:
+def _check_combination(command: str, options: argparse.Namespace) -> None:
     """An option that was silently passed over would make the answer one to another question."""
-    if [options.cluster, options.changes, *options.workload].count("-") > 1:
+    own = [options.changes, *options.workload] if command == "explain" else []
+    if [options.cluster, *own, *flags.files_named(options)].count("-") > 1:
         raise UsageError("standard input can be read only once")
+    if command != "explain":
+        return
+    if (options.requester and not options.workload) or (options.group and not options.requester):
+        raise UsageError("--requester needs a WORKLOAD, and --group a --requester")
     if options.pod and (options.workload or options.changes):
         raise UsageError("--pod explains a pod of the dump as it is, so it takes no WORKLOAD and no --changes")
     if (options.node or options.headroom) and not options.workload:
         raise UsageError("--node and --headroom need a WORKLOAD")
 
 
-def _source(names: list[str]) -> list[Any]:
-    return [allocator.NamedBytes("stdin", sys.stdin.buffer.read()) if name == "-" else Path(name) for name in names]
-
-
 def _changes(name: str | None) -> Any:
     if name is None:
         return None
-    try:
-        changes = yaml.safe_load(sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes())
-    except OSError as error:
-        raise UsageError(f"cannot read {name}: {error.strerror}") from None
-    except (yaml.YAMLError, RecursionError, ValueError) as error:
-        raise UsageError(f"{name} is not YAML or JSON: {error}") from None
+    changes = flags.read_yaml(name)
     if not changes or not isinstance(changes, list):
         raise UsageError(f"{name} must hold a list of changes, such as [{{op: drainNode, node: gpu-1}}]")
     return changes

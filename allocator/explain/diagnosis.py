@@ -53,13 +53,22 @@ def run_diagnosis(cluster: Cluster, pod: str | None, terms: Terms, control: Cont
         work = Work(control)
         road = Road(work, cluster, terms)
         admission = road.admit(subject, cluster.state)
-        alone = admission.refusal or subject.kind == "Workload"
-        key = subject.key if alone else (_likeness(subject, cluster, watched), _standing(admission))
-        if key not in known:
-            known[key] = _Diagnosis(StoredQuestion(work, cluster, terms, subject), road, admission)
-        workloads.append(known[key].of(admission))
+        key = _queued_likeness(admission) or (_likeness(subject, cluster, watched), _standing(admission))
+        diagnosis = known.get(key) or _Diagnosis(StoredQuestion(work, cluster, terms, subject), road, admission)
+        if diagnosis.carries_over:
+            known[key] = diagnosis
+        workloads.append(diagnosis.of(admission))
     health = findings(cluster, terms.for_kueue) if pod is None else []
     return Report(cluster, workloads, caveats, findings=health, **deciding(workloads))
+
+
+def _queued_likeness(admission: Admission) -> Hashable:
+    """For a Workload, or a pod that Kueue holds back; else None."""
+    subject, refusal = admission.subject, admission.refusal
+    if refusal and subject.kind == "Workload":
+        sets = [(each.name, each.count, repr(each.pod.spec), repr(each.pod.metadata.labels)) for each in subject.sets]
+        return subject.namespace, refusal.facts["localQueue"], refusal.message, *sets
+    return subject.key if refusal or subject.kind == "Workload" else None
 
 
 def _standing(admission: Admission) -> Hashable:
@@ -74,7 +83,7 @@ class _Diagnosis:
         self._question, self._subject = question, admission.subject
         self._cluster = cluster = question.base
         (self._journey,), _ = road.provide([road.place(admission, cluster.state)], device_failures)
-        placing, explanation = self._journey.placing, explain_journey(self._journey, question)
+        placing, explanation = self._journey.placing, explain_journey(self._journey, cluster, question.terms, question)
         self._fixes = explanation.fixes
         self._answer = workload_dict(placing, cluster, explanation, question)
         if self._journey.fits and self._subject.kind == "Pod":
@@ -86,12 +95,17 @@ class _Diagnosis:
                 f"It has no quota yet, but would get it at the head of its queue. {self._answer['summary']}"
             )
 
+    @property
+    def carries_over(self) -> bool:
+        """A fix's NodeClaims name a Workload's pods, which another Workload does not share."""
+        return self._subject.kind != "Workload" or not any(fix.provisioning for fix in self._fixes)
+
     def of(self, admission: Admission) -> dict[str, Any]:
         subject, launch = admission.subject, self._journey.provisioning
         answer: dict[str, Any] = self._answer | {"name": subject.name}
         if subject.kind == "Pod":
             answer["schedulerSaid"] = scheduler_said(subject.sets[0].pod, self._cluster)
-        if subject.key != self._subject.key:
+        if subject.key != self._subject.key and subject.kind != "Workload":
             launch = self._carry_over(answer, subject)
         return with_stages(answer, Journey(admission, self._journey.placing, launch))
 

@@ -18,6 +18,7 @@ _MOST_WALKS = 3
 _TELLING_CAVEATS = (
     "KnownSchedulerDefect", "GateAssumed", "NearestProfile", "OtherScheduler", "NotModelled", "BindingConditions",
     "ClaimNotGenerated", "NoPods", "NoClaims", "NodesInferred", "ObjectSkipped", "NominatedPods", "NoNamespaces",
+    "KindForbidden", "KindUnread",
 )  # fmt: skip
 
 

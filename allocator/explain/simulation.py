@@ -61,9 +61,8 @@ def run_whatif(
         question = WhatIfQuestion(
             work, base, terms, written, changes=wanted, edited=edited, node=node, subject=key, fitting=fitting
         )
-        answer = workload_dict(
-            placing, whatif.cluster, explain_journey(journey, question) if explain else None, question
-        )
+        explanation = explain_journey(journey, whatif.cluster, whatif.terms, question) if explain else None
+        answer = workload_dict(placing, whatif.cluster, explanation, question)
         if headroom:
             answer["headroom"] = None
             with suppress(OutOfBudget):

@@ -36,10 +36,11 @@ def with_stages(answer: Answer, journey: Journey) -> Answer:
     if refusal is None:
         return told
     some = journey.placing.subject.wanted
-    told["summary"] = sentences(refusal.summary, (some and f"Of those admitted, {lower(told['summary'])}") or "")
+    told["summary"] = sentences(refusal.summary, some and f"Of those admitted, {lower(told['summary'])}")
     if journey.verdict == refusal.verdict:
         told["cause"] = {"code": refusal.code, "message": refusal.message, "facts": refusal.facts}
-        told["waitingHelps"] = refusal.waiting_helps
+        stuck = (each["message"] for each in answer["caveats"] if each["code"] == "StuckAfterQuota")
+        told["summary"] = sentences(told["summary"], *stuck)
     return told
 
 
@@ -60,8 +61,14 @@ def _added_selectors(answer: Answer, journey: Journey) -> str:
     if not (stuck and answer["cause"] and answer["cause"]["code"] == "NodeAffinity"):
         return ""
     written = next(each for each in admission.subject.sets if each.name == stuck.name).pod.spec.node_selector
-    added = [f"`{key}={value}`" for key, value in stuck.pod.spec.node_selector.items() if key not in written]
-    return f"Policy or Kueue added {listed(added)} to its node selector." if added else ""
+    policy = admission.policy.result
+    filled = [each for result in policy.get("podSets", [policy]) for each in result["filled"]]
+    added: dict[str, list[str]] = {}
+    for key, value in stuck.pod.spec.node_selector.items():
+        if key not in written:
+            by = (f"Policy {each['policy']}" for each in filled if each["field"].endswith(f"nodeSelector[{key}]"))
+            added.setdefault(next(by, "Its Kueue flavor"), []).append(f"`{key}={value}`")
+    return sentences(*(f"{who} adds {listed(labels)} to its node selector." for who, labels in added.items()))
 
 
 def _holds_quota(journey: Journey) -> str:
@@ -69,7 +76,11 @@ def _holds_quota(journey: Journey) -> str:
     if not kueue or journey.placing.verdict == "unknown" or kueue.result["verdict"] == "notManaged":
         return ""
     queue = kueue.result["clusterQueue"]
-    return f"It holds quota{f' in ClusterQueue {queue}' if queue else ''} while it is pending."
+    subject = journey.admission.subject
+    where = f" in ClusterQueue {queue}" if queue else ""
+    if subject.stored and subject.kind == "Workload":
+        return f"Once admitted, it would hold quota{where} while it is pending."
+    return f"It holds quota{where} while it is pending."
 
 
 def deciding(workloads: Sequence[Answer]) -> Answer:

@@ -17,6 +17,7 @@ from allocator.explain.fixes.stages import stage_fixes
 from allocator.explain.fixes.trials import Question
 from allocator.explain.groups import node_groups
 from allocator.explain.hazards import selector_hazards
+from allocator.explain.prospects import prospects
 from allocator.explain.survey import Survey
 from allocator.explain.wording import cause_dict
 from allocator.explain.wording.phrases import lower
@@ -27,6 +28,7 @@ from allocator.pipeline.cluster import Cluster
 from allocator.pipeline.idle import idle_state
 from allocator.pipeline.placing import Placement, Placing, place
 from allocator.pipeline.road import Journey
+from allocator.pipeline.settings import Terms
 from allocator.values.prose import listed, plural
 
 _UNEXPLAINED = "The budget ended before the cause was found."
@@ -64,9 +66,18 @@ def explain(placing: Placing, question: Question | None) -> Explanation:
     return found
 
 
-def explain_journey(journey: Journey, question: Question) -> Explanation:
+def explain_journey(journey: Journey, cluster: Cluster, terms: Terms, question: Question) -> Explanation:
     """Also seeks fixes for what the other stages refuse."""
     found = explain(journey.placing, question)
+    refusal = journey.admission.refusal
+    if refusal and journey.verdict == refusal.verdict:
+        found.waiting_helps = None
+        with suppress(OutOfBudget):
+            found.waiting_helps, found.hazards = (
+                prospects(question.work, cluster, terms, journey)
+                if refusal.waiting_helps
+                else (refusal.waiting_helps, [])
+            )
     if journey.verdict in ("denied", "inadmissible", "queued", "unschedulable"):
         fixes, complete = stage_fixes(question, journey)
         found.fixes = sorted([*found.fixes, *fixes], key=lambda fix: fix.cost)

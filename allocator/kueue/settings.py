@@ -69,7 +69,7 @@ def read_settings(settings: Mapping[str, Any] | None) -> Settings:
     try:
         read = Settings(release_of(given["kueueProfile"])) if "kueueProfile" in given else read
     except ValueError as error:
-        problems.append(Problem("settings", "kueueProfile", None, str(error)))
+        problems.append(Problem("", "settings.kueueProfile", None, str(error)))
     for name in filter(given.__contains__, _FIELDS):
         cleaned, faults = review(_nested(_FIELDS[name], given[name]))
         read = replace(read, fields=_merged(read.fields, cleaned))
@@ -99,7 +99,7 @@ def _merged(base: Raw, over: Raw) -> Raw:
 
 
 def _in_setting(name: str, path: Path, message: str) -> Problem:
-    return Problem("settings", render((name, *path[len(_FIELDS[name]) :])), None, message)
+    return Problem("", render(("settings", name, *path[len(_FIELDS[name]) :])), None, message)
 
 
 class _Whole:

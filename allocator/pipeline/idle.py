@@ -2,10 +2,29 @@
 
 from __future__ import annotations
 
+import dataclasses
+from weakref import WeakKeyDictionary
+
 from allocator.nodes.affinity import attracting_terms, attracts
 from allocator.pipeline.cluster import Cluster
 from allocator.pipeline.state import State, claims_named_by, stays_put
 from allocator.pipeline.subjects import Subject
+
+_UNUSED = {"flavorsReservation": [], "flavorsUsage": []}
+_idle_queues: WeakKeyDictionary[Cluster, Cluster] = WeakKeyDictionary()
+
+
+def with_idle_queues(cluster: Cluster) -> Cluster:
+    """The cluster with none of Kueue's quota in use."""
+    if cluster not in _idle_queues:
+        others = tuple(
+            raw | {"status": raw["status"] | _UNUSED}
+            if raw["kind"] == "ClusterQueue" and isinstance(raw.get("status"), dict)
+            else raw
+            for raw in cluster.objects.others
+        )
+        _idle_queues[cluster] = cluster.holding(dataclasses.replace(cluster.objects, others=others))
+    return _idle_queues[cluster]
 
 
 def idle_state(cluster: Cluster, state: State, subject: Subject) -> State:

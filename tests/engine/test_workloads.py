@@ -107,11 +107,9 @@ def test_an_unknown_node_is_invalid():
 
 def test_what_is_not_modelled_is_named():
     volume = {"name": "data", "persistentVolumeClaim": {"claimName": "data"}}
-    report = k.report(
-        TWO_NODES, k.pod("job", volumes=[volume], schedulerName="volcano"), settings={"kueueProfile": "0.15"}
-    )
+    report = k.report(TWO_NODES, k.pod("job", volumes=[volume], schedulerName="volcano"))
     text = " ".join(each["message"] for each in report["caveats"])
-    assert all(word in text for word in ("persistentVolumeClaim", "volcano", "Kueue", "no Pods", "no ResourceClaims"))
+    assert all(word in text for word in ("persistentVolumeClaim", "volcano", "no Pods", "no ResourceClaims"))
 
 
 def test_match_expression_finds_consecutive_ids_and_a_block_of_a_grid():

@@ -7,8 +7,11 @@ import pytest
 
 from benchmarks.portal import ROOT
 from dra_portal import offline
+from tests.engine import test_road as road
 from tests.needs import shared
 from tests.portal import samples
+
+OPS = {"kind": "Group", "name": "ops"}
 
 
 @pytest.fixture
@@ -120,3 +123,33 @@ def test_the_wheel_serves_its_own_templates_and_static_files(own_portal, tmp_pat
         assert own_portal.request("GET", "/static/only-here.txt").text == "installed"
         assert own_portal.request("GET", "/static/css/base.css").status == 200
         assert "No clusters yet" in own_portal.page("/")
+
+
+def test_the_stages_take_their_settings_and_files_as_flags(run, tmp_path):
+    objects, workload, _ = road.STORIES["stock Karpenter"]
+    files = {
+        "fleet.json": samples.dump([*road.k.CLASSES, *objects]).decode(),
+        "job.yaml": samples.text(*workload),
+        "kueue.yaml": samples.text(road.q.configuration(road.q.COUNTED)),
+        "types.json": json.dumps(road.world.CATALOGUE),
+        "settings.yaml": "{dra: simulate, minValuesPolicy: Strict}",
+        "policies.yaml": samples.text(road.policy("ops", action="deny", rules={"subjects": [OPS]})),
+    }
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    line = (
+        "explain fleet.json job.yaml -o json --kueue-config kueue.yaml --catalogue types.json --settings settings.yaml"
+    )
+
+    def verdict(more):
+        status, out, _ = run(f"{line} --policies policies.yaml {more}")
+        return status, json.loads(out)["verdict"]
+
+    assert verdict("") == (1, "unschedulable")
+    assert verdict("--min-values-policy BestEffort") == (1, "provisionable")
+    assert verdict("--requester anyone --group ops") == (1, "denied")
+    assert verdict("--no-match-action deny") == (1, "denied")
+    assert verdict("--dra sometimes") == verdict("--kueue-profile 0.1") == (2, "invalid")
+    status, _, error = run(f"{line} --catalogue settings.yaml")
+    assert status == 2 and "settings.yaml" in error
+    assert "KueueConfigurationUnknown" not in run("health fleet.json -o json --kueue-config kueue.yaml")[1]

@@ -65,9 +65,11 @@ def name_edits(bench: Bench, blocked: Blocked) -> Iterator[Proposal]:
 def fewer_replicas(bench: Bench) -> Iterator[Proposal]:
     placed, subject, workload = len(bench.placing.placements), bench.placing.subject, bench.workload()
     if placed and workload and subject.kind in _REPLICA_FIELDS:
-        summary = f"Run {plural(placed, 'replica')} instead of {subject.wanted:,}."
+        # Kueue may have let only some of them through.
+        wanted = dig(workload.document, *_REPLICA_FIELDS[subject.kind]) or subject.wanted
+        summary = f"Run {plural(placed, 'replica')} instead of {wanted:,}."
         patch = (put(workload.document, _REPLICA_FIELDS[subject.kind], placed),)
-        yield workload.edit(Cost.LESS + 1 - placed / subject.wanted, summary, patch)
+        yield workload.edit(Cost.LESS + 1 - placed / wanted, summary, patch)
 
 
 def filter_edits(bench: Bench, case: Case) -> Iterator[Proposal]:

@@ -54,16 +54,11 @@ def closing_parts(report: Data, details: bool) -> list[Part]:
 def workload_section(workload: Data, details: bool) -> Section:
     cause, fixes, caveats = workload["cause"], workload["fixes"], workload["caveats"]
     parts: list[Part] = [Paragraph(workload["summary"], "summary")]
-    if cause and refused(workload) and workload["verdict"] != "queued":
-        parts.append(Paragraph(f"Cause: {cause['code']}. No node is asked.", "waiting"))
-    elif cause and workload["verdict"] == "queued" and workload["waitingHelps"]:
-        parts.append(
-            Paragraph(f"Cause: {cause['code']}. Waiting can help: it gets quota once others finish.", "waiting")
-        )
-    elif cause:
-        parts.append(Paragraph(f"Cause: {cause['code']}. {_WAITING[workload['waitingHelps']]}", "waiting"))
+    if cause:
+        parts.append(Paragraph(f"Cause: {cause['code']}. {_outlook(workload)}", "waiting"))
     if fixes:
-        parts.append(Paragraph(f"Fix: {fixes[0]['summary']}", "best-fix"))
+        lead = "To need no new node" if workload["verdict"] == "provisionable" else "Fix"
+        parts.append(Paragraph(f"{lead}: {fixes[0]['summary']}", "best-fix"))
     if workload.get("headroom"):
         parts.append(Paragraph(workload["headroom"]["summary"], "headroom"))
     if details:
@@ -74,17 +69,26 @@ def workload_section(workload: Data, details: bool) -> Section:
     return Section(title, parts, "workload", "running" if workload.get("running") else workload["verdict"])
 
 
+def _outlook(workload: Data) -> str:
+    verdict, helps = workload["verdict"], workload["waitingHelps"]
+    if verdict == "provisionable":
+        return "It waits for the new nodes" + ", or for other workloads to finish" * bool(helps) + "."
+    if verdict == "queued" and helps:
+        return "Waiting can help: it gets quota once other workloads finish."
+    return _WAITING[helps]
+
+
 def detail_sections(workload: Data) -> Iterator[Part]:
     cause = workload["cause"]
     if cause and not refused(workload) and (more := _beyond(cause["message"], workload["summary"])):
         yield Section("Why", [Paragraph(more)], "cause")
     yield from stage_sections(workload)
-    if cause and workload["verdict"] != "unknown":
+    if cause and workload["verdict"] != "unknown" and (workload["fixes"] or workload["verdict"] != "provisionable"):
         yield Section("Fixes, each proven by a re-run", list(_fixes(workload)), "fixes")
     if workload["placements"]:
         yield Section("Devices", list(_placements(workload)), "placements")
-    if workload["caveats"]:
-        yield caveat_section(workload["caveats"], "Caveats")
+    if caveats := [each for each in workload["caveats"] if each["message"] not in workload["summary"]]:
+        yield caveat_section(caveats, "Caveats")
     if said := list(_scheduler(workload)):
         yield Section("The scheduler", said, "scheduler")
     if any(group["reasons"] for group in workload["nodeGroups"]):

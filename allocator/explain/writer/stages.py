@@ -48,12 +48,13 @@ def refused(workload: Data) -> bool:
 
 
 def stage_sections(workload: Data) -> Iterator[Section]:
-    """One for each stage around the nodes that has something to say, without what the summary says already."""
+    """One for each stage around the nodes that has something to say, without what summary and caveats say already."""
+    said = " ".join([workload["summary"], *(each["message"] for each in workload["caveats"])])
     for stage, (outcome, section) in _AROUND.items():
         result = workload.get(stage)
         if result and outcome(result) not in (_NOT_USED, _NOT_NEEDED):
             whole = section(result)
-            parts = [p for p in whole.parts if not (isinstance(p, Paragraph) and p.text in workload["summary"])]
+            parts = [p for p in whole.parts if not (isinstance(p, Paragraph) and p.text in said)]
             if parts:
                 yield dataclasses.replace(whole, parts=parts)
 

@@ -133,7 +133,7 @@ BAD_SETTINGS = [
 @pytest.mark.parametrize(("settings", "path", "words"), BAD_SETTINGS)
 def test_bad_settings_are_refused_with_their_place(settings, path, words):
     (problem,) = errors(**settings)
-    assert (problem.path, words in problem.message) == (path, True), problem
+    assert (problem.path.removeprefix("settings."), words in problem.message) == (path, True), problem
 
 
 def test_text_that_is_not_yaml_has_its_line():
