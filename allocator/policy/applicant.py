@@ -14,7 +14,7 @@ from allocator.kube.core import Pod, PodSpec
 from allocator.kube.paths import Raw, text_at
 from allocator.kube.resource import ResourceClaim
 from allocator.policy.identity import Identity, possible_requesters
-from allocator.policy.raw import items_at, map_at, placement_of
+from allocator.policy.raw import map_at, placement_of
 from allocator.policy.requests import Claim, Requests, claims_of, requests_of
 from allocator.policy.surroundings import Surroundings
 
@@ -23,7 +23,7 @@ class Origin(NamedTuple):
     """`unseen` are those who may have been the requester without our knowing; None is anyone."""
 
     namespace: str
-    account: str
+    account: Identity
     requester: Identity | None
     unseen: tuple[Identity, ...] | None
 
@@ -45,13 +45,15 @@ class Applicant:
         typed: Pod | None,
     ) -> None:
         self._given, self._around, self._known_claims = pod, around, claims
-        self.raw: Raw = _as_created(map_at(pod)) if stored else map_at(pod)
-        self.namespace = namespace or text_at(pod, "metadata", "namespace") or "default"
-        self.labels = typed.metadata.labels if typed else map_at(pod, "metadata", "labels")
-        if typed:
-            self.spec = replace(typed.spec, node_name=text_at(self.raw, "spec", "nodeName"))
-        else:
-            self.spec = placement_of(map_at(self.raw, "spec"))
+        self._metadata = map_at(pod, "metadata")
+        self.raw: Raw = pod if isinstance(pod, dict) else {}
+        if stored:
+            self.raw = _as_created(self.raw, self._metadata)
+        self.namespace = namespace or text_at(self._metadata, "namespace") or "default"
+        self.labels = typed.metadata.labels if typed else map_at(self._metadata, "labels")
+        written = map_at(self.raw, "spec")
+        self.spec = replace(typed.spec, node_name=text_at(written, "nodeName")) if typed else placement_of(written)
+        self._account = text_at(written, "serviceAccountName") or text_at(written, "serviceAccount") or "default"
         self.requester, self.stored = requester, stored
         self._claims: list[Claim] | None = None
         self._requests: Requests | None = None
@@ -68,9 +70,8 @@ class Applicant:
         return tuple([(key, value) for key, value in self.labels.items() if key in keys and isinstance(value, str)])
 
     def origin(self) -> Origin:
-        account = text_at(self.raw, "spec", "serviceAccountName") or text_at(self.raw, "spec", "serviceAccount")
-        unseen = possible_requesters(self.raw) if self.stored else ()
-        return Origin(self.namespace, account or "default", self.requester, unseen)
+        unseen = possible_requesters(self._metadata) if self.stored else ()
+        return Origin(self.namespace, Identity.of_account(self.namespace, self._account), self.requester, unseen)
 
     def claims(self) -> list[Claim]:
         if self._claims is None:
@@ -85,7 +86,7 @@ class Applicant:
     def variables(self, names: frozenset[str]) -> Raw:
         """What a condition sees, with at least those of `names` that are known."""
         if self._variables is None:
-            metadata = map_at(self.raw, "metadata") | {"namespace": self.namespace}
+            metadata = self._metadata | {"namespace": self.namespace}
             self._variables = {"object": self.raw | {"metadata": metadata}}
         for name in names - self._variables.keys():
             if (value := self._variable(name)) is not None:
@@ -114,12 +115,9 @@ class Applicant:
         return None
 
 
-def _as_created(pod: Raw) -> Raw:
+def _as_created(pod: Raw, metadata: Raw) -> Raw:
     """A stored pod without what came after admission. Only a static pod is known to have been made with its node."""
-    static = "kubernetes.io/config.mirror" in map_at(pod, "metadata", "annotations") or any(
-        text_at(owner, "kind") == "Node" for owner in items_at(pod, "metadata", "ownerReferences")
-    )
     spec = dict(map_at(pod, "spec"))
-    if not static:
+    if "kubernetes.io/config.mirror" not in map_at(metadata, "annotations"):
         spec.pop("nodeName", None)
     return pod | {"spec": spec, "status": {"phase": "Pending"}}

@@ -112,11 +112,11 @@ def _written(
         patch += (
             [_add(labels[key], SELECTOR, key) for key in labels] if isinstance(own, dict) else [_add(labels, SELECTOR)]
         )
-        written[SELECTOR] = map_at(own) | labels
+        written[SELECTOR] = map_at(written, SELECTOR) | labels
     if added:
         own, new = written.get(TOLERATIONS), list(map(to_api, added))
         patch += [_add(each, TOLERATIONS, "-") for each in new] if isinstance(own, list) else [_add(new, TOLERATIONS)]
-        written[TOLERATIONS] = items_at(own) + new
+        written[TOLERATIONS] = items_at(written, TOLERATIONS) + new
     spec = replace(
         pod.spec,
         scheduler_name=names.get(SCHEDULER, pod.spec.scheduler_name),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from functools import cache
 from typing import Any, NamedTuple
 
 from allocator.kube import InputError, Objects, Problem
@@ -62,14 +63,19 @@ def _refusal(path: str, message: str) -> InputError:
     return InputError(Problem("", f"requester{path}", None, message))
 
 
-def possible_requesters(pod: Raw) -> tuple[Identity, ...] | None:
+def possible_requesters(metadata: Raw) -> tuple[Identity, ...] | None:
     """Who can have created a stored pod; None for anyone. A built-in controller acts under one of two names."""
-    for owner in items_at(pod, "metadata", "ownerReferences"):
-        account = _CONTROLLERS.get((text_at(owner, "apiVersion"), text_at(owner, "kind")))
-        if account and dig(owner, "controller") is True:
-            manager = Identity("system:kube-controller-manager", ("system:authenticated",))
-            return Identity.of_account("kube-system", account), manager
+    for owner in items_at(metadata, "ownerReferences"):
+        if dig(owner, "controller") is True:
+            account = _CONTROLLERS.get((text_at(owner, "apiVersion"), text_at(owner, "kind")))
+            return _controller(account) if account else None
     return None
+
+
+@cache
+def _controller(account: str) -> tuple[Identity, ...]:
+    manager = Identity("system:kube-controller-manager", ("system:authenticated",))
+    return Identity.of_account("kube-system", account), manager
 
 
 class Grant(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from allocator.kube.core import PodSpec
-from allocator.kube.paths import Raw, dig
+from allocator.kube.paths import Raw
 from allocator.kube.reading.entries import plain
 from allocator.kube.reading.text import Unreadable
 from allocator.kube.schema.check import ShapeCheck
@@ -19,13 +19,13 @@ _PLACEMENT = (
 )  # fmt: skip
 
 
-def items_at(value: Any, *path: str | int) -> list[Any]:
-    found = dig(value, *path)
+def items_at(value: Any, field: str) -> list[Any]:
+    found = value.get(field) if isinstance(value, dict) else None
     return found if isinstance(found, list) else []
 
 
-def map_at(value: Any, *path: str | int) -> Raw:
-    found = dig(value, *path)
+def map_at(value: Any, field: str) -> Raw:
+    found = value.get(field) if isinstance(value, dict) else None
     return found if isinstance(found, dict) else {}
 
 

@@ -71,6 +71,7 @@ class Reach:
         self._labelled: Memo[tuple[str, str], int] = Memo(
             lambda pair: mask_of(table.values_of(pair[0]).get(pair[1], ()))
         )
+        self._witnesses = Memo(self._first_of)
         self._tainted: dict[Taint, int] = {}
         for number, node in enumerate(table.nodes):
             for each in node.spec.taints:
@@ -107,6 +108,10 @@ class Reach:
             nodes &= self._named[each]
         return nodes
 
+    def _first_of(self, nodes: int) -> tuple[tuple[str, ...], str]:
+        names = tuple([self._table.names[node] for node in islice(members(nodes), _WITNESSES)])
+        return names, listed(names, _WITNESSES, total=nodes.bit_count())
+
     def test(self, selector: LabelSelector) -> Callable[[Reachable], Check]:
         wanted = [
             NodeSelectorRequirement(key=r.key, operator=r.operator, values=r.values) for r in requirements(selector)
@@ -115,17 +120,18 @@ class Reach:
         tolerant = PodSpec(tolerations=(Toleration(operator="Exists"),))
         offering = {pool.name for pool in self._pools if pool.could_host(tolerant, selector, self._well_known)}
 
+        nowhere: Memo[str, Check] = Memo(lambda field: Check(FALSE, field, f"it can land on no node with {text}"))
+
         def check(reachable: Reachable) -> Check:
             if nodes := reachable.nodes & selected:
-                names = [self._table.names[node] for node in islice(members(nodes), _WITNESSES)]
-                witnesses = listed(names, _WITNESSES, total=nodes.bit_count())
-                return Check(TRUE, reachable.field, f"it could land on {witnesses}, with {text}", tuple(names))
+                names, some = self._witnesses[nodes]
+                return Check(TRUE, reachable.field, f"it could land on {some}, with {text}", names)
             for pool in reachable.pools:
                 if pool.name in offering and pool.could_host(reachable.spec, selector, self._well_known):
                     witness = f"NodePool {pool.name}"
                     return Check(TRUE, reachable.field, f"{witness} could add a node for it with {text}", (witness,))
             if reachable.doubt:
                 return Check(UNKNOWN, reachable.field, reachable.doubt)
-            return Check(FALSE, reachable.field, f"it can land on no node with {text}")
+            return nowhere[reachable.field]
 
         return check

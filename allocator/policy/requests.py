@@ -71,7 +71,7 @@ def claims_of(
 
 def _generated(pod: Raw, entry: PodResourceClaim) -> str:
     """The claim that was made for a stored pod, which outlives its template."""
-    statuses = items_at(pod, "status", "resourceClaimStatuses")
+    statuses = items_at(map_at(pod, "status"), "resourceClaimStatuses")
     return next((text_at(each, "resourceClaimName") for each in statuses if dig(each, "name") == entry.name), "")
 
 
@@ -96,23 +96,22 @@ def _extended(pod: Raw, serving: Mapping[str, str]) -> Iterator[tuple[str, tuple
     peaks: dict[str, int] = {}
     fields: dict[str, str] = {}
     for group in ("initContainers", "containers"):
-        for index, container in enumerate(items_at(pod, "spec", group)):
-            for part, resource, count in _wanted(container):
-                if resource in serving or resource.startswith(IMPLICIT_PREFIX):
-                    fields.setdefault(resource, render(("spec", group, index, "resources", part, Key(resource))))
-                    held = lasting.get(resource, 0) + count
-                    peaks[resource] = max(peaks.get(resource, 0), held)
-                    if group == "containers" or container.get("restartPolicy") == "Always":
-                        lasting[resource] = held
+        for index, container in enumerate(items_at(pod.get("spec"), group)):
+            for part, resource, count in _wanted(container, serving):
+                fields.setdefault(resource, render(("spec", group, index, "resources", part, Key(resource))))
+                held = lasting.get(resource, 0) + count
+                peaks[resource] = max(peaks.get(resource, 0), held)
+                if group == "containers" or container.get("restartPolicy") == "Always":
+                    lasting[resource] = held
     for resource, peak in peaks.items():
         yield fields[resource], (Option(serving.get(resource) or resource.removeprefix(IMPLICIT_PREFIX), peak),)
 
 
-def _wanted(container: Any) -> Iterator[tuple[str, str, int]]:
+def _wanted(container: Any, serving: Mapping[str, str]) -> Iterator[tuple[str, str, int]]:
     resources = map_at(container, "resources")
     requests = map_at(resources, "requests")
     for resource, amount in (map_at(resources, "limits") | requests).items():
-        if isinstance(resource, str) and "/" in resource:
+        if resource in serving or str(resource).startswith(IMPLICIT_PREFIX):
             with suppress(ValueError):
                 if (count := to_quantity(amount).whole) > 0:
                     yield "requests" if resource in requests else "limits", resource, min(count, 2**63)

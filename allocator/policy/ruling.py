@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from allocator.kube.paths import Raw
 from allocator.policy.filling import Filling
 from allocator.policy.model import RULES, Policy
-from allocator.policy.outcomes import FALSE, UNKNOWN, Ground
+from allocator.policy.outcomes import FALSE, UNKNOWN, Check, Ground
 from allocator.policy.standing import Standing, rule_row
 from allocator.values.prose import listed, plural
 
@@ -147,11 +147,9 @@ class Ruling:
             row["outcome"] = "notReached"
         for number, finding in self.findings.items():
             rows[number] |= {"outcome": finding.outcome, "note": finding.note}
-            for rule, *rest in finding.grounds:
-                if rule not in RULES:
-                    rows[number]["rules"].append(
-                        rule_row(rule, FALSE if finding.outcome == "violated" else UNKNOWN, *rest)
-                    )
+            outcome = FALSE if finding.outcome == "violated" else UNKNOWN
+            constraints = (ground for ground in finding.grounds if ground.rule not in RULES)
+            rows[number]["rules"] += [rule_row(rule, Check(outcome, field, why)) for rule, field, why in constraints]
         return rows
 
 

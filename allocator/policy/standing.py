@@ -185,14 +185,15 @@ class Standing:
         rows: list[list[Raw]] = [[] for _ in self._table.places]
         for column in self._table.columns:
             name = column.name
-            for number, (outcome, field, detail, witnesses) in zip(column.numbers, self._checks[name], strict=True):
-                rows[number].append(rule_row(name, outcome, field, detail))
-                if witnesses:
-                    rows[number][-1]["witnesses"] = list(witnesses)
+            for number, check in zip(column.numbers, self._checks[name], strict=True):
+                rows[number].append(rule_row(name, check))
         for number in self._table.conditions:
-            rows[number].append(rule_row("condition", *self._conditions.get(number, _NOT_RUN)[:3]))
+            rows[number].append(rule_row("condition", self._conditions.get(number, _NOT_RUN)))
         return rows
 
 
-def rule_row(rule: str, outcome: str, field: str, detail: str) -> Raw:
-    return {"rule": rule, "outcome": outcome, "field": field, "detail": detail}
+def rule_row(rule: str, check: Check) -> Raw:
+    row: Raw = {"rule": rule, "outcome": check.outcome, "field": check.field, "detail": check.detail}
+    if check.witnesses:
+        row["witnesses"] = list(check.witnesses)
+    return row

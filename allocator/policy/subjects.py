@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from allocator.policy.applicant import Origin
-from allocator.policy.identity import Grant, Identity
+from allocator.policy.identity import Grant
 from allocator.policy.model import Principal
 from allocator.policy.outcomes import FALSE, HIDDEN, TRUE, UNKNOWN, Check, Test
 from allocator.policy.surroundings import Surroundings
@@ -43,8 +43,7 @@ def _granted(origin: Origin, grant: Grant) -> Check | None:
 
 
 def _comes_from(origin: Origin, principals: Sequence[Principal], ending: str) -> Check | None:
-    account = Identity.of_account(origin.namespace, origin.account)
-    for field, identity in (_ACCOUNT, account), ("request.userInfo", origin.requester):
+    for field, identity in (_ACCOUNT, origin.account), ("request.userInfo", origin.requester):
         for principal in filter(identity.is_, principals) if identity else ():
             return Check(TRUE, field, f"{principal_text(principal)} {ending}")
     return None

@@ -132,6 +132,8 @@ def _add_decision(effect: str, pod: Raw, ruling: Ruling, tally: Tally) -> None:
 
 def _add_remarks(pod: Raw, ruling: Ruling, old: Ruling | None, tally: Tally) -> None:
     """The first warning and the first audit record that are new."""
+    if not (ruling.recorded or ruling.skipped):
+        return
     effects = ("newlyWarned", "newlyAudited") if old else ("warned", "audited")
     for effect, mode in zip(effects, ("warn", "audit"), strict=True):
         known = {each.policy.name for each in old.remarks(mode)} if old else ()

@@ -99,3 +99,16 @@ def judged(policies, workload=None, extra=(), objects=None, **options):
 
 def outcomes(result):
     return {row["policy"]: row["outcome"] for row in result["trace"]}
+
+
+ODD = [None, "", "x", 1, 2**70, 1.5, True, [], {}, [""], [[]], [{}], [None], {"match": {}}, {"x": [1]}, "\ud800"]
+
+
+def mutated(value, pick):
+    """A copy with an odd value in one place."""
+    if not isinstance(value, dict | list) or not value or pick.random() < 0.15:
+        return pick.choice(ODD)
+    copy = value.copy()
+    step = pick.choice(list(value) + ["spec"] * 8 * ("spec" in value) if isinstance(value, dict) else range(len(value)))
+    copy[step] = mutated(value[step], pick)
+    return copy
