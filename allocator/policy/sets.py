@@ -13,6 +13,7 @@ from allocator.kube.reading.entries import Entry, Finding, locate, read_entries
 from allocator.kube.validation.cursor import quote
 from allocator.kube.validation.names import dns_label
 from allocator.policy.model import KIND, NAME_LABEL, TEAM_ANNOTATION, Policy
+from allocator.policy.reading.repeats import Repeats
 from allocator.policy.reading.resource import TEAM_PRIORITY, canonical
 from allocator.policy.reading.typed import policy_of
 
@@ -51,13 +52,14 @@ class Loaded(NamedTuple):
 def load(source: Source) -> list[Loaded]:
     """The policies of a source in input order. Raises InputError with all that is wrong with any of them."""
     findings: list[Finding | Problem] = []
-    loaded, names = [], set()
-    for entry in read_entries(source):
+    loaded, names, repeats = [], set(), Repeats()
+    for entry in list(read_entries(source)):
         if isinstance(entry, Problem):
             findings.append(entry)
             continue
         document, faults = canonical(entry.value)
         name = text_at(document, "metadata", "name")
+        faults += repeats.faults(entry.place) if document else []
         if entry.place.unseparated:
             faults.append(((), _UNSEPARATED))
         if name and name in names:

@@ -18,8 +18,9 @@ from allocator.kube.reading.scalars import Verbatim
 from allocator.kube.snapshot import collector_paused
 from allocator.pipeline.cluster import Cluster
 from allocator.pipeline.policing import judge_for
+from allocator.pipeline.settings import read_terms
 from allocator.pipeline.state import is_finished
-from allocator.policy import Judge, Policies, Policy, Ruling, compile_policies, read_settings
+from allocator.policy import Judge, Policies, Policy, Ruling, compile_policies
 from allocator.policy.auditing import Auditor
 from allocator.policy.conditions import redacted_field
 from allocator.policy.filling import Filling, Offer
@@ -68,26 +69,26 @@ def policy_impact(
          "matches": {policy: pods}, "mayMatch": {policy: pods},   # it matches nothing only if both are 0
          "notPreviewable": [{"policy", "message"}], "caveats": [{"code", "message"}]}
     """
-    limits, chosen = control or Control(), read_settings(settings)
-    judge = judge_for(cluster, compile_policies(policies), chosen)
-    earlier = None if before is None else judge_for(cluster, compile_policies(before), chosen)
+    limits, terms = control or Control(), read_terms(policies, settings)
+    judge_of = partial(judge_for, cluster, settings=terms.for_policy, well_known=terms.well_known)
+    judge, earlier = judge_of(terms.policies), None if before is None else judge_of(compile_policies(before))
     effects = _CHANGE if earlier else _AUDIT
     auditor, tally, matches = Auditor(judge), Tally(effects), Matches(judge.policies)
     comparison = earlier and _Comparison(earlier, judge, tally)
     with collector_paused():
         pods, caveats = _pods(cluster, objects)
-    for done, (raw, typed) in enumerate(pods):
-        if not done % _PODS_BETWEEN_REPORTS:
-            limits.report(done, len(pods), "Judging pods")
-        ruling = auditor.decide(raw, typed)
-        matches.add(ruling.standing)
-        if comparison:
-            comparison.add(raw, typed, ruling)
-        else:
-            _audit(raw, ruling, tally)
+        for done, (raw, typed) in enumerate(pods):
+            if not done % _PODS_BETWEEN_REPORTS:
+                limits.report(done, len(pods), "Judging pods")
+            ruling = auditor.decide(raw, typed)
+            matches.add(ruling.standing)
+            if comparison:
+                comparison.add(raw, typed, ruling)
+            else:
+                _audit(raw, ruling, tally)
+    limits.report(len(pods), len(pods), "Judging pods")
     if comparison:
         comparison.reschedule(cluster, limits)
-    limits.report(len(pods), len(pods), "Judging pods")
     counted = tally.to_dict()
     everyone = {policy.name: policy for policy in (*(earlier.policies if earlier else ()), *judge.policies)}
     return {

@@ -1,7 +1,9 @@
 """The stage as the pipeline uses it, the list of policies, and the writer."""
 
 import dataclasses
+import gc
 import json
+import weakref
 
 import pytest
 from msgspec.structs import replace
@@ -118,6 +120,7 @@ def test_the_clusters_own_policies_count_and_given_ones_win_by_name():
 
 def test_a_policy_in_the_workload_is_checked_and_counts():
     assert judged("", [policy("all"), *pod()])["decidingPolicy"] == "all"
+    assert judged("all", [deny("schedulerNames: [other]", "all"), *pod()])["decision"] == "allow"
     trial = allocator.try_pod(allocator.load_cluster(world()), None, [policy("p", "action: perhaps"), *pod()])
     assert [each["path"] for each in trial["errors"]] == ["spec.action"]
     assert "spec.action" in allocator.render_policy(trial, "text")
@@ -170,6 +173,15 @@ def test_shadowing(first, second, shadowed):
     rows = allocator.review_policies([deny(second, "b"), deny(first, "a")])
     assert [each["shadowedBy"] for each in rows] == [None, "a" if shadowed else None]
     assert allocator.review_policies([deny(second, "b"), deny(first, "a", enforcement="warn")])[1]["shadowedBy"] is None
+
+
+def test_a_kept_judge_does_not_keep_its_cluster():
+    cluster = allocator.load_cluster(world())
+    allocator.try_pod(cluster, policy("eu"), pod())
+    watched = weakref.ref(cluster)
+    del cluster
+    gc.collect()
+    assert watched() is None
 
 
 def test_summaries():
