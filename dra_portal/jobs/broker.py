@@ -1,12 +1,13 @@
 """A broker in a folder: one subfolder for each queue, one file for each message.
 
-Kombu's filesystem transport creates a message under its final name and then writes it, so a worker that polls
-quickly can take an empty file, and stops on it. It also lists every queue's messages at each poll.
+Kombu's filesystem transport lets a worker take a message that is half written. It also has no event loop, and without
+one Celery's processes share a lock, so that one that is killed while idle stops the others for good.
 """
 
 import os
 import time
 import uuid
+from contextlib import suppress
 from pathlib import Path
 from queue import Empty
 from typing import Any
@@ -55,11 +56,12 @@ class Channel(virtual.Channel):
 class Transport(virtual.Transport):
     Channel = Channel
     driver_type = driver_name = "folder"
+    implements = virtual.Transport.implements.extend(asynchronous=True)
 
-    def drain_events(self, connection: Any, timeout: float | None = None) -> None:
-        """Looks once. Celery acknowledges messages only between these calls, and takes no more until it has."""
-        try:
-            self.cycle.get(self._deliver)
-        except Empty:
-            time.sleep(POLL_SECONDS)
-            raise TimeoutError from None
+    def register_with_event_loop(self, connection: Any, loop: Any) -> None:
+        loop.call_repeatedly(POLL_SECONDS, self._deliver_waiting)
+
+    def _deliver_waiting(self) -> None:
+        with suppress(Empty):
+            while True:
+                self.cycle.get(self._deliver)

@@ -2,6 +2,7 @@
 
 import logging
 
+from billiard.util import get_logger
 from celery.signals import beat_init, setup_logging, task_prerun
 from django.db import close_old_connections
 
@@ -12,6 +13,7 @@ from dra_portal.jobs import heartbeats, recovery
 def keep_our_log(**_: object) -> None:
     """Celery installs handlers of its own unless this signal has a receiver."""
     logging.captureWarnings(True)
+    get_logger().propagate = True  # the pool's own, which reports killed processes
 
 
 @task_prerun.connect

@@ -9,7 +9,7 @@ import redis
 
 from benchmarks.portal import POSTGRES, eventually
 from tests.portal import samples
-from tests.portal.server import Portal, descendants
+from tests.portal.server import Portal, children, descendants
 
 LEASE = 3
 SLOTS = 2  # of each worker, for each queue
@@ -55,8 +55,10 @@ class Rig(Portal):
 
     def level(self, depth):
         """The workers' processes: 1 is Celery's main process for a queue, and 2 runs the jobs."""
-        below = [pid for worker in self.workers for pid in descendants(worker.pid)]
-        return [pid for pid in below if bool(descendants(pid)) == (depth == 1)]
+        tree, pids = children(), [worker.pid for worker in self.workers if worker.poll() is None]
+        for _ in range(depth):
+            pids = [child for pid in pids for child in tree[pid]]
+        return pids
 
     def kill_workers(self):
         while self.workers:
@@ -71,6 +73,13 @@ class Rig(Portal):
         url = self.submit("snapshots", slow_dump(searches), "slow")
         eventually(lambda: self.state(url) == "running")
         return url
+
+    def fill_long_slots(self):
+        return [self.start_import(500) for _ in range(SLOTS * self.size)]
+
+    def cancel(self, urls):
+        for url in urls:
+            self.api("POST", f"{url}cancel/").expecting(200)
 
     def state(self, url):
         return self.api("GET", url).json["state"]

@@ -1,6 +1,7 @@
 """A running portal, with what only the tests ask of it."""
 
 import atexit
+import collections
 import functools
 import shutil
 import sqlite3
@@ -16,11 +17,18 @@ from benchmarks.portal import POSTGRES, SETUP
 from tests.needs import missing
 
 
-def descendants(pid):
+def children():
+    """For each process, its living children."""
+    found = collections.defaultdict(list)
+    for child, parent, state in map(str.split, _ps("-A", "-o", "pid=,ppid=,stat=").splitlines()):
+        found[int(parent)] += [] if state.startswith("Z") else [int(child)]
+    return found
+
+
+def descendants(pid, tree=None):
     """Living processes below one that a test started."""
-    rows = [line.split() for line in _ps("-A", "-o", "pid=,ppid=,stat=").splitlines()]
-    children = [int(child) for child, parent, state in rows if int(parent) == pid and not state.startswith("Z")]
-    return children + [each for child in children for each in descendants(child)]
+    tree = tree or children()
+    return tree[pid] + [each for child in tree[pid] for each in descendants(child, tree)]
 
 
 def alive(pid):

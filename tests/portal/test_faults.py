@@ -7,7 +7,7 @@ import time
 import pytest
 
 from benchmarks.portal import POSTGRES, SETUP, SETUPS, eventually
-from tests.portal.faults import CLAIM, DUMP, LEASE, SLOTS, Rig, signal_all, slow_dump
+from tests.portal.faults import CLAIM, DUMP, LEASE, Rig, signal_all, slow_dump
 from tests.portal.server import alive, descendants
 
 
@@ -24,7 +24,7 @@ def rig(shared_rig):
 
 
 def test_long_jobs_in_every_slot_hold_up_no_what_if_and_cause_no_resends(rig):
-    running = [rig.start_import(500) for _ in range(SLOTS * rig.size)]
+    running = rig.fill_long_slots()
     waiting = [rig.submit("snapshots", DUMP) for _ in range(10)]
     overdue = time.monotonic() + 1.5 * LEASE
     while time.monotonic() < overdue:
@@ -32,12 +32,13 @@ def test_long_jobs_in_every_slot_hold_up_no_what_if_and_cause_no_resends(rig):
         time.sleep(0.5)
     assert [rig.state(url) for url in running + waiting] == ["running"] * len(running) + ["queued"] * 10
     assert len(rig.messages("long")) == 10
-    for url in running:
-        rig.api("POST", f"{url}cancel/")
+    rig.cancel(running)
     assert {rig.outcome(url) for url in waiting} == {("succeeded", 1)}
 
 
-@pytest.mark.parametrize("depth", [2, 1], ids=["the job's process", "Celery's main process"])
+@pytest.mark.parametrize(
+    "depth", [2, pytest.param(1, marks=pytest.mark.slow)], ids=["the job's process", "Celery's main process"]
+)
 def test_a_job_is_run_again_when_a_process_of_its_worker_is_killed(rig, depth):
     url = rig.start_import()
     signal_all(rig.level(depth))
@@ -61,14 +62,13 @@ def test_jobs_outlast_every_worker_and_messages_that_arrive_twice_do_no_harm(rig
 
 
 def test_jobs_outlast_a_broker_that_is_down_and_comes_back_empty(rig):
-    blockers = [rig.start_import(500) for _ in range(SLOTS * rig.size)]
+    blockers = rig.fill_long_slots()
     forgotten = rig.submit("snapshots", DUMP)
     assert len(rig.messages("long")) == 1
     with rig.broker_down():
         assert rig.request("GET", "/readyz").json["broker"] == "unavailable"
         unsent = [rig.submit(), rig.submit("snapshots", DUMP)]
-        for url in blockers:
-            rig.api("POST", f"{url}cancel/")
+        rig.cancel(blockers)
     assert [rig.outcome(url) for url in (forgotten, *unsent)] == [("succeeded", 1)] * 3
 
 
@@ -81,6 +81,7 @@ def test_a_job_outlasts_its_connections_to_postgresql(rig):
     assert rig.outcome(rig.submit()) == ("succeeded", 1)
 
 
+@pytest.mark.skipif(SETUP == POSTGRES, reason="it is the same on both set-ups")
 def test_a_worker_keeps_to_its_queue_and_its_time_limit_and_finishes_its_job_when_stopped(rig, monkeypatch):
     rig.kill_workers()
     monkeypatch.setitem(rig.env, "DRA_PORTAL_JOB_SECONDS", "2")
@@ -92,6 +93,36 @@ def test_a_worker_keeps_to_its_queue_and_its_time_limit_and_finishes_its_job_whe
     assert "Stopped at the limit of 2 s" in rig.finished(endless)["errors"][0]["message"]
     assert (worker.wait(30), rig.state(what_if)) == (0, "queued")
     eventually(lambda: not any(map(alive, processes)), 15)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("setup", SETUPS)
+def test_a_worker_keeps_all_its_slots_however_often_its_processes_are_killed(tmp_path, setup):
+    rng, urls = random.Random(0), []
+    with Rig.started(tmp_path, setup=setup) as rig:
+        for _ in range(40):
+            victims = [pid for pid in rig.level(2) if rng.random() < 0.5]
+            urls += [rig.submit(), rig.submit("snapshots", DUMP)]
+            time.sleep(rng.uniform(0, 0.03))  # about as a message is handed to its process
+            signal_all(victims)
+            time.sleep(rng.uniform(0, 0.5))
+        assert_all_ended(rig, urls)
+        rig.cancel(rig.fill_long_slots())
+
+
+def assert_all_ended(rig, urls):
+    ends = [rig.finished(url) for url in urls]
+    failed = [each for each in ends if each["state"] != "succeeded"]
+    assert all("each of 3 attempts" in each["errors"][0]["message"] for each in failed)
+    assert len(failed) < len(ends) / 10
+    assert {each["verdict"] for each in ends if "report" in each and each not in failed} == {"schedulable"}
+    assert rig.sql("SELECT count(*) FROM snapshots_upload") == [(0,)]
+
+
+def stop_a_worker(rig, rng):
+    worker = rng.choice(rig.workers)
+    worker.send_signal(rng.choice([signal.SIGTERM, signal.SIGKILL]))
+    worker.wait(60)
 
 
 def freeze(rig, rng):
@@ -111,10 +142,9 @@ def outage(rig, rng):
 HARMS = [
     lambda rig, rng: signal_all(pid for pid in rig.level(2) if rng.random() < 0.5),
     lambda rig, rng: signal_all(pid for pid in rig.level(1) if rng.random() < 0.5),
-    lambda rig, rng: rng.choice(rig.workers).kill(),
-    lambda rig, rng: rng.choice(rig.workers).terminate(),
     lambda rig, rng: rig.kill_workers(),
     lambda rig, rng: rig.repeat_messages(),
+    stop_a_worker,
     freeze,
     outage,
 ]
@@ -131,11 +161,5 @@ def test_every_job_ends_under_faults_at_random(tmp_path, setup, seed):
             urls += [rig.submit() for _ in range(5)] + [rig.submit("snapshots", slow_dump(1), "slow")]
             time.sleep(rng.uniform(0, LEASE))
             urls += filter(None, [harm(rig, rng)])
-        rig.kill_workers()
         rig.fill_up()
-        ends = [rig.finished(url) for url in urls]
-    failed = [each for each in ends if each["state"] != "succeeded"]
-    assert all("each of 3 attempts" in each["errors"][0]["message"] for each in failed)
-    assert len(failed) < len(ends) / 10
-    assert {each["verdict"] for each in ends if "report" in each and each not in failed} == {"schedulable"}
-    assert rig.sql("SELECT count(*) FROM snapshots_upload") == [(0,)]
+        assert_all_ended(rig, urls)
