@@ -9,6 +9,13 @@ from allocator.devices.budget import Cancelled, Control
 from allocator.devices.selectors import Selectors
 from allocator.explain.catalogue import learn_catalogue, merge_catalogues, read_catalogue
 from allocator.explain.diagnosis import run_diagnosis
+from allocator.explain.enforcing import (
+    Admission,
+    admission_review,
+    export_policies,
+    unchecked_review,
+    webhook_configuration,
+)
 from allocator.explain.health import findings
 from allocator.explain.insight import (
     build_claim,
@@ -50,14 +57,15 @@ from allocator.pipeline.settings import SETTINGS, check_settings, read_terms
 from allocator.policy import Policies, PolicySet, compile_policies, narrow_policy
 
 __all__ = [
-    "GATES", "KUEUE_PROFILES", "SETTINGS", "VERDICTS", "VERSIONS", "Cancelled", "Cluster", "Control", "InputError",
-    "NamedBytes", "Policies", "PolicySet", "Report", "Source", "blank_secrets", "build_claim", "check_settings",
-    "compile_policies", "diagnose", "diff", "draw_topology", "findings", "fixed_whatif", "fleet_map", "inventory",
-    "learn_catalogue", "list_claims", "list_classes", "list_devices", "list_nodes", "list_pools", "list_queues",
-    "load_cluster", "merge_catalogues", "narrow_policy", "node_answer", "node_causes", "policy_impact",
-    "read_catalogue", "read_policies", "read_snapshot", "render", "render_findings", "render_inventory",
-    "render_node_answer", "render_parts", "render_policy", "render_workload", "review_policies", "simulate", "stages",
-    "topology", "try_fix", "try_pod", "try_selector", "validate", "vocabulary", "with_fix",
+    "GATES", "KUEUE_PROFILES", "SETTINGS", "VERDICTS", "VERSIONS", "Admission", "Cancelled", "Cluster", "Control",
+    "InputError", "NamedBytes", "Policies", "PolicySet", "Report", "Source", "admission_review", "blank_secrets",
+    "build_claim", "check_settings", "compile_policies", "diagnose", "diff", "draw_topology", "export_policies",
+    "findings", "fixed_whatif", "fleet_map", "inventory", "learn_catalogue", "list_claims", "list_classes",
+    "list_devices", "list_nodes", "list_pools", "list_queues", "load_cluster", "merge_catalogues", "narrow_policy",
+    "node_answer", "node_causes", "policy_impact", "read_catalogue", "read_policies", "read_snapshot", "render",
+    "render_findings", "render_inventory", "render_node_answer", "render_parts", "render_policy", "render_workload",
+    "review_policies", "simulate", "stages", "topology", "try_fix", "try_pod", "try_selector", "unchecked_review",
+    "validate", "vocabulary", "webhook_configuration", "with_fix",
 ]  # fmt: skip
 
 VERSIONS = tuple(f"1.{minor}" for minor in range(OLDEST, NEWEST + 1))

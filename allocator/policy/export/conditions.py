@@ -93,7 +93,7 @@ class _Guards:
         key = node.args[1]
         if isinstance(key.value, str):
             return f"{self._of(key)} in {owner}"
-        return f"size({owner}) > {key.value}" if type(key.value) is int else TRUE
+        return f"(type(dyn({owner})) != list || size({owner}) > {key.value})" if type(key.value) is int else TRUE
 
     def _branches(self, node: Node) -> list[tuple[str, Node]]:
         test, then, otherwise = node.args
