@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from collections.abc import Callable
 
-from benchmarks import engine, pages, rest, scheduler
+from benchmarks import engine, load, pages, policies, provisioning, rest, scheduler
 from benchmarks.engine import Table, ms
 
 
@@ -38,7 +38,10 @@ TABLES: dict[str, Callable[[], Table]] = {
     "packings": engine.packings,
     "many": engine.many,
     "growth": engine.growth,
+    "policies": policies.table,
+    "provisioning": provisioning.table,
     "portal": portal,
+    "load": load.table,
     "pages": page_times,
     "scheduler": against_the_scheduler,
 }

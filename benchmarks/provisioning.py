@@ -108,20 +108,22 @@ def pods(claims: bool) -> list[k.Object]:
     return found
 
 
-def _provision(cluster: allocator.Cluster, workload: list[k.Object], text: str, found: list[int]) -> None:
+def _provision(
+    cluster: allocator.Cluster, workload: list[k.Object], text: str, explain: bool, found: list[int]
+) -> None:
     # Trailing blanks make the text new, so that the catalogue is read every time.
-    launched = run(cluster, workload, {"catalogue": text + " " * next(_serial), "dra": "simulate"})
-    if launched.result["outcome"] != "provisioned":
-        raise RuntimeError(launched.result["summary"])
-    found.append(launched.result["nodeClaimCount"])
-    for key in launched.wanted:
-        launched.of(key)
+    settings = {"catalogue": text + " " * next(_serial), "dra": "simulate"}
+    report = allocator.simulate(cluster, workload, settings=settings, explain=explain).to_dict()
+    if report["verdict"] != "provisionable":
+        raise RuntimeError(report["workloads"][0]["summary"])
+    found.append(report["provisioning"]["nodeClaimCount"])
 
 
 def table() -> Table:
-    yield f"{TYPES} instance types, reading them included", "NodeClaims", "Time"
+    yield f"{TYPES} instance types, reading them included", "NodeClaims", "Verdict", "Explained"
     pool = node_pool("default", requirement(FAMILY, "Exists", minValues=3))
-    cluster, text = allocator.load_cluster([k.device_class(k.GPU), pool]), json.dumps(catalogue())
+    nodes = [k.node(f"small-{number}", room={"cpu": "250m", "memory": "1Gi", "pods": "110"}) for number in range(10)]
+    cluster, text = allocator.load_cluster([k.device_class(k.GPU), pool, *nodes]), json.dumps(catalogue())
     one = k.template("one", k.request("gpu"))
     cases = {
         f"{PODS} distinct pods": pods(claims=False),
@@ -130,5 +132,6 @@ def table() -> Table:
     }
     for name, workload in cases.items():
         found: list[int] = []
-        best = min(seconds(partial(_provision, cluster, workload, text, found)) for _ in range(REPEATS))
-        yield name, found[0], ms(best)
+        calls = (partial(_provision, cluster, workload, text, explain, found) for explain in (False, True))
+        times = [ms(min(seconds(call) for _ in range(REPEATS))) for call in calls]
+        yield name, found[0], *times

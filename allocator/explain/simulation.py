@@ -20,11 +20,13 @@ from allocator.pipeline.changes import read_changes
 from allocator.pipeline.cluster import Cluster
 from allocator.pipeline.displaced import Displaced
 from allocator.pipeline.editing import apply_changes
+from allocator.pipeline.road import Journey
 from allocator.pipeline.settings import Terms
 from allocator.pipeline.whatif import WhatIf
 from allocator.pipeline.work import Work
 from allocator.values.prose import plural
 
+_FEW_WORKLOADS = 5
 _MOST_DISPLACED = 200
 _MOST_DISPLACED_EXPLAINED = 20
 
@@ -55,13 +57,25 @@ def run_whatif(
     journeys, launch = road.provide(list(whatif.journeys()), device_failures)
     written, workloads = whatif.manifests.written, []
     fitting: list[Key] = []
+    reruns: dict[str, list[Journey]] = {}
     for done, journey in enumerate(journeys):
         key, placing = journey.admission.subject.key, journey.placing
         control.report(done, len(journeys), f"Explaining {placing.subject.name}")
         question = WhatIfQuestion(
-            work, base, terms, written, changes=wanted, edited=edited, node=node, subject=key, fitting=fitting
+            work,
+            base,
+            terms,
+            written,
+            changes=wanted,
+            edited=edited,
+            node=node,
+            subject=key,
+            fitting=fitting,
+            under_settings=reruns,
         )
-        explanation = explain_journey(journey, whatif.cluster, whatif.terms, question) if explain else None
+        # A workload that gets a new node needs no fix, and each re-run places all the workloads before it again.
+        mend = journey.verdict != "provisionable" or len(journeys) <= _FEW_WORKLOADS
+        explanation = explain_journey(journey, whatif.cluster, whatif.terms, question, mend) if explain else None
         answer = workload_dict(placing, whatif.cluster, explanation, question)
         if headroom:
             answer["headroom"] = None

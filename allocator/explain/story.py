@@ -11,6 +11,7 @@ from allocator.values.prose import listed
 
 Answer = dict[str, Any]
 STAGES = ("policy", "kueue", "provisioning")
+_STOCK = "A stock Karpenter adds no node for claims."
 _UNCOUNTED = "Kueue's quota is not counted in that."
 
 
@@ -51,8 +52,14 @@ def _placing_summary(answer: Answer, journey: Journey) -> str:
     if journey.placing_verdict == "provisionable":
         assert launch
         return sentences(launch["summary"], f"On the nodes that exist, {lower(summary)}")
-    tried = launch["summary"] if launch and launch["outcome"] != "skipped" else ""
-    return sentences(summary, _added_selectors(answer, journey), _holds_quota(journey), tried)
+    return sentences(summary, _added_selectors(answer, journey), _holds_quota(journey), _no_launch(launch))
+
+
+def _no_launch(launch: Answer | None) -> str:
+    if not launch or launch["outcome"] == "skipped":
+        return ""
+    codes = {reason["code"] for group in launch["unplaced"] for reason in group["reasons"]}
+    return _STOCK if launch["outcome"] == "failed" and codes == {"DRANotSupported"} else str(launch["summary"])
 
 
 def _added_selectors(answer: Answer, journey: Journey) -> str:

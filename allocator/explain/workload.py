@@ -66,9 +66,15 @@ def explain(placing: Placing, question: Question | None) -> Explanation:
     return found
 
 
-def explain_journey(journey: Journey, cluster: Cluster, terms: Terms, question: Question) -> Explanation:
-    """Also seeks fixes for what the other stages refuse."""
-    found = explain(journey.placing, question)
+def explain_journey(
+    journey: Journey, cluster: Cluster, terms: Terms, question: Question, mend: bool = True
+) -> Explanation:
+    """Also seeks fixes for what the other stages refuse. Without `mend`, seeks none for the nodes that exist."""
+    refused = journey.verdict in ("denied", "inadmissible", "queued", "unschedulable")
+    fixes, complete = stage_fixes(question, journey) if refused else ([], True)
+    found = explain(journey.placing, question if mend else None)
+    found.fixes = sorted([*found.fixes, *fixes], key=lambda fix: fix.cost)
+    found.fixes_complete &= complete
     refusal = journey.admission.refusal
     if refusal and journey.verdict == refusal.verdict:
         found.waiting_helps = None
@@ -78,10 +84,6 @@ def explain_journey(journey: Journey, cluster: Cluster, terms: Terms, question: 
                 if refusal.waiting_helps
                 else (refusal.waiting_helps, [])
             )
-    if journey.verdict in ("denied", "inadmissible", "queued", "unschedulable"):
-        fixes, complete = stage_fixes(question, journey)
-        found.fixes = sorted([*found.fixes, *fixes], key=lambda fix: fix.cost)
-        found.fixes_complete &= complete
     return found
 
 

@@ -1,3 +1,7 @@
+from dataclasses import replace
+
+from django.conf import settings
+
 import allocator
 from dra_portal.celery import app
 from dra_portal.jobs.execution import Lease, execute
@@ -16,7 +20,9 @@ def measure(lease: Lease) -> None:
     lease.step("Loading the cluster")
     cluster, objects = cache.cluster(asked.snapshot), impact.stored_objects(asked.snapshot_id)
     lease.step("Running the policies against every pod")
-    options = {"before": asked.inputs["before"], "settings": asked.inputs["settings"], "control": lease.control()}
+    # One limit covers the placing of all changed pods, so it is longer than that of a single what-if.
+    control = replace(lease.control(), seconds=settings.JOB_SECONDS / 6)
+    options = {"before": asked.inputs["before"], "settings": asked.inputs["settings"], "control": control}
     result = allocator.policy_impact(cluster, objects, asked.inputs["policies"], **options)
     summary = {"text": result["summary"]} | {key: result[key] for key in ("pods", "counts", "matches", "mayMatch")}
     with lease.finishing():

@@ -30,7 +30,8 @@ def stage_fixes(question: Question, journey: Journey) -> tuple[list[Fix], bool]:
                 raise OutOfBudget
             if any(_covers(steps, fix) for fix in found):
                 continue
-            question.work.budget.check_clock()
+            if not all(each.settings for each in steps):  # the re-run under some settings is made only once
+                question.work.budget.check_clock()
             after = question.travel_again(steps)
             verdict = after.verdict if after else ""
             complete &= verdict != "unknown"

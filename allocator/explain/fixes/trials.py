@@ -70,7 +70,10 @@ class Question(ABC):
 
 
 class WhatIfQuestion(Question):
-    """`fitting` are the workloads before this one that fit, and must go on doing so."""
+    """`fitting` are the workloads before this one that fit, and must go on doing so.
+
+    The workloads of one what-if share `under_settings`, its re-runs under other settings.
+    """
 
     def __init__(
         self,
@@ -84,26 +87,35 @@ class WhatIfQuestion(Question):
         node: str | None,
         subject: Key,
         fitting: Collection[Key],
+        under_settings: dict[str, list[Journey]],
     ) -> None:
         super().__init__(work, base, terms, written)
         self._changes, self._edited, self._node, self._subject, self._fitting = changes, edited, node, subject, fitting
+        self._under_settings = under_settings
 
     def _run(self, documents: Documents, changes: tuple[Change, ...], terms: Terms, provide: bool) -> Journey | None:
+        if documents or changes:
+            journeys = self._travel(documents, changes, terms, provide)
+        else:
+            key = repr({name: value for name, value in terms.given.items() if value is not self.terms.given.get(name)})
+            if key not in self._under_settings:
+                self._under_settings[key] = self._travel({}, (), terms, provide=True)
+            journeys = self._under_settings[key]
+        by_key = {each.admission.subject.key: each for each in journeys}
+        return by_key.get(self._subject) if all(key in by_key and by_key[key].fits for key in self._fitting) else None
+
+    def _travel(self, documents: Documents, changes: tuple[Change, ...], terms: Terms, provide: bool) -> list[Journey]:
         edited = apply_changes(self.base, self._changes + changes) if changes else self._edited
         whatif = WhatIf(self.work, edited, list({**self.written, **documents}.values()), self._node, terms)
         if whatif.manifests.errors:
-            return None
+            return []
         list(whatif.evictions())
         journeys = []
         for journey in whatif.journeys():
             journeys.append(journey)
-            key = journey.admission.subject.key
-            if key == self._subject and not provide:
+            if journey.admission.subject.key == self._subject and not provide:
                 break
-            if key in self._fitting and not journey.fits:
-                return None
-        journeys = whatif.road.provide(journeys, device_failures)[0] if provide else journeys
-        return next((each for each in journeys if each.admission.subject.key == self._subject), None)
+        return whatif.road.provide(journeys, device_failures)[0] if provide else journeys
 
 
 class StoredQuestion(Question):
