@@ -151,6 +151,8 @@ class _BlockReader:
                 break
             lines.append(line)
         text = b"".join(lines)
+        if b"\n- " in text:
+            raise _GiveUp  # It may be inside brackets or quotes, where BlockLines would take it for an item.
         found: list[Any] = [value for _, value in YamlReader(text, aliases=False, verbatim=self._verbatim).documents()]
         if _OTHER_BREAK.search(text) or len(found) != 1 or not isinstance(found[0], list if is_item else dict):
             raise _GiveUp
