@@ -65,7 +65,7 @@ class BlockLines(YamlReader):
                 document = 0
             else:
                 document, key, index = document or line, part.partition(b":")[0].strip(b"\"' ").decode(), 0
-                kept.append(part if (document, key) in paths else b"_:" + b"\n" * breaks)
+                kept.append(part if (document, key) in paths else b"_not_asked_about_:" + b"\n" * breaks)
             line += breaks + 1
         return YamlReader(b"\n".join(kept)).lines(paths)
 
