@@ -10,7 +10,8 @@ NET, CPU, MIG, FABRIC = "dra.net", "dra.cpu", "mig.nvidia.com", "gpu.example.com
 PCIE_ROOT = "resource.kubernetes.io/pcieRoot"
 A100, H100, H200, GB200 = "NVIDIA A100-SXM4-40GB", "NVIDIA H100 80GB HBM3", "NVIDIA H200", "NVIDIA GB200"
 ROOTS = ("pci0000:10", "pci0000:20", "pci0000:90", "pci0000:a0")
-RACK = "example.com/rack"
+RACK, INSTANCE_TYPE = "example.com/rack", "node.kubernetes.io/instance-type"
+GENERAL_POOL = "general"
 A100_NODES, GB200_NODES = 12, 8
 
 # Architecture, compute capability and memory.
@@ -34,7 +35,7 @@ def _node(name: str, instance: str, cpu: int, memory: str, labels: Object | None
     rack = (int(number) - 1) // 4 + {"a100": 1, "gb200": 4, "h100": 6, "h200": 6}.get(kind, 7)
     labels = {
         "kubernetes.io/hostname": name,
-        "node.kubernetes.io/instance-type": instance,
+        INSTANCE_TYPE: instance,
         "topology.kubernetes.io/zone": "zone-a" if rack <= 3 else "zone-b" if rack <= 6 else "zone-c",
         RACK: f"rack-{rack}",
     } | (labels or {})
@@ -143,7 +144,7 @@ def _cpu_group(numa: int, more: Object) -> Object:
 
 
 def _cpu_node(name: str) -> Iterator[Object]:
-    yield _node(name, "cpu-64", 64, "250Gi")
+    yield _node(name, "cpu-64", 64, "250Gi", {"karpenter.sh/nodepool": GENERAL_POOL})
     yield from pool(name, CPU, {"devices": [_cpu_group(numa, {}) for numa in range(2)]})
 
 

@@ -5,6 +5,11 @@ from collections.abc import Iterator
 from typing import Any
 
 Object = dict[str, Any]
+_APIS = {
+    **dict.fromkeys(("Namespace", "Node", "Pod"), "v1"),
+    **dict.fromkeys(("ClusterQueue", "LocalQueue", "ResourceFlavor", "Workload"), "kueue.x-k8s.io/v1beta2"),
+    "NodePool": "karpenter.sh/v1",
+}
 
 
 def uid(*names: object) -> str:
@@ -12,7 +17,7 @@ def uid(*names: object) -> str:
 
 
 def resource(kind: str, name: str, spec: Object, **metadata: Any) -> Object:
-    api = "v1" if kind in ("Node", "Pod") else "resource.k8s.io/v1"
+    api = _APIS.get(kind, "resource.k8s.io/v1")
     metadata = {"name": name, "uid": uid(kind, name, metadata.get("namespace")), **metadata}
     return {"apiVersion": api, "kind": kind, "metadata": metadata, "spec": spec}
 

@@ -5,9 +5,15 @@ from django.db import transaction
 
 import allocator
 from dra_portal.accounts.models import Role, User
+from dra_portal.demo import node_pools, policies, queues
 from dra_portal.demo.workloads import demo_objects
+from dra_portal.policies.services import save_policy
 from dra_portal.snapshots import services
 from dra_portal.snapshots.models import Cluster
+from dra_portal.stages import catalogues
+from dra_portal.stages.services import change_settings
+from dra_portal.teams.models import Team
+from dra_portal.teams.services import save_team
 
 NAME = "demo"
 DESCRIPTION = "A generated fleet of NVIDIA, AMD, Intel and TPU nodes over five days, with a stuck pod for each cause."
@@ -19,10 +25,28 @@ def load_demo() -> None:
     """Queues the demo's imports, unless a cluster has its name already."""
     admin = User.objects.filter(role=Role.ADMIN, is_active=True).earliest("pk")
     if not Cluster.objects.filter(name=NAME).exists():
-        services.create_cluster(admin, name=NAME, description=DESCRIPTION)
+        configure(admin, services.create_cluster(admin, name=NAME, description=DESCRIPTION))
         for age in reversed(range(DAYS)):
             dump = msgspec.json.encode({"apiVersion": "v1", "kind": "List", "items": demo_objects(age)})
             files = [allocator.NamedBytes("demo.json", dump)]
             snapshot = services.start_import(admin, NAME, files, feature_gates={"DRAListTypeAttributes": True})
             snapshot.created_at -= timedelta(days=age)
             snapshot.save(update_fields=["created_at"])
+
+
+def configure(admin: User, cluster: Cluster) -> None:
+    """Gives it the demo's settings, catalogue, teams and policies."""
+    change_settings(admin, cluster, {"kueueProfile": queues.PROFILE, "kueueConfiguration": queues.CONFIGURATION})
+    catalogues.upload(admin, cluster, [allocator.NamedBytes("", msgspec.json.encode(node_pools.catalogue()))])
+    teams = {name: _team(admin, cluster, name, namespaces) for name, namespaces in policies.TEAMS.items()}
+    for text, owner in policies.POLICIES:
+        save_policy(admin, cluster, text, team=teams[owner] if owner else None)
+
+
+def _team(admin: User, cluster: Cluster, name: str, namespaces: tuple[str, ...]) -> Team:
+    """A team outlives a demo that was deleted, and may own namespaces elsewhere by now."""
+    team = Team.objects.filter(name=name).first()
+    elsewhere = [(each.cluster, each.name) for each in team.namespaces.all()] if team else []
+    return save_team(
+        admin, team or Team(), name=name, namespaces=[*elsewhere, *((cluster, each) for each in namespaces)]
+    )

@@ -5,7 +5,9 @@ from typing import Any
 
 from dra_portal.demo import hardware
 from dra_portal.demo.hardware import A100, AMD, CPU, GB200, H100, H200, INTEL, MIG, NET, NVIDIA, PCIE_ROOT, TPU
+from dra_portal.demo.node_pools import node_pools
 from dra_portal.demo.objects import Object, resource, selectors, uid
+from dra_portal.demo.queues import queues
 
 
 def _request(name: str, device_class: str, count: int = 1, *expressions: str, **rest: Any) -> Object:
@@ -140,4 +142,5 @@ def _stuck_workloads(age: int) -> Iterator[Object]:
 
 def demo_objects(age: int = 0) -> list[Object]:
     """The cluster as it was `age` days ago."""
-    return [*hardware.hardware(age), *_running_workloads(age), *_stuck_workloads(age)]
+    running = list(_running_workloads(age))
+    return [*hardware.hardware(age), *running, *_stuck_workloads(age), *queues(age, running), *node_pools()]

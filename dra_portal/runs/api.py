@@ -3,7 +3,7 @@ from typing import Any
 import django_filters
 from django.db.models import QuerySet
 from drf_spectacular.types import OpenApiTypes
-from drf_spectacular.utils import OpenApiParameter, extend_schema
+from drf_spectacular.utils import OpenApiParameter, extend_schema, extend_schema_field
 from rest_framework import serializers
 from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
@@ -16,7 +16,8 @@ from dra_portal.jobs.api import WAIT, AcceptedSerializer, JobFilter, JobSerializ
 from dra_portal.runs import fixes, services
 from dra_portal.runs.bodies import run_fields
 from dra_portal.runs.models import Run
-from dra_portal.snapshots.serializers import OverridesSerializer
+from dra_portal.snapshots import terms
+from dra_portal.snapshots.serializers import OverridesSerializer, TermsSerializer
 
 
 class FixSerializer(StrictSerializer):
@@ -36,8 +37,8 @@ class WhatIfSerializer(OverridesSerializer):
     manifests = serializers.CharField(required=False, allow_blank=True, trim_whitespace=False)
     node = serializers.CharField(required=False, allow_null=True, allow_blank=True, max_length=253)
     changes = serializers.ListField(child=serializers.DictField(), required=False, allow_null=True)
-    settings = serializers.DictField(required=False, allow_null=True)
-    requester = serializers.JSONField(required=False, allow_null=True)
+    settings = serializers.DictField(required=False, allow_null=True, help_text="They go over the cluster's.")
+    requester = serializers.JSONField(required=False, allow_null=True, help_text="A name, or `username` and `groups`.")
     headroom = serializers.BooleanField(required=False, help_text="Also work out how many more would fit.")
     fix = FixSerializer(required=False, help_text="Tries a fix, in place of all fields but `snapshot` or `cluster`.")
 
@@ -55,7 +56,12 @@ class ListedRunSerializer(JobSerializer):
 class RunSerializer(ListedRunSerializer):
     inputs = serializers.SerializerMethodField(help_text="`manifests` is null except for the author and admins.")
     origin = serializers.JSONField(allow_null=True, help_text="The fix that this run tries, if it tries one.")
+    terms = serializers.SerializerMethodField(help_text="What was in force when it was asked.")
     report = serializers.SerializerMethodField()
+
+    @extend_schema_field(TermsSerializer)
+    def get_terms(self, run: Run) -> dict[str, Any]:
+        return terms.described(run, run.own_settings)
 
     def get_inputs(self, run: Run) -> dict[str, Any]:
         readable = services.may_read_text(signed_in(self.context["request"]), run)
@@ -93,6 +99,8 @@ class RunViewSet(JobViewSet):
         parameters=[
             OpenApiParameter("snapshot", int, description="With bare manifests, any field can be given in the query."),
             OpenApiParameter("cluster"),
+            OpenApiParameter("settings", description="A JSON object."),
+            OpenApiParameter("requester", description="A name, or a JSON object."),
             WAIT,
         ],
         request={"application/json": WhatIfSerializer, "application/yaml": OpenApiTypes.STR},

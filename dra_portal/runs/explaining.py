@@ -11,7 +11,7 @@ from dra_portal.accounts.models import User
 from dra_portal.common.errors import Conflict, refusals_as_invalid
 from dra_portal.runs import fixes, services
 from dra_portal.runs.models import Run
-from dra_portal.snapshots import cache
+from dra_portal.snapshots import cache, standing, terms
 from dra_portal.snapshots import services as snapshots
 from dra_portal.snapshots.models import Snapshot
 
@@ -36,6 +36,14 @@ class Explained:
         return allocator.stages(self.report, self.workload) if self.workload or self.report["errors"] else []
 
     @property
+    def reaches_nodes(self) -> bool:
+        return self.workload is not None and standing.reaches_nodes(self.workload)
+
+    @property
+    def terms(self) -> dict[str, Any]:
+        return terms.described(self.run, self.run.own_settings) if self.run else terms.described(self.snapshot)
+
+    @property
     def nearest_node(self) -> str | None:
         """The node that a workload is placed on. For a stuck one, the node that its cause names, else the nearest."""
         workload = self.workload
@@ -53,15 +61,21 @@ class Explained:
             raise ValidationError({"node": "There is no workload to ask about."})
         reference = f"{workload['namespace']}/{workload['name']}"
         question: dict[str, Any] = {"pod" if workload["kind"] == "Pod" else "claim": reference}
+        under = terms.arguments(run, run.own_settings) if run else terms.arguments(self.snapshot)
         with cache.engine(self.snapshot, **(run.overrides if run else {})) as cluster, refusals_as_invalid():
             if run and run.retries_stuck_workload:
                 cluster = allocator.with_fix(cluster, *fixes.stuck_workload_and_fix(run))
             elif run:
                 question = {"workload": run.manifests.encode(), "index": self.index}
                 question |= {"changes": run.options.get("changes"), "within": run.options.get("node")}
+                question |= {"requester": run.options.get("requester")}
+            allocator.check_settings(under["settings"])  # a large catalogue is read once, and not against the clock
             deadline = time.monotonic() + NODE_SECONDS
-            answer = allocator.node_answer(cluster, node, control=allocator.Control(seconds=NODE_SECONDS), **question)
-        if time.monotonic() > deadline or answer["workload"]["verdict"] not in (workload["verdict"], "running"):
+            answer = allocator.node_answer(
+                cluster, node, control=allocator.Control(seconds=NODE_SECONDS), **question, **under
+            )
+        expected = (workload["verdict"], standing.verdict_on_nodes(workload), "running")
+        if time.monotonic() > deadline or answer["workload"]["verdict"] not in expected:
             raise Conflict("This takes too long to work out here. Run a what-if that is limited to this node.")
         return answer
 

@@ -15,6 +15,7 @@ from dra_portal.accounts.services import signed_in
 from dra_portal.common.errors import Conflict
 from dra_portal.runs import services
 from dra_portal.runs.explaining import Explained
+from dra_portal.runs.forms import requester_fields
 
 SUGGESTED_NODES = 200
 
@@ -54,6 +55,8 @@ def page_context(request: HttpRequest, explained: Explained) -> dict[str, Any]:
         "shown": summary_context(explained),
         "may_try": user.can_edit and (run is None or services.may_read_text(user, run)),
         "askable": [name for group in groups for name in group["nodes"]][:SUGGESTED_NODES],
+        "terms": explained.terms,
+        "requester": requester_fields(run.options.get("requester")) if run else None,
         "on_node": _node_context(explained, node) if node else None,
     }
 

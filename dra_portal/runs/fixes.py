@@ -8,7 +8,7 @@ import allocator
 from dra_portal.accounts.models import User
 from dra_portal.runs import services
 from dra_portal.runs.models import Run
-from dra_portal.snapshots import cache
+from dra_portal.snapshots import cache, terms
 from dra_portal.snapshots import services as snapshots
 from dra_portal.snapshots.models import Snapshot
 
@@ -31,7 +31,9 @@ def start(
     key = {"kind": kind or "Pod", "namespace": namespace, "name": name}
     fix = _entry(snapshots.explanation(snapshot, **key)["fixes"], index, "fix.index")
     origin = {"run": None, "workload": key, "index": index, "summary": fix["summary"]}
-    return services.submit(user, Run(snapshot=snapshot, origin=origin))
+    trial = Run(snapshot=snapshot, origin=origin, options={"settings": fix["settings"]} if fix.get("settings") else {})
+    terms.copy(snapshot, trial)
+    return services.submit(user, trial)
 
 
 def _of_run(user: User, snapshot: Snapshot, pk: int, workload: int, index: int) -> Run:
@@ -44,8 +46,8 @@ def _of_run(user: User, snapshot: Snapshot, pk: int, workload: int, index: int) 
     with cache.engine(snapshot, **old.overrides) as cluster:
         text, changes = allocator.fixed_whatif(cluster, old.manifests, fix, changes=old.options.get("changes"))
     origin = {"run": pk, "workload": workload, "index": index, "summary": fix["summary"]}
-    options = old.overrides | old.options | {"changes": changes}
-    return services.start_run(user, snapshot, text, origin=origin, **options)
+    options = old.overrides | old.options | {"changes": changes, "settings": old.own_settings | fix.get("settings", {})}
+    return services.start_run(user, snapshot, text, origin=origin, like=old, **options)
 
 
 def _entry(entries: list[dict[str, Any]], index: int, path: str) -> dict[str, Any]:

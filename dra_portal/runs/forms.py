@@ -5,9 +5,11 @@ from typing import Any
 from django import forms
 from django.http import QueryDict
 
-from dra_portal.runs.change_forms import OPERATIONS, ChangeForm
+import allocator
+from dra_portal.runs.change_forms import OPERATIONS, ChangeForm, LinesField
 from dra_portal.runs.models import Run
 from dra_portal.snapshots.forms import OverridesForm
+from dra_portal.stages.forms import CodeField, SettingsFields, choice
 
 _CHANGE = re.compile(r"(change-\w{1,20})-op")
 
@@ -15,6 +17,14 @@ _CHANGE = re.compile(r"(change-\w{1,20})-op")
 def new_change(op: str, change: dict[str, Any] | None = None) -> ChangeForm:
     """Each change's fields have a prefix of their own, so the page can add and remove them freely."""
     return ChangeForm(op, f"change-{secrets.token_hex(4)}", change=change)
+
+
+def requester_fields(requester: Any) -> dict[str, Any]:
+    """The API takes a name or a map, and the editor has a field for each part."""
+    if not isinstance(requester, dict):
+        return {"requester": requester} if requester else {}
+    name = next(filter(None, map(requester.get, ("username", "user", "name"))), "")
+    return {"requester": name, "groups": requester.get("groups") or []}
 
 
 class FixForm(forms.Form):
@@ -28,7 +38,7 @@ class FixForm(forms.Form):
     name = forms.CharField(required=False, strip=False)
 
 
-class WhatIfForm(OverridesForm):
+class WhatIfForm(OverridesForm, SettingsFields):
     manifests = forms.CharField(
         required=False,
         strip=False,
@@ -39,6 +49,13 @@ class WhatIfForm(OverridesForm):
         required=False, max_length=253, label="Only on this node", widget=forms.TextInput({"list": "nodes"})
     )
     headroom = forms.BooleanField(required=False, label="Work out how many more would fit")
+    catalogue = CodeField("Instance catalogue", "A JSON or YAML list, in place of the cluster's whole catalogue.", 3)
+    noMatchAction = choice("A pod that no policy decides", "", "allow", "deny")
+    onUnknown = choice("A policy that cannot be decided", "", "deny", "skip")
+    requester = forms.CharField(
+        required=False, max_length=500, help_text="The user who would create it, for policies that name subjects."
+    )
+    groups = LinesField(required=False, max_length=10_000, label="The requester's groups, one a line")
 
     operations = tuple((op, operation.label) for op, operation in OPERATIONS.items())
 
@@ -55,17 +72,25 @@ class WhatIfForm(OverridesForm):
             "kubernetes": run.overrides.get("kubernetes"),
             "featureGates": ",".join(f"{name}={str(on).lower()}" for name, on in gates.items()),
         }
-        form = cls(initial=initial)
+        form = cls(initial=initial | cls.initial_for(run.own_settings) | requester_fields(run.options.get("requester")))
         changes = run.options.get("changes", [])
         form.changes = [new_change(each["op"], each) for each in changes if str(each.get("op")) in OPERATIONS]
         return form
+
+    @property
+    def overrides_settings(self) -> bool:
+        names = (*allocator.SETTINGS, "otherSettings", "requester", "groups")
+        return any(self[name].value() for name in names if name in self.fields)
 
     def is_valid(self) -> bool:
         return all([super().is_valid(), *(change.is_valid() for change in self.changes)])
 
     def arguments(self) -> dict[str, Any]:
         """For `start_run`."""
+        name, groups = self.cleaned_data["requester"], self.cleaned_data["groups"]
         return self.overrides() | {
+            "settings": self.settings(),
+            "requester": {"username": name, "groups": groups} if groups else name,
             "manifests": self.cleaned_data["manifests"].replace("\r\n", "\n"),
             "node": self.cleaned_data["node"],
             "headroom": self.cleaned_data["headroom"],

@@ -1,11 +1,13 @@
+from typing import Any
+
 from django.db import models
 
 from dra_portal.common.fields import PackedField
 from dra_portal.jobs.models import Job
-from dra_portal.snapshots.models import Snapshot
+from dra_portal.snapshots.models import Snapshot, UnderTerms
 
 
-class Run(models.Model):
+class Run(UnderTerms):
     """One what-if: what was asked, of which snapshot, and the answer."""
 
     snapshot = models.ForeignKey(Snapshot, models.CASCADE, related_name="runs")
@@ -20,6 +22,11 @@ class Run(models.Model):
 
     class Meta:
         ordering = ("-id",)
+
+    @property
+    def own_settings(self) -> dict[str, Any]:
+        """They go over the cluster's."""
+        return dict(self.options.get("settings") or {})
 
     @property
     def retries_stuck_workload(self) -> bool:

@@ -4,13 +4,15 @@ from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import QuerySet
+from msgspec import json
 
 import allocator
 from dra_portal.accounts.models import User
 from dra_portal.jobs import services as jobs
+from dra_portal.policies.active import in_force
 from dra_portal.runs.models import Run
-from dra_portal.snapshots import access, cache, overrides
-from dra_portal.snapshots.models import Snapshot
+from dra_portal.snapshots import access, cache, configuration, overrides, terms
+from dra_portal.snapshots.models import Cluster, Snapshot
 
 SIMULATE = "run"
 WITHHELD = "# Only the author and admins can read the changed YAML.\n"
@@ -69,9 +71,13 @@ def start_run(
     kubernetes: str | None = None,
     feature_gates: dict[str, bool] | None = None,
     origin: dict[str, Any] | None = None,
+    like: Run | None = None,
     **options: Any,
 ) -> Run:
-    """Queues a what-if. `options` are those of `allocator.simulate`: node, changes, settings, requester, headroom."""
+    """Queues a what-if. `options` are those of `allocator.simulate`: node, changes, settings, requester, headroom.
+
+    It is asked under the cluster's present terms, or under those of the run that it is `like`.
+    """
     user.require_editor()
     cache.require_imported(snapshot)
     if not manifests.strip() and not options.get("changes"):
@@ -86,7 +92,26 @@ def start_run(
         options={name: value for name, value in options.items() if value},
         origin=origin,
     )
+    if like:
+        terms.copy(like, run)
+        return submit(user, run)
+    _check_requester(run.options.get("requester"))
+    if run.own_settings:
+        run.options["settings"] = configuration.checked_settings(snapshot.cluster.settings, run.own_settings)
+    terms.record(run, snapshot.cluster)
     return submit(user, run)
+
+
+def _check_requester(requester: object) -> None:
+    if requester and (
+        errors := allocator.simulate(allocator.load_cluster([]), [], requester=requester).to_dict()["errors"]
+    ):
+        raise configuration.refusal(errors)
+
+
+def policies_in_force(cluster: Cluster) -> bytes:
+    found = in_force(cluster)
+    return json.encode(found) if found.policies else b""
 
 
 def submit(user: User, run: Run) -> Run:

@@ -7,7 +7,8 @@ from dra_portal.celery import app
 from dra_portal.jobs.execution import Lease, execute
 from dra_portal.runs import fixes, services
 from dra_portal.runs.models import Run
-from dra_portal.snapshots import cache
+from dra_portal.snapshots import cache, terms
+from dra_portal.stages.metrics import count_node_claims
 
 
 @app.task(name=services.SIMULATE)
@@ -19,15 +20,19 @@ def answer(lease: Lease) -> None:
     run = Run.objects.select_related("snapshot").get(job=lease.job_id)
     lease.step("Loading the cluster")
     cluster = cache.cluster(run.snapshot, **run.overrides)
+    options = run.options | terms.arguments(run, run.own_settings)
     lease.step("Placing the workload")
     if run.retries_stuck_workload:
-        report = allocator.try_fix(cluster, *fixes.stuck_workload_and_fix(run), control=lease.control()).to_dict()
+        report = allocator.try_fix(
+            cluster, *fixes.stuck_workload_and_fix(run), control=lease.control(), **options
+        ).to_dict()
     else:
         workload: allocator.Source = run.manifests.encode() if run.manifests.strip() else []
-        report = allocator.simulate(cluster, workload, control=lease.control(), **run.options).to_dict()
+        report = allocator.simulate(cluster, workload, control=lease.control(), **options).to_dict()
     # A report with nothing to place says "schedulable", which in a list would read as "the changes are safe".
     verdict = report["verdict"] if report["workloads"] or report["errors"] else ""
     with lease.finishing():
+        count_node_claims(report)
         Run.objects.filter(pk=run.pk).update(
             report=report, verdict=verdict, title=_title(report) + ", with a fix" * bool(run.origin)
         )

@@ -7,7 +7,6 @@ from django.template.loader import render_to_string
 from django.views.decorators.http import require_POST
 
 from dra_portal.accounts.services import signed_in
-from dra_portal.common.forms import errors_shown_on
 from dra_portal.common.pages import page_of, render_list, wants_fragment
 from dra_portal.jobs import services as jobs
 from dra_portal.jobs import views as job_views
@@ -30,6 +29,7 @@ def _find(request: HttpRequest, pk: int) -> Run:
 
 def _editor_context(snapshot: Snapshot, form: WhatIfForm) -> dict[str, Any]:
     nodes = cache.table(snapshot, listings.INVENTORY["node"]).select({})[:SUGGESTED_NODES]
+    form.show_fallbacks(snapshot.cluster.settings, "as the cluster")
     return {"snapshot": snapshot, "form": form, "nodes": [node["name"] for node in nodes]}
 
 
@@ -49,7 +49,7 @@ def what_if(request: HttpRequest, snapshot: Snapshot) -> HttpResponse:
         WhatIfForm(request.POST) if request.method == "POST" else WhatIfForm(initial={"manifests": _example(snapshot)})
     )
     if form.is_valid():
-        with errors_shown_on(form):
+        with form.refusals_shown():
             run = services.start_run(user, snapshot, **form.arguments())
             jobs.wait(run.job, job_views.QUICK_SECONDS)
             return redirect("run", run.pk)

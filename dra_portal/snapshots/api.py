@@ -8,13 +8,14 @@ from rest_framework.decorators import action
 from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
+from rest_framework.reverse import reverse
 
 import allocator
 from dra_portal.accounts.services import signed_in
 from dra_portal.common import bodies
 from dra_portal.common.serializers import location, validated
 from dra_portal.jobs.api import WAIT, AcceptedSerializer, JobFilter, JobViewSet
-from dra_portal.snapshots import access, services
+from dra_portal.snapshots import access, rediagnosis, services
 from dra_portal.snapshots.contents_api import Contents
 from dra_portal.snapshots.models import Cluster, Snapshot
 from dra_portal.snapshots.serializers import (
@@ -108,6 +109,18 @@ class SnapshotViewSet(Contents, JobViewSet):
         if fingerprint and (same := services.unchanged(signed_in(request), fingerprint, **options)):
             return Response(UnchangedSerializer(same).data, headers=location(request, same.pk))
         return self.started(services.start_import(signed_in(request), files=files, **options), seconds)
+
+    @extend_schema(parameters=[WAIT], request=None, responses={201: SnapshotSerializer, 202: AcceptedSerializer})
+    @action(["post"], detail=True)
+    def diagnose(self, request: Request, pk: str) -> Response:
+        """Imports the latest snapshot's objects again, under the present terms. 409 for any other. For editors."""
+        snapshot, seconds = self.get_object(), self.seconds_to_wait()
+        return self.started(rediagnosis.diagnose_again(signed_in(request), snapshot), seconds)
+
+    def started(self, subject: Snapshot, seconds: float) -> Response:
+        response = super().started(subject, seconds)
+        response["Location"] = reverse("api:snapshot-detail", [subject.pk], request=self.request)
+        return response
 
     @extend_schema(request=None, responses={200: SnapshotSerializer})
     @action(["post", "delete"], detail=True)

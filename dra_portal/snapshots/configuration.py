@@ -1,8 +1,10 @@
 """A cluster's settings for policies, Kueue and Karpenter."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from typing import Any
 
+from django.core.exceptions import ValidationError
 from django.db import transaction
 
 import allocator
@@ -10,14 +12,64 @@ from dra_portal.accounts import audit
 from dra_portal.accounts.models import User
 from dra_portal.snapshots.models import Cluster
 
+KUEUE_CONFIGURATION = "kueueConfiguration"
+
 
 @transaction.atomic
 def change_settings(user: User, cluster: Cluster, values: Mapping[str, Any]) -> None:
     """Sets these and keeps the others; None puts one back to its default. Bad ones raise `allocator.InputError`."""
     user.require_admin()
     current = Cluster.objects.select_for_update().get(pk=cluster.pk).settings
-    merged = {name: value for name, value in (current | dict(values)).items() if value is not None}
+    merged = merged_settings(current, values)
     allocator.check_settings(merged)
     cluster.settings = merged
     cluster.save(update_fields=["settings"])
-    audit.record(user, "settings.changed", ", ".join(values), cluster.name)
+    if differing := [name for name in values if current.get(name) != merged.get(name)]:
+        audit.record(user, "settings.changed", ", ".join(differing), cluster.name)
+
+
+def merged_settings(current: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
+    """An unknown name stays even with None, so that it is refused."""
+    merged = {**current, **values}
+    return {name: value for name, value in merged.items() if value is not None or name not in allocator.SETTINGS}
+
+
+def checked_settings(current: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
+    """`values` as they are to be kept, if they are valid on top of `current`. Raises ValidationError by path."""
+    try:
+        allocator.check_settings(merged_settings(current, values))
+    except allocator.InputError as error:
+        raise refusal(error.errors) from None
+    whole = values.get(KUEUE_CONFIGURATION)
+    return {**values, KUEUE_CONFIGURATION: _configuration_alone(whole)} if whole else dict(values)
+
+
+def _configuration_alone(whole: Any) -> Any:
+    """A release manifest has megabytes of other objects, and Secrets among them."""
+
+    def holds_one(document: Any) -> bool:
+        return "config.kueue.x-k8s.io/" in str(document)
+
+    if isinstance(whole, list):
+        return list(filter(holds_one, whole)) or whole
+    if isinstance(whole, dict) and isinstance(whole.get("items"), list):
+        return _configuration_alone(whole["items"])
+    if not isinstance(whole, str):
+        return whole
+    documents = re.split(r"^---[ \t]*\r?\n", allocator.blank_secrets(whole), flags=re.MULTILINE)
+    return "---\n".join(list(filter(holds_one, documents)) or documents)
+
+
+def refusal(problems: Iterable[Mapping[str, Any]]) -> ValidationError:
+    """The engine's problems with settings or a requester, each under its whole path, such as `settings.dra`."""
+    by_path: dict[str, list[str]] = {}
+    for each in problems:
+        subject, path = each["object"], each["path"]
+        places = [f"line {each['line']}"] if each["line"] else []
+        if subject in ("settings", KUEUE_CONFIGURATION):
+            path = ".".join(filter(None, ["settings", subject.removeprefix("settings"), path]))
+        elif subject:
+            places, path = [subject, *filter(None, [path]), *places], "settings.catalogue"
+        message = ": ".join(filter(None, [", ".join(places), each["message"]]))
+        by_path.setdefault(path or "settings", []).append(message)
+    return ValidationError(by_path)

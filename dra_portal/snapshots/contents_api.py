@@ -16,9 +16,21 @@ from dra_portal.common.converters import NameConverter
 from dra_portal.common.errors import Conflict
 from dra_portal.common.paging import Pagination
 from dra_portal.common.serializers import validated
-from dra_portal.snapshots import cache, comparison, fleet, hardware, history, listings, services, spreadsheets
+from dra_portal.snapshots import (
+    cache,
+    comparison,
+    fleet,
+    hardware,
+    history,
+    listings,
+    queues,
+    rediagnosis,
+    services,
+    spreadsheets,
+    terms,
+)
 from dra_portal.snapshots.models import Snapshot
-from dra_portal.snapshots.serializers import MapQuerySerializer, OverviewSerializer
+from dra_portal.snapshots.serializers import MapQuerySerializer, OverviewSerializer, SnapshotTermsSerializer
 from dra_portal.snapshots.tables import Table
 
 
@@ -88,6 +100,20 @@ class Contents(viewsets.GenericViewSet):
     def classes(self, request: Request, pk: str) -> HttpResponseBase:
         """Every DeviceClass, with counts of the published devices that it selects."""
         return self._page(listings.CLASSES)
+
+    @_list_schema(listings.QUEUES)
+    @action(detail=True)
+    def queues(self, request: Request, pk: str) -> HttpResponseBase:
+        """Every ClusterQueue, with its `quotas` against their use, and the first Workloads that are `waiting`."""
+        snapshot = self._snapshot()
+        return self._rows(snapshot, queues.table(snapshot))
+
+    @extend_schema(responses=SnapshotTermsSerializer)
+    @action(detail=True)
+    def terms(self, request: Request, pk: str) -> HttpResponseBase:
+        """The settings, catalogue and policies that the diagnosis and the findings were worked out under."""
+        snapshot = self._snapshot()
+        return Response(terms.described(snapshot) | {"changedSince": rediagnosis.changed_since(snapshot)})
 
     @_list_schema(listings.CHANGES, OpenApiParameter("with", int, description="By default, the snapshot before."))
     @action(detail=True)

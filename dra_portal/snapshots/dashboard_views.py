@@ -12,7 +12,7 @@ from django.urls import reverse
 import allocator
 from dra_portal.common.converters import NameConverter
 from dra_portal.common.pages import wants_fragment
-from dra_portal.snapshots import cache, comparison, fleet, hardware, history, listings, map_cells, services
+from dra_portal.snapshots import cache, comparison, fleet, hardware, history, listings, map_cells, services, standing
 from dra_portal.snapshots.digest import busiest_first
 from dra_portal.snapshots.list_views import MAX_CHOICES, list_page
 from dra_portal.snapshots.models import Snapshot
@@ -43,7 +43,7 @@ def overview(request: HttpRequest, snapshot: Snapshot) -> HttpResponse:
     charted = request.GET.get("chart")
     context = {
         "snapshot": snapshot,
-        "fitting": summary["counts"]["diagnosis"] - summary["stuck"],
+        "fitting": summary["counts"]["diagnosis"] - summary["stuck"] - summary.get("gated", 0),
         "waiting_helps": sum(each["waitingHelps"] for each in summary["causes"]),
         "findings": cache.table(snapshot, listings.FINDINGS).select({})[:5],
         "stock": [_stock(snapshot, by) for by in ("class", "product")],
@@ -77,6 +77,7 @@ def _map(request: HttpRequest, snapshot: Snapshot) -> dict[str, Any]:
     workloads = {
         f"{'pod' if each['kind'] == 'Pod' else 'claim'}:{each['namespace']}/{each['name']}": None
         for each in cache.table(snapshot, listings.DIAGNOSIS).select({})[:MAX_CHOICES]
+        if standing.reaches_nodes(each)
     } | ({colour: None} if found["workload"] else {})
     labels = dict.fromkeys([*(each["name"] for each in found["labels"]), *filter(None, [found["groupBy"]])])
     return {

@@ -7,6 +7,7 @@ from django.db.models import QuerySet
 
 from dra_portal.jobs import services as jobs
 from dra_portal.jobs.models import UNFINISHED, Job, State
+from dra_portal.snapshots import terms
 from dra_portal.snapshots.models import Cluster, Snapshot
 
 BATCH = 500
@@ -23,6 +24,7 @@ def delete(doomed: QuerySet) -> None:
         for each in unfinished:
             jobs.end(each, State.CANCELLED)
     doomed.delete()
+    terms.drop_unused()
     for batch in batches(finished):
         Job.objects.filter(pk__in=batch).delete()
 

@@ -8,7 +8,7 @@ from django.core.exceptions import ValidationError
 
 import allocator
 from dra_portal.common.errors import refusals_as_invalid
-from dra_portal.snapshots import cache, listings
+from dra_portal.snapshots import cache, listings, terms
 from dra_portal.snapshots.models import Snapshot
 from dra_portal.snapshots.tables import Row, Table, natural_key
 
@@ -30,7 +30,7 @@ def fleet_map(
 ) -> dict[str, Any]:
     """`pod` and `claim` are `namespace/name`. With `device_class`, the counts are of that class's published devices."""
     with cache.engine(snapshot) as cluster, refusals_as_invalid():
-        causes = _causes_of(cluster, pod or None, claim or None) if pod or claim else None
+        causes = _causes_of(snapshot, cluster, pod or None, claim or None) if pod or claim else None
         found = allocator.fleet_map(cluster, group_by or None, causes)
     _arrange(found["groups"], cache.table(snapshot, listings.NODES))
     partitioned = False
@@ -58,11 +58,14 @@ def _arrange(groups: list[Row], nodes: Table) -> None:
             cell["taints"] = taints.get((cell["name"],), ())
 
 
-def _causes_of(cluster: allocator.Cluster, pod: str | None, claim: str | None) -> Row:
+def _causes_of(snapshot: Snapshot, cluster: allocator.Cluster, pod: str | None, claim: str | None) -> Row:
     known = _causes.setdefault(cluster, {})
     if (pod, claim) in known:
         return known[pod, claim]
-    found = allocator.node_causes(cluster, pod=pod, claim=claim, control=allocator.Control(seconds=CAUSES_SECONDS))
+    under = terms.arguments(snapshot)
+    found = allocator.node_causes(
+        cluster, pod=pod, claim=claim, **under, control=allocator.Control(seconds=CAUSES_SECONDS)
+    )
     if all(each["code"] != UNDECIDED for each in found["causes"]):  # else another try may get further
         if len(known) >= _MAX_REMEMBERED:
             del known[next(iter(known))]

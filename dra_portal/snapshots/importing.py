@@ -7,9 +7,9 @@ import allocator
 from dra_portal.collector.fingerprint import fingerprint, is_record
 from dra_portal.common.fields import pack
 from dra_portal.jobs.execution import Lease
-from dra_portal.snapshots import cache, listings, repeats, staging
+from dra_portal.snapshots import cache, listings, queues, repeats, staging, standing, terms
 from dra_portal.snapshots.digest import digest
-from dra_portal.snapshots.models import Part, Snapshot
+from dra_portal.snapshots.models import Cluster, Part, Snapshot
 from dra_portal.snapshots.tables import Row, natural_key
 
 MAX_SKIPPED_KEPT = 100
@@ -21,23 +21,34 @@ def import_snapshot(lease: Lease) -> None:
         _redact(lease, snapshot)
     lease.step("Loading the cluster")
     cluster = cache.cluster(snapshot)
+    lease.step("Learning instance types")
+    owner = Cluster.objects.get(pk=snapshot.cluster_id)
+    terms.cluster_loaded.send(Snapshot, cluster=owner, loaded=cluster)
+    with lease.storing():
+        snapshot.save(update_fields=terms.record(snapshot, owner))
     lease.step("Explaining stuck workloads")
-    report = allocator.diagnose(cluster, control=lease.control()).to_dict()
+    under = terms.arguments(snapshot)
+    report = allocator.diagnose(cluster, control=lease.control(), **under).to_dict()
+    workloads = standing.with_workloads(report["workloads"])
     lease.step("Counting devices")
     inventory = allocator.inventory(cluster)
     lists = {
-        listings.DIAGNOSIS: report["workloads"],
+        listings.DIAGNOSIS: workloads,
         listings.FINDINGS: report["findings"],
         listings.DEVICES: allocator.list_devices(cluster),
         listings.NODES: sorted(allocator.list_nodes(cluster), key=lambda row: natural_key((row["name"],))),
         listings.POOLS: allocator.list_pools(cluster),
         listings.CLASSES: allocator.list_classes(cluster),
-        listings.CLAIMS: _claims(cluster, report["workloads"]),
+        listings.CLAIMS: _claims(cluster, workloads),
+        listings.QUEUES: queues.rows(cluster, under["settings"], workloads),
     } | {listing: inventory[listing.name] for listing in listings.INVENTORY.values()}
     lease.step("Saving")
     parts = [Part(snapshot=snapshot, name=listing.name, data=pack(rows)) for listing, rows in lists.items()]
     snapshot.summary |= _summary(report, lists) | {"inventoryNotes": inventory["notes"]}
-    snapshot.summary |= digest(report["workloads"], inventory["byClass"])
+    snapshot.summary |= digest(workloads, inventory["byClass"]) | {
+        "queues": len(lists[listings.QUEUES]) if queues.uses_kueue(cluster) else None,
+        "nodePools": len(cluster.objects.of_kind("NodePool")),
+    }
     with lease.finishing():
         Part.objects.bulk_create(parts)
         snapshot.save(update_fields=["summary"])

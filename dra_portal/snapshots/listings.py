@@ -26,7 +26,8 @@ COUNTS = ("total", "held", "tainted", "unusable", "free")
 DIAGNOSIS = Listing(
     "diagnosis",
     ("namespace", "name", "summary"),
-    _same("kind", "namespace", "name", "verdict", "waitingHelps") | {"cause": "cause.code"},
+    _same("kind", "namespace", "name", "verdict", "waitingHelps")
+    | {"cause": "cause.code", "clusterQueue": "kueue.clusterQueue"},
     columns=("kind", "namespace", "name", "verdict", "cause.code", "waitingHelps", "summary"),
 )
 FINDINGS = Listing(
@@ -74,6 +75,12 @@ CLAIMS = Listing(
     ("namespace", "name", "node", "pods", "owners"),
     _same("namespace", "name", "state", "node") | {"class": "classes", "pod": "pods"},
     columns=("namespace", "name", "state", "classes", "node", "devices", "pods", "owners"),
+)
+QUEUES = Listing(
+    "queues",
+    ("name", "cohort", "namespaces"),
+    _same("name", "cohort", "state"),
+    columns=("name", "cohort", "state", "reasons", "namespaces", "pendingWorkloads", "admittedWorkloads"),
 )
 TOP_LEVEL = (DIAGNOSIS, FINDINGS, DEVICES, NODES, POOLS, CLASSES, CLAIMS)
 INVENTORY = {

@@ -1,4 +1,5 @@
 from django.db import models
+from django.utils import timezone
 
 from dra_portal.accounts.models import User
 from dra_portal.common.fields import PackedField
@@ -19,7 +20,30 @@ class Cluster(models.Model):
         return self.name
 
 
-class Snapshot(models.Model):
+class Document(models.Model):
+    """A cluster's settings, catalogue or policies at some time, as compressed JSON. It never changes."""
+
+    cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="documents")
+    digest = models.CharField(max_length=64)
+    data = models.BinaryField()
+    used_at = models.DateTimeField(default=timezone.now, help_text="Roughly when it was last handed out.")
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=("digest", "cluster"), name="one_document_of_a_digest"),)
+
+
+class UnderTerms(models.Model):
+    """What holds an answer of the engine's. `terms` writes and reads these; null is that there were none."""
+
+    settings_used = models.ForeignKey(Document, models.RESTRICT, null=True, related_name="+")
+    catalogue_used = models.ForeignKey(Document, models.RESTRICT, null=True, related_name="+")
+    policies_used = models.ForeignKey(Document, models.RESTRICT, null=True, related_name="+")
+
+    class Meta:
+        abstract = True
+
+
+class Snapshot(UnderTerms):
     """One dump of a cluster. Its contents never change once its job has ended."""
 
     cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="snapshots")

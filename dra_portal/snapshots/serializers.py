@@ -95,6 +95,7 @@ class CauseGroupSerializer(serializers.Serializer):
     count = serializers.IntegerField()
     waitingHelps = serializers.IntegerField(help_text="How many of them would fit on the idle cluster.")
     waitingUnknown = serializers.IntegerField(help_text="For how many that is not known.")
+    provisionable = serializers.IntegerField(default=0, help_text="For how many Karpenter would launch a node.")
     examples = serializers.ListField(child=serializers.DictField(child=serializers.CharField()))
 
 
@@ -116,8 +117,30 @@ class HistoryPointSerializer(serializers.Serializer):
 
 
 class OverviewSerializer(serializers.Serializer):
-    stuck = serializers.IntegerField(help_text="Pending workloads, less those that fit.")
+    stuck = serializers.IntegerField(
+        help_text="Pending workloads, less those that fit and the gated pods of Workloads."
+    )
     causes = CauseGroupSerializer(many=True)
     severities = serializers.DictField(child=serializers.IntegerField(), help_text="Counts of health findings.")
     classes = ClassUseSerializer(many=True, help_text="The 100 with the most devices held.")
     history = HistoryPointSerializer(many=True, help_text="The last 30 snapshots up to this one, oldest first.")
+
+
+class PolicyUsedSerializer(serializers.Serializer):
+    id = serializers.IntegerField(help_text="The policy's.")
+    name = serializers.CharField()
+    revision = serializers.IntegerField()
+    team = serializers.CharField(allow_null=True)
+
+
+class TermsSerializer(serializers.Serializer):
+    settings = serializers.DictField(help_text="The cluster's, with a what-if's over them. Others had their defaults.")
+    overridden = serializers.ListField(child=serializers.CharField(), help_text="Those that a what-if set.")
+    instanceTypes = serializers.IntegerField(allow_null=True, help_text="In the catalogue; null for a what-if's own.")
+    policies = PolicyUsedSerializer(many=True)
+
+
+class SnapshotTermsSerializer(TermsSerializer):
+    changedSince = serializers.ListField(
+        child=serializers.CharField(), help_text="Which of `settings`, `catalogue` and `policies` are different now."
+    )

@@ -6,16 +6,29 @@ from django import template
 from django.urls import reverse
 from django.utils.html import escape, format_html
 from django.utils.safestring import mark_safe
+from django.utils.text import get_text_list
 
-from dra_portal.common.causes import cause_title
+from dra_portal.common import causes
+from dra_portal.snapshots import rediagnosis
+from dra_portal.stages.causes import TITLES
 
 register = template.Library()
-register.filter(cause_title)
 
 _TONES = {
-    "good": ("schedulable", "succeeded", "free", "allocated", "ready", "unstuck", "added", "appeared"),
-    "bad": ("unschedulable", "invalid", "error", "denied", "inadmissible", "failed", "unusable", "incomplete", "stuck"),
-    "warn": ("unknown", "warning", "tainted", "deleting", "pending", "removed", "vanished"),
+    "good": ("schedulable", "succeeded", "free", "allocated", "ready", "unstuck", "added", "appeared", "active"),
+    "bad": (
+        "unschedulable",
+        "invalid",
+        "error",
+        "denied",
+        "inadmissible",
+        "failed",
+        "unusable",
+        "incomplete",
+        "stuck",
+        "inactive",
+    ),
+    "warn": ("unknown", "warning", "tainted", "deleting", "pending", "removed", "vanished", "stopped"),
     "busy": ("held", "shared", "running", "provisionable", "info", "made", "moved", "changed"),
 }
 _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words}
@@ -25,6 +38,17 @@ _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words}
 def badge(word: str) -> str:
     """A verdict, state or severity. The word carries the meaning; the colour only helps."""
     return format_html('<span class="badge {}">{}</span>', _TONE_OF.get(word, ""), word)
+
+
+@register.filter
+def verdict_badge(verdict: str) -> str:
+    """A job that is queued is nothing to remark on, but a workload is."""
+    return format_html('<span class="badge warn">{}</span>', verdict) if verdict == "queued" else badge(verdict)
+
+
+@register.filter
+def cause_title(code: str | None) -> str:
+    return TITLES.get(code or "") or causes.cause_title(code)
 
 
 @register.filter
@@ -91,3 +115,27 @@ def usage(counts: dict[str, int]) -> dict[str, Any]:
 def holder_count(row: dict[str, int]) -> int:
     """How many claims hold the devices of an inventory row. A namespace's row has its own name for that."""
     return row.get("holderCount") or row["claims"]
+
+
+@register.inclusion_tag("partials/usage.html")
+def quota_bar(quota: dict[str, int]) -> dict[str, Any]:
+    """In the colours of a device's states: in use, borrowed, over the limit and unused."""
+    used, nominal = quota["used"], quota["nominal"]
+    beyond = max(used - nominal, 0)
+    over = min(quota["overBy"], beyond)
+    parts = {"held": used - beyond, "tainted": beyond - over, "unusable": over, "free": max(nominal - used, 0)}
+    return usage(parts | {"total": max(used, nominal)})
+
+
+@register.filter
+def price_range(prices: dict[str, Any]) -> str:
+    if prices["lowest"] is None:
+        return "unknown"
+    bounds = (re.sub(r"0{1,2}$", "", f"{prices[end]:,.4f}") for end in ("lowest", "highest"))
+    return " to ".join(dict.fromkeys(bounds)) + ("" if prices["allKnown"] else ", or unknown")
+
+
+@register.simple_tag
+def changed_since(snapshot: Any) -> str:
+    """Reads "settings and policies". Empty if the snapshot was diagnosed under what is in force now."""
+    return get_text_list(rediagnosis.changed_since(snapshot), "and")

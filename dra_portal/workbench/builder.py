@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from dra_portal.workbench.examples import likeliest_first
+from dra_portal.workbench.manifests import Data
 
-Data = dict[str, Any]
 KINDS = ("ResourceClaim", "ResourceClaimTemplate")
 CONSTRAINTS = {"matchAttribute": "All devices share", "distinctAttribute": "All devices differ in"}
 MAX_ROWS = 8

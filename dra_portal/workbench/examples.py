@@ -1,27 +1,29 @@
 """An example of each feature of DRA, written with a snapshot's own classes, attributes and values."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
 import yaml
 
 import allocator
+from dra_portal.workbench.manifests import PCIE_ROOT, Data, Example, claim, pod_spec, request, resource, template
+from dra_portal.workbench.stage_examples import stage_examples
 
-Data = dict[str, Any]
-Example = tuple[str, str, list[Data]]
 _NO_CLASS = {"name": "gpu.example.com", "devices": 0, "attributes": [], "capacities": []}
-_PCIE_ROOT = "resource.kubernetes.io/pcieRoot"
 _TELLING = ("productName", "model", "profile", "architecture", "type")
 
 
-def examples_for(cluster: allocator.Cluster) -> list[dict[str, str]]:
+def examples_for(
+    cluster: allocator.Cluster, team_namespaces: list[str], terms: Mapping[str, Any]
+) -> list[dict[str, str]]:
     """Leaves out those that the snapshot's devices give no meaning to, or that its API server would refuse."""
     classes = likeliest_first(allocator.vocabulary(cluster)["classes"]) or [_NO_CLASS]
     found = (*_basics(cluster, classes), *_constraints(cluster, classes), *_sharing(cluster, classes))
+    staged = stage_examples(cluster, classes[0]["name"], team_namespaces, terms)
     return [
         {"title": title, "note": note, "yaml": yaml.safe_dump_all(objects, sort_keys=False, width=200)}
-        for title, note, objects in found
+        for title, note, objects in (*found, *staged)
         if not allocator.validate(cluster, objects)
     ]
 
@@ -35,12 +37,11 @@ def likeliest_first(classes: list[Data]) -> list[Data]:
 def _basics(cluster: allocator.Cluster, classes: list[Data]) -> Iterator[Example]:
     main = classes[0]
     name = main["name"]
-    yield "One device", f"A claim for any device of `{name}`.", [_claim(_request(name))]
-    template = _claim(_request(name)) | {"kind": "ResourceClaimTemplate"}
+    yield "One device", f"A claim for any device of `{name}`.", [claim(request(name))]
     labels = {"app": "example"}
-    pods = {"metadata": {"labels": labels}, "spec": _pod_spec("resourceClaimTemplateName")}
+    pods = {"metadata": {"labels": labels}, "spec": pod_spec("resourceClaimTemplateName")}
     spec = {"replicas": 3, "selector": {"matchLabels": dict(labels)}, "template": pods}
-    objects = [template | {"spec": {"spec": template["spec"]}}, _object("apps/v1", "Deployment", spec)]
+    objects = [template(claim(request(name))), resource("apps/v1", "Deployment", spec)]
     yield "Replicas", "A Deployment whose three pods each get a claim from a template.", objects
     terms = sorted(main["attributes"], key=lambda each: each["name"].rpartition("/")[2] not in _TELLING)
     for title, operator, found in (("A selector", "==", terms), ("Enough capacity", ">=", main["capacities"])):
@@ -52,53 +53,53 @@ def _basics(cluster: allocator.Cluster, classes: list[Data]) -> Iterator[Example
                 "requests": [{"class": name, "conditions": [condition]}],
             }
             with suppress(allocator.InputError):
-                claim = yaml.safe_load(allocator.build_claim(cluster, form)["yaml"])
-                yield title, f"CEL that asks for `{term['name']} {operator} {condition['value']}`.", [claim]
-    yield "A whole node", "Every device of the class on one node.", [_claim(_request(name, allocationMode="All"))]
+                wanted = yaml.safe_load(allocator.build_claim(cluster, form)["yaml"])
+                yield title, f"CEL that asks for `{term['name']} {operator} {condition['value']}`.", [wanted]
+    yield "A whole node", "Every device of the class on one node.", [claim(request(name, allocationMode="All"))]
     options = [{"name": key, "deviceClassName": name, "count": count} for key, count in (("four", 4), ("one", 1))]
-    claim = _claim({"name": "devices", "firstAvailable": options})
-    yield "A fallback", f"Four devices, or else one.{_needs(cluster, 'DRAPrioritizedList')}", [claim]
-    claim = _claim(_request(name, tolerations=[{"operator": "Exists"}]))
-    yield "Tainted devices", f"Tolerates every device taint.{_needs(cluster, 'DRADeviceTaints')}", [claim]
+    wanted = claim({"name": "devices", "firstAvailable": options})
+    yield "A fallback", f"Four devices, or else one.{_needs(cluster, 'DRAPrioritizedList')}", [wanted]
+    wanted = claim(request(name, tolerations=[{"operator": "Exists"}]))
+    yield "Tainted devices", f"Tolerates every device taint.{_needs(cluster, 'DRADeviceTaints')}", [wanted]
     for each in [each for each in classes if _term(each, "profile")][:1]:
-        yield "Partitions", f"Two devices of `{each['name']}`.", [_claim(_request(each["name"], count=2))]
+        yield "Partitions", f"Two devices of `{each['name']}`.", [claim(request(each["name"], count=2))]
 
 
 def _constraints(cluster: allocator.Cluster, classes: list[Data]) -> Iterator[Example]:
     main = classes[0]
-    rooted = [each for each in classes if any(term["name"] == _PCIE_ROOT for term in each["attributes"])]
+    rooted = [each for each in classes if any(term["name"] == PCIE_ROOT for term in each["attributes"])]
     nics = [each for each in rooted[1:] if _term(each, "ifName") or _term(each, "rdma")]
     if nics:
-        claim = _claim(_request(rooted[0]["name"]), _request(nics[0]["name"], "nic"), matchAttribute=_PCIE_ROOT)
-        yield "Aligned with a NIC", f"`{rooted[0]['name']}` and `{nics[0]['name']}` on one PCIe root.", [claim]
-    pair = _request(main["name"], count=2)
+        wanted = claim(request(rooted[0]["name"]), request(nics[0]["name"], "nic"), matchAttribute=PCIE_ROOT)
+        yield "Aligned with a NIC", f"`{rooted[0]['name']}` and `{nics[0]['name']}` on one PCIe root.", [wanted]
+    pair = request(main["name"], count=2)
     common = sorted(_universal(main), key=lambda each: each["valueCount"])
     for term in common[:1]:
-        yield "Two alike", f"Two devices with the same `{term['name']}`.", [_claim(pair, matchAttribute=term["name"])]
+        yield "Two alike", f"Two devices with the same `{term['name']}`.", [claim(pair, matchAttribute=term["name"])]
     for term in [each for each in common if each["valueCount"] > 1][-1:]:
         note = f"Two devices that differ in `{term['name']}`.{_needs(cluster, 'DRAConsumableCapacity')}"
-        yield "Two apart", note, [_claim(pair, distinctAttribute=term["name"])]
+        yield "Two apart", note, [claim(pair, distinctAttribute=term["name"])]
     numbered = [(one, its) for one in classes for its in _universal(one) if its["type"] == "int"]
     for each, term in [(one, its) for one, its in numbered if its["valueCount"] > 1][:1]:
         values = f"devices.map(d, d{term['cel'].removeprefix('device')})"
-        claim = _claim(_request(each["name"], count=2), matchExpression=f"{values}.max() - {values}.min() <= 1")
-        yield "Neighbours", f"`matchExpression` over `{term['name']}`. No Kubernetes release has it.", [claim]
+        wanted = claim(request(each["name"], count=2), matchExpression=f"{values}.max() - {values}.min() <= 1")
+        yield "Neighbours", f"`matchExpression` over `{term['name']}`. No Kubernetes release has it.", [wanted]
     for each, term in [(one, its) for one in classes for its in one["attributes"] if its["list"]][:1]:
-        claim = _claim(_request(each["name"], count=2), matchAttribute=term["name"])
-        yield "A list attribute", f"Two devices whose `{term['name']}` have a value in common.", [claim]
+        wanted = claim(request(each["name"], count=2), matchAttribute=term["name"])
+        yield "A list attribute", f"Two devices whose `{term['name']}` have a value in common.", [wanted]
 
 
 def _sharing(cluster: allocator.Cluster, classes: list[Data]) -> Iterator[Example]:
     name = classes[0]["name"]
-    pods = [_object("v1", "Pod", _pod_spec("resourceClaimName"), each) for each in ("first", "second")]
-    yield "A shared claim", "Two pods that use the same device.", [_claim(_request(name)), *pods]
+    pods = [resource("v1", "Pod", pod_spec("resourceClaimName"), each) for each in ("first", "second")]
+    yield "A shared claim", "Two pods that use the same device.", [claim(request(name)), *pods]
     for each, term in [(one, its) for one in classes for its in one["capacities"] if its["shareable"]][:1]:
-        claim = _claim(_request(each["name"], capacity={"requests": {term["key"]: "1"}}))
-        yield "A share of a device", f"Consumes some `{term['key']}` of `{each['name']}`.", [claim]
+        wanted = claim(request(each["name"], capacity={"requests": {term["key"]: "1"}}))
+        yield "A share of a device", f"Consumes some `{term['key']}` of `{each['name']}`.", [wanted]
     namespace = {"name": "example-admin", "labels": {"resource.kubernetes.io/admin-access": "true"}}
-    claim = _claim(_request(name, allocationMode="All", adminAccess=True))
-    claim["metadata"]["namespace"] = namespace["name"]
-    objects = [{"apiVersion": "v1", "kind": "Namespace", "metadata": namespace}, claim]
+    wanted = claim(request(name, allocationMode="All", adminAccess=True))
+    wanted["metadata"]["namespace"] = namespace["name"]
+    objects = [{"apiVersion": "v1", "kind": "Namespace", "metadata": namespace}, wanted]
     yield "Admin access", f"Devices even if they are in use.{_needs(cluster, 'DRAAdminAccess')}", objects
 
 
@@ -114,21 +115,3 @@ def _universal(device_class: Data) -> list[Data]:
 
 def _term(device_class: Data, name: str) -> bool:
     return any(each["name"].endswith(f"/{name}") for each in device_class["attributes"])
-
-
-def _object(version: str, kind: str, spec: Data, name: str = "example") -> Data:
-    return {"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec}
-
-
-def _request(device_class: str, name: str = "devices", **more: Any) -> Data:
-    return {"name": name, "exactly": {"deviceClassName": device_class, **more}}
-
-
-def _claim(*requests: Data, **constraint: str) -> Data:
-    devices = {"requests": list(requests)} | ({"constraints": [constraint]} if constraint else {})
-    return _object("resource.k8s.io/v1", "ResourceClaim", {"devices": devices})
-
-
-def _pod_spec(source: str) -> Data:
-    container = {"name": "main", "image": "example", "resources": {"claims": [{"name": "devices"}]}}
-    return {"containers": [container], "resourceClaims": [{"name": "devices", source: "example"}]}

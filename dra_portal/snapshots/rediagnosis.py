@@ -1,0 +1,41 @@
+"""A snapshot never changes, so its diagnosis under newer terms is another snapshot of the same objects."""
+
+from django.db import transaction
+from django.shortcuts import get_object_or_404
+
+from dra_portal.accounts import audit
+from dra_portal.accounts.models import User
+from dra_portal.common.errors import Conflict
+from dra_portal.jobs import services as jobs
+from dra_portal.jobs.models import UNFINISHED, State
+from dra_portal.snapshots import cache, services, terms
+from dra_portal.snapshots.models import Cluster, Part, Snapshot
+
+
+def changed_since(snapshot: Snapshot) -> list[str]:
+    """Every import may add to the catalogue, which matters only where there are NodePools."""
+    kinds = terms.changed(snapshot, snapshot.cluster)
+    return [kind for kind in kinds if kind != "catalogue" or snapshot.summary.get("nodePools")]
+
+
+@transaction.atomic
+def diagnose_again(user: User, snapshot: Snapshot) -> Snapshot:
+    """Only for the latest, since the copy becomes the cluster's newest snapshot."""
+    user.require_editor()
+    cache.require_imported(snapshot)
+    cluster = get_object_or_404(Cluster.objects.select_for_update(no_key=True), pk=snapshot.cluster_id)
+    later = cluster.snapshots.filter(pk__gt=snapshot.pk, job__state__in=(*UNFINISHED, State.SUCCEEDED)).first()
+    if later and not later.job.succeeded and (later.summary or {}).get("copyOf") == snapshot.pk:
+        return later
+    if later:
+        raise Conflict(f"Only a cluster's latest snapshot can be diagnosed again, and that is snapshot {later.pk}.")
+    summary = {key: snapshot.summary[key] for key in ("skipped", "skippedCount")} | {"copyOf": snapshot.pk}
+    copy = cluster.snapshots.create(
+        job=jobs.submit(services.IMPORT, user), overrides=snapshot.overrides, summary=summary
+    )
+    # Its objects are as old as the original's.
+    copy.created_at, copy.last_seen_at = snapshot.created_at, snapshot.last_seen_at
+    copy.save(update_fields=["created_at", "last_seen_at"])
+    copy.parts.create(name=Part.OBJECTS, data=snapshot.parts.get(name=Part.OBJECTS).data)
+    audit.record(user, "snapshot.copied", f"snapshot {copy.pk}", cluster.name, f"of snapshot {snapshot.pk}")
+    return copy

@@ -1,0 +1,131 @@
+"""The settings, catalogue and policies that an answer was given under. Each is stored once, however many use it."""
+
+import hashlib
+import zlib
+from collections.abc import Callable, Mapping
+from datetime import timedelta
+from functools import lru_cache
+from typing import Any
+
+from django.db.models import Exists, ManyToOneRel, OuterRef
+from django.dispatch import Signal
+from django.utils import timezone
+from msgspec import json
+
+import allocator
+from dra_portal.common.fields import unpack_text
+from dra_portal.snapshots.models import Cluster, Document, UnderTerms
+
+KINDS = ("settings", "catalogue", "policies")
+_GRACE = timedelta(hours=1)
+
+sources: dict[str, Callable[[Cluster], bytes]] = {
+    "settings": lambda cluster: json.encode(cluster.settings, order="sorted") if cluster.settings else b""
+}
+"""For each kind, the JSON that is in force, or nothing. The apps above this one add the other two."""
+
+cluster_loaded = Signal()
+"""Sent with `cluster` and the engine's `loaded` one, before an import records its terms."""
+
+
+def record(subject: UnderTerms, cluster: Cluster) -> list[str]:
+    """Gives the subject the present terms, and returns the fields to save."""
+    for kind in KINDS:
+        text = sources[kind](cluster)
+        setattr(subject, f"{kind}_used_id", _stored(cluster, text) if text else None)
+    return [f"{kind}_used" for kind in KINDS]
+
+
+def copy(source: UnderTerms, subject: UnderTerms) -> None:
+    for kind in KINDS:
+        setattr(subject, f"{kind}_used_id", getattr(source, f"{kind}_used_id"))
+
+
+def changed(subject: UnderTerms, cluster: Cluster) -> list[str]:
+    """The kinds that are no longer as the subject had them."""
+    then = _digests(subject)
+    return [kind for kind in KINDS if then[kind] != _digest(sources[kind](cluster))]
+
+
+def arguments(subject: UnderTerms, over: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """`policies` and `settings` for the engine, with the settings `over` on top."""
+    then = _digests(subject)
+    catalogue = {"catalogue": _text(then["catalogue"])} if then["catalogue"] else {}
+    return {
+        "policies": _compiled(_text(then["policies"])) if then["policies"] else None,
+        "settings": _settings(then["settings"]) | catalogue | dict(over or {}),
+    }
+
+
+def present_arguments(cluster: Cluster) -> dict[str, Any]:
+    """As `arguments`, for a question that is not recorded."""
+    catalogue, policies = sources["catalogue"](cluster), sources["policies"](cluster)
+    return {
+        "policies": _compiled(policies) if policies else None,
+        "settings": cluster.settings | ({"catalogue": catalogue} if catalogue else {}),
+    }
+
+
+def described(subject: UnderTerms, over: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """As the API and the pages show them."""
+    then, over = _digests(subject), dict(over or {})
+    settings = _settings(then["settings"]) | over
+    return {
+        "settings": {name: value for name, value in settings.items() if name != "catalogue" and value is not None},
+        "overridden": list(over),
+        "instanceTypes": None if "catalogue" in over else _length(then["catalogue"]),
+        "policies": json.decode(_revisions(then["policies"])) if then["policies"] else [],
+    }
+
+
+def drop_unused() -> None:
+    """One that was handed out lately stays: its run may not be committed yet."""
+    unused = Document.objects.filter(used_at__lt=timezone.now() - _GRACE)
+    for relation in Document._meta.get_fields(include_hidden=True):
+        if isinstance(relation, ManyToOneRel):
+            users = relation.field.model._default_manager.filter(**{relation.field.name: OuterRef("pk")})
+            unused = unused.filter(~Exists(users))
+    unused.only("pk").delete()
+
+
+def _digest(text: bytes) -> str:
+    return hashlib.sha256(text).hexdigest() if text else ""
+
+
+def _stored(cluster: Cluster, text: bytes) -> int:
+    found, _ = Document.objects.defer("data").get_or_create(
+        cluster=cluster, digest=_digest(text), defaults={"data": lambda: zlib.compress(text, 3)}
+    )
+    if found.used_at < timezone.now() - _GRACE / 2:
+        Document.objects.filter(pk=found.pk).update(used_at=timezone.now())
+    return found.pk
+
+
+def _digests(subject: UnderTerms) -> dict[str, str]:
+    ids = {kind: getattr(subject, f"{kind}_used_id") for kind in KINDS}
+    found = dict(Document.objects.filter(pk__in=list(filter(None, ids.values()))).values_list("pk", "digest"))
+    return {kind: found[pk] if pk else "" for kind, pk in ids.items()}
+
+
+@lru_cache(24)
+def _text(digest: str) -> bytes:
+    return unpack_text(Document.objects.filter(digest=digest).values_list("data", flat=True)[:1].get())
+
+
+def _settings(digest: str) -> dict[str, Any]:
+    return dict(json.decode(_text(digest))) if digest else {}
+
+
+@lru_cache(8)
+def _compiled(text: bytes) -> allocator.PolicySet:
+    return allocator.compile_policies(json.decode(text)["policies"])
+
+
+@lru_cache(64)
+def _revisions(digest: str) -> bytes:
+    return json.encode(json.decode(_text(digest))["revisions"])
+
+
+@lru_cache(64)
+def _length(digest: str) -> int:
+    return len(json.decode(_text(digest))) if digest else 0

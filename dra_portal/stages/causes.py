@@ -1,0 +1,27 @@
+"""A few words for each cause that Kueue gives."""
+
+TITLES = {
+    "WorkloadInactive": "Workload is deactivated",
+    "QueueNotFound": "No such queue",
+    "QueueStopped": "Queue is stopped",
+    "QueueInactive": "Queue is inactive",
+    "NamespaceMismatch": "Queue is not for the namespace",
+    "DRADisabled": "Kueue has DRA turned off",
+    "DirectClaim": "Kueue refuses direct claims",
+    "Constraints": "Kueue refuses constraints",
+    "Config": "Kueue refuses config",
+    "FirstAvailable": "Kueue refuses firstAvailable",
+    "CELSelectors": "Kueue refuses selectors",
+    "AdminAccess": "Kueue refuses adminAccess",
+    "AllocationModeAll": "Kueue refuses All",
+    "InvalidSelector": "A selector is invalid",
+    "ClassNotMapped": "Class has no quota mapping",
+    "CapacityUnsatisfiable": "No device has the capacity",
+    "ExtendedResourceWithSources": "Extended resource cannot be charged",
+    "ConfigurationUnknown": "Kueue's Configuration is not known",
+    "ConfigurationInvalid": "Kueue's Configuration is invalid",
+    "ResourceNotCovered": "No quota for a resource",
+    "NoMatchingFlavor": "No flavor suits it",
+    "ExceedsMaxQuota": "More than the queue can have",
+    "WaitingForQuota": "Waiting for quota",
+}
