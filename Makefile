@@ -2,8 +2,8 @@ PYTHON ?= python3
 PORT ?= 8000
 BIN := .venv/bin
 CODE := allocator benchmarks dra_portal tests manage.py
-# A file's tests stay together, since they share its servers.
-PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+# A file's tests stay together, since they share its servers. Reordering would leave files of a few long tests to the end.
+PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 .PHONY: run test test-postgres test-slow lint bench
 

@@ -19,6 +19,8 @@ POLL_SECONDS = 0.02
 
 
 class Channel(virtual.Channel):
+    connection: Any
+
     def _folder(self, queue: str) -> Path:
         return Path(self.connection.client.transport_options["folder"], queue)
 
@@ -55,6 +57,7 @@ class Channel(virtual.Channel):
 
 class Transport(virtual.Transport):
     Channel = Channel
+    cycle: Any
     driver_type = driver_name = "folder"
     implements = virtual.Transport.implements.extend(asynchronous=True)
 

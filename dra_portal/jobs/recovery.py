@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable
+from typing import Any
 
 from django.conf import settings
 from django.db import Error as DatabaseError
@@ -36,10 +37,16 @@ def recover(at_start: bool = False) -> None:
 def backlog() -> dict[str, int] | None:
     """The messages that wait in each queue, or None if the broker does not answer."""
     with app.connection_for_write() as broker:
+        faults: tuple[type[Exception], ...] = (
+            OperationalError,
+            OSError,
+            *broker.connection_errors,
+            *broker.channel_errors,
+        )
         try:
-            broker.ensure_connection(max_retries=0)
-            return {name: broker.default_channel.queue_declare(name).message_count for name in queues.NAMES}
-        except (OperationalError, OSError, *broker.connection_errors, *broker.channel_errors):
+            channel: Any = broker.ensure_connection(max_retries=0).default_channel
+            return {name: channel.queue_declare(name).message_count for name in queues.NAMES}
+        except faults:
             return None
 
 

@@ -44,7 +44,7 @@ def submit(kind: str, user: User | None) -> Job:
     job = Job.objects.create(kind=kind, created_by=user, due_at=lease_end(), progress=waiting())
     if user:
         idempotency.bind(job, user)
-    transaction.on_commit(lambda: send(kind, job.pk))
+    transaction.on_commit(lambda: send(kind, job.pk), robust=True)
     return job
 
 

@@ -18,7 +18,7 @@ SHORTEST_SECRET = 12  # hiding a shorter string wherever it occurs would let a c
 fields: ContextVar[Mapping[str, Any]] = ContextVar("fields", default=MappingProxyType({}))
 secrets: ContextVar[tuple[str, ...]] = ContextVar("secrets", default=())
 
-_WEBHOOK_SECRET = r"(?<=/admission/)(?!\w+\.py\b)[^/\s'\"]+|(?<=/)[^/\s'\"]+(?=/(?:mutate|validate)\b)"
+_WEBHOOK_SECRET = r"(?<=/admission/)(?!\w+\.py\b)[^/\s'\"]+|(?<=/)[^/\s'\"]{16,}(?=/(?:mutate|validate)\b)"
 _CREDENTIALS = re.compile(
     "|".join(
         [
@@ -74,4 +74,9 @@ class Json(JsonFormatter):
 
     def process_log_record(self, log_data: dict[str, Any]) -> dict[str, Any]:
         line = {"time": log_data.pop("time").isoformat(timespec="milliseconds"), **log_data, **fields.get()}
-        return {name: each if isinstance(each, int | float | None) else scrub(str(each)) for name, each in line.items()}
+        return {name: _scrubbed(name, value) for name, value in line.items()}
+
+
+def _scrubbed(name: str, value: Any) -> Any:
+    """A client could otherwise hide its own address, by sending that as its credential."""
+    return value if name in ("time", "client", "route") or isinstance(value, int | float | None) else scrub(str(value))

@@ -1,6 +1,8 @@
 """The package as a user installs it, far from the checkout."""
 
 import json
+import re
+import shutil
 import subprocess
 import sys
 
@@ -26,7 +28,14 @@ def venv(tmp_path_factory):
 
 
 def wheel(folder):
-    uv("build", "--wheel", "--python", sys.executable, "--out-dir", folder, ROOT)
+    """Built from what the Dockerfile copies, and no more."""
+    source, admitted = folder / "source", (ROOT / ".dockerignore").read_text().split()
+    source.mkdir()
+    for name in " ".join(re.findall(r"(?m)^COPY (\w.*) \S+$", (ROOT / "Dockerfile").read_text())).split():
+        assert f"!{name}" in admitted
+        (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, source / name)
+    uv("build", "--wheel", "--python", sys.executable, "--out-dir", folder, source)
+    shutil.rmtree(source)
     return next(folder.glob("*.whl"))
 
 
