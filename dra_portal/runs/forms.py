@@ -55,7 +55,7 @@ class WhatIfForm(OverridesForm, SettingsFields):
     requester = forms.CharField(
         required=False, max_length=500, help_text="The user who would create it, for policies that name subjects."
     )
-    groups = LinesField(required=False, max_length=10_000, label="The requester's groups, one a line")
+    groups = LinesField(required=False, max_length=10_000, label="Their groups, one a line")
 
     operations = tuple((op, operation.label) for op, operation in OPERATIONS.items())
 

@@ -36,7 +36,7 @@ def instance_type(name, gpus, cpu, price):
     }
 
 
-CATALOGUE = [instance_type("small", 2, 8, 1.5), instance_type("large", 4, 32, 6.25)]
+CATALOGUE = [instance_type("small", 2, 4, 1.5), instance_type("large", 4, 32, 6.25)]
 
 
 def template(count):

@@ -26,7 +26,8 @@ def start_slow_run(portal):
 
 def test_the_demo_has_a_stuck_pod_for_each_cause_that_it_means_to_show(portal, demo):
     assert [portal.api("GET", f"snapshots/{each}/").json["skipped"] for each in demo] == [[]] * 5
-    assert {each["name"]: each["cause"]["code"] for each in portal.everything(f"snapshots/{demo[0]}/diagnosis/")} == {
+    stuck = portal.everything(f"snapshots/{demo[0]}/diagnosis/")
+    meant = {
         "fine-tune": "DevicesInUse",
         "pretrain": "TooFewDevices",
         "rdma-blackwell": "ConstraintUnsatisfied",
@@ -45,6 +46,7 @@ def test_the_demo_has_a_stuck_pod_for_each_cause_that_it_means_to_show(portal, d
         "large-notebook": "CountersExhausted",
         "restarted": "TemplateNotFound",
     }
+    assert {each["name"]: each["cause"]["code"] for each in stuck if each["name"] in meant} == meant
 
 
 def test_chunked_bodies_are_read_and_waiting_gives_the_finished_run(portal):

@@ -105,7 +105,7 @@ def test_settings_and_a_requester_come_in_a_body_a_query_or_the_editor(cast):
     pod = samples.text(samples.claim("one"), samples.pod("one"))
     assert ask(cast, pod, requester=guest)["report"]["verdict"] == "denied"
     query = urlencode({"cluster": "prod", "requester": "someone", "settings": '{"noMatchAction": "deny", "dra": null}'})
-    run = cast.api.done(f"runs/?{query}", pod)
+    run = cast.api.done(f"runs/?{query}", pod, "application/yaml")
     assert (run["report"]["verdict"], run["report"]["policy"]["decidingPolicy"]) == ("denied", None)
     assert "dra" not in run["terms"]["settings"]
 

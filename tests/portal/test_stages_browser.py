@@ -17,7 +17,7 @@ def relaxed_claims(page):
 
 
 def test_follow_a_job_through_policy_kueue_a_failed_allocation_and_a_relaxed_node_claim(page, portal):
-    snapshot = portal.upload("road", samples.dump(staged.cluster()))["id"]
+    snapshot = portal.upload("road", samples.dump(staged.cluster(node_type="medium")))["id"]
     assert portal.api("POST", "policies/?cluster=road", staged.ZONE_DEFAULT).status == 201
     page.goto(f"/snapshots/{snapshot}/")
     page.get_by_role("link", name="road", exact=True).click()
