@@ -16,7 +16,9 @@ from dra_portal.teams.models import Team
 from dra_portal.teams.services import save_team
 
 NAME = "demo"
-DESCRIPTION = "A generated fleet of NVIDIA, AMD, Intel and TPU nodes over five days, with a stuck pod for each cause."
+DESCRIPTION = (
+    "A generated fleet of NVIDIA, AMD, Intel and TPU nodes over five days, with stuck pods, queues and NodePools."
+)
 DAYS = 5
 
 

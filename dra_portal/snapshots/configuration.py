@@ -66,8 +66,8 @@ def refusal(problems: Iterable[Mapping[str, Any]]) -> ValidationError:
     for each in problems:
         subject, path = each["object"], each["path"]
         places = [f"line {each['line']}"] if each["line"] else []
-        if subject in ("settings", KUEUE_CONFIGURATION):
-            path = ".".join(filter(None, ["settings", subject.removeprefix("settings"), path]))
+        if subject == KUEUE_CONFIGURATION:
+            path = ".".join(filter(None, ["settings", subject, path]))
         elif subject:
             places, path = [subject, *filter(None, [path]), *places], "settings.catalogue"
         message = ": ".join(filter(None, [", ".join(places), each["message"]]))

@@ -93,9 +93,8 @@ def _digest(text: bytes) -> str:
 
 
 def _stored(cluster: Cluster, text: bytes) -> int:
-    found, _ = Document.objects.defer("data").get_or_create(
-        cluster=cluster, digest=_digest(text), defaults={"data": lambda: zlib.compress(text, 3)}
-    )
+    lazily: dict[str, Any] = {"data": lambda: zlib.compress(text, 3)}
+    found, _ = Document.objects.defer("data").get_or_create(lazily, cluster=cluster, digest=_digest(text))
     if found.used_at < timezone.now() - _GRACE / 2:
         Document.objects.filter(pk=found.pk).update(used_at=timezone.now())
     return found.pk

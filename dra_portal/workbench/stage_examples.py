@@ -81,7 +81,7 @@ def _needs_devices_simulated(workload: Data) -> bool:
 
 
 def _job(namespace: str, claim: Data | None, queue: str = "", pods: int = 1, **pod: Any) -> list[Data]:
-    spec = manifests.pod_spec("resourceClaimTemplateName" if claim else "") | {"restartPolicy": "Never", **pod}
+    spec: Data = manifests.pod_spec("resourceClaimTemplateName" if claim else "") | {"restartPolicy": "Never", **pod}
     spec["containers"][0]["resources"]["requests"] = {"cpu": "1", "memory": "1Gi"}
     job = manifests.resource("batch/v1", "Job", {"parallelism": pods, "template": {"spec": spec}})
     job["metadata"] |= {"labels": {_QUEUE_LABEL: queue}} if queue else {}
