@@ -59,7 +59,7 @@ class Reply:
 class Portal:
     def __init__(self, folder: Path, setup: str = SETUP, postgres: servers.Postgres | None = None) -> None:
         self.home, self.log = folder / "home", folder / "serve.log"
-        others = ("DRA_PORTAL_", "DATABASE_URL", "REDIS_URL")  # these could lead to a portal that is in use
+        others = ("DRA_PORTAL_", "DATABASE_URL", "REDIS_URL", "CELERY_")  # these could lead to a portal that is in use
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(others)}
         self.env["DRA_PORTAL_HOME"] = str(self.home)
         self.program = [sys.executable, str(ROOT / "manage.py")]

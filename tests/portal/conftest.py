@@ -21,6 +21,8 @@ atexit.register(shutil.rmtree, HOME, ignore_errors=True)
 for name in [name for name in os.environ if name.startswith("DRA_PORTAL_") or name in ("REDIS_URL", "DATABASE_URL")]:
     del os.environ[name]
 os.environ.update(DRA_PORTAL_HOME=HOME, DJANGO_SETTINGS_MODULE="dra_portal.settings")
+# For this process alone: no line for each request, and no system checks each time that jobs are worked off.
+os.environ.update(DRA_PORTAL_LOG_FORMAT="text", CELERY_SKIP_CHECKS="1")
 if SETUP == POSTGRES:
     (redis := servers.Redis()).start()
     os.environ.update(DATABASE_URL=servers.shared_postgres().url("postgres"), REDIS_URL=redis.url)

@@ -35,10 +35,10 @@ def metrics():
 
 
 @pytest.fixture(params=[logs.Json, logs.Text])
-def log(request):
+def log(request, caplog):
     handler = logging.StreamHandler(io.StringIO())
     handler.setFormatter(request.param())
-    logging.getLogger("dra_portal.requests").setLevel("INFO")
+    caplog.set_level("INFO", "dra_portal.requests")
     logging.root.addHandler(handler)
     yield handler.stream
     logging.root.removeHandler(handler)
@@ -151,3 +151,10 @@ def test_forwarded_headers_are_ignored_unless_a_proxy_is_trusted(portal):
     reply = portal.request("GET", "/sign-in/", headers={"X-Forwarded-For": "192.0.2.7"})
     (line,) = [each for each in portal.log.read_text().splitlines() if reply.headers["X-Request-ID"] in each]
     assert json.loads(line)["client"] == "127.0.0.1"
+
+
+def test_the_real_server_logs_the_webhook_without_its_secret(portal):
+    reply = portal.request("POST", f"/admission/{WEBHOOK_SECRET}/validate?timeout=10s", b"{}")
+    (line,) = [each for each in portal.log.read_text().splitlines() if reply.headers["X-Request-ID"] in each]
+    assert json.loads(line)["path"] == "/admission/[hidden]/validate"
+    assert WEBHOOK_SECRET not in portal.log.read_text() + portal.request("GET", "/metrics").text
