@@ -93,11 +93,11 @@ class Road:
     def admit(self, subject: Subject, state: State) -> Admission:
         """A stored workload was admitted already, so policy only audits it, and it takes no quota from the next."""
         if subject.stored:
-            return Admission(subject, self._policing.audit(subject, state), self._standing(subject))
+            return Admission(subject, self._policing.audit(subject, state), self._marked(self._standing(subject)))
         policy = self._policing.admit(subject, state)
         if policy.refusal:
             return Admission(subject, policy, None)
-        kueue = self._queueing.admit(policy.subject)
+        kueue = self._marked(self._queueing.admit(policy.subject))
         if _changed(policy.subject, kueue.subject):
             policy = self._policing.recheck(kueue.subject, state, policy)
         return Admission(subject, policy, kueue)
@@ -119,6 +119,9 @@ class Road:
             else dataclasses.replace(each, provisioning=launched.of(each.placing.subject.key))
             for each in journeys
         ], launched.result
+
+    def _marked(self, kueue: Passage) -> Passage:
+        return dataclasses.replace(kueue, result=kueue.result | {"inUse": self._queueing.in_use})
 
     def _standing(self, subject: Subject) -> Passage:
         if subject.kind != "Pod" or not self._queueing.in_use:

@@ -44,7 +44,7 @@ def namespace_test(selector: LabelSelector, around: Surroundings) -> Test:
                 return Check(UNKNOWN, field, f"namespace {name} is not in the snapshot")
         return Check(TRUE, field, f"namespace {name} is selected") if holds else outside
 
-    outside = Check(FALSE, field, f"its namespace does not have {text}")
+    outside = Check(FALSE, field, f"its namespace is not selected by {text}")
     return check
 
 

@@ -114,6 +114,21 @@ def test_waiting_for_quota_helps_only_a_workload_that_would_then_fit():
     assert k.answer([*objects, world.POOL], *workload, settings=SETTINGS | {"dra": "simulate"})["waitingHelps"]
 
 
+def test_a_refused_workload_is_cut_down_to_what_the_nodes_take_too():
+    def summaries(objects, workload, **options):
+        return [fix["summary"] for fix in k.answer(objects, *workload, settings=SETTINGS, **options)["fixes"]]
+
+    few = policy("few", action="deny", rules={"devices": {"minCount": 5}})
+    assert summaries(NODE, q.shape(1, 16), policies=[few]) == ["Ask for 2 devices instead of 16 in request gpu."]
+    assert summaries([*NODE, *QUEUES, q.queue(uses=3)], q.shape(6, 1)) == ["Run 2 replicas instead of 6."]
+
+
+def test_a_selector_is_blamed_on_the_node_that_lacks_least_of_it():
+    nodes = [k.node("a"), k.node("b", {"pool": "general"})]
+    answer = k.answer(nodes, k.pod("app", nodeSelector={"pool": "general", "size": "large"}))
+    assert answer["cause"]["facts"]["node"] == "b"
+
+
 def test_unused_stages_are_passed_over_with_a_note():
     report = k.report(NODE, k.pod("app"))
     assert report["policy"]["note"] and report["kueue"]["notes"] and report["provisioning"]["missing"] == "nodePools"

@@ -91,6 +91,7 @@ def test_what_ifs(block):
         check_text(report)
         for index, each in enumerate(report["workloads"]):
             seen.add(each["verdict"])
+            assert len({fix["summary"] for fix in each["fixes"]}) == len(each["fixes"]), seed
             for fix in each["fixes"]:
                 edited, changes = allocator.fixed_whatif(cluster, text, fix)
                 again = options | {"settings": options["settings"] | fix.get("settings", {}), "changes": changes}

@@ -37,10 +37,29 @@ class Reruns:
             self.undecided |= bool(placing and placing.verdict == "unknown")
         return self._known[key]
 
+    def fits(self, applied: tuple[Proposal, ...]) -> bool:
+        placing = self(applied)
+        return bool(placing and not placing.stuck)
+
     def check_clock(self) -> None:
         self.question.work.budget.check_clock()
         if time.monotonic() > self._deadline:
             raise OutOfBudget
+
+
+def largest(
+    works: Callable[[Proposal], bool], most: int, propose: Callable[[int], Proposal], orderly: bool = True
+) -> Proposal | None:
+    """The proposal for the largest number up to `most` that works. If `orderly`, every smaller one works too."""
+    if not orderly or most < 1 or works(propose(most)):
+        return next((each for each in map(propose, range(most, 0, -1)) if works(each)), None)
+    if not works(propose(1)):
+        return None
+    low, high = 1, most
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if works(propose(middle)) else (low, middle)
+    return propose(low)
 
 
 class Editable:
@@ -63,20 +82,10 @@ class Bench:
         return self.reruns((*self.applied, proposal))
 
     def works(self, proposal: Proposal) -> bool:
-        placing = self.after(proposal)
-        return bool(placing and not placing.stuck)
+        return self.reruns.fits((*self.applied, proposal))
 
     def largest(self, most: int, propose: Callable[[int], Proposal], orderly: bool = True) -> Proposal | None:
-        """The proposal for the largest number up to `most` that works. If `orderly`, every smaller one works too."""
-        if not orderly or most < 1 or self.works(propose(most)):
-            return next((each for each in map(propose, range(most, 0, -1)) if self.works(each)), None)
-        if not self.works(propose(1)):
-            return None
-        low, high = 1, most
-        while high - low > 1:
-            middle = (low + high) // 2
-            low, high = (middle, high) if self.works(propose(middle)) else (low, middle)
-        return propose(low)
+        return largest(self.works, most, propose, orderly)
 
     def workload(self) -> Editable | None:
         """The object that holds the failing pod's spec."""

@@ -7,10 +7,12 @@ from typing import Any
 
 from allocator.devices.budget import OutOfBudget
 from allocator.explain.fixes import Fix, admission, first_node
-from allocator.explain.fixes.bench import Editable
-from allocator.explain.fixes.policy_edits import policy_edits
+from allocator.explain.fixes.bench import Bench, Editable, Reruns
+from allocator.explain.fixes.pod_edits import fewer_replicas
+from allocator.explain.fixes.policy_edits import fewer_devices, policy_edits
 from allocator.explain.fixes.proposal import Cost, Proposal
 from allocator.explain.fixes.trials import Question
+from allocator.explain.survey import Survey
 from allocator.pipeline import launching
 from allocator.pipeline.road import Journey
 
@@ -20,9 +22,9 @@ _MOST_RERUNS = 12
 def stage_fixes(question: Question, journey: Journey) -> tuple[list[Fix], bool]:
     """The fixes, and whether the search for them ran to its end. Pairs are tried only if no single change works."""
     found: list[Fix] = []
-    waiting: list[tuple[Proposal, ...]] = [(each,) for each in _proposals(question, journey, ())]
     complete = True
     try:
+        waiting: list[tuple[Proposal, ...]] = [(each,) for each in _proposals(question, journey, ())]
         for tried, steps in enumerate(waiting):
             if found and len(steps) > len(found[0].steps):
                 break
@@ -39,6 +41,10 @@ def stage_fixes(question: Question, journey: Journey) -> tuple[list[Fix], bool]:
                 launch = after.provisioning if verdict == "provisionable" else None
                 found.append(Fix(steps, "" if launch else first_node(after.placing), launch))
             elif after and len(steps) == 1:
+                if int(steps[0].cost) == Cost.LESS and after.placing.stuck:
+                    # The nodes take fewer replicas still than the quota does.
+                    bench = Bench(Reruns(question), (), after.placing, Survey(after.placing.stuck))
+                    waiting[tried + 1 : tried + 1] = [(each,) for each in fewer_replicas(bench)]
                 further = _proposals(question, after, steps)
                 waiting += [(*steps, each) for each in further if each.identity != steps[0].identity]
     except OutOfBudget:
@@ -59,6 +65,7 @@ def _proposals(question: Question, journey: Journey, applied: tuple[Proposal, ..
     if policy.refusal:
         if document := question.document(subject.key, applied):
             yield from policy_edits(policy.result, subject, Editable(subject.key, document))
+        yield from () if applied else fewer_devices(policy.result, subject, Reruns(question))
     elif kueue and kueue.refusal:
         yield from admission.proposals(kueue.result, subject, lambda key: question.document(key, applied))
         yield from _settings(admission.setting_proposals(kueue.result, question.terms.given))

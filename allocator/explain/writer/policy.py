@@ -18,17 +18,19 @@ _PASSED_BY = ("notMatched", "notReached")
 _MOST_UNFOLDED = 12
 
 
-def section(result: Data) -> Section:
-    """A stored pod is not refused, so its section has no badge."""
+def section(result: Data, brief: bool = False) -> Section:
+    """A stored pod is not refused, so its section has no badge. If `brief`, most of the trace is folded."""
     sets = result.get("podSets", ())
     parts: list[Part] = [Paragraph(result["summary"], "summary")]
     if sets:
         parts += [
-            Section(f"Pod set {each['name']}", [Paragraph(each["summary"]), *_details(each)], "pod-set", _badge(each))
+            Section(
+                f"Pod set {each['name']}", [Paragraph(each["summary"]), *_details(each, brief)], "pod-set", _badge(each)
+            )
             for each in sets
         ]
     else:
-        parts += _details(result)
+        parts += _details(result, brief)
     return Section("Policy", parts, "policy", _badge(result))
 
 
@@ -49,7 +51,7 @@ def _badge(result: Data) -> str:
     return "" if result.get("auditOnly") else _BADGES[result["decision"]]
 
 
-def _details(result: Data) -> Iterator[Part]:
+def _details(result: Data, brief: bool) -> Iterator[Part]:
     if result["note"]:
         yield Paragraph(result["note"], "note")
     if result["patch"]:
@@ -62,12 +64,14 @@ def _details(result: Data) -> Iterator[Part]:
     if recorded := [each["message"] for each in result["audit"] if each["message"] not in result["warnings"]]:
         yield Section("Recorded for audit", [Items([Item(each) for each in recorded])], "audit")
     if result["trace"]:
-        yield Section("Trace, in evaluation order", list(_trace(result["trace"])), "trace")
+        folded = brief and result["decision"] == "allow"
+        steps = list(_trace(result["trace"], _MOST_UNFOLDED if folded or not brief else 1))
+        yield Section("Trace, in evaluation order", steps, "trace", folded=folded)
 
 
-def _trace(rows: Sequence[Data]) -> Iterator[Part]:
+def _trace(rows: Sequence[Data], most: int) -> Iterator[Part]:
     """A long trace shows the policies that bear on the pod, and has the whole of it folded."""
-    if len(rows) <= _MOST_UNFOLDED:
+    if len(rows) <= most or not any(row["outcome"] in _PASSED_BY for row in rows):
         yield _steps(rows)
         return
     bearing = [row for row in rows if row["outcome"] not in _PASSED_BY]
@@ -84,7 +88,7 @@ def _steps(rows: Sequence[Data]) -> Items:
 def _heading(row: Data) -> str:
     mode = "" if row["enforcement"] == "enforce" else f", {row['enforcement']}"
     outcome = _OUTCOMES.get(row["outcome"], row["outcome"])
-    return f"`{row['policy']}` ({row['priority']} {row['type']}{mode}): {outcome}. {row['note']}"
+    return f"`{row['policy']}` ({row['type']}, priority {row['priority']}{mode}): {outcome}. {row['note']}"
 
 
 def _rule(rule: Data) -> Item:

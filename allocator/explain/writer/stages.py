@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from allocator.explain.writer import kueue, policy, provisioning
@@ -22,6 +23,7 @@ _BEFORE_ANY_NODE = ("ClassNotFound", "ClaimNotFound", "TemplateNotFound")
 _PASSED = "passed", "Passed"
 _NOT_REACHED = "skipped", "Not reached"
 _NOT_USED = "skipped", "Not used"
+_NOT_MANAGED = "skipped", "Not managed"
 _NOT_NEEDED = "skipped", "Not needed"
 _UNDECIDED = "unknown", "Not decided"
 
@@ -52,7 +54,8 @@ def stage_sections(workload: Data) -> Iterator[Section]:
     said = " ".join([workload["summary"], *(each["message"] for each in workload["caveats"])])
     for stage, (outcome, section) in _AROUND.items():
         result = workload.get(stage)
-        if result and outcome(result) not in (_NOT_USED, _NOT_NEEDED):
+        state = outcome(result) if result else _NOT_USED
+        if result and state not in (_NOT_USED, _NOT_NEEDED) and (state != _NOT_MANAGED or result["notes"]):
             whole = section(result)
             parts = [p for p in whole.parts if not (isinstance(p, Paragraph) and p.text in said)]
             if parts:
@@ -80,7 +83,7 @@ def _policy(result: Data) -> _Outcome:
 
 def _kueue(result: Data) -> _Outcome:
     if result["verdict"] == "notManaged":
-        return ("skipped", "Not managed") if result["profile"] and result["notes"] else _NOT_USED
+        return _NOT_MANAGED if result.get("inUse") else _NOT_USED
     if not result["certain"]:
         return _UNDECIDED
     if result["verdict"] == "admitted":
@@ -100,8 +103,8 @@ def _provisioning(result: Data) -> _Outcome:
     return "failed", "Would launch too few" if result["provisioned"] else "Would launch none"
 
 
-_AROUND = {
-    "policy": (_policy, policy.section),
+_AROUND: dict[str, tuple[Callable[[Data], _Outcome], Callable[[Data], Section]]] = {
+    "policy": (_policy, partial(policy.section, brief=True)),
     "kueue": (_kueue, kueue.section),
     "provisioning": (_provisioning, provisioning.section),
 }
