@@ -22,11 +22,10 @@ ROUND_SECONDS = settings.LEASE_SECONDS / 4
 logger = logging.getLogger(__name__)
 
 
-def recover(at_start: bool = False) -> None:
+def recover() -> None:
     now = timezone.now()
-    waiting = backlog()
-    for queue, messages in (waiting or {}).items():
-        _resend_lost(queue, messages, at_start)
+    for queue, messages in (backlog() or {}).items():
+        _resend_lost(queue, messages)
     for job in Job.objects.filter(state=State.RUNNING, due_at__lte=now).order_by("pk"):
         _take_back(job)
     for expired in (Heartbeat.objects.filter(expires_at__lt=now), IdempotencyKey.objects.filter(expires_at__lt=now)):
@@ -50,15 +49,13 @@ def backlog() -> dict[str, int] | None:
             return None
 
 
-def _resend_lost(queue: str, messages: int, at_start: bool) -> None:
+def _resend_lost(queue: str, messages: int) -> None:
     """A job that only waits its turn is left alone, so a long queue does not grow by itself.
 
     Queues are served in order. A message is missing if its queue is empty, or if a job made after it has started.
     """
     jobs = Job.objects.filter(queues.jobs_of(queue))
-    lost = jobs.filter(state=State.QUEUED)
-    if messages or not at_start:
-        lost = lost.filter(due_at__lte=timezone.now())
+    lost = jobs.filter(state=State.QUEUED, due_at__lte=timezone.now())
     if messages and lost.exists():
         newest_started = jobs.filter(attempt__gt=0).order_by("-pk").values_list("created_at", flat=True).first()
         lost = lost.filter(due_at__lt=newest_started) if newest_started else lost.none()

@@ -41,14 +41,13 @@ def run(names: Sequence[str], supervised: bool = False) -> None:
     for stop in STOP_SIGNALS:
         signal.signal(stop, lambda number, _: stops.append(number))
     consumers = {name: _fork(name) for name in names}
-    recovery.attempt(partial(recovery.recover, at_start=True))
     while not stops:
         recovery.attempt(partial(heartbeats.announce, names))
+        recovery.attempt(recovery.recover)
         next_round = time.monotonic() + recovery.ROUND_SECONDS
         while not stops and time.monotonic() < next_round:
             _replace_dead(consumers)
             time.sleep(0.2)
-        recovery.attempt(recovery.recover)
     _finish(list(consumers.values()), hurried=lambda: len(stops) > 1)
 
 

@@ -57,7 +57,7 @@ def test_a_message_that_arrives_twice_is_worked_on_once(cast):
 def test_a_job_whose_lease_ended_goes_to_another_worker_and_the_first_stores_nothing(cast):
     job = cast.queued_snapshot().job
     first = Lease.claim(job.pk)
-    recovery.recover(at_start=True)
+    recovery.recover()
     assert reread(job).state == "running"
     let_time_pass()
     recovery.recover()
@@ -102,7 +102,7 @@ def test_jobs_that_wait_their_turn_are_not_sent_again(cast):
         take_messages(1)
         Lease.claim(job.pk).end(State.SUCCEEDED)
         an_hour_passes()
-        recovery.recover(at_start=True)
+        recovery.recover()
         assert messages() == 30 - taken
 
 

@@ -87,6 +87,7 @@ def test_a_port_in_use_and_a_bad_setting_are_named(portal, own_portal):
 @pytest.mark.skipif(SETUP == POSTGRES, reason="it is about the files in the home")
 def test_jobs_survive_a_restart_and_the_worker_never_outlives_the_server(tmp_path):
     portal = Portal(tmp_path)
+    portal.env["DRA_PORTAL_LEASE_SECONDS"] = "3"
     assert portal.token.startswith("dra_")  # on a fresh home, before any start
     modes = [stat.S_IMODE((portal.home / name).stat().st_mode) for name in ("", "secret-key", "portal.sqlite3")]
     assert modes == [0o700, 0o600, 0o600]
