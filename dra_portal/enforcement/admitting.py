@@ -10,7 +10,7 @@ import allocator
 from dra_portal.enforcement import decisions, standby
 from dra_portal.enforcement.models import OnUnknown, Outcome, Step, Webhook
 
-DEADLINE_SECONDS = 1.5
+DEADLINE_SECONDS = 1.0
 # The longest that an API server lets a webhook take, and so about the longest between a pod's two reviews.
 _BETWEEN_STEPS = timedelta(seconds=30)
 

@@ -52,7 +52,7 @@ class SettingForm(forms.Form):
     onUnknown = forms.ChoiceField(
         choices=OnUnknown.choices,
         label="A deny or constraint that cannot be decided",
-        help_text="A snapshot lags the cluster. With deny, pods are refused for a namespace or claim that is merely new.",
+        help_text="A snapshot lags the cluster. With deny, a new namespace or claim can get pods refused.",
     )
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import dataclasses
 import time
 from collections.abc import Mapping
+from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 from allocator.explain.enforcing.review import Review
@@ -12,7 +14,7 @@ from allocator.kube.paths import Raw
 from allocator.pipeline.cluster import Cluster
 from allocator.pipeline.policing import judge_for
 from allocator.pipeline.settings import read_terms
-from allocator.policy import Policies, Ruling
+from allocator.policy import Judge, Policies, PolicySet, Ruling
 from allocator.policy.applicant import Applicant
 from allocator.policy.ruling import Finding
 from allocator.values.prose import listed
@@ -40,17 +42,33 @@ class Admission:
 
     def review(self, review: Any, mode: str, *, seconds: float | None = None) -> dict[str, Any]:
         """See `admission_review`."""
-        asked, around = Review(review, mode), self._judge.around
+        asked = Review(review, mode)
         if not asked.policed:
             return {"response": asked.reply(), "record": None}
+        with suppress(TimeoutError):
+            pod = self._read(asked, seconds)
+            return self._mutate(asked, pod) if mode == "mutate" else _validate(self._judge, asked, pod)
+        # A team must not get round an admin's deny by writing slow conditions.
+        with suppress(TimeoutError):
+            answer = self._of_admins and _validate(self._of_admins, asked, self._read(asked, seconds))
+            if answer and answer["record"]["decision"] == "deny":
+                return answer
+        why = f"the policies' conditions took more than {seconds:g} s"
+        return _unchecked(asked, "Deadline", why, deny=self._judge.settings.on_unknown == "deny")
+
+    @cached_property
+    def _of_admins(self) -> Judge | None:
+        """What it denies, the whole set denies too, since teams' allows come last. None if it is the whole set."""
+        whole = self._judge
+        own = PolicySet.of(policy for policy in whole.policies if not policy.team)
+        return Judge(own, whole.around, whole.settings) if len(own) < len(whole.policies) else None
+
+    def _read(self, asked: Review, seconds: float | None) -> Applicant:
+        around = self._judge.around
         pod = _Hurried(asked.pod, around, asked.namespace, asked.requester, around.claims, False, None)
         if seconds is not None:
             pod.deadline = time.monotonic() + seconds
-        try:
-            return self._mutate(asked, pod) if mode == "mutate" else self._validate(asked, pod)
-        except TimeoutError:
-            why = f"the policies' conditions took more than {seconds:g} s"
-            return _unchecked(asked, "Deadline", why, deny=self._judge.settings.on_unknown == "deny")
+        return pod
 
     def _mutate(self, asked: Review, pod: Applicant) -> Raw:
         filling = self._judge.fill(pod)
@@ -68,28 +86,35 @@ class Admission:
         )
         return {"response": response, "record": record}
 
-    def _validate(self, asked: Review, pod: Applicant) -> Raw:
-        ruling = self._judge.walk(pod)
-        denied, policy = ruling.decision == "deny", ruling.deciding.policy.name if ruling.deciding else None
-        kept = _for_others(ruling)
-        audit = [each.remark() for each in kept.recorded]
-        response = asked.reply(
-            ruling.message() if denied else "",
-            warnings=ruling.warnings(),
-            decision=ruling.decision,
-            policy=policy,
-            audit="; ".join(audit),
-        )
-        record = asked.record(
-            ruling.decision,
-            ruling.reason,
-            kept.message(),
-            policy=policy,
-            warnings=kept.warnings(),
-            audit=audit,
-            lacksDefaults=denied and asked.operation == "CREATE" and bool(self._judge.fill(pod).patch),
-        )
-        return {"response": response, "record": record}
+
+def _validate(judge: Judge, asked: Review, pod: Applicant) -> Raw:
+    ruling = judge.walk(pod)
+    denied, policy = ruling.decision == "deny", ruling.deciding.policy.name if ruling.deciding else None
+    kept = _for_others(ruling)
+    audit = [each.remark() for each in kept.recorded]
+    response = asked.reply(
+        ruling.message() if denied else "",
+        warnings=ruling.warnings(),
+        decision=ruling.decision,
+        policy=policy,
+        audit="; ".join(audit),
+    )
+    record = asked.record(
+        ruling.decision,
+        ruling.reason,
+        kept.message(),
+        policy=policy,
+        warnings=kept.warnings(),
+        audit=audit,
+        lacksDefaults=denied and asked.operation == "CREATE" and _passes_when_filled(judge, pod),
+    )
+    return {"response": response, "record": record}
+
+
+def _passes_when_filled(judge: Judge, pod: Applicant) -> bool:
+    with suppress(TimeoutError):
+        return bool(judge.fill(pod).patch) and judge.decide(pod).decision == "allow"
+    return False
 
 
 def _for_others(ruling: Ruling) -> Ruling:
@@ -120,8 +145,9 @@ def admission_review(
 
     Gives `{"response": the AdmissionReview to send back, "record": None for a request that is not policed, else
     {"uid", "mode", "operation", "namespace", "name", "user", "dryRun", "decision": "allow" | "deny" | "unchecked",
-    "reason", "policy", "message", "filled", "warnings", "audit", "lacksDefaults": whether mutate would change a pod
-    that is denied}}`. No condition is started after `seconds`; the pod's fate then follows `onUnknown`.
+    "reason", "policy", "message", "filled", "warnings", "audit", "lacksDefaults": whether a denied pod would pass
+    after mutate}}`. No condition is started after `seconds`. The admins' policies alone then get as long again, and
+    unless they deny the pod, its fate follows `onUnknown`.
     """
     return Admission(cluster, policies, settings).review(review, mode, seconds=seconds)
 

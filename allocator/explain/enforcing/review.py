@@ -11,7 +11,6 @@ from allocator.kube import InputError, Problem
 from allocator.kube.paths import Raw, dig, text_at
 from allocator.policy import Identity
 from allocator.policy.export.objects import one_line
-from allocator.policy.raw import items_at
 
 MODES = ("mutate", "validate")
 _HEADER = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}
@@ -34,7 +33,8 @@ class Review:
             raise InputError(Problem("AdmissionReview", "request.uid", None, "is required"))
         self.operation = text_at(request, "operation")
         self.namespace = text_at(request, "namespace") or text_at(self.pod, "metadata", "namespace") or "default"
-        groups = tuple(each for each in items_at(request, "userInfo", "groups") if isinstance(each, str))
+        listed = dig(request, "userInfo", "groups")
+        groups = tuple(each for each in listed if isinstance(each, str)) if isinstance(listed, list) else ()
         self.requester = Identity(text_at(request, "userInfo", "username"), groups)
 
     @property

@@ -1,0 +1,240 @@
+"""The webhook's endpoints, secret and log, and the export, inside the test's process."""
+
+import threading
+
+import pytest
+import yaml
+from django.db import DatabaseError, connection, transaction
+from django.test import Client
+
+import allocator
+from benchmarks.portal import eventually
+from dra_portal.accounts.models import AuditEntry
+from dra_portal.enforcement import admitting, decisions, services, standby
+from dra_portal.enforcement.models import Decision, Webhook
+from dra_portal.policies import services as policies
+from dra_portal.snapshots import cache
+from tests.engine.enforcing.reviews import patch_of, pod, review
+from tests.engine.policy.support import SPECS, world
+from tests.portal import policy_samples, samples
+from tests.portal.cast import Api
+
+CRITICAL = pod(priorityClassName="critical")
+
+
+class Hook:
+    def __init__(self, cast):
+        self.cast, self.client = cast, Client(enforce_csrf_checks=True)
+        self.admin, self.path = Api(cast.admin), f"clusters/{cast.cluster.pk}/webhook/"
+        self.page = f"/clusters/{cast.cluster.pk}/enforcement/"
+        self.url = self.admin.post(self.path, {}).json()["url"].removeprefix("https://dra.example.com")
+
+    def save(self, *names):
+        return [policy_samples.admins(self.cast, name, **SPECS[name]) for name in names]
+
+    def post(self, body, mode="validate"):
+        return self.client.post(f"{self.url}/{mode}", body, "application/json")
+
+    def ask(self, subject=None, mode="validate", **request):
+        return self.post(review(subject, **request), mode).json()["response"]
+
+    def logged(self, query=""):
+        decisions.flush()
+        return Api(self.cast.viewer).get(f"decisions/?{query}").json()["results"]
+
+
+@pytest.fixture
+def hook(cast, settings, monkeypatch):
+    """Its deadlines are long, so that a busy machine does not change the answers."""
+    settings.PUBLIC_URL = "https://dra.example.com"
+    monkeypatch.setattr(standby, "LOAD_WAIT_SECONDS", 60)
+    monkeypatch.setattr(admitting, "DEADLINE_SECONDS", 60)
+    yield Hook(cast)
+    decisions.flush()
+
+
+@pytest.fixture
+def slow_load(monkeypatch):
+    """While the event is clear, no snapshot finishes loading and no request waits for one."""
+    gate, load = threading.Event(), cache.cluster
+    monkeypatch.setattr(standby.cache, "cluster", lambda snapshot: gate.wait(60) and load(snapshot))
+    monkeypatch.setattr(standby, "LOAD_WAIT_SECONDS", 0)
+    yield gate
+    gate.set()
+
+
+def test_it_answers_with_or_without_a_slash_and_with_no_session(hook):
+    hook.save("no-crit", "pin-us")
+    for slash in ("", "/"):
+        assert hook.ask(CRITICAL, f"validate{slash}")["status"]["code"] == 403
+        assert patch_of(hook.ask(mode=f"mutate{slash}"))[0]["value"] == {"region": "us-1"}
+    assert not hook.client.cookies
+
+
+@pytest.mark.parametrize("body", [b"", b"{", b"\xff", b"[" * 100_000, b'"\\ud800"', {"kind": "Pod"}, review(uid="")])
+def test_a_body_that_is_no_review_gets_400(hook, body):
+    assert hook.post(body).status_code == 400
+
+
+def test_a_secret_is_stored_hashed_and_ends_when_it_is_replaced_or_revoked(hook, cast):
+    first, second = hook.url, hook.admin.post(hook.path, {}).json()["url"].removeprefix("https://dra.example.com")
+    assert hook.post(review()).status_code == 404
+    hook.url = second
+    assert hook.ask()["allowed"]
+    seen = [
+        list(Webhook.objects.values()),
+        hook.admin.get(hook.path).json(),
+        cast.browser(cast.admin).get(hook.page).text,
+    ]
+    hook.admin.send("PATCH", hook.path, {"onUnknown": "deny"})
+    assert hook.admin.send("DELETE", hook.path).status_code == 204
+    assert hook.post(review()).status_code == 404
+    assert hook.admin.get(hook.path).json().items() >= {"active": False, "onUnknown": "deny"}.items()
+    entries = AuditEntry.objects.filter(action__startswith="webhook.").order_by("pk")
+    assert [each.action.removeprefix("webhook.") for each in entries] == ["created", "rotated", "changed", "revoked"]
+    assert not any(url[-30:] in str([seen, list(entries.values())]) for url in (first, second))
+
+
+def test_a_refused_request_for_a_secret_keeps_the_old_one_and_the_users_text(hook, cast, settings):
+    assert hook.admin.post(hook.path, {"caBundle": "abc"}).json()["errors"][0]["path"] == "caBundle"
+    page = cast.browser(cast.admin).post(hook.page, {"namespace": "My <Space>"}).text
+    assert 'value="My &lt;Space&gt;"' in page and "errorlist" in page
+    settings.PUBLIC_URL = "http://dra.example.com"
+    assert "DRA_PORTAL_URL" in hook.admin.post(hook.path, {}).json()["detail"]
+    assert hook.ask()["allowed"]
+
+
+def test_policies_are_compiled_once_for_each_change_which_applies_to_the_next_pod(hook, cast, monkeypatch):
+    compiled, compile_policies = [], allocator.compile_policies
+    text = yaml.safe_dump(policy_samples.document("own", **SPECS["all"]))
+
+    def allowed():
+        with monkeypatch.context() as patch:
+            patch.setattr(allocator, "compile_policies", lambda given: compiled.append(1) or compile_policies(given))
+            return [hook.ask(pod(namespace))["allowed"] for namespace in ("ml", "lab")]
+
+    assert allowed() == [True, True]
+    saved = policies.save_policy(cast.editor, cast.cluster, text, team=cast.team)
+    assert allowed() == allowed() == [False, True]
+    cast.team.namespaces.create(cluster=cast.cluster, name="lab")
+    assert allowed() == [False, False]
+    policies.delete_policy(cast.admin, saved, None)
+    assert allowed() == [True, True]
+    policies.change_defaults(cast.admin, cast.cluster, {"noMatchAction": "deny"})
+    assert allowed() == [False, False]
+    assert len(compiled) == 4
+
+
+def test_with_no_snapshot_it_follows_its_own_on_unknown_and_then_uses_the_newest(hook, cast):
+    hook.save("eu")
+    assert hook.ask()["warnings"][0].startswith("eu: skipped")
+    hook.admin.send("PATCH", hook.path, {"onUnknown": "deny"})
+    assert "cannot be decided" in hook.ask()["status"]["message"]
+    first = cast.snapshot(world())
+    assert "eu1" in hook.ask()["status"]["message"]
+    second = cast.snapshot()
+    cast.queued_snapshot(world())
+    assert hook.ask()["allowed"]
+    assert [row["snapshot"] for row in hook.logged()] == [second.pk, first.pk, None, None]
+
+
+def test_a_cold_process_lets_pods_pass_and_a_warm_one_goes_on_with_the_snapshot_before(hook, cast, request):
+    hook.save("eu")
+    hook.admin.send("PATCH", hook.path, {"onUnknown": "deny"})
+    cast.snapshot(world())
+    gate = request.getfixturevalue("slow_load")
+    response = hook.ask()
+    assert response["allowed"] and "still loading" in response["warnings"][0]
+    assert hook.logged()[0]["decision"] == "unchecked"
+    gate.set()
+    eventually(lambda: not hook.ask()["allowed"])
+    cast.snapshot()
+    gate.clear()
+    assert not hook.ask()["allowed"]
+    gate.set()
+    eventually(lambda: hook.ask()["allowed"])
+
+
+def test_a_pod_is_not_denied_for_defaults_that_a_cold_process_could_not_give_it(hook, cast, request):
+    hook.save("pin-us", "no-crit")
+    cast.snapshot(world())
+    gate = request.getfixturevalue("slow_load")
+    assert "patch" not in hook.ask(mode="mutate")
+    gate.set()
+    eventually(lambda: not hook.ask(CRITICAL)["allowed"])
+    assert "lacks defaults" in hook.ask()["warnings"][0]
+    decisions.flush()
+    standby.of(cast.cluster).unfilled_at = None  # as in another process, which has only the log
+    assert hook.ask()["allowed"]
+    Decision.objects.filter(mode="mutate").delete()
+    assert not hook.ask()["allowed"]
+
+
+def test_it_waits_neither_for_a_page_that_has_the_cluster_nor_for_a_writer(hook, cast):
+    hook.save("eu")
+    with cache.engine(cast.snapshot(world())), transaction.atomic():
+        answers = []
+        asking = threading.Thread(target=lambda: answers.append(hook.ask()) or connection.close())
+        asking.start()
+        asking.join(20)
+        assert [each["allowed"] for each in answers] == [False]
+    assert len(hook.logged()) == 1
+
+
+@pytest.mark.parametrize("reason", ["Deadline", "Failed"])
+def test_a_missed_deadline_or_a_fault_follows_on_unknown(hook, monkeypatch, reason):
+    hook.save("cel")
+    monkeypatch.setattr(*(admitting, "DEADLINE_SECONDS", 0) if reason == "Deadline" else (standby, "_version", None))
+    assert "was not checked" in hook.ask()["warnings"][0]
+    hook.admin.send("PATCH", hook.path, {"onUnknown": "deny"})
+    assert not hook.ask()["allowed"] and hook.ask(mode="mutate")["allowed"]
+    assert [row["decision"] for row in hook.logged(f"reason={reason}&mode=validate")] == ["deny", "unchecked"]
+
+
+def test_the_log_is_filtered_and_holds_no_dry_run_and_no_pod(hook, cast):
+    hook.save("soft", "tol", "blank")
+    hook.ask(dryRun=True)
+    hook.ask(mode="mutate")
+    hook.ask(samples.pod("<b>\0" + "x" * 999))
+    hook.ask(pod(priorityClassName="critical", schedulerName="green"))
+    warned, denied = hook.logged()
+    assert len(denied["name"]) == 253 and samples.SECRET not in str(list(Decision.objects.values()))
+    assert hook.logged("decision=deny") == hook.logged("policy=blank&namespace=ml") == hook.logged("q=XXX") == [denied]
+    assert hook.logged("warned=true&cluster=prod") == [warned] and warned["warnings"][0].startswith("soft")
+    assert Api(cast.outsider).get("decisions/").json()["count"] == 0
+    page = cast.browser(cast.viewer).get(f"{hook.page}decisions/?decision=deny").text
+    assert "ml/&lt;b&gt;" in page and "web/pod" not in page
+
+
+def test_the_log_keeps_the_newest_and_a_failure_to_write_it_changes_no_answer(hook, monkeypatch, caplog):
+    monkeypatch.setattr(decisions, "KEPT", 3)
+    for number in range(5):
+        hook.ask(name=f"pod-{number}")
+    assert [row["name"] for row in hook.logged()] == ["pod-4", "pod-3", "pod-2"]
+
+    def full(rows):
+        raise DatabaseError("disk full")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Decision.objects, "bulk_create", full)
+        assert hook.ask(name="lost")["allowed"]
+        decisions.flush()
+    hook.ask(name="next")
+    assert [row["name"] for row in hook.logged()][:2] == ["next", "pod-4"] and "could not be logged" in caplog.text
+
+
+def test_the_export_is_narrowed_and_the_same_on_the_page_and_in_the_api(hook, cast):
+    hook.save("eu", "pin-us")
+    policies.save_policy(cast.editor, cast.cluster, policy_samples.document("own", **SPECS["cel"]), team=cast.team)
+    snapshot, viewer, browser = cast.snapshot(world()), Api(cast.viewer), cast.browser(cast.viewer)
+    path = f"clusters/{cast.cluster.pk}/admission-policies/"
+    found = viewer.get(path).json()
+    assert found == services.export(cast.cluster) and found["snapshot"] == snapshot.pk
+    assert {row["name"]: row["status"] for row in found["policies"]} == {
+        "pin-us": "differs",
+        "eu": "leftOut",
+        "own": "exported",
+    }
+    assert "request.namespace == 'ml'" in found["yaml"] and "failurePolicy: Ignore" not in found["yaml"]
+    assert viewer.get(f"{path}download/").text == browser.get(f"{hook.page}export/download/").text == found["yaml"]
+    assert "cannot check <code>reachableNodes</code>" in browser.get(f"{hook.page}export/").text
