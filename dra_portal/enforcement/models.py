@@ -24,6 +24,11 @@ class Webhook(models.Model):
     def active(self) -> bool:
         return self.digest is not None
 
+    @property
+    def edition(self) -> str:
+        """Tells one secret from the next, and gives away nothing of it."""
+        return self.issued_at.isoformat() if self.issued_at else ""
+
 
 class Step(models.TextChoices):
     MUTATE = "mutate"

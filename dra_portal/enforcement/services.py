@@ -18,6 +18,11 @@ from dra_portal.snapshots.models import Cluster
 
 OWN_NAMESPACE = "dra-portal"
 MAX_CA_BUNDLE = 2**18
+APPLY = (
+    "kubectl apply -f admission-policies.yaml --prune -l app.kubernetes.io/managed-by=dra-portal "
+    "--prune-allowlist=admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy "
+    "--prune-allowlist=admissionregistration.k8s.io/v1/ValidatingAdmissionPolicyBinding"
+)
 NEEDS_HTTPS = (
     "An API server calls webhooks only over TLS. Put the portal behind a TLS proxy, and set DRA_PORTAL_URL to its "
     "https address."
@@ -46,11 +51,18 @@ def _for_change(user: User, cluster: Cluster) -> Webhook:
 
 
 @transaction.atomic
-def issue(user: User, cluster: Cluster, namespace: str = OWN_NAMESPACE, ca_bundle: str = "") -> dict[str, Any]:
-    """A new secret in place of any old one: its `url`, and the `objects` and `yaml` to apply. None of it is kept."""
+def issue(
+    user: User, cluster: Cluster, namespace: str = OWN_NAMESPACE, ca_bundle: str = "", replaces: str | None = None
+) -> dict[str, Any]:
+    """A new secret in place of any old one: its `url`, and the `objects` and `yaml` to apply. None of it is kept.
+
+    `replaces` is the edition that the user saw, so that reloading a page does not end the secret that it showed.
+    """
     webhook = _for_change(user, cluster)
     if not has_https():
         raise Conflict(NEEDS_HTTPS)
+    if replaces not in (None, webhook.edition):
+        raise Conflict("The secret has changed since this form was shown, so no new one is made.")
     # With this prefix the log hides it anywhere, as it does an API token.
     secret = f"dra_hook_{secrets.token_urlsafe(32)}"
     url = f"{settings.PUBLIC_URL}/admission/{secret}"

@@ -19,6 +19,7 @@ from dra_portal.common.errors import Conflict
 from dra_portal.common.pages import as_download, page_of, render_list
 from dra_portal.enforcement import admitting, decisions, services
 from dra_portal.enforcement.models import Decision, OnUnknown
+from dra_portal.policies.impact import snapshots_of
 from dra_portal.policies.views import find_cluster, posted
 from dra_portal.snapshots.models import Cluster
 
@@ -83,11 +84,13 @@ def webhook(request: HttpRequest, pk: int) -> HttpResponse:
         user.require_admin()
         try:
             if form.is_valid():
-                made = services.issue(user, cluster, form.cleaned_data["namespace"], form.cleaned_data["caBundle"])
+                given, seen = form.cleaned_data, request.POST.get("replaces", "")
+                made = services.issue(user, cluster, given["namespace"], given["caBundle"], seen)
         except ValidationError as error:
             for name, faults in error.message_dict.items():
                 form.add_error(name if name in form.fields else None, f"This {faults[0]}.")
-        except Conflict:
+        except Conflict as error:
+            form.add_error(None, str(error))
             status = 409
     own = services.webhook_of(cluster)
     context = {
@@ -98,7 +101,7 @@ def webhook(request: HttpRequest, pk: int) -> HttpResponse:
         "setting": SettingForm(initial={"onUnknown": own.on_unknown}),
         "obstacle": "" if services.has_https() else services.NEEDS_HTTPS,
         "last": decisions.of_cluster(cluster).first(),
-        "has_snapshot": cluster.snapshots.filter(job__state="succeeded").exists(),
+        "has_snapshot": snapshots_of(cluster).exists(),
     }
     return render(request, "enforcement/webhook.html", context, status=status)
 
@@ -145,6 +148,7 @@ def export(request: HttpRequest, pk: int) -> HttpResponse:
     rows = [row | dict(zip(("tone", "label"), _STATUSES[row["status"]], strict=True)) for row in made["policies"]]
     counts = {status: sum(row["status"] == status for row in rows) for status in _STATUSES}
     context = {"cluster": cluster, "export": made, "rows": rows, "counts": counts, "made": len(made["objects"]) // 2}
+    context["command"] = services.APPLY
     return render(request, "enforcement/export.html", context)
 
 

@@ -97,7 +97,9 @@ def test_a_secret_is_stored_hashed_and_ends_when_it_is_replaced_or_revoked(hook,
 
 def test_a_refused_request_for_a_secret_keeps_the_old_one_and_the_users_text(hook, cast, settings):
     assert hook.admin.post(hook.path, {"caBundle": "abc"}).json()["errors"][0]["path"] == "caBundle"
-    page = cast.browser(cast.admin).post(hook.page, {"namespace": "My <Space>"}).text
+    browser, edition = cast.browser(cast.admin), Webhook.objects.get().edition
+    assert "no new one is made" in browser.post(hook.page, {"replaces": ""}).text
+    page = browser.post(hook.page, {"namespace": "My <Space>", "replaces": edition}).text
     assert 'value="My &lt;Space&gt;"' in page and "errorlist" in page
     settings.PUBLIC_URL = "http://dra.example.com"
     assert "DRA_PORTAL_URL" in hook.admin.post(hook.path, {}).json()["detail"]

@@ -4,6 +4,7 @@ import contextlib
 import json
 import random
 import re
+import subprocess
 from collections import Counter
 
 import pytest
@@ -12,12 +13,13 @@ import yaml
 import allocator
 from benchmarks.control_plane import ControlPlane
 from benchmarks.portal import eventually
+from dra_portal.enforcement.services import APPLY
 from tests.engine.enforcing import generate
 from tests.engine.enforcing.reviews import pod, review
 from tests.engine.policy.support import SPECS, policy, world
 from tests.needs import program
 from tests.portal import samples
-from tests.portal.live_cluster import Kube, serving_as, tls_proxy
+from tests.portal.live_cluster import ADMISSION, BINDING, POLICY, Kube, serving_as, tls_proxy
 
 SPOT = {"key": "spot", "value": "y"}
 SETTINGS = [{"noMatchAction": a, "onUnknown": b} for a in ("allow", "deny") for b in ("deny", "skip")]
@@ -167,6 +169,19 @@ def test_many_policies_with_any_names_stay_within_the_api_servers_limits(kube, t
     assert comparison.tally["allow"] and comparison.tally["deny"]
     (warning,) = kube.attempt(crowded, generate.REQUESTERS[2]).headers.get_all("Warning")
     assert "Policy w would deny the pod: rule tolerations matches spec.tolerations." in warning
+
+
+def test_the_pages_command_removes_what_an_earlier_export_had_and_the_type_checker_is_awake(kube, tmp_path):
+    earlier = allocator.export_policies([policy("tol")])["objects"]
+    earlier[0]["spec"]["validations"][0]["expression"] = "object.spec.nonsense == 1"
+    kube.enforce([])
+    for objects in (earlier, allocator.export_policies([policy("sel")])["objects"]):
+        (tmp_path / "admission-policies.yaml").write_text(yaml.safe_dump_all(objects))
+        command = [program("kubectl"), *APPLY.split()[1:], f"--kubeconfig={kube.kubeconfig}", "--cache-dir=cache"]
+        subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+        assert len(kube.type_warnings()) == (objects is earlier)
+    for kind in (POLICY, BINDING):
+        assert [each["metadata"]["name"] for each in kube.items(ADMISSION, kind)] == ["dra-portal-sel", "last"]
 
 
 def enforcing(portal, kube, authority):

@@ -107,7 +107,7 @@ def _empty(collection: str) -> str:
 
 def _affinity(name: str, fits: Callable[[Any], str]) -> Callable[[Sections[Any], Views], str]:
     def translate(rule: Sections[Any], view: Views) -> str:
-        parts = []
+        parts: list[str] = []
         sections = (rule.required, ["Required"]), (rule.preferred, ["Preferred"])
         for entries, places in (*sections, (rule.either, ["Required", "Preferred"])):
             if entries is not None:

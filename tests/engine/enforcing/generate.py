@@ -154,7 +154,7 @@ def random_policy(rng, name, kind, rule):
     spec["enforcement"] = rng.choice(["enforce"] * (9 if kind == "allow" else 4) + ["warn"] * 3 + ["audit"])
     if rng.random() < 0.2:
         return allocator.narrow_policy([policy(name, spec)], "team", some(rng, list(NAMESPACES)))
-    priorities = ["exception", "cluster", "default"] + ["exception" if kind == "allow" else "default"]
+    priorities = ["exception", "cluster", "default", "exception" if kind == "allow" else "default"]
     return policy(name, spec | {"priority": rng.choice(priorities)})
 
 
