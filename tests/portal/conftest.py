@@ -27,6 +27,8 @@ if SETUP == POSTGRES:
     (redis := servers.Redis()).start()
     os.environ.update(DATABASE_URL=servers.shared_postgres().url("postgres"), REDIS_URL=redis.url)
 django.setup()
+# Or xdist's processes would load the settings before this file, and so share this one's home, database and broker.
+del os.environ["DJANGO_SETTINGS_MODULE"]
 
 
 @pytest.fixture(scope="session")
