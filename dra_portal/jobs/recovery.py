@@ -36,12 +36,7 @@ def recover() -> None:
 def backlog() -> dict[str, int] | None:
     """The messages that wait in each queue, or None if the broker does not answer."""
     with app.connection_for_write() as broker:
-        faults: tuple[type[Exception], ...] = (
-            OperationalError,
-            OSError,
-            *broker.connection_errors,
-            *broker.channel_errors,
-        )
+        faults: Any = (OperationalError, OSError, *broker.connection_errors, *broker.channel_errors)
         try:
             channel: Any = broker.ensure_connection(max_retries=0).default_channel
             return {name: channel.queue_declare(name).message_count for name in queues.NAMES}
