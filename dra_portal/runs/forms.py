@@ -5,11 +5,10 @@ from typing import Any
 from django import forms
 from django.http import QueryDict
 
-import allocator
 from dra_portal.runs.change_forms import OPERATIONS, ChangeForm, LinesField
 from dra_portal.runs.models import Run
 from dra_portal.snapshots.forms import OverridesForm
-from dra_portal.stages.forms import CodeField, SettingsFields, choice
+from dra_portal.stages.forms import IN_OWN_FIELDS, CodeField, SettingsFields, choice
 
 _CHANGE = re.compile(r"(change-\w{1,20})-op")
 
@@ -79,8 +78,8 @@ class WhatIfForm(OverridesForm, SettingsFields):
 
     @property
     def overrides_settings(self) -> bool:
-        names = (*allocator.SETTINGS, "otherSettings", "requester", "groups")
-        return any(self[name].value() for name in names if name in self.fields)
+        names = (*IN_OWN_FIELDS, "otherSettings", "requester", "groups")
+        return any(self[name].value() for name in names)
 
     def is_valid(self) -> bool:
         return all([super().is_valid(), *(change.is_valid() for change in self.changes)])

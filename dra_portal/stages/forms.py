@@ -23,6 +23,8 @@ DEFAULTS = {
     "noMatchAction": "allow",
     "onUnknown": "deny",
 }
+# Not every setting: in a what-if's form, `featureGates` is Kubernetes' and not Kueue's.
+IN_OWN_FIELDS = (*DEFAULTS, "kueueConfiguration", "catalogue")
 POLICY_SETTINGS = ("noMatchAction", "onUnknown")
 MAX_TEXT_RETURNED = 2**20
 _PATH = re.compile(r"settings\.(\w+)\.?(.*)", re.DOTALL)
@@ -81,7 +83,7 @@ class SettingsFields(forms.Form):
             raise ValidationError(error.messages) from None
         if not isinstance(value, dict):
             raise ValidationError("Give a JSON object of names and values.")
-        if twice := [name for name in value if self.cleaned_data.get(name) and name in allocator.SETTINGS]:
+        if twice := [name for name in value if self.cleaned_data.get(name) and name in IN_OWN_FIELDS]:
             raise ValidationError(f"{twice[0]} is also set in its own field. Keep one of the two.")
         return value
 
@@ -97,12 +99,12 @@ class SettingsFields(forms.Form):
     @classmethod
     def initial_for(cls, settings: Mapping[str, Any]) -> dict[str, Any]:
         """What a field of its own cannot hold, such as a Configuration that was given as an object, goes as JSON."""
-        own = {name: value for name, value in settings.items() if name in cls.base_fields and type(value) in (str, int)}
+        own = {name: value for name, value in settings.items() if name in IN_OWN_FIELDS and type(value) in (str, int)}
         others = {name: value for name, value in settings.items() if name not in own}
         return own | {"otherSettings": json.dumps(others, indent=1) if others else ""}
 
     def settings(self) -> dict[str, Any]:
-        own = {name: value for name in allocator.SETTINGS if (value := self.cleaned_data.get(name))}
+        own = {name: value for name in IN_OWN_FIELDS if (value := self.cleaned_data.get(name))}
         return {**self.cleaned_data["otherSettings"], **own}
 
     @contextmanager

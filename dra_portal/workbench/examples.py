@@ -1,6 +1,6 @@
 """An example of each feature of DRA, written with a snapshot's own classes, attributes and values."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -15,12 +15,12 @@ _TELLING = ("productName", "model", "profile", "architecture", "type")
 
 
 def examples_for(
-    cluster: allocator.Cluster, team_namespaces: list[str], terms: Mapping[str, Any]
+    cluster: allocator.Cluster, team_namespaces: Sequence[str] = (), terms: Mapping[str, Any] | None = None
 ) -> list[dict[str, str]]:
     """Leaves out those that the snapshot's devices give no meaning to, or that its API server would refuse."""
     classes = likeliest_first(allocator.vocabulary(cluster)["classes"]) or [_NO_CLASS]
     found = (*_basics(cluster, classes), *_constraints(cluster, classes), *_sharing(cluster, classes))
-    staged = stage_examples(cluster, classes[0]["name"], team_namespaces, terms)
+    staged = stage_examples(cluster, classes[0]["name"], team_namespaces, terms or {})
     return [
         {"title": title, "note": note, "yaml": yaml.safe_dump_all(objects, sort_keys=False, width=200)}
         for title, note, objects in (*found, *staged)

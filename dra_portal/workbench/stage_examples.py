@@ -1,7 +1,7 @@
 """An example of each way that policy, Kueue and Karpenter can decide. Each is run first, and kept if it does."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -21,13 +21,13 @@ Candidates = Iterable[tuple[str, list[Data]]]
 
 
 def stage_examples(
-    cluster: allocator.Cluster, device_class: str, team_namespaces: list[str], terms: Mapping[str, Any]
+    cluster: allocator.Cluster, device_class: str, team_namespaces: Sequence[str], terms: Mapping[str, Any]
 ) -> Iterator[Example]:
     """`terms` are the engine's `policies` and `settings`."""
     deadline = time.monotonic() + SECONDS
-    quotas = list(_device_quotas(cluster, terms["settings"]))
+    quotas = list(_device_quotas(cluster, terms.get("settings", {})))
     namespaces = dict.fromkeys([*team_namespaces[:2], *(each["namespace"] for each in quotas), "default"])
-    policed = list(namespaces) if terms["policies"] or cluster.objects.of_kind("SchedulingPolicy") else []
+    policed = list(namespaces) if terms.get("policies") or cluster.objects.of_kind("SchedulingPolicy") else []
     pools = list(cluster.objects.of_kind("NodePool"))
     searches: list[tuple[str, Check, Candidates]] = [
         ("Denied by a policy", _is("denied"), _greedy(device_class, policed)),

@@ -144,6 +144,15 @@ def test_bad_settings_are_refused_at_once_with_their_paths(cast):
     assert not Run.objects.exists()
 
 
+def test_the_editor_keeps_kueues_gates_apart_from_those_of_kubernetes(cast):
+    snapshot, browser = cast.snapshot(staged.cluster()), cast.browser(cast.editor)
+    gates = {"featureGates": {"KueueDRAIntegration": False}}
+    typed = {"manifests": staged.job(), "featureGates": "DRADeviceTaints=true", "otherSettings": json.dumps(gates)}
+    browser.post(f"/snapshots/{snapshot.pk}/what-if/", typed)
+    run = Run.objects.get()
+    assert (run.own_settings, run.overrides) == (gates, {"feature_gates": {"DRADeviceTaints": True}})
+
+
 def test_the_counter_of_node_claims_outlives_the_runs(cast):
     snapshot = cast.snapshot(staged.cluster())
     assert counted() == {"false": "0.0", "true": "0.0"}

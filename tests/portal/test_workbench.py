@@ -26,7 +26,10 @@ def tainted():
 
 
 def states(answer):
-    return [stage["state"] for stage in answer["stages"]]
+    """Of the stages that every cluster has. The others are passed over."""
+    found = {stage["stage"]: stage["state"] for stage in answer["stages"]}
+    assert [found.pop(each) for each in ("policy", "kueue", "provisioning")] == ["skipped"] * 3
+    return list(found.values())
 
 
 @pytest.mark.parametrize(("objects", "kinds"), [(incident, {"release", "edit", "cluster"}), (tainted, {"pair"})])
@@ -142,7 +145,8 @@ def test_bad_parameters_are_refused_or_ignored(cast):
             for path in paths:
                 query = (stuck if f"snapshots/{s}/explanation" in path else {}) | {name: value}
                 assert browser.get(path, query).status_code < 500
-            assert browser.post(f"/snapshots/{s}/try-fix/", stuck | {"index": 99, name: value}).status_code == 404
+            tried = browser.post(f"/snapshots/{s}/try-fix/", stuck | {"index": 99, name: value})
+            assert tried.status_code == (400 if value == "\0" else 404)
         for body in (value, [value], {"requests": [{"class": value}]}, {"manifests": value, "changes": [{value: 1}]}):
             for route in ("check/", "build-claim/"):
                 assert cast.api.post(f"snapshots/{s}/{route}", json.dumps(body)).status_code < 500
