@@ -7,8 +7,11 @@ from itertools import islice
 from typing import Any
 
 from django.conf import settings
-from django.core.exceptions import ValidationError
+from django.core.exceptions import BadRequest, SuspiciousOperation, ValidationError
+from django.core.handlers.wsgi import WSGIRequest
+from django.core.signals import request_started
 from django.db import DataError
+from django.dispatch import receiver
 from django.http import Http404, HttpRequest, HttpResponse, QueryDict
 from django.utils.deprecation import MiddlewareMixin
 
@@ -17,6 +20,7 @@ from dra_portal.common.filters import MAX_ID
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _MOST_NAMED = 20
+_UNREADABLE = "dra_portal.unreadable"
 # What Python and SQLite say of a number that a view took from text.
 _TOO_LARGE = re.compile("too large to convert|for integer string conversion")
 
@@ -64,8 +68,21 @@ def _is_too_large(name: str, value: object) -> bool:
     return isinstance(value, int) and value > MAX_ID
 
 
+@receiver(request_started)
+def _try_content_type(environ: dict[str, Any] | None = None, **_: object) -> None:
+    """Django decodes the query by the body's charset while it makes the request, before any middleware can refuse."""
+    if environ and ";" in environ.get("CONTENT_TYPE", ""):
+        try:
+            WSGIRequest(environ)
+        except (LookupError, ValueError, BadRequest, SuspiciousOperation):
+            environ.update({"CONTENT_TYPE": "", _UNREADABLE: True})
+
+
 class ScreeningMiddleware(MiddlewareMixin):
     def process_request(self, request: HttpRequest) -> HttpResponse | None:
+        if request.META.get(_UNREADABLE):
+            detail = "The charset in Content-Type cannot be used, or the query has too many fields."
+            return refusal(request, 400, "Bad request", detail)
         if not is_storable(request.path):
             raise Http404
         try:

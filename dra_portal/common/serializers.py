@@ -2,8 +2,11 @@ import difflib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from drf_spectacular.utils import OpenApiParameter
 from rest_framework import serializers
 from rest_framework.request import Request
+
+LOCATION = OpenApiParameter("Location", location="header", required=True, response=[201], description="Its address.")
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
@@ -13,6 +16,10 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 
 class StrictSerializer(serializers.Serializer):
     """Refuses unknown fields: a misspelt option that is ignored would give the answer to another question."""
+
+    def takes_an_answer(self) -> bool:
+        """Whether it passes over fields that only an answer has, so that one can be sent back as it is."""
+        return any(field.read_only for field in self.fields.values())
 
     def to_internal_value(self, data: Any) -> Any:
         errors: dict[str, Any] = {}

@@ -16,7 +16,7 @@ from rest_framework.response import Response
 from rest_framework.routers import BaseRouter
 
 from dra_portal.accounts.services import signed_in
-from dra_portal.common.serializers import location, validated
+from dra_portal.common.serializers import LOCATION, location, validated
 from dra_portal.policies import access, bodies, drafts, services, splicing
 from dra_portal.policies import api_support as support
 from dra_portal.policies.impact_api import ImpactViewSet
@@ -33,6 +33,9 @@ from dra_portal.snapshots.models import Cluster
 
 _BODY = {"application/json": SavePolicySerializer, "application/yaml": OpenApiTypes.STR}
 _IF_MATCH = OpenApiParameter("If-Match", location="header", description="The ETag that the change starts from.")
+_ETAG = OpenApiParameter(
+    "ETag", location="header", required=True, response=[200, 201, 412], description="The revision, for `If-Match`."
+)
 _CHANGED = {200: PolicySerializer, 412: StalePolicySerializer}
 
 urlpatterns: list[URLPattern] = []
@@ -75,6 +78,7 @@ class PolicyViewSet(OfTheSet, support.PolicyView, viewsets.ReadOnlyModelViewSet)
         policy: Policy = get_object_or_404(found, pk=self.kwargs["pk"])
         return policy
 
+    @extend_schema(parameters=[_ETAG])
     def retrieve(self, request: Request, pk: str) -> Response:
         return _answer(self.get_object())
 
@@ -82,6 +86,8 @@ class PolicyViewSet(OfTheSet, support.PolicyView, viewsets.ReadOnlyModelViewSet)
         parameters=[
             OpenApiParameter("cluster", description="With a bare policy, any field can be given in the query."),
             OpenApiParameter("team"),
+            _ETAG,
+            LOCATION,
         ],
         request=_BODY,
         responses={201: PolicySerializer},
@@ -97,7 +103,7 @@ class PolicyViewSet(OfTheSet, support.PolicyView, viewsets.ReadOnlyModelViewSet)
         policy = services.save_policy(user, cluster, text, team=team, note=fields.get("note", ""))
         return _answer(policy, 201, location(request, policy.pk))
 
-    @extend_schema(parameters=[_IF_MATCH], request=_BODY, responses=_CHANGED)
+    @extend_schema(parameters=[_IF_MATCH, _ETAG], request=_BODY, responses=_CHANGED)
     def update(self, request: Request, pk: str) -> Response:
         """Saves a new revision, unless nothing differs. Without `team`, the owner stays."""
         user, policy = signed_in(request), self.get_object()
@@ -114,7 +120,7 @@ class PolicyViewSet(OfTheSet, support.PolicyView, viewsets.ReadOnlyModelViewSet)
 
     partial_update = update
 
-    @extend_schema(parameters=[_IF_MATCH], responses={204: None, 412: StalePolicySerializer})
+    @extend_schema(parameters=[_IF_MATCH, _ETAG], responses={204: None, 412: StalePolicySerializer})
     def destroy(self, request: Request, pk: str) -> Response:
         """Deletes the policy. Its revisions stay, and a rollback restores it."""
         policy = self.get_object()
@@ -133,7 +139,7 @@ class PolicyViewSet(OfTheSet, support.PolicyView, viewsets.ReadOnlyModelViewSet)
     def revision(self, request: Request, pk: str, number: str) -> Response:
         return Response(RevisionSerializer(get_object_or_404(self.get_object().revisions.all(), number=number)).data)
 
-    @extend_schema(parameters=[_IF_MATCH], request={"application/json": RollbackSerializer}, responses=_CHANGED)
+    @extend_schema(parameters=[_IF_MATCH, _ETAG], request={"application/json": RollbackSerializer}, responses=_CHANGED)
     @action(["post"], detail=True)
     def rollback(self, request: Request, pk: str) -> Response:
         """Saves an earlier revision's text and owner as a new revision. This also restores a deleted policy."""

@@ -12,7 +12,7 @@ from rest_framework.request import Request
 
 import allocator
 from dra_portal.common import bodies
-from dra_portal.policies import drafts, transfer
+from dra_portal.policies import drafts
 from dra_portal.policies.models import Policy
 from dra_portal.snapshots.services import named_bytes
 
@@ -31,9 +31,9 @@ def fields_of(request: Request, bare: str = "yaml") -> dict[str, Any]:
 def _body(request: Request, bare: str) -> dict[str, Any]:
     bodies.check_size(request, 2 * settings.MAX_MANIFEST_BYTES)
     if bodies.is_multipart(request):
-        texts = [_text(file.read()) for file in bodies.uploaded_files(request)]
+        texts = [bodies.decode_text(file.read()) for file in bodies.uploaded_files(request)]
         return request.POST.dict() | ({bare: "\n---\n".join(texts)} if texts else {})
-    text = _text(bodies.raw_body(request))
+    text = bodies.decode_text(bodies.raw_body(request))
     if not text.strip():
         return {}
     if _FORM.match(text):
@@ -58,13 +58,6 @@ def import_fields(request: Request) -> tuple[dict[str, Any], list[allocator.Name
     if not bodies.is_multipart(request):
         return fields_of(request), []
     return _named(request.query_params.dict() | request.POST.dict()), named_bytes(bodies.uploaded_files(request))
-
-
-def _text(data: bytes) -> str:
-    text = transfer.decoded(data)
-    if text is None:
-        raise ParseError("A policy is YAML or JSON text, in UTF-8 or UTF-16. This is something else.")
-    return text
 
 
 def _named(fields: dict[str, Any], bare: str = "yaml") -> dict[str, Any]:

@@ -5,10 +5,11 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from dra_portal.common.filters import MAX_ID
+from dra_portal.common.schema import ErrorSerializer
 from dra_portal.common.serializers import StrictSerializer
 from dra_portal.jobs.api import JobSerializer, ProblemsField
 from dra_portal.policies import history
-from dra_portal.policies.models import MAX_NAME, MAX_NOTE, MAX_REVISION, Impact, Revision
+from dra_portal.policies.models import MAX_NAME, MAX_NOTE, MAX_REVISION, Impact, Question, Revision
 
 _TEAM = "Its team's name; null for a cluster-wide policy."
 
@@ -68,8 +69,10 @@ class SavePolicySerializer(TextSerializer):
     note = serializers.CharField(required=False, allow_blank=True, max_length=MAX_NOTE)
     revision = _revision("The one that the change starts from, in place of `If-Match`.")
 
+    def takes_an_answer(self) -> bool:
+        return True
+
     def to_internal_value(self, data: Any) -> Any:
-        """An answer can be sent back as it is."""
         answered = ("id", "deleted", "updatedBy", "updatedAt")
         return super().to_internal_value({name: value for name, value in data.items() if name not in answered})
 
@@ -150,20 +153,16 @@ class RevisionSerializer(serializers.Serializer):
         return history.between(history.previous(revision), revision).unified()
 
 
-class StalePolicySerializer(serializers.Serializer):
-    detail = serializers.CharField()
+class StalePolicySerializer(ErrorSerializer):
     current = PolicySerializer()
     diff = serializers.CharField(allow_blank=True, help_text="Unified: what was saved since your revision.")
     yourDiff = serializers.CharField(allow_blank=True, help_text="Unified: from `current` to what you sent.")
-
-    def get_fields(self) -> dict[str, serializers.Field]:
-        return super().get_fields() | {"errors": ProblemsField()}
 
 
 class ListedImpactSerializer(JobSerializer):
     cluster = serializers.CharField(source="snapshot.cluster.name")
     snapshot = serializers.IntegerField(source="snapshot_id")
-    question = serializers.CharField(help_text="`audit`, `draft` or `deletion`.")
+    question = serializers.ChoiceField(Question.values)
     title = serializers.CharField()
     policy = serializers.IntegerField(source="policy_id", allow_null=True)
     summary = ObjectField(allow_null=True, help_text="The result's counts.")

@@ -1,6 +1,5 @@
 """Import and export as YAML, for keeping policies in git."""
 
-import codecs
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -13,6 +12,7 @@ from django.db import transaction
 
 import allocator
 from dra_portal.accounts.models import User
+from dra_portal.common.bodies import as_text
 from dra_portal.policies import access, active, drafts, impact, marks, services
 from dra_portal.policies.drafts import Draft
 from dra_portal.policies.models import Policy
@@ -138,16 +138,9 @@ def _read(files: Sequence[allocator.NamedBytes], cluster: Cluster) -> list[Draft
 
 def _documents(file: allocator.NamedBytes) -> Iterator[tuple[dict[str, Any], str]]:
     """The policies that have a YAML document to themselves, each with its text."""
-    whole = decoded(file.data) or ""
+    whole = as_text(file.data) or ""
     for text in () if "\0" in whole else _BOUNDARY.split(whole):  # a tar archive can pass for text
         with suppress(allocator.InputError):
             entries = allocator.read_policies(text.encode()) if _BLOCK_STYLE.search(text) else []
             if len(entries) == 1:
                 yield entries[0], text
-
-
-def decoded(data: bytes) -> str | None:
-    try:
-        return data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
-    except UnicodeError:
-        return None

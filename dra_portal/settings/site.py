@@ -81,7 +81,7 @@ REST_FRAMEWORK = {
     "DEFAULT_CONTENT_NEGOTIATION_CLASS": "dra_portal.common.bodies.AlwaysJSON",
     "DEFAULT_FILTER_BACKENDS": ["django_filters.rest_framework.DjangoFilterBackend"],
     "DEFAULT_PAGINATION_CLASS": "dra_portal.common.paging.Pagination",
-    "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+    "DEFAULT_SCHEMA_CLASS": "dra_portal.common.schema.AutoSchema",
     "EXCEPTION_HANDLER": "dra_portal.common.errors.api_error",
 }
 SPECTACULAR_SETTINGS = {

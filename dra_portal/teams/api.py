@@ -3,6 +3,7 @@ from typing import Any
 import django_filters
 from django.db.models import QuerySet
 from django.urls import URLPattern
+from drf_spectacular.utils import extend_schema
 from rest_framework import mixins, serializers, viewsets
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -10,7 +11,7 @@ from rest_framework.routers import BaseRouter
 
 from dra_portal.accounts.models import User
 from dra_portal.accounts.services import signed_in
-from dra_portal.common.serializers import StrictSerializer, location, validated
+from dra_portal.common.serializers import LOCATION, StrictSerializer, location, validated
 from dra_portal.snapshots import access
 from dra_portal.snapshots.models import Cluster
 from dra_portal.snapshots.serializers import UsernameField as NameField
@@ -83,6 +84,7 @@ class TeamViewSet(mixins.DestroyModelMixin, viewsets.ReadOnlyModelViewSet):
     def get_queryset(self) -> QuerySet[Team]:
         return services.visible_teams(signed_in(self.request))
 
+    @extend_schema(parameters=[LOCATION])
     def create(self, request: Request) -> Response:
         team = self._save(None)
         return Response(TeamSerializer(team).data, 201, headers=location(request, team.pk))

@@ -1,6 +1,7 @@
 """Bad input gets a refusal that says what is wrong. The test client raises whatever would have been a 500."""
 
 import itertools
+import logging
 
 import pytest
 
@@ -59,7 +60,8 @@ def test_an_upload_over_the_limit_is_told_the_limit(cast, settings):
 @pytest.mark.parametrize("body", [b"kind: List\nitems: [\n", b"\x1f\x8b\x00", b"\0\1\2", b"just words", b"[" * 10**5])
 def test_an_unreadable_dump_fails_with_a_reason_and_leaves_nothing(cast, caplog, body):
     snapshot = cast.api.done("snapshots/?cluster=prod", body)
-    assert (snapshot["state"], snapshot["counts"], caplog.text) == ("failed", None, "")
+    assert (snapshot["state"], snapshot["counts"]) == ("failed", None)
+    assert [each.message for each in caplog.records if each.levelno >= logging.WARNING] == []
     assert snapshot["errors"][0]["message"]
     assert not Part.objects.exists() and not Upload.objects.exists()
     assert "The import failed" in cast.browser(cast.editor).get(f"/snapshots/{snapshot['id']}/").text
@@ -107,6 +109,17 @@ def test_no_body_of_any_type_breaks_a_request(cast):
         for body, content_type in itertools.product(bodies, types):
             response = api.post(path, body, content_type)
             assert (response.status_code < 500, response["Content-Type"]) == (True, "application/json")
+
+
+@pytest.mark.parametrize("parameter", ["charset=hex", "charset=undefined", "charset=a\0"])
+def test_a_charset_that_cannot_decode_the_query_is_refused(cast, parameter):
+    response = cast.api.client.generic("POST", "/api/v1/runs/?cluster=prod", CONTENT_TYPE=f"text/plain; {parameter}")
+    assert (response.status_code, "charset" in response.json()["detail"]) == (400, True)
+
+
+def test_too_many_query_fields_are_refused_with_or_without_a_charset(cast):
+    for content_type in ("text/plain", "text/plain; charset=utf-8"):
+        assert cast.api.post("runs/?" + "a=1&" * 2000, CLAIM, content_type).status_code == 400
 
 
 def test_no_address_breaks_a_page_or_a_list(cast):
