@@ -10,7 +10,7 @@ from allocator.pipeline.cluster import Cluster
 from allocator.pipeline.state import State, claims_named_by, stays_put
 from allocator.pipeline.subjects import Subject
 
-_UNUSED = {"flavorsReservation": [], "flavorsUsage": []}
+_UNUSED: dict[str, list[object]] = {"flavorsReservation": [], "flavorsUsage": []}
 _idle_queues: WeakKeyDictionary[Cluster, Cluster] = WeakKeyDictionary()
 
 
