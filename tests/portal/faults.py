@@ -9,7 +9,7 @@ import redis
 
 from benchmarks.portal import POSTGRES, eventually
 from tests.portal import samples
-from tests.portal.server import Portal, children, descendants
+from tests.portal.server import Portal, children, contents, descendants
 
 LEASE = 3
 SLOTS = 2  # of each worker, for each queue
@@ -92,7 +92,7 @@ class Rig(Portal):
 
     def messages(self, queue):
         if self.setup != POSTGRES:
-            return [path.read_bytes() for path in (self.home / "broker" / queue).glob("*.msg")]
+            return list(filter(None, map(contents, (self.home / "broker" / queue).glob("*.msg"))))
         with redis.Redis.from_url(self.redis.url) as client:
             return client.lrange(queue, 0, -1)
 
@@ -113,9 +113,9 @@ class Rig(Portal):
         if self.setup == POSTGRES:
             self.redis.stop()
         else:
-            folder.rename(self.home / "gone")
-            folder.touch()
-            shutil.rmtree(self.home / "gone")
+            while not folder.is_file():  # a sender may make the folder again in between
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.touch()
         try:
             yield
         finally:

@@ -95,10 +95,10 @@ class Portal(portal.Portal):
 
     def files_holding(self, text):
         files = [path for path in [self.log, *self.home.rglob("*")] if path.is_file()]
-        return [path.name for path in files if text.encode() in _contents(path)]
+        return [path.name for path in files if text.encode() in contents(path)]
 
 
-def _contents(path):
+def contents(path):
     try:
         return path.read_bytes()
     except FileNotFoundError:  # a message that the worker has just taken
