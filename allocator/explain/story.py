@@ -11,6 +11,7 @@ from allocator.values.prose import listed
 
 Answer = dict[str, Any]
 STAGES = ("policy", "kueue", "provisioning")
+_NO_CATALOGUE = "Karpenter may add a node, but without an instance catalogue that cannot be told."
 _STOCK = "A stock Karpenter adds no node for claims."
 _UNCOUNTED = "Kueue's quota is not counted in that."
 
@@ -20,9 +21,8 @@ def with_stages(answer: Answer, journey: Journey) -> Answer:
     admission, refusal = journey.admission, journey.admission.refusal
     kueue = admission.kueue.result if admission.kueue else None
     caveats = [each.to_dict() for each in admission.caveats]
-    if journey.placing_verdict == "provisionable":
-        assert journey.provisioning
-        caveats += [each for each in journey.provisioning["notes"] if each["code"] != "LaunchEstimated"]
+    if journey.placing.stuck and journey.provisioning:
+        caveats += _doubts(journey.provisioning)
     told: Answer = answer | {
         "verdict": journey.verdict,
         "summary": _placing_summary(answer, journey),
@@ -51,15 +51,31 @@ def _placing_summary(answer: Answer, journey: Journey) -> str:
         return str(summary)
     if journey.placing_verdict == "provisionable":
         assert launch
-        return sentences(launch["summary"], f"On the nodes that exist, {lower(summary)}")
+        bare = not journey.placing.nodes
+        return sentences(
+            launch["summary"], "There is no node yet." if bare else f"On the nodes that exist, {lower(summary)}"
+        )
     return sentences(summary, _added_selectors(answer, journey), _holds_quota(journey), _no_launch(launch))
 
 
+def _doubts(launch: Answer) -> list[dict[str, str]]:
+    if launch["missing"] == "catalogue":
+        return [{"code": "NoCatalogue", "message": _NO_CATALOGUE}]
+    return [] if _is_stock(launch) else [each for each in launch["notes"] if each["code"] != "LaunchEstimated"]
+
+
+def _is_stock(launch: Answer) -> bool:
+    """Whether Karpenter fails only because it passes over pods with claims."""
+    codes = {reason["code"] for group in launch["unplaced"] for reason in group["reasons"]}
+    return launch["outcome"] == "failed" and codes == {"DRANotSupported"}
+
+
 def _no_launch(launch: Answer | None) -> str:
+    if launch and launch["missing"] == "catalogue":
+        return _NO_CATALOGUE
     if not launch or launch["outcome"] == "skipped":
         return ""
-    codes = {reason["code"] for group in launch["unplaced"] for reason in group["reasons"]}
-    return _STOCK if launch["outcome"] == "failed" and codes == {"DRANotSupported"} else str(launch["summary"])
+    return _STOCK if _is_stock(launch) else str(launch["summary"])
 
 
 def _added_selectors(answer: Answer, journey: Journey) -> str:

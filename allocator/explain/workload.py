@@ -73,7 +73,7 @@ def explain_journey(
     refused = journey.verdict in ("denied", "inadmissible", "queued", "unschedulable")
     fixes, complete = stage_fixes(question, journey) if refused else ([], True)
     found = explain(journey.placing, question if mend else None)
-    distinct = {tuple(step.identity for step in fix.steps): fix for fix in (*fixes, *found.fixes)}
+    distinct = {frozenset(step.identity for step in fix.steps): fix for fix in (*fixes, *found.fixes)}
     found.fixes = sorted(distinct.values(), key=lambda fix: fix.cost)
     found.fixes_complete &= complete
     refusal = journey.admission.refusal

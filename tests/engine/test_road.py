@@ -129,6 +129,12 @@ def test_a_selector_is_blamed_on_the_node_that_lacks_least_of_it():
     assert answer["cause"]["facts"]["node"] == "b"
 
 
+def test_pools_without_a_catalogue_are_a_doubt_and_a_cluster_may_have_no_nodes():
+    answer = k.answer([world.POOL, k.node("a", taints=[TAINT])], world.pod())
+    assert (answer["verdict"], k.codes(answer["caveats"])) == ("unschedulable", ["NoCatalogue"])
+    assert k.answer([world.POOL], world.pod(), settings=SETTINGS)["summary"].endswith("There is no node yet.")
+
+
 def test_unused_stages_are_passed_over_with_a_note():
     report = k.report(NODE, k.pod("app"))
     assert report["policy"]["note"] and report["kueue"]["notes"] and report["provisioning"]["missing"] == "nodePools"

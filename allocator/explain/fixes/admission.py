@@ -133,10 +133,10 @@ def _mappings(result: Data) -> Iterator[tuple[str, dict[str, Any]]]:
     mappings = {each["name"]: each for each in result["deviceClassMappings"]}
     counted = [name for name in result["coveredResources"] if not mappings.get(name, {}).get("sources")]
     unmapped = dict.fromkeys(
-        each["facts"]["deviceClass"] for each in result["findings"] if "deviceClass" in each["facts"]
+        each["facts"]["deviceClass"] for each in result["findings"] if each["code"] == "ClassNotMapped"
     )
     names = {each: _obvious_name(each, counted) for each in unmapped}
-    if not all(names.values()):
+    if not names or not all(names.values()):
         return
     for device_class, name in names.items():
         classes = mappings.get(name, {}).get("deviceClassNames", [])

@@ -24,8 +24,7 @@ def policy_edits(result: Mapping[str, Any], subject: Subject, workload: Editable
         for path in _removable(dig(workload.document, *spec)):
             named = render((*spec, *path))
             if named == result["field"] or named.startswith((f"{result['field']}[", f"{result['field']}.")):
-                summary = f"Leave out `{named}`, for which policy {result['decidingPolicy']} denies the pod."
-                yield workload.edit(Cost.DROP, summary, (remove(workload.document, (*spec, *path)),))
+                yield workload.edit(Cost.DROP, f"Leave out `{named}`.", (remove(workload.document, (*spec, *path)),))
 
 
 def _removable(spec: Mapping[str, Any]) -> Iterator[Path]:

@@ -44,7 +44,10 @@ def hold(holders: Names) -> str:
 
 
 def lower(sentence: str) -> str:
-    return sentence[:1].lower() + sentence[1:]
+    """Names such as Kueue and DeviceClass keep their capital."""
+    word = sentence.partition(" ")[0]
+    named = word.startswith(("Karpenter", "Kueue")) or word[1:] != word[1:].lower()
+    return sentence if named else sentence[:1].lower() + sentence[1:]
 
 
 def capital(sentence: str) -> str:
