@@ -8,6 +8,7 @@ from rest_framework import serializers, viewsets
 from dra_portal.accounts import audit
 from dra_portal.accounts.models import AuditEntry
 from dra_portal.accounts.services import signed_in
+from dra_portal.common.filters import MomentFilter
 from dra_portal.common.pages import page_of, render_list
 
 _MENUS = ("action", "actor", "cluster")
@@ -19,8 +20,8 @@ class AuditFilter(django_filters.FilterSet):
     action = django_filters.CharFilter()
     subject = django_filters.CharFilter()
     cluster = django_filters.CharFilter()
-    since = django_filters.IsoDateTimeFilter("at", "gte")
-    until = django_filters.IsoDateTimeFilter("at", "lt")
+    since = MomentFilter("at", "gte")
+    until = MomentFilter("at", "lt")
 
     def search(self, entries: QuerySet[AuditEntry], field: str, text: str) -> QuerySet[AuditEntry]:
         return audit.search(entries, text)

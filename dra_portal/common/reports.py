@@ -1,4 +1,4 @@
-"""The engine's report as the OpenAPI schema describes it. These are the fields that every report has; there are more."""
+"""The engine's report, for the OpenAPI schema. It names the fields that every report has; there are more."""
 
 from typing import Any
 

@@ -122,6 +122,12 @@ def test_too_many_query_fields_are_refused_with_or_without_a_charset(cast):
         assert cast.api.post("runs/?" + "a=1&" * 2000, CLAIM, content_type).status_code == 400
 
 
+@pytest.mark.parametrize("path", ["audit/"])
+def test_a_time_that_has_no_date_in_utc_is_refused(cast, path):
+    query = "since=0001-01-01T00:00:00%2B23:59&until=9999-12-31T23:59:59-23:59"
+    assert paths(Api(cast.admin).get(f"{path}?{query}")) == ["since", "until"]
+
+
 def test_no_address_breaks_a_page_or_a_list(cast):
     snapshot, browser = cast.snapshot().pk, cast.browser(cast.admin)
     parameters = ["q", "page", "page_size", "by", "state", "name", "namespace", "kind", "cluster", "snapshot"]
@@ -154,7 +160,7 @@ def test_no_parameter_breaks_the_dashboard(cast):
         for name, value in itertools.product(names, values):
             response = browser.get(f"{prefix}/snapshots/{snapshot}/{page}", {name: value})
             assert response.status_code in (200, 400, 404), (page, name, value)
-        for name in ("%00", "%25", "%ff", "absent", "x" * 5000):
+        for name in ("%00", "%2500", "%25", "%ff", "absent", "x" * 5000):
             assert browser.get(f"{prefix}/snapshots/{snapshot}/nodes/{name}/").status_code == 404
 
 
