@@ -83,7 +83,7 @@ class SettingsFields(forms.Form):
             raise ValidationError(error.messages) from None
         if not isinstance(value, dict):
             raise ValidationError("Give a JSON object of names and values.")
-        if twice := [name for name in value if self.cleaned_data.get(name) and name in IN_OWN_FIELDS]:
+        if twice := [name for name in IN_OWN_FIELDS if name in value and self.data.get(name, "").strip()]:
             raise ValidationError(f"{twice[0]} is also set in its own field. Keep one of the two.")
         return value
 
@@ -124,7 +124,7 @@ class SettingsFields(forms.Form):
         if not path.startswith("settings."):
             return path.partition(".")[0], ""
         found = _PATH.fullmatch(path)
-        if found and found[1] in self.fields and found[1] not in self.cleaned_data["otherSettings"]:
+        if found and found[1] in (self.fields.keys() & IN_OWN_FIELDS) - self.cleaned_data["otherSettings"].keys():
             return found[1], found[2]
         return "otherSettings", path.removeprefix("settings.")
 

@@ -18,7 +18,7 @@ def assert_accessible(page):
 
 def test_read_an_explanation_ask_about_another_node_and_try_a_fix(page, demo):
     page.goto(f"/snapshots/{demo[0]}/explanation/?namespace=training&name=fine-tune")
-    expect(page.locator(".stages .failed")).to_contain_text("Devices")
+    expect(page.locator(".stages .failed").first).to_contain_text("Devices")
     expect(page.locator("#node-answer [data-outcome=rejected]").first).to_be_visible()
     page.get_by_label("Why not this one?").fill("mig-1")
     page.keyboard.press("Enter")
