@@ -7,7 +7,7 @@ import time
 import pytest
 
 from benchmarks.portal import POSTGRES, SETUP, SETUPS, eventually
-from tests.portal.faults import CLAIM, DUMP, LEASE, Rig, signal_all, slow_dump
+from tests.portal.faults import CLAIM, DUMP, LEASE, SLOTS, Rig, signal_all, slow_dump
 from tests.portal.server import alive, descendants
 
 
@@ -158,6 +158,7 @@ def test_every_job_ends_under_faults_at_random(tmp_path, setup, seed):
     with Rig.started(tmp_path, setup=setup) as rig:
         for harm in rng.sample(HARMS * 3, 3 * len(HARMS)):
             rig.fill_up()
+            eventually(lambda: len(rig.level(2)) == 2 * SLOTS * rig.size)  # or there would be nothing to harm
             urls += [rig.submit() for _ in range(5)] + [rig.submit("snapshots", slow_dump(1), "slow")]
             time.sleep(rng.uniform(0, LEASE))
             urls += filter(None, [harm(rig, rng)])
