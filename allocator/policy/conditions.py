@@ -21,9 +21,10 @@ _IN_A_CONTAINER = (
     *((*handler, *rest) for handler in _HANDLERS for rest in (("exec", "command"), ("httpGet", "httpHeaders"))),
 )
 _GROUPS = ("containers", "initContainers", "ephemeralContainers")
+_IN_METADATA = (("managedFields",), ("annotations", "kubectl.kubernetes.io/last-applied-configuration"))
 _REDACTED = (
     *(("object", "spec", group, EVERY, *rest) for group in _GROUPS for rest in _IN_A_CONTAINER),
-    *((name, "metadata", "managedFields") for name in ("object", "namespaceObject")),
+    *((name, "metadata", *rest) for name in ("object", "namespaceObject") for rest in _IN_METADATA),
 )
 _MOST_REMEMBERED = 1024
 _LONGEST_ERROR = 200

@@ -94,6 +94,8 @@ def test_a_pods_own_devices_are_freed_for_it():
         ENV,
         "condition: object.spec.containers[0].livenessProbe.exec.command == ['a']",
         "condition: \"'kubectl.kubernetes.io/last-applied-configuration' in object.metadata.annotations\"",
+        "condition: object.metadata.annotations.exists(key, key.startsWith('kubectl.'))",
+        "condition: size(namespaceObject.metadata.annotations) > 1",
         "condition: request.userInfo.username == 'ann'",
     ],
 )
@@ -109,6 +111,8 @@ def test_only_pods_whose_outcome_hangs_on_it_are_undetermined():
     assert counts(impact([deny(f"namespaces: {{team: ml}}\n{ENV}")])) == {"undetermined": 1}
     assert counts(impact([deny(ENV), policy("big")], [deny(ENV)])) == {}
     assert not impact([deny("condition: object.spec.containers.exists(c, c.image == 'a')")])["notPreviewable"]
+    one_annotation = "condition: has(object.metadata.annotations) && object.metadata.annotations['a'] == 'b'"
+    assert not impact([deny(one_annotation)])["notPreviewable"]
 
 
 def test_only_a_built_in_controller_is_known_as_the_requester():
