@@ -68,6 +68,10 @@ def caveats_of(decision: Decision, setup: Setup) -> Iterator[Caveat]:
     record = decision.record
     if decision.intake and not setup.known:
         yield NO_CONFIGURATION
+    for mapping in setup.resources.device_class_mappings if decision.intake else ():
+        if obstacle := next(filter(None, map(setup.obstacle, mapping.sources)), ""):
+            message = f"Kueue would not start with the mapping {mapping.name}: {obstacle}."
+            yield Caveat("KueueMappingInvalid", f"{message} Other classes are judged as if it were not there.")
     yield from (Caveat("KueueUncertain", doubt) for doubt in record.doubts)
     if topics := list(dict.fromkeys(record.left_out)):
         yield Caveat("NotModelled", f"Kueue's answer may differ, since this is not simulated: {listed(topics, 12)}.")

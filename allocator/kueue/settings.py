@@ -152,15 +152,20 @@ def _whole(value: Any) -> _Whole:
 
 
 def _gated_sources(read: Settings, given: Raw, whole: _Whole | None) -> Iterator[Problem]:
+    faults = _obstacles(read)
+    if whole and dig(read.fields, *_MAPPINGS) is None:
+        yield from (replace(each, object=_WHOLE) for each in whole.problems(faults))
+    # Mappings that suit the default profile may be tried under an older one; the answer then has a caveat.
+    elif faults and _obstacles(replace(read, release=Release())):
+        name = "deviceClassMappings" if "deviceClassMappings" in given else "resources"
+        yield from (_in_setting(name, *fault) for fault in faults)
+
+
+def _obstacles(read: Settings) -> list[tuple[Path, str]]:
     setup = Setup(read)
-    faults: list[tuple[Path, str]] = [
+    return [
         ((*_MAPPINGS, index, "sources", place), obstacle)
         for index, mapping in enumerate(setup.resources.device_class_mappings)
         for place, source in enumerate(mapping.sources)
         if (obstacle := setup.obstacle(source))
     ]
-    if whole and dig(read.fields, *_MAPPINGS) is None:
-        yield from (replace(each, object=_WHOLE) for each in whole.problems(faults))
-    else:
-        name = "deviceClassMappings" if "deviceClassMappings" in given else "resources"
-        yield from (_in_setting(name, *fault) for fault in faults)

@@ -105,7 +105,7 @@ def asking(*requests, pods=1, **more):
 )
 def test_21_a_constraint_and_a_selector(profile, expected):
     manifests = asking(k.request("gpu", GPU, 2, k.where("index", "< 2")), constraints=[k.match(k.ROOT)])
-    assert q.outcome(q.judge([queue()], manifests, kueueProfile=profile)) == expected
+    assert q.outcome(q.judge([queue()], manifests, kueueProfile=profile, **BOTH)) == expected
 
 
 def test_22_the_check_of_selectors_ignores_the_pod_count():

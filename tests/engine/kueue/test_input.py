@@ -113,7 +113,17 @@ BAD_SETTINGS = [
     (mappings({"sources": [{}]}), f"{FIRST}.sources[0]", "exactly one"),
     (mappings({"sources": [COUNTER, CAPACITY]}), f"{FIRST}.sources", "both"),
     (mappings({"sources": [CAPACITY]}), f"{FIRST}.sources[0]", "KueueDRAIntegrationConsumableCapacity"),
-    (mappings({"sources": [COUNTER]}) | {"kueueProfile": 0.15}, f"{FIRST}.sources[0]", "needs Kueue 0.18"),
+    (mappings({"sources": [CAPACITY]}) | {"kueueProfile": 0.15}, f"{FIRST}.sources[0]", "ConsumableCapacity"),
+    (
+        mappings({"sources": [COUNTER]}) | {"featureGates": {"KueueDRAIntegrationPartitionableDevices": False}},
+        f"{FIRST}.sources[0]",
+        "not both on",
+    ),
+    (
+        {"kueueConfiguration": q.configuration(q.METERED), "kueueProfile": 0.15},
+        f"resources.{FIRST}.sources[0]",
+        "needs Kueue 0.18",
+    ),
     (
         mappings({"sources": [{"counter": COUNTER["counter"] | {"deviceSelector": {"cel": {"expression": "1 +"}}}}]}),
         f"{FIRST}.sources[0].counter.deviceSelector.cel.expression",
