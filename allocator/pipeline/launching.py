@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 from collections import ChainMap, Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
@@ -18,16 +19,17 @@ from allocator.pipeline.attempt import Attempt
 from allocator.pipeline.claims import RESERVATION_LIMIT, Blocked, PodClaim, resolve_claims
 from allocator.pipeline.cluster import Cluster
 from allocator.pipeline.extended import ExtendedResources
-from allocator.pipeline.placing import Placing
+from allocator.pipeline.placing import Placing, place
 from allocator.pipeline.state import State, full_name
 from allocator.pipeline.subjects import Replicas
 from allocator.pipeline.work import Work
 from allocator.provisioning import Settings
-from allocator.provisioning.pods import Pending, Wanted
+from allocator.provisioning.pods import Pending, Wanted, WorkloadKey
 from allocator.provisioning.result import Launch
 from allocator.provisioning.stage import provision
 from allocator.provisioning.summaries import setting_proposals
 from allocator.provisioning.yard import Failure
+from allocator.values.prose import agree, listed, plural
 
 __all__ = ["Launch", "launch", "setting_proposals"]
 
@@ -56,28 +58,56 @@ def launch(
     if not pools:
         wanted = Counter({each.subject.key: each.subject.wanted - len(each.placements) for each in stuck})
         return Launch(settings, wanted, ("skipped", _NO_POOLS), "nodePools")
-    pending = [each for placing in stuck for each in _left_over(placing, cluster, state)]
+    parts: list[Placing] = []
+    remarks: list[tuple[WorkloadKey, Caveat]] = []
+    for placing in stuck:
+        later = list(_later_sets(work, cluster, state, placing))
+        state = later[-1].after if later else state
+        parts += placing, *later
+        remarks += ((placing.subject.key, note) for note in _of_later_sets(later, cluster))
+    pending = [_left_over(each, each.stuck_set, cluster, state) for each in parts if each.stuck_set]
     make_site = partial(_Site, work, cluster, state, wording or _briefly)
-    return provision(cluster.objects, pools, pending, settings, work.budget, make_site)
+    launched = provision(cluster.objects, pools, pending, settings, work.budget, make_site)
+    return dataclasses.replace(launched, notes=[*launched.notes, *remarks])
 
 
-def _left_over(placing: Placing, cluster: Cluster, state: State) -> Iterator[Pending]:
-    placed = len(placing.placements)
-    for replicas in placing.subject.sets:
-        done = min(placed, replicas.count)
-        placed -= done
-        if done < replicas.count:
-            claims, blocked = _claims(placing, replicas, cluster, state)
-            yield Pending(
-                placing.subject.key,
-                replicas.pod,
-                replicas.count - done,
-                partial(_name_after, replicas, done),
-                tuple(_wanted(each, replicas.pod, state) for each in claims),
-                blocked,
-                untried=replicas is not placing.stuck_set,
-                served=tuple(sorted(ExtendedResources(replicas.pod.spec, cluster).classes)),
-            )
+def _later_sets(work: Work, cluster: Cluster, state: State, placing: Placing) -> Iterator[Placing]:
+    """Placing stops at the first pod that fits no node, but the scheduler goes on to those of the other sets."""
+    for replicas in placing.subject.sets[_place_of_stuck(placing) + 1 :]:
+        alone = place(work, cluster, state, dataclasses.replace(placing.subject, sets=(replicas,)), placing.nodes)
+        state = alone.after
+        yield alone
+
+
+def _place_of_stuck(placing: Placing) -> int:
+    return next(index for index, each in enumerate(placing.subject.sets) if each is placing.stuck_set)
+
+
+def _of_later_sets(later: Sequence[Placing], cluster: Cluster) -> Iterator[Caveat]:
+    if hosts := [cluster.table.names[each.node] for placing in later for each in placing.placements]:
+        fit = f"{plural(len(hosts), 'pod')} after it {agree(len(hosts), 'fits', 'fit')}"
+        yield Caveat(
+            "LaterPodsFit",
+            f"The count of replicas that fit stops at the first that does not. {fit} on {listed(dict.fromkeys(hosts))}"
+            f" and {agree(len(hosts), 'needs', 'need')} no new node.",
+        )
+    if any(each.verdict == "unknown" for each in later):
+        yield Caveat("PodsNotTried", "The budget ended before all pods were tried on the nodes that exist.")
+
+
+def _left_over(placing: Placing, replicas: Replicas, cluster: Cluster, state: State) -> Pending:
+    """The unplaced pods of the set at which a placing stopped."""
+    done = len(placing.placements) - sum(each.count for each in placing.subject.sets[: _place_of_stuck(placing)])
+    claims, blocked = _claims(placing, replicas, cluster, state)
+    return Pending(
+        placing.subject.key,
+        replicas.pod,
+        replicas.count - done,
+        partial(_name_after, replicas, done),
+        tuple(_wanted(each, replicas.pod, state) for each in claims),
+        blocked,
+        served=tuple(sorted(ExtendedResources(replicas.pod.spec, cluster).classes)),
+    )
 
 
 def _name_after(replicas: Replicas, done: int, index: int) -> str:
@@ -88,7 +118,7 @@ def _claims(placing: Placing, replicas: Replicas, cluster: Cluster, state: State
     """The pods' claims, or else why no node would be launched for them."""
     if replicas.path is None:
         return [], "Nodes are launched for pods, and no pod uses this claim."
-    if replicas is placing.stuck_set and placing.verdict == "error":
+    if placing.verdict == "error":
         return [], "The scheduler fails on the pod with an error, so it never marks it as unschedulable."
     try:
         return resolve_claims(replicas.pod, placing.subject.stored, cluster, state), ""

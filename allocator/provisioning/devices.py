@@ -72,7 +72,7 @@ class Devices:
                 needs = self._needs(each, draft)
                 narrower = None if needs is None else shape.narrowed(needs)
                 if narrower is None or not types & narrower.usable:
-                    return partial(_unusable, each, "is allocated already, to devices that this node could not reach")
+                    return partial(_unusable, each, "is allocated already, to devices that a new node could not reach")
                 shape, types = narrower, types & narrower.usable
         wanted = tuple([each for each in pending.claims if not (each.allocation or each.shared in self.served)])
         if not wanted:

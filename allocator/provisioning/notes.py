@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from allocator.devices.search.bits import union
 from allocator.kube import Caveat, Objects
 from allocator.kube.paths import dig, text_at
 from allocator.nodes.affinity import attracting_terms, repelling_terms
@@ -11,10 +12,15 @@ from allocator.nodes.node_pools import NodePool
 from allocator.nodes.requirements import HOSTNAME, REGION
 from allocator.provisioning.catalogue import Catalogue
 from allocator.provisioning.learning import is_providers
-from allocator.provisioning.pods import Pending
+from allocator.provisioning.node_claims import NodeClaim
+from allocator.provisioning.packing import Unplaced
+from allocator.provisioning.pods import Pending, WorkloadKey
+from allocator.provisioning.reasons import rests_on_types
 from allocator.provisioning.settings import Settings
+from allocator.provisioning.supply import Supply
 from allocator.values.prose import agree, listed, plural
 
+LEARNED = "CatalogueLearned"
 ESTIMATE = Caveat(
     "LaunchEstimated",
     "The predicted launch is the cheapest offering. A real provider chooses among the types by its own strategy.",
@@ -26,14 +32,32 @@ _SIMULATED = Caveat(
 )
 
 
-def of_catalogue(catalogue: Catalogue, given: bool) -> Iterator[Caveat]:
-    if learned := sum(each.learned for each in catalogue.types):
-        head = f"{plural(learned, 'instance type')} {agree(learned, 'was', 'were')} learned from"
-        source = f"{head} nodes" if given else f"No catalogue is set, so {head} this snapshot's nodes"
-        yield Caveat(
-            "CatalogueLearned",
-            f"{source}, without prices. Karpenter may have types, zones and capacity types that no node has shown.",
-        )
+def of_learning(
+    catalogue: Catalogue,
+    given: bool,
+    supplies: Mapping[str, Supply],
+    claims: Sequence[NodeClaim],
+    unplaced: Sequence[Unplaced],
+) -> Iterator[tuple[WorkloadKey, Caveat]]:
+    """For the workloads whose nodes may be of a learned type, or that a pool refuses for want of a better one."""
+    learned = union(1 << place for place, each in enumerate(catalogue.types) if each.learned)
+    if not learned:
+        return
+    pools = {name for name, each in supplies.items() if learned == catalogue.everything or each.shape.meeting & learned}
+    owners = [each.workload for claim in claims if claim.draft.types & learned for each in claim.draft.kinds]
+    owners += [
+        each.pending.workload
+        for each in unplaced
+        if any(pool in pools and rests_on_types(reason.code, reason.facts) for pool, reason in each.reasons)
+    ]
+    count = learned.bit_count()
+    head = f"{plural(count, 'instance type')} {agree(count, 'was', 'were')} learned from"
+    source = f"{head} nodes" if given else f"No catalogue is set, so {head} this snapshot's nodes"
+    message = f"{source}, without prices. Karpenter may have types, zones and capacity types that no node has shown."
+    yield from ((owner, Caveat(LEARNED, message)) for owner in dict.fromkeys(owners))
+
+
+def of_catalogue(catalogue: Catalogue) -> Iterator[Caveat]:
     if warnings := catalogue.warnings:
         more = f" ({plural(len(warnings), 'warning')} in all)" if len(warnings) > 1 else ""
         yield Caveat("CatalogueWarning", f"{warnings[0]}{more}")
@@ -85,9 +109,6 @@ def of_pods(pending: Pending, catalogue: Catalogue, settings: Settings, device_t
     if unknown := sorted({key for key in asked if key == REGION or is_providers(key)} - catalogue.declared.keys()):
         message = f"The pod selects by {listed(unknown)}, which no instance type in the catalogue declares."
         yield Caveat("LabelNotInCatalogue", f"{message} A real provider knows which types have it.")
-    if pending.untried:
-        message = "Pods that come after the first one that fits no node were not tried on the nodes that exist."
-        yield Caveat("PodsNotTried", message)
     if pending.served:
         message = (
             f"On a new node, {listed(pending.served)} is met only from a type's `resources`, not from its devices."

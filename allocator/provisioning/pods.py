@@ -36,7 +36,7 @@ class Wanted:
 class Pending:
     """`count` pods that are alike. `blocked` says why the scheduler never finds them unschedulable, if that is so.
 
-    `untried` pods wait behind others of their workload, and `served` are their extended resources that DRA provides.
+    `served` are their extended resources that DRA provides.
     """
 
     workload: WorkloadKey
@@ -45,7 +45,6 @@ class Pending:
     name_of: Callable[[int], str]
     claims: tuple[Wanted, ...] = ()
     blocked: str = ""
-    untried: bool = False
     served: tuple[str, ...] = ()
 
     @cached_property

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from allocator.kube.placement import Taint
@@ -24,6 +24,13 @@ class Reason(NamedTuple):
 
 Why = Callable[[], Reason]
 """Most refusals are never reported, so they are worded only on demand."""
+
+
+def rests_on_types(code: str, facts: Mapping[str, Any]) -> bool:
+    """Whether a refusal might not stand with other instance types in the catalogue."""
+    if code == "IncompatibleRequirements":
+        return bool(facts["key"]) and facts["pool"] is None
+    return code in ("LimitsExceeded", "NoInstanceType", "MinValuesNotMet", "NoDevices", "NodeClaimInvalid")
 
 
 def skipped(pool: NodePool) -> Reason:

@@ -55,15 +55,20 @@ def provision(
     except OutOfBudget:
         return Launch(settings, wanted, ("unknown", _UNDECIDED))
     claims, dropped = finish(packing.drafts, settings)
+    unplaced = packing.unplaced + dropped
     general = [
-        *notes.of_catalogue(catalogue, settings.catalogue is not None),
+        *notes.of_catalogue(catalogue),
         *notes.of_keys(usable, catalogue),
         *notes.of_cluster(objects, unread),
         *notes.of_daemon_claims(sum(bool(each.spec.resource_claims) for each in daemons) if claimed else 0),
         *(devices.caveats if devices else ()),
     ]
-    remarks = [*((None, each) for each in general), *_pod_notes(objects, pending, catalogue, settings, claimed)]
-    return Launch(settings, wanted, None, None, claims, packing.unplaced + dropped, remarks, devices)
+    remarks = [
+        *notes.of_learning(catalogue, settings.catalogue is not None, supplies, claims, unplaced),
+        *((None, each) for each in general),
+        *_pod_notes(objects, pending, catalogue, settings, claimed),
+    ]
+    return Launch(settings, wanted, None, None, claims, unplaced, remarks, devices)
 
 
 def _learned(objects: Objects) -> Catalogue:

@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from allocator.provisioning.notes import LEARNED
+from allocator.provisioning.reasons import rests_on_types
 from allocator.values.prose import listed, plural
 
 Data = Mapping[str, Any]
@@ -13,6 +15,7 @@ Data = Mapping[str, Any]
 _NEARNESS = (
     "TaintNotTolerated", "IncompatibleRequirements", "LimitsExceeded", "NoInstanceType", "MinValuesNotMet", "NoDevices",
 )  # fmt: skip
+_UNSEEN = " That rests on instance types learned from nodes, and Karpenter may have others."
 
 
 def price_text(price: float | None) -> str:
@@ -49,7 +52,9 @@ def _nearest(result: Data) -> str:
     if best["pool"] is None:
         return str(best["message"])
     others = f", the nearest of {len(reasons)}" * (len(reasons) > 1)
-    return f"Pool {best['pool']}{others}: {best['message']}"
+    learned = any(each["code"] == LEARNED for each in result["notes"])
+    doubt = _UNSEEN * (learned and any(rests_on_types(each["code"], each["facts"]) for each in reasons))
+    return f"Pool {best['pool']}{others}: {best['message']}{doubt}"
 
 
 def setting_proposals(result: Data) -> Iterator[tuple[str, dict[str, Any]]]:

@@ -67,6 +67,41 @@ def test_what_was_known_outlives_the_nodes():
     assert "CatalogueLearned" in k.codes(result["notes"])
 
 
+TAINTED = node_pool("default")
+TAINTED["spec"]["template"]["spec"]["taints"] = [{"key": "k", "effect": "NoSchedule"}]
+
+
+@pytest.mark.parametrize(
+    ("pool", "workload", "settings", "noted"),
+    [
+        (w.POOL, w.claiming(), {"dra": "refuse"}, False),
+        (w.POOL, [w.pod(nodeSelector={"kubernetes.io/hostname": "n9"})], {}, False),
+        (TAINTED, [w.pod()], {}, False),
+        (node_pool("default", requirement(ZONE, "In", "a")), [w.pod(**w.in_zone("b"))], {}, False),
+        (w.POOL, [w.pod(**w.in_zone("b"))], {}, True),
+        (w.POOL, [w.pod(nodeSelector={"model": "h100"})], {}, True),
+        (w.POOL, [w.pod(cpu=9999)], {}, True),
+    ],
+)
+def test_a_refusal_is_doubted_only_if_it_rests_on_learned_types(pool, workload, settings, noted):
+    result = w.ask([pool, *typed("n1")], *workload, catalogue=None, **settings)
+    doubted = "Karpenter may have others" in result["summary"]
+    assert (result["outcome"], "CatalogueLearned" in k.codes(result["notes"]), doubted) == ("failed", noted, noted)
+
+
+def test_learned_types_beside_uploaded_ones_are_noted_where_they_count():
+    both = [*w.CATALOGUE, *learn_catalogue(k.load(typed("n1")))]
+    uploaded = node_pool("default", requirement(TYPE, "In", *w.ALL))
+    for pool, workload, noted in (
+        (w.POOL, w.claiming(2), True),
+        (w.POOL, w.claiming(4), False),
+        (w.POOL, w.claiming(8), True),
+        (uploaded, w.claiming(8), False),
+    ):
+        result = w.ask([pool, *typed("n1")], *workload, catalogue=both)
+        assert ("CatalogueLearned" in k.codes(result["notes"])) == noted, result["summary"]
+
+
 def test_with_no_catalogue_the_snapshots_own_nodes_serve():
     result = w.ask([w.POOL, *typed("n1")], *w.claiming(2, pods=2), catalogue=None)
     assert (result["outcome"], result["nodeClaimCount"]) == ("provisioned", 2)

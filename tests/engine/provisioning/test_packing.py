@@ -80,7 +80,27 @@ def test_later_pod_sets_come_along():
         [POOL], k.kube("LeaderWorkerSet", "s", "leaderworkerset.x-k8s.io/v1", spec={"leaderWorkerTemplate": group})
     )
     assert only(result)["pods"] == ["ml/s-0", "ml/s-0-1", "ml/s-0-2"]
-    assert "PodsNotTried" in k.codes(result["notes"])
+    assert k.codes(result["notes"]) == ["LaunchEstimated"]
+
+
+def leader_and_workers(leader, worker):
+    group = {"size": 4, "leaderTemplate": {"spec": leader}, "workerTemplate": {"spec": worker}}
+    return k.kube("LeaderWorkerSet", "s", "leaderworkerset.x-k8s.io/v1", spec={"leaderWorkerTemplate": group})
+
+
+def test_later_pod_sets_try_the_nodes_that_exist_first():
+    group = leader_and_workers(k.pod_spec(requests={"cpu": "5"}), k.pod_spec(requests={"cpu": "2"}))
+    result = ask([POOL, k.node("old", room={"cpu": "4"})], group)
+    assert (only(result)["pods"], result["wanted"], result["hourlyPrice"]) == (["ml/s-0", "ml/s-0-3"], 2, 0.12)
+    assert result["notes"][0]["message"].endswith("2 pods after it fit on old and need no new node.")
+
+
+def test_later_pod_sets_do_not_take_the_same_room_twice():
+    group = leader_and_workers(k.pod_spec(requests={"cpu": "5"}), k.pod_spec(requests={"cpu": "1"}))
+    other = group | {"metadata": group["metadata"] | {"name": "t"}}
+    assert only(ask([POOL, k.node("old", room={"cpu": "4"})], group, other))["pods"] == [
+        "ml/s-0", "ml/t-0", "ml/t-0-2", "ml/t-0-3",
+    ]  # fmt: skip
 
 
 @pytest.mark.parametrize(
