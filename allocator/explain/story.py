@@ -34,15 +34,20 @@ def with_stages(answer: Answer, journey: Journey) -> Answer:
     }
     if told.get("headroom") and kueue and kueue["verdict"] != "notManaged":
         told["headroom"] = told["headroom"] | {"summary": sentences(told["headroom"]["summary"], _UNCOUNTED)}
+    told["summary"] = sentences(told["summary"], *_said(told, "LaterPodsFit"))
     if refusal is None:
         return told
     some = journey.placing.subject.wanted
     told["summary"] = sentences(refusal.summary, some and f"Of those admitted, {lower(told['summary'])}")
     if journey.verdict == refusal.verdict:
         told["cause"] = {"code": refusal.code, "message": refusal.message, "facts": refusal.facts}
-        stuck = (each["message"] for each in answer["caveats"] if each["code"] == "StuckAfterQuota")
-        told["summary"] = sentences(told["summary"], *stuck)
+        told["summary"] = sentences(told["summary"], *_said(told, "StuckAfterQuota"))
     return told
+
+
+def _said(answer: Answer, code: str) -> list[str]:
+    """A caveat without which the summary would mislead."""
+    return [each["message"] for each in answer["caveats"] if each["code"] == code]
 
 
 def _placing_summary(answer: Answer, journey: Journey) -> str:

@@ -4,10 +4,15 @@ from __future__ import annotations
 
 import html
 import re
+import textwrap
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import zip_longest
 
 from allocator.explain.writer.document import Bar, Code, Items, Paragraph, Part, Section, Table
 
+_WIDEST_TABLE = 150
+_WRAPPED_CELL = 45
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _SPANS = re.compile(r"`([^`]+)`")
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&~#]")
@@ -25,6 +30,16 @@ def _indented(lines: Iterator[str], by: int) -> Iterator[str]:
     return (" " * by + line if line else line for line in lines)
 
 
+def _columns(cells: list[list[str]]) -> Iterator[str]:
+    """The cells of a table that is too wide for a terminal are wrapped."""
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    if sum(widths) > _WIDEST_TABLE:
+        wrap = partial(textwrap.wrap, width=_WRAPPED_CELL, break_long_words=False, break_on_hyphens=False)
+        cells = [list(line) for row in cells for line in zip_longest(*map(wrap, row), fillvalue="")]
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return ("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
 def _text(parts: Sequence[Part]) -> Iterator[str]:
     for index, part in enumerate(parts):
         match part:
@@ -33,9 +48,7 @@ def _text(parts: Sequence[Part]) -> Iterator[str]:
             case Code(text):
                 yield from (_CONTROL.sub("\ufffd", line) for line in text.splitlines())
             case Table(head, rows):
-                cells = [[_clean(cell) for cell in row] for row in (head, *rows)]
-                widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-                yield from ("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+                yield from _columns([[_clean(cell) for cell in row] for row in (head, *rows)])
             case Items(items, ordered):
                 for number, item in enumerate(items, 1):
                     marker = f"{number}. " if ordered else "- "
