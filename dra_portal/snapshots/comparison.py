@@ -20,6 +20,8 @@ _OUTCOMES = {
     "running": "It is running.",
     "scheduled": "It is scheduled.",
     "allocated": "It is allocated.",
+    "admitted": "Kueue has given it quota.",
+    "deactivated": "It is deactivated.",
     "finished": "It has finished.",
     "fits": "It is still pending, but fits.",
     "gone": "It is gone: deleted, or replaced under another name.",
