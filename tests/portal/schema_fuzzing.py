@@ -41,6 +41,7 @@ ODD_VALUES = [
     {},
     {"a": {}},
 ]
+ODD_TEXTS = ["", "-1", "²", "9" * 30, "nan", "1e999", "%00", "a/", "{", "[[]]", "{}", "0001-01-01T00:00:00+23:59"]
 ABSENT_IDS = [10**9, 0, -1, 2**63, "x"]
 
 
@@ -118,8 +119,11 @@ def fuzz(world, seed, examples, thorough=False):
         _blend(case, world.request(case.operation), random.Random(f"{seed} {label} {counts[label]}"))
 
     schemathesis.hook(before_call)
+    schema = load(world, seed, examples, thorough)
+    # `real_answers` runs this check for every operation. Here its probes would be blended too.
+    schema.config.checks.update(excluded_check_names=["ignored_auth"])
     try:
-        for event in from_schema(load(world, seed, examples, thorough)).execute():
+        for event in from_schema(schema).execute():
             _note(outcome, event)
     finally:
         schemathesis.hooks.unregister(before_call)
@@ -154,6 +158,11 @@ def _blend(case, real, chance):
     as_generated = chance.random() < 0.25
     if not as_generated:
         case.query = _mixed(real["query"], case.query, chance)
+        # Generated ones would end most cases early, with a 412 or a 422.
+        for name in ("If-Match", "Idempotency-Key"):
+            case.headers.pop(name, None)
+    if case.query and chance.random() < 0.15:
+        case.query = case.query | {chance.choice(sorted(case.query)): chance.choice(ODD_TEXTS)}
     if "body" not in real or as_generated:
         return
     if chance.random() < 0.5 or not isinstance(real["body"], dict):

@@ -75,6 +75,7 @@ def test_every_answer_is_as_the_schema_says(world):
 
 @pytest.mark.slow
 def test_a_long_run_finds_nothing(world):
+    each_operation_succeeds(world, fuzzing.load(world))
     seed = int(os.environ.get("SCHEMA_SEED") or secrets.randbits(32))
     outcome = fuzzing_finds_nothing(world, seed=seed, examples=60, thorough=True)
     assert [label for label, statuses in outcome.statuses.items() if min(statuses) >= 300] == []
