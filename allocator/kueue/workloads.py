@@ -57,11 +57,15 @@ def said(status: Status) -> list[Raw]:
 
 
 class Workloads:
-    """The unfinished Workloads of a snapshot. `waiting` are the active ones without quota."""
+    """The unfinished Workloads of a snapshot. `waiting` are the active ones without quota.
+
+    `states` says of each, finished ones too, whether it is `admitted`, `finished`, `deactivated` or `pending`.
+    """
 
     def __init__(self, raws: Iterable[Raw]) -> None:
         self.skipped: list[kube.Problem] = []
         self.waiting: list[kube.Workload] = []
+        self.states: dict[str, str] = {}
         self._by_key: dict[tuple[str, str, str], Workload] = {}
         for raw in raws:
             try:
@@ -70,8 +74,11 @@ class Workloads:
                 self.skipped.append(problem_with(raw, error))
 
     def _add(self, workload: Workload, raw: Raw) -> None:
+        name = f"{workload.namespace}/{workload.name}"
         if workload.status.condition("Finished"):
+            self.states[name] = "finished"
             return
+        self.states[name] = "admitted" if workload.holds_quota else "pending" if workload.spec.active else "deactivated"
         owners = [(owner.kind, workload.namespace, owner.name) for owner in workload.metadata.owner_references]
         for key in (workload.key, *owners):
             if key not in self._by_key or workload.holds_quota:

@@ -29,7 +29,7 @@ from allocator.values.prose import listed
 
 _JUDGES_KEPT = 4
 _judges: WeakKeyDictionary[Cluster, dict[object, Judge]] = WeakKeyDictionary()
-_SECOND_WALK = "This is the second walk, on the pod as Kueue changed it. The patch is from the first."
+_SECOND_WALK = "This is the second walk, on the pod as Kueue changed it."
 _AUDIT = "It was admitted already, so this only says what would happen if it were created now."
 _STAND_IN = "A pod that only names it, and sets nothing else, was judged in its place."
 _CLAIM_SPECS = {"ResourceClaim": "spec.devices.requests", "ResourceClaimTemplate": "spec.spec.devices.requests"}
@@ -106,7 +106,12 @@ class Policing:
         first = {each["name"]: each for each in earlier.result.get("podSets", ())}
         for replicas, result in zip(subject.sets, results, strict=True):
             before = first.get(replicas.name, earlier.result)
-            result |= {"patch": before["patch"], "filled": before["filled"], "note": _SECOND_WALK, "secondWalk": True}
+            result |= {
+                "patch": before["patch"],
+                "filled": before["filled"],
+                "note": _SECOND_WALK + " The patch is from the first." * bool(before["patch"]),
+                "secondWalk": True,
+            }
             unwritten = [each for each in before["warnings"] if NOT_WRITTEN in each]
             result["warnings"] = [*unwritten, *result["warnings"]]
             if result["decision"] == "deny":

@@ -36,6 +36,12 @@ def in_force(cluster: Cluster) -> InForce:
     return found
 
 
+def for_the_record(cluster: Cluster) -> bytes:
+    """What a run or an import keeps of them."""
+    found = in_force(cluster)
+    return json.encode(found) if found.policies else b""
+
+
 def namespaces_by_team(cluster: Cluster) -> dict[str, list[str]]:
     owned = defaultdict(list)
     for team, name in sorted(Namespace.objects.filter(cluster=cluster).values_list("team__name", "name")):

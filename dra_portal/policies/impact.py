@@ -17,6 +17,7 @@ from dra_portal.policies.refusals import Refused, problem
 from dra_portal.snapshots.models import Cluster, Part, Snapshot
 from dra_portal.teams.models import Team
 
+_SETTINGS = ("noMatchAction", "onUnknown")
 IMPACT = "policy-impact"
 
 
@@ -99,6 +100,16 @@ def audit_newest(cluster: Cluster) -> None:
         _audit(snapshot)
 
 
+def audit_under_new_settings(cluster: Cluster, names: list[str], **_: object) -> None:
+    """Receives `settings_changed`."""
+    if any(name in _SETTINGS for name in names):
+        audit_newest(cluster)
+
+
+def _settings(cluster: Cluster) -> dict[str, str]:
+    return {name: value for name, value in cluster.settings.items() if name in _SETTINGS}
+
+
 def audit_imported(job_id: int, state: State, **_: object) -> None:
     """Receives `job_ended`."""
     if state == State.SUCCEEDED and (snapshot := Snapshot.objects.filter(job=job_id).defer("summary").first()):
@@ -129,7 +140,7 @@ def _submit(
     impact.inputs = {
         "policies": saved.policies if changed is None else changed,
         "before": None if changed is None else saved.policies,
-        "settings": snapshot.cluster.settings,
+        "settings": _settings(snapshot.cluster),
         "revisions": saved.revisions,
     }
     impact.snapshot, impact.job = snapshot, jobs.submit(IMPACT, user)
@@ -145,4 +156,4 @@ def newest_audit(cluster: Cluster, **only: Any) -> Impact | None:
 def is_outdated(impact: Impact, cluster: Cluster) -> bool:
     """Whether the saved policies, the teams' namespaces or the settings have changed since it was asked."""
     then = impact.inputs["policies" if impact.is_audit else "before"]
-    return (then, impact.inputs["settings"]) != (active.in_force(cluster).policies, cluster.settings)
+    return (then, impact.inputs["settings"]) != (active.in_force(cluster).policies, _settings(cluster))

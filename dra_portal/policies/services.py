@@ -97,7 +97,6 @@ def change_defaults(user: User, cluster: Cluster, values: Mapping[str, Any]) -> 
     """`noMatchAction` and `onUnknown`."""
     with writing(user, cluster), engine_refusals():
         configuration.change_settings(user, cluster, values)
-        impact.audit_newest(cluster)
 
 
 def _latest(user: User, policy: Policy, base: int | None, text: str | None) -> Policy:

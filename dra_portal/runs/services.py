@@ -4,15 +4,13 @@ from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import QuerySet
-from msgspec import json
 
 import allocator
 from dra_portal.accounts.models import User
 from dra_portal.jobs import services as jobs
-from dra_portal.policies.active import in_force
 from dra_portal.runs.models import Run
 from dra_portal.snapshots import access, cache, configuration, overrides, terms
-from dra_portal.snapshots.models import Cluster, Snapshot
+from dra_portal.snapshots.models import Snapshot
 
 SIMULATE = "run"
 WITHHELD = "# Only the author and admins can read the changed YAML.\n"
@@ -107,11 +105,6 @@ def _check_requester(requester: object) -> None:
         errors := allocator.simulate(allocator.load_cluster([]), [], requester=requester).to_dict()["errors"]
     ):
         raise configuration.refusal(errors)
-
-
-def policies_in_force(cluster: Cluster) -> bytes:
-    found = in_force(cluster)
-    return json.encode(found) if found.policies else b""
 
 
 def submit(user: User, run: Run) -> Run:

@@ -6,6 +6,7 @@ from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.dispatch import Signal
 
 import allocator
 from dra_portal.accounts import audit
@@ -13,6 +14,8 @@ from dra_portal.accounts.models import User
 from dra_portal.snapshots.models import Cluster
 
 KUEUE_CONFIGURATION = "kueueConfiguration"
+# Sent with `cluster` and `names` inside the transaction that changes them.
+settings_changed = Signal()
 
 
 @transaction.atomic
@@ -26,6 +29,7 @@ def change_settings(user: User, cluster: Cluster, values: Mapping[str, Any]) -> 
     cluster.save(update_fields=["settings"])
     if differing := [name for name in values if current.get(name) != merged.get(name)]:
         audit.record(user, "settings.changed", ", ".join(differing), cluster.name)
+        settings_changed.send(Cluster, cluster=cluster, names=differing)
 
 
 def merged_settings(current: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:

@@ -10,7 +10,6 @@ from django.utils.text import get_text_list
 
 from dra_portal.common import causes
 from dra_portal.snapshots import rediagnosis
-from dra_portal.stages.causes import TITLES
 
 register = template.Library()
 
@@ -48,7 +47,7 @@ def verdict_badge(verdict: str) -> str:
 
 @register.filter
 def cause_title(code: str | None) -> str:
-    return TITLES.get(code or "") or causes.cause_title(code)
+    return causes.cause_title(code)
 
 
 @register.filter

@@ -135,6 +135,28 @@ def test_pools_without_a_catalogue_are_a_doubt_and_a_cluster_may_have_no_nodes()
     assert k.answer([world.POOL], world.pod(), settings=SETTINGS)["summary"].endswith("There is no node yet.")
 
 
+@pytest.mark.parametrize(
+    ("change", "outcome"),
+    [
+        (
+            {
+                "status": {
+                    "admission": {"clusterQueue": "a"},
+                    "conditions": [{"type": "QuotaReserved", "status": "True"}],
+                }
+            },
+            "admitted",
+        ),
+        ({"status": {"conditions": [{"type": "Finished", "status": "True"}]}}, "finished"),
+        ({"active": False}, "deactivated"),
+    ],
+)
+def test_a_diff_says_what_became_of_a_waiting_workload(change, outcome):
+    old, new = (k.load([*NODE, *QUEUES, q.gpus(1), q.workload("w", (9, q.gpus(1)), **more)]) for more in ({}, change))
+    before, after = (allocator.diagnose(each, settings=SETTINGS).to_dict()["workloads"] for each in (old, new))
+    assert [each["outcome"] for each in allocator.diff(old, new, before, after)["workloads"]["unstuck"]] == [outcome]
+
+
 def test_unused_stages_are_passed_over_with_a_note():
     report = k.report(NODE, k.pod("app"))
     assert report["policy"]["note"] and report["kueue"]["notes"] and report["provisioning"]["missing"] == "nodePools"

@@ -12,6 +12,7 @@ from allocator.explain.insight.members import current_devices, device_id, node_o
 from allocator.kube import to_api
 from allocator.kube.taints import taint_text
 from allocator.pipeline.cluster import Cluster
+from allocator.pipeline.queueing import installation
 from allocator.pipeline.state import full_name, is_finished
 
 Row = dict[str, Any]
@@ -173,7 +174,7 @@ def _workloads(before: Mapping[_Key, Row], after: Mapping[_Key, Row], new: Clust
 
 
 def _fates(cluster: Cluster) -> dict[tuple[str, str], tuple[str, str | None]]:
-    """What each pod and claim is doing, and where."""
+    """What each pod, claim and Kueue Workload is doing, and where."""
     fates: dict[tuple[str, str], tuple[str, str | None]] = {
         ("ResourceClaim", name): ("allocated" if claim.status.allocation else "pending", None)
         for name, claim in cluster.state.claims.items()
@@ -182,4 +183,4 @@ def _fates(cluster: Cluster) -> dict[tuple[str, str], tuple[str, str | None]]:
         bound = "running" if pod.status.phase == "Running" else "scheduled"
         outcome = "finished" if is_finished(pod) else bound if pod.spec.node_name else "pending"
         fates["Pod", full_name(pod)] = outcome, pod.spec.node_name or None
-    return fates
+    return fates | {("Workload", name): (state, None) for name, state in installation(cluster).workloads.states.items()}

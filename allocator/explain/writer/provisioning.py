@@ -16,7 +16,7 @@ _NONE = "none"
 
 
 def section(result: Data) -> Section:
-    parts: list[Part] = [Paragraph(result["summary"])]
+    parts: list[Part] = [] if result["outcome"] == "failed" else [Paragraph(result["summary"])]
     if result["launches"]:
         parts.append(_launches(result))
     parts += map(_claim, result["nodeClaims"])
