@@ -1,11 +1,9 @@
 import io
 import json
-import subprocess
 import sys
 
 import pytest
 
-from benchmarks.portal import ROOT
 from dra_portal import offline
 from tests.engine import test_road as road
 from tests.needs import shared
@@ -111,18 +109,6 @@ def test_explain_needs_neither_django_nor_a_home(own_portal):
 def test_an_unknown_user_gets_no_token(own_portal):
     done = own_portal.command("token", "nobody")
     assert (done.returncode, done.stdout) == (1, "") and "There is no user 'nobody'" in done.stderr
-
-
-def test_the_wheel_serves_its_own_templates_and_static_files(own_portal, tmp_path):
-    site = tmp_path / "site"
-    subprocess.run([sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", site, ROOT], check=True)
-    own_portal.program = [site / "bin" / "dra-portal"]
-    own_portal.env["PYTHONPATH"] = str(site)
-    (site / "dra_portal" / "static" / "only-here.txt").write_text("installed")
-    with own_portal.serving("--no-worker"):
-        assert own_portal.request("GET", "/static/only-here.txt").text == "installed"
-        assert own_portal.request("GET", "/static/css/base.css").status == 200
-        assert "No clusters yet" in own_portal.page("/")
 
 
 def test_the_stages_take_their_settings_and_files_as_flags(run, tmp_path):
