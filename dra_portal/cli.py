@@ -18,10 +18,11 @@ On a live cluster, which it only reads:
   collect [-o FILE | --push URL]  write a redacted dump, or push it to a portal
 
 The portal, with its state in DRA_PORTAL_HOME:
-  serve [--port N] [--demo]       run the web server and a worker
+  serve [--port N] [--demo]       run the web server, a worker and beat
   web                             run the web server alone
   worker                          run another worker
   beat                            start collections and retention on schedule
+  alive worker|beat               check that such a process is running
   token USER                      print a new API token
   password USER                   print a new password
   backup FILE                     save the portal's state
