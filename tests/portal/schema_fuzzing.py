@@ -42,6 +42,11 @@ ODD_VALUES = [
     {"a": {}},
 ]
 ODD_TEXTS = ["", "-1", "²", "9" * 30, "nan", "1e999", "%00", "a/", "{", "[[]]", "{}", "0001-01-01T00:00:00+23:59"]
+# These hand whole documents to the engine, and get more cases.
+OF_DOCUMENTS = [
+    *("runs_create", "snapshots_create", "snapshots_check_create", "snapshots_build_claim_create"),
+    *("policies_create", "policies_try_create", "clusters_settings_partial_update", "clusters_catalogue_update"),
+]
 ABSENT_IDS = [10**9, 0, -1, 2**63, "x"]
 
 
@@ -78,6 +83,7 @@ def load(world, seed=0, examples=1, thorough=False):
         "cache": {"enabled": False},
         "analysis": {"constants": {"enabled": False}},
         "generation": {"mode": "all", "max-examples": examples, "no-shrink": True, "database": "none"},
+        "operations": [{"include-operation-id": OF_DOCUMENTS, "generation": {"max-examples": 5 * examples}}],
         "phases": {
             "examples": {"enabled": False},
             "coverage": {"enabled": thorough},
@@ -158,7 +164,8 @@ def _blend(case, real, chance):
     as_generated = chance.random() < 0.25
     if not as_generated:
         case.query = _mixed(real["query"], case.query, chance)
-        # Generated ones would end most cases early, with a 412 or a 422.
+    if not as_generated and case.meta.phase.data.parameter_location != "header":
+        # Unless the case is about a header, generated ones would only end it early, with a 412 or a 422.
         for name in ("If-Match", "Idempotency-Key"):
             case.headers.pop(name, None)
     if case.query and chance.random() < 0.15:

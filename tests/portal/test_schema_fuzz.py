@@ -69,7 +69,7 @@ def test_every_answer_is_as_the_schema_says(world):
     each_operation_succeeds(world, schema)
     narrow_tokens_get_what_is_described(world, schema)
     other_methods_are_refused(world, schema)
-    outcome = fuzzing_finds_nothing(world, seed=1, examples=5)
+    outcome = fuzzing_finds_nothing(world, seed=1, examples=3)
     assert outcome.statuses.keys() == {each.label for each in fuzzing.operations(schema)}
 
 
@@ -77,5 +77,5 @@ def test_every_answer_is_as_the_schema_says(world):
 def test_a_long_run_finds_nothing(world):
     each_operation_succeeds(world, fuzzing.load(world))
     seed = int(os.environ.get("SCHEMA_SEED") or secrets.randbits(32))
-    outcome = fuzzing_finds_nothing(world, seed=seed, examples=60, thorough=True)
+    outcome = fuzzing_finds_nothing(world, seed=seed, examples=50, thorough=True)
     assert [label for label, statuses in outcome.statuses.items() if min(statuses) >= 300] == []
