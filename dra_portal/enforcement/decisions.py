@@ -13,6 +13,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from dra_portal.accounts.models import User
+from dra_portal.common.filters import MomentFilter
 from dra_portal.enforcement.models import MAX_NAME, Decision, Outcome, Step
 from dra_portal.snapshots import access
 from dra_portal.snapshots.models import Cluster
@@ -90,8 +91,8 @@ class DecisionFilter(django_filters.FilterSet):
     reason = django_filters.CharFilter()
     user = django_filters.CharFilter()
     warned = django_filters.BooleanFilter()
-    since = django_filters.IsoDateTimeFilter("at", "gte")
-    until = django_filters.IsoDateTimeFilter("at", "lt")
+    since = MomentFilter("at", "gte")
+    until = MomentFilter("at", "lt")
 
     def search(self, found: QuerySet[Decision], field: str, text: str) -> QuerySet[Decision]:
         columns = ("namespace", "name", "user", "policy", "message")

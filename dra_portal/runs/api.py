@@ -9,8 +9,10 @@ from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+import allocator
 from dra_portal.accounts.services import signed_in
 from dra_portal.common.filters import IdFilter
+from dra_portal.common.reports import ReportSerializer, verdict_field
 from dra_portal.common.serializers import StrictSerializer, validated
 from dra_portal.jobs.api import WAIT, AcceptedSerializer, JobFilter, JobSerializer, JobViewSet
 from dra_portal.runs import fixes, services
@@ -49,6 +51,7 @@ class ListedRunSerializer(JobSerializer):
     title = serializers.CharField()
     verdict = serializers.SerializerMethodField()
 
+    @extend_schema_field(verdict_field(allow_null=True))
     def get_verdict(self, run: Run) -> str | None:
         return run.verdict or None
 
@@ -72,6 +75,7 @@ class RunSerializer(ListedRunSerializer):
             **run.options,
         }
 
+    @extend_schema_field(ReportSerializer(allow_null=True))
     def get_report(self, run: Run) -> dict[str, Any] | None:
         return services.report_for(signed_in(self.context["request"]), run)
 
@@ -79,7 +83,7 @@ class RunSerializer(ListedRunSerializer):
 class RunFilter(JobFilter):
     cluster = django_filters.CharFilter("snapshot__cluster__name")
     snapshot = IdFilter("snapshot")
-    verdict = django_filters.CharFilter()
+    verdict = django_filters.CharFilter(help_text=f"One of {', '.join(allocator.VERDICTS)}.")
 
 
 class RunViewSet(JobViewSet):
@@ -98,7 +102,10 @@ class RunViewSet(JobViewSet):
     @extend_schema(
         parameters=[
             OpenApiParameter("snapshot", int, description="With bare manifests, any field can be given in the query."),
-            OpenApiParameter("cluster"),
+            *map(OpenApiParameter, ("cluster", "node", "kubernetes")),
+            OpenApiParameter("featureGates", description="`A=true,B=false`"),
+            OpenApiParameter("changes", description="A JSON list."),
+            OpenApiParameter("headroom", bool),
             OpenApiParameter("settings", description="A JSON object."),
             OpenApiParameter("requester", description="A name, or a JSON object."),
             WAIT,

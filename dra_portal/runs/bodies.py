@@ -1,6 +1,5 @@
 """The forms that `POST runs/` takes: a JSON envelope, bare manifests, a form, or files."""
 
-import codecs
 import re
 from typing import Any
 
@@ -20,21 +19,13 @@ def run_fields(request: Request, query: dict[str, Any]) -> dict[str, Any]:
     """The run's fields from the query and the body; the body wins."""
     bodies.check_size(request, 4 * settings.MAX_MANIFEST_BYTES)
     if bodies.is_multipart(request):
-        files = [decode_text(file.read()) for file in bodies.uploaded_files(request)]
+        files = [bodies.decode_text(file.read()) for file in bodies.uploaded_files(request)]
         fields = query | request.POST.dict()
         return _decoded(fields | {"manifests": "\n---\n".join(filter(None, [fields.get("manifests"), *files]))})
-    text = decode_text(bodies.raw_body(request))
+    text = bodies.decode_text(bodies.raw_body(request))
     if _FORM.match(text):
         return _decoded(query | QueryDict(text).dict())
     return _decoded(query) | _json_or_manifests(text, "json" in request.content_type)
-
-
-def decode_text(data: bytes) -> str:
-    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-    try:
-        return data.decode(encoding)
-    except UnicodeError:
-        raise ParseError("Manifests are YAML or JSON text, in UTF-8 or UTF-16. This is something else.") from None
 
 
 def _json_or_manifests(text: str, labelled_json: bool) -> dict[str, Any]:

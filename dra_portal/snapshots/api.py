@@ -13,7 +13,7 @@ from rest_framework.reverse import reverse
 import allocator
 from dra_portal.accounts.services import signed_in
 from dra_portal.common import bodies
-from dra_portal.common.serializers import location, validated
+from dra_portal.common.serializers import LOCATION, location, validated
 from dra_portal.jobs.api import WAIT, AcceptedSerializer, JobFilter, JobViewSet
 from dra_portal.snapshots import access, rediagnosis, services
 from dra_portal.snapshots.contents_api import Contents
@@ -43,6 +43,7 @@ class ClusterViewSet(viewsets.ReadOnlyModelViewSet):
     def get_queryset(self) -> QuerySet[Cluster]:
         return access.clusters_with_newest(signed_in(self.request)).prefetch_related("members")
 
+    @extend_schema(parameters=[LOCATION])
     def create(self, request: Request) -> Response:
         signed_in(request).require_editor()
         cluster = services.create_cluster(signed_in(request), **validated(ClusterSerializer, request.data))

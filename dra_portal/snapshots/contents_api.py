@@ -15,6 +15,7 @@ from rest_framework.response import Response
 from dra_portal.common.converters import NameConverter
 from dra_portal.common.errors import Conflict
 from dra_portal.common.paging import Pagination
+from dra_portal.common.reports import WorkloadSerializer
 from dra_portal.common.serializers import validated
 from dra_portal.snapshots import (
     cache,
@@ -34,7 +35,7 @@ from dra_portal.snapshots.serializers import MapQuerySerializer, OverviewSeriali
 from dra_portal.snapshots.tables import Table
 
 
-def _list_schema(listing: listings.Listing, *more: OpenApiParameter) -> Callable[[Any], Any]:
+def _list_schema(listing: listings.Listing, *more: OpenApiParameter, row: Any = None) -> Callable[[Any], Any]:
     parameters = [
         OpenApiParameter("q", description=f"Words to find in {', '.join(listing.search)}."),
         *map(OpenApiParameter, listing.filters),
@@ -44,13 +45,13 @@ def _list_schema(listing: listings.Listing, *more: OpenApiParameter) -> Callable
         OpenApiParameter("page_size", int),
         *more,
     ]
-    page = Pagination().get_paginated_response_schema({"type": "array", "items": {"type": "object"}})
+    page = Pagination().get_paginated_response_schema({"type": "array", "items": row or {"type": "object"}})
     responses = {(200, "application/json"): page, (200, "text/csv"): OpenApiTypes.STR}
     return extend_schema(parameters=parameters, responses=responses)
 
 
 class Contents(viewsets.GenericViewSet):
-    @_list_schema(listings.DIAGNOSIS)
+    @_list_schema(listings.DIAGNOSIS, row={"$ref": "#/components/schemas/Workload"})
     @action(detail=True)
     def diagnosis(self, request: Request, pk: str) -> HttpResponseBase:
         """Each pending workload, as a report has it. `caveats` holds those that bear on the whole snapshot."""
@@ -157,7 +158,7 @@ class Contents(viewsets.GenericViewSet):
         found = hardware.node(self._snapshot(), NameConverter().to_python(name), query.get("groupBy", "")[:400])
         return hardware.picture_file(found["topology"]) if query.get("format") == "svg" else Response(found)
 
-    @extend_schema(responses=OpenApiTypes.OBJECT)
+    @extend_schema(responses=WorkloadSerializer)
     @action(detail=True, url_path=r"pods/(?P<namespace>[^/]+)/(?P<name>[^/]+)")
     def pod(self, request: Request, pk: str, namespace: str, name: str) -> HttpResponseBase:
         """One pod as a report has it: why it is stuck, or what it was allocated."""

@@ -5,6 +5,7 @@ from rest_framework import serializers
 
 from dra_portal.accounts.models import User
 from dra_portal.common.bodies import decode_json
+from dra_portal.common.reports import verdict_field
 from dra_portal.common.serializers import StrictSerializer
 from dra_portal.gates import parse_gates
 from dra_portal.jobs.api import AcceptedSerializer, JobSerializer, ProblemSerializer
@@ -70,7 +71,7 @@ class SnapshotSerializer(JobSerializer):
     lastSeenAt = serializers.DateTimeField(
         source="last_seen_at", allow_null=True, help_text="When a later collection last found the cluster unchanged."
     )
-    verdict = serializers.CharField(source="summary.verdict", allow_null=True)
+    verdict = verdict_field(source="summary.verdict", allow_null=True)
     kubernetes = serializers.CharField(source="summary.kubernetes", allow_null=True)
     featureGates = serializers.DictField(source="summary.featureGates", allow_null=True)
     counts = serializers.DictField(source="summary.counts", child=serializers.IntegerField(), allow_null=True)

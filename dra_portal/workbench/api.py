@@ -10,6 +10,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from dra_portal.accounts.services import signed_in
+from dra_portal.common.reports import WorkloadSerializer
 from dra_portal.common.serializers import StrictSerializer, validated
 from dra_portal.runs import explaining
 from dra_portal.runs import services as runs
@@ -50,7 +51,7 @@ class CheckSerializer(OverridesSerializer):
 
 
 class ExplanationSerializer(serializers.Serializer):
-    workload = serializers.DictField(allow_null=True, help_text="As a report has it.")
+    workload = WorkloadSerializer(allow_null=True)
     stages = serializers.ListField(child=serializers.DictField())
     nearestNode = serializers.CharField(allow_null=True)
     nodeAnswer = serializers.DictField(allow_null=True, help_text="With `node`: the answer there, and its topology.")

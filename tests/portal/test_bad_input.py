@@ -122,7 +122,7 @@ def test_too_many_query_fields_are_refused_with_or_without_a_charset(cast):
         assert cast.api.post("runs/?" + "a=1&" * 2000, CLAIM, content_type).status_code == 400
 
 
-@pytest.mark.parametrize("path", ["audit/"])
+@pytest.mark.parametrize("path", ["audit/", "decisions/"])
 def test_a_time_that_has_no_date_in_utc_is_refused(cast, path):
     query = "since=0001-01-01T00:00:00%2B23:59&until=9999-12-31T23:59:59-23:59"
     assert paths(Api(cast.admin).get(f"{path}?{query}")) == ["since", "until"]
