@@ -14,7 +14,7 @@ test: .venv/.dev
 	$(PYTEST)
 
 test-postgres: .venv/.dev
-	PORTAL_SETUP=postgres $(PYTEST) tests/portal
+	PORTAL_SETUP=postgres $(PYTEST) -m "not slow and not once" tests/portal
 
 test-slow: .venv/.dev
 	$(PYTEST) -m slow

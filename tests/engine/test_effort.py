@@ -33,7 +33,7 @@ def work(monkeypatch):
     count(cel.Program, "evaluate", "cel")
     count(Problem, "__init__", "kinds")
     count(Attempt, "judge_locally", "nodes")
-    count(diagnosis, "explain", "explanations")
+    count(diagnosis, "explain_journey", "explanations")
     return counts
 
 

@@ -9,6 +9,7 @@ from tests.engine import test_road as road
 from tests.needs import shared
 from tests.portal import samples
 
+pytestmark = pytest.mark.once
 OPS = {"kind": "Group", "name": "ops"}
 
 

@@ -88,6 +88,7 @@ def random_pods(count):
 
 
 @pytest.mark.parametrize(("sets", "pods", "each"), [(8, 100, 50), pytest.param(160, 1000, 150, marks=pytest.mark.slow)])
+@pytest.mark.once
 def test_exported_policies_decide_random_pods_as_the_engine_does(kube, sets, pods, each):
     comparison = Comparison(kube, random_pods(pods))
     for seed in range(sets):
@@ -100,6 +101,7 @@ def test_exported_policies_decide_random_pods_as_the_engine_does(kube, sets, pod
     assert all(tally[name] for name in seen), tally
 
 
+@pytest.mark.once
 def test_each_rule_and_constraint_alone_warns_of_the_pods_that_the_engine_warns_of(kube):
     """In a whole set one policy hides another. Warnings show them all, within the 4 KB that a reply has for them."""
     comparison, rng = Comparison(kube, random_pods(40)), random.Random(1)
@@ -111,6 +113,7 @@ def test_each_rule_and_constraint_alone_warns_of_the_pods_that_the_engine_warns_
 
 
 @pytest.mark.parametrize("step", [len(generate.CONDITIONS), pytest.param(1, marks=pytest.mark.slow)])
+@pytest.mark.once
 def test_an_allow_whose_condition_fails_is_skipped_while_a_deny_whose_condition_fails_is_too(kube, step):
     comparison = Comparison(kube, random_pods(120))
     for start in range(0, len(generate.CONDITIONS), step):
@@ -139,6 +142,7 @@ def marked(sent, who, asked, number, named):
 
 
 @pytest.mark.parametrize("total", [40, pytest.param(200, marks=pytest.mark.slow)])
+@pytest.mark.once
 def test_many_policies_with_any_names_stay_within_the_api_servers_limits(kube, total):
     """The first deny asks the authorizer as often as an export lets it, for a pod that no allow admits."""
     crowded = pod("lab", tolerations=[{"key": f"k{n}", "operator": "Exists"} for n in range(500)])
@@ -171,6 +175,7 @@ def test_many_policies_with_any_names_stay_within_the_api_servers_limits(kube, t
     assert "Policy w would deny the pod: rule tolerations matches spec.tolerations." in warning
 
 
+@pytest.mark.once
 def test_the_pages_command_removes_what_an_earlier_export_had_and_the_type_checker_is_awake(kube, tmp_path):
     earlier = allocator.export_policies([policy("tol")])["objects"]
     earlier[0]["spec"]["validations"][0]["expression"] = "object.spec.nonsense == 1"

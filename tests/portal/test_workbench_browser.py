@@ -1,19 +1,16 @@
 """The explanation and the two workbenches in a real browser."""
 
-from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from tests.portal import samples
+from tests.portal.axe import serious_findings
 from tests.portal.browsing import type_manifests
 
 
 def assert_accessible(page):
     page.set_viewport_size({"width": 1024, "height": 768})
     assert page.evaluate("document.documentElement.scrollWidth") <= 1024
-    for scheme in ("light", "dark"):
-        page.emulate_media(color_scheme=scheme)
-        serious = [each for each in Axe().run(page).response["violations"] if each["impact"] in ("serious", "critical")]
-        assert [(each["id"], each["nodes"][0]["html"]) for each in serious] == [], scheme
+    assert serious_findings(page) == []
 
 
 def test_read_an_explanation_ask_about_another_node_and_try_a_fix(page, demo):
