@@ -66,10 +66,10 @@ def _placing_summary(answer: Answer, journey: Journey) -> str:
 def _doubts(launch: Answer) -> list[dict[str, str]]:
     if launch["missing"] == "catalogue":
         return [{"code": "NoCatalogue", "message": _NO_CATALOGUE}]
-    return [] if _is_stock(launch) else [each for each in launch["notes"] if each["code"] != "LaunchEstimated"]
+    return [] if is_stock(launch) else [each for each in launch["notes"] if each["code"] != "LaunchEstimated"]
 
 
-def _is_stock(launch: Answer) -> bool:
+def is_stock(launch: Answer) -> bool:
     """Whether Karpenter fails only because it passes over pods with claims."""
     codes = {reason["code"] for group in launch["unplaced"] for reason in group["reasons"]}
     return launch["outcome"] == "failed" and codes == {"DRANotSupported"}
@@ -80,7 +80,7 @@ def _no_launch(launch: Answer | None) -> str:
         return _NO_CATALOGUE
     if not launch or launch["outcome"] == "skipped":
         return ""
-    return _STOCK if _is_stock(launch) else str(launch["summary"])
+    return _STOCK if is_stock(launch) else str(launch["summary"])
 
 
 def _added_selectors(answer: Answer, journey: Journey) -> str:

@@ -55,11 +55,12 @@ _FITS, _UNDECIDED = Stop(Step.FITS, ""), Stop(Step.UNDECIDED, _CODES[Step.UNDECI
 
 @dataclass(frozen=True, slots=True)
 class Case:
-    """One node: its devices, and every node filter that it fails."""
+    """One node: its devices, and every node filter that it fails. `unselected` counts the selector's labels it lacks."""
 
     node: int
     stop: Stop
     rejections: tuple[Rejection, ...]
+    unselected: int = 0
 
     @property
     def fits(self) -> bool:
@@ -73,7 +74,7 @@ class Case:
     def rank(self) -> tuple[object, ...]:
         """Greater for a node that gets further."""
         filters = _NODE_ORDER.index(self.rejections[0].filter.code) if self.rejections else len(_NODE_ORDER)
-        return self.stop.step, self.stop.closeness, filters, -len(self.rejections), -self.node
+        return self.stop.step, self.stop.closeness, filters, -len(self.rejections), -self.unselected, -self.node
 
 
 class Survey:
@@ -170,15 +171,16 @@ class Survey:
         rejections = attempt.filters.rejections(node) + tuple(filter(None, [attempt.unavailable(node)]))
         if rejections[:2] == (Rejection(Filter.CORDON), _MIRRORED_CORDON):
             rejections = rejections[:1] + rejections[2:]
-        fit = attempt.devices(node).fit
+        fit, selector = attempt.devices(node).fit, attempt.pod.spec.node_selector
+        unselected = len(selector.items() - self.cluster.table.labels[node].items()) if selector else 0
         if fit in (Fit.YES, Fit.UNKNOWN):
-            return Case(node, _FITS if fit is Fit.YES else _UNDECIDED, rejections)
+            return Case(node, _FITS if fit is Fit.YES else _UNDECIDED, rejections, unselected)
         funnels = self.funnels(node)
         problem = attempt.wants(node).solver.problem(self.view(node))
         key = problem, id(funnels)
         if key not in self._stops:
             self._stops[key] = self._alone(node, funnels) or self._together(node, problem, funnels, fit)
-        return Case(node, self._stops[key], rejections)
+        return Case(node, self._stops[key], rejections, unselected)
 
     def _alone(self, node: int, funnels: dict[Ask, Funnel]) -> Stop | None:
         requests = self.attempt.wants(node).solver.demand.requests

@@ -127,6 +127,7 @@ def test_a_selector_is_blamed_on_the_node_that_lacks_least_of_it():
     nodes = [k.node("a"), k.node("b", {"pool": "general"})]
     answer = k.answer(nodes, k.pod("app", nodeSelector={"pool": "general", "size": "large"}))
     assert answer["cause"]["facts"]["node"] == "b"
+    assert [fix["summary"] for fix in answer["fixes"]] == ["Stop demanding size=large of the node."]
 
 
 def test_pools_without_a_catalogue_are_a_doubt_and_a_cluster_may_have_no_nodes():
@@ -155,6 +156,15 @@ def test_a_diff_says_what_became_of_a_waiting_workload(change, outcome):
     old, new = (k.load([*NODE, *QUEUES, q.gpus(1), q.workload("w", (9, q.gpus(1)), **more)]) for more in ({}, change))
     before, after = (allocator.diagnose(each, settings=SETTINGS).to_dict()["workloads"] for each in (old, new))
     assert [each["outcome"] for each in allocator.diff(old, new, before, after)["workloads"]["unstuck"]] == [outcome]
+
+
+def test_a_page_leads_only_with_the_stages_that_bear_on_the_answer():
+    def leading(**options):
+        report = k.report(NODE, k.pod("app"), **options)
+        parts = allocator.render_parts(report, report["workloads"][0])
+        return "Policy" in parts["stages"], "Policy" in parts["details"]
+
+    assert (leading(policies=[SILVER]), leading(policies=[NO_GOLD])) == ((True, False), (False, True))
 
 
 def test_unused_stages_are_passed_over_with_a_note():

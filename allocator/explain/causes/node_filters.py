@@ -21,8 +21,6 @@ def node_refusal(survey: Survey, case: Case) -> NodeRefusal:
     if rejection.filter is Filter.RESOURCES:
         free, resource = survey.state.residents.free, rejection.subjects[0]
         case = max(alike, key=lambda each: (each.rank[:-1], free[each.node].get(resource, 0), -each.node))
-    elif rejection.filter is Filter.AFFINITY:
-        case = max(alike, key=lambda each: (each.rank[:-1], -len(unmet_requirements(survey, each.node)), -each.node))
     return NodeRefusal(
         node=survey.name(case.node),
         filter=rejection.filter.name.lower(),

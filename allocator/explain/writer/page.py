@@ -9,6 +9,7 @@ from allocator.explain.writer import reports
 from allocator.explain.writer.document import Item, Items, Paragraph, Part, Section
 from allocator.explain.writer.formats import FORMATS
 from allocator.explain.writer.reports import Data
+from allocator.explain.writer.stages import telling_stages
 
 
 def render_parts(report: Data, workload: Data | None = None) -> dict[str, Any]:
@@ -25,7 +26,7 @@ def render_parts(report: Data, workload: Data | None = None) -> dict[str, Any]:
     parts |= {"title": head.title, "badge": head.badge, "head": _html([head.parts[0], *why, *head.parts[1:]])}
     if workload.get("running") is False:
         parts["badge"] = "ended"
-    parts["stages"] = _html(sections.pop(role) for role in ("policy", "kueue", "provisioning") if role in sections)
+    parts["stages"] = _html(sections.pop(role) for role in telling_stages(workload) if role in sections)
     if fixes := sections.pop("fixes", None):
         items = [item for part in fixes.parts if isinstance(part, Items) for item in part.items]
         notes = _html(part for part in fixes.parts if not isinstance(part, Items))

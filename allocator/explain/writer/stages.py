@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
+from allocator.explain.story import is_stock
 from allocator.explain.writer import kueue, policy, provisioning
 from allocator.explain.writer.document import Paragraph, Section
 from allocator.nodes.rejections import Filter
@@ -60,6 +61,17 @@ def stage_sections(workload: Data) -> Iterator[Section]:
             parts = [p for p in whole.parts if not (isinstance(p, Paragraph) and p.text in said)]
             if parts:
                 yield dataclasses.replace(whole, parts=parts)
+
+
+def telling_stages(workload: Data) -> list[str]:
+    """Those that bear on the answer. A page gives the sections of the others with the details."""
+    judged, launch = workload.get("policy"), workload.get("provisioning")
+    telling = {
+        "policy": judged and (judged["decision"] != "allow" or judged["patch"] or judged["warnings"]),
+        "kueue": True,
+        "provisioning": launch and not is_stock(launch),
+    }
+    return [stage for stage, tells in telling.items() if tells]
 
 
 def _outcomes(workload: Data) -> dict[str, _Outcome]:
