@@ -55,7 +55,7 @@ _FITS, _UNDECIDED = Stop(Step.FITS, ""), Stop(Step.UNDECIDED, _CODES[Step.UNDECI
 
 @dataclass(frozen=True, slots=True)
 class Case:
-    """One node: its devices, and every node filter that it fails. `unselected` counts the selector's labels it lacks."""
+    """One node: its devices, and every node filter that it fails. `unselected` counts the selector's unmet keys."""
 
     node: int
     stop: Stop

@@ -64,6 +64,7 @@ def fuzzing_finds_nothing(world, **options):
     return outcome
 
 
+@pytest.mark.once
 def test_every_answer_is_as_the_schema_says(world):
     schema = fuzzing.load(world)
     each_operation_succeeds(world, schema)
