@@ -63,10 +63,6 @@ class Budget:
             self._next_check = min(self.spent + _STEPS_BETWEEN_CHECKS, self._search_ends)
 
     @property
-    def seconds_left(self) -> float:
-        return self._deadline - time.monotonic()
-
-    @property
     def overdue(self) -> bool:
         return time.monotonic() > self._deadline
 

@@ -14,9 +14,9 @@ from allocator.kube.paths import Path, Raw, text_at
 from allocator.kube.reading.entries import Finding, locate
 from allocator.pipeline.cluster import Cluster
 from allocator.pipeline.settings import Terms
+from allocator.policy.model import KIND as POLICY_KIND
 
 _TYPED_KINDS = ("nodes", "namespaces", "slices", "classes", "templates", "taint_rules", "runtime_classes")
-_POLICY = "SchedulingPolicy"
 
 
 def read_whatif(cluster: Cluster, workload: Source) -> Manifests:
@@ -31,7 +31,7 @@ def read_whatif(cluster: Cluster, workload: Source) -> Manifests:
 
 
 def _faults(raw: Raw) -> list[tuple[Path, str]]:
-    return policy.faults(raw) if raw["kind"] == _POLICY else [*kueue.faults(raw), *provisioning.faults(raw)]
+    return policy.faults(raw) if raw["kind"] == POLICY_KIND else [*kueue.faults(raw), *provisioning.faults(raw)]
 
 
 def cluster_with(cluster: Cluster, applied: Objects) -> Cluster:
@@ -60,7 +60,7 @@ def _others(own: Objects, applied: Objects) -> Iterator[Raw]:
 
 def terms_with(terms: Terms, applied: Objects) -> Terms:
     """A policy or a Kueue Configuration among the what-if's objects stands in for the one that the terms have."""
-    if names := {text_at(raw, "metadata", "name") for raw in applied.of_kind(_POLICY)}:
+    if names := {text_at(raw, "metadata", "name") for raw in applied.of_kind(POLICY_KIND)}:
         kept = (each for each in terms.policies if each.name not in names)
         terms = dataclasses.replace(terms, policies=policy.PolicySet.of(kept, terms.policies.caveats))
     if applied.of_kind("Configuration") or applied.of_kind("ConfigMap"):
