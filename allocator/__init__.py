@@ -49,23 +49,25 @@ from allocator.kube import (
     read_snapshot,
 )
 from allocator.kube.gates import NEWEST, OLDEST
+from allocator.kube.reading.text import decode_text
 from allocator.kube.snapshot import collector_paused
 from allocator.kueue import PROFILES as KUEUE_PROFILES
 from allocator.pipeline.cluster import Cluster
 from allocator.pipeline.road import VERDICTS
 from allocator.pipeline.settings import SETTINGS, check_settings, read_terms
 from allocator.policy import Policies, PolicySet, compile_policies, narrow_policy
+from allocator.values.prose import snapshot_age
 
 __all__ = [
     "GATES", "KUEUE_PROFILES", "SETTINGS", "VERDICTS", "VERSIONS", "Admission", "Cancelled", "Cluster", "Control",
     "InputError", "NamedBytes", "Policies", "PolicySet", "Report", "Source", "admission_review", "blank_secrets",
-    "build_claim", "check_settings", "compile_policies", "diagnose", "diff", "draw_topology", "export_policies",
-    "findings", "fixed_whatif", "fleet_map", "inventory", "learn_catalogue", "list_claims", "list_classes",
-    "list_devices", "list_nodes", "list_pools", "list_queues", "load_cluster", "merge_catalogues", "narrow_policy",
-    "node_answer", "node_causes", "policy_impact", "read_catalogue", "read_policies", "read_snapshot", "render",
-    "render_findings", "render_inventory", "render_node_answer", "render_parts", "render_policy", "render_workload",
-    "review_policies", "simulate", "stages", "topology", "try_fix", "try_pod", "try_selector", "unchecked_review",
-    "validate", "vocabulary", "webhook_configuration", "with_fix",
+    "build_claim", "check_settings", "compile_policies", "decode_text", "diagnose", "diff", "draw_topology",
+    "export_policies", "findings", "fixed_whatif", "fleet_map", "inventory", "learn_catalogue", "list_claims",
+    "list_classes", "list_devices", "list_nodes", "list_pools", "list_queues", "load_cluster", "merge_catalogues",
+    "narrow_policy", "node_answer", "node_causes", "policy_impact", "read_catalogue", "read_policies", "read_snapshot",
+    "render", "render_findings", "render_inventory", "render_node_answer", "render_parts", "render_policy",
+    "render_workload", "review_policies", "simulate", "snapshot_age", "stages", "topology", "try_fix", "try_pod",
+    "try_selector", "unchecked_review", "validate", "vocabulary", "webhook_configuration", "with_fix",
 ]  # fmt: skip
 
 VERSIONS = tuple(f"1.{minor}" for minor in range(OLDEST, NEWEST + 1))

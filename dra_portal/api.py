@@ -14,6 +14,7 @@ from dra_portal.common.middleware import CONTENT_SECURITY_POLICY
 from dra_portal.enforcement import api as enforcement
 from dra_portal.policies import api as policies
 from dra_portal.runs.api import RunViewSet
+from dra_portal.snapshots import latest_api
 from dra_portal.snapshots.api import ClusterViewSet, SnapshotViewSet
 from dra_portal.stages import api as stages
 from dra_portal.teams import api as teams
@@ -45,6 +46,7 @@ def docs(request: HttpRequest) -> HttpResponse:
 urlpatterns = [
     path("schema/", SpectacularAPIView.as_view(content_negotiation_class=DefaultContentNegotiation), name="schema"),
     path("docs/", docs, name="docs"),
+    *latest_api.urlpatterns,
     *workbench.urlpatterns,
     *teams.urlpatterns,
     *policies.urlpatterns,

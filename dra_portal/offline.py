@@ -41,12 +41,15 @@ def explain(cluster: allocator.Cluster, options: argparse.Namespace, style: str)
 def health(cluster: allocator.Cluster, options: argparse.Namespace, style: str) -> Outcome:
     findings = allocator.findings(cluster, flags.settings(options))
     status = NOT_FINE if any(finding["severity"] == "error" for finding in findings) else FINE
-    return findings, allocator.render_findings(findings, style), status
+    age = allocator.snapshot_age(cluster.collected_at)
+    if options.output == "json":  # which is a plain list
+        print(age, file=sys.stderr)
+    return findings, f"{allocator.render_findings(findings, style)}\n{age}", status
 
 
 def inventory(cluster: allocator.Cluster, options: argparse.Namespace, style: str) -> Outcome:
     counts = allocator.inventory(cluster)
-    return counts, allocator.render_inventory(counts, style), FINE
+    return counts, allocator.render_inventory(counts, style), NOT_FINE if counts["uncertainty"] else FINE
 
 
 COMMANDS = {"explain": explain, "health": health, "inventory": inventory}
@@ -54,7 +57,8 @@ _DESCRIPTIONS = {
     "explain": "Says why each pending pod of a dump is stuck or, given workloads, whether and where they would fit. "
     "Exits with 0 if everything is schedulable, 2 if the input is invalid or unreadable, and 1 otherwise.",
     "health": "Lists what is wrong with a dump's pools, claims and classes. Exits with 1 if any finding is an error.",
-    "inventory": "Counts a dump's devices by node, class, product and namespace.",
+    "inventory": "Counts a dump's devices by node, class, product and namespace. "
+    "Exits with 1 if the dump lacks something that the free counts depend on.",
 }
 
 

@@ -15,16 +15,19 @@ from allocator.explain.health import findings
 from allocator.explain.new_nodes import device_failures
 from allocator.explain.report import Report
 from allocator.explain.story import deciding, with_stages
+from allocator.explain.uncertain import with_certainty
 from allocator.explain.workload import explain_journey, placement_dict, workload_dict
-from allocator.kube import Caveat, InputError, Problem
+from allocator.kube import Caveat, InputError, Problem, Uncertainty
 from allocator.kube.core import Pod
 from allocator.kube.paths import Raw
 from allocator.kube.placement import PodAffinityTerm, TopologySpreadConstraint
 from allocator.kube.problems import did_you_mean
 from allocator.kube.resource import DeviceClaim
 from allocator.nodes.affinity import attracting_terms, repelling_terms
+from allocator.pipeline.certainty import WORKLOAD_KINDS, Certainty, missing_kinds
 from allocator.pipeline.claims import Blocked, PodClaim, resolve_claims
 from allocator.pipeline.cluster import Cluster
+from allocator.pipeline.cluster_reasons import NotStarted, kubelet_reason, not_started
 from allocator.pipeline.extended import ENTRY
 from allocator.pipeline.placing import Placing
 from allocator.pipeline.queueing import skipped_caveats
@@ -59,7 +62,12 @@ def run_diagnosis(cluster: Cluster, pod: str | None, terms: Terms, control: Cont
             known[key] = diagnosis
         workloads.append(diagnosis.of(admission))
     health = findings(cluster, terms.for_kueue) if pod is None else []
-    return Report(cluster, workloads, caveats, findings=health, **deciding(workloads))
+    stages = deciding(workloads)
+    if pod is None:
+        listed_already = {subject.key for subject in subjects}
+        workloads += (_not_started(each, cluster) for each in not_started(cluster) if each.key not in listed_already)
+    unseen = missing_kinds(cluster, WORKLOAD_KINDS) if pod is None else None
+    return Report(cluster, workloads, caveats, uncertainty=unseen, findings=health, **stages)
 
 
 def _queued_likeness(admission: Admission) -> Hashable:
@@ -89,7 +97,6 @@ class _Diagnosis:
         if self._journey.fits and self._subject.kind == "Pod":
             own = [Caveat(**each) for each in self._answer["caveats"]]
             self._answer["possibleReasons"] = [each.to_dict() for each in possible_reasons(placing, own)]
-            self._answer["summary"] = f"By our reckoning it should not be pending. {self._answer['summary']}"
         elif self._journey.fits and self._subject.kind == "Workload":
             self._answer["summary"] = (
                 f"It has no quota yet, but would get it at the head of its queue. {self._answer['summary']}"
@@ -107,7 +114,10 @@ class _Diagnosis:
             answer["schedulerSaid"] = scheduler_said(subject.sets[0].pod, self._cluster)
         if subject.key != self._subject.key and subject.kind != "Workload":
             launch = self._carry_over(answer, subject)
-        return with_stages(answer, Journey(admission, self._journey.placing, launch))
+        answer = with_stages(answer, Journey(admission, self._journey.placing, launch), self._cluster)
+        if answer["verdict"] == "schedulable" and subject.kind == "Pod":
+            answer["summary"] = f"The cluster gives no reason for it to be pending. {answer['summary']}"
+        return answer
 
     def _carry_over(self, answer: dict[str, Any], subject: Subject) -> Raw | None:
         """Puts the other subject's names in the answer, and gives its provisioning."""
@@ -171,7 +181,9 @@ def _likeness(subject: Subject, cluster: Cluster, watched: set[str]) -> Hashable
                 return subject.key
     reserved = [full_name(pod) in cluster.state.users.get(name, ()) for name in claims_named_by(pod)]
     labels = [pod.metadata.labels.get(key) for key in sorted(watched | _label_keys(pod))]
-    return subject.key if pod.unmodelled else (subject.kind, pod.namespace, repr(spec), *labels, *generated, *reserved)
+    if pod.unmodelled or pod.status.nominated_node_name:
+        return subject.key
+    return subject.kind, pod.namespace, repr(spec), *labels, *generated, *reserved
 
 
 def _label_keys(pod: Pod) -> set[str]:
@@ -189,6 +201,8 @@ def _label_keys(pod: Pod) -> set[str]:
 def _find(cluster: Cluster, name: str) -> Pod:
     pods = {full_name(pod): pod for pod in cluster.objects.pods}
     if name not in pods:
+        if gap := cluster.objects.record.gap("Pod"):
+            raise InputError(Problem("", "pod", None, f"the snapshot has no pod `{name}`. {gap}"))
         hint = did_you_mean(name, pods) or "; write namespace/name"
         raise InputError(Problem("", "pod", None, f"there is no pod `{name}`{hint}"))
     return pods[name]
@@ -202,9 +216,22 @@ def _bound(pod: Pod, cluster: Cluster) -> dict[str, Any]:
     node = pod.spec.node_name
     summary = f"It is already on {node}{f' with {listed(devices, 4)}' if devices else ''}."
     nothing = Placing(for_pod(pod), cluster.state, cluster.state, ())
-    return workload_dict(nothing, cluster, None) | {
+    answer = workload_dict(nothing, cluster, None) | {
         "summary": f"It has ended ({pod.status.phase})." if is_finished(pod) else summary,
         "replicas": {"wanted": 1, "placed": int(bool(node))},
         "placements": [placement_dict(pod.name, node, held)] if node else [],
-        "running": not is_finished(pod),
     }
+    if reason := kubelet_reason(pod, cluster):
+        return with_certainty(answer, _disagreeing(reason)) | {"summary": reason}
+    return answer | {"running": not is_finished(pod)}
+
+
+def _not_started(found: NotStarted, cluster: Cluster) -> dict[str, Any]:
+    if found.pod:
+        return _bound(found.pod, cluster)
+    nothing = Placing(Subject(*found.key, ()), cluster.state, cluster.state, ())
+    return with_certainty(workload_dict(nothing, cluster, None), _disagreeing(found.message))
+
+
+def _disagreeing(message: str) -> Certainty:
+    return Certainty((Uncertainty("ClusterDisagrees", message, "ClusterDisagrees"),))

@@ -10,7 +10,6 @@ from allocator.kube import Caveat
 from allocator.kube.core import Pod
 from allocator.pipeline.cluster import Cluster
 from allocator.pipeline.placing import Placing
-from allocator.pipeline.state import full_name
 
 _MOST_EVENTS = 5
 _LONG_WALK = 100_000
@@ -24,13 +23,7 @@ _TELLING_CAVEATS = (
 
 def scheduler_said(pod: Pod, cluster: Cluster) -> dict[str, Any]:
     """The pod's PodScheduled condition and its latest events."""
-    condition = next((each for each in pod.status.conditions if each.type == "PodScheduled"), None)
-    events = [
-        each
-        for each in cluster.events.get(full_name(pod), ())
-        if not (each.involved_object.uid and pod.metadata.uid) or each.involved_object.uid == pod.metadata.uid
-    ]
-    latest = sorted(events, key=lambda each: each.last_timestamp, reverse=True)[:_MOST_EVENTS]
+    condition, latest = pod.condition("PodScheduled"), cluster.events_of(pod)[:_MOST_EVENTS]
     return {
         "condition": condition
         and {

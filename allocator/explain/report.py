@@ -5,29 +5,49 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from allocator.kube import Caveat, Problem
+from allocator.explain.displaced import DisplacedPods
+from allocator.explain.uncertain import uncertain_cause
+from allocator.kube import Caveat, Problem, Uncertainty
 from allocator.pipeline.cluster import Cluster
 from allocator.pipeline.road import VERDICTS
+from allocator.values.prose import time_text
 
 
 class Report:
+    """The verdict is the worst among the errors, the workloads, the `displaced` pods and the `uncertainty`.
+
+    That is about the question as a whole, as when the collector could not list the pods.
+    """
+
     def __init__(
         self,
         cluster: Cluster,
         workloads: Sequence[dict[str, Any]] = (),
         caveats: Iterable[Caveat] = (),
         errors: Sequence[Problem] = (),
-        **sections: object,
+        *,
+        uncertainty: Uncertainty | None = None,
+        displaced: DisplacedPods | None = None,
+        **sections: Any,
     ) -> None:
         verdicts = ["invalid"] if errors else [each["verdict"] for each in workloads]
+        found = [each.to_dict() for each in caveats]
+        if uncertainty:
+            verdicts.append("unknown")
+        if displaced:
+            verdicts += displaced.verdicts
+            found += (each.to_dict() for each in displaced.caveats)
+            sections |= displaced.to_dict()
+        found += (caveat for each in workloads for caveat in each["caveats"])
         self.verdict: str = min(verdicts, key=VERDICTS.index, default="schedulable")
-        own = (Caveat(**caveat) for each in workloads for caveat in each["caveats"])
         self._content = {
             "verdict": self.verdict,
+            "cause": uncertain_cause([uncertainty]) if uncertainty else None,
+            "collectedAt": time_text(cluster.collected_at) if cluster.collected_at else None,
             "kubernetes": cluster.kubernetes,
             "featureGates": cluster.feature_gates,
             "errors": [each.to_dict() for each in errors],
-            "caveats": [each.to_dict() for each in dict.fromkeys((*caveats, *own))],
+            "caveats": list({(each["code"], each["message"]): each for each in found}.values()),
             "workloads": workloads,
             **sections,
         }

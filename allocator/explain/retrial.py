@@ -10,6 +10,7 @@ from typing import Any
 import jsonpatch
 
 from allocator.devices.budget import Control
+from allocator.explain.displaced import displaced_pods
 from allocator.explain.fixes.proposal import Key
 from allocator.explain.fixes.trials import StoredQuestion
 from allocator.explain.new_nodes import device_failures
@@ -22,9 +23,10 @@ from allocator.pipeline.applied import read_whatif
 from allocator.pipeline.changes import SetGate, SetVersion, read_changes
 from allocator.pipeline.cluster import Cluster
 from allocator.pipeline.editing import apply_changes
-from allocator.pipeline.road import Road, waiting
+from allocator.pipeline.road import Journey, Road, waiting
 from allocator.pipeline.settings import Terms, read_terms
 from allocator.pipeline.subjects import Subject
+from allocator.pipeline.whatif import WhatIf
 from allocator.pipeline.work import Work
 from allocator.policy import Policies
 
@@ -51,10 +53,22 @@ def try_fix(
 ) -> Report:
     """The re-run that proved a fix of a workload that `diagnose` reported, under the same policies and settings."""
     fixed = with_fix(cluster, workload, fix)
-    road = Road(Work(control or Control()), fixed, read_terms(policies, settings).overridden(fix.get("settings", {})))
-    (journey,), _ = road.provide([road.travel(_pending(fixed, workload), fixed.state)], device_failures)
-    answer = with_stages(workload_dict(journey.placing, fixed, explain(journey.placing, None)), journey)
-    return Report(fixed, [answer], fixed.caveats, **deciding([answer]))
+    work, terms = Work(control or Control()), read_terms(policies, settings)
+    before = _journey(work, cluster, terms, workload)
+    journey = _journey(work, fixed, terms.overridden(fix.get("settings", {})), workload)
+    answer = with_stages(workload_dict(journey.placing, fixed, explain(journey.placing, None)), journey, fixed, before)
+    edited = apply_changes(cluster, read_changes(_changes(fix)))
+    if not edited.evictions:
+        return Report(fixed, [answer], fixed.caveats, **deciding([answer]))
+    whatif = WhatIf(work, edited, [], None, terms)
+    displaced = displaced_pods(whatif, whatif.provide([], device_failures)[1], explain=True)
+    return Report(fixed, [answer], fixed.caveats, displaced=displaced, **deciding([answer]))
+
+
+def _journey(work: Work, cluster: Cluster, terms: Terms, workload: Data) -> Journey:
+    road = Road(work, cluster, terms)
+    (journey,), _ = road.provide([road.travel(_pending(cluster, workload), cluster.state)], device_failures)
+    return journey
 
 
 def with_fix(cluster: Cluster, workload: Data, fix: Data) -> Cluster:

@@ -2,33 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
 from allocator.devices.budget import Control, OutOfBudget
+from allocator.explain.displaced import displaced_pods, unseen_pods
 from allocator.explain.fixes.proposal import Key
 from allocator.explain.fixes.trials import WhatIfQuestion
 from allocator.explain.headroom import headroom as count_headroom
 from allocator.explain.new_nodes import device_failures
 from allocator.explain.report import Report
 from allocator.explain.story import deciding, with_stages
-from allocator.explain.workload import explain as explain_placing
 from allocator.explain.workload import explain_journey, workload_dict
-from allocator.kube import Caveat, InputError, Source
+from allocator.kube import InputError, Source
 from allocator.pipeline.changes import read_changes
 from allocator.pipeline.cluster import Cluster
-from allocator.pipeline.displaced import Displaced
 from allocator.pipeline.editing import apply_changes
 from allocator.pipeline.road import Journey
 from allocator.pipeline.settings import Terms
 from allocator.pipeline.whatif import WhatIf
 from allocator.pipeline.work import Work
-from allocator.values.prose import plural
 
 _FEW_WORKLOADS = 5
-_MOST_DISPLACED = 200
-_MOST_DISPLACED_EXPLAINED = 20
 
 
 def run_whatif(
@@ -49,12 +44,12 @@ def run_whatif(
         whatif = WhatIf(work, edited, workload, node, terms)
         if whatif.manifests.errors:
             return Report(whatif.cluster, caveats=whatif.caveats, errors=whatif.manifests.errors)
-        road = whatif.road
+        placed = list(whatif.journeys())
     except InputError as error:
         return Report(base, caveats=base.caveats, errors=error.problems)
-    sections = _displaced([*whatif.evictions()], whatif, explain) if wanted else {}
     # Every verdict comes first, so that explaining one workload cannot use up the time of the next.
-    journeys, launch = road.provide(list(whatif.journeys()), device_failures)
+    journeys, launch = whatif.provide(placed, device_failures)
+    displaced = displaced_pods(whatif, launch, explain) if wanted or whatif.changes_devices_or_nodes else None
     written, workloads = whatif.manifests.written, []
     fitting: list[Key] = []
     reruns: dict[str, list[Journey]] = {}
@@ -81,35 +76,10 @@ def run_whatif(
             answer["headroom"] = None
             with suppress(OutOfBudget):
                 answer["headroom"] = count_headroom(placing) if placing.placements and journey.fits else None
-        workloads.append(with_stages(answer, journey))
+        workloads.append(with_stages(answer, journey, whatif.cluster))
         fitting += [key] * journey.fits
-    if stranded := sections and sections["displacedCounts"]["notPlaced"]:
-        message = f"{plural(stranded, 'running pod')} could not be placed again. The verdict leaves that out."
-        whatif.caveats.append(Caveat("PodsDisplaced", message))
-    sections |= deciding(workloads) | {"provisioning": launch}
-    return Report(whatif.cluster, workloads, whatif.caveats, **sections)
-
-
-def _displaced(evictions: Iterable[Displaced], whatif: WhatIf, explain: bool) -> dict[str, Any]:
-    """Those that cannot be placed again come first. Pods that keep running and would fit again are only counted."""
-    names = whatif.cluster.table.names
-    stuck: list[dict[str, Any]] = []
-    moved: list[dict[str, Any]] = []
-    checked = evicted = 0
-    for pod, was_evicted, placing in (each for source in (evictions, whatif.restarts()) for each in source):
-        checked, evicted = checked + 1, evicted + was_evicted
-        if not (placing.stuck or was_evicted):
-            continue
-        explained = explain and placing.stuck and len(stuck) < _MOST_DISPLACED_EXPLAINED
-        whole = workload_dict(placing, whatif.cluster, explain_placing(placing, None) if explained else None)
-        (stuck if placing.stuck else moved).append(
-            {key: whole[key] for key in ("kind", "namespace", "name", "verdict", "summary", "cause")}
-            | {
-                "owners": [f"{owner.kind} {pod.namespace}/{owner.name}" for owner in pod.metadata.owner_references],
-                "evicted": was_evicted,
-                "from": pod.spec.node_name,
-                "to": names[placing.placements[0].node] if placing.placements else None,
-            }
-        )
-    counts = {"checked": checked, "evicted": evicted, "notPlaced": len(stuck)}
-    return {"displaced": (stuck + moved)[:_MOST_DISPLACED], "displacedCounts": counts}
+    stages: dict[str, Any] = deciding(workloads) | {"provisioning": launch.result}
+    if displaced is None:
+        return Report(whatif.cluster, workloads, whatif.caveats, **stages)
+    unseen = unseen_pods(whatif.cluster)
+    return Report(whatif.cluster, workloads, whatif.caveats, uncertainty=unseen, displaced=displaced, **stages)

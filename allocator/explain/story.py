@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from allocator.explain.uncertain import with_certainty
 from allocator.explain.wording.phrases import lower, sentences
+from allocator.pipeline.certainty import certainty_of
+from allocator.pipeline.cluster import Cluster
 from allocator.pipeline.road import VERDICTS, Journey
 from allocator.values.prose import listed
 
@@ -16,8 +19,12 @@ _STOCK = "A stock Karpenter adds no node for claims."
 _UNCOUNTED = "Kueue's quota is not counted in that."
 
 
-def with_stages(answer: Answer, journey: Journey) -> Answer:
-    """`answer` is about the pods that got to the nodes."""
+def with_stages(answer: Answer, journey: Journey, cluster: Cluster, before: Journey | None = None) -> Answer:
+    """A workload's whole answer, from that for the pods that got to the nodes. `certainty_of` explains `before`."""
+    return with_certainty(_as_simulated(answer, journey), certainty_of(journey, cluster, before))
+
+
+def _as_simulated(answer: Answer, journey: Journey) -> Answer:
     admission, refusal = journey.admission, journey.admission.refusal
     kueue = admission.kueue.result if admission.kueue else None
     caveats = [each.to_dict() for each in admission.caveats]
@@ -60,7 +67,7 @@ def _placing_summary(answer: Answer, journey: Journey) -> str:
         return sentences(
             launch["summary"], "There is no node yet." if bare else f"On the nodes that exist, {lower(summary)}"
         )
-    return sentences(summary, _added_selectors(answer, journey), _holds_quota(journey), _no_launch(launch))
+    return sentences(summary, _added_selectors(answer, journey), _holds_quota(journey), no_launch(launch))
 
 
 def _doubts(launch: Answer) -> list[dict[str, str]]:
@@ -75,7 +82,8 @@ def is_stock(launch: Answer) -> bool:
     return launch["outcome"] == "failed" and codes == {"DRANotSupported"}
 
 
-def _no_launch(launch: Answer | None) -> str:
+def no_launch(launch: Answer | None) -> str:
+    """Why Karpenter adds no node for pods that fit on none; empty if the cluster does not use it."""
     if launch and launch["missing"] == "catalogue":
         return _NO_CATALOGUE
     if not launch or launch["outcome"] == "skipped":

@@ -5,7 +5,7 @@ from allocator.kube.gates import Profile, resolve_profile
 from allocator.kube.manifests import Manifests, load_manifests
 from allocator.kube.meta import to_api
 from allocator.kube.objects import Objects
-from allocator.kube.problems import Caveat, InputError, Problem, suggest
+from allocator.kube.problems import Caveat, InputError, Problem, Uncertainty, suggest
 from allocator.kube.reading.scalars import dump_yaml
 from allocator.kube.reading.sources import NamedBytes, Source
 from allocator.kube.snapshot import RedactedSnapshot, load_objects, read_snapshot
@@ -23,6 +23,7 @@ __all__ = [
     "Profile",
     "RedactedSnapshot",
     "Source",
+    "Uncertainty",
     "Workload",
     "blank_secrets",
     "dump_yaml",

@@ -44,6 +44,8 @@ __all__ = [
     "TopologySpreadConstraint", "Volume", "VolumeSource",
 ]  # fmt: skip
 
+NOT_READY_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
+
 
 class NodeSpec(Model, frozen=True, kw_only=True):
     unschedulable: bool = False
@@ -67,6 +69,14 @@ class NodeStatus(Model, frozen=True, kw_only=True):
 class Node(KubeObject, frozen=True, kw_only=True):
     spec: NodeSpec = field(default_factory=NodeSpec)
     status: NodeStatus = field(default_factory=NodeStatus)
+
+    @property
+    def ready(self) -> bool:
+        """False if its Ready condition, or a taint that follows from it, says so. A node that has neither is ready."""
+        return not (
+            any(each.type == "Ready" and each.status != "True" for each in self.status.conditions)
+            or any(taint.key in NOT_READY_TAINTS for taint in self.spec.taints)
+        )
 
 
 class Namespace(KubeObject, frozen=True, kw_only=True):
@@ -165,6 +175,7 @@ class PodSpec(Model, frozen=True, kw_only=True):
     runtime_class_name: str = ""
     priority: int | None = None
     priority_class_name: str = ""
+    preemption_policy: str = ""
     scheduler_name: str = "default-scheduler"
     scheduling_gates: tuple[PodSchedulingGate, ...] = ()
     scheduling_group: PodSchedulingGroup | None = None
@@ -209,8 +220,17 @@ class PodExtendedResourceClaimStatus(Model, frozen=True, kw_only=True):
     resource_claim_name: str = ""
 
 
+class ContainerStateWaiting(Model, frozen=True, kw_only=True):
+    reason: str = ""
+
+
+class ContainerState(Model, frozen=True, kw_only=True):
+    waiting: ContainerStateWaiting | None = None
+
+
 class ContainerStatus(Model, frozen=True, kw_only=True):
     name: str = ""
+    state: ContainerState | None = None
     resources: ResourceRequirements | None = None
     allocated_resources: dict[str, Amount] = field(default_factory=dict)
 
@@ -229,6 +249,9 @@ class Pod(PartlyModelled, frozen=True, kw_only=True):
     namespaced: ClassVar[bool] = True
     spec: PodSpec = field(default_factory=PodSpec)
     status: PodStatus = field(default_factory=PodStatus)
+
+    def condition(self, type_: str) -> Condition | None:
+        return next((each for each in self.status.conditions if each.type == type_), None)
 
 
 class ObjectReference(Model, frozen=True, kw_only=True):

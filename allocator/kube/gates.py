@@ -113,7 +113,7 @@ def _resolve_version(objects: Objects, kubernetes: str | None) -> tuple[int, int
         version = _parse_version(str(kubernetes))
         if not version or version[0] != 1:
             raise InputError(f"`{kubernetes}` is not a Kubernetes version; write it like 1.{NEWEST} or v1.{OLDEST}.3")
-    elif not (version := _parse_version(objects.server_version)) or version[0] != 1:
+    elif not (version := _parse_version(objects.record.server_version)) or version[0] != 1:
         # Kubelets may trail the control plane by three minor versions, so they are only the second best guide.
         kubelets = {node.status.node_info.kubelet_version for node in objects.nodes}
         version = max((v for v in map(_parse_version, kubelets) if v and v[0] == 1), default=(1, NEWEST, -1))

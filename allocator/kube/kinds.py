@@ -12,10 +12,17 @@ RESOURCE_GROUP = "resource.k8s.io"
 _DRA = tuple(f"{RESOURCE_GROUP}/{version}" for version in ("v1", "v1beta2", "v1beta1"))
 _ALPHA = f"{RESOURCE_GROUP}/v1alpha3"
 _LATER_STAGES = {"kueue.x-k8s.io", "config.kueue.x-k8s.io", "karpenter.sh"}
-_RBAC_KINDS = ("Role", "ClusterRole", "RoleBinding", "ClusterRoleBinding")
-_CONSULTED = {"PriorityClass": "scheduling.k8s.io", "DaemonSet": "apps"} | dict.fromkeys(
-    _RBAC_KINDS, "rbac.authorization.k8s.io"
-)
+RBAC_KINDS = ("Role", "ClusterRole", "RoleBinding", "ClusterRoleBinding")
+KUEUE_KINDS = ("LocalQueue", "ClusterQueue", "Cohort", "ResourceFlavor", "AdmissionCheck", "Workload")
+VOLUME_KINDS = ("PersistentVolumeClaim", "PersistentVolume", "StorageClass")
+_CONSULTED = {
+    "PriorityClass": "scheduling.k8s.io",
+    "DaemonSet": "apps",
+    "PodDisruptionBudget": "policy",
+    "StorageClass": "storage.k8s.io",
+    **dict.fromkeys(("PersistentVolumeClaim", "PersistentVolume", "ResourceQuota", "LimitRange"), ""),
+    **dict.fromkeys(RBAC_KINDS, "rbac.authorization.k8s.io"),
+}
 
 
 class Kind(NamedTuple):
@@ -54,6 +61,11 @@ KINDS = {
     "LeaderWorkerSet": Kind(("leaderworkerset.x-k8s.io/v1",)),
     "MPIJob": Kind(("kubeflow.org/v2beta1", "kubeflow.org/v1")),
 }
+USED_KINDS = frozenset(
+    {*(name for name, kind in KINDS.items() if kind.model), *_CONSULTED, *KUEUE_KINDS}
+    | {"Job", "NodePool", "NodeClaim", "SchedulingPolicy"}
+)
+"""The kinds of a snapshot that can change an answer."""
 
 
 def group_of(api_version: str) -> str:
@@ -66,12 +78,18 @@ def is_for_later_stage(raw: Any) -> bool:
 
 
 def is_consulted(raw: Any) -> bool:
-    """Whether those stages read the object: RBAC, a priority class, a DaemonSet, or the ConfigMap of Kueue."""
+    """Whether the object has no model and is read all the same, like a budget or the ConfigMap of Kueue."""
     kind = text_at(raw, "kind")
     if kind == "ConfigMap":
         files = raw.get("data")
         return isinstance(files, dict) and any("config.kueue.x-k8s.io/" in str(text) for text in files.values())
     return _CONSULTED.get(kind) == group_of(text_at(raw, "apiVersion"))
+
+
+def is_kept_untyped(raw: Any) -> bool:
+    """Whether a snapshot keeps the object in `Objects.others`. Its Jobs say whether an evicted pod is replaced."""
+    is_job = (text_at(raw, "apiVersion"), text_at(raw, "kind")) == ("batch/v1", "Job")
+    return is_job or is_for_later_stage(raw) or is_consulted(raw)
 
 
 def describe(raw: Any) -> str:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import shlex
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from pathlib import PurePath
+from typing import Any
 
 from allocator.kube.collecting import Collector, ObjectKey, some
 from allocator.kube.core import Namespace, Pod
@@ -12,19 +15,21 @@ from allocator.kube.gates import Profile
 from allocator.kube.headers import header_fault, is_known
 from allocator.kube.kinds import KINDS, describe, generated_name, is_consulted, is_for_later_stage
 from allocator.kube.objects import Objects, other_key
-from allocator.kube.omissions import controller_gaps, passed_over
+from allocator.kube.omissions import controller_gaps, could_run_pods, is_custom, passed_over
 from allocator.kube.ownership import Owners
 from allocator.kube.paths import Path, Raw, dig, text_at
-from allocator.kube.problems import Caveat, Problem
-from allocator.kube.reading.entries import Entry, Finding, locate, plain, read_entries
-from allocator.kube.reading.sources import Source
+from allocator.kube.problems import Caveat, Problem, Uncertainty
+from allocator.kube.reading.archives import File
+from allocator.kube.reading.entries import Entry, Finding, entries_of, locate, plain
+from allocator.kube.reading.sources import Source, gather
 from allocator.kube.reading.text import Unreadable
 from allocator.kube.validation.objects import validate
 from allocator.kube.versions import claim_spec_path, written_path
-from allocator.kube.workloads import MAX_REPLICAS, WORKLOAD_KINDS, Workload, plans, pod_set
+from allocator.kube.workloads import MAX_REPLICAS, WORKLOAD_KINDS, Workload, plans, pod_set, scale_from_zero
 
 ADMIN_LABEL = "resource.kubernetes.io/admin-access"
-_CLAIM_KINDS = ("ResourceClaim", "ResourceClaimTemplate")
+CLAIM_KINDS = ("ResourceClaim", "ResourceClaimTemplate")
+_KUSTOMIZE_FILES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,7 @@ class Manifests:
     """A what-if. Objects with errors are left out, and `caveats` includes those of `objects`.
 
     `unchecked` are the objects of `objects.others` with their places: each stage checks its own.
+    `uncertainties` each have the object that they are about, or None if they bear on every workload.
     """
 
     objects: Objects
@@ -39,6 +45,13 @@ class Manifests:
     errors: tuple[Problem, ...]
     caveats: tuple[Caveat, ...]
     unchecked: tuple[Entry, ...] = ()
+    uncertainties: tuple[tuple[ObjectKey | None, Uncertainty], ...] = ()
+
+    def uncertainties_of(self, key: ObjectKey, pods: Iterable[Pod]) -> tuple[Uncertainty, ...]:
+        """Those that bear on one workload, its own first."""
+        own = {key, *claims_named(pods)}
+        found = [each for about, each in self.uncertainties if about in own]
+        return tuple(dict.fromkeys(found + [each for about, each in self.uncertainties if about is None]))
 
     @property
     def written(self) -> dict[ObjectKey, Raw]:
@@ -58,7 +71,7 @@ class Manifests:
 
 def load_manifests(source: Source, profile: Profile, namespaces: Mapping[str, Namespace]) -> Manifests:
     """Validate a what-if against a profile and the cluster's namespaces. Bad content gives `errors`."""
-    entries = list(read_entries(source))
+    entries = list(entries_of(_without_kustomizations(source)))
     loader = _Loader(profile, Owners(entry.value for entry in entries if isinstance(entry, Entry)))
     for entry in entries:
         if isinstance(entry, Problem):
@@ -73,15 +86,29 @@ def load_manifests(source: Source, profile: Profile, namespaces: Mapping[str, Na
     return loader.finish(namespaces)
 
 
+def _without_kustomizations(source: Source) -> Iterator[File | Mapping[str, Any] | Problem]:
+    """The source's files, with a problem in place of each kustomization. Such a file need not have a `kind`."""
+    for item in gather(source):
+        if isinstance(item, File) and PurePath(item.name).name in _KUSTOMIZE_FILES:
+            yield Problem("", "", None, _render_first(str(PurePath(item.name).parent)), item.name)
+        else:
+            yield item
+
+
+def _render_first(folder: str) -> str:
+    return (
+        "a kustomization changes the manifests beside it, and is not applied here; "
+        f"run `kubectl kustomize {shlex.quote(folder)}` and give its output instead"
+    )
+
+
 def claims_named(pods: Iterable[Pod]) -> set[ObjectKey]:
     """The claims and templates that these pods name."""
     return {
         (kind, pod.namespace, name)
         for pod in pods
         for claim in pod.spec.resource_claims
-        for kind, name in zip(
-            _CLAIM_KINDS, (claim.resource_claim_name, claim.resource_claim_template_name), strict=True
-        )
+        for kind, name in zip(CLAIM_KINDS, (claim.resource_claim_name, claim.resource_claim_template_name), strict=True)
     }
 
 
@@ -95,6 +122,7 @@ class _Loader:
         self._collector = Collector()
         self._workloads: dict[ObjectKey, Workload] = {}
         self._ignored: list[Raw] = []
+        self._uncertainties: list[tuple[ObjectKey | None, Uncertainty]] = []
         self._unchecked: list[Entry] = []
         self._admin_requests: list[tuple[Entry, str, Path]] = []
         self._generated = 0
@@ -113,29 +141,53 @@ class _Loader:
             )
         if fault := header_fault(raw, stored=False):
             self.refuse(entry, *fault)
+        elif raw["apiVersion"].startswith("kustomize.config.k8s.io/"):
+            self.refuse(entry, (), _render_first("FOLDER"))
         elif is_for_later_stage(raw) or is_consulted(raw):
             self._collector.add_other(raw)
             self._unchecked.append(entry)
-            self._ignored += [raw] if raw["kind"] == "DaemonSet" else []
+            if raw["kind"] == "DaemonSet":
+                self._add_unread(raw)
         elif not is_known(raw) or raw["kind"] == "Event":
-            self._ignored.append(raw)
+            self._add_unread(raw)
         elif self._owners.made(raw):
             self._owned.append(describe(raw))
         else:
             self._add_known(entry)
 
+    def _add_unread(self, raw: Raw) -> None:
+        if uncertainty := could_run_pods(raw):
+            self._add_unsimulated(raw, uncertainty)
+        else:
+            self._ignored.append(raw)
+
+    def _add_unsimulated(self, raw: Raw, uncertainty: Uncertainty) -> None:
+        """It is listed as a workload. Its pods could take the room of any other, so none of them is certain."""
+        kind, namespace, name = other_key(raw)
+        key = kind, namespace or "default", name or text_at(raw, "metadata", "generateName") or "unnamed"
+        self._workloads.setdefault(key, Workload(*key))
+        self._collector.raw.setdefault(key, raw)
+        self._uncertainties += (key, uncertainty), (None, uncertainty)
+        self._caveats.append(uncertainty)
+
+    def _note(self, key: ObjectKey, caveats: Iterable[Caveat]) -> None:
+        for caveat in caveats:
+            self._caveats.append(caveat)
+            if isinstance(caveat, Uncertainty):
+                self._uncertainties.append((None if key[0] == "DeviceClass" else key, caveat))
+
     def _add_known(self, entry: Entry) -> None:
         stored, review = validate(entry.value, self.profile)
         for path, message in dict.fromkeys(review.faults):
             self.refuse(entry, path, message)
-        self._caveats += review.caveats
         kind, namespace = stored["kind"], text_at(stored, "metadata", "namespace") or "default"
-        if kind in _CLAIM_KINDS:
+        if kind in CLAIM_KINDS:
             requests = (*claim_spec_path(stored), "devices", "requests")
             for index, request in enumerate(dig(stored, *requests) or ()):
                 if dig(request, "exactly", "adminAccess"):
                     self._admin_requests.append((entry, namespace, (*requests, index, "exactly", "adminAccess")))
         if review.faults:
+            self._caveats += review.caveats
             return
         if kind == "DeviceTaintRule" and not self.profile.on("DRADeviceTaintRules"):
             gates = "DRADeviceTaints" + " and DRADeviceTaintRules" * (self.profile.minor >= 35)
@@ -145,16 +197,19 @@ class _Loader:
             self._generated += 1
             metadata["name"] = generated_name(metadata["generateName"], self._generated)
         key = (kind, namespace, metadata["name"])
+        self._note(key, review.caveats)
         if model := KINDS[kind].model:
             self._collector.add(decode(stored, model), entry.value)
         else:
             self._collector.add_raw(key, entry.value)
         if kind in WORKLOAD_KINDS:
             self._add_workload(entry, stored, key)
-        elif kind in _CLAIM_KINDS:
+        elif kind in CLAIM_KINDS:
             self._workloads[key] = Workload(*key)
 
     def _add_workload(self, entry: Entry, stored: Raw, key: ObjectKey) -> None:
+        if scale_from_zero(stored):
+            self._caveats.append(Caveat("ZeroReplicas", f"{describe(stored)} has no replicas, so one is judged."))
         planned = plans(stored)
         total = sum(plan.replicas for plan in planned)
         if total > MAX_REPLICAS:
@@ -166,9 +221,15 @@ class _Loader:
             self._caveats.append(Caveat("KindIgnored", f"{describe(stored)} is passed over, since it has no pods."))
         else:
             self._workloads[key] = Workload(*key, tuple(pod_set(stored, plan) for plan in planned), stored)
-            self._caveats += controller_gaps(stored, self._workloads[key].pod_sets)
+            self._note(key, controller_gaps(stored, self._workloads[key].pod_sets))
 
     def finish(self, namespaces: Mapping[str, Namespace]) -> Manifests:
+        if not (self._workloads or self._collector.typed or self._unchecked):
+            # With nothing else to judge, "nothing to place" would be read as a pass for these objects.
+            for raw in filter(is_custom, self._ignored):
+                message = f"{describe(raw)} is of a kind that is not simulated, and the input has no other workload."
+                self._add_unsimulated(raw, Uncertainty("NotModelled", message))
+            self._ignored = [raw for raw in self._ignored if not is_custom(raw)]
         objects = self._collector.objects()
         self._check_admin_access({**namespaces, **{namespace.name: namespace for namespace in objects.namespaces}})
         named = claims_named(each.pod for workload in self._workloads.values() for each in workload.pod_sets)
@@ -177,15 +238,15 @@ class _Loader:
             message = f"Passed over, since their owners are in the input and stand for them: {some(self._owned)}."
             self._caveats.append(Caveat("KindIgnored", message))
         caveats = dict.fromkeys([*self._caveats, *objects.caveats, *passed_over(self._ignored)])
-        return Manifests(objects, workloads, (), tuple(caveats), tuple(self._unchecked)).with_errors(
-            locate(self.findings)
-        )
+        read = Manifests(objects, workloads, (), tuple(caveats), tuple(self._unchecked), tuple(self._uncertainties))
+        return read.with_errors(locate(self.findings))
 
     def _check_admin_access(self, namespaces: Mapping[str, Namespace]) -> None:
         for entry, name, path in self._admin_requests:
             need = f'admin access needs the label `{ADMIN_LABEL}: "true"` on namespace {name}'
             if name not in namespaces:
-                message = f"{describe(entry.value)}: {need}, which is not in the input and is taken to have it."
-                self._caveats.append(Caveat("NamespaceAssumed", message))
+                message = f"{describe(entry.value)}: {need}, which is not in the input."
+                key = entry.value["kind"], name, text_at(entry.value, "metadata", "name")
+                self._note(key, [Uncertainty("NamespaceAssumed", message, "SnapshotIncomplete")])
             elif namespaces[name].metadata.labels.get(ADMIN_LABEL) != "true":
                 self.refuse(entry, path, f"{need}; add the label, or remove `adminAccess`")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABCMeta
+from datetime import UTC, datetime
 from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -33,6 +34,15 @@ def fill(model: Model, name: str, default: object) -> None:
     """Apply an API default while `model` is being built: an empty value counts as unset."""
     if not getattr(model, name):
         force_setattr(model, name, default)
+
+
+def parse_time(text: str) -> datetime | None:
+    """An RFC 3339 time in UTC, or None if the text is not one."""
+    try:
+        moment = datetime.fromisoformat(text)
+        return moment.astimezone(UTC) if moment.tzinfo else None
+    except (ValueError, OverflowError):
+        return None
 
 
 class OwnerReference(Model, frozen=True, kw_only=True):

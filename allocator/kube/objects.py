@@ -9,6 +9,7 @@ from typing import Any
 from allocator.kube.core import Event, Namespace, Node, Pod, RuntimeClass
 from allocator.kube.paths import Raw, text_at
 from allocator.kube.problems import Caveat, Problem
+from allocator.kube.provenance import CollectionRecord
 from allocator.kube.resource import DeviceClass, DeviceTaintRule, ResourceClaim, ResourceClaimTemplate, ResourceSlice
 
 
@@ -17,8 +18,7 @@ class Objects:
     """Objects by kind, in input order.
 
     `raw` maps kind, namespace and name to the object as written, for those that a fix may patch.
-    `others` holds, untyped, the objects of Kueue, Karpenter and scheduling policies, and those that they consult.
-    `server_version` is that of the API server, where the dump records it.
+    `others` holds, untyped, the objects of Kueue, Karpenter and scheduling policies, and the other kinds that are read.
     """
 
     nodes: tuple[Node, ...] = ()
@@ -35,11 +35,14 @@ class Objects:
     others: tuple[dict[str, Any], ...] = ()
     skipped: tuple[Problem, ...] = ()
     caveats: tuple[Caveat, ...] = ()
-    server_version: str = ""
+    record: CollectionRecord = field(default_factory=CollectionRecord)
 
     def of_kind(self, kind: str) -> list[Raw]:
         """Those of `others` with this kind."""
         return self._by_kind.get(kind, [])
+
+    def in_namespace(self, kind: str, namespace: str) -> list[Raw]:
+        return [raw for raw in self.of_kind(kind) if (text_at(raw, "metadata", "namespace") or "default") == namespace]
 
     @cached_property
     def _by_kind(self) -> dict[str, list[Raw]]:

@@ -6,7 +6,7 @@ import difflib
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, Literal
 
 _MOST_SHOWN = 20
 _MOST_COMPARED = 5000
@@ -42,7 +42,18 @@ class Caveat:
         return cls("KnownSchedulerDefect", f"{text} This answer follows the intended rule.")
 
     def to_dict(self) -> dict[str, str]:
-        return asdict(self)
+        return {"code": self.code, "message": self.message}
+
+
+@dataclass(frozen=True, slots=True)
+class Uncertainty(Caveat):
+    """A caveat that could stop a workload from starting, so that one which fits is `unknown`, with this `cause`.
+
+    `may_create` has the claims and templates, as `namespace/name`, that an object which is not simulated may create.
+    """
+
+    cause: Literal["ClusterDisagrees", "SnapshotIncomplete", "KindNotSimulated"] = "KindNotSimulated"
+    may_create: frozenset[str] = frozenset()
 
 
 class InputError(ValueError):

@@ -16,21 +16,24 @@ from allocator.kube.collecting import Collector
 from allocator.kube.core import Pod
 from allocator.kube.decoding import Undecodable, decode
 from allocator.kube.headers import header_fault, is_known
-from allocator.kube.kinds import KINDS, describe, generated_name, is_consulted, is_for_later_stage
+from allocator.kube.kinds import KINDS, describe, generated_name, is_kept_untyped
 from allocator.kube.meta import KubeObject
 from allocator.kube.objects import Objects
 from allocator.kube.paths import Path, Raw, dig, text_at
 from allocator.kube.problems import InputError, Problem
-from allocator.kube.reading.entries import Entry, Finding, Spellings, locate, plain, read_entries
+from allocator.kube.reading.entries import Entry, Finding, Spellings, UnusedFile, locate, plain, read_entries
 from allocator.kube.reading.scalars import Verbatim
 from allocator.kube.reading.sources import Source
 from allocator.kube.reading.text import Unreadable
 from allocator.kube.redaction import is_secret, redact
 from allocator.kube.resource import DeviceClass, ResourceClaim, ResourceClaimTemplate
+from allocator.values.prose import listed
 
 _NOTHING = (
-    "the input holds no Kubernetes objects that describe a cluster; make a dump with `kubectl get ... -A -o json`"
+    "the input holds no Kubernetes objects that describe a cluster{}; make a dump with `kubectl get ... -A -o json`"
 )
+# Manifests hold classes, templates, namespaces and queues too, so those alone do not make a dump.
+_CLUSTER_KINDS = ("Node", "ResourceSlice", "Pod", "ResourceClaim", "Workload", "NodePool")
 
 
 @dataclass(frozen=True)
@@ -45,20 +48,20 @@ class RedactedSnapshot:
 
 
 def load_objects(source: Source) -> Objects:
-    """The typed objects of a dump. Raises InputError if a file cannot be read or there is no object at all."""
+    """A dump's typed objects. Raises InputError if a file that matters cannot be read, or none describes a cluster."""
     collector, scan = Collector(), _Scan()
     records: list[Raw] = []
     with collector_paused():
         for raw, typed in scan.objects(source):
             if typed is not None:
                 collector.add(typed, redact(raw) if _can_be_patched(typed) else None)
-            elif is_for_later_stage(raw) or is_consulted(raw):
+            elif is_kept_untyped(raw):
                 collector.add_other(redact(raw))
             elif provenance.is_record(raw):
                 records.append(raw)
         objects = collector.objects(scan.skipped())
-    caveats = (*provenance.gaps(records), *objects.caveats)
-    return dataclasses.replace(objects, caveats=caveats, server_version=provenance.server_version(records))
+    record = provenance.read_record(records)
+    return dataclasses.replace(objects, caveats=(*record.caveats, *objects.caveats), record=record)
 
 
 def read_snapshot(source: Source) -> RedactedSnapshot:
@@ -83,6 +86,10 @@ def collector_paused() -> Iterator[None]:
             gc.enable()
 
 
+def _describes_cluster(raw: Raw, typed: KubeObject | None) -> bool:
+    return provenance.is_record(raw) or (raw["kind"] in _CLUSTER_KINDS and (typed is not None or is_kept_untyped(raw)))
+
+
 def _can_be_patched(typed: KubeObject) -> bool:
     if isinstance(typed, Pod):
         return not typed.spec.node_name
@@ -96,30 +103,36 @@ class _Scan:
 
     def __init__(self, copy: bool = False) -> None:
         self._copy = copy
-        self._findings: list[Finding] = []
+        self._findings: list[Finding | Problem] = []
         self._spellings = Spellings()
         self._unnamed = 0
 
     def objects(self, source: Source) -> Iterator[tuple[Raw, KubeObject | None]]:
         """Each object but Secrets, with its typed form if it has one."""
         unreadable: list[Problem] = []
-        found = False
+        unimportant: list[Problem] = []
+        kinds: dict[str, None] = {}
+        describes_cluster = False
         for entry in read_entries(source, Verbatim.KEYS):
             if isinstance(entry, Problem):
-                unreadable.append(entry)
+                (unimportant if isinstance(entry, UnusedFile) else unreadable).append(entry)
                 continue
             raw, typed = entry.value, self._decode(entry)
             if text_at(raw, "kind") and not is_secret(raw):
-                found = found or raw["kind"] != "Status"  # What the API server answers a failed request with.
-                kept = _can_be_patched(typed) if typed else is_for_later_stage(raw) or is_consulted(raw)
+                kinds[raw["kind"][:100]] = None
+                # A caller that passes objects, and not files, has chosen them.
+                describes_cluster = describes_cluster or not entry.place.reader or _describes_cluster(raw, typed)
+                kept = _can_be_patched(typed) if typed else is_kept_untyped(raw)
                 yield plain(raw) if kept or (self._copy and not entry.place.reader) else raw, typed
             elif isinstance(raw, dict) and not is_secret(raw):
                 # Without a kind there is no telling what is secret in it, so only its name is kept.
                 yield {"metadata": {key: text_at(raw, "metadata", key) for key in ("name", "namespace")}}, None
         if unreadable:
             raise InputError(unreadable)
-        if not found and source not in ([], ()):
-            raise InputError(self.skipped()[:5] or _NOTHING)
+        if not describes_cluster and source not in ([], ()):
+            held = f"; it has only {listed(kinds, 5)} objects, and no Node, ResourceSlice or Pod" if kinds else ""
+            raise InputError(unimportant or self.skipped()[:5] or _NOTHING.format(held))
+        self._findings += unimportant
 
     def skipped(self) -> tuple[Problem, ...]:
         return locate(self._findings)

@@ -33,7 +33,7 @@ class PodSet:
 
 @dataclass(frozen=True)
 class Workload:
-    """A Pod or a controller; or, with no pod sets, a claim or template that no pod of the input names."""
+    """A Pod or a controller. A claim or template that no pod names has no pod sets, nor has a kind that is not read."""
 
     kind: str
     namespace: str
@@ -56,6 +56,19 @@ class Plan(NamedTuple):
 def plans(stored: Raw) -> list[Plan]:
     """The pod sets of a valid object of one of `WORKLOAD_KINDS`."""
     return list(_PLANNERS[stored["kind"]](stored, stored["metadata"]["name"]))
+
+
+def scale_from_zero(stored: Raw) -> bool:
+    """Set the counts of a controller that asks for no pod at all to one. Gives whether it was such a controller."""
+    planned = plans(stored)
+    if not planned or any(plan.replicas for plan in planned):
+        return False
+    for plan in planned:
+        holder = plan.template[:-1]
+        for *parent, name in (plan.counted_at, (*holder, "parallelism"), (*holder, "completions")):
+            if dig(stored, *parent, name) == 0:
+                dig(stored, *parent)[name] = 1
+    return True
 
 
 def pod_set(stored: Raw, plan: Plan) -> PodSet:

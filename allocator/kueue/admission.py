@@ -81,9 +81,12 @@ class Admitter:
                 self._reserve(queue, taken, decision, charge)
         # What is sure decides before what rests on a guess.
         record.findings.sort(key=lambda each: not each.certain)
-        for topic, note in self._gaps(job, decision):
-            record.notes.append(note)
-            record.left_out += [topic] * bool(topic)
+        for gap in self._gaps(job, decision):
+            record.notes.append(gap.note)
+            if gap.may_refuse:
+                record.may_refuse.append(gap.note)
+            if gap.topic:
+                record.left_out.append(gap.topic)
         return decision
 
     def _look_up(self, job: Job, taken: Intake, labels: Mapping[str, str] | None, decision: Decision) -> list[Finding]:
@@ -137,9 +140,11 @@ class Admitter:
             decision.fits_now = (taken.sets[largest].name, fewer) if fewer else None
 
     def _gaps(self, job: Job, decision: Decision) -> Iterable[notes.Gap]:
-        yield from notes.of_configuration(self._setup.configuration)
+        yield from notes.of_configuration(self._setup.configuration, decision.bills)
         if decision.queue and (decision.runs or decision.refused):
-            yield from notes.of_queue(decision.queue, self._queues)
+            choices = (choice for _, run in decision.runs for each in run.sets for choice in each)
+            chosen = {choice.chosen.flavor.name for choice in choices if choice.chosen}
+            yield from notes.of_queue(decision.queue, self._queues, chosen)
             yield from notes.of_job(job, decision.queue)
             yield from notes.of_waiting(decision.queue) if decision.verdict == "waiting" else ()
 

@@ -149,8 +149,16 @@ class Admission(Model, frozen=True, kw_only=True):
     pod_set_assignments: tuple[PodSetAssignment, ...] = ()
 
 
+class AdmissionCheckState(Model, frozen=True, kw_only=True):
+    name: str = ""
+    state: str = ""
+    message: str = ""
+    last_transition_time: str = ""
+
+
 class WorkloadStatus(Status, frozen=True, kw_only=True):
     admission: Admission | None = None
+    admission_checks: tuple[AdmissionCheckState, ...] = ()
 
 
 class Workload(KubeObject, frozen=True, kw_only=True):

@@ -2,36 +2,46 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from allocator.kube.paths import dig, text_at
 from allocator.kueue.api import PREFIX, ClusterQueue, Configuration
+from allocator.kueue.charges import Bill
 from allocator.kueue.intake import Intake, Job
 from allocator.kueue.queues import Queues, takes
 from allocator.kueue.record import Record
 from allocator.values.prose import listed
 
-Gap = tuple[str, str]
-"""A topic, and a note on it."""
 _CONTROLLERS = {f"{PREFIX}multikueue": "MultiKueue", f"{PREFIX}provisioning-request": "ProvisioningRequest"}
 # These kinds turn on the integration for pods as well.
 _POD_BASED = ("deployment", "statefulset", "leaderworkerset.x-k8s.io/leaderworkerset")
 
 
-def of_configuration(configuration: Configuration) -> Iterator[Gap]:
+class Gap(NamedTuple):
+    """A feature that is not simulated, and a note on it. Most change only the order in which workloads get quota."""
+
+    topic: str
+    note: str
+    may_refuse: bool = False
+
+
+def of_configuration(configuration: Configuration, bills: Sequence[Bill]) -> Iterator[Gap]:
     if _is_on(configuration.fair_sharing) or configuration.admission_fair_sharing is not None:
-        yield "fair sharing", "Fair sharing is configured. It may put other workloads first."
+        yield Gap("fair sharing", "Fair sharing is configured. It may put other workloads first.")
     if _is_on(configuration.wait_for_pods_ready):
-        yield (
-            "waitForPodsReady",
-            "Under waitForPodsReady, Kueue takes the quota back if the pods are not ready in time.",
-        )
-    if configuration.resources.transformations:
-        yield "resource transformations", "Resource transformations are configured, so the real charges may differ."
+        note = "Under waitForPodsReady, Kueue takes the quota back if the pods are not ready in time."
+        yield Gap("waitForPodsReady", note)
+    if rules := configuration.resources.transformations:
+        inputs = [text_at(rule, "input") for rule in (rules if isinstance(rules, list) else ())]
+        applies = any(name in bill.amounts for name in inputs for bill in bills)
+        note = "Resource transformations are configured, so the real charges may differ."
+        yield Gap("resource transformations", note, may_refuse=applies)
     if configuration.multi_kueue:
-        yield "MultiKueue", "MultiKueue is configured, so the workload may be sent to another cluster."
+        yield Gap("MultiKueue", "MultiKueue is configured, so the workload may be sent to another cluster.")
     if configuration.managed_jobs_namespace_selector is not None:
-        yield "managedJobsNamespaceSelector", "managedJobsNamespaceSelector limits the namespaces that Kueue manages."
+        note = "managedJobsNamespaceSelector limits the namespaces that Kueue manages."
+        yield Gap("managedJobsNamespaceSelector", note)
 
 
 def _is_on(section: object) -> bool:
@@ -39,20 +49,25 @@ def _is_on(section: object) -> bool:
     return isinstance(section, dict) and bool(section.get("enable", True))
 
 
-def of_queue(queue: ClusterQueue, queues: Queues) -> Iterator[Gap]:
+def of_queue(queue: ClusterQueue, queues: Queues, chosen: set[str]) -> Iterator[Gap]:
+    """`chosen` are the flavors that the workload was given."""
     spec, name = queue.spec, f"ClusterQueue {queue.name}"
     if checks := admission_checks(queue):
         kinds = [kind for check in checks if (kind := _CONTROLLERS.get(queues.controllers.get(check, "")))]
         named = listed(checks) + f"; {listed(dict.fromkeys(kinds))}" * bool(kinds)
-        yield "admission checks", f"{name} has admission checks ({named}): quota reserved, checks not simulated."
+        note = f"{name} has admission checks ({named}), which must pass too and are not simulated."
+        yield Gap("admission checks", note, may_refuse=True)
     if spec.queueing_strategy == "StrictFIFO":
-        yield "StrictFIFO", f"{name} is StrictFIFO: an older workload that does not fit holds up those behind it."
+        note = f"{name} is StrictFIFO: an older workload that does not fit holds up those behind it."
+        yield Gap("StrictFIFO", note, may_refuse=bool(queue.status.pending_workloads))
     if spec.fair_sharing or text_at(spec.admission_scope, "admissionMode") == "UsageBasedAdmissionFairSharing":
-        yield "fair sharing", f"{name} has fair sharing settings, which may put other workloads first."
+        yield Gap("fair sharing", f"{name} has fair sharing settings, which may put other workloads first.")
     if spec.concurrent_admission_policy is not None:
-        yield "concurrent admission", f"{name} has concurrent admission, so the workload may move to another flavor."
+        note = f"{name} has concurrent admission, so the workload may move to another flavor."
+        yield Gap("concurrent admission", note)
     if aware := [each for each in queue.flavors if each in queues.flavors and queues.flavors[each].spec.topology_name]:
-        yield "topology-aware scheduling", f"Kueue also needs room in the topology of flavor {listed(aware)}."
+        note = f"Kueue also needs room in the topology of flavor {listed(aware)}."
+        yield Gap("topology-aware scheduling", note, may_refuse=not chosen.isdisjoint(aware))
 
 
 def admission_checks(queue: ClusterQueue) -> list[str]:
@@ -64,7 +79,7 @@ def of_waiting(queue: ClusterQueue) -> Iterator[Gap]:
     paths = ("reclaimWithinCohort",), ("withinClusterQueue",), ("borrowWithinCohort", "policy")
     policies = {path[0]: text_at(queue.spec.preemption, *path) for path in paths}
     if allowed := [f"{name}: {policy}" for name, policy in policies.items() if policy not in ("", "Never")]:
-        yield "preemption", f"Kueue may evict other workloads to admit this one sooner ({', '.join(allowed)})."
+        yield Gap("preemption", f"Kueue may evict other workloads to admit this one sooner ({', '.join(allowed)}).")
 
 
 def of_job(job: Job, queue: ClusterQueue) -> Iterator[Gap]:
@@ -73,23 +88,27 @@ def of_job(job: Job, queue: ClusterQueue) -> Iterator[Gap]:
     marks |= {key for each in job.sets for key in (*each.pod.metadata.labels, *each.pod.metadata.annotations)}
     sets = (dig(job.document, "spec", "podSets") or ()) if job.kind == "Workload" else ()
     if f"{PREFIX}job-min-parallelism" in marks or any(dig(each, "minCount") for each in sets):
-        yield "partial admission", "The workload allows partial admission, so Kueue may admit it with fewer pods."
+        yield Gap("partial admission", "The workload allows partial admission, so Kueue may admit it with fewer pods.")
     if f"{PREFIX}elastic-job" in marks:
-        yield "elastic admission", "The workload is elastic, so Kueue may admit it in slices."
+        yield Gap("elastic admission", "The workload is elastic, so Kueue may admit it in slices.")
     if f"{PREFIX}pod-group-name" in marks and job.kind != "Workload":
-        yield "pod groups", "The pod is in a pod group, which Kueue admits as a whole; here it is judged alone."
+        note = "The pod is in a pod group, which Kueue admits as a whole; here it is judged alone."
+        yield Gap("pod groups", note, may_refuse=True)
     if f"{PREFIX}prebuilt-workload-name" in marks and job.kind != "Workload":
-        yield "prebuilt Workloads", "The workload names a prebuilt Workload, whose own pod sets are what Kueue charges."
+        note = "The workload names a prebuilt Workload, whose own pod sets are what Kueue charges."
+        yield Gap("prebuilt Workloads", note, may_refuse=True)
     if any(key.startswith(f"{PREFIX}podset-") and key.endswith("-topology") for key in marks) or any(
         dig(each, "topologyRequest", level) for each in sets for level in ("required", "preferred")
     ):
-        yield "topology-aware scheduling", "The pods ask for a topology, for which Kueue needs a flavor that has one."
+        note = "The pods ask for a topology, for which Kueue needs a flavor that has one."
+        yield Gap("topology-aware scheduling", note, may_refuse=True)
     if dig(job.document, "status", "reclaimablePods"):
-        yield "reclaimable pods", "Some of the Workload's pods are reclaimable, so Kueue charges for fewer."
+        yield Gap("reclaimable pods", "Some of the Workload's pods are reclaimable, so Kueue charges for fewer.")
     containers = [container for each in job.sets for container in each.pod.spec.containers]
     unset = [name for name in ("cpu", "memory") if any(name not in each.resources.requests for each in containers)]
     if job.kind != "Workload" and (covered := [name for name in unset if name in queue.covered]):
-        yield "", f"A container requests no {listed(covered, word='or')}; a LimitRange's default would be charged too."
+        named = listed(covered, word="or")
+        yield Gap("", f"A container requests no {named}; a LimitRange's default would be charged too.")
 
 
 def doubt_management(

@@ -49,9 +49,13 @@ class Finding:
 
 @dataclass
 class Record:
-    """`doubts` are gaps in the input on which the verdict rests, and `left_out` names what is not simulated."""
+    """`doubts` are gaps in the input on which the verdict rests, and `left_out` names what is not simulated.
+
+    `may_refuse` has the notes on those things left out that could keep an admitted workload from starting.
+    """
 
     findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
+    may_refuse: list[str] = field(default_factory=list)

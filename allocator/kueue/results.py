@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from allocator.kube import Caveat, to_api
+from allocator.kube import Caveat, Uncertainty, to_api
 from allocator.kube.paths import Raw
 from allocator.kueue.admission import Decision
 from allocator.kueue.amounts import amount_text, with_text
@@ -72,10 +72,11 @@ def caveats_of(decision: Decision, setup: Setup) -> Iterator[Caveat]:
         if obstacle := next(filter(None, map(setup.obstacle, mapping.sources)), ""):
             message = f"Kueue would not start with the mapping {mapping.name}: {obstacle}."
             yield Caveat("KueueMappingInvalid", f"{message} Other classes are judged as if it were not there.")
-    yield from (Caveat("KueueUncertain", doubt) for doubt in record.doubts)
+    yield from (Uncertainty("KueueUncertain", doubt, "SnapshotIncomplete") for doubt in record.doubts)
+    yield from (Uncertainty("NotModelled", note) for note in record.may_refuse)
     if topics := list(dict.fromkeys(record.left_out)):
         yield Caveat("NotModelled", f"Kueue's answer may differ, since this is not simulated: {listed(topics, 12)}.")
-    yield from (Caveat("FlavorsClash", text) for text in dict.fromkeys(_clashes(decision)))
+    yield from (Uncertainty("FlavorsClash", text) for text in dict.fromkeys(_clashes(decision)))
 
 
 def flavors_of(choices: list[Choice]) -> list[ResourceFlavor]:

@@ -10,7 +10,7 @@ from allocator.kube.decoding import Undecodable
 from allocator.kube.kinds import generated_name
 from allocator.kube.paths import Raw, dig
 from allocator.kube.workloads import MAX_REPLICAS, Plan, pod_set
-from allocator.kueue.api import PREFIX, QUEUE_LABEL, Status, Workload
+from allocator.kueue.api import PREFIX, QUEUE_LABEL, AdmissionCheckState, Status, Workload
 from allocator.kueue.queues import problem_with
 from allocator.kueue.results import result
 from allocator.kueue.schema import inspect, typed
@@ -60,12 +60,14 @@ class Workloads:
     """The unfinished Workloads of a snapshot. `waiting` are the active ones without quota.
 
     `states` says of each, finished ones too, whether it is `admitted`, `finished`, `deactivated` or `pending`.
+    `awaiting_checks` hold quota, and each has the first admission check that it has not passed.
     """
 
     def __init__(self, raws: Iterable[Raw]) -> None:
         self.skipped: list[kube.Problem] = []
         self.waiting: list[kube.Workload] = []
         self.states: dict[str, str] = {}
+        self.awaiting_checks: list[tuple[Workload, AdmissionCheckState]] = []
         self._by_key: dict[tuple[str, str, str], Workload] = {}
         for raw in raws:
             try:
@@ -85,6 +87,9 @@ class Workloads:
                 self._by_key[key] = workload
         if workload.spec.active and not workload.holds_quota:
             self.waiting.append(as_workload(raw))
+        elif workload.spec.active and not workload.status.condition("Admitted"):
+            unready = [each for each in workload.status.admission_checks if each.state != "Ready"]
+            self.awaiting_checks += [(workload, check) for check in unready[:1]]
 
     def standing(self, pod: Pod) -> Raw | None:
         """A result for a pod whose Workload holds quota, or that Kueue's gate holds back."""

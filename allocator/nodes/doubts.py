@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
-from allocator.kube import Caveat, Profile
+from allocator.kube import Caveat, Profile, Uncertainty
 from allocator.kube.core import Namespace, Pod
 from allocator.kube.meta import LabelSelector
 from allocator.kube.placement import PodAffinityTerm
@@ -43,21 +43,7 @@ def of_namespaces(pod: Pod, residents: Residents, namespaces: Mapping[str, Names
         others = _namespace_selectors(term for each in residents.repelling for term in repelling_terms(each.pod))
         if keys := sorted({key for selector in own + others for key in _keys(selector)} - {NAME_LABEL}):
             message = f"The snapshot has no Namespaces, so pod affinity takes none to have the label {listed(keys)}."
-            yield Caveat("NoNamespaces", message)
-
-
-def of_nominations(pod: Pod, nominated: Iterable[Pod], nodes: Collection[str]) -> Iterator[Caveat]:
-    """`nominated` are the pending pods that have preempted others, and `nodes` those that this pod was found to fit."""
-    rivals = [
-        f"{each.namespace}/{each.name} on {each.status.nominated_node_name}"
-        for each in nominated
-        if each.status.nominated_node_name in nodes
-        and each.key != pod.key
-        and (each.spec.priority or 0) >= (pod.spec.priority or 0)
-    ]
-    if rivals:
-        message = f"The scheduler keeps room for {listed(rivals)}. That is not modelled, so this pod may not fit there."
-        yield Caveat("NominatedPods", message)
+            yield Uncertainty("NoNamespaces", message, "SnapshotIncomplete")
 
 
 def _namespace_selectors(terms: Iterable[PodAffinityTerm]) -> list[LabelSelector]:

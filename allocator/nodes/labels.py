@@ -10,6 +10,31 @@ from allocator.kube.placement import NodeSelectorRequirement
 
 Requirement = LabelSelectorRequirement | NodeSelectorRequirement
 _INTEGER = re.compile(r"[+-]?[0-9]{1,63}")
+_WORD = r"[A-Za-z0-9][\w./-]*"
+_TERM = re.compile(
+    rf"\s*(?:!\s*(?P<absent>{_WORD})|(?P<key>{_WORD})(?:\s*(?P<sign>==?|!=)\s*(?P<value>{_WORD}|)"
+    r"|\s+(?P<set>in|notin)\s*\((?P<values>[\w.,\s-]*)\))?)\s*"
+)
+
+
+def parse_selector(text: str) -> LabelSelector:
+    """A selector as kubectl's `-l` takes it, such as `rack=a,zone in (x, y),!spot`. Raises ValueError."""
+    requirements = []
+    for term in re.findall(r"(?:[^,()]|\([^()]*\)|[()])+|(?<=,)(?=,|\Z)|\A(?=,|\Z)", text):
+        found = _TERM.fullmatch(term)
+        if found is None:
+            raise ValueError(f"`{term.strip()[:100]}` is not like `rack=a`, `rack!=a`, `rack in (a,b)` or `!rack`")
+        values: tuple[str, ...] = ()
+        if found["sign"]:
+            operator, values = "NotIn" if found["sign"] == "!=" else "In", (found["value"],)
+        elif found["set"]:
+            operator = "In" if found["set"] == "in" else "NotIn"
+            values = tuple(each.strip() for each in found["values"].split(","))
+        else:
+            operator = "DoesNotExist" if found["absent"] else "Exists"
+        key = found["absent"] or found["key"]
+        requirements.append(LabelSelectorRequirement(key=key, operator=operator, values=values))
+    return LabelSelector(match_expressions=tuple(requirements))
 
 
 def satisfies(value: str | None, requirement: Requirement) -> bool:

@@ -26,6 +26,7 @@ class NodeTable:
             {name: counted(name, amount.nanos) for name, amount in node.status.allocatable.items()}
             for node in self.nodes
         ]
+        self.not_ready = frozenset(n for n, node in enumerate(self.nodes) if not node.ready)
         self.guarded = any(node.spec.unschedulable or node.spec.taints for node in self.nodes)
         self._everything = frozenset(range(len(self.nodes)))
         self._by_label: dict[str, dict[str, list[int]]] = {}

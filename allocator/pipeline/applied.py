@@ -53,7 +53,7 @@ def _others(own: Objects, applied: Objects) -> Iterator[Raw]:
     for raw in own.others:
         if (key := other_key(raw)) not in new:
             yield raw
-        elif "status" in raw:
+        elif "status" in raw and raw["kind"] != "PodDisruptionBudget":  # a budget's status follows from its spec
             new[key] = new[key] | {"status": raw["status"]}
     yield from new.values()
 

@@ -2,64 +2,46 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from allocator.devices.defects import known_defects
 from allocator.devices.solver import Fit
-from allocator.kube import Caveat, Profile
+from allocator.kube import Caveat, Profile, Uncertainty
+from allocator.kube.core import Pod
 from allocator.nodes import doubts
 from allocator.nodes.rejections import Filter, Rejection
+from allocator.pipeline import unsimulated
 from allocator.pipeline.attempt import Attempt
-from allocator.pipeline.placing import Placing
+from allocator.pipeline.placing import Placing, place
 from allocator.pipeline.state import full_name
-from allocator.values.prose import listed, plural
+from allocator.values.prose import agree, listed, plural
 
 _PREEMPTIBLE = (Filter.PORTS, Filter.RESOURCES, Filter.SPREAD, Filter.ANTI_AFFINITY, Filter.REPELLED)
 
 
 def workload_caveats(placing: Placing) -> list[Caveat]:
-    found = [caveat for attempt in placing.attempts for caveat in (*_unmodelled(attempt), *_of_claims(attempt))]
+    """Those that are an `Uncertainty` could stop the pods that fit."""
+    if placing.caveats is None:
+        placing.caveats = list(dict.fromkeys(_caveats(placing)))
+    return placing.caveats
+
+
+def _caveats(placing: Placing) -> list[Caveat]:
+    subject = placing.subject
+    found: list[Caveat] = [*subject.uncertainties]
+    for attempt in placing.attempts:
+        found += unsimulated.of_pod(attempt)
+        if not subject.stored:
+            replicas = next(each for each in subject.sets if each.pod is attempt.pod)
+            found += unsimulated.of_admission(attempt, replicas)
+        found += _of_claims(attempt)
     found += _of_namesakes(placing)
     found += [caveat for attempt in placing.attempts for caveat in _of_filters(attempt)]
+    found += _of_doubtful_nodes(placing)
     found += _of_placements(placing)
     if placing.stuck:
         found += _of_failure(placing.stuck)
-    return list(dict.fromkeys(found))
-
-
-def _not_modelled(what: str) -> Caveat:
-    return Caveat("NotModelled", f"{what}, so this answer may be inaccurate.")
-
-
-def _unmodelled(attempt: Attempt) -> Iterator[Caveat]:
-    spec, cluster = attempt.pod.spec, attempt.cluster
-    if spec.scheduler_name != "default-scheduler":
-        yield Caveat("OtherScheduler", f"spec.schedulerName is {spec.scheduler_name}; this answer is kube-scheduler's.")
-    if spec.node_name:
-        message = f"spec.nodeName skips the scheduler, which then allocates no claim. Only {spec.node_name} was tried."
-        yield Caveat("NodeNameSet", message)
-    if volumes := [f"{each.name} ({each.scheduled_source})" for each in spec.volumes if each.scheduled_source]:
-        yield _not_modelled(f"spec.volumes has {listed(volumes)}. Volumes can rule nodes out and are not modelled")
-    if spec.scheduling_group:
-        yield _not_modelled("spec.schedulingGroup is set. Pod groups and their claims are not modelled")
-    known = (each.name for each in cluster.objects.runtime_classes)
-    if spec.runtime_class_name and not attempt.stored and spec.runtime_class_name not in known:
-        yield _not_modelled(f"RuntimeClass {spec.runtime_class_name} is not in the snapshot and may add overhead")
-    if attempt.claims and not cluster.profile.on("DynamicResourceAllocation"):
-        yield _not_modelled("DynamicResourceAllocation is off, which is not modelled")
-    sources = [attempt.pod, *(each.claim or each.template for each in attempt.claims)]
-    asks = [ask for wants in attempt.variants for ask in wants.solver.demand.asks]
-    for source in filter(None, (*sources, *(ask.device_class for ask in asks))):
-        if source.unmodelled:
-            yield _not_modelled(f"{source.kind} {source.name} sets {listed(source.unmodelled)}, which is not modelled")
-    nodes = frozenset(attempt.nodes) if asks and cluster.unmodelled_slices else frozenset()
-    seen = [
-        block.slice for block in cluster.unmodelled_slices if nodes.intersection(cluster.inventory.seen_from[block])
-    ]
-    if seen:
-        fields = dict.fromkeys(path.rpartition("].")[2] for each in seen for path in each.unmodelled)
-        where = f"ResourceSlice {listed(each.name for each in seen)}"
-        yield _not_modelled(f"{listed(fields, 6)} in {where} is not modelled")
+    return found
 
 
 def _of_filters(attempt: Attempt) -> Iterator[Caveat]:
@@ -67,9 +49,67 @@ def _of_filters(attempt: Attempt) -> Iterator[Caveat]:
     yield from doubts.of_resources(attempt.filters.requests, cluster.table, cluster.profile)
     yield from doubts.of_namespaces(attempt.pod, attempt.state.residents, cluster.namespaces)
     yield from attempt.extended.caveats(bool(attempt.claims))
-    if cluster.nominated:
-        fitting = {cluster.table.names[node] for node in attempt.feasible}
-        yield from doubts.of_nominations(attempt.pod, cluster.nominated, fitting)
+
+
+def _of_doubtful_nodes(placing: Placing) -> Iterator[Caveat]:
+    """Nodes where a fit may not be real. They make the answer uncertain only if the workload needs them."""
+    found = [each for attempt in placing.attempts for each in _doubtful_nodes(attempt)]
+    if not found:
+        return
+    needed = _needs(placing, {node for _, nodes in found for node in nodes})
+    for caveat, _ in found:
+        yield Uncertainty(caveat.code, caveat.message) if needed else caveat
+
+
+def _needs(placing: Placing, nodes: Collection[int]) -> bool:
+    """Whether the workload fits only if these nodes are used."""
+    if all(each.node not in nodes for each in placing.placements):
+        return False
+    first, others = placing.attempts[0], [node for node in placing.nodes if node not in nodes]
+    return bool(placing.stuck or place(first.work, first.cluster, placing.before, placing.subject, others).stuck)
+
+
+def _doubtful_nodes(attempt: Attempt) -> Iterator[tuple[Caveat, Collection[int]]]:
+    cluster, table = attempt.cluster, attempt.cluster.table
+    if down := sorted(table.not_ready.intersection(attempt.feasible)):
+        named = f"{listed(table.names[node] for node in down)} {agree(len(down), 'is', 'are')}"
+        yield Caveat("NodeNotReady", f"{named} not ready, so a pod that is bound there may not start."), down
+    rivals = {
+        f"{full_name(each)} on {each.status.nominated_node_name}": node
+        for each in cluster.nominated
+        if (node := table.numbers.get(each.status.nominated_node_name, -1)) in attempt.feasible
+        and each.key != attempt.pod.key
+        and not _outranks(attempt, each)
+    }
+    if rivals:
+        message = f"The scheduler keeps room for {listed(rivals)}. That is not simulated, so it may not fit there."
+        yield Caveat("NominatedPods", message), set(rivals.values())
+    yield from _unmodelled_slices(attempt)
+
+
+def _outranks(attempt: Attempt, other: Pod) -> bool:
+    own, theirs = map(attempt.cluster.priorities.of, (attempt.pod, other))
+    return own is not None and theirs is not None and own > theirs
+
+
+def _unmodelled_slices(attempt: Attempt) -> Iterator[tuple[Caveat, Collection[int]]]:
+    """A node is in doubt if the pod would take a device of a pool with fields that are not simulated."""
+    cluster, inventory = attempt.cluster, attempt.cluster.inventory
+    if not (cluster.unmodelled_slices and any(wants.solver.demand.asks for wants in attempt.variants)):
+        return
+    nodes = frozenset(attempt.nodes)
+    if blocks := [block for block in cluster.unmodelled_slices if nodes.intersection(inventory.seen_from[block])]:
+        fields = dict.fromkeys(path.rpartition("].")[2] for block in blocks for path in block.slice.unmodelled)
+        where = f"ResourceSlice {listed(block.slice.name for block in blocks)}"
+        pools = {block.pool for block in blocks}
+        using = [node for node in attempt.feasible if not pools.isdisjoint(_pools_used(attempt, node))]
+        yield Caveat("NotModelled", f"{listed(fields, 6)} in {where} is not simulated."), using
+
+
+def _pools_used(attempt: Attempt, node: int) -> Iterator[tuple[str, str]]:
+    view = attempt.cluster.inventory.views[node]
+    for _, position in attempt.wants(node).solver.picks(attempt.devices(node)) or ():
+        yield view.locate(position)[0].pool
 
 
 def _of_claims(attempt: Attempt) -> Iterator[Caveat]:
@@ -85,6 +125,12 @@ def _of_claims(attempt: Attempt) -> Iterator[Caveat]:
     for wants in attempt.variants:
         yield from known_defects(
             wants.solver.demand, wants.solver.problems, cluster.inventory, cluster.objects.taint_rules
+        )
+    allocated = {each.allocated for each in attempt.claims}
+    if cluster.profile.minor in (35, 36) and len(allocated) == 2 and len(attempt.feasible) > 1:
+        yield Caveat.defect(
+            "Up to their patches of June 2026, 1.35 and 1.36 fail in Score for a pod that has both an allocated and "
+            "an unallocated claim, and more than one feasible node (kubernetes/kubernetes#139016)."
         )
     if undecided := attempt.by_fit[Fit.UNKNOWN]:
         names = listed(cluster.table.names[node] for node in undecided)
@@ -121,11 +167,7 @@ def _of_placements(placing: Placing) -> Iterator[Caveat]:
     waits = {
         name for _, claim in first.claims for result in claim.devices.results for name in result.binding_conditions
     }
-    if waits:
-        message = (
-            f"The pod is bound only once the driver reports {listed(sorted(waits))}, within 10 minutes by default."
-        )
-        yield Caveat("BindingConditions", message)
+    yield from unsimulated.of_binding(waits, placing.subject.stored)
 
 
 def _unordered(profile: Profile) -> bool:
@@ -139,16 +181,14 @@ def _of_failure(attempt: Attempt) -> Iterator[Caveat]:
             message = "This scheduler visits pools and slices in no fixed order, so it may not always meet this error."
             yield Caveat("DeviceOrder", message)
     rejected = [(n, r) for n, r in zip(attempt.nodes, attempt.results, strict=False) if isinstance(r, Rejection)]
-    priority = attempt.pod.spec.priority
-    if (priority is not None or attempt.pod.spec.priority_class_name) and any(
-        priority is None or (resident.pod.spec.priority or 0) < priority
+    if any(
+        attempt.cluster.priorities.may_preempt(attempt.pod, resident.pod)
         for node, rejection in rejected
         if rejection.filter in _PREEMPTIBLE
         for resident in attempt.state.residents.on[node]
     ):
-        yield Caveat(
-            "Preemption", "The scheduler may make room by preempting pods of lower priority. That is not modelled."
-        )
+        message = "The scheduler may make room by preempting pods of lower priority. That is not simulated."
+        yield Caveat("Preemption", message)
     for name in sorted(
         {name for _, rejection in rejected if rejection.filter is Filter.CLAIM for name in rejection.subjects}
     ):

@@ -19,24 +19,30 @@ class _Change(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defa
     pass
 
 
-class CordonNode(_Change, frozen=True, tag="cordonNode"):
-    node: str
+class NodeChange(_Change, frozen=True):
+    """A change to one node, or to all that a label selector matches. It is written as for `kubectl drain -l`."""
+
+    node: str = ""
+    selector: Annotated[str, msgspec.Meta(max_length=1000)] | dict[str, str] = ""
 
 
-class UncordonNode(_Change, frozen=True, tag="uncordonNode"):
-    node: str
+class CordonNode(NodeChange, frozen=True, tag="cordonNode"):
+    pass
 
 
-class DrainNode(_Change, frozen=True, tag="drainNode"):
-    node: str
+class UncordonNode(NodeChange, frozen=True, tag="uncordonNode"):
+    pass
 
 
-class RemoveNode(_Change, frozen=True, tag="removeNode"):
-    node: str
+class DrainNode(NodeChange, frozen=True, tag="drainNode"):
+    pass
 
 
-class UntaintNode(_Change, frozen=True, tag="untaintNode"):
-    node: str
+class RemoveNode(NodeChange, frozen=True, tag="removeNode"):
+    pass
+
+
+class UntaintNode(NodeChange, frozen=True, kw_only=True, tag="untaintNode"):
     key: Text
 
 
@@ -140,4 +146,6 @@ def _read(entry: object) -> Change:
     except (msgspec.ValidationError, UnicodeError) as error:
         found = re.fullmatch(r"(.*?)(?: - at `\$\.?(.*)`)?", str(error), re.DOTALL)
         raise Refused((found and found[2]) or "", found[1] if found else str(error)) from None
+    if isinstance(change, NodeChange) and bool(change.node) == bool(change.selector):
+        raise Refused("", "give exactly one of `node` and `selector`")
     return change

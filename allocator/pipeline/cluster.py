@@ -6,6 +6,7 @@ import copy
 import dataclasses
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from datetime import datetime
 from functools import cached_property
 
 from allocator.devices.blocks import nodes_named_by
@@ -14,8 +15,10 @@ from allocator.kube import Caveat, Objects, Profile, resolve_profile
 from allocator.kube.core import Event, Node, Pod
 from allocator.kube.meta import ObjectMeta
 from allocator.kube.resource import ResourceSlice
+from allocator.kueue.queues import uses_kueue
 from allocator.nodes.residents import Resident
 from allocator.nodes.table import NodeTable
+from allocator.pipeline.priority import Priorities
 from allocator.pipeline.state import State, full_name
 from allocator.values.prose import listed, plural
 
@@ -39,7 +42,6 @@ class Cluster:
             objects = dataclasses.replace(objects, nodes=_inferred_nodes(objects.slices))
         self._asked = kubernetes, feature_gates
         self.profile, self._profile_caveats = resolve_profile(objects, kubernetes, feature_gates)
-        self._snapshot_caveats = list(_snapshot_caveats(objects, self.nodes_inferred))
         self._index(objects, None)
 
     @property
@@ -52,7 +54,16 @@ class Cluster:
 
     @property
     def caveats(self) -> list[Caveat]:
-        return [*self._profile_caveats, *self._snapshot_caveats]
+        return [*self._profile_caveats, *_snapshot_caveats(self.objects, self.nodes_inferred)]
+
+    @property
+    def collected_at(self) -> datetime | None:
+        """When `dra-portal collect` made the dump; None for any other dump."""
+        return self.objects.record.collected_at
+
+    @property
+    def uses_kueue(self) -> bool:
+        return uses_kueue(self.objects)
 
     def configured(self, kubernetes: str | None = None, feature_gates: Mapping[str, bool] | None = None) -> Cluster:
         """The same objects under another version or other gates."""
@@ -73,20 +84,25 @@ class Cluster:
         return twin
 
     @cached_property
-    def events(self) -> dict[str, list[Event]]:
-        """The events of each pod."""
-        found: dict[str, list[Event]] = {}
-        for event in self.objects.events:
-            if event.involved_object.kind == "Pod":
-                name = f"{event.involved_object.namespace or event.namespace}/{event.involved_object.name}"
-                found.setdefault(name, []).append(event)
+    def events(self) -> dict[tuple[str, str, str], list[Event]]:
+        """The events about each object, by its kind, namespace and name, latest first."""
+        found: dict[tuple[str, str, str], list[Event]] = {}
+        for event in sorted(self.objects.events, key=lambda each: each.last_timestamp, reverse=True):
+            about = event.involved_object
+            found.setdefault((about.kind, about.namespace or event.namespace, about.name), []).append(event)
         return found
+
+    def events_of(self, pod: Pod) -> list[Event]:
+        """Latest first, without those of an earlier pod that had its name."""
+        uid = pod.metadata.uid
+        return [each for each in self.events.get(pod.key, ()) if not uid or each.involved_object.uid in ("", uid)]
 
     def _index(self, objects: Objects, like: Cluster | None) -> None:
         def same(*kinds: str) -> bool:
             return like is not None and all(getattr(objects, kind) is getattr(like.objects, kind) for kind in kinds)
 
         self.objects = objects
+        self.priorities = Priorities(objects)
         self.classes = {each.name: each for each in objects.classes}
         self.templates = {full_name(each): each for each in objects.templates}
         self.namespaces = {each.name: each for each in objects.namespaces}
@@ -144,7 +160,7 @@ def _snapshot_caveats(objects: Objects, inferred: bool) -> Iterator[Caveat]:
     if len(objects.skipped) > 20:
         yield Caveat("ObjectSkipped", f"{len(objects.skipped) - 20} more objects could not be read.")
     bare = [node.name for node in objects.nodes if not node.status.allocatable]
-    if inferred:
+    if inferred and len(bare) == len(objects.nodes):
         yield Caveat(
             "NodesInferred",
             f"The snapshot has no Nodes; {plural(len(bare), 'node')} can be inferred from its ResourceSlices. "
@@ -154,9 +170,12 @@ def _snapshot_caveats(objects: Objects, inferred: bool) -> Iterator[Caveat]:
         yield Caveat(
             "NodeResourcesUnknown", f"No resources are stated for {listed(bare)}, so any pod counts as fitting."
         )
-    if not objects.pods:
+    read = objects.record.read
+    if not objects.pods and "Pod" not in read:
         yield Caveat("NoPods", "The snapshot has no Pods, so all cpu, memory and host ports look free.")
-    if not objects.claims:
+    if not objects.claims and "ResourceClaim" not in read:
         yield Caveat("NoClaims", "The snapshot has no ResourceClaims, so every device looks free.")
     if objects.nodes and not objects.slices:
         yield Caveat("NoSlices", "The snapshot has no ResourceSlices, so no node has a device.")
+    if not objects.classes and (objects.slices or objects.claims or objects.templates):
+        yield Caveat("NoClasses", "The snapshot has no DeviceClasses, so no request for a device can be met.")

@@ -4,38 +4,58 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from msgspec.structs import replace
 
-from allocator.kube import Caveat, InputError, load_manifests
-from allocator.kube.core import Node, Pod, PodStatus
+from allocator.devices.taints import untolerated
+from allocator.kube import Caveat, InputError, Objects, load_manifests
+from allocator.kube.core import Node, NodeSpec, Pod, PodStatus
+from allocator.kube.meta import LabelSelector
 from allocator.kube.placement import Taint
 from allocator.kube.problems import did_you_mean
 from allocator.kube.resource import Device, ResourceClaim, ResourceClaimStatus, ResourceSlice
 from allocator.kube.taints import tolerated
 from allocator.nodes.filters import CORDON_TAINT
+from allocator.nodes.labels import parse_selector, selector_text, selects
 from allocator.pipeline import changes as ops
+from allocator.pipeline.applied import cluster_with
 from allocator.pipeline.changes import Change, Refused
 from allocator.pipeline.cluster import Cluster
 from allocator.pipeline.state import claims_named_by, full_name, is_finished, stays_put
 
+EvictedBy = Literal["drain", "nodeRemoval", "taint", "release"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Eviction:
+    """A pod that a change takes off its node, with its claims as they were. Only a drain asks the eviction API."""
+
+    pod: Pod
+    by: EvictedBy
+    claims: tuple[ResourceClaim, ...]
+
 
 @dataclasses.dataclass(frozen=True)
 class Edited:
-    """`evicted` pods have lost their node. `touched` ones keep running, but might not be placed again."""
+    """A cluster after changes, and as it was `before`.
+
+    `touched` pods keep running, but might not be placed again. `cordoned` are the nodes that the changes closed.
+    """
 
     cluster: Cluster
-    evicted: tuple[Pod, ...] = ()
+    before: Cluster
+    evictions: tuple[Eviction, ...] = ()
     touched: frozenset[str] = frozenset()
+    cordoned: frozenset[str] = frozenset()
     caveats: tuple[Caveat, ...] = ()
 
 
 def apply_changes(cluster: Cluster, changes: Sequence[Change]) -> Edited:
     """Raises InputError with every change that names something which is not there."""
     if not changes:
-        return Edited(cluster)
-    editor, problems = _Editor(cluster), []
+        return Edited(cluster, cluster)
+    editor, problems = _Editor(Edited(cluster, cluster)), []
     for index, change in enumerate(changes):
         try:
             editor.apply(change)
@@ -47,31 +67,47 @@ def apply_changes(cluster: Cluster, changes: Sequence[Change]) -> Edited:
     caveats = []
     if any(isinstance(each, ops.TaintDevices) for each in changes) and not changed.profile.on("DRADeviceTaints"):
         caveats.append(Caveat("ChangeHasNoEffect", "DRADeviceTaints is off, so device taints are ignored."))
-    return Edited(changed, tuple(editor.evicted), frozenset(editor.touched), tuple(caveats))
+    return editor.result(changed, caveats)
+
+
+def apply_objects(edited: Edited, applied: Objects) -> Edited:
+    """The cluster with a what-if's objects added. Its slices, classes, taint rules and nodes bear on running pods."""
+    cluster = cluster_with(edited.cluster, applied)
+    if not (applied.slices or applied.classes or applied.taint_rules or applied.nodes):
+        return dataclasses.replace(edited, cluster=cluster)
+    editor = _Editor(dataclasses.replace(edited, cluster=cluster))
+    editor.note_new_objects(edited.cluster, applied)
+    changed = cluster if editor.objects is cluster.objects else cluster.holding(editor.objects)
+    return editor.result(changed, edited.caveats)
 
 
 class _Editor:
-    def __init__(self, cluster: Cluster) -> None:
-        self.cluster = cluster
-        self.objects = cluster.objects
-        self.evicted: list[Pod] = []
-        self.touched: set[str] = set()
+    def __init__(self, start: Edited) -> None:
+        self.cluster, self._before = start.cluster, start.before
+        self.objects = start.cluster.objects
+        self.evictions = list(start.evictions)
+        self.touched, self.cordoned = set(start.touched), set(start.cordoned)
+
+    def result(self, changed: Cluster, caveats: Iterable[Caveat]) -> Edited:
+        touched, cordoned = frozenset(self.touched), frozenset(self.cordoned)
+        return Edited(changed, self._before, tuple(self.evictions), touched, cordoned, tuple(caveats))
 
     def apply(self, change: Change) -> None:
         match change:
-            case ops.CordonNode(node):
-                self._set_node(self._node(node), unschedulable=True)
-            case ops.UncordonNode(node):
-                self._set_node(self._node(node), unschedulable=False, taints=_uncordoned(self._node(node)))
-            case ops.DrainNode(node):
-                self._set_node(self._node(node), unschedulable=True)
-                self._evict(lambda pod: pod.spec.node_name == node and not stays_put(pod))
-            case ops.RemoveNode(node):
-                self._remove_node(self._node(node))
-            case ops.UntaintNode(node, key):
-                taints = self._node(node).spec.taints
-                _check("key", key, [taint.key for taint in taints], f"node {node} has no taint")
-                self._set_node(self._node(node), taints=tuple(taint for taint in taints if taint.key != key))
+            case ops.CordonNode():
+                self._cordon(self._chosen(change))
+            case ops.UncordonNode():
+                nodes = self._chosen(change)
+                self.cordoned -= nodes.keys()
+                self._edit_nodes(nodes, lambda node: replace(node.spec, unschedulable=False, taints=_uncordoned(node)))
+            case ops.DrainNode():
+                nodes = self._chosen(change)
+                self._cordon(nodes)
+                self._evict(lambda pod: pod.spec.node_name in nodes and not stays_put(pod), "drain")
+            case ops.RemoveNode():
+                self._remove_nodes(self._chosen(change))
+            case ops.UntaintNode():
+                self._untaint_nodes(change)
             case ops.AddNodes(like, count):
                 self._add_nodes(self._node(like, "like"), count)
             case ops.ReleaseClaims(claims):
@@ -98,15 +134,39 @@ class _Editor:
         _check(field, name, nodes, "there is no node")
         return nodes[name]
 
-    def _set_node(self, node: Node, **spec: Any) -> None:
-        changed = replace(node, spec=replace(node.spec, **spec))
-        self._set(nodes=tuple(changed if each is node else each for each in self.objects.nodes))
+    def _chosen(self, change: ops.NodeChange) -> dict[str, Node]:
+        if change.node:
+            return {change.node: self._node(change.node)}
+        written = change.selector
+        try:
+            selector = parse_selector(written) if isinstance(written, str) else LabelSelector(match_labels=written)
+        except ValueError as error:
+            raise Refused("selector", str(error)) from None
+        nodes = {node.name: node for node in self.objects.nodes if selects(selector, node.metadata.labels)}
+        if not nodes:
+            labels = {f"{key}={value}" for node in self.objects.nodes for key, value in node.metadata.labels.items()}
+            text = selector_text(selector)
+            raise Refused("selector", f"no node matches `{text}`{did_you_mean(text, sorted(labels))}")
+        return nodes
 
-    def _remove_node(self, node: Node) -> None:
-        self._evict(lambda pod: pod.spec.node_name == node.name and not stays_put(pod))
-        self._delete_pods(lambda pod: pod.spec.node_name == node.name, ())
-        slices = tuple(each for each in self.objects.slices if each.spec.node_name != node.name)
-        self._set(nodes=tuple(each for each in self.objects.nodes if each is not node), slices=slices)
+    def _edit_nodes(self, names: Collection[str], edit: Callable[[Node], NodeSpec]) -> None:
+        self._set(nodes=tuple(replace(n, spec=edit(n)) if n.name in names else n for n in self.objects.nodes))
+
+    def _cordon(self, names: Collection[str]) -> None:
+        self.cordoned.update(names)
+        self._edit_nodes(names, lambda node: replace(node.spec, unschedulable=True))
+
+    def _untaint_nodes(self, change: ops.UntaintNode) -> None:
+        nodes, key = self._chosen(change), change.key
+        keys = {taint.key for node in nodes.values() for taint in node.spec.taints}
+        _check("key", key, keys, f"node {change.node} has no taint" if change.node else "no such node has the taint")
+        self._edit_nodes(nodes, lambda n: replace(n.spec, taints=tuple(t for t in n.spec.taints if t.key != key)))
+
+    def _remove_nodes(self, names: Collection[str]) -> None:
+        self._evict(lambda pod: pod.spec.node_name in names and not stays_put(pod), "nodeRemoval")
+        self._delete_pods(lambda pod: pod.spec.node_name in names)
+        slices = tuple(each for each in self.objects.slices if each.spec.node_name not in names)
+        self._set(nodes=tuple(each for each in self.objects.nodes if each.name not in names), slices=slices)
 
     def _add_nodes(self, like: Node, count: int) -> None:
         taken = {node.name for node in self.objects.nodes}
@@ -126,31 +186,63 @@ class _Editor:
         for index, name in enumerate(names):
             _check(f"claims[{index}]", name, claims, "there is no claim (write namespace/name)")
         users = self._users_of(names)
-        self._delete_pods(lambda pod: bool(pod.spec.node_name) and full_name(pod) in users, frozenset(names))
+        self._evict(lambda pod: full_name(pod) in users, "release", frozenset(names))
 
-    def _evict(self, chosen: Callable[[Pod], bool]) -> None:
-        leaving = [pod for pod in self.objects.pods if not is_finished(pod) and chosen(pod)]
-        self.evicted += leaving
-        names = {full_name(pod) for pod in leaving}
-        staying = (pod for pod in self.objects.pods if pod.spec.node_name and not is_finished(pod))
-        still_used = {name for pod in staying if full_name(pod) not in names for name in claims_named_by(pod)}
-        freed = {name for pod in leaving for name in claims_named_by(pod)} - still_used
-        self._delete_pods(lambda pod: full_name(pod) in names, freed)
+    def _evict(self, chosen: Callable[[Pod], bool], by: EvictedBy, released: Collection[str] = ()) -> None:
+        leaving = {pod.key: pod for pod in self.objects.pods if _is_running(pod) and chosen(pod)}
+        claims = {full_name(claim): claim for claim in self.objects.claims}
+        for pod in leaving.values():
+            self.evictions.append(Eviction(pod, by, tuple(claims[n] for n in claims_named_by(pod) if n in claims)))
+        self._delete_pods(lambda pod: pod.key in leaving, released)
 
-    def _delete_pods(self, chosen: Callable[[Pod], bool], released: Collection[str]) -> None:
-        gone = {full_name(pod): pod for pod in self.objects.pods if chosen(pod)}
-        named = {name for pod in gone.values() for name in claims_named_by(pod)}
+    def _delete_pods(self, chosen: Callable[[Pod], bool], released: Collection[str] = ()) -> None:
+        """As in Kubernetes, a claim that loses its last consumer is deallocated. So are the `released` ones."""
+        gone = [pod for pod in self.objects.pods if chosen(pod)]
+        pods = tuple(pod for pod in self.objects.pods if not chosen(pod))
+        named = {name for pod in gone for name in claims_named_by(pod)}
+        still_used = {name for pod in pods if _is_running(pod) for name in claims_named_by(pod)}
+        ended = {full_name(pod) for pod in (*gone, *filter(is_finished, pods))}
 
         def edited(claim: ResourceClaim) -> ResourceClaim:
-            if full_name(claim) in released:
+            name = full_name(claim)
+            if name not in named and name not in released:
+                return claim
+            left = tuple(each for each in claim.status.reserved_for if f"{claim.namespace}/{each.name}" not in ended)
+            if name in released or not (left or name in still_used):
                 return replace(claim, status=ResourceClaimStatus())
-            if full_name(claim) in named:
-                left = tuple(each for each in claim.status.reserved_for if f"{claim.namespace}/{each.name}" not in gone)
-                return replace(claim, status=replace(claim.status, reserved_for=left))
-            return claim
+            return replace(claim, status=replace(claim.status, reserved_for=left))
 
-        pods = tuple(pod for pod in self.objects.pods if full_name(pod) not in gone)
         self._set(pods=pods, claims=tuple(map(edited, self.objects.claims)))
+
+    def note_new_objects(self, old: Cluster, applied: Objects) -> None:
+        """Find the running pods that a what-if's objects bear on. An object that is applied as it was changes none."""
+        specs = {name: each.spec for name, each in old.classes.items()}
+        self._touch_users_of_classes({each.name for each in applied.classes if specs.get(each.name) != each.spec})
+        nodes = {node.name: node for node in old.objects.nodes}
+        edited = {node.name for node in applied.nodes if nodes.get(node.name, node) != node}
+        self.touched.update(name for name, each in old.running.items() if each.pod.spec.node_name in edited)
+        if old.inventory is self.cluster.inventory:
+            return
+        before, after = _usable_devices(old), _usable_devices(self.cluster)
+        evicted: set[str] = set()
+        for claim in self.objects.claims:
+            for result in claim.status.allocation.devices.results if claim.status.allocation else ():
+                key = result.driver, result.pool, result.device
+                (was, old_taints), (now, new_taints) = before.get(key, (None, ())), after.get(key, (None, ()))
+                if (was, old_taints) != (now, new_taints):
+                    self.touched |= self._users_of([full_name(claim)])
+                added = (each for each in new_taints if each not in old_taints and each.effect == "NoExecute")
+                if untolerated(added, result.tolerations):
+                    evicted |= self._users_of([full_name(claim)])
+        if evicted:
+            self._evict(lambda pod: full_name(pod) in evicted, "taint")
+
+    def _touch_users_of_classes(self, names: Collection[str]) -> None:
+        self.touched |= self._users_of(
+            full_name(claim)
+            for claim in self.objects.claims
+            if any(ask.device_class_name in names for ask in claim.spec.devices.asks)
+        )
 
     def _users_of(self, claims: Iterable[str]) -> set[str]:
         return {user for claim in claims for user in self.cluster.state.users.get(claim, ())}
@@ -183,7 +275,7 @@ class _Editor:
         )
         self.touched |= users
         if taint.effect == "NoExecute" and self.cluster.profile.on("DRADeviceTaints"):
-            self._evict(lambda pod: bool(pod.spec.node_name) and full_name(pod) in users)
+            self._evict(lambda pod: full_name(pod) in users, "taint")
 
     def _set_class(self, name: str, selectors: Sequence[str]) -> None:
         spec = {"selectors": [{"cel": {"expression": text}} for text in selectors]}
@@ -195,11 +287,7 @@ class _Editor:
         new, old = loaded.objects.classes[0], classes.get(name)
         classes[name] = replace(old, spec=replace(old.spec, selectors=new.spec.selectors)) if old else new
         self._set(classes=tuple(classes.values()))
-        self.touched |= self._users_of(
-            full_name(claim)
-            for claim in self.objects.claims
-            if any(ask.device_class_name == name for ask in claim.spec.devices.asks)
-        )
+        self._touch_users_of_classes([name])
 
     def _configure(self, field: str, kubernetes: str | None, gates: dict[str, bool] | None) -> None:
         try:
@@ -207,6 +295,21 @@ class _Editor:
         except InputError as error:
             raise Refused(field, str(error)) from None
         self.touched |= self._users_of(self.cluster.state.users)
+
+
+def _is_running(pod: Pod) -> bool:
+    return bool(pod.spec.node_name) and not is_finished(pod)
+
+
+def _usable_devices(cluster: Cluster) -> dict[tuple[str, str, str], tuple[Device | None, tuple[Taint, ...]]]:
+    """Each device of a pool that the scheduler can use, with its taints."""
+    return {
+        (*block.pool, device.name): (device, taints)
+        for pool in cluster.inventory.pools.values()
+        if pool.usable
+        for block in pool.blocks
+        for device, taints in zip(block.devices, block.taints, strict=True)
+    }
 
 
 def _check(field: str, name: str, known: Collection[str], complaint: str) -> None:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from allocator.devices.results import allocations
 from allocator.devices.solver import Fit, Outcome
 from allocator.devices.walk import Picks
+from allocator.kube import Caveat
 from allocator.kube.resource import AllocationResult
 from allocator.nodes.rejections import Filter
 from allocator.nodes.residents import Resident
@@ -43,6 +44,7 @@ class Placing:
     stuck: Attempt | None = None
     stuck_set: Replicas | None = None
     stuck_pod: str = ""
+    caveats: list[Caveat] | None = None  # `workload_caveats` keeps its result here
 
     @property
     def first(self) -> Attempt | None:

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from allocator.kube import Caveat
+from allocator.kube import Caveat, Uncertainty
 from allocator.kube.paths import Raw, render
 from allocator.nodes.node_pools import read_pools
 from allocator.nodes.table import NodeTable
@@ -21,7 +21,7 @@ from allocator.pipeline.work import Work
 from allocator.policy import Judge, PolicySet, Ruling, Settings, merge_policies, read_requester
 from allocator.policy.applicant import Applicant
 from allocator.policy.filling import NOT_WRITTEN, apply_to
-from allocator.policy.identity import read_grants
+from allocator.policy.identity import controller_of, read_grants
 from allocator.policy.reach import Reach
 from allocator.policy.ruling import unpoliced
 from allocator.policy.surroundings import Surroundings, default_class, priority_classes
@@ -95,7 +95,8 @@ class Policing:
             dataclasses.replace(replicas, pod=apply_to(replicas.pod, ruling.filling))
             for replicas, ruling in zip(subject.sets, rulings, strict=True)
         )
-        return self._passage(dataclasses.replace(subject, sets=tuple(sets)), rulings, _results(subject, rulings))
+        filled = dataclasses.replace(subject, sets=tuple(sets))
+        return self._passage(filled, _results(subject, rulings), self._doubts(subject, state, rulings))
 
     def recheck(self, subject: Subject, state: State, earlier: Passage) -> Passage:
         """Walk again, without filling in, after Kueue has changed the pods."""
@@ -116,7 +117,7 @@ class Policing:
             result["warnings"] = [*unwritten, *result["warnings"]]
             if result["decision"] == "deny":
                 result["summary"] += " It passed until Kueue added its flavor's node selector and tolerations."
-        return self._passage(subject, rulings, results)
+        return self._passage(subject, results, self._doubts(subject, state, rulings))
 
     def audit(self, subject: Subject, state: State) -> Passage:
         """What would happen to a stored pod if it were created now. It is neither refused nor changed."""
@@ -145,15 +146,15 @@ class Policing:
         account = spec.get("serviceAccountName") or spec.get("serviceAccount") or "default"
         return document | {"spec": spec | {"serviceAccountName": account}}
 
-    def _passage(self, subject: Subject, rulings: Sequence[Ruling], results: list[Raw]) -> Passage:
-        result, caveats = _combined(subject, results), (*self._judge.policies.caveats, *self._doubts(subject, rulings))
+    def _passage(self, subject: Subject, results: list[Raw], doubts: list[Caveat]) -> Passage:
+        result, caveats = _combined(subject, results), (*self._judge.policies.caveats, *doubts)
         if result["decision"] != "deny":
             return Passage(subject, result, None, caveats)
         facts = {"policy": result["decidingPolicy"], "rule": result["rule"], "field": result["field"]}
         refusal = Refusal("denied", result["reason"], result["summary"], result["summary"], False, facts)
         return Passage(dataclasses.replace(subject, sets=()), result, refusal, caveats)
 
-    def _doubts(self, subject: Subject, rulings: Sequence[Ruling]) -> list[Caveat]:
+    def _doubts(self, subject: Subject, state: State, rulings: Sequence[Ruling]) -> list[Caveat]:
         if not (self._requester and subject.kind != "Pod" and subject.document):
             return []
         names = dict.fromkeys(name for ruling in rulings for name in ruling.read_requester())
@@ -161,7 +162,13 @@ class Policing:
             f"The pods of a {subject.kind} are created by a controller, which in a live cluster is the requester. "
             f"The one given here may change the outcome of {listed(names)}."
         )
-        return [Caveat("ControllerIsRequester", message)] if names else []
+        if not names:
+            return []
+        read = partial(self._judge.read, requester=controller_of(subject.kind), claims=state.claims)
+        live = (self._judge.decide(read(self._document(each, False), typed=each.pod)) for each in subject.sets)
+        if any(ruling.decision == "deny" for ruling in live):
+            return [Uncertainty("ControllerIsRequester", f"{message} With the controller as requester, it is denied.")]
+        return [Caveat("ControllerIsRequester", message)]
 
 
 def _results(subject: Subject, rulings: Sequence[Ruling]) -> list[Raw]:

@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
 
-from allocator.kube import Caveat, Objects, Problem, Workload
+from allocator.kube import Caveat, Objects, Problem, Uncertainty, Workload
 from allocator.kube.core import Pod
 from allocator.kube.decoding import Undecodable
 from allocator.kube.paths import Raw
@@ -80,13 +80,15 @@ class Queueing:
 
     def admit(self, subject: Subject, charge: bool = True) -> Passage:
         """Without `charge`, the workload leaves no trace on those after it."""
-        if not subject.sets or subject.sets[0].path is None:
+        if not subject.sets:
+            return Passage(subject, result("notManaged", "Its pods are not known, so Kueue is not asked."))
+        if subject.sets[0].path is None:
             return Passage(subject, result("notManaged", "Kueue handles workloads, and no pod names this claim."))
         sets = [Pods(each.name, each.pod, each.count, each.path or ()) for each in subject.sets]
         document = subject.document or subject.sets[0].written
         job = Job(*subject.key, sets, document, subject.stored and subject.kind == "Workload")
         if not self.in_use:
-            return _without_kueue(subject, job)
+            return _without_kueue(subject, job, "LocalQueue" in self._cluster.objects.record.absent)
         decision = self._admitter.decide(job, charge)
         if decision.runs and not subject.stored and self._cluster.running_for[subject.key]:
             decision.record.notes.append("It has running pods. The quota that they hold is counted as used by others.")
@@ -98,13 +100,16 @@ class Queueing:
         return Passage(_going_on(subject, decision), answer, _refusal(decision, answer), caveats)
 
 
-def _without_kueue(subject: Subject, job: Job) -> Passage:
+def _without_kueue(subject: Subject, job: Job, known_absent: bool) -> Passage:
+    """A queue's name has no effect only if the collector saw that the cluster does not run Kueue."""
     taken = intake(job, has_default=False, manages_all=False)
     notes = ["The snapshot has no Kueue objects, so this stage is passed over."]
-    caveats = []
+    caveats: list[Caveat] = []
     if named := (taken and taken.queue) or next(iter(stray_labels(job)), ""):
         message = f"The workload names the queue {named}, and the snapshot has no queues, so quota is not checked."
-        notes, caveats = [message], [Caveat("NoQueues", message)]
+        notes = [message]
+        matters = taken and not known_absent and not subject.stored
+        caveats = [Uncertainty("NoQueues", message, "SnapshotIncomplete") if matters else Caveat("NoQueues", message)]
     answer = result("notManaged", "Kueue is not in the snapshot.", localQueue=named or None, notes=notes)
     return Passage(subject, answer, None, tuple(caveats))
 

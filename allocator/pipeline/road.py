@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from allocator.kube import Caveat
+from allocator.kube import Caveat, Uncertainty
 from allocator.kube.paths import Raw
 from allocator.kueue.results import result as kueue_result
 from allocator.pipeline.cluster import Cluster
@@ -103,12 +103,20 @@ class Road:
         return Admission(subject, policy, kueue)
 
     def place(self, admission: Admission, state: State) -> Journey:
-        return Journey(admission, place(self._work, self._cluster, state, admission.admitted, self._nodes))
+        found = [each for each in admission.caveats if isinstance(each, Uncertainty)]
+        subject = dataclasses.replace(admission.admitted, uncertainties=(*admission.subject.uncertainties, *found))
+        return Journey(admission, place(self._work, self._cluster, state, subject, self._nodes))
 
-    def provide(self, journeys: Sequence[Journey], wording: Wording | None = None) -> tuple[list[Journey], Raw]:
-        """The journeys, which were placed in this order, with their `provisioning`; and that of them all."""
-        state = journeys[-1].placing.after if journeys else self._cluster.state
-        stuck = [each.placing for each in journeys if each.placing.verdict == "unschedulable"]
+    def provide(
+        self, journeys: Sequence[Journey], wording: Wording | None = None, evicted: Sequence[Placing] = ()
+    ) -> tuple[list[Journey], Launch]:
+        """The journeys, which were placed in this order, with their `provisioning`; and the launch for them all.
+
+        The `evicted` pods were placed before them, and share the NodePools with them.
+        """
+        placings = [*evicted, *(each.placing for each in journeys)]
+        state = placings[-1].after if placings else self._cluster.state
+        stuck = [each for each in placings if each.verdict == "unschedulable"]
         settings = self._terms.for_provisioning
         launched = launch(self._work, self._cluster, state, () if self._confined else stuck, settings, wording)
         if self._confined and stuck and not launched.missing:
@@ -118,7 +126,7 @@ class Road:
             if each.admission.refusal and not each.placing.subject.sets
             else dataclasses.replace(each, provisioning=launched.of(each.placing.subject.key))
             for each in journeys
-        ], launched.result
+        ], launched
 
     def _marked(self, kueue: Passage) -> Passage:
         return dataclasses.replace(kueue, result=kueue.result | {"inUse": self._queueing.in_use})

@@ -7,15 +7,15 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from allocator.kube import Workload, to_api
-from allocator.kube.core import Pod, PodResourceClaim, PodSpec
+from allocator.kube import Uncertainty, Workload, to_api
+from allocator.kube.core import NOT_READY_TAINTS, Pod, PodResourceClaim, PodSpec
+from allocator.kube.manifests import CLAIM_KINDS
 from allocator.kube.meta import ObjectMeta
 from allocator.kube.paths import Raw
 from allocator.kube.placement import Toleration
 from allocator.pipeline.cluster import Cluster
 from allocator.pipeline.state import claims_named_by, full_name, is_finished
 
-_DEFAULT_TOLERATIONS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 _SET_BY_ADMISSION = ("nodeSelector", "tolerations", "overhead", "priority", "priorityClassName")
 
 
@@ -47,7 +47,8 @@ class Replicas:
 class Subject:
     """A workload. A `stored` one is in the snapshot, where its template claims have been generated already.
 
-    `document` is the object of a what-if's Pod or controller.
+    `document` is the object of a what-if's Pod or controller. `uncertainties` are those that reading it found, and
+    those of the stages that it has passed.
     """
 
     kind: str
@@ -56,6 +57,7 @@ class Subject:
     sets: tuple[Replicas, ...]
     stored: bool = False
     document: Raw = field(default_factory=dict, compare=False, repr=False)
+    uncertainties: tuple[Uncertainty, ...] = ()
 
     @property
     def key(self) -> tuple[str, str, str]:
@@ -67,7 +69,7 @@ class Subject:
 
 
 def from_workload(workload: Workload, cluster: Cluster) -> Subject:
-    if not workload.pod_sets:
+    if workload.kind in CLAIM_KINDS:
         return for_claim(workload.kind, workload.namespace, workload.name)
     sets = (
         Replicas(_admitted(each.pod, cluster), each.count, each.pod_names, each.path, each.name, each.written)
@@ -110,7 +112,7 @@ def _admitted(pod: Pod, cluster: Cluster) -> Pod:
     spec = pod.spec
     tolerations = spec.tolerations + tuple(
         Toleration(key=key, operator="Exists", effect="NoExecute", toleration_seconds=300)
-        for key in _DEFAULT_TOLERATIONS
+        for key in NOT_READY_TAINTS
         if not any(each.key in (key, "") and each.effect in ("NoExecute", "") for each in spec.tolerations)
     )
     spec = replace(spec, tolerations=tolerations)

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from allocator.kube import Caveat, InputError, Problem, Source
 from allocator.kube.manifests import claims_named
 from allocator.kube.problems import did_you_mean
-from allocator.pipeline.applied import cluster_with, read_whatif, terms_with
-from allocator.pipeline.displaced import Displaced, place_evicted, restart_each
-from allocator.pipeline.editing import Edited
+from allocator.pipeline.applied import read_whatif, terms_with
+from allocator.pipeline.displaced import Displaced, Evictions, restart_each
+from allocator.pipeline.editing import Edited, apply_objects
+from allocator.pipeline.launching import Launch, Wording
+from allocator.pipeline.placing import Placing
 from allocator.pipeline.queueing import workload_subjects
 from allocator.pipeline.road import Journey, Road
 from allocator.pipeline.settings import Terms
@@ -23,16 +26,18 @@ class WhatIf:
     """Raises InputError for an unknown node. Errors in the workload are in `manifests.errors`."""
 
     def __init__(self, work: Work, edited: Edited, workload: Source, node: str | None, terms: Terms) -> None:
-        self._work, self._edited = work, edited
+        self._work = work
         self.manifests = read_whatif(edited.cluster, workload)
-        self.cluster = cluster = cluster_with(edited.cluster, self.manifests.objects)
+        self.edited = apply_objects(edited, self.manifests.objects)
+        self.cluster = cluster = self.edited.cluster
         self.terms = terms_with(terms, self.manifests.objects)
-        self.caveats = [*cluster.caveats, *self._edited.caveats, *self.manifests.caveats]
+        self.caveats = [*cluster.caveats, *edited.caveats, *self.manifests.caveats]
         numbers = cluster.table.numbers
+        if node is not None and not isinstance(node, str):
+            raise InputError(Problem("", "node", None, "must be the name of one node, as text"))
         if node is not None and node not in numbers:
             raise InputError(Problem("", "node", None, f"there is no node `{node}`{did_you_mean(node, numbers)}"))
         self._nodes = None if node is None else [numbers[node]]
-        self._state = cluster.state
 
     @cached_property
     def road(self) -> Road:
@@ -44,24 +49,45 @@ class WhatIf:
         queued = workload_subjects(self.cluster, self.manifests.objects.of_kind("Workload"), stored=False)
         named = claims_named(each.pod for subject in queued for each in subject.sets)
         own = (from_workload(each, self.cluster) for each in self.manifests.workloads)
-        return [each for each in own if each.key not in named] + queued
+        subjects = [each for each in own if each.key not in named] + queued
+        if not self.manifests.uncertainties:
+            return subjects
+        return [
+            replace(each, uncertainties=self.manifests.uncertainties_of(each.key, (s.pod for s in each.sets)))
+            for each in subjects
+        ]
 
-    def evictions(self) -> Iterator[Displaced]:
-        """Place the pods that the changes evict. Run this to its end first: they come before the workload."""
-        for displaced in place_evicted(self._work, self.cluster, self._edited.evicted):
-            self._state = displaced.placing.after
-            yield displaced
+    @cached_property
+    def evictions(self) -> Evictions:
+        """The pods that the changes evict. They are placed again before the workloads."""
+        return Evictions(self._work, self.edited, self._gets_new_node)
+
+    @property
+    def changes_devices_or_nodes(self) -> bool:
+        """Whether the what-if's own objects could disturb a running pod, as a change can."""
+        applied = self.manifests.objects
+        if self.edited.evictions or self.edited.touched:
+            return True
+        return not self.subjects and bool(applied.slices or applied.classes or applied.taint_rules or applied.nodes)
 
     def restarts(self) -> Iterator[Displaced]:
-        return restart_each(self._work, self.cluster, self._state, self._edited.touched)
+        return restart_each(self._work, self.edited, self.evictions.state)
 
     def journeys(self) -> Iterator[Journey]:
         """Each workload on top of those before, as far as the nodes that exist."""
-        state = self._with_claims(self._state)
+        state = self._with_claims(self.evictions.state)
         for subject in self.subjects:
             journey = self.road.travel(subject, state)
             state = journey.placing.after
             yield journey
+
+    def provide(self, journeys: Sequence[Journey], wording: Wording) -> tuple[list[Journey], Launch]:
+        """Provisioning for the workloads and the evicted pods together."""
+        evicted = [each.placing for each in self.evictions.displaced if each.placing]
+        return self.road.provide(journeys, wording, evicted)
+
+    def _gets_new_node(self, placing: Placing) -> bool:
+        return bool(self.road.provide((), evicted=[placing])[1].claims)
 
     def _with_claims(self, state: State) -> State:
         state = state.copy() if self.manifests.objects.claims else state
@@ -69,7 +95,7 @@ class WhatIf:
             name = full_name(claim)
             existing = state.claims.get(name)
             if existing and existing.spec != claim.spec:
-                message = f"Claim {name} exists with another spec, which cannot be edited; it is taken as made anew."
+                message = f"Claim {name} exists with another spec. This answer assumes that you delete and recreate it."
                 self.caveats.append(Caveat("ClaimReplaced", message))
                 state.release(name)
             elif existing and existing.status.allocation:

@@ -22,6 +22,7 @@ _CONTROLLERS = {
     ("batch/v1", "Job"): "job-controller",
     ("v1", "ReplicationController"): "replication-controller",
 }
+_POD_MAKERS = {"Deployment": "ReplicaSet", "CronJob": "Job", "JobSet": "Job", "LeaderWorkerSet": "StatefulSet"}
 
 
 class Identity(NamedTuple):
@@ -72,6 +73,13 @@ def possible_requesters(metadata: Raw) -> tuple[Identity, ...] | None:
     return None
 
 
+def controller_of(kind: str) -> Identity | None:
+    """The account that creates the pods of a workload of this kind; None if that is not a built-in controller."""
+    maker = _POD_MAKERS.get(kind, kind)
+    account = next((name for (_, own), name in _CONTROLLERS.items() if own == maker), None)
+    return _controller(account)[0] if account else None
+
+
 @cache
 def _controller(account: str) -> tuple[Identity, ...]:
     manager = Identity("system:kube-controller-manager", ("system:authenticated",))
@@ -92,8 +100,8 @@ class Grant(NamedTuple):
 
 
 def read_grants(objects: Objects) -> list[Grant] | None:
-    """None if there is no RBAC object at all."""
-    if not any(map(objects.of_kind, _ROLES + _BINDINGS)):
+    """None if there is no RBAC object at all, or if the collector did not get them all."""
+    if not any(map(objects.of_kind, _ROLES + _BINDINGS)) or objects.record.gap(*_ROLES, *_BINDINGS):
         return None
     roles = {
         (kind, _namespace(raw), text_at(raw, "metadata", "name")): raw

@@ -1,8 +1,9 @@
-"""Counts and lists as they are written in a sentence."""
+"""Counts, lists and durations as they are written in a sentence."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
 
 
 def plural(count: int, noun: str, many: str = "") -> str:
@@ -25,3 +26,23 @@ def listed(names: Iterable[object], most: int = 3, word: str = "and", total: int
 
 def span(low: int, high: int) -> str:
     return str(low) if low == high else f"{low} to {high}"
+
+
+def duration(length: timedelta) -> str:
+    """In its largest unit, rounded down, of which it has at least two: `90 minutes`, `3 days`."""
+    seconds = int(length.total_seconds())
+    for unit, size in (("day", 86_400), ("hour", 3_600), ("minute", 60)):
+        if seconds >= 2 * size:
+            return plural(seconds // size, unit)
+    return plural(max(seconds, 0), "second")
+
+
+def time_text(time: datetime) -> str:
+    """As Kubernetes writes it: `2026-06-01T12:00:00Z`."""
+    return time.astimezone(UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
+
+
+def snapshot_age(collected_at: datetime | None) -> str:
+    if collected_at is None:
+        return "The snapshot does not say when it was collected."
+    return f"The snapshot was collected {duration(datetime.now(UTC) - collected_at)} ago, at {time_text(collected_at)}."

@@ -24,6 +24,13 @@ rules:
   - apiGroups: [node.k8s.io]
     resources: [runtimeclasses]
     verbs: [list]
+  # For drains: whether a pod may be evicted, and whether that fails its Job.
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list]
   # For scheduling policies.
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]

@@ -69,7 +69,8 @@ def _drop_snapshots(cluster: Cluster) -> bool:
 def _spent_snapshots(cluster: Cluster) -> Iterator[int]:
     """Newest first. Only those that succeeded count, so that a row of failures cannot push the good ones out."""
     in_use = set(Run.objects.filter(snapshot__cluster=cluster).values_list("snapshot", flat=True).order_by().distinct())
-    dated = cluster.snapshots.annotate(at=Coalesce("last_seen_at", "created_at")).order_by("-pk")
+    # Age counts from the upload, so that an old dump which someone has just filed is not deleted at once.
+    dated = cluster.snapshots.annotate(at=Coalesce("last_seen_at", "created_at"))
     newer = 0
     for pk, pinned, state, at in dated.values_list("pk", "pinned", "job__state", "at"):
         newest = state == State.SUCCEEDED and not newer

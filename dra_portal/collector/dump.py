@@ -22,6 +22,7 @@ _KUEUE_CONFIG = f"ConfigMap/{kinds.KUEUE_CONFIG}"
 class Dump:
     server_version: str
     objects: list[Raw] = field(default_factory=list)
+    read: list[str] = field(default_factory=list)
     absent: list[str] = field(default_factory=list)
     forbidden: list[str] = field(default_factory=list)
     unread: dict[str, str] = field(default_factory=dict)
@@ -33,6 +34,7 @@ class Dump:
         data = {
             "serverVersion": self.server_version,
             "collectedAt": f"{self.collected_at:%Y-%m-%dT%H:%M:%SZ}",
+            "read": " ".join(self.read),
             "absent": " ".join(self.absent),
             "forbidden": " ".join(self.forbidden),
             "unread": " ".join(self.unread),
@@ -60,6 +62,7 @@ def collect(
         with _gap_noted(dump, kind.name, kind.is_add_on):
             if api_version := server.api_version(kind):
                 dump.objects += server.objects(kind, api_version, partial(_kept, kind, step))
+                dump.read.append(kind.name)
             else:
                 dump.absent.append(kind.name)
     if has_kueue:

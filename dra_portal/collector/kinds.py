@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 KUEUE, KARPENTER = "kueue.x-k8s.io", "karpenter.sh"
 KUEUE_CONFIG, KUEUE_NAMESPACE = "kueue-manager-config", "kueue-system"
-# A kubelet's events are left out: they are many, and may quote what a probe printed.
+# A kubelet's other events are left out: they are many, and may quote what a probe printed.
 EVENT_REASONS = (
     "FailedScheduling",
     "FailedResourceClaimCreation",
+    "FailedPrepareDynamicResources",
     "Nominated",
     "TriggeredScaleUp",
     "NotTriggerScaleUp",
@@ -48,6 +49,8 @@ KINDS = (
     Kind("DeviceTaintRule", "devicetaintrules", _DRA, ("v1beta2", "v1alpha3", "v1")),
     Kind("Node", "nodes"),
     EVENTS,
+    Kind("Job", "jobs", "batch"),
+    Kind("PodDisruptionBudget", "poddisruptionbudgets", "policy"),
     Kind("DaemonSet", "daemonsets", "apps"),
     Kind("RuntimeClass", "runtimeclasses", "node.k8s.io", ("v1", "v1beta1")),
     Kind("PriorityClass", "priorityclasses", "scheduling.k8s.io"),
@@ -68,6 +71,7 @@ KINDS = (
 KUBECTL = f"""\
 kinds=$(kubectl api-resources --verbs=list -o name | grep -Ex \\
   -e 'nodes|pods|namespaces|daemonsets.apps|node(pool|claim)s.karpenter.sh' \\
+  -e 'jobs.batch|poddisruptionbudgets.policy' \\
   -e '(runtimeclasses.node|priorityclasses.scheduling).k8s.io' \\
   -e '(resource(slice|claim|claimtemplate)s|device(classes|taintrules)).resource.k8s.io' \\
   -e '(cluster)?role(binding)?s.rbac.authorization.k8s.io' \\

@@ -1,6 +1,5 @@
 """Request bodies, read by what they hold: curl labels every body a form unless it is told otherwise."""
 
-import codecs
 from collections.abc import Iterable
 from typing import IO, Any
 
@@ -13,6 +12,7 @@ from rest_framework.negotiation import DefaultContentNegotiation
 from rest_framework.renderers import BaseRenderer
 from rest_framework.request import Request
 
+import allocator
 from dra_portal.common.errors import TooLarge
 from dra_portal.common.screening import is_longer, screen
 
@@ -21,19 +21,11 @@ MAX_JSON_BYTES = 2**20
 _HEADER = {"kind", "apiVersion"}
 
 
-def as_text(data: bytes) -> str | None:
-    """From UTF-8, or from the UTF-16 that PowerShell writes. None if it is neither."""
-    try:
-        return data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
-    except UnicodeError:
-        return None
-
-
 def decode_text(data: bytes) -> str:
-    text = as_text(data)
-    if text is None:
-        raise ParseError("Send YAML or JSON text, in UTF-8 or UTF-16. This is something else.")
-    return text
+    try:
+        return allocator.decode_text(data)
+    except allocator.InputError as error:
+        raise ParseError(f"The body cannot be read: {error}.") from None
 
 
 def decode_json(data: bytes | str) -> Any:

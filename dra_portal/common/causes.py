@@ -28,6 +28,13 @@ _TITLES = {
     "PodAffinity": "Pod affinity",
     "ClaimUnavailableOnNode": "Claim is allocated elsewhere",
     "SearchIncomplete": "The search ran out of time",
+    "FeatureDisabled": "A feature gate is off",
+    "NoNodes": "No nodes",
+    "ReservationLimit": "Too many pods share the claim",
+    "UnsupportedRequest": "The request is not supported",
+    "ClusterDisagrees": "The cluster gives another reason",
+    "KindNotSimulated": "Something is not simulated",
+    "SnapshotIncomplete": "The snapshot is incomplete",
     # Kueue's
     "WorkloadInactive": "Workload is deactivated",
     "QueueNotFound": "No such queue",

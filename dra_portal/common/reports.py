@@ -44,7 +44,14 @@ class WorkloadSerializer(serializers.Serializer):
 
 
 class ReportSerializer(serializers.Serializer):
-    verdict = verdict_field(help_text="The worst of the workloads'.")
+    verdict = verdict_field(help_text="The worst of the workloads', of the displaced pods' and of `cause`.")
+    cause = ReasonSerializer(allow_null=True, required=False, help_text="Why workloads or pods may be missing here.")
+    collectedAt = serializers.DateTimeField(allow_null=True, required=False, help_text="If the dump says.")
+    displaced = serializers.ListField(
+        child=serializers.DictField(),
+        required=False,
+        help_text="Running pods that it disturbs, each with an `outcome`.",
+    )
     kubernetes = serializers.CharField()
     featureGates = serializers.DictField(child=serializers.BooleanField())
     caveats = ReasonSerializer(many=True)

@@ -63,7 +63,9 @@ class AutoSchema(openapi.AutoSchema):
     def _refusals(self, operation: dict[str, Any]) -> list[str]:
         writes, parameters = self.method != "GET", operation.get("parameters", [])
         only_if = {
-            "404": writes or any(each["in"] == "path" or each["name"] == "page" for each in parameters),
+            "404": writes
+            or "/latest/" in self.path
+            or any(each["in"] == "path" or each["name"] == "page" for each in parameters),
             "409": writes or _RESULT_OF_A_JOB.search(self.path),
             "413": "requestBody" in operation,
         }

@@ -10,8 +10,9 @@ LOCATION = OpenApiParameter("Location", location="header", required=True, respon
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
-    close = difflib.get_close_matches(name, list(known), n=1)
-    return f" Did you mean {close[0]}?" if close else ""
+    spellings = {each.casefold(): each for each in known}
+    close = difflib.get_close_matches(name.casefold(), spellings, n=1)
+    return f" Did you mean {spellings[close[0]]}?" if close else ""
 
 
 class StrictSerializer(serializers.Serializer):

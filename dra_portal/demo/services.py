@@ -33,7 +33,8 @@ def load_demo() -> None:
             files = [allocator.NamedBytes("demo.json", dump)]
             snapshot = services.start_import(admin, NAME, files, feature_gates={"DRAListTypeAttributes": True})
             snapshot.created_at -= timedelta(days=age)
-            snapshot.save(update_fields=["created_at"])
+            snapshot.observed_at -= timedelta(days=age)
+            snapshot.save(update_fields=["created_at", "observed_at"])
 
 
 def configure(admin: User, cluster: Cluster) -> None:

@@ -68,6 +68,8 @@ class PolicyViewSet(OfTheSet, support.PolicyView, viewsets.ReadOnlyModelViewSet)
     filterset_class = PolicyFilter
     lookup_value_regex = support.ID
 
+    fields_in_query = ("create", "update", "partial_update", "rollback", "import_policies", "check", "try_pod")
+
     def get_queryset(self) -> QuerySet[Policy]:
         return access.policies(signed_in(self.request))
 

@@ -57,7 +57,7 @@ class EditorForm(OwnerForm, BaseRevisionForm, SnapshotForm):
         for name in ("pod", "username", "groups"):  # drawn in a panel of their own, and sent with the rest
             self.fields[name].widget.attrs["form"] = "editor"
         self.snapshots = list(impact.snapshots_of(cluster)[:OFFERED_SNAPSHOTS])
-        dated = [(each.pk, f"Snapshot {each.pk}, {each.created_at:%d %b %Y, %H:%M} UTC") for each in self.snapshots]
+        dated = [(each.pk, f"Snapshot {each.pk}, {each.taken_at:%d %b %Y, %H:%M} UTC") for each in self.snapshots]
         self.fields["snapshot"].widget.choices = [("", "The newest"), *dated]
 
     def requester(self) -> dict[str, Any] | None:

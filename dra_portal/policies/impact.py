@@ -150,7 +150,8 @@ def _submit(
 
 def newest_audit(cluster: Cluster, **only: Any) -> Impact | None:
     audits = Impact.objects.filter(snapshot__cluster=cluster, question=Question.AUDIT, **only)
-    return audits.exclude(job__state=State.CANCELLED).select_related("job").order_by("-snapshot", "-id").first()
+    latest_first = audits.order_by("-snapshot__observed_at", "-snapshot_id", "-id")
+    return latest_first.exclude(job__state=State.CANCELLED).select_related("job").first()
 
 
 def is_outdated(impact: Impact, cluster: Cluster) -> bool:

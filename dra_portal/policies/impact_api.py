@@ -30,6 +30,8 @@ class ImpactViewSet(support.PolicyView, JobViewSet):
     filterset_class = ImpactFilter
     lookup_value_regex = support.ID
 
+    fields_in_query = ("create",)
+
     def get_queryset(self) -> QuerySet[Impact]:
         return (access.listed_impacts if self.action == "list" else access.impacts)(signed_in(self.request))
 

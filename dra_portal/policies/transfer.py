@@ -12,7 +12,6 @@ from django.db import transaction
 
 import allocator
 from dra_portal.accounts.models import User
-from dra_portal.common.bodies import as_text
 from dra_portal.policies import access, active, drafts, impact, marks, services
 from dra_portal.policies.drafts import Draft
 from dra_portal.policies.models import Policy
@@ -138,7 +137,10 @@ def _read(files: Sequence[allocator.NamedBytes], cluster: Cluster) -> list[Draft
 
 def _documents(file: allocator.NamedBytes) -> Iterator[tuple[dict[str, Any], str]]:
     """The policies that have a YAML document to themselves, each with its text."""
-    whole = as_text(file.data) or ""
+    try:
+        whole = allocator.decode_text(file.data)
+    except allocator.InputError:  # an archive
+        return
     for text in () if "\0" in whole else _BOUNDARY.split(whole):  # a tar archive can pass for text
         with suppress(allocator.InputError):
             entries = allocator.read_policies(text.encode()) if _BLOCK_STYLE.search(text) else []

@@ -48,6 +48,7 @@ class WhatIfSerializer(OverridesSerializer):
 class ListedRunSerializer(JobSerializer):
     snapshot = serializers.IntegerField(source="snapshot_id")
     cluster = serializers.CharField(source="snapshot.cluster.name")
+    snapshotObservedAt = serializers.DateTimeField(source="snapshot.observed_at", help_text="Its `observedAt`.")
     title = serializers.CharField()
     verdict = serializers.SerializerMethodField()
 
@@ -83,7 +84,7 @@ class RunSerializer(ListedRunSerializer):
 class RunFilter(JobFilter):
     cluster = django_filters.CharFilter("snapshot__cluster__name")
     snapshot = IdFilter("snapshot")
-    verdict = django_filters.CharFilter(help_text=f"One of {', '.join(allocator.VERDICTS)}.")
+    verdict = django_filters.ChoiceFilter(choices=[(each, each) for each in allocator.VERDICTS])
 
 
 class RunViewSet(JobViewSet):
@@ -91,6 +92,7 @@ class RunViewSet(JobViewSet):
 
     queryset = Run.objects.none()
     filterset_class = RunFilter
+    fields_in_query = ("create",)
     parser_classes = (MultiPartParser,)
 
     def get_queryset(self) -> QuerySet[Run]:

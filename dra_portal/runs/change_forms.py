@@ -21,6 +21,14 @@ class LinesField(forms.CharField):
         return [line.strip() for line in super().clean(value).splitlines() if line.strip()]
 
 
+class SelectorField(forms.CharField):
+    widget = forms.TextInput({"placeholder": "topology.kubernetes.io/zone=a", "spellcheck": "false"})
+
+    def prepare_value(self, value: Any) -> Any:
+        # Through the API, a selector can also be given as an object of labels.
+        return ",".join(f"{key}={each}" for key, each in value.items()) if isinstance(value, dict) else value
+
+
 def _choice(label: str, values: Any) -> Callable[[], forms.Field]:
     return partial(forms.ChoiceField, label=label, choices=[(value, value) for value in values])
 
@@ -30,6 +38,10 @@ def _text(label: str, required: bool = True, **attrs: str) -> Callable[[], forms
 
 
 _NODE = _text("Node", list="nodes")
+_NODES: dict[str, Callable[[], forms.Field]] = {
+    "node": _text("Node", required=False, list="nodes"),
+    "selector": lambda: SelectorField(label="Or all nodes with these labels", required=False),
+}
 _DEVICES = {name: _text(name.title(), required=False, placeholder="any") for name in ("driver", "pool", "device")}
 _KEY = _text("Taint key")
 
@@ -42,11 +54,11 @@ class Operation:
 
 
 OPERATIONS = {
-    "drainNode": Operation("Drain a node", {"node": _NODE}),
-    "removeNode": Operation("Remove a node", {"node": _NODE}),
-    "cordonNode": Operation("Cordon a node", {"node": _NODE}),
-    "uncordonNode": Operation("Uncordon a node", {"node": _NODE}),
-    "untaintNode": Operation("Clear a node's taint", {"node": _NODE, "key": _KEY}),
+    "drainNode": Operation("Drain a node", _NODES),
+    "removeNode": Operation("Remove a node", _NODES),
+    "cordonNode": Operation("Cordon a node", _NODES),
+    "uncordonNode": Operation("Uncordon a node", _NODES),
+    "untaintNode": Operation("Clear a node's taint", _NODES | {"key": _KEY}),
     "addNodes": Operation(
         "Add copies of a node",
         {"like": _NODE, "count": partial(forms.IntegerField, label="Copies", min_value=1, max_value=10**6, initial=1)},

@@ -52,7 +52,7 @@ class Explained:
         placed = [each["node"] for each in workload["placements"][:1]]
         named = workload["cause"] and workload["cause"]["facts"].get("node")
         nearest = [named] if named else [each["nearest"] for each in workload["nodeGroups"][:1]]
-        return next(iter(placed + nearest if workload["verdict"] == "schedulable" else nearest + placed), None)
+        return next(iter(nearest + placed if workload["schedulerMessage"] else placed + nearest), None)
 
     def on_node(self, node: str) -> dict[str, Any]:
         """Raises Conflict where a short deadline is not enough to arrive at the report's own answer again."""
@@ -74,7 +74,7 @@ class Explained:
             answer = allocator.node_answer(
                 cluster, node, control=allocator.Control(seconds=NODE_SECONDS), **question, **under
             )
-        expected = (workload["verdict"], standing.verdict_on_nodes(workload), "running")
+        expected = (workload["verdict"], standing.verdict_on_nodes(workload), "running", "unknown")
         if time.monotonic() > deadline or answer["workload"]["verdict"] not in expected:
             raise Conflict("This takes too long to work out here. Run a what-if that is limited to this node.")
         return answer
@@ -86,7 +86,7 @@ def of_snapshot(snapshot: Snapshot, kind: str, namespace: str, name: str) -> Exp
 
 
 def of_run(user: User, run: Run, index: int | str | None = None) -> Explained:
-    """Without an index: the workload that the run's fix is for, or else the first with the report's verdict."""
+    """Without an index: the workload that the run's fix is for, or else the first with the worst verdict."""
     report = services.report_for(user, run)
     if report is None:
         raise Conflict(f"Run {run.pk} has no answer: its state is {run.job.state}.")
@@ -94,7 +94,7 @@ def of_run(user: User, run: Run, index: int | str | None = None) -> Explained:
     if index is None and run.origin and not run.retries_stuck_workload and run.origin["workload"] < len(verdicts):
         index = run.origin["workload"]
     if index is None:
-        index = verdicts.index(report["verdict"]) if verdicts else 0
+        index = verdicts.index(min(verdicts, key=allocator.VERDICTS.index)) if verdicts else 0
     elif str(index) not in map(str, range(len(verdicts))):
         raise ValidationError({"workload": f"The run has {len(verdicts)} workloads, counted from 0."})
     return Explained(run.snapshot, report, int(index), run)

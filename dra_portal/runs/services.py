@@ -35,13 +35,14 @@ def report_for(user: User, run: Run) -> dict[str, Any] | None:
     report: dict[str, Any] | None = run.report
     if report is None or may_read_text(user, run):
         return report
-    return dict(_without_yaml(report))
+    workloads = [each | {"fixes": list(map(_without_yaml, each["fixes"]))} for each in report["workloads"]]
+    return report | {"workloads": workloads}
 
 
-def _without_yaml(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: WITHHELD if key == "yaml" else _without_yaml(item) for key, item in value.items()}
-    return [_without_yaml(item) for item in value] if isinstance(value, list) else value
+def _without_yaml(fix: dict[str, Any]) -> dict[str, Any]:
+    if "steps" in fix:
+        return fix | {"steps": list(map(_without_yaml, fix["steps"]))}
+    return fix | {"yaml": WITHHELD} if "yaml" in fix else fix
 
 
 def find_snapshot(user: User, snapshot: int | None, cluster: str | None) -> Snapshot:

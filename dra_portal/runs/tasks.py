@@ -29,8 +29,11 @@ def answer(lease: Lease) -> None:
     else:
         workload: allocator.Source = run.manifests.encode() if run.manifests.strip() else []
         report = allocator.simulate(cluster, workload, control=lease.control(), **options).to_dict()
-    # A report with nothing to place says "schedulable", which in a list would read as "the changes are safe".
-    verdict = report["verdict"] if report["workloads"] or report["errors"] else ""
+    # A report in which nothing was judged says "schedulable", which in a list would read as a pass.
+    judged = (
+        report["workloads"] or report["verdict"] != "schedulable" or report.get("displacedCounts", {}).get("checked")
+    )
+    verdict = report["verdict"] if judged else ""
     with lease.finishing():
         count_node_claims(report)
         Run.objects.filter(pk=run.pk).update(
@@ -42,6 +45,5 @@ def _title(report: dict[str, Any]) -> str:
     names = [f"{each['kind']} {each['namespace']}/{each['name']}" for each in report["workloads"]]
     title = names[0] if names else "Refused input" if report["errors"] else "Changes to the cluster"
     title = "".join(filter(str.isprintable, title))[:180] + (f" and {len(names) - 1} more" if names[1:] else "")
-    # The verdict is about the workload alone, so a list would otherwise hide the harm that the changes do.
     stranded = report.get("displacedCounts", {}).get("notPlaced")
     return f"{title}; {stranded} running pod{pluralize(stranded)} could not be placed again" if stranded else title

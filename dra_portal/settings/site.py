@@ -74,7 +74,7 @@ REST_FRAMEWORK = {
         "dra_portal.accounts.authentication.BearerAuthentication",
         "dra_portal.accounts.authentication.BrowserAuthentication",
     ],
-    "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
+    "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated", "dra_portal.common.query.KnownQuery"],
     "DEFAULT_THROTTLE_CLASSES": limits.THROTTLE_CLASSES,
     "DEFAULT_PARSER_CLASSES": ["dra_portal.common.bodies.JSONParser"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],

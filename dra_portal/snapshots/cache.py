@@ -58,7 +58,12 @@ def _key(snapshot: Snapshot) -> Key:
 def _cluster(key: Key, own: bytes, others: bytes | None) -> allocator.Cluster:
     if others:
         return _cluster(key, own, None).configured(**msgspec.json.decode(others))
-    return allocator.load_cluster(_text(key, Part.OBJECTS), **msgspec.json.decode(own))
+    text, overrides = _text(key, Part.OBJECTS), msgspec.json.decode(own)
+    try:
+        return allocator.load_cluster(text, **overrides)
+    except allocator.InputError:
+        # Release 0.1.0 stored files that describe no cluster. Given as objects, they are not refused.
+        return allocator.load_cluster(msgspec.json.decode(text)["items"], **overrides)
 
 
 @lru_cache(settings.CACHED_CLUSTERS * 11)

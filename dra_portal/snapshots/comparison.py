@@ -14,7 +14,6 @@ from dra_portal.snapshots import cache, history, listings
 from dra_portal.snapshots.models import Snapshot
 from dra_portal.snapshots.tables import Row, Table
 
-_NODE_FIELDS = ("unschedulable", "taints", "labels", "allocatable", "kubeletVersion")
 _ENDINGS = ("unstuck", "removed", "released", "vanished")
 _OUTCOMES = {
     "running": "It is running.",
@@ -41,7 +40,7 @@ def baseline(snapshot: Snapshot, other: str | None) -> Snapshot | None:
     """The snapshot with the id `other`, or else the one before, if there is one."""
     siblings = history.imported_siblings(snapshot)
     if not other:
-        return siblings.filter(pk__lt=snapshot.pk).first()
+        return siblings.exclude(snapshot.later()).exclude(pk=snapshot.pk).first()
     valid = other.isascii() and other.isdigit() and len(other) < 19
     if found := valid and siblings.exclude(pk=snapshot.pk).filter(pk=other).first():
         return found
@@ -50,7 +49,7 @@ def baseline(snapshot: Snapshot, other: str | None) -> Snapshot | None:
 
 def compare(one: Snapshot, other: Snapshot) -> Comparison:
     """Always from the older to the newer."""
-    old, new = sorted((one, other), key=lambda each: each.pk)
+    old, new = sorted((one, other), key=lambda each: each.position)
     return _compare(old, new, old.created_at, new.created_at)
 
 
@@ -59,38 +58,9 @@ def _compare(old: Snapshot, new: Snapshot, *_times: object) -> Comparison:
     before, after = (cache.table(each, listings.DIAGNOSIS).select({})[:] for each in (old, new))
     with cache.engine(old) as old_cluster, cache.engine(new) as new_cluster:
         found = allocator.diff(old_cluster, new_cluster, before, after)
-    found["nodes"]["changed"] = _edits(old, new, listings.NODES, _NODE_FIELDS)
-    was, now = (set(cache.table(each, listings.CLASSES).counts("name")) for each in (old, new))
-    found["classes"] = {
-        "added": [{"name": name} for name in sorted(now - was)],
-        "removed": [{"name": name} for name in sorted(was - now)],
-        "changed": _edits(old, new, listings.CLASSES, ("selectors", "extendedResourceName")),
-    }
     table = Table(listings.CHANGES, msgspec.json.encode(list(_rows(found, old.pk, new.pk))))
     counts = {part: {change: len(rows) for change, rows in found[part].items()} for part in _DESCRIBERS}
     return Comparison(old, new, table, counts, [*found["notes"], *_notes(old, new)])
-
-
-def _edits(old: Snapshot, new: Snapshot, listing: listings.Listing, fields: tuple[str, ...]) -> list[Row]:
-    """The rows of a list that both snapshots have, and that differ in these fields."""
-    before, after = (
-        {row["name"]: _flat(row, fields) for row in cache.table(each, listing).select({})[:]} for each in (old, new)
-    )
-    edits = []
-    for name, now in after.items():
-        was = before.get(name, now)
-        keys = [key for key in sorted(was.keys() | now.keys()) if was.get(key) != now.get(key)]
-        if keys:
-            edits.append({"name": name, "fields": [{"field": k, "old": was.get(k), "new": now.get(k)} for k in keys]})
-    return edits
-
-
-def _flat(row: Row, fields: tuple[str, ...]) -> Row:
-    flat: Row = {}
-    for name in fields:
-        value = row[name]
-        flat |= {f"{name}.{key}": each for key, each in value.items()} if isinstance(value, dict) else {name: value}
-    return flat
 
 
 def _notes(old: Snapshot, new: Snapshot) -> Iterator[str]:
@@ -137,9 +107,15 @@ def _edited(row: Row) -> Row:
     return {"detail": ", ".join(fields)}
 
 
+def _namespaced(row: Row) -> Row:
+    return {"name": f"{row['namespace']}/{row['name']}", "detail": _edited(row)["detail"] or row.get("phase") or ""}
+
+
 _DESCRIBERS: dict[str, Callable[[Row], Row]] = {
     "workloads": _workload,
     "nodes": _edited,
+    "pods": _namespaced,
+    "claims": _namespaced,
     "classes": _edited,
     "allocations": _allocation,
     "devices": _edited,

@@ -38,9 +38,9 @@ from dra_portal.snapshots.tables import Table
 def _list_schema(listing: listings.Listing, *more: OpenApiParameter, row: Any = None) -> Callable[[Any], Any]:
     parameters = [
         OpenApiParameter("q", description=f"Words to find in {', '.join(listing.search)}."),
-        *map(OpenApiParameter, listing.filters),
+        *(OpenApiParameter(name, enum=listing.choices.get(name)) for name in listing.filters),
         OpenApiParameter("sort", description=f"One of {', '.join(listing.columns)}. A leading `-` reverses it."),
-        OpenApiParameter("format", enum=["csv"], description="Every row that matches, as a file."),
+        OpenApiParameter("format", enum=["json", "csv"], description="`csv` gives every row that matches, as a file."),
         OpenApiParameter("page", int),
         OpenApiParameter("page_size", int),
         *more,
@@ -85,10 +85,7 @@ class Contents(viewsets.GenericViewSet):
     @action(detail=True)
     def inventory(self, request: Request, pk: str) -> HttpResponseBase:
         """Devices in total, held, tainted, unusable and free. Rows overlap, as `notes` says: do not add them up."""
-        listing = listings.INVENTORY.get(request.query_params.get("by") or "class")
-        if listing is None:
-            raise serializers.ValidationError({"by": f"Choose one of {', '.join(listings.INVENTORY)}."})
-        return self._page(listing, notes="inventoryNotes")
+        return self._page(listings.INVENTORY[request.query_params.get("by") or "class"], notes="inventoryNotes")
 
     @_list_schema(listings.POOLS)
     @action(detail=True)
@@ -134,7 +131,9 @@ class Contents(viewsets.GenericViewSet):
     def overview(self, request: Request, pk: str) -> HttpResponseBase:
         """Stuck workloads by cause, and the figures of this snapshot and of those before it."""
         snapshot = self._snapshot()
-        return Response(OverviewSerializer(snapshot.summary | {"history": history.points(snapshot)}).data)
+        return Response(
+            OverviewSerializer(snapshot.summary | {"gaps": snapshot.gaps, "history": history.points(snapshot)}).data
+        )
 
     @extend_schema(parameters=[MapQuerySerializer], responses=OpenApiTypes.OBJECT)
     @action(detail=True)
@@ -147,7 +146,7 @@ class Contents(viewsets.GenericViewSet):
         operation_id="snapshots_node_retrieve",
         parameters=[
             OpenApiParameter("groupBy", description="A qualified attribute, in place of NUMA node and PCIe root."),
-            OpenApiParameter("format", enum=["svg"], description="The drawing, as a file."),
+            OpenApiParameter("format", enum=["json", "svg"], description="`svg` gives the drawing, as a file."),
         ],
         responses={(200, "application/json"): OpenApiTypes.OBJECT, (200, "image/svg+xml"): OpenApiTypes.STR},
     )
@@ -173,7 +172,7 @@ class Contents(viewsets.GenericViewSet):
     def _page(self, listing: listings.Listing, **from_summary: str) -> HttpResponseBase:
         snapshot = self._snapshot()
         more = {key: snapshot.summary[name] for key, name in from_summary.items()}
-        return self._rows(snapshot, cache.table(snapshot, listing), **more)
+        return self._rows(snapshot, cache.table(snapshot, listing), gaps=snapshot.gaps, **more)
 
     def _rows(self, snapshot: Snapshot, table: Table, **more: Any) -> HttpResponseBase:
         query, columns = self.request.query_params, table.listing.columns

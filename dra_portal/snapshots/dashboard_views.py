@@ -83,7 +83,9 @@ def _map(request: HttpRequest, snapshot: Snapshot) -> dict[str, Any]:
     return {
         "fleet": found,
         "diagnosis": _diagnosis(snapshot, found["workload"]),
-        "map": map_cells.drawn(found, _addresses(snapshot, found["workload"]), request.GET.get("only", "")),
+        "map": map_cells.drawn(
+            found, _addresses(snapshot, found["workload"]), request.GET.get("only", ""), snapshot.free_is_known
+        ),
         "colour": colour,
         "problems": problems,
         "class_choices": [(f"class:{each}", each) for each in classes],
@@ -141,10 +143,10 @@ def changes(request: HttpRequest, snapshot: Snapshot) -> HttpResponseBase:
         other = comparison.baseline(snapshot, request.GET.get("with"))
     except ValidationError:
         raise Http404 from None
-    others = history.imported_siblings(snapshot).exclude(pk=snapshot.pk).values("pk", "created_at")[:MAX_CHOICES]
+    others = history.imported_siblings(snapshot).exclude(pk=snapshot.pk).defer("summary")[:MAX_CHOICES]
     context: dict[str, Any] = {"others": others, "other": other}
     if other:
-        context["old"], context["new"] = sorted((snapshot, other), key=lambda each: each.pk)
+        context["old"], context["new"] = sorted((snapshot, other), key=lambda each: each.position)
     if other is None or _for_later(request, snapshot):
         return render(request, "snapshots/changes.html", context | {"snapshot": snapshot, "later": bool(other)})
     if _target(request) == "comparison":

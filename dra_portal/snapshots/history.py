@@ -26,11 +26,13 @@ def points(snapshot: Snapshot) -> list[Row]:
         {
             "snapshot": each.pk,
             "createdAt": each.created_at,
+            "takenAt": each.taken_at,
+            "gaps": each.gaps,
             "nodes": each.summary["counts"]["nodes"],
             "stuck": each.summary["stuck"],
             "classes": each.summary["classes"],
         }
-        for each in imported_siblings(snapshot).filter(pk__lte=snapshot.pk)[:MAX_POINTS]
+        for each in imported_siblings(snapshot).exclude(snapshot.later())[:MAX_POINTS]
     ][::-1]
 
 
@@ -41,7 +43,7 @@ def chart(history: Sequence[Row], device_class: str) -> dict[str, Any]:
     most_stuck = max(point["stuck"] for point in history) or 1
     step = (_WIDTH - _LEFT) / len(history)
     width, every = min(0.7 * step, 52), -(-len(history) // _MAX_LABELS)
-    one_day = history[0]["createdAt"].date() == history[-1]["createdAt"].date()
+    one_day = history[0]["takenAt"].date() == history[-1]["takenAt"].date()
     columns = []
     for index, (point, row) in enumerate(zip(history, rows, strict=True)):
         middle, stuck = _LEFT + (index + 0.5) * step, (_STUCK_BASE - _STUCK_TOP) * point["stuck"] / most_stuck
@@ -55,7 +57,7 @@ def chart(history: Sequence[Row], device_class: str) -> dict[str, Any]:
                 "segments": _segments(row, most) if row else [],
                 "stuck_y": round(_STUCK_BASE - stuck, 1),
                 "stuck_height": round(stuck, 1),
-                "label": f"{point['createdAt']:{'%H:%M' if one_day else '%d %b'}}" if labelled else "",
+                "label": f"{point['takenAt']:{'%H:%M' if one_day else '%d %b'}}" if labelled else "",
             }
         )
     ticks = [{"value": value, "y": round(_BASE - (_BASE - _TOP) * value / most, 1)} for value in {0, most // 2, most}]

@@ -26,6 +26,7 @@ def import_snapshot(lease: Lease) -> None:
     terms.cluster_loaded.send(Snapshot, cluster=owner, loaded=cluster)
     with lease.storing():
         snapshot.save(update_fields=terms.record(snapshot, owner))
+        _file_by_collection_time(snapshot, cluster)
     lease.step("Explaining stuck workloads")
     under = terms.arguments(snapshot)
     report = allocator.diagnose(cluster, control=lease.control(), **under).to_dict()
@@ -44,14 +45,26 @@ def import_snapshot(lease: Lease) -> None:
     } | {listing: inventory[listing.name] for listing in listings.INVENTORY.values()}
     lease.step("Saving")
     parts = [Part(snapshot=snapshot, name=listing.name, data=pack(rows)) for listing, rows in lists.items()]
-    snapshot.summary |= _summary(report, lists) | {"inventoryNotes": inventory["notes"]}
+    snapshot.summary |= _summary(report, lists) | {
+        "inventoryNotes": inventory["notes"],
+        "freeUncertainty": inventory["uncertainty"],
+    }
     snapshot.summary |= digest(workloads, inventory["byClass"]) | {
-        "queues": len(lists[listings.QUEUES]) if queues.uses_kueue(cluster) else None,
+        "queues": len(lists[listings.QUEUES]) if cluster.uses_kueue else None,
         "nodePools": len(cluster.objects.of_kind("NodePool")),
     }
     with lease.finishing():
         Part.objects.bulk_create(parts)
         snapshot.save(update_fields=["summary"])
+
+
+def _file_by_collection_time(snapshot: Snapshot, cluster: allocator.Cluster) -> None:
+    """A time in the future would make the snapshot the latest until then, so none counts as later than the upload."""
+    if cluster.collected_at:
+        time = min(cluster.collected_at, snapshot.created_at).replace(microsecond=0)
+        row = Snapshot.objects.filter(pk=snapshot.pk)
+        row.update(collected_at=time)
+        row.filter(last_seen_at=None).update(observed_at=time)
 
 
 def _redact(lease: Lease, snapshot: Snapshot) -> None:
@@ -85,6 +98,7 @@ def _summary(report: dict[str, Any], lists: dict[listings.Listing, Any]) -> dict
     own_caveats = {caveat["message"] for workload in report["workloads"] for caveat in workload["caveats"]}
     return {
         "verdict": report["verdict"],
+        "cause": report["cause"],
         "kubernetes": report["kubernetes"],
         "featureGates": report["featureGates"],
         "caveats": [caveat for caveat in report["caveats"] if caveat["message"] not in own_caveats],

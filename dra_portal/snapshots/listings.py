@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+import allocator
+
 
 @dataclass(frozen=True, eq=False)
 class Listing:
@@ -15,12 +17,15 @@ class Listing:
     """Query parameter to the field that it must equal, or be among."""
     columns: tuple[str, ...] = field(kw_only=True)
     """The fields that `sort` takes and the CSV holds."""
+    choices: Mapping[str, tuple[str, ...]] = field(default_factory=dict, kw_only=True)
+    """For a filter with a fixed set of values, that set. The API refuses any other."""
 
 
 def _same(*names: str) -> dict[str, str]:
     return {name: name for name in names}
 
 
+_BOOLEAN = ("true", "false")
 COUNTS = ("total", "held", "tainted", "unusable", "free")
 
 DIAGNOSIS = Listing(
@@ -29,12 +34,14 @@ DIAGNOSIS = Listing(
     _same("kind", "namespace", "name", "verdict", "waitingHelps")
     | {"cause": "cause.code", "clusterQueue": "kueue.clusterQueue"},
     columns=("kind", "namespace", "name", "verdict", "cause.code", "waitingHelps", "summary"),
+    choices={"verdict": allocator.VERDICTS, "waitingHelps": _BOOLEAN},
 )
 FINDINGS = Listing(
     "findings",
     ("message", "objects"),
     _same("code", "severity"),
     columns=("severity", "code", "count", "message", "advice", "objects"),
+    choices={"severity": ("error", "warning", "info")},
 )
 DEVICES = Listing(
     "devices",
@@ -44,6 +51,7 @@ DEVICES = Listing(
         *("driver", "pool", "name", "node", "product", "classes", "state", "reason", "claims", "taints"),
         *("capacity", "attributes"),
     ),
+    choices={"state": ("free", "held", "shared", "blocked", "tainted", "unusable")},
 )
 NODES = Listing(
     "nodes",
@@ -54,6 +62,7 @@ NODES = Listing(
         *(f"devices.{count}" for count in COUNTS),
         *("allocatable", "labels"),
     ),
+    choices={"unschedulable": _BOOLEAN},
 )
 POOLS = Listing(
     "pools",

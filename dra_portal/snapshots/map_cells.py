@@ -40,7 +40,7 @@ _ANSWERS = {
 }
 
 
-def drawn(fleet: dict[str, Any], address: Callable[[str], str], only: str = "") -> dict[str, Any]:
+def drawn(fleet: dict[str, Any], address: Callable[[str], str], only: str, free_is_known: bool = "") -> dict[str, Any]:
     """The legend, and each group's cells. `only` keeps the cells of one entry of the legend."""
     key_of: Callable[[Row], str] = (lambda cell: cell["cause"] or UNDECIDED) if fleet["workload"] else _use
     keyed = [[(key_of(cell), cell) for cell in group["nodes"]] for group in fleet["groups"]]
@@ -50,6 +50,8 @@ def drawn(fleet: dict[str, Any], address: Callable[[str], str], only: str = "") 
     shown_count = counts[only] if only else counts.total()
     named = shown_count <= MAX_NAMED_CELLS
     units, groups = _PLACEMENTS if fleet["countsPlacements"] else {"free": "free"}, []
+    if not free_is_known:
+        units = units | {"free": f"{units['free']} at most"}
     for group, cells in zip(fleet["groups"], keyed, strict=True):
         if shown := [_cell(cell, looks[key], address, named, units) for key, cell in cells if only in ("", key)]:
             groups.append(group | {"html": mark_safe("".join(shown))})
@@ -79,6 +81,12 @@ def _cause_looks(counts: Counter[str]) -> dict[str, Look]:
     }
 
 
+def _restriction(cell: Row) -> str:
+    if not cell["ready"]:
+        return "not ready"
+    return "cordoned" if cell["unschedulable"] else "node is tainted" if cell["taints"] else ""
+
+
 def _cell(cell: Row, look: Look, address: Callable[[str], str], named: bool, units: dict[str, str]) -> str:
     name = escape(cell["name"])
     if cell["cause"]:
@@ -89,7 +97,7 @@ def _cell(cell: Row, look: Look, address: Callable[[str], str], named: bool, uni
             [f", {cell[state]} {units.get(state, state)}" for state in ("held", "tainted", "unusable") if cell[state]]
         )
         words = short + more if cell["total"] else look.title
-    if restriction := "cordoned" if cell["unschedulable"] else "node is tainted" if cell["taints"] else "":
+    if restriction := _restriction(cell):
         words += f", {restriction}"
         short = short if cell["cause"] else f"{short}, {restriction}"
     start = f'<a href="{escape(address(cell["name"]))}" title="{name}: {words}"'

@@ -1,9 +1,19 @@
+from datetime import datetime
+
 from django.db import models
+from django.db.models import Q
 from django.utils import timezone
 
 from dra_portal.accounts.models import User
 from dra_portal.common.fields import PackedField
 from dra_portal.jobs.models import Job, State
+
+_REFUSED = ("KindForbidden", "KindUnread")
+
+
+def this_second() -> datetime:
+    """A dump gives its time in whole seconds, so the times that it is compared with must be as coarse."""
+    return timezone.now().replace(microsecond=0)
 
 
 class Cluster(models.Model):
@@ -54,14 +64,51 @@ class Snapshot(UnderTerms):
     pinned = models.BooleanField(default=False, help_text="Retention keeps it.")
     identity = models.CharField(max_length=64, blank=True, help_text="A digest, if the collector made the dump.")
     last_seen_at = models.DateTimeField(null=True, help_text="When a later collection last found it unchanged.")
+    collected_at = models.DateTimeField(null=True, help_text="From the dump, if it says; never after its upload.")
+    observed_at = models.DateTimeField(
+        default=this_second, help_text="When the cluster was last known to be like this: seen, collected or uploaded."
+    )
 
     class Meta:
-        ordering = ("-id",)
+        ordering = ("-observed_at", "-id")
+        indexes = (models.Index(fields=("cluster", "-observed_at", "-id"), name="latest_snapshots"),)
+
+    @property
+    def position(self) -> tuple[datetime, int]:
+        """Sorts a cluster's snapshots from the earliest to the latest."""
+        return self.observed_at, self.pk
+
+    @property
+    def taken_at(self) -> datetime:
+        """A dump with no collection time counts from its upload."""
+        return self.collected_at or self.created_at
+
+    def later(self) -> Q:
+        """A condition for the snapshots that come after this one."""
+        return Q(observed_at__gt=self.observed_at) | Q(observed_at=self.observed_at, pk__gt=self.pk)
 
     def superseded_by(self) -> int | None:
-        """The id of the cluster's newest snapshot, if that is a later one."""
-        later = Snapshot.objects.filter(cluster=self.cluster_id, pk__gt=self.pk, job__state=State.SUCCEEDED)
+        """The id of the cluster's latest snapshot, if that is a later one."""
+        later = Snapshot.objects.filter(self.later(), cluster=self.cluster_id, job__state=State.SUCCEEDED)
         return later.values_list("pk", flat=True).first()
+
+    @property
+    def gaps(self) -> list[str]:
+        """What the snapshot lacks, in sentences."""
+        summary = self.summary or {}
+        codes = (*_REFUSED, "NoClaims") if summary.get("counts", {}).get("devices") else _REFUSED
+        return [each["message"] for each in summary.get("caveats", ()) if each["code"] in codes]
+
+    @property
+    def free_is_known(self) -> bool:
+        """If not, the counts of free devices are upper limits."""
+        return not (self.summary or {}).get("freeUncertainty", self.gaps)
+
+    @property
+    def stuck_is_known(self) -> bool:
+        """If not, there may be stuck workloads that the snapshot does not show."""
+        summary = self.summary or {}
+        return not summary.get("cause", any(each["code"] in _REFUSED for each in summary.get("caveats", ())))
 
 
 class Upload(models.Model):

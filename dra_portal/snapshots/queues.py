@@ -11,11 +11,6 @@ from dra_portal.snapshots.models import Snapshot
 from dra_portal.snapshots.tables import Row, Table
 
 MAX_WAITING = 10
-_KINDS = ("ClusterQueue", "LocalQueue", "Workload")
-
-
-def uses_kueue(cluster: allocator.Cluster) -> bool:
-    return any(map(cluster.objects.of_kind, _KINDS))
 
 
 def rows(cluster: allocator.Cluster, settings: Mapping[str, Any], workloads: Sequence[Row]) -> list[Row]:

@@ -11,6 +11,8 @@ from dra_portal.jobs.models import UNFINISHED, State
 from dra_portal.snapshots import cache, services, terms
 from dra_portal.snapshots.models import Cluster, Part, Snapshot
 
+_TIMES = ("created_at", "collected_at", "last_seen_at", "observed_at")
+
 
 def changed_since(snapshot: Snapshot) -> list[str]:
     """Every import may add to the catalogue, which matters only where there are NodePools."""
@@ -24,7 +26,7 @@ def diagnose_again(user: User, snapshot: Snapshot) -> Snapshot:
     user.require_editor()
     cache.require_imported(snapshot)
     cluster = get_object_or_404(Cluster.objects.select_for_update(no_key=True), pk=snapshot.cluster_id)
-    later = cluster.snapshots.filter(pk__gt=snapshot.pk, job__state__in=(*UNFINISHED, State.SUCCEEDED)).first()
+    later = cluster.snapshots.filter(snapshot.later(), job__state__in=(*UNFINISHED, State.SUCCEEDED)).first()
     if later and not later.job.succeeded and (later.summary or {}).get("copyOf") == snapshot.pk:
         return later
     if later:
@@ -34,8 +36,9 @@ def diagnose_again(user: User, snapshot: Snapshot) -> Snapshot:
         job=jobs.submit(services.IMPORT, user), overrides=snapshot.overrides, summary=summary
     )
     # Its objects are as old as the original's.
-    copy.created_at, copy.last_seen_at = snapshot.created_at, snapshot.last_seen_at
-    copy.save(update_fields=["created_at", "last_seen_at"])
+    for name in _TIMES:
+        setattr(copy, name, getattr(snapshot, name))
+    copy.save(update_fields=_TIMES)
     copy.parts.create(name=Part.OBJECTS, data=snapshot.parts.get(name=Part.OBJECTS).data)
     audit.record(user, "snapshot.copied", f"snapshot {copy.pk}", cluster.name, f"of snapshot {snapshot.pk}")
     return copy

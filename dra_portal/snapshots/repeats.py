@@ -7,7 +7,7 @@ import msgspec
 from django.utils import timezone
 
 from dra_portal.jobs.models import UNFINISHED, State
-from dra_portal.snapshots.models import Cluster, Snapshot
+from dra_portal.snapshots.models import Cluster, Snapshot, this_second
 
 
 def identity(cluster: Cluster, overrides: dict[str, Any], fingerprint: str) -> str:
@@ -20,5 +20,6 @@ def seen_again(cluster: Cluster, overrides: dict[str, Any], fingerprint: str) ->
     latest = cluster.snapshots.filter(job__state__in=(*UNFINISHED, State.SUCCEEDED)).select_related("job").first()
     if latest is None or latest.identity != identity(cluster, overrides, fingerprint):
         return None
-    latest.last_seen_at = timezone.now()
-    return latest if Snapshot.objects.filter(pk=latest.pk).update(last_seen_at=latest.last_seen_at) else None
+    latest.last_seen_at, latest.observed_at = timezone.now(), this_second()
+    row = Snapshot.objects.filter(pk=latest.pk)
+    return latest if row.update(last_seen_at=latest.last_seen_at, observed_at=latest.observed_at) else None

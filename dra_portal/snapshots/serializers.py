@@ -11,6 +11,9 @@ from dra_portal.gates import parse_gates
 from dra_portal.jobs.api import AcceptedSerializer, JobSerializer, ProblemSerializer
 from dra_portal.snapshots.models import Cluster, Snapshot
 
+_OBSERVED = "`lastSeenAt`, else `collectedAt`, else `createdAt`. The snapshot's age counts from this."
+_GAPS = "What the snapshot lacks. With any, more may be stuck and fewer devices free than the counts say."
+
 
 @extend_schema_field({"type": "object", "additionalProperties": {"type": "boolean"}})
 class GatesField(serializers.Field):
@@ -71,6 +74,9 @@ class SnapshotSerializer(JobSerializer):
     lastSeenAt = serializers.DateTimeField(
         source="last_seen_at", allow_null=True, help_text="When a later collection last found the cluster unchanged."
     )
+    collectedAt = serializers.DateTimeField(source="collected_at", allow_null=True, help_text="If the dump says.")
+    observedAt = serializers.DateTimeField(source="observed_at", help_text=_OBSERVED)
+    gaps = serializers.ListField(child=serializers.CharField(), help_text=_GAPS)
     verdict = verdict_field(source="summary.verdict", allow_null=True)
     kubernetes = serializers.CharField(source="summary.kubernetes", allow_null=True)
     featureGates = serializers.DictField(source="summary.featureGates", allow_null=True)
@@ -112,6 +118,8 @@ class ClassUseSerializer(serializers.Serializer):
 class HistoryPointSerializer(serializers.Serializer):
     snapshot = serializers.IntegerField()
     createdAt = serializers.DateTimeField()
+    takenAt = serializers.DateTimeField(help_text="When it was collected or, if the dump does not say, uploaded.")
+    gaps = serializers.ListField(child=serializers.CharField(), help_text=_GAPS)
     nodes = serializers.IntegerField()
     stuck = serializers.IntegerField()
     classes = ClassUseSerializer(many=True)
@@ -121,6 +129,7 @@ class OverviewSerializer(serializers.Serializer):
     stuck = serializers.IntegerField(
         help_text="Pending workloads, less those that fit and the gated pods of Workloads."
     )
+    gaps = serializers.ListField(child=serializers.CharField(), help_text=_GAPS)
     causes = CauseGroupSerializer(many=True)
     severities = serializers.DictField(child=serializers.IntegerField(), help_text="Counts of health findings.")
     classes = ClassUseSerializer(many=True, help_text="The 100 with the most devices held.")

@@ -5,10 +5,16 @@ from dra_portal.snapshots.tables import Row
 _STOPPED = ("denied", "inadmissible", "queued")
 
 
+def _simulated_verdict(workload: Row) -> str:
+    """The verdict, or the one that an uncertainty has set aside."""
+    facts = workload["cause"]["facts"] if workload["cause"] else {}
+    return str(facts.get("simulatedVerdict") or workload["verdict"])
+
+
 def _decided_elsewhere(workload: Row) -> bool:
     """Whether its verdict is that of policy, Kueue or Karpenter."""
-    if workload["verdict"] != "unknown":
-        return workload["verdict"] in (*_STOPPED, "provisionable")
+    if (verdict := _simulated_verdict(workload)) != "unknown":
+        return verdict in (*_STOPPED, "provisionable")
     policy, kueue, launch = (workload.get(stage) or {} for stage in ("policy", "kueue", "provisioning"))
     doubted = kueue.get("certain") is False and bool(kueue["findings"])
     return doubted or launch.get("outcome") == "unknown" or policy.get("decision") == "undetermined"
@@ -23,7 +29,7 @@ def reaches_nodes(workload: Row) -> bool:
 def verdict_on_nodes(workload: Row) -> str:
     """That of the pods which reach the nodes that exist."""
     if not _decided_elsewhere(workload):
-        return str(workload["verdict"])
+        return _simulated_verdict(workload)
     return "unschedulable" if workload["schedulerMessage"] else "schedulable"
 
 

@@ -43,6 +43,8 @@ def markdown_export(request: HttpRequest, snapshot: Snapshot, report: dict[str, 
     """For a ticket, so it ends with what the answer was worked out from."""
     url = request.build_absolute_uri(reverse("snapshot", args=[snapshot.pk]))
     source = f"[snapshot {snapshot.pk}]({url}), uploaded {snapshot.created_at:%Y-%m-%d %H:%M} UTC"
+    if snapshot.collected_at:  # a later collection may have found the same
+        report = report | {"collectedAt": snapshot.observed_at.isoformat()}
     text = (
         f"{allocator.render(report, 'markdown')}\nFrom {source}, as Kubernetes {report['kubernetes']} would answer.\n"
     )

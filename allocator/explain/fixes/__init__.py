@@ -14,7 +14,8 @@ from allocator.explain.fixes.proposals import proposals
 from allocator.explain.fixes.trials import Question
 from allocator.explain.survey import Survey
 from allocator.explain.wording.phrases import lower
-from allocator.kube import dump_yaml
+from allocator.kube import Uncertainty, dump_yaml
+from allocator.pipeline.certainty import uncertainties_of
 from allocator.pipeline.changes import to_dict
 from allocator.pipeline.placing import Placing
 
@@ -29,11 +30,13 @@ class Fix:
     """One proposal, or two that work only together, and the node that the first replica then gets.
 
     With `provisioning`, the workload then needs the nodes that Karpenter would launch.
+    With `uncertainties`, it passes the checks that are simulated, and may still not start.
     """
 
     steps: tuple[Proposal, ...]
     node: str
     provisioning: Mapping[str, Any] | None = None
+    uncertainties: tuple[Uncertainty, ...] = ()
 
     @property
     def cost(self) -> float:
@@ -75,7 +78,7 @@ def _tried(bench: Bench) -> Iterator[tuple[Proposal, Placing]]:
 
 
 def _fix(steps: tuple[Proposal, ...], after: Placing) -> Fix:
-    return Fix(steps, first_node(after))
+    return Fix(steps, first_node(after), None, uncertainties_of(after))
 
 
 def first_node(placing: Placing) -> str:
@@ -87,6 +90,8 @@ def fix_dict(fix: Fix, question: Question, renamed: Mapping[Key, Key]) -> dict[s
     steps = [dataclasses.replace(s, target=renamed.get(s.target, s.target)) if s.target else s for s in fix.steps]
     written = [_step_dict(steps[: index + 1], question) for index in range(len(steps))]
     outcome: dict[str, Any] = {"node": fix.node, "verdict": "provisionable" if fix.provisioning else "schedulable"}
+    if fix.uncertainties:
+        outcome |= {"verdict": "unknown", "uncertainty": fix.uncertainties[0].message}
     outcome |= {"settings": settings} if (settings := settings_of(steps)) else {}
     outcome |= {"provisioning": fix.provisioning} if fix.provisioning else {}
     if len(written) == 1:

@@ -21,7 +21,7 @@ def node_changes(survey: Survey, case: Case) -> Iterator[Proposal]:
     if any(each.filter is Filter.CORDON for each in case.rejections):
         yield Proposal("cluster", Cost.UNCORDON, f"Uncordon node {name}.", (UncordonNode(name),))
     if taints := [taint for taint in survey.attempt.filters.taints(case.node) if not is_condition(taint)]:
-        changes = tuple(UntaintNode(name, key) for key in dict.fromkeys(taint.key for taint in taints))
+        changes = tuple(UntaintNode(name, key=key) for key in dict.fromkeys(taint.key for taint in taints))
         summary = f"Clear the taint {listed(map(taint_text, taints))} from node {name}."
         yield Proposal("cluster", Cost.UNTAINT, summary, changes)
 

@@ -14,6 +14,7 @@ from allocator.explain.fixes.proposal import Cost, Proposal
 from allocator.explain.fixes.trials import Question
 from allocator.explain.survey import Survey
 from allocator.pipeline import launching
+from allocator.pipeline.certainty import FITS, certainty_of
 from allocator.pipeline.road import Journey
 
 _MOST_RERUNS = 12
@@ -37,9 +38,10 @@ def stage_fixes(question: Question, journey: Journey) -> tuple[list[Fix], bool]:
             after = question.travel_again(steps)
             verdict = after.verdict if after else ""
             complete &= verdict != "unknown"
-            if after and verdict in ("schedulable", "provisionable"):
+            if after and verdict in FITS:
                 launch = after.provisioning if verdict == "provisionable" else None
-                found.append(Fix(steps, "" if launch else first_node(after.placing), launch))
+                reasons = certainty_of(after, question.base, journey).reasons
+                found.append(Fix(steps, "" if launch else first_node(after.placing), launch, reasons))
             elif after and len(steps) == 1:
                 if int(steps[0].cost) == Cost.LESS and after.placing.stuck:
                     # The nodes take fewer replicas still than the quota does.

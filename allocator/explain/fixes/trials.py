@@ -109,13 +109,12 @@ class WhatIfQuestion(Question):
         whatif = WhatIf(self.work, edited, list({**self.written, **documents}.values()), self._node, terms)
         if whatif.manifests.errors:
             return []
-        list(whatif.evictions())
         journeys = []
         for journey in whatif.journeys():
             journeys.append(journey)
             if journey.admission.subject.key == self._subject and not provide:
                 break
-        return whatif.road.provide(journeys, device_failures)[0] if provide else journeys
+        return whatif.provide(journeys, device_failures)[0] if provide else journeys
 
 
 class StoredQuestion(Question):

@@ -2,15 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 from allocator.explain.health import claims, classes, nodes, pools, quotas
-from allocator.explain.health.catalogue import CATALOGUE, SEVERITIES, Sighting
+from allocator.explain.health.catalogue import ABSENT_KIND, CATALOGUE, SEVERITIES, Sighting
 from allocator.pipeline.cluster import Cluster
 from allocator.pipeline.queueing import AnySettings
 
 _MOST_OBJECTS = 20
-_CHECKS = (*pools.CHECKS, *nodes.CHECKS, *claims.CHECKS, *classes.CHECKS)
+_CHECKED_KINDS = (
+    "Node", "Pod", "ResourceSlice", "DeviceClass", "DeviceTaintRule", "ResourceClaim", "ResourceClaimTemplate",
+)  # fmt: skip
+
+
+def _missing_kinds(cluster: Cluster) -> Iterator[Sighting]:
+    if gap := cluster.objects.record.gap(*_CHECKED_KINDS):
+        yield Sighting("SnapshotIncomplete", "", (), f"{gap} The checks that need them were not made.")
+
+
+_CHECKS = (_missing_kinds, *pools.CHECKS, *nodes.CHECKS, *claims.CHECKS, *classes.CHECKS)
 
 
 def findings(cluster: Cluster, settings: AnySettings = None) -> list[dict[str, Any]]:
@@ -18,7 +29,8 @@ def findings(cluster: Cluster, settings: AnySettings = None) -> list[dict[str, A
     groups: dict[tuple[str, str], list[Sighting]] = {}
     for sightings in (*(check(cluster) for check in _CHECKS), quotas.sightings(cluster, settings)):
         for sighting in sightings:
-            groups.setdefault((sighting.code, sighting.group), []).append(sighting)
+            if ABSENT_KIND.get(sighting.code) not in cluster.objects.record.missing:
+                groups.setdefault((sighting.code, sighting.group), []).append(sighting)
     found = []
     for (code, _), alike in groups.items():
         severity, advice = CATALOGUE[code]

@@ -15,6 +15,7 @@ CATALOGUE = {
     "PoolInvalid": ("error", "Look for two instances of the driver, or report the defect to its makers."),
     "SliceForUnknownNode": ("warning", "Delete the slices if the node is gone. Otherwise include it in the snapshot."),
     "NodeWithoutSlices": ("warning", "Check that the driver's pod is running on that node."),
+    "NodeNotReady": ("warning", "Check the node and its kubelet. Until it is ready, its devices are not free."),
     "DevicePluginOverlap": ("error", "Run only one of the two on a node, or the same device can be given to two pods."),
     "DeviceAllocatedTwice": ("error", "Stop one of the pods. Look for a second scheduler, or a restored backup."),
     "CountersOverdrawn": (
@@ -63,7 +64,18 @@ CATALOGUE = {
         "Turn on DRAListTypeAttributes if it is a list; otherwise report it to the driver's makers.",
     ),
     "ObjectSkipped": ("warning", "Take the snapshot again. Answers leave the object out."),
+    "SnapshotIncomplete": ("error", "Let the collector list these kinds, and take the snapshot again."),
 }
+ABSENT_KIND = {
+    "SliceForUnknownNode": "Node",
+    "NodeWithoutSlices": "ResourceSlice",
+    "DeviceNotPublished": "ResourceSlice",
+    "ClaimUnused": "Pod",
+    "TemplateMissing": "ResourceClaimTemplate",
+    "ClassMissing": "DeviceClass",
+    "ClassWithoutQuota": "ClusterQueue",
+}
+"""The findings which say that an object is absent. They mean nothing if the collector did not get its kind."""
 
 
 class Sighting(NamedTuple):

@@ -70,4 +70,12 @@ def _plugin_overlap(cluster: Cluster) -> Iterator[Sighting]:
                     break
 
 
-CHECKS = (_unknown_nodes, _missing_slices, _plugin_overlap)
+def _not_ready(cluster: Cluster) -> Iterator[Sighting]:
+    for number in sorted(cluster.table.not_ready):
+        name, blocks = cluster.table.names[number], cluster.inventory.views[number].blocks
+        has_devices = any(block.slice.spec.node_name and block.devices for block in blocks)
+        message = f"Node {name} is not ready{', so no pod can use its devices' if has_devices else ''}."
+        yield Sighting("NodeNotReady", str(has_devices), (f"Node {name}",), message)
+
+
+CHECKS = (_unknown_nodes, _not_ready, _missing_slices, _plugin_overlap)

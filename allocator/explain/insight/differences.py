@@ -9,6 +9,13 @@ from allocator.devices.attributes import plain_value
 from allocator.devices.blocks import Block
 from allocator.explain.insight.arguments import refusal, whole_number
 from allocator.explain.insight.members import current_devices, device_id, node_of
+from allocator.explain.insight.object_changes import (
+    changed_fields,
+    claim_changes,
+    class_changes,
+    node_changes,
+    pod_changes,
+)
 from allocator.kube import to_api
 from allocator.kube.taints import taint_text
 from allocator.pipeline.cluster import Cluster
@@ -19,6 +26,15 @@ Row = dict[str, Any]
 Sections = dict[str, list[Row]]
 Workloads = Iterable[Mapping[str, Any]]
 _Key = tuple[str, str, str]
+_KIND_OF_PART = {
+    "nodes": "Node",
+    "devices": "ResourceSlice",
+    "pods": "Pod",
+    "claims": "ResourceClaim",
+    "allocations": "ResourceClaim",
+    "classes": "DeviceClass",
+}
+"""A part is not compared if the collector did not get its kind for one of the snapshots."""
 
 
 def diff(
@@ -33,11 +49,17 @@ def diff(
         whole_number(limit, "limit")
     before, after = _by_key(old_workloads, "old_workloads"), _by_key(new_workloads, "new_workloads")
     parts = {
-        "nodes": _nodes(old_cluster, new_cluster),
+        "nodes": node_changes(old_cluster, new_cluster),
         "devices": _devices(old_cluster, new_cluster),
+        "pods": pod_changes(old_cluster, new_cluster),
+        "claims": claim_changes(old_cluster, new_cluster),
+        "classes": class_changes(old_cluster, new_cluster),
         "allocations": _allocations(old_cluster, new_cluster),
         "workloads": _workloads(before, after, new_cluster),
     }
+    missing = {*old_cluster.objects.record.missing, *new_cluster.objects.record.missing}
+    for part in (part for part, kind in _KIND_OF_PART.items() if kind in missing):
+        parts[part] = {section: [] for section in parts[part]}
     counts = {part: {name: len(rows) for name, rows in sections.items()} for part, sections in parts.items()}
     return {
         **{part: {name: rows[:limit] for name, rows in sections.items()} for part, sections in parts.items()},
@@ -48,19 +70,15 @@ def diff(
 
 
 def _notes(old: Cluster, new: Cluster) -> Iterator[str]:
+    for which, cluster in (("older", old), ("newer", new)):
+        if gap := cluster.objects.record.gap(*cluster.objects.record.missing):
+            yield f"The {which} snapshot is incomplete. {gap} Those are not compared."
     for kind, field in (("Pods", "pods"), ("ResourceClaims", "claims"), ("ResourceSlices", "slices")):
         had, has = (bool(getattr(each.objects, field)) for each in (old, new))
         if had != has:
             yield f"The {'newer' if had else 'older'} snapshot has no {kind}; they may have been left out of the dump."
     if old.nodes_inferred != new.nodes_inferred:
         yield "One snapshot has no Nodes, so it knows only the nodes that have devices."
-
-
-def _nodes(old: Cluster, new: Cluster) -> Sections:
-    def only(first: Cluster, second: Cluster) -> list[Row]:
-        return [{"name": name} for name in first.table.names if name not in second.table.numbers]
-
-    return {"added": only(new, old), "removed": only(old, new)}
 
 
 def _devices(old: Cluster, new: Cluster) -> Sections:
@@ -70,12 +88,10 @@ def _devices(old: Cluster, new: Cluster) -> Sections:
     )
     changed = []
     for key, (block, place) in after.items():
-        if key in before and _essence(old, *before[key]) != _essence(new, block, place):
-            was, now = _fields(old, *before[key]), _fields(new, block, place)
-            names = [name for name in sorted(was.keys() | now.keys()) if repr(was.get(name)) != repr(now.get(name))]
-            if names:
-                fields = [{"field": name, "old": was.get(name), "new": now.get(name)} for name in names]
-                changed.append(_device_row(block, place) | {"fields": fields})
+        if key not in before or _essence(old, *before[key]) == _essence(new, block, place):
+            continue
+        if fields := changed_fields(_fields(old, *before[key]), _fields(new, block, place)):
+            changed.append(_device_row(block, place) | {"fields": fields})
     return {
         "appeared": [_device_row(*where) for key, where in after.items() if key not in before],
         "vanished": [_device_row(*where) for key, where in before.items() if key not in after],
@@ -156,7 +172,7 @@ def _by_key(workloads: Workloads, path: str) -> dict[_Key, Row]:
 
 def _workloads(before: Mapping[_Key, Row], after: Mapping[_Key, Row], new: Cluster) -> Sections:
     sections: Sections = {"stuck": [], "unstuck": [], "changed": []}
-    fates = _fates(new)
+    fates, missing = _fates(new), new.objects.record.missing
     for key in sorted(before.keys() | after.keys()):
         was, now = before.get(key), after.get(key)
         row = dict(zip(("kind", "namespace", "name"), key, strict=True)) | {"old": was, "new": now}
@@ -165,7 +181,7 @@ def _workloads(before: Mapping[_Key, Row], after: Mapping[_Key, Row], new: Clust
                 sections["stuck"].append(row)
             elif (was["verdict"], was["cause"]) != (now["verdict"], now["cause"]):
                 sections["changed"].append(row)
-        elif was and was["verdict"] != "schedulable":
+        elif was and was["verdict"] != "schedulable" and key[0] not in missing:
             outcome, node = fates.get((key[0], f"{key[1]}/{key[2]}"), ("gone", None))
             # One that still waits, and has no new diagnosis, is not known to have changed.
             if outcome != "pending" or now:

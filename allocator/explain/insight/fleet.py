@@ -49,7 +49,8 @@ def _used(counts: Mapping[str, int]) -> float | None:
 @per_cluster
 def _cells(cluster: Cluster) -> list[dict[str, Any]]:
     return [
-        {"name": row["name"], "used": _used(row["devices"]), **row["devices"], "unschedulable": row["unschedulable"]}
+        {"name": row["name"], "used": _used(row["devices"]), **row["devices"]}
+        | {key: row[key] for key in ("unschedulable", "ready")}
         for row in list_nodes(cluster)
     ]
 

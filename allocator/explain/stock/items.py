@@ -78,8 +78,11 @@ def _unallocated(cluster: Cluster, pool: Pool, block: Block, place: int, node: s
     device, profile, table = block.devices[place], cluster.profile, cluster.table
     if not pool.usable:
         return "unusable", f"its pool is {pool.status}"
-    if not cluster.inventory.seen_from[block] or (node and node not in table.numbers):
+    seen_from = cluster.inventory.seen_from[block]
+    if not seen_from or (node and node not in table.numbers):
         return "unusable", "no node of the snapshot can use it"
+    if table.not_ready and table.not_ready.issuperset([table.numbers[node]] if node else seen_from):
+        return "unusable", "its node is not ready" if node else "no node that can use it is ready"
     if node and table.nodes[table.numbers[node]].spec.unschedulable:
         return "unusable", "its node is cordoned"
     if block.unreadable >> place & 1:

@@ -42,6 +42,7 @@ def list_nodes(cluster: Cluster) -> list[dict[str, Any]]:
             "name": node.name,
             "inferred": cluster.nodes_inferred,
             "unschedulable": node.spec.unschedulable,
+            "ready": node.ready,
             "kubeletVersion": node.status.node_info.kubelet_version,
             "labels": dict(node.metadata.labels),
             "taints": list(map(taint_text, node.spec.taints)),

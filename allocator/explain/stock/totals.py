@@ -8,7 +8,9 @@ from typing import Any
 
 from allocator.explain.stock.items import Item, items
 from allocator.explain.stock.partitions import fit_at_once, units
+from allocator.pipeline.certainty import free_count_uncertainty
 from allocator.pipeline.cluster import Cluster
+from allocator.values.prose import time_text
 
 STATES = ("held", "tainted", "unusable", "free")
 SHARED_NODE = "(several nodes)"
@@ -34,6 +36,8 @@ def inventory(cluster: Cluster) -> dict[str, Any]:
         "byProduct": rows(cluster, physical, lambda item: [item.product]),
         "byNamespace": _by_namespace(every),
         "notes": notes,
+        "uncertainty": free_count_uncertainty(cluster) or None,
+        "collectedAt": time_text(cluster.collected_at) if cluster.collected_at else None,
     }
 
 

@@ -6,12 +6,14 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from allocator.explain.uncertain import is_uncertain
+from allocator.explain.writer.displaced import displaced_section
 from allocator.explain.writer.document import Bar, Code, Item, Items, Paragraph, Part, Section, Table
 from allocator.explain.writer.provisioning import side_by_side
 from allocator.explain.writer.stages import refused, stage_sections
-from allocator.explain.writer.stock import finding_parts
+from allocator.explain.writer.stock import age_part, finding_parts
 from allocator.kube import Problem
-from allocator.values.prose import agree, listed, plural
+from allocator.values.prose import listed
 
 Data = Mapping[str, Any]
 _MOST_PLACEMENTS = 20
@@ -25,7 +27,7 @@ _WAITING = {
 
 def report_parts(report: Data, details: bool) -> list[Part]:
     workloads = [workload_section(each, details) for each in report["workloads"]]
-    return [*opening_parts(report), *workloads, *closing_parts(report, details)]
+    return [*opening_parts(report), *workloads, *closing_parts(report, details), age_part(report)]
 
 
 def opening_parts(report: Data) -> list[Part]:
@@ -34,10 +36,12 @@ def opening_parts(report: Data) -> list[Part]:
     if report["errors"]:
         errors = Items([Item(str(Problem(**each))) for each in report["errors"]])
         parts.append(Section("The input is not valid", [errors], "errors"))
+    elif report.get("cause"):
+        parts.append(Section("The snapshot is incomplete", [Paragraph(report["cause"]["message"])], "gap", "unknown"))
     elif not workloads and "displaced" not in report:
         parts.append(Paragraph("No pod or claim is waiting." if "findings" in report else "There is nothing to place."))
     if "displaced" in report:
-        parts.append(_displaced(report["displaced"], report["displacedCounts"]))
+        parts.append(displaced_section(report))
     return parts
 
 
@@ -58,6 +62,7 @@ def workload_section(workload: Data, details: bool) -> Section:
         parts.append(Paragraph(f"Cause: {cause['code']}. {_outlook(workload)}", "waiting"))
     if fixes:
         lead = "To need no new node" if workload["verdict"] == "provisionable" else "Fix"
+        lead += ", which may not be enough" if fixes[0].get("uncertainty") else ""
         parts.append(Paragraph(f"{lead}: {fixes[0]['summary']}", "best-fix"))
     if workload.get("headroom"):
         parts.append(Paragraph(workload["headroom"]["summary"], "headroom"))
@@ -80,7 +85,11 @@ def _outlook(workload: Data) -> str:
 
 def detail_sections(workload: Data) -> Iterator[Part]:
     cause = workload["cause"]
-    if cause and not refused(workload) and (more := _beyond(cause["message"], workload["summary"])):
+    if (
+        cause
+        and not (refused(workload) or is_uncertain(workload))
+        and (more := _beyond(cause["message"], workload["summary"]))
+    ):
         yield Section("Why", [Paragraph(more)], "cause")
     yield from stage_sections(workload)
     if cause and workload["verdict"] != "unknown" and (workload["fixes"] or workload["verdict"] != "provisionable"):
@@ -110,6 +119,8 @@ def _fixes(workload: Data) -> Iterator[Part]:
         if launch := fix.get("provisioning"):
             lands = f" {launch['summary']}"
             how[:0] = [side_by_side(workload["provisioning"], launch)] if workload["provisioning"] else []
+        if fix.get("uncertainty"):
+            lands += f" That may not be enough. {fix['uncertainty']}"
         items.append(Item(fix["summary"] + lands, how))
     if items:
         yield Items(items, ordered=True)
@@ -199,32 +210,3 @@ def funnel_table(funnel: Data, node: str) -> Table:
 
 def caveat_section(caveats: Sequence[Data], title: str) -> Section:
     return Section(title, [Items([Item(each["message"]) for each in caveats])], "caveats")
-
-
-def _next_place(pod: Data) -> str:
-    if not pod["to"]:
-        return str(pod["summary"])
-    return f"{'Comes back' if pod['to'] == pod['from'] else 'Moves'} to {pod['to']}."
-
-
-def _displaced(displaced: Sequence[Data], counts: Data) -> Section:
-    checked, stuck = counts["checked"], counts["notPlaced"]
-    summary = f"The changes affect {plural(checked, 'running pod')} and evict {counts['evicted']:,}. "
-    summary += (
-        f"{stuck:,} could not be placed again." if stuck else f"{agree(checked, 'It', 'All')} could be placed again."
-    )
-    if any(each["to"] == each["from"] for each in displaced):
-        summary += " Some would come back to the node that they left."
-    rows = [
-        (
-            f"{each['namespace']}/{each['name']}",
-            each["from"],
-            "evicted" if each["evicted"] else "keeps running",
-            _next_place(each),
-        )
-        for each in displaced
-    ]
-    parts: list[Part] = [Paragraph(summary if checked else "The changes affect no running pod.", "summary")]
-    return Section(
-        "Running pods", parts + [Table(("Pod", "Node", "Effect", "Placed again"), rows)] * bool(rows), "displaced"
-    )

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from allocator.explain.story import is_stock
+from allocator.explain.uncertain import is_uncertain
 from allocator.explain.writer import kueue, policy, provisioning
 from allocator.explain.writer.document import Paragraph, Section
 from allocator.nodes.rejections import Filter
@@ -27,6 +28,7 @@ _NOT_USED = "skipped", "Not used"
 _NOT_MANAGED = "skipped", "Not managed"
 _NOT_NEEDED = "skipped", "Not needed"
 _UNDECIDED = "unknown", "Not decided"
+_PASSED_IN_PART = "unknown", "Passed the simulated checks"
 
 
 def stages(report: Data, workload: Data | None = None) -> list[dict[str, str]]:
@@ -45,9 +47,17 @@ def stages(report: Data, workload: Data | None = None) -> list[dict[str, str]]:
 
 def refused(workload: Data) -> bool:
     """Whether the workload's cause is that policy or Kueue stops it."""
-    if workload["verdict"] == "unknown":
+    verdict = _simulated_verdict(workload)
+    if verdict == "unknown":
         return bool(workload.get("kueue")) and not workload["kueue"]["certain"]
-    return workload["verdict"] in ("denied", "inadmissible", "queued")
+    return verdict in ("denied", "inadmissible", "queued")
+
+
+def _simulated_verdict(workload: Data) -> str:
+    verdict: str | None = (
+        workload["cause"]["facts"]["simulatedVerdict"] if is_uncertain(workload) else workload["verdict"]
+    )
+    return verdict
 
 
 def stage_sections(workload: Data) -> Iterator[Section]:
@@ -123,6 +133,9 @@ _AROUND: dict[str, tuple[Callable[[Data], _Outcome], Callable[[Data], Section]]]
 
 
 def _placing(workload: Data) -> dict[str, _Outcome]:
+    if is_uncertain(workload):
+        fits = _simulated_verdict(workload) == "schedulable"
+        return dict.fromkeys(("nodeFilters", "devices"), _PASSED_IN_PART if fits else _UNDECIDED)
     if workload["verdict"] == "schedulable" or refused(workload):
         if workload["schedulerMessage"]:  # some were admitted, and need a new node
             return {"nodeFilters": _UNDECIDED, "devices": _UNDECIDED}
@@ -142,8 +155,7 @@ def _placing(workload: Data) -> dict[str, _Outcome]:
     if code in _NODE_CODES:
         found = ("passed", f"Passed on {nearest['nearest']}") if codes else _UNDECIDED
         return {"nodeFilters": cause, "devices": too if codes - _NODE_CODES else found}
-    # The scheduler says this only of nodes that have passed every other filter.
-    some_pass = "cannot allocate all claims" in (workload["schedulerMessage"] or "")
+    some_pass = any(_NODE_CODES.isdisjoint(r["code"] for r in group["reasons"]) for group in workload["nodeGroups"])
     if some_pass and (workload["waitingHelps"] or not codes & _NODE_CODES):
         return {"nodeFilters": ("passed", "Passed on at least one node"), "devices": cause}
     return {"nodeFilters": too if codes & _NODE_CODES else _UNDECIDED, "devices": cause}

@@ -6,9 +6,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from allocator.explain.writer.document import Paragraph, Part, Section, Table
-from allocator.values.prose import listed
+from allocator.kube.meta import parse_time
+from allocator.values.prose import listed, snapshot_age
 
 _COUNTS = ("total", "held", "tainted", "unusable", "free")
+
+
+def age_part(data: Mapping[str, Any]) -> Part:
+    """For a report or an inventory."""
+    return Paragraph(snapshot_age(parse_time(data.get("collectedAt") or "")), "age")
 
 
 def finding_parts(findings: Sequence[Mapping[str, Any]]) -> list[Part]:
@@ -18,7 +24,7 @@ def finding_parts(findings: Sequence[Mapping[str, Any]]) -> list[Part]:
             [
                 Paragraph(each["message"]),
                 Paragraph(each["advice"], "advice"),
-                Paragraph(_where(each), "note"),
+                *[Paragraph(_where(each), "note")] * bool(each["objects"]),
             ],
             "finding",
             each["severity"],
@@ -35,6 +41,7 @@ def _where(finding: Mapping[str, Any]) -> str:
 
 
 def inventory_parts(inventory: Mapping[str, Any]) -> list[Part]:
+    uncertainty = inventory.get("uncertainty")
     parts: list[Part] = [Paragraph(note, "note") for note in inventory.get("notes", ())]
     for key, title in (("byClass", "Class"), ("byProduct", "Product"), ("byNode", "Node")):
         if rows := inventory.get(key):
@@ -43,7 +50,8 @@ def inventory_parts(inventory: Mapping[str, Any]) -> list[Part]:
             table = [
                 (
                     row["name"],
-                    *(row[count] for count in _COUNTS),
+                    *(row[count] for count in _COUNTS[:-1]),
+                    f"at most {row['free']}" if uncertainty and row["free"] else row["free"],
                     *[" or ".join(f"{p['free']} of {p['kind']}" for p in row["partitions"] if p["free"])] * split,
                     listed(row["holders"], 2, total=row["holderCount"]),
                 )
@@ -55,4 +63,6 @@ def inventory_parts(inventory: Mapping[str, Any]) -> list[Part]:
         parts.append(
             Section("By namespace", [Table(("Namespace", "Whole devices", "Partitions", "Shares", "Claims"), table)])
         )
-    return parts or [Paragraph("No devices are published.")]
+    if uncertainty:
+        parts.insert(0, Paragraph(uncertainty, "summary"))
+    return [*(parts or [Paragraph("No devices are published.")]), age_part(inventory)]

@@ -21,7 +21,7 @@ from allocator.kube.problems import Problem
 from allocator.kube.reading import limits
 from allocator.kube.reading.limits import OverLimit
 
-_READABLE = re.compile(r"\.(?:(?:ya?ml|json|tar|zip)(?:\.(?:gz|bz2|xz))?|tgz)\Z", re.IGNORECASE)
+_READABLE = re.compile(r"\.(?:(?:ya?ml|json|tar|zip)(?:\.(?:gz|bz2|xz))?|tgz)\Z|(?:\A|/)Kustomization\Z", re.IGNORECASE)
 _COMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,

@@ -17,6 +17,7 @@ from allocator.kube.paths import Path, dig, render, text_at
 from allocator.kube.problems import Problem
 from allocator.kube.reading import json_text, limits
 from allocator.kube.reading.archives import File
+from allocator.kube.reading.hints import may_hold_used_kind, pasted_hint
 from allocator.kube.reading.json_text import JsonReader, NotJson
 from allocator.kube.reading.limits import OverLimit
 from allocator.kube.reading.scalars import Verbatim, key_text
@@ -62,10 +63,20 @@ class Finding(NamedTuple):
     place: Place
 
 
+class UnusedFile(Problem):
+    """A file that cannot be parsed, and that seems to hold no kind that a snapshot needs."""
+
+
 def read_entries(source: Source, verbatim: Verbatim = Verbatim.NONE) -> Iterator[Entry | Problem]:
     """Every object in order, and a problem for each file that cannot be read to its end."""
+    return entries_of(gather(source), verbatim)
+
+
+def entries_of(
+    gathered: Iterable[File | Mapping[str, Any] | Problem], verbatim: Verbatim = Verbatim.NONE
+) -> Iterator[Entry | Problem]:
     reading = _Reading(verbatim)
-    for item in gather(source):
+    for item in gathered:
         if isinstance(item, Problem):
             yield item
             continue
@@ -76,9 +87,23 @@ def read_entries(source: Source, verbatim: Verbatim = Verbatim.NONE) -> Iterator
             yield Problem("", "", None, limits.OUT_OF_MEMORY, name)
             return
         except Unreadable as error:
+            if isinstance(item, File) and not isinstance(error, OverLimit):
+                yield _parse_problem(item, error)
+                continue
             yield Problem("", "", error.line, error.message, name)
             if isinstance(error, OverLimit):
                 return
+
+
+def _parse_problem(file: File, error: Unreadable) -> Problem:
+    try:
+        text = to_utf8(file.data)
+    except Unreadable:
+        text = file.data
+    hint = pasted_hint(text)
+    message = error.message if hint in error.message else f"{error.message}; {hint}"
+    kind = Problem if may_hold_used_kind(file, text) else UnusedFile
+    return kind("", "", error.line, message, file.name)
 
 
 def _documents(data: bytes, verbatim: Verbatim, spare: int) -> tuple[_Reader, Iterable[tuple[int, Any]]]:
@@ -121,6 +146,8 @@ class _Reading:
                 if len(held) <= limits.MAX_STRAYS:
                     held.append(entry)
                 continue
+            if stray and not self._strays and (hint := pasted_hint(to_utf8(file.data))):
+                raise Unreadable(f"this is not a Kubernetes object; {hint}")
             if stray or held:
                 self._strays += len(held or [entry])
                 if self._strays > limits.MAX_STRAYS:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import codecs
 import re
 
+from allocator.kube.problems import InputError, Problem
+
 MAX_DEPTH = 150
 TOO_DEEP = f"the data is nested more than {MAX_DEPTH} levels deep"
 
@@ -47,6 +49,14 @@ def to_utf8(data: bytes) -> bytes:
         line = data.count(b"\n", 0, error.start) + 1
         raise Unreadable(f"the text is not valid {encoding.upper()}; save the file as UTF-8", line) from None
     return text.removeprefix("\ufeff").replace("\n\ufeff", "\n").encode()
+
+
+def decode_text(data: bytes) -> str:
+    """A file's text, as the readers see it. Raises InputError if it is not text."""
+    try:
+        return to_utf8(data).decode()
+    except Unreadable as error:
+        raise InputError(Problem("", "", error.line, error.message)) from None
 
 
 def _is_utf8(data: bytes) -> bool:

@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable
 
 from allocator.cel import CompileError, Dialect, Program, compile_constraint, compile_selector
-from allocator.kube.problems import Caveat
+from allocator.kube.problems import Uncertainty
 from allocator.kube.validation.cursor import At, unique
 from allocator.kube.validation.names import (
     check_names,
@@ -42,7 +42,7 @@ def _expression(field: At, compiler: Callable[[str, Dialect], Program]) -> None:
         if overrun:
             remedy = f" Write `{overrun.rewrite.strip()}` instead." if overrun.rewrite else ""
             message = f"would probably be refused by the API server as too complex: {overrun.cause}.{remedy}"
-            field.review.remarks.append((field.path, Caveat("CostEstimate", message)))
+            field.review.remarks.append((field.path, Uncertainty("CostEstimate", message)))
 
 
 def _position(text: str, offset: int | None) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable
 
 from allocator.kube.gates import Profile
@@ -76,7 +77,7 @@ def validate(raw: Raw, profile: Profile) -> tuple[Raw, Review]:
         _RULES[kind](top)
     for path, remark in review.remarks:
         message = f"{describe(raw)}: `{render(written_path(raw, path))}` {remark.message}"
-        review.caveats.append(Caveat(remark.code, message))
+        review.caveats.append(dataclasses.replace(remark, message=message))
     return to_v1(stored), review
 
 

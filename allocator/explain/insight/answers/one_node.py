@@ -19,10 +19,12 @@ from allocator.explain.insight.arguments import node_number
 from allocator.explain.insight.hardware import topology_in
 from allocator.explain.survey import Survey
 from allocator.explain.wording import cause_dict
+from allocator.explain.wording.phrases import lower
 from allocator.kube import Source
 from allocator.nodes.rejections import Filter
 from allocator.nodes.residents import Resident
 from allocator.pipeline.caveats import workload_caveats
+from allocator.pipeline.certainty import uncertainties_of
 from allocator.pipeline.cluster import Cluster
 from allocator.pipeline.placing import Placing
 from allocator.pipeline.settings import read_terms
@@ -100,6 +102,9 @@ def _tried(answer: dict[str, Any], question: Question, node: int) -> tuple[State
     marks = _surveyed(answer, alone, node)
     if not alone.stuck:
         answer["summary"] = _fit_summary(question, answer, chosen)
+        if reasons := question.uncertainties or uncertainties_of(alone):
+            summary = f"{reasons[0].message} Apart from that, {lower(answer['summary'])}"
+            answer.update(verdict="unknown", summary=summary)
     elif not answer["cause"]:
         answer["cause"], answer["summary"] = cause_dict(Cause("SearchIncomplete", Undecided(nodes=Names())))
     if alone.stuck and here:

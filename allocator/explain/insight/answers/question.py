@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
-from collections import deque
 from dataclasses import dataclass
 from itertools import islice
 
 import msgspec
 
 from allocator.explain.insight.arguments import one_of, refusal, whole_number
-from allocator.kube import InputError, Source
+from allocator.kube import InputError, Source, Uncertainty
 from allocator.nodes.residents import Resident
+from allocator.pipeline.certainty import certainty_of
 from allocator.pipeline.changes import read_changes
 from allocator.pipeline.cluster import Cluster
 from allocator.pipeline.editing import apply_changes
@@ -32,10 +32,11 @@ class Question:
     cluster: Cluster
     placing: Placing
     running: Resident | None = None
+    uncertainties: tuple[Uncertainty, ...] = ()
 
     def about(self) -> dict[str, str]:
         subject = self.placing.subject
-        verdict = "running" if self.running else self.placing.verdict
+        verdict = "running" if self.running else "unknown" if self.uncertainties else self.placing.verdict
         return {"kind": subject.kind, "namespace": subject.namespace, "name": subject.name, "verdict": verdict}
 
     def alone_on(self, node: int, replica: int) -> Placing:
@@ -80,7 +81,6 @@ def ask(
     if not whatif.subjects:
         raise refusal("workload", "holds nothing to place")
     whole_number(index, "index", len(whatif.subjects) - 1)
-    deque(whatif.evictions(), maxlen=0)
     return _reached(work, whatif.cluster, next(islice(whatif.journeys(), index, None)), "index")
 
 
@@ -89,7 +89,7 @@ def _reached(work: Work, cluster: Cluster, journey: Journey, path: str) -> Quest
     if not placing.subject.wanted:
         why = f"is {stopped.verdict}, so no node is asked" if stopped else "has no replicas to place"
         raise refusal(path, f"{placing.subject.name} {why}")
-    return Question(work, cluster, placing)
+    return Question(work, cluster, placing, None, certainty_of(journey, cluster).reasons)
 
 
 def _stored(work: Work, cluster: Cluster, pod: str | None, claim: str | None, terms: Terms) -> Question:

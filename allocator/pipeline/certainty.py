@@ -1,0 +1,146 @@
+"""The one place that decides whether an answer is certain. One that is not has the verdict `unknown`.
+
+Three things take certainty away: a reason from the cluster that cannot be reproduced, a kind that the collector did
+not get, and something in the input that is not simulated. The last can only stop a workload, so it leaves a refusal
+standing. A missing kind overturns a refusal too, if its objects might have let the workload in.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from allocator.kube import Uncertainty
+from allocator.kube.core import Pod
+from allocator.kube.kinds import RBAC_KINDS
+from allocator.nodes.affinity import attracting_terms, repelling_terms
+from allocator.nodes.resources import pod_requests
+from allocator.nodes.spread import hard_constraints
+from allocator.pipeline.caveats import workload_caveats
+from allocator.pipeline.cluster import Cluster
+from allocator.pipeline.cluster_reasons import disagreement
+from allocator.pipeline.placing import Placing
+from allocator.pipeline.road import Journey
+
+CAUSES = ("ClusterDisagrees", "SnapshotIncomplete", "KindNotSimulated")
+"""Those of an answer that is not certain, in the order in which they lead it."""
+WORKLOAD_KINDS = ("Pod", "ResourceClaim", "Workload")
+"""The kinds without which a diagnosis, or a change, cannot see all the workloads."""
+FITS = ("schedulable", "provisionable")
+_QUEUE_KINDS = ("LocalQueue", "ClusterQueue", "Cohort", "ResourceFlavor")
+_POLICY_KINDS = ("Namespace", "Node", "PriorityClass", "ResourceClaim", "ResourceClaimTemplate", *RBAC_KINDS)
+_ABSENT = {"no-claim": "ResourceClaim", "no-template": "ResourceClaimTemplate"}
+
+
+@dataclass(frozen=True)
+class Certainty:
+    """With any `reasons`, the verdict is `unknown`.
+
+    `disagreement` is set whenever the cluster gives a reason that cannot be reproduced, even if a refusal stands.
+    """
+
+    reasons: tuple[Uncertainty, ...] = ()
+    disagreement: Uncertainty | None = None
+
+
+def certainty_of(journey: Journey, cluster: Cluster, before: Journey | None = None) -> Certainty:
+    """For the re-run of a fix, `before` is the workload as it was when the cluster gave its reasons."""
+    said, heard = None, before or journey
+    if heard.admission.subject.stored:
+        said = disagreement(cluster, heard.admission.subject, heard.placing, heard.verdict)
+    missing = missing_kinds(cluster, _kinds_behind(journey, cluster))
+    if journey.verdict in FITS:
+        return Certainty(_ordered([said, missing, *_unsimulated(journey.placing)]), said)
+    return Certainty(_ordered([missing, *_may_create_missing_claim(journey.placing)]), said)
+
+
+def uncertainties_of(placing: Placing) -> tuple[Uncertainty, ...]:
+    """What could stop pods that fit, as far as the nodes go. For a fix, or a pod that is placed again."""
+    if placing.first is None:
+        return placing.subject.uncertainties
+    cluster = placing.first.cluster
+    return _ordered([missing_kinds(cluster, _kinds_for_nodes(placing, cluster, fits=True)), *_unsimulated(placing)])
+
+
+def refusal_uncertainty(placing: Placing, cluster: Cluster) -> Uncertainty | None:
+    """What could let in pods that fit on no node."""
+    return missing_kinds(cluster, _kinds_for_nodes(placing, cluster, fits=False))
+
+
+def missing_kinds(cluster: Cluster, kinds: Iterable[str]) -> Uncertainty | None:
+    """The uncertainty of an answer that depends on these kinds, if the collector did not get them all."""
+    record = cluster.objects.record
+    if gap := record.missing and record.gap(*dict.fromkeys(kinds)):
+        return Uncertainty("SnapshotIncomplete", f"{gap} This answer depends on them.", "SnapshotIncomplete")
+    return None
+
+
+def free_count_uncertainty(cluster: Cluster) -> str:
+    """Why fewer devices may be free than the snapshot shows; empty if the counts are facts."""
+    objects = cluster.objects
+    if gap := objects.record.gap("ResourceClaim", "ResourceSlice", "DeviceClass", "DeviceTaintRule", "Node"):
+        return f"{gap} So it is not known how many devices are free."
+    if objects.slices and not objects.claims and "ResourceClaim" not in objects.record.read:
+        return "The snapshot has no ResourceClaims. If they were left out, devices that look free may be in use."
+    return ""
+
+
+def _ordered(found: Iterable[Uncertainty | None]) -> tuple[Uncertainty, ...]:
+    return tuple(sorted(dict.fromkeys(filter(None, found)), key=lambda each: CAUSES.index(each.cause)))
+
+
+def _unsimulated(placing: Placing) -> Iterator[Uncertainty]:
+    return (each for each in workload_caveats(placing) if isinstance(each, Uncertainty))
+
+
+def _may_create_missing_claim(placing: Placing) -> Iterator[Uncertainty]:
+    blocked = placing.stuck and placing.stuck.blocked
+    if blocked and blocked.reason in _ABSENT:
+        yield from (each for each in placing.subject.uncertainties if blocked.name in each.may_create)
+
+
+def _kinds_behind(journey: Journey, cluster: Cluster) -> Iterator[str]:
+    """The kinds whose objects could change the verdict."""
+    admission, verdict = journey.admission, journey.verdict
+    subject = admission.subject
+    pods = [each.pod for each in subject.sets]
+    if not subject.stored and any(row["outcome"] == "unknown" for row in admission.policy.result["trace"]):
+        yield from _POLICY_KINDS
+    if admission.kueue and admission.kueue.result["localQueue"] and not (subject.stored and subject.kind == "Pod"):
+        yield from _QUEUE_KINDS
+        if admission.kueue.refusal and any(_uses_devices(pod, cluster) for pod in pods):
+            yield from ("ResourceSlice", "DeviceClass", "ResourceClaimTemplate")
+    if journey.placing.first:
+        yield from _kinds_for_nodes(journey.placing, cluster, verdict in FITS)
+    if verdict == "provisionable":
+        yield from ("NodeClaim", "DaemonSet")
+    elif verdict == "unschedulable" and journey.provisioning and journey.placing.stuck:
+        stuck = journey.placing.stuck
+        if not stuck.blocked and (not stuck.claims or journey.provisioning["settings"]["dra"] == "simulate"):
+            yield "NodePool"
+
+
+def _kinds_for_nodes(placing: Placing, cluster: Cluster, fits: bool) -> Iterator[str]:
+    """Pods, claims and taint rules take room away, so a refusal stands without them unless the pod needs one."""
+    blocked = placing.stuck and placing.stuck.blocked
+    if blocked:
+        if blocked.reason == "no-class":
+            yield "DeviceClass"
+        elif blocked.reason in _ABSENT:
+            yield _ABSENT[blocked.reason]
+        return
+    yield "Node"
+    for pod in (each.pod for each in placing.subject.sets):
+        if fits or attracting_terms(pod) or hard_constraints(pod):
+            yield "Pod"
+        if any(term.namespace_selector for term in (*attracting_terms(pod), *repelling_terms(pod))):
+            yield "Namespace"
+        if _uses_devices(pod, cluster):
+            yield from ("ResourceSlice", "DeviceClass")
+            if fits:
+                yield from ("ResourceClaim", "DeviceTaintRule")
+
+
+def _uses_devices(pod: Pod, cluster: Cluster) -> bool:
+    extended = cluster.profile.on("DRAExtendedResource") and any("/" in name for name in pod_requests(pod.spec))
+    return bool(pod.spec.resource_claims or extended)

@@ -1,0 +1,59 @@
+"""Refuses a query that the API's schema does not describe. A filter that is passed over would give every row."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from drf_spectacular.generators import SchemaGenerator
+from drf_spectacular.plumbing import ComponentRegistry
+from rest_framework import permissions, serializers
+from rest_framework.request import Request
+from rest_framework.views import APIView
+
+from dra_portal.common.serializers import suggestion
+
+_MOST_NAMED = 20
+_BOOLEAN = ("true", "false", "True", "False", "1", "0")
+
+
+class KnownQuery(permissions.BasePermission):
+    """Raises ValidationError. It is a permission class, since every view runs those after authentication.
+
+    The actions that a view names in `fields_in_query` take any field of their body there, and check those themselves.
+    """
+
+    def has_permission(self, request: Request, view: APIView) -> bool:
+        method = "GET" if request.method == "HEAD" else str(request.method)
+        checks_itself = getattr(view, "action", None) in getattr(view, "fields_in_query", ())
+        if not request.query_params or checks_itself or method == "OPTIONS" or not hasattr(view, method.lower()):
+            return True
+        assert request.resolver_match
+        known = _parameters(request.resolver_match.func, method, "pk" in view.kwargs)
+        faults = [(name[:100], _fault(name, value, known)) for name, value in request.query_params.items()]
+        if errors := [(name, fault) for name, fault in faults if fault]:
+            raise serializers.ValidationError(dict(errors[:_MOST_NAMED]))
+        return True
+
+
+def _fault(name: str, value: str, known: dict[str, tuple[str, ...]]) -> str:
+    if name == "format" and value == "json":
+        return ""
+    if name not in known:
+        others = f" This route takes {', '.join(known)}." if known else " This route takes none."
+        return f"Unknown query parameter.{suggestion(name, known) or others}"
+    if value and known[name] and value not in known[name]:
+        return f"Choose one of {', '.join(known[name])}."
+    return ""
+
+
+@cache
+def _parameters(callback: Callable[..., Any], method: str, of_one_object: bool) -> dict[str, tuple[str, ...]]:
+    """The query parameters of an operation, each with its values if those are fixed."""
+    view = SchemaGenerator().create_view(callback, method)  # type: ignore[no-untyped-call]
+    path = "/{id}/" if of_one_object else "/"
+    operation = view.schema.get_operation(path, path, "", method, ComponentRegistry()) or {}
+    return {
+        each["name"]: _BOOLEAN if each["schema"].get("type") == "boolean" else tuple(each["schema"].get("enum", ()))
+        for each in operation.get("parameters", ())
+        if each["in"] == "query"
+    }
