@@ -4,11 +4,8 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from drf_spectacular.generators import SchemaGenerator
-from drf_spectacular.plumbing import ComponentRegistry
 from rest_framework import permissions, serializers
 from rest_framework.request import Request
-from rest_framework.views import APIView
 
 from dra_portal.common.serializers import suggestion
 
@@ -22,14 +19,14 @@ class KnownQuery(permissions.BasePermission):
     The actions that a view names in `fields_in_query` take any field of their body there, and check those themselves.
     """
 
-    def has_permission(self, request: Request, view: APIView) -> bool:
+    def has_permission(self, request: Request, view: Any) -> bool:
         method = "GET" if request.method == "HEAD" else str(request.method)
         checks_itself = getattr(view, "action", None) in getattr(view, "fields_in_query", ())
         if not request.query_params or checks_itself or method == "OPTIONS" or not hasattr(view, method.lower()):
             return True
         assert request.resolver_match
         known = _parameters(request.resolver_match.func, method, "pk" in view.kwargs)
-        faults = [(name[:100], _fault(name, value, known)) for name, value in request.query_params.items()]
+        faults = [(name[:100], _fault(name, str(value), known)) for name, value in request.query_params.items()]
         if errors := [(name, fault) for name, fault in faults if fault]:
             raise serializers.ValidationError(dict(errors[:_MOST_NAMED]))
         return True
@@ -49,7 +46,12 @@ def _fault(name: str, value: str, known: dict[str, tuple[str, ...]]) -> str:
 @cache
 def _parameters(callback: Callable[..., Any], method: str, of_one_object: bool) -> dict[str, tuple[str, ...]]:
     """The query parameters of an operation, each with its values if those are fixed."""
-    view = SchemaGenerator().create_view(callback, method)  # type: ignore[no-untyped-call]
+    # These modules load the settings that name this one.
+    from drf_spectacular.generators import SchemaGenerator
+    from drf_spectacular.plumbing import ComponentRegistry
+
+    generator: Any = SchemaGenerator()  # type: ignore[no-untyped-call]
+    view = generator.create_view(callback, method)  # the view's schema lasts only as long as the generator
     path = "/{id}/" if of_one_object else "/"
     operation = view.schema.get_operation(path, path, "", method, ComponentRegistry()) or {}
     return {

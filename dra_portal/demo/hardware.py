@@ -188,7 +188,7 @@ def _classes() -> Iterator[Object]:
 
 
 def hardware(age: int) -> Iterator[Object]:
-    """The fleet as it was `age` days ago. Today's has gained a rack, lost a GPU and half a pool, and has a cordon."""
+    """The fleet `age` days ago. Today's has gained a rack and a cordon, and lost a GPU, half a pool and a node."""
     yield from _classes()
     for number in range(1, A100_NODES + 1):
         cordon: Object = {"unschedulable": True} if number == A100_NODES and not age else {}
@@ -202,6 +202,10 @@ def hardware(age: int) -> Iterator[Object]:
     yield from _mig_node("mig-1", cards=2)
     yield from _amd_node("mi300x-1", complete=age > 0)
     yield from _intel_node("flex-1")
+    spare, *slices = _intel_node("flex-2")
+    spare["status"]["conditions"] = [{"type": "Ready", "status": "True" if age else "Unknown"}]
+    spare["spec"] = {} if age else {"taints": [{"key": "node.kubernetes.io/unreachable", "effect": "NoSchedule"}]}
+    yield from (spare, *slices)
     yield from _tpu_node("tpu-1")
     yield from _cpu_node("cpu-1")
     yield _rack_pool("rack-7")

@@ -9,6 +9,8 @@ _APIS = {
     **dict.fromkeys(("Namespace", "Node", "Pod"), "v1"),
     **dict.fromkeys(("ClusterQueue", "LocalQueue", "ResourceFlavor", "Workload"), "kueue.x-k8s.io/v1beta2"),
     "NodePool": "karpenter.sh/v1",
+    "Job": "batch/v1",
+    "PodDisruptionBudget": "policy/v1",
 }
 
 

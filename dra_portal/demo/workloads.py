@@ -108,6 +108,24 @@ def _running_workloads(age: int) -> Iterator[Object]:
     yield leaked
 
 
+def _with_controllers(running: list[Object]) -> Iterator[Object]:
+    """So that a drain shows each outcome: notebooks are bare pods, a sweep cannot fail, and chat has a budget."""
+    for each in running:
+        metadata = each["metadata"]
+        if each["kind"] == "Pod" and metadata["namespace"] != "notebooks":
+            app = metadata["name"].rstrip("-0123456789")
+            api, kind, owner = (
+                ("batch/v1", "Job", metadata["name"]) if app == "sweep" else ("apps/v1", "StatefulSet", app)
+            )
+            metadata["labels"] = {"app": app}
+            metadata["ownerReferences"] = [{"apiVersion": api, "kind": kind, "name": owner, "controller": True}]
+            if kind == "Job":
+                yield resource("Job", owner, {"backoffLimit": 0}, namespace=metadata["namespace"])
+        yield each
+    both = {"minAvailable": 2, "selector": {"matchLabels": {"app": "chat"}}}
+    yield resource("PodDisruptionBudget", "chat", both, namespace="serving")
+
+
 def _stuck_workloads(age: int) -> Iterator[Object]:
     nic, same_root = _request("nic", NET), {"matchAttribute": PCIE_ROOT}
     yield from _pod("training/pretrain", _gpus(A100, 16))
@@ -136,11 +154,16 @@ def _stuck_workloads(age: int) -> Iterator[Object]:
     yield from _pod("training/fine-tune", _gpus(A100, 4))
     yield from _pod("research/burn-in", _request("gpu", NVIDIA, 1, _where("uuid", f"GPU-{uid('h100-1', 5)}")))
     yield from _pod("research/rocm-port", _request("gpus", AMD, 2))
+    # It fits, but its own scheduler holds it back until the rest of its group does.
+    worker, claim = _pod("research/gang-worker", _gpus(A100, 1), schedulerName="volcano")
+    message = "pod group is not ready, 1 Pending, 4 minAvailable"
+    worker["status"]["conditions"] = [{"type": "PodScheduled", "status": "False", "message": message}]
+    yield from (worker, claim)
     lost_template = [{"name": "devices", "resourceClaimTemplateName": "one-gpu"}]
     yield _pod("notebooks/restarted", resourceClaims=lost_template)[0]
 
 
 def demo_objects(age: int = 0) -> list[Object]:
     """The cluster as it was `age` days ago."""
-    running = list(_running_workloads(age))
+    running = list(_with_controllers(list(_running_workloads(age))))
     return [*hardware.hardware(age), *running, *_stuck_workloads(age), *queues(age, running), *node_pools()]

@@ -40,7 +40,7 @@ _ANSWERS = {
 }
 
 
-def drawn(fleet: dict[str, Any], address: Callable[[str], str], only: str, free_is_known: bool = "") -> dict[str, Any]:
+def drawn(fleet: dict[str, Any], address: Callable[[str], str], only: str, free_is_known: bool) -> dict[str, Any]:
     """The legend, and each group's cells. `only` keeps the cells of one entry of the legend."""
     key_of: Callable[[Row], str] = (lambda cell: cell["cause"] or UNDECIDED) if fleet["workload"] else _use
     keyed = [[(key_of(cell), cell) for cell in group["nodes"]] for group in fleet["groups"]]

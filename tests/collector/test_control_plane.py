@@ -124,7 +124,8 @@ def collect_agrees_with_kubectl(live):
     assert {each["name"]: each["cause"]["code"] for each in report["workloads"]} == PENDING
     assert all(each["schedulerSaid"]["events"] for each in report["workloads"])
     # The sample nodes claim a newer kubelet than the server is, and only our dump knows the server's version.
-    assert report == allocator.diagnose(allocator.load_cluster(theirs, kubernetes="v1.34.3")).to_dict()
+    by_kubectl = allocator.diagnose(allocator.load_cluster(theirs, kubernetes="v1.34.3")).to_dict()
+    assert report | {"collectedAt": None} == by_kubectl
     text = gzip.decompress(ours.read_bytes()).decode()
     assert samples.SECRET not in text and "managedFields" not in text
     assert "pod/stuck" in kubectl("create", "--dry-run=client", "--validate=false", "-o", "name", "-f", "-", text=text)

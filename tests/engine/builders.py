@@ -35,3 +35,15 @@ def devices_of(workload, replica=0):
 
 def codes(entries):
     return [each["code"] for each in entries]
+
+
+def record(**data):
+    """What `dra-portal collect` says about its dump."""
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "dra-portal-collection"}, "data": data}
+
+
+def owned(objects, kind="ReplicaSet", name="serve", api="apps/v1"):
+    """The objects, with a controller and the label `app` on each pod among them."""
+    owner = {"apiVersion": api, "kind": kind, "name": name, "controller": True}
+    more = {"ownerReferences": [owner], "labels": {"app": name}}
+    return [each | {"metadata": each["metadata"] | more} if each["kind"] == "Pod" else each for each in objects]

@@ -36,10 +36,11 @@ def test_pending_pods_and_unused_claims_are_each_taken_on_their_own():
         [*BUSY, two, *stuck("a", two), *stuck("b", two), done, k.claim("spare", k.request("gpus", GPU, 3))]
     )
     assert [(each["kind"], each["name"], each["verdict"]) for each in found] == [
-        ("Pod", "a", "schedulable"),
-        ("Pod", "b", "schedulable"),
+        ("Pod", "a", "unknown"),
+        ("Pod", "b", "unknown"),
         ("ResourceClaim", "spare", "unschedulable"),
     ]
+    assert k.devices_of(found[0]) == k.devices_of(found[1]) == ["gpu-2", "gpu-3"]
 
 
 def test_a_pending_pod_that_fits_says_what_could_account_for_it():
@@ -112,3 +113,13 @@ def test_a_release_names_pods_and_owners_and_spares_daemonsets():
         ["Job ml/train"],
         True,
     )
+
+
+def test_a_nominated_pod_does_not_lend_its_answer_to_one_like_it():
+    two = k.template("two", k.request("gpus", GPU, 2))
+    nominated = k.pod("a", two) | {"status": {"nominatedNodeName": "node-1"}}
+    objects = [*BUSY, two, nominated, k.pod("b", two)]
+    first, second = diagnosed(objects)
+    assert (first["verdict"], second["verdict"]) == ("schedulable", "unknown")
+    assert "NominatedPods" in k.codes(second["caveats"])
+    assert [second] == diagnosed(objects, pod="ml/b")

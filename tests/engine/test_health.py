@@ -3,7 +3,7 @@
 import pytest
 
 import allocator
-from allocator.explain.health.catalogue import CATALOGUE
+from allocator.explain.health.catalogue import ABSENT_KIND, CATALOGUE
 from tests.engine import builders as k
 from tests.engine.builders import GPU, NIC
 from tests.engine.expected import Expected
@@ -31,6 +31,8 @@ TROUBLE = {
     "PoolInvalid": other(k.device("gpu-0", k.consuming("card", {"memory": 1}))),
     "SliceForUnknownNode": k.pool("gone", GPU, [k.device("gpu-0")]),
     "NodeWithoutSlices": [*k.gpu_node("node-2"), k.node("cpu-1")],
+    "NodeNotReady": k.gpu_node("other", taints=[{"key": "node.kubernetes.io/unreachable", "effect": "NoSchedule"}]),
+    "SnapshotIncomplete": [k.record(forbidden="DeviceTaintRule")],
     "DevicePluginOverlap": k.gpu_node("other", room={"example.com/gpu": "4"}),
     "DeviceAllocatedTwice": k.running("eval", "node-1", GPU, "gpu-0"),
     "CountersOverdrawn": other(*OVERLAPPING, counters={"card": {"memory": "40Gi"}})
@@ -90,3 +92,24 @@ def test_a_list_beside_a_scalar_is_a_conflict_only_within_one_driver(driver, fou
 def test_a_class_needs_a_mapping_to_a_resource_that_some_queue_covers(name, found):
     settings = {"deviceClassMappings": [q.COUNTED | {"name": name}]}
     assert k.codes(allocator.findings(k.load([*HEALTHY, q.queue()]), settings)) == found
+
+
+@pytest.mark.parametrize(("code", "kind"), ABSENT_KIND.items())
+def test_an_object_is_not_called_absent_if_its_kind_was_not_collected(code, kind):
+    assert code not in k.codes(allocator.findings(k.load([*HEALTHY, *TROUBLE[code], k.record(forbidden=kind)])))
+
+
+@pytest.mark.parametrize("ready", ["False", "Unknown"])
+def test_the_devices_of_a_node_that_is_not_ready_are_not_free(ready):
+    node, *slices = k.gpu_node("down")
+    node["status"]["conditions"] = [{"type": "Ready", "status": ready}]
+    cluster = k.load([node, *slices, *k.gpu_node("up")])
+    by_node = {row["name"]: (row["free"], row["unusable"]) for row in allocator.inventory(cluster)["byNode"]}
+    assert by_node == {"down": (0, 4), "up": (4, 0)}
+    assert {row["reason"] for row in allocator.list_devices(cluster)} == {"its node is not ready", ""}
+    assert [(cell["free"], cell["ready"]) for cell in allocator.fleet_map(cluster)["groups"][0]["nodes"]] == [
+        (0, False),
+        (4, True),
+    ]
+    assert {each["state"] for each in allocator.topology(cluster, "down")["devices"]} == {"unusable"}
+    assert "NodeNotReady" in k.codes(allocator.findings(cluster))

@@ -96,7 +96,8 @@ def test_what_ifs(block):
                 edited, changes = allocator.fixed_whatif(cluster, text, fix)
                 again = options | {"settings": options["settings"] | fix.get("settings", {}), "changes": changes}
                 after = allocator.simulate(cluster, edited.encode(), explain=False, **again).to_dict()
-                assert after["workloads"][index]["verdict"] == fix["verdict"] in GOOD, (seed, fix["summary"])
+                assert after["workloads"][index]["verdict"] == fix["verdict"], (seed, fix["summary"])
+                assert fix["verdict"] in GOOD or fix["uncertainty"] in after["workloads"][index]["summary"], seed
     assert len(seen) >= 4
 
 

@@ -55,6 +55,11 @@ def cluster(nodes=2, *extra, **each_node):
     ]
 
 
+def record(**data):
+    """What `dra-portal collect` says about its dump."""
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "dra-portal-collection"}, "data": data}
+
+
 def dump(objects):
     return json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}).encode()
 

@@ -21,6 +21,10 @@ def run(tmp_path, monkeypatch, capsys):
         "two.yaml": samples.text(samples.claim(count=2)),
         "invalid.yaml": samples.text(samples.claim(count=-1)),
         "broken.yaml": "a: [",
+        "drain.yaml": "- {op: drainNode, node: node-0}",
+        "ray.yaml": "{apiVersion: ray.io/v1, kind: RayCluster, metadata: {name: ray}, spec: {image: ray}}",
+        "refused.json": samples.dump([*samples.node("node-0"), samples.record(forbidden="ResourceClaim")]).decode(),
+        "old.json": samples.dump(samples.cluster(2, samples.record(collectedAt="2026-06-01T10:00:00Z"))).decode(),
         "release.yaml": "- {op: releaseClaims, claims: [ml/running]}",
     }
     for name, text in files.items():
@@ -54,6 +58,11 @@ def run(tmp_path, monkeypatch, capsys):
         ("explain broken.yaml -o json", 2, '"verdict": "invalid"'),
         ("health dump.json -o json", 0, "[]"),
         ("inventory dump.json", 0, "node-1"),
+        ("explain dump.json --changes drain.yaml", 1, "1 is lost"),
+        ("explain dump.json ray.yaml", 1, "RayCluster ray has a container image"),
+        *((f"{command} refused.json", 1, "forbidden to read ResourceClaim") for command in offline.COMMANDS),
+        ("explain old.json two.yaml --brief", 0, "days ago, at 2026-06-01T10:00:00Z"),
+        *((f"{command} old.json", 0, "days ago, at 2026-06-01T10:00:00Z") for command in ("health", "inventory")),
     ],
 )
 def test_answers_and_exit_status(run, line, status, words):

@@ -54,10 +54,10 @@ def refused(workload: Data) -> bool:
 
 
 def _simulated_verdict(workload: Data) -> str:
-    verdict: str | None = (
-        workload["cause"]["facts"]["simulatedVerdict"] if is_uncertain(workload) else workload["verdict"]
-    )
-    return verdict
+    """The verdict, or the one that an uncertainty has set aside."""
+    if is_uncertain(workload):
+        return str(workload["cause"]["facts"]["simulatedVerdict"] or "")
+    return str(workload["verdict"])
 
 
 def stage_sections(workload: Data) -> Iterator[Section]:

@@ -1,4 +1,5 @@
 from datetime import datetime
+from typing import Any
 
 import msgspec
 from django.db import migrations, models
@@ -7,7 +8,7 @@ import dra_portal.snapshots.models
 from dra_portal.common.fields import unpack_text
 
 
-def recorded_time(part):
+def recorded_time(part: Any) -> datetime | None:
     """The `collectedAt` of the record that `dra-portal collect` puts in a dump, if it is there and is a time."""
     for each in msgspec.json.decode(unpack_text(part.data))["items"]:
         try:
@@ -19,7 +20,7 @@ def recorded_time(part):
     return None
 
 
-def fill_times(apps, schema_editor):
+def fill_times(apps: Any, schema_editor: Any) -> None:
     Snapshot, Part = apps.get_model("snapshots", "Snapshot"), apps.get_model("snapshots", "Part")
     rows = Snapshot.objects.values_list("pk", "identity", "created_at", "last_seen_at")
     for pk, identity, created_at, last_seen_at in list(rows):

@@ -3,7 +3,7 @@ import json
 import pytest
 
 import allocator
-from tests.engine.builders import GPU, NIC, claim, device, gpu_node, load, node, pod, pool, request, running
+from tests.engine.builders import GPU, NIC, claim, device, gpu_node, load, node, pod, pool, record, request, running
 from tests.engine.insight import machines
 
 
@@ -51,7 +51,7 @@ def test_a_diff_of_devices_nodes_and_allocations():
     held = [*running("moves", "a", GPU, "gpu-1"), *running("starts", "c", GPU, "gpu-0")]
     found = allocator.diff(old, load([node("a"), *pool("a", GPU, gpus), *gpu_node("c", 1), *held]))
     assert json.loads(json.dumps(found)) == found
-    assert found["nodes"] == {"added": [{"name": "c"}], "removed": [{"name": "b"}]}
+    assert found["nodes"] == {"added": [{"name": "c"}], "removed": [{"name": "b"}], "changed": []}
     assert {key: [row["node"] for row in rows] for key, rows in found["devices"].items()} == {
         "appeared": ["c"], "vanished": ["b"], "changed": ["a"],
     }  # fmt: skip
@@ -82,3 +82,55 @@ def test_a_diff_tells_what_became_of_stuck_workloads():
     assert [[row["name"] for row in found[key]] for key in ("stuck", "changed")] == [["new"], ["other"]]
     with pytest.raises(allocator.InputError):
         allocator.diff(new, new, ["x"])
+
+
+def edited(objects, kind, edit):
+    objects = json.loads(json.dumps(objects))
+    edit(next(each for each in objects if each["kind"] == kind))
+    return objects
+
+
+BEFORE = [*gpu_node("a"), *running("train", "a", GPU, "gpu-0"), claim("spare", request("gpu", GPU))]
+PLAIN = pod("web", nodeName="a") | {"status": {"phase": "Running"}}
+NOT_READY = [{"type": "Ready", "status": "False"}]
+DIFFERENCES = {
+    "a pod is added": (BEFORE, [*BEFORE, PLAIN], "pods", "added", None),
+    "a pod is deleted": ([*BEFORE, PLAIN], BEFORE, "pods", "removed", None),
+    "a pod fails": ([*BEFORE, PLAIN], [*BEFORE, PLAIN | {"status": {"phase": "Failed"}}], "pods", "changed", "phase"),
+    "a claim is added": (BEFORE[:-1], BEFORE, "claims", "added", None),
+    "a claim is edited": (
+        BEFORE,
+        [*BEFORE[:-1], claim("spare", request("gpu", GPU, 2))],
+        "claims",
+        "changed",
+        "requests.gpu",
+    ),
+    "a claim is being deleted": (
+        BEFORE,
+        edited(BEFORE, "ResourceClaim", lambda each: each["metadata"].update(deletionTimestamp="2026-06-01T10:00:00Z")),
+        "claims",
+        "changed",
+        "deletionTimestamp",
+    ),
+    "a node is not ready": (
+        BEFORE,
+        edited(BEFORE, "Node", lambda each: each["status"].update(conditions=NOT_READY)),
+        "nodes",
+        "changed",
+        "conditions.Ready",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", DIFFERENCES)
+def test_a_diff_has_a_row_for_each_pod_claim_and_node_condition(name):
+    old, new, part, change, field = DIFFERENCES[name]
+    found = allocator.diff(load(old), load(new))
+    (row,) = found[part][change]
+    assert (found["total"], [each["field"] for each in row.get("fields", ())]) == (1, [field] if field else [])
+
+
+def test_a_kind_that_was_not_collected_is_not_shown_as_removed():
+    found = allocator.diff(load(BEFORE), load([*gpu_node("a"), record(forbidden="Pod ResourceClaim")]))
+    assert found["total"] == 0
+    assert "forbidden to read Pod and ResourceClaim" in found["notes"][0]

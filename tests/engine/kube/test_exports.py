@@ -38,7 +38,8 @@ def test_an_alias_is_text_only_where_text_is_needed():
 
 
 def test_unquoted_text_does_not_excuse_another_fault():
-    (problem,) = load_objects(yaml.dump(device_slice()).replace("int: 8", "int: eight")).skipped
+    node = {"apiVersion": "v1", "kind": "Node", "metadata": {"name": "a"}}
+    (problem,) = load_objects(yaml.dump_all([node, device_slice()]).replace("int: 8", "int: eight")).skipped
     assert problem.path == "spec.devices[0].attributes[index].int"
 
 

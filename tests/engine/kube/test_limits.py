@@ -22,7 +22,7 @@ from tests.engine.kube.builders import namespace, values
 from tests.engine.kube.test_reading import BOMB, refusal, tarred, zipped
 
 MIB = 2**20
-OBJECT = json.dumps(namespace("a")).encode()
+OBJECT = json.dumps(namespace("a") | {"kind": "Node"}).encode()
 CONFINED = """
 import resource, sys
 from pathlib import Path
@@ -122,7 +122,7 @@ def test_the_files_of_one_upload_share_their_limits(monkeypatch):
         (tarred({"a.yaml": OBJECT, "b.txt": b""}), 2, "more than 3 members"),
         (OBJECT, 6, "more than 5 objects"),
     ]:
-        assert load_objects([data] * (times - 1)).namespaces
+        assert load_objects([data] * (times - 1)).nodes
         assert words in refusal([data] * times).message
 
 
@@ -132,7 +132,7 @@ def test_the_size_limit_can_be_set(monkeypatch, tmp_path):
     for source in (path, gzip.compress(path.read_bytes())):
         assert "1 MiB, the limit that DRA_PORTAL_MAX_UNPACKED_MB sets" in refusal(source).message
     monkeypatch.setenv("DRA_PORTAL_MAX_UNPACKED_MB", "2")
-    assert load_objects(path).namespaces
+    assert load_objects(path).nodes
     monkeypatch.setenv("DRA_PORTAL_MAX_UNPACKED_MB", "2G")
     assert "whole number" in refusal(path).message
 

@@ -90,7 +90,7 @@ def accepted(source, chance):
         assert str(error)
     else:
         resolve_profile(loaded, None, None)
-        again = load_objects(json.dumps(snapshot.objects).encode())
+        again = load_objects(json.loads(json.dumps(snapshot.objects)))
         assert (again.slices, again.claims, again.pods, again.raw) == (
             loaded.slices,
             loaded.claims,

@@ -133,7 +133,8 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}, 
         (b"", None, "no Kubernetes objects"),
         (CHATTER, None, "no Kubernetes objects"),
         ('{"apiVersion": "v1", "kind": "Status", "code": 403}', None, "no Kubernetes objects"),
-        ("NAME   READY\nweb-0  1/1\n", 1, "found plain text"),
+        ("NAME   READY\nweb-0  1/1\n", None, "line 1 looks like the table that `kubectl get` prints"),
+        ("some words\n", 1, "found plain text"),
         ("no/such/file.yaml", None, "No such file"),
         (7, None, "not int"),
     ],
@@ -161,6 +162,7 @@ def test_archives_are_limited_in_size_and_depth(monkeypatch):
 def test_lines_are_true_in_large_files(form):
     objects = [namespace(f"n{index}") for index in range(1500)]
     objects[1200] = namespace("broken", size={})
+    objects[1400] = {"apiVersion": "v1", "kind": "Node", "metadata": {"name": "a"}}
     whole = {"apiVersion": "v1", "items": objects, "kind": "List"}
     text = (
         CHATTER

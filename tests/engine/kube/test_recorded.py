@@ -42,7 +42,7 @@ def test_public_files_load_as_snapshots_but_for_a_removed_api():
     refused = set()
     for path in public_files():
         try:
-            problems = load_objects(path).skipped
+            problems = load_objects([b'{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "a"}}', path]).skipped
         except InputError as error:
             problems = error.problems
         refused |= {(path.name, "v1alpha2" in problem.message) for problem in problems}

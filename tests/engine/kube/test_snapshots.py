@@ -127,7 +127,7 @@ def test_raw_objects_are_kept_only_where_a_fix_may_patch_them():
     allocated = sample("train", {"metadata.name": "held", "status.allocation": {}})
     objects = load_objects([*all_samples(), bound, allocated, queue])
     assert [name for _, _, name in objects.raw] == ["train", "old", "gpu.example.com", "trainer"]
-    assert objects.others == (queue,)
+    assert [each["kind"] for each in objects.others] == ["Job", "LocalQueue"]
     assert load_objects([]) == Objects()
 
 

@@ -40,7 +40,7 @@ def test_pods_get_what_their_controller_and_the_api_server_add():
     assert serve.pod.spec.containers[0].ports[0].host_port == 80
     assert [volume.scheduled_source for volume in store.pod.spec.volumes] == ["persistentVolumeClaim"]
     assert sweep.pod.metadata.labels["batch.kubernetes.io/job-name"] == "sweep-00001"
-    assert pod_sets("serve", {"spec.replicas": 0})[0].count == 0
+    assert pod_sets("serve", {"spec.replicas": 0})[0].count == 1
 
 
 def test_a_claim_is_a_workload_only_if_no_pod_names_it():

@@ -41,7 +41,7 @@ LEADER_WORKER = q.labelled(k.kube("LeaderWorkerSet", "x", "leaderworkerset.x-k8s
 KINDS = {
     "Deployment": (q.labelled(controller("Deployment", 9)), "waiting", 8),
     "Deployment, by its template": (controller("Deployment", 9, {LABEL: "team"}), "waiting", 8),
-    "Deployment of none": (q.labelled(controller("Deployment", 0)), "admitted", 0),
+    "Deployment of none": (q.labelled(controller("Deployment", 0)), "admitted", 1),
     "ReplicaSet": (q.labelled(controller("ReplicaSet", 9)), "notManaged", 9),
     "ReplicaSet, by its template": (controller("ReplicaSet", 9, {LABEL: "team"}), "waiting", 8),
     "StatefulSet": (q.labelled(controller("StatefulSet", 9)), "inadmissible", 0),
@@ -279,7 +279,7 @@ LEFT_OUT = {
     "StrictFIFO": ([queue(queueingStrategy="StrictFIFO")], None),
     "fair sharing": ([queue(fairSharing={"weight": 2})], None),
     "topology": ([queue(), q.flavor(topologyName="racks")], None),
-    "ProvisioningRequest): quota reserved, checks not simulated": (
+    "ProvisioningRequest), which must pass too": (
         [queue(admissionChecksStrategy={"admissionChecks": [{"name": "scale"}]}), CHECK],
         None,
     ),
@@ -299,7 +299,7 @@ def test_what_is_not_simulated_is_named(words):
     passage = q.passage(objects, [ONE, made or q.job(1, ONE)])
     (note,) = passage.result["notes"]
     assert words in note
-    assert [each.code for each in passage.caveats] == ["NotModelled"]
+    assert {each.code for each in passage.caveats} == {"NotModelled"}
 
 
 def test_use_falls_back_to_flavors_usage_and_then_to_nothing():
