@@ -23,7 +23,7 @@ from allocator.pipeline.applied import read_whatif
 from allocator.pipeline.changes import SetGate, SetVersion, read_changes
 from allocator.pipeline.cluster import Cluster
 from allocator.pipeline.editing import apply_changes
-from allocator.pipeline.road import Journey, Road, waiting
+from allocator.pipeline.road import Road, waiting
 from allocator.pipeline.settings import Terms, read_terms
 from allocator.pipeline.subjects import Subject
 from allocator.pipeline.whatif import WhatIf
@@ -54,21 +54,15 @@ def try_fix(
     """The re-run that proved a fix of a workload that `diagnose` reported, under the same policies and settings."""
     fixed = with_fix(cluster, workload, fix)
     work, terms = Work(control or Control()), read_terms(policies, settings)
-    before = _journey(work, cluster, terms, workload)
-    journey = _journey(work, fixed, terms.overridden(fix.get("settings", {})), workload)
-    answer = with_stages(workload_dict(journey.placing, fixed, explain(journey.placing, None)), journey, fixed, before)
+    road = Road(work, fixed, terms.overridden(fix.get("settings", {})))
+    (journey,), _ = road.provide([road.travel(_pending(fixed, workload), fixed.state)], device_failures)
+    answer = with_stages(workload_dict(journey.placing, fixed, explain(journey.placing, None)), journey, fixed)
     edited = apply_changes(cluster, read_changes(_changes(fix)))
     if not edited.evictions:
         return Report(fixed, [answer], fixed.caveats, **deciding([answer]))
     whatif = WhatIf(work, edited, [], None, terms)
     displaced = displaced_pods(whatif, whatif.provide([], device_failures)[1], explain=True)
     return Report(fixed, [answer], fixed.caveats, displaced=displaced, **deciding([answer]))
-
-
-def _journey(work: Work, cluster: Cluster, terms: Terms, workload: Data) -> Journey:
-    road = Road(work, cluster, terms)
-    (journey,), _ = road.provide([road.travel(_pending(cluster, workload), cluster.state)], device_failures)
-    return journey
 
 
 def with_fix(cluster: Cluster, workload: Data, fix: Data) -> Cluster:
@@ -88,6 +82,8 @@ def with_fix(cluster: Cluster, workload: Data, fix: Data) -> Cluster:
         objects = dataclasses.replace(objects, pods=pods, raw=objects.raw | {old.key: subject.sets[0].written})
     fixed = changed.holding(objects)
     fixed.state = state
+    if all(each["code"] != "ClusterDisagrees" for each in workload.get("caveats", ())):
+        fixed.fixed_workload = old.key
     return fixed
 
 

@@ -19,9 +19,9 @@ _STOCK = "A stock Karpenter adds no node for claims."
 _UNCOUNTED = "Kueue's quota is not counted in that."
 
 
-def with_stages(answer: Answer, journey: Journey, cluster: Cluster, before: Journey | None = None) -> Answer:
-    """A workload's whole answer, from that for the pods that got to the nodes. `certainty_of` explains `before`."""
-    return with_certainty(_as_simulated(answer, journey), certainty_of(journey, cluster, before))
+def with_stages(answer: Answer, journey: Journey, cluster: Cluster) -> Answer:
+    """A workload's whole answer, from that for the pods that got to the nodes."""
+    return with_certainty(_as_simulated(answer, journey), certainty_of(journey, cluster))
 
 
 def _as_simulated(answer: Answer, journey: Journey) -> Answer:

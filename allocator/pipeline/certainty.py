@@ -43,11 +43,10 @@ class Certainty:
     disagreement: Uncertainty | None = None
 
 
-def certainty_of(journey: Journey, cluster: Cluster, before: Journey | None = None) -> Certainty:
-    """For the re-run of a fix, `before` is the workload as it was when the cluster gave its reasons."""
-    said, heard = None, before or journey
-    if heard.admission.subject.stored:
-        said = disagreement(cluster, heard.admission.subject, heard.placing, heard.verdict)
+def certainty_of(journey: Journey, cluster: Cluster) -> Certainty:
+    subject, said = journey.admission.subject, None
+    if subject.stored and subject.key != cluster.fixed_workload:
+        said = disagreement(cluster, subject, journey.placing, journey.verdict)
     missing = missing_kinds(cluster, _kinds_behind(journey, cluster))
     if journey.verdict in FITS:
         return Certainty(_ordered([said, missing, *_unsimulated(journey.placing)]), said)

@@ -31,6 +31,9 @@ _MEMBER_LABELS = {
 class Cluster:
     """No call changes a Cluster. A changed one is a new object that shares the parts which the change left alone."""
 
+    fixed_workload: tuple[str, str, str] | None = None
+    """A workload whose fix has been applied, so that what the cluster said about it is out of date."""
+
     def __init__(
         self,
         objects: Objects,

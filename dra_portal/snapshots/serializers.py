@@ -75,8 +75,8 @@ class SnapshotSerializer(JobSerializer):
         source="last_seen_at", allow_null=True, help_text="When a later collection last found the cluster unchanged."
     )
     collectedAt = serializers.DateTimeField(source="collected_at", allow_null=True, help_text="If the dump says.")
-    observedAt = serializers.DateTimeField(source="observed_at", help_text=_OBSERVED)
-    gaps = serializers.ListField(child=serializers.CharField(), help_text=_GAPS)
+    observedAt = serializers.DateTimeField(source="observed_at", allow_null=True, help_text=_OBSERVED)
+    gaps = serializers.ListField(child=serializers.CharField(), allow_null=True, help_text=_GAPS)
     verdict = verdict_field(source="summary.verdict", allow_null=True)
     kubernetes = serializers.CharField(source="summary.kubernetes", allow_null=True)
     featureGates = serializers.DictField(source="summary.featureGates", allow_null=True)

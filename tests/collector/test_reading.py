@@ -44,7 +44,9 @@ def test_pages_add_up_to_a_redacted_list_with_the_same_diagnosis(server, collect
     assert (json.loads(out)["apiVersion"], json.loads(out)["kind"]) == ("v1", "List")
     assert all(each["apiVersion"] and each["metadata"]["name"] for each in json.loads(out)["items"])
     assert samples.SECRET not in out
-    assert diagnosis(out) == diagnosis(json.dumps(server.objects, sort_keys=True), kubernetes="v1.36.2")
+    assert diagnosis(out) | {"collectedAt": None} == diagnosis(
+        json.dumps(server.objects, sort_keys=True), kubernetes="v1.36.2"
+    )
 
 
 def test_the_servers_version_wins_over_the_kubelets_and_loses_to_the_users(server, collect):
@@ -112,7 +114,10 @@ def test_a_forbidden_kind_is_named_and_becomes_a_caveat_but_an_absent_one_does_n
     server.script[CLAIMS] = [None, refusal(403)]
     status, out, err = collect("--page-size", 1)
     assert status == 0 and "Forbidden: ResourceClaim." in err and names(out, "ResourceClaim") == []
-    assert "Absent from the cluster: Workload, DeviceTaintRule, LocalQueue, ClusterQueue, Cohort" in err
+    assert (
+        "Absent from the cluster: Workload, DeviceTaintRule, Job, PodDisruptionBudget, LocalQueue, ClusterQueue, Cohort"
+        in err
+    )
     assert "read ResourceClaim objects" in caveats(out)["KindForbidden"]
     stored = samples.dump(allocator.read_snapshot(out.encode()).objects).decode()
     assert caveats(stored) == caveats(out)
@@ -166,10 +171,11 @@ def test_the_kinds_are_those_that_the_engine_reads_and_that_the_role_allows():
         kind = collected.pop(name)
         asked = {f"{kind.group}/{version}".lstrip("/") for version in kind.versions}
         assert asked == read or (name, asked) == ("Event", {"v1"})
-    assert set(engine._CONSULTED) <= set(collected)
+    not_simulated = {"ResourceQuota", "LimitRange", *engine.VOLUME_KINDS}
+    assert set(engine._CONSULTED) - set(collected) == not_simulated
     for name, kind in collected.items():
         raw = {"apiVersion": f"{kind.group}/{kind.versions[0]}", "kind": name}
-        assert engine.is_consulted(raw) or engine.is_for_later_stage(raw)
+        assert engine.is_kept_untyped(raw)
     role = next(
         each for each in yaml.safe_load_all((ROOT / "deploy/kubernetes/rbac.yaml").read_text()) if "rules" in each
     )

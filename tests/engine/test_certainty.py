@@ -171,6 +171,18 @@ def test_no_fix_stops_a_pod_while_the_cluster_gives_another_reason():
     assert "max volume count" in other["summary"]
 
 
+@pytest.mark.parametrize(
+    ("said", "verdict"), [("cannot allocate all claims", "schedulable"), ("node(s) exceed max volume count", "unknown")]
+)
+def test_a_fix_answers_only_the_reason_that_was_reproduced(said, verdict):
+    nine = k.template("nine", k.request("gpus", GPU, 9))
+    cluster = k.load([*NODE, nine, pending(f"0/1 nodes are available: 1 {said}.", nine)])
+    (stuck,) = allocator.diagnose(cluster).to_dict()["workloads"]
+    (fix,) = stuck["fixes"]
+    on_node = allocator.node_answer(allocator.with_fix(cluster, stuck, fix), "node-1", pod="ml/app")
+    assert fix["verdict"] == allocator.try_fix(cluster, stuck, fix).verdict == on_node["verdict"] == verdict
+
+
 @pytest.mark.parametrize("gap", ["forbidden", "unread"])
 @pytest.mark.parametrize(
     ("kind", "verdicts"),

@@ -146,6 +146,7 @@ class World:
             "policies_revisions_retrieve": lambda: {"path": {"number": 1}},
             "runs_explanation_retrieve": lambda: {"query": {"workload": 0, "node": "node-0"}},
             "snapshots_explanation_retrieve": lambda: {"query": stuck | {"node": "node-1"}},
+            "snapshots_latest_retrieve": lambda: {"query": {"cluster": "prod"}},
             "snapshots_map_retrieve": lambda: {"query": {"pod": "ml/stuck", "class": "gpu"}},
             "snapshots_node_retrieve": lambda: {"path": {"name": "node-0"}},
             "snapshots_pods_retrieve": lambda: {"path": dict(stuck)},

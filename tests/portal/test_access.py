@@ -59,6 +59,8 @@ def routes(cast):
         ("DELETE", f"/api/v1/clusters/{c}/", admins(204, outsider=404)),
         ("POST", "/api/v1/snapshots/?cluster=prod", editors(202, outsider=403), samples.claim()),
         ("GET", f"/api/v1/snapshots/{s}/", members(200)),
+        *(("GET", f"/api/v1/snapshots/latest/{rest}?cluster=prod", members(200)) for rest in ("", "findings/")),
+        ("POST", "/api/v1/snapshots/latest/pin/?cluster=prod", editors(200, outsider=404)),
         *(("GET", f"/api/v1/snapshots/{s}/{name}/", members(200)) for name in (*lists, "diagnosis", "pods/ml/running")),
         *(("GET", f"/api/v1/snapshots/{s}/{name}/", members(200)) for name in ("overview", "map")),
         ("GET", f"/api/v1/snapshots/{s}/changes/?with={earlier}", members(200)),

@@ -187,7 +187,7 @@ def test_the_policy_list_shows_the_audit_of_the_latest_snapshot(cast):
     ("method", "path", "words"),
     [
         ("GET", "snapshots/{}/diagnosis/?waitinghelps=false", "Did you mean waitingHelps?"),
-        ("GET", "snapshots/{}/diagnosis/?waitingHelps=no", "Choose one of true, false."),
+        ("GET", "snapshots/{}/diagnosis/?waitingHelps=no", "Choose one of false, true."),
         ("GET", "snapshots/{}/diagnosis/?verdict=pending", "unschedulable"),
         ("GET", "snapshots/latest/findings/?cluster=prod&severty=error", "Did you mean severity?"),
         ("GET", "snapshots/{}/vocabulary/?class=gpu", "This route takes none."),

@@ -10,6 +10,7 @@ import pytest
 from django import urls
 from django.test.client import encode_multipart
 from django.utils import timezone
+from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework.decorators import api_view
 from rest_framework.response import Response
 
@@ -110,6 +111,7 @@ def test_a_repeat_does_not_bring_back_what_has_been_deleted(cast):
     assert "has been deleted" in again.json()["detail"]
 
 
+@extend_schema(parameters=[OpenApiParameter("alone")], request=None, responses=None)
 @api_view(["POST"])
 def start_one_at_a_time(request):
     if request.query_params.get("alone") and Job.objects.exists():

@@ -67,7 +67,7 @@ def test_an_old_snapshot_points_to_the_newest(cast):
 def test_the_history_tells_of_pods_that_a_change_would_strand(cast):
     cast.run(cast.snapshot(samples.cluster(1)), " ", changes=[{"op": "drainNode", "node": "node-0"}])
     history = cast.browser(cast.viewer).get("/runs/").text
-    assert "1 running pod could not be placed again" in history and "schedulable" not in history
+    assert "1 running pod could not be placed again" in history and ">unschedulable<" in history
 
 
 def test_an_explanation_exports_as_markdown(cast):

@@ -7,6 +7,7 @@ import yaml
 import allocator
 from dra_portal.runs import explaining
 from dra_portal.workbench.examples import examples_for
+from tests.engine import builders as k
 from tests.needs import shared
 from tests.portal import samples
 from tests.portal.cast import Api
@@ -81,7 +82,7 @@ def test_the_stages_say_where_a_workload_stops(cast):
 
 
 def test_a_drained_pod_that_tolerates_the_cordon_is_not_said_to_move(cast):
-    run = cast.run(cast.snapshot(incident()), " ", changes=[{"op": "drainNode", "node": "a100-1"}])
+    run = cast.run(cast.snapshot(k.owned(incident())), " ", changes=[{"op": "drainNode", "node": "a100-1"}])
     page = cast.browser(cast.viewer).get(f"/runs/{run.pk}/").text
     assert "Comes back to a100-1." in page and "Moves to a100-1." not in page
 

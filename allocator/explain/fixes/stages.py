@@ -40,7 +40,8 @@ def stage_fixes(question: Question, journey: Journey) -> tuple[list[Fix], bool]:
             complete &= verdict != "unknown"
             if after and verdict in FITS:
                 launch = after.provisioning if verdict == "provisionable" else None
-                reasons = certainty_of(after, question.base, journey).reasons
+                # What the cluster says is about the workload without the fix.
+                reasons = tuple(r for r in certainty_of(after, question.base).reasons if r.cause != "ClusterDisagrees")
                 found.append(Fix(steps, "" if launch else first_node(after.placing), launch, reasons))
             elif after and len(steps) == 1:
                 if int(steps[0].cost) == Cost.LESS and after.placing.stuck:

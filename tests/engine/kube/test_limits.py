@@ -140,7 +140,7 @@ def test_the_size_limit_can_be_set(monkeypatch, tmp_path):
 @pytest.mark.parametrize("method", [zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
 def test_a_member_that_is_measured_first_is_read_whole(method, monkeypatch):
     monkeypatch.setattr("allocator.kube.reading.archives._KEPT_WHILE_MEASURING", 100)
-    assert values(zipped({"a.json": b" " * MIB + OBJECT}, method)) == [namespace("a")]
+    assert values(zipped({"a.json": b" " * MIB + OBJECT}, method)) == [json.loads(OBJECT)]
 
 
 def test_what_an_alias_adds_is_a_copy():
@@ -162,7 +162,7 @@ def test_members_are_never_written_and_links_never_followed(tmp_path, monkeypatc
         link.external_attr = stat.S_IFLNK << 16
         archive.writestr(link, str(private))
     for data in (b"".join(links) + tarred(files), buffer.getvalue()):
-        assert values(NamedBytes("../upload", data)) == [namespace("a")] * 3
+        assert values(NamedBytes("../upload", data)) == [json.loads(OBJECT)] * 3
     assert set(tmp_path.rglob("*")) == {inner, private}
 
 
