@@ -157,7 +157,8 @@ def _stuck_workloads(age: int) -> Iterator[Object]:
     # It fits, but its own scheduler holds it back until the rest of its group does.
     worker, claim = _pod("research/gang-worker", _gpus(A100, 1), schedulerName="volcano")
     message = "pod group is not ready, 1 Pending, 4 minAvailable"
-    worker["status"]["conditions"] = [{"type": "PodScheduled", "status": "False", "message": message}]
+    refusal = {"type": "PodScheduled", "status": "False", "lastTransitionTime": "2026-06-01T09:30:00Z"}
+    worker["status"]["conditions"] = [refusal | {"message": message}]
     yield from (worker, claim)
     lost_template = [{"name": "devices", "resourceClaimTemplateName": "one-gpu"}]
     yield _pod("notebooks/restarted", resourceClaims=lost_template)[0]

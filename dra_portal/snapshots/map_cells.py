@@ -38,6 +38,7 @@ _ANSWERS = {
     "Fits": Look("Fits", "fits", "✓"),
     UNDECIDED: Look("Not known: the search ran out of time", "use-none", "?"),
 }
+_USE_NOT_KNOWN = {key: _USE[key]._replace(title=f"{_USE[key].title}, at best") for key in ("free", "most", "some")}
 
 
 def drawn(fleet: dict[str, Any], address: Callable[[str], str], only: str, free_is_known: bool) -> dict[str, Any]:
@@ -52,6 +53,7 @@ def drawn(fleet: dict[str, Any], address: Callable[[str], str], only: str, free_
     units, groups = _PLACEMENTS if fleet["countsPlacements"] else {"free": "free"}, []
     if not free_is_known:
         units = units | {"free": f"{units['free']} at most"}
+        looks = looks if fleet["workload"] else looks | _USE_NOT_KNOWN
     for group, cells in zip(fleet["groups"], keyed, strict=True):
         if shown := [_cell(cell, looks[key], address, named, units) for key, cell in cells if only in ("", key)]:
             groups.append(group | {"html": mark_safe("".join(shown))})

@@ -96,8 +96,11 @@ class Snapshot(UnderTerms):
     def gaps(self) -> list[str]:
         """What the snapshot lacks, in sentences."""
         summary = self.summary or {}
-        codes = (*_REFUSED, "NoClaims") if summary.get("counts", {}).get("devices") else _REFUSED
-        return [each["message"] for each in summary.get("caveats", ()) if each["code"] in codes]
+        caveats = summary.get("caveats", ())
+        refused = [each["message"] for each in caveats if each["code"] in _REFUSED]
+        if not summary.get("counts", {}).get("devices") or any("ResourceClaim" in each for each in refused):
+            return refused
+        return refused + [each["message"] for each in caveats if each["code"] == "NoClaims"]
 
     @property
     def free_is_known(self) -> bool:
