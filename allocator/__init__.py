@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,8 +12,10 @@ from allocator.explain.catalogue import learn_catalogue, merge_catalogues, read_
 from allocator.explain.diagnosis import run_diagnosis
 from allocator.explain.enforcing import (
     Admission,
+    Seen,
     admission_review,
     export_policies,
+    review_keys,
     unchecked_review,
     webhook_configuration,
 )
@@ -36,6 +39,7 @@ from allocator.explain.report import Report
 from allocator.explain.retrial import fixed_whatif, try_fix, validate, with_fix
 from allocator.explain.simulation import run_whatif
 from allocator.explain.stock import inventory, list_claims, list_devices, list_nodes
+from allocator.explain.stored_answers import redact_answers
 from allocator.explain.writer import render, render_findings, render_inventory, render_workload
 from allocator.explain.writer.page import render_node_answer, render_parts
 from allocator.explain.writer.stages import stages
@@ -60,14 +64,15 @@ from allocator.values.prose import snapshot_age
 
 __all__ = [
     "GATES", "KUEUE_PROFILES", "SETTINGS", "VERDICTS", "VERSIONS", "Admission", "Cancelled", "Cluster", "Control",
-    "InputError", "NamedBytes", "Policies", "PolicySet", "Report", "Source", "admission_review", "blank_secrets",
-    "build_claim", "check_settings", "compile_policies", "decode_text", "diagnose", "diff", "draw_topology",
-    "export_policies", "findings", "fixed_whatif", "fleet_map", "inventory", "learn_catalogue", "list_claims",
-    "list_classes", "list_devices", "list_nodes", "list_pools", "list_queues", "load_cluster", "merge_catalogues",
-    "narrow_policy", "node_answer", "node_causes", "policy_impact", "read_catalogue", "read_policies", "read_snapshot",
-    "render", "render_findings", "render_inventory", "render_node_answer", "render_parts", "render_policy",
-    "render_workload", "review_policies", "simulate", "snapshot_age", "stages", "topology", "try_fix", "try_pod",
-    "try_selector", "unchecked_review", "validate", "vocabulary", "webhook_configuration", "with_fix",
+    "InputError", "NamedBytes", "Policies", "PolicySet", "Report", "Seen", "Source", "admission_review",
+    "blank_secrets", "build_claim", "check_settings", "compile_policies", "decode_text", "diagnose", "diff",
+    "draw_topology", "export_policies", "findings", "fixed_whatif", "fleet_map", "inventory", "learn_catalogue",
+    "list_claims", "list_classes", "list_devices", "list_nodes", "list_pools", "list_queues", "load_cluster",
+    "merge_catalogues", "narrow_policy", "node_answer", "node_causes", "policy_impact", "read_catalogue",
+    "read_policies", "read_snapshot", "redact_answers", "render", "render_findings", "render_inventory",
+    "render_node_answer", "render_parts", "render_policy", "render_workload", "review_keys", "review_policies",
+    "simulate", "snapshot_age", "stages", "topology", "try_fix", "try_pod", "try_selector", "unchecked_review",
+    "validate", "vocabulary", "webhook_configuration", "with_fix",
 ]  # fmt: skip
 
 VERSIONS = tuple(f"1.{minor}" for minor in range(OLDEST, NEWEST + 1))
@@ -75,11 +80,22 @@ GATES = tuple(Profile(NEWEST, frozenset()).gates)
 
 
 def load_cluster(
-    source: Source, kubernetes: str | None = None, feature_gates: Mapping[str, bool] | None = None
+    source: Source,
+    kubernetes: str | None = None,
+    feature_gates: Mapping[str, bool] | None = None,
+    *,
+    own_policies: bool = True,
 ) -> Cluster:
-    """Read a snapshot: a path, bytes, or a list of paths or of objects. Raises InputError if it cannot be read."""
+    """Read a snapshot: a path, bytes, or a list of paths or of objects. Raises InputError if it cannot be read.
+
+    Without `own_policies`, the SchedulingPolicies among its objects are left out.
+    """
     with collector_paused():
-        cluster = Cluster(load_objects(source), kubernetes, feature_gates)
+        objects = load_objects(source)
+        if not own_policies:
+            others = tuple(raw for raw in objects.others if raw["kind"] != "SchedulingPolicy")
+            objects = dataclasses.replace(objects, others=others)
+        cluster = Cluster(objects, kubernetes, feature_gates)
     # Compiling the classes now also builds the CEL parser, which the first question would otherwise wait for.
     selectors = Selectors(cluster.profile)
     for device_class in cluster.objects.classes:

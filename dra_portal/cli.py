@@ -27,6 +27,7 @@ The portal, with its state in DRA_PORTAL_HOME:
   password USER                   print a new password
   backup FILE                     save the portal's state
   restore FILE                    put a backup back
+  redact                          apply today's redaction to the stored snapshots
 
 `dra-portal COMMAND --help` lists a command's options, and `dra-portal help` lists Django's own commands."""
 

@@ -14,6 +14,7 @@ from prometheus_client import CollectorRegistry, Metric, ProcessCollector, expos
 from prometheus_client.core import GaugeMetricFamily, SummaryMetricFamily
 from prometheus_client.registry import Collector
 
+from dra_portal.common import storage
 from dra_portal.jobs import heartbeats, queues, recovery
 from dra_portal.jobs.models import Job, State
 
@@ -46,6 +47,7 @@ def healthz(request: HttpRequest) -> HttpResponse:
 def readyz(request: HttpRequest) -> HttpResponse:
     """Workers are reported but not required: pages and the webhook work without them, and jobs wait."""
     checks: dict[str, Any] = {"database": "ok", "broker": "unavailable" if recovery.backlog() is None else "ok"}
+    checks["disk"] = "full" if storage.is_full() else "ok"
     workers = None
     try:
         live = heartbeats.counts()

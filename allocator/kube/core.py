@@ -44,6 +44,13 @@ __all__ = [
     "TopologySpreadConstraint", "Volume", "VolumeSource",
 ]  # fmt: skip
 
+REDACTED = "(redacted)"
+"""Stands for a value that a snapshot does not keep."""
+EXPLAINED_EVENTS = frozenset({
+    "FailedScheduling", "Scheduled", "Nominated", "Preempted", "Unschedulable", "FailedBinding", "FailedCreate",
+    "FailedResourceClaimCreation", "FailedPrepareDynamicResources", "TriggeredScaleUp", "NotTriggerScaleUp",
+})  # fmt: skip
+"""The reasons of the events whose text is kept. Any other may quote what a container or a probe printed."""
 NOT_READY_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 
 
@@ -271,6 +278,11 @@ class Event(KubeObject, frozen=True, kw_only=True):
     message: str = ""
     count: int = 1
     last_timestamp: str = ""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.message and self.reason not in EXPLAINED_EVENTS:
+            force_setattr(self, "message", REDACTED)
 
 
 class Overhead(Model, frozen=True, kw_only=True):

@@ -29,6 +29,7 @@ from allocator.kube.workloads import MAX_REPLICAS, WORKLOAD_KINDS, Workload, pla
 
 ADMIN_LABEL = "resource.kubernetes.io/admin-access"
 CLAIM_KINDS = ("ResourceClaim", "ResourceClaimTemplate")
+MAX_WORKLOADS = 10_000
 _KUSTOMIZE_FILES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 
 
@@ -230,6 +231,7 @@ class _Loader:
                 message = f"{describe(raw)} is of a kind that is not simulated, and the input has no other workload."
                 self._add_unsimulated(raw, Uncertainty("NotModelled", message))
             self._ignored = [raw for raw in self._ignored if not is_custom(raw)]
+        self._check_totals()
         objects = self._collector.objects()
         self._check_admin_access({**namespaces, **{namespace.name: namespace for namespace in objects.namespaces}})
         named = claims_named(each.pod for workload in self._workloads.values() for each in workload.pod_sets)
@@ -240,6 +242,14 @@ class _Loader:
         caveats = dict.fromkeys([*self._caveats, *objects.caveats, *passed_over(self._ignored)])
         read = Manifests(objects, workloads, (), tuple(caveats), tuple(self._unchecked), tuple(self._uncertainties))
         return read.with_errors(locate(self.findings))
+
+    def _check_totals(self) -> None:
+        pods = sum(each.count for workload in self._workloads.values() for each in workload.pod_sets)
+        for count, limit, noun in ((len(self._workloads), MAX_WORKLOADS, "workloads"), (pods, MAX_REPLICAS, "pods")):
+            if count > limit:
+                self.findings.append(
+                    Problem("", "", None, f"the input has {count:,} {noun} in all; the limit is {limit:,}")
+                )
 
     def _check_admin_access(self, namespaces: Mapping[str, Namespace]) -> None:
         for entry, name, path in self._admin_requests:

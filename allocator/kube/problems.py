@@ -52,7 +52,9 @@ class Uncertainty(Caveat):
     `may_create` has the claims and templates, as `namespace/name`, that an object which is not simulated may create.
     """
 
-    cause: Literal["ClusterDisagrees", "SnapshotIncomplete", "KindNotSimulated"] = "KindNotSimulated"
+    cause: Literal["ClusterDisagrees", "SnapshotIncomplete", "KindNotSimulated", "SearchIncomplete"] = (
+        "KindNotSimulated"
+    )
     may_create: frozenset[str] = frozenset()
 
 

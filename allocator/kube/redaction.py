@@ -1,20 +1,26 @@
-"""Removes from an object what may hold a secret and cannot bear on scheduling."""
+"""Reduces an object to the fields of the allow-list in `kept_fields`. Any other field may hold a secret."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Callable, Collection, Sequence
+from functools import lru_cache
 from typing import Any
 
-from allocator.kube.kinds import KINDS, RESOURCE_GROUP, is_for_later_stage
+from allocator.cel.paths import EVERY, PRESENCE
+from allocator.kube.core import EXPLAINED_EVENTS, REDACTED
+from allocator.kube.headers import is_known
+from allocator.kube.kept_fields import ANNOTATIONS, kept_shapes
+from allocator.kube.kinds import KINDS, is_kept_untyped
 from allocator.kube.paths import Raw, text_at
+from allocator.kube.provenance import is_record
+from allocator.kube.reading.entries import Entry, read_entries
 from allocator.kube.reading.text import MAX_DEPTH, TOO_DEEP, Unreadable
+from allocator.kube.schema.shapes import OPEN, api_shapes
 
-# What a container runs and is given, in its own fields and in those of its probes and hooks.
-_PRIVATE = frozenset({"env", "envFrom", "command", "args", "httpHeaders"})
-# Maps whose keys are the user's: a label may well be called `env`.
-_FREE_KEYS = frozenset({"labels", "matchLabels", "nodeSelector", "nodeLabels"})
-_DEVICE_KINDS = frozenset(name for name, kind in KINDS.items() if kind.has_group(RESOURCE_GROUP))
+Redactor = Callable[[Any], Any]
 _COPIES_OF_THE_OBJECT = re.compile(r"last-?applied|kapp\.k14s\.io/original|cattle\.io/applied", re.IGNORECASE)
+_KUEUE_CONFIGURATION = "config.kueue.x-k8s.io/"
 
 
 def is_secret(value: Any) -> bool:
@@ -23,39 +29,153 @@ def is_secret(value: Any) -> bool:
     return kind == "secret" or (kind == "config" and "users" in value)
 
 
-def redact(raw: Raw) -> Raw:
-    """The object without environments, commands, arguments, last-applied annotations and managed fields.
+def is_copy_of_object(annotation: str) -> bool:
+    """Such an annotation holds every field of its object. It is dropped, even if an admin lists it."""
+    return bool(_COPIES_OF_THE_OBJECT.search(annotation))
 
-    `raw` is left as it is, and may share parts with the result.
+
+def redact(raw: Raw, annotations: Collection[str] | None = ()) -> Raw:
+    """The object as a snapshot keeps it. `raw` is left as it is, and may share parts with the result.
+
+    `annotations` are further keys whose values are kept. None keeps them all, for an object that stays in memory.
     """
-    kind = text_at(raw, "kind")
-    if kind not in _DEVICE_KINDS and (kind == "Workload" or not is_for_later_stage(raw)):
-        redacted: Raw = _redact(raw, False, 0)
-        return redacted
-    # These hold no containers, and a key such as `env` in a rule or an opaque parameter is part of the answer.
-    redacted = {key: value if key in ("spec", "status") else _redact(value, False, 1) for key, value in raw.items()}
-    spec = raw.get("spec")
-    if isinstance(spec, dict) and "metadata" in spec:
-        redacted["spec"] = spec | {"metadata": _redact(spec["metadata"], False, 2)}
-    return redacted
+    kind, header = text_at(raw, "kind"), {key: _scalar(raw[key]) for key in ("apiVersion", "kind") if key in raw}
+    redactor = _redactors(None if annotations is None else frozenset(annotations))
+    if is_record(raw):
+        return header | redactor.of("CollectionRecord")(raw)
+    is_typed = kind in KINDS and KINDS[kind].model is not None and is_known(raw)
+    is_used = kind in kept_shapes() and (is_typed or is_kept_untyped(raw))
+    try:
+        kept: Raw = header | redactor.of(kind if is_used else "NameOnly")(raw)
+    except RecursionError:
+        raise Unreadable(TOO_DEEP) from None
+    if kind == "ConfigMap" and is_kept_untyped(raw):
+        kept["data"] = {name: text for name, text in raw["data"].items() if _is_kueue_configuration(text, raw)}
+    elif is_typed and kind == "Event" and text_at(raw, "reason") not in EXPLAINED_EVENTS:
+        kept |= {key: REDACTED for key in ("message", "note") if kept.get(key)}
+    elif is_typed and kind == "Pod":
+        _keep_only_the_schedulers_message(kept)
+    return kept
 
 
-def _redact(value: Any, in_container: bool, depth: int) -> Any:
+def redact_part(value: Any, shape: str) -> Any:
+    """A part of an object, such as an `OpaqueDeviceConfiguration`."""
+    return _redactors(frozenset()).of(shape)(value)
+
+
+def _keep_only_the_schedulers_message(pod: Raw) -> None:
+    """The kubelet's may quote what a container or a probe printed."""
+    status = pod.get("status")
+    conditions = status.get("conditions") if isinstance(status, dict) else None
+    for each in conditions if isinstance(conditions, list) else ():
+        if isinstance(each, dict) and each.get("type") != "PodScheduled" and each.get("message"):
+            each["message"] = REDACTED
+
+
+def _is_kueue_configuration(text: Any, config_map: Raw) -> bool:
+    """Its text is kept whole, so that errors name the right lines. Other text may only mention Kueue's API group."""
+    if not isinstance(text, str) or _KUEUE_CONFIGURATION not in text:
+        return False
+    entries = list(read_entries(text.encode(errors="replace")))
+    if all(isinstance(each, Entry) for each in entries):
+        return all(isinstance(each, Entry) and text_at(each.value, "kind") == "Configuration" for each in entries)
+    return "kueue" in text_at(config_map, "metadata", "name")
+
+
+def _keys(value: Any, depth: int = 0) -> Any:
     if depth > MAX_DEPTH:
         raise Unreadable(TOO_DEEP)
+    if isinstance(value, dict):
+        return {key: _keys(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list):
-        return [_redact(item, in_container, depth + 1) for item in value]
-    if not isinstance(value, dict):
-        return value
-    in_container = in_container or "image" in value
-    dropped = ("managedFields", "data", "stringData") if is_secret(value) else ("managedFields",)
-    kept = {}
-    for key, item in value.items():
-        if key in dropped or (key in _PRIVATE and (in_container or isinstance(item, list))):
-            continue
-        if key == "annotations" and isinstance(item, dict):
-            item = {name: text for name, text in item.items() if not _COPIES_OF_THE_OBJECT.search(name)}
-        elif isinstance(item, dict | list) and key not in _FREE_KEYS:
-            item = _redact(item, in_container or key.lower().endswith(("container", "containers")), depth + 1)
-        kept[key] = item
-    return kept
+        return [_keys(item, depth + 1) for item in value]
+    return value if value is None or value == "" else REDACTED
+
+
+def _scalar(value: Any) -> Any:
+    return _keys(value) if isinstance(value, dict | list) else value
+
+
+def _misfit(value: Any) -> Any:
+    """A value of the wrong type stays one, so that its object is still skipped."""
+    return _keys(value) if isinstance(value, dict | list | str) else value
+
+
+class _Redactors:
+    """A function for each type of the allow-list."""
+
+    def __init__(self, annotations: frozenset[str] | None) -> None:
+        self._listed = None if annotations is None else annotations | ANNOTATIONS
+        self._known: dict[str, Redactor] = {
+            "whole": lambda value: value,
+            "keys": _keys,
+            "annotations": self._annotations,
+        }
+        fields: dict[str, dict[str, Redactor]] = {name: {} for name in kept_shapes()}
+        for name, shape in kept_shapes().items():
+            self._known[name] = _of_shape(fields[name], OPEN in shape, is_amount=shape.get("value") == "quantity")
+        for name, shape in kept_shapes().items():
+            fields[name].update({field: self.of(type_) for field, type_ in shape.items() if field != OPEN})
+
+    def of(self, type_: str) -> Redactor:
+        if type_[0] not in "[{":
+            return self._known.get(type_, _scalar)
+        inner = self.of(type_[1:-1])
+        if type_[0] == "[":
+            return lambda value: [inner(item) for item in value] if isinstance(value, list) else _misfit(value)
+        return lambda value: (
+            {k: inner(item) for k, item in value.items()} if isinstance(value, dict) else _misfit(value)
+        )
+
+    def _annotations(self, value: Any) -> Any:
+        if not isinstance(value, dict):
+            return _misfit(value)
+        return {
+            key: _scalar(text) if self._listed is None or key in self._listed else _misfit(text)
+            for key, text in value.items()
+            if not is_copy_of_object(str(key))
+        }
+
+
+def _of_shape(fields: dict[str, Redactor], drops_unknown: bool, is_amount: bool) -> Redactor:
+    def redactor(value: Any) -> Any:
+        if not isinstance(value, dict):
+            return _scalar(value) if is_amount else _misfit(value)  # v1alpha3 writes a capacity as a bare quantity
+        if drops_unknown:
+            return {key: fields[key](item) for key, item in value.items() if key in fields}
+        return {key: fields.get(key, _keys)(item) for key, item in value.items()}
+
+    return redactor
+
+
+_redactors = lru_cache(32)(_Redactors)
+
+
+def dropped_part(kind: str, path: Sequence[str]) -> tuple[str, ...] | None:
+    """Of what a condition reads at this path of an object, a part that redaction drops; None if there is none.
+
+    The values of annotations are left out of this, since an admin may have listed them.
+    """
+    return _dropped(kind, kind, tuple(path))
+
+
+def _dropped(kept: str, full: str, path: tuple[str, ...]) -> tuple[str, ...] | None:
+    step, rest = (path[0], path[1:]) if path else (EVERY, ())
+    if step == PRESENCE:
+        return None
+    if kept == "annotations":
+        return (step,) if step == EVERY or is_copy_of_object(step) else None
+    if kept == "keys":
+        return ()
+    if kept[0] in "[{":
+        inner = _dropped(kept[1:-1], full[1:-1], rest if step == EVERY or kept[0] == "{" else ())
+        return None if inner is None else (step, *inner)
+    if kept not in kept_shapes():
+        return None
+    own, every = kept_shapes()[kept], api_shapes(False).get(full, {})
+    for field in every if step == EVERY else [step]:
+        if field not in own and field not in ("apiVersion", "kind"):
+            return (field,)
+        if field in own and (inner := _dropped(own[field], every.get(field, own[field]), rest)) is not None:
+            return (field, *inner)
+    return None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import gc
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -54,9 +54,9 @@ def load_objects(source: Source) -> Objects:
     with collector_paused():
         for raw, typed in scan.objects(source):
             if typed is not None:
-                collector.add(typed, redact(raw) if _can_be_patched(typed) else None)
+                collector.add(typed, redact(raw, None) if _can_be_patched(typed) else None)
             elif is_kept_untyped(raw):
-                collector.add_other(redact(raw))
+                collector.add_other(redact(raw, None))
             elif provenance.is_record(raw):
                 records.append(raw)
         objects = collector.objects(scan.skipped())
@@ -64,11 +64,11 @@ def load_objects(source: Source) -> Objects:
     return dataclasses.replace(objects, caveats=(*record.caveats, *objects.caveats), record=record)
 
 
-def read_snapshot(source: Source) -> RedactedSnapshot:
-    """A dump's objects, redacted. Raises InputError as `load_objects` does."""
+def read_snapshot(source: Source, annotations: Collection[str] = ()) -> RedactedSnapshot:
+    """A dump's objects, redacted, with the values of these further `annotations`. Raises as `load_objects` does."""
     scan = _Scan(copy=True)
     with collector_paused():
-        objects = [redact(raw) for raw, _ in scan.objects(source)]
+        objects = [redact(raw, annotations) for raw, _ in scan.objects(source)]
     return RedactedSnapshot(objects, [problem.to_dict() for problem in scan.skipped()])
 
 

@@ -28,7 +28,15 @@ WORKLOAD_KINDS = ("Pod", "ResourceClaim", "Workload")
 """The kinds without which a diagnosis, or a change, cannot see all the workloads."""
 FITS = ("schedulable", "provisionable")
 _QUEUE_KINDS = ("LocalQueue", "ClusterQueue", "Cohort", "ResourceFlavor")
-_POLICY_KINDS = ("Namespace", "Node", "PriorityClass", "ResourceClaim", "ResourceClaimTemplate", *RBAC_KINDS)
+_POLICY_KINDS = (
+    "Namespace",
+    "Node",
+    "PriorityClass",
+    "DeviceClass",
+    "ResourceClaim",
+    "ResourceClaimTemplate",
+    *RBAC_KINDS,
+)
 _ABSENT = {"no-claim": "ResourceClaim", "no-template": "ResourceClaimTemplate"}
 
 

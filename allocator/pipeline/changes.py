@@ -11,6 +11,7 @@ import msgspec
 from allocator.kube import InputError, Problem
 from allocator.kube.problems import did_you_mean
 
+MOST_CHANGES = 1000
 MOST_NEW_NODES = 10_000
 Text = Annotated[str, msgspec.Meta(min_length=1)]
 
@@ -106,12 +107,16 @@ def read_changes(written: object) -> tuple[Change, ...]:
         return ()
     if isinstance(written, str | bytes) or not isinstance(written, Sequence):
         raise InputError(Problem("", "changes", None, 'must be a list, like [{"op": "drainNode", "node": "gpu-1"}]'))
+    if len(written) > MOST_CHANGES:
+        raise InputError(Problem("", "changes", None, f"has {len(written):,} entries; the limit is {MOST_CHANGES:,}"))
     changes, problems = [], []
     for index, entry in enumerate(written):
         try:
             changes.append(_read(entry))
         except Refused as refused:
             problems.append(refused.problem(index))
+    if (added := sum(each.count for each in changes if isinstance(each, AddNodes))) > MOST_NEW_NODES:
+        problems.append(Problem("", "changes", None, f"adds {added:,} nodes in all; the limit is {MOST_NEW_NODES:,}"))
     if problems:
         raise InputError(problems)
     return tuple(changes)

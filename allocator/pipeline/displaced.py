@@ -23,6 +23,8 @@ from allocator.pipeline.state import State, full_name
 from allocator.pipeline.subjects import Subject, for_pod
 from allocator.pipeline.work import Work
 
+_NO_TIME = "The time limit ended before it was tried."
+
 
 @dataclasses.dataclass(frozen=True)
 class Displaced:
@@ -31,7 +33,7 @@ class Displaced:
     pod: Pod
     evicted: bool
     placing: Placing | None = None
-    ending: Literal["stopped", "lost", "blocked"] | None = None
+    ending: Literal["stopped", "lost", "blocked", "unknown"] | None = None
     reason: str = ""
 
 
@@ -69,6 +71,8 @@ class Evictions:
         if replacement.lost:
             self._budgets.lose(pod)
             return Displaced(pod, True, ending="lost", reason=replacement.lost)
+        if _is_late(self._work):
+            return Displaced(pod, True, ending="unknown", reason=_NO_TIME)
         uncertainties = tuple(filter(None, [replacement.uncertainty, self._unknown_budget(eviction)]))
         subject = dataclasses.replace(_unbound(pod), uncertainties=uncertainties)
         placing = place(self._work, self._cluster, self.state, subject, _remaining_nodes(self._edited, pod))
@@ -119,11 +123,19 @@ def restart_each(work: Work, edited: Edited, state: State) -> Iterator[Displaced
     residents = [resident for resident in state.residents if resident.name in names and resident.pod.spec.node_name]
     for done, resident in enumerate(residents):
         work.control.report(done, len(residents), "Checking running pods")
+        if _is_late(work):
+            yield Displaced(resident.pod, False, ending="unknown", reason=_NO_TIME)
+            continue
         placing = _restart(work, edited.cluster, state, resident)
         old = edited.before.running.get(resident.name) if placing.stuck else None
         if old and _restart(work, edited.before, edited.before.state, old).verdict in ("unschedulable", "error"):
             continue
         yield Displaced(resident.pod, False, placing)
+
+
+def _is_late(work: Work) -> bool:
+    work.control.stop_if_cancelled()
+    return work.budget.overdue
 
 
 def _restart(work: Work, cluster: Cluster, state: State, resident: Resident) -> Placing:

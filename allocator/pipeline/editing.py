@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from msgspec.structs import replace
 
+from allocator.devices.budget import Budget
 from allocator.devices.taints import untolerated
 from allocator.kube import Caveat, InputError, Objects, load_manifests
 from allocator.kube.core import Node, NodeSpec, Pod, PodStatus
@@ -51,12 +52,14 @@ class Edited:
     caveats: tuple[Caveat, ...] = ()
 
 
-def apply_changes(cluster: Cluster, changes: Sequence[Change]) -> Edited:
-    """Raises InputError with every change that names something which is not there."""
+def apply_changes(cluster: Cluster, changes: Sequence[Change], budget: Budget | None = None) -> Edited:
+    """Raises InputError with every change that names something which is not there. May raise OutOfBudget."""
     if not changes:
         return Edited(cluster, cluster)
     editor, problems = _Editor(Edited(cluster, cluster)), []
     for index, change in enumerate(changes):
+        if budget and index:
+            budget.check_clock()
         try:
             editor.apply(change)
         except Refused as refused:

@@ -61,6 +61,7 @@ def _surroundings(cluster: Cluster, well_known: Collection[str]) -> Surroundings
         default_class=default_class(objects),
         grants=read_grants(objects),
         reach=reach,
+        missing_kinds=objects.record.missing,
     )
 
 

@@ -74,12 +74,15 @@ class WhatIf:
         return restart_each(self._work, self.edited, self.evictions.state)
 
     def journeys(self) -> Iterator[Journey]:
-        """Each workload on top of those before, as far as the nodes that exist."""
+        """Each workload on top of those before, as far as the nodes that exist. They end early if the time does."""
         state = self._with_claims(self.evictions.state)
         for subject in self.subjects:
             journey = self.road.travel(subject, state)
             state = journey.placing.after
             yield journey
+            self._work.control.stop_if_cancelled()
+            if self._work.budget.overdue:
+                return
 
     def provide(self, journeys: Sequence[Journey], wording: Wording) -> tuple[list[Journey], Launch]:
         """Provisioning for the workloads and the evicted pods together."""

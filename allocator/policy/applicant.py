@@ -69,6 +69,11 @@ class Applicant:
     def labels_under(self, keys: frozenset[str]) -> Hashable:
         return tuple([(key, value) for key, value in self.labels.items() if key in keys and isinstance(value, str)])
 
+    def namespace_labels(self) -> tuple[str, tuple[tuple[str, str], ...] | None]:
+        """Its namespace's name, and the labels if the namespace is known."""
+        namespace = self._around.namespaces.get(self.namespace)
+        return self.namespace, tuple(namespace.metadata.labels.items()) if namespace else None
+
     def origin(self) -> Origin:
         unseen = possible_requesters(self._metadata) if self.stored else ()
         return Origin(self.namespace, Identity.of_account(self.namespace, self._account), self.requester, unseen)
@@ -80,7 +85,7 @@ class Applicant:
 
     def requests(self) -> Requests:
         if self._requests is None:
-            self._requests = requests_of(self.raw, self.claims(), self._around.serving)
+            self._requests = requests_of(self.raw, self.claims(), self._around)
         return self._requests
 
     def variables(self, names: frozenset[str]) -> Raw:
@@ -110,7 +115,7 @@ class Applicant:
             return {"userInfo": {"username": username, "groups": list(groups)}}
         if name == "namespaceObject" and (namespace := self._around.namespaces.get(self.namespace)):
             return {"apiVersion": "v1", "kind": "Namespace", "metadata": to_api(namespace.metadata)}
-        if name == "claims" and not self.requests().missing:
+        if name == "claims" and all(claim.spec for claim in self.claims()):
             return [{"name": claim.name, "spec": to_api(claim.spec)} for claim in self.claims() if claim.spec]
         return None
 

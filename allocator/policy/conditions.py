@@ -5,41 +5,33 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from allocator.cel import Condition, EvalError
-from allocator.cel.paths import EVERY, PRESENCE
+from allocator.cel.paths import EVERY, PRESENCE, Path, overlap
+from allocator.kube.core import REDACTED
 from allocator.kube.paths import Key, render
-from allocator.kube.redaction import redact
+from allocator.kube.redaction import dropped_part
 from allocator.policy.applicant import Applicant
 from allocator.policy.outcomes import FALSE, HIDDEN, TRUE, UNKNOWN, Check
 from allocator.policy.requests import missing_check
 from allocator.policy.subjects import NO_REQUESTER
 
-_HANDLERS = (
-    ("livenessProbe",), ("readinessProbe",), ("startupProbe",), ("lifecycle", "postStart"), ("lifecycle", "preStop"),
-)  # fmt: skip
-_IN_A_CONTAINER = (
-    *((name,) for name in ("env", "envFrom", "command", "args")),
-    *((*handler, *rest) for handler in _HANDLERS for rest in (("exec", "command"), ("httpGet", "httpHeaders"))),
-)
-_GROUPS = ("containers", "initContainers", "ephemeralContainers")
-_IN_METADATA = (("managedFields",), ("annotations", "kubectl.kubernetes.io/last-applied-configuration"))
-_REDACTED = (
-    *(("object", "spec", group, EVERY, *rest) for group in _GROUPS for rest in _IN_A_CONTAINER),
-    *((name, "metadata", *rest) for name in ("object", "namespaceObject") for rest in _IN_METADATA),
+NOT_KEPT = "a snapshot does not keep"
+_KINDS = {"object": "Pod", "namespaceObject": "Namespace"}
+_REPLACED_VALUES = (
+    ("object", "metadata", "annotations", EVERY),
+    ("namespaceObject", "metadata", "annotations", EVERY),
+    ("claims", EVERY, "spec", "devices", "config", EVERY, "opaque", "parameters", EVERY),
 )
 _MOST_REMEMBERED = 1024
 _LONGEST_ERROR = 200
 
 
 def redacted_field(condition: Condition) -> str:
-    """A field that the condition reads and that a snapshot drops, or nothing."""
-    annotations = [
-        (name, "metadata", "annotations", key)
-        for name, *rest in sorted(condition.paths)
-        if rest[:2] == ["metadata", "annotations"]
-        for key in rest[2:3]
-        if not redact({"annotations": {key: ""}})["annotations"]
-    ]
-    return next((_text(field) for field in (*_REDACTED, *annotations) if condition.reads(field)), "")
+    """A field that the condition reads and that every snapshot drops, or nothing."""
+    for name, *path in sorted(condition.paths):
+        # A stored pod is judged as if it were new, so without its status.
+        if name in _KINDS and path[:1] != ["status"] and (part := dropped_part(_KINDS[name], path)) is not None:
+            return _text((name, *part))
+    return ""
 
 
 def _text(path: tuple[str, ...]) -> str:
@@ -53,7 +45,8 @@ class ConditionTest:
         read = sorted(condition.paths, key=lambda path: (path[0] != "object", path))
         self._field = _text(read[0]) if read else ""
         redacted = redacted_field(condition)
-        self._redacted = redacted and Check(HIDDEN, redacted, "a snapshot does not keep this field")
+        self._redacted = redacted and Check(HIDDEN, redacted, f"{NOT_KEPT} this field")
+        self._maybe_replaced = [path for path in read if any(overlap(path, each) for each in _REPLACED_VALUES)]
         self._known: dict[Hashable, Check] = {}
         self._results = (
             Check(FALSE, self._field, "the condition is false"),
@@ -61,6 +54,9 @@ class ConditionTest:
         )
 
     def __call__(self, pod: Applicant) -> Check:
+        if path := self._replaced(pod):
+            listed = ", unless an admin lists the annotation" if path[0] != "claims" else ""
+            return Check(HIDDEN if pod.stored else UNKNOWN, _text(path), f"{NOT_KEPT} this value{listed}")
         if not pod.stored:
             return self._evaluate(pod)
         if self._redacted:
@@ -73,6 +69,11 @@ class ConditionTest:
                 self._known.clear()
             self._known[key] = check
         return check
+
+    def _replaced(self, pod: Applicant) -> Path | None:
+        """A path at which it would read a value that redaction has replaced. A new pod's own values are all there."""
+        paths = (path for path in self._maybe_replaced if pod.stored or path[0] != "object")
+        return next((path for path in paths if REDACTED in repr(pod.values_at([path]))), None)
 
     def _evaluate(self, pod: Applicant) -> Check:
         variables = pod.variables(self._condition.variables)

@@ -32,12 +32,13 @@ def is_automatic(toleration: Toleration) -> bool:
     )
 
 
-def namespace_test(selector: LabelSelector, around: Surroundings) -> Test:
+def namespace_test(selector: LabelSelector) -> Test:
     field, text, each = "metadata.namespace", selector_text(selector), requirements(selector)
 
-    def check(name: str) -> Check:
-        if namespace := around.namespaces.get(name):
-            holds = selects(selector, namespace.metadata.labels)
+    def check(namespace: tuple[str, Iterable[tuple[str, str]] | None]) -> Check:
+        name, labels = namespace
+        if labels is not None:
+            holds = selects(selector, dict(labels))
         else:
             holds = all(satisfies(name, one) for one in each if one.key == NAME_LABEL)
             if holds and any(one.key != NAME_LABEL for one in each):
@@ -60,6 +61,15 @@ def names_test(names: Collection[str], field: str, unset: str) -> Test:
     return lambda name: Check(
         TRUE if (name or unset) in listed_names else FALSE, field, f"it is {name or unset or 'unset'}"
     )
+
+
+def priority_class_test(names: Collection[str], around: Surroundings) -> Test:
+    field = "spec.priorityClassName"
+    test = names_test(names, field, around.default_class)
+    if "" not in names or "PriorityClass" not in around.missing_kinds:
+        return test
+    unknown = Check(UNKNOWN, field, "the default PriorityClass is not in the snapshot")
+    return lambda name: test(name) if name in names else unknown
 
 
 def every(

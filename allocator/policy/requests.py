@@ -14,6 +14,7 @@ from allocator.kube.schema.check import to_quantity
 from allocator.policy.model import DeviceRule
 from allocator.policy.outcomes import FALSE, TRUE, UNKNOWN, Check
 from allocator.policy.raw import items_at, map_at
+from allocator.policy.surroundings import Surroundings
 from allocator.policy.wording import devices_text
 from allocator.values.prose import plural
 
@@ -75,13 +76,26 @@ def _generated(pod: Raw, entry: PodResourceClaim) -> str:
     return next((text_at(each, "resourceClaimName") for each in statuses if dig(each, "name") == entry.name), "")
 
 
-def requests_of(pod: Raw, claims: list[Claim], serving: Mapping[str, str]) -> Requests:
+def requests_of(pod: Raw, claims: list[Claim], around: Surroundings) -> Requests:
     each = [
         (claim.field, tuple([_option(ask) for ask in (request.exactly, *request.first_available) if ask]))
         for claim in claims
         for request in (claim.spec.devices.requests if claim.spec else ())
     ]
-    return Requests((*each, *_extended(pod, serving)), tuple([claim for claim in claims if claim.spec is None]))
+    missing = [claim for claim in claims if claim.spec is None]
+    if "DeviceClass" in around.missing_kinds:
+        missing += _extended_without_class(pod)
+    return Requests((*each, *_extended(pod, around.serving)), tuple(missing))
+
+
+def _extended_without_class(pod: Raw) -> Iterator[Claim]:
+    """Without the DeviceClasses, any extended resource could stand for devices."""
+    for group in ("initContainers", "containers"):
+        for index, container in enumerate(items_at(pod.get("spec"), group)):
+            resources = map_at(container, "resources")
+            for name in map(str, map_at(resources, "limits") | map_at(resources, "requests")):
+                if "/" in name and not name.startswith(IMPLICIT_PREFIX):
+                    yield Claim(name, f"spec.{group}[{index}].resources", f"any DeviceClass for {name}", None)
 
 
 def _option(ask: DeviceAsk) -> Option:

@@ -40,7 +40,7 @@ def watched_labels(policies: Iterable[Policy]) -> frozenset[str]:
 def _kinds(policies: Sequence[Policy], around: Surroundings) -> dict[str, _Kind]:
     keys = watched_labels(policies)
     return {
-        "namespaceSelector": _Kind(lambda pod: pod.namespace, lambda rule, _: matching.namespace_test(rule, around)),
+        "namespaceSelector": _Kind(Applicant.namespace_labels, lambda rule, _: matching.namespace_test(rule)),
         "podSelector": _Kind(lambda pod: pod.labels_under(keys), lambda rule, _: matching.labels_test(rule), dict),
         "subjects": _Kind(Applicant.origin, lambda rule, _: subjects.subjects_test(rule)),
         "rbacUse": _Kind(Applicant.origin, lambda _, policy: subjects.use_test(policy.name, around)),
@@ -50,7 +50,7 @@ def _kinds(policies: Sequence[Policy], around: Surroundings) -> dict[str, _Kind]
         ),
         "priorityClassNames": _Kind(
             lambda pod: pod.spec.priority_class_name,
-            lambda rule, _: matching.names_test(rule, "spec.priorityClassName", around.default_class),
+            lambda rule, _: matching.priority_class_test(rule, around),
         ),
         "tolerations": _Kind(lambda pod: pod.spec.tolerations, lambda rule, _: matching.tolerations_test(rule)),
         "nodeSelectors": _Kind(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from allocator.kube import Objects
@@ -21,7 +21,10 @@ class PriorityClass(NamedTuple):
 
 
 class Surroundings(NamedTuple):
-    """Claims and templates are by `namespace/name`. `serving` gives the DeviceClass behind an extended resource."""
+    """Claims and templates are by `namespace/name`. `serving` gives the DeviceClass behind an extended resource.
+
+    `missing_kinds` are those that the cluster may have and the snapshot lacks.
+    """
 
     namespaces: Mapping[str, Namespace]
     claims: Mapping[str, ResourceClaim]
@@ -31,6 +34,7 @@ class Surroundings(NamedTuple):
     default_class: str
     grants: list[Grant] | None
     reach: Reach
+    missing_kinds: Collection[str] = ()
 
 
 def priority_classes(objects: Objects) -> dict[str, PriorityClass]:

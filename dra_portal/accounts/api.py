@@ -12,6 +12,7 @@ from dra_portal.accounts import services, tokens
 from dra_portal.accounts.audit_views import AuditViewSet
 from dra_portal.accounts.models import Scope, Token, User
 from dra_portal.accounts.services import signed_in
+from dra_portal.common.edits import IF_MATCH, VersionedViewSet
 from dra_portal.common.serializers import StrictSerializer, validated
 
 
@@ -100,7 +101,7 @@ class NewUserSerializer(UserSerializer):
         fields = (*UserSerializer.Meta.fields, "password")  # type: ignore[assignment]
 
 
-class UserViewSet(viewsets.ReadOnlyModelViewSet):
+class UserViewSet(VersionedViewSet, viewsets.ReadOnlyModelViewSet):
     """Users and their roles, for admins. Access to a cluster is granted through its `members`, or a team."""
 
     queryset = User.objects.none()
@@ -117,10 +118,11 @@ class UserViewSet(viewsets.ReadOnlyModelViewSet):
         password = services.reset_password(user, signed_in(request))
         return Response({**UserSerializer(user).data, "password": password}, 201)
 
+    @extend_schema(parameters=[IF_MATCH])
     def partial_update(self, request: Request, pk: str) -> Response:
-        user = self.get_object()
-        fields = validated(UserSerializer, request.data, instance=user, partial=True)
-        return Response(UserSerializer(services.save_user(signed_in(request), user, **fields)).data)
+        with self.editing() as user:
+            fields = validated(UserSerializer, request.data, instance=user, partial=True)
+            return self.answer(services.save_user(signed_in(request), user, **fields))
 
 
 def register(router: BaseRouter) -> None:

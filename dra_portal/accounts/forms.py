@@ -5,6 +5,7 @@ from django.apps import apps
 
 from dra_portal.accounts.models import Role, Scope, User
 from dra_portal.accounts.tokens import MAX_DAYS
+from dra_portal.common.edits import EditForm
 
 
 class TokenForm(forms.Form):
@@ -30,7 +31,7 @@ class TokenForm(forms.Form):
         fields["cluster"].choices = [("", "All of yours"), *user.visible_clusters().values_list("name", "name")]
 
 
-class UserForm(forms.Form):
+class UserForm(EditForm):
     username = forms.CharField(max_length=150)
     role = forms.ChoiceField(
         choices=Role.choices,

@@ -31,6 +31,7 @@ class User(AbstractBaseUser):
     provider_groups = models.JSONField(default=list, blank=True)
     # While a group raises `role`, the one to go back to.
     role_by_hand = models.CharField(max_length=10, blank=True)
+    deactivations = models.PositiveIntegerField(default=0, help_text="Each one ends all their sessions.")
 
     token: "Token | None" = None  # the one that the current request came with
     objects: ClassVar[BaseUserManager[Self]] = BaseUserManager()
@@ -43,6 +44,10 @@ class User(AbstractBaseUser):
                 fields=("issuer", "subject"), condition=~models.Q(issuer=""), name="one_user_of_an_identity"
             ),
         )
+
+    def get_session_auth_hash(self) -> str:
+        """Django ends a session when this changes."""
+        return super().get_session_auth_hash() + (f".{self.deactivations}" if self.deactivations else "")
 
     @property
     def is_admin(self) -> bool:
@@ -92,6 +97,7 @@ class Token(models.Model):
     digest = models.CharField(max_length=64, unique=True)
     scope = models.CharField(max_length=10, choices=Scope.choices, default=Scope.FULL)
     cluster = models.ForeignKey("snapshots.Cluster", models.CASCADE, null=True, related_name="tokens")
+    made_by = models.ForeignKey("self", models.CASCADE, null=True, related_name="made", help_text="The token, if any.")
     expires_at = models.DateTimeField(null=True)
     created_at = models.DateTimeField(auto_now_add=True)
     last_used_at = models.DateTimeField(null=True)

@@ -39,6 +39,8 @@ def save_user(actor: User, user: User, *, clusters: Iterable[Any] | None = None,
     before = _facts(user) if user.pk else {}
     if fields.get("role", user.role) != user.role:
         user.role_by_hand = ""
+    if user.is_active and fields.get("is_active") is False:
+        user.deactivations += 1
     for name, value in fields.items():
         setattr(user, name, value)
     if user == actor and not (user.is_admin and user.is_active):

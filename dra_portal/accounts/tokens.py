@@ -32,13 +32,14 @@ def create_token(
     days: int | None = None,
     by_operator: bool = False,
 ) -> tuple[Token, str]:
-    """The token and its secret. One made with a token keeps that one's cluster, and expires with it at the latest."""
+    """The token and its secret. One made with a token keeps that one's cluster, and ends with it at the latest."""
     secret = f"dra_{secrets.token_urlsafe(32)}"
     token = user.tokens.create(
         name=name,
         scope=_scope(user, scope, read_only),
         cluster_id=_cluster_id(user, cluster),
         expires_at=_expiry(user, days),
+        made_by=user.token,
         prefix=secret[:10],
         digest=Token.digest_of(secret.encode()),
     )
@@ -81,8 +82,13 @@ def _expiry(user: User, days: int | None) -> datetime | None:
 
 @transaction.atomic
 def revoke_token(user: User, token: Token) -> None:
-    _record(user, "token.revoked", token)
-    token.delete()
+    """With the tokens that it made, and those that they made."""
+    revoked = [token]
+    for each in revoked:
+        _record(user, "token.revoked", each)
+        revoked += each.made.select_related("user", "cluster")
+    for each in reversed(revoked):
+        each.delete()
 
 
 def _record(actor: User | None, action: str, token: Token) -> None:

@@ -10,11 +10,12 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse_lazy
 from django.views.decorators.http import require_POST
 
-from dra_portal.accounts import audit, services
+from dra_portal.accounts import audit, once, services
 from dra_portal.accounts import tokens as token_services
 from dra_portal.accounts.forms import TokenForm, UserForm
 from dra_portal.accounts.models import User
 from dra_portal.accounts.services import signed_in
+from dra_portal.common.edits import edits
 from dra_portal.common.errors import Conflict, refusal
 from dra_portal.common.forms import errors_shown_on
 from dra_portal.common.pages import page_of
@@ -36,10 +37,13 @@ class ChangePassword(SuccessMessageMixin, PasswordChangeView):
 
 def tokens(request: HttpRequest) -> HttpResponse:
     user = signed_in(request)
+    if once.is_repeat(request):
+        return redirect("tokens")
     form, secret = TokenForm(user, request.POST or None), None
     if form.is_valid():
         with errors_shown_on(form):
             _, secret = token_services.create_token(user, **form.cleaned_data)
+            once.note_shown(request)
             form = TokenForm(user)
     page = page_of(request, token_services.visible_tokens(user))
     return render(request, "accounts/tokens.html", {"form": form, "secret": secret, "page": page})
@@ -58,8 +62,11 @@ def users(request: HttpRequest) -> HttpResponse:
     return render(request, "accounts/users.html", {"page": page})
 
 
+@edits
 def edit_user(request: HttpRequest, pk: int | None = None) -> HttpResponse:
     managed = services.managed_users(signed_in(request))
+    if once.is_repeat(request):
+        return redirect("users")
     user = User() if pk is None else get_object_or_404(managed, pk=pk)
     clusters = list(user.clusters.all()) if pk else []
     initial = {"username": user.username, "role": user.role, "is_active": user.is_active, "clusters": clusters}
@@ -76,7 +83,8 @@ def edit_user(request: HttpRequest, pk: int | None = None) -> HttpResponse:
 
 @require_POST
 def reset_password(request: HttpRequest, pk: int) -> HttpResponse:
-    return _show_new_password(request, get_object_or_404(services.managed_users(signed_in(request)), pk=pk))
+    user = get_object_or_404(services.managed_users(signed_in(request)), pk=pk)
+    return redirect("users") if once.is_repeat(request) else _show_new_password(request, user)
 
 
 def _show_new_password(request: HttpRequest, user: User) -> HttpResponse:
@@ -84,4 +92,5 @@ def _show_new_password(request: HttpRequest, user: User) -> HttpResponse:
         password = services.reset_password(user, signed_in(request))
     except Conflict as error:
         return refusal(request, 409, "No password", str(error))
+    once.note_shown(request)
     return render(request, "accounts/new_password.html", {"subject": user, "password": password})

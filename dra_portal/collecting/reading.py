@@ -25,7 +25,8 @@ def run_collection(lease: Lease) -> None:
             raise CollectError(f"This worker's DRA_PORTAL_CLUSTERS_FILE does not list {collection.cluster.name}.")
         lease.step("Connecting")
         with connect(source.kubeconfig, source.context, source.in_cluster) as transport:
-            dump = collect(Server(transport, source.page_size), source.kueue_namespace, lease.step)
+            server = Server(transport, source.page_size)
+            dump = collect(server, source.kueue_namespace, collection.cluster.kept_annotations, lease.step)
     except CollectError as error:
         lease.end(State.FAILED, problem(str(error)))
     else:

@@ -14,7 +14,7 @@ from dra_portal.collecting.services import COLLECT
 from dra_portal.jobs.models import UNFINISHED, Job, State
 from dra_portal.runs.models import Run
 from dra_portal.runs.services import SIMULATE
-from dra_portal.snapshots import deleting
+from dra_portal.snapshots import access, deleting
 from dra_portal.snapshots.models import Cluster, Snapshot
 from dra_portal.snapshots.services import IMPORT
 
@@ -31,6 +31,8 @@ def apply() -> None:
         if settings.KEEP_SNAPSHOTS or settings.KEEP_SNAPSHOT_DAYS:
             while _drop_snapshots(cluster):
                 pass
+    with transaction.atomic():
+        deleting.delete(access.left_by_failed_uploads().filter(created_at__lt=timezone.now() - timedelta(days=1)))
     _drop_stray_jobs()
 
 

@@ -37,7 +37,7 @@ def _run(options: argparse.Namespace) -> None:
     if options.output:
         output.check(options.output)
     with credentials.connect(options.kubeconfig, options.context, options.in_cluster, options.timeout) as transport:
-        dump = collect(Server(transport, options.page_size), options.kueue_namespace)
+        dump = collect(Server(transport, options.page_size), options.kueue_namespace, options.keep_annotations)
     _report(dump, transport.host)
     if options.output:
         output.write(options.output, dump.to_json())
@@ -100,6 +100,14 @@ def _parser() -> argparse.ArgumentParser:
     add("--context", metavar="NAME", help="default: the current one")
     add("--in-cluster", action="store_true", help="use the pod's own account, whatever kubeconfig there is")
     add("--kueue-namespace", metavar="NAME", default=kinds.KUEUE_NAMESPACE, help="default %(default)s")
+    add(
+        "--keep-annotations",
+        metavar="KEY,...",
+        type=lambda text: text.replace(",", " ").split(),
+        action="extend",
+        default=[],
+        help="also keep the values of these annotations; list them for the cluster in the portal too",
+    )
     add("--page-size", metavar="N", type=_positive, default=PAGE_SIZE, help="objects in one answer; default 500")
     add = parser.add_argument_group("the portal").add_argument
     add("--push", metavar="URL", help=f"the portal's address; the token is taken from {TOKEN_VARIABLE}")

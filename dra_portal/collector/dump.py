@@ -1,6 +1,6 @@
 """A cluster's redacted objects, with a record of how they were collected."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -53,21 +53,24 @@ class Dump:
 
 
 def collect(
-    server: Server, kueue_namespace: str = kinds.KUEUE_NAMESPACE, step: Callable[[str], None] = lambda _: None
+    server: Server,
+    kueue_namespace: str = kinds.KUEUE_NAMESPACE,
+    annotations: Collection[str] = (),
+    step: Callable[[str], None] = lambda _: None,
 ) -> Dump:
-    """`step` is told of each page, and may raise to stop the collection."""
+    """`annotations` are as for `read_snapshot`. `step` is told of each page, and may raise to stop the collection."""
     dump = Dump(server.version())
     has_kueue = kinds.KUEUE in server.groups
     for kind in kinds.KINDS:
         with _gap_noted(dump, kind.name, kind.is_add_on):
             if api_version := server.api_version(kind):
-                dump.objects += server.objects(kind, api_version, partial(_kept, kind, step))
+                dump.objects += server.objects(kind, api_version, partial(_kept, kind, annotations, step))
                 dump.read.append(kind.name)
             else:
                 dump.absent.append(kind.name)
     if has_kueue:
         with _gap_noted(dump, _KUEUE_CONFIG, add_on=True):
-            dump.objects += _redacted([server.config_map(kueue_namespace, kinds.KUEUE_CONFIG)])
+            dump.objects += _redacted([server.config_map(kueue_namespace, kinds.KUEUE_CONFIG)], annotations)
     if not dump.objects:
         raise CollectError(" ".join(["Nothing could be read.", *dump.gaps()]))
     return dump
@@ -91,13 +94,14 @@ def _gap_noted(dump: Dump, name: str, add_on: bool) -> Iterator[None]:
             raise
 
 
-def _kept(kind: Kind, step: Callable[[str], None], page: list[Raw]) -> list[Raw]:
+def _kept(kind: Kind, annotations: Collection[str], step: Callable[[str], None], page: list[Raw]) -> list[Raw]:
     step(f"Reading {kind.resource}")
-    return _redacted([each for each in page if kind is not kinds.EVENTS or each.get("reason") in kinds.EVENT_REASONS])
+    wanted = [each for each in page if kind is not kinds.EVENTS or each.get("reason") in kinds.EVENT_REASONS]
+    return _redacted(wanted, annotations)
 
 
-def _redacted(objects: list[Raw]) -> list[Raw]:
+def _redacted(objects: list[Raw], annotations: Collection[str]) -> list[Raw]:
     try:
-        return allocator.read_snapshot(objects).objects
+        return allocator.read_snapshot(objects, annotations).objects
     except allocator.InputError as error:
         raise CollectError(f"The server's {objects[0]['kind']} objects cannot be read: {error}") from None

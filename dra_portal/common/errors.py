@@ -73,7 +73,7 @@ def refusal(request: HttpRequest, status: int, title: str, detail: str, errors: 
     if request.path.startswith("/api/"):
         return JsonResponse({"detail": detail, "errors": errors}, status=status)
     context = {"title": title, "detail": detail}
-    if status in (400, 500):  # the request or the database may be what is broken, so use neither
+    if status in (400, 500, 507):  # the request or the database may be what is broken, so use neither
         return HttpResponse(render_to_string("error.html", context), status=status)
     return render(request, "error.html", context, status=status)
 

@@ -15,6 +15,10 @@ def unpack_text(data: bytes | memoryview) -> bytes:
     return zlib.decompress(data)
 
 
+def unpack(data: bytes | memoryview) -> Any:
+    return msgspec.json.decode(unpack_text(data))
+
+
 class PackedField(models.Field):
     def get_internal_type(self) -> str:
         return "BinaryField"
@@ -23,4 +27,4 @@ class PackedField(models.Field):
         return None if value is None else pack(value)
 
     def from_db_value(self, value: bytes | memoryview | None, *_: object) -> Any:
-        return None if value is None else msgspec.json.decode(unpack_text(value))
+        return None if value is None else unpack(value)

@@ -1,9 +1,6 @@
-"""The request rate: so many a minute for each token, user or anonymous address, counted in this process's memory."""
+"""The request rate: so many a minute for each token, user or anonymous address, over all web processes."""
 
-import math
-import threading
 import time
-from collections.abc import Hashable
 from typing import Any
 
 from django.conf import settings
@@ -12,36 +9,11 @@ from rest_framework import exceptions
 from rest_framework.request import Request
 from rest_framework.throttling import BaseThrottle
 
+from dra_portal.common import allowances
 from dra_portal.common.errors import refusal
 from dra_portal.common.middleware import Handler
 
 _EXEMPT = ("/healthz", "/readyz", "/metrics")
-_MINUTE = 60.0
-
-
-class Allowances:
-    """A caller may spend a minute's requests at once, and earns them back evenly."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._repaid_at: dict[Hashable, float] = {}
-        self._swept_at = 0.0
-
-    def spend(self, caller: Hashable, per_minute: int, now: float) -> int:
-        """Counts one request and gives 0, or else gives the seconds until there is room for one."""
-        with self._lock:
-            if now - self._swept_at > _MINUTE:
-                self._repaid_at = {each: when for each, when in self._repaid_at.items() if when > now}
-                self._swept_at = now
-            repaid_at = max(self._repaid_at.get(caller, now), now) + _MINUTE / per_minute
-            wait = round(repaid_at - now - _MINUTE, 6)
-            if wait > 0:
-                return math.ceil(wait)
-            self._repaid_at[caller] = repaid_at
-            return 0
-
-
-allowances = Allowances()
 
 
 def _count(request: HttpRequest, user: Any = None, token: Any = None) -> int:
@@ -49,10 +21,10 @@ def _count(request: HttpRequest, user: Any = None, token: Any = None) -> int:
     if request.META.get("dra_portal.counted"):
         return 0
     request.META["dra_portal.counted"] = True
-    caller: Hashable = request.META.get("REMOTE_ADDR")
+    caller = str(request.META.get("REMOTE_ADDR"))
     if user and user.is_authenticated:
-        caller = (user.pk, getattr(token, "pk", None))
-    return allowances.spend(caller, settings.REQUESTS_PER_MINUTE, time.monotonic())
+        caller = f"user {user.pk} token {getattr(token, 'pk', None)}"
+    return allowances.spend(caller, settings.REQUESTS_PER_MINUTE, time.time())
 
 
 def _reason() -> str:

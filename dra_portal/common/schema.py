@@ -15,6 +15,7 @@ _REFUSALS = {
     "403": "The role, the team or the token's scope does not allow it.",
     "404": "There is no such object or page, or it belongs to a cluster that you have no access to.",
     "409": "The object's state does not allow it, or the answer would take too long.",
+    "412": "It has changed since the version in `If-Match`.",
     "413": "The body is over its limit.",
     "429": "There were too many requests.",
 }
@@ -67,6 +68,7 @@ class AutoSchema(openapi.AutoSchema):
             or "/latest/" in self.path
             or any(each["in"] == "path" or each["name"] == "page" for each in parameters),
             "409": writes or _RESULT_OF_A_JOB.search(self.path),
+            "412": "412" not in operation["responses"] and any(each["name"] == "If-Match" for each in parameters),
             "413": "requestBody" in operation,
         }
         return [status for status in _REFUSALS if only_if.get(status, True)]

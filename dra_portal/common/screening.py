@@ -14,7 +14,9 @@ from django.db import DataError
 from django.dispatch import receiver
 from django.http import Http404, HttpRequest, HttpResponse, QueryDict
 from django.utils.deprecation import MiddlewareMixin
+from rest_framework.exceptions import Throttled
 
+from dra_portal.common import storage
 from dra_portal.common.errors import invalid, refusal
 from dra_portal.common.filters import MAX_ID
 
@@ -109,6 +111,13 @@ class ScreeningMiddleware(MiddlewareMixin):
         return None
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
+        if isinstance(error, Throttled):  # the API's views answer this themselves
+            response = refusal(request, 429, "Too many requests", str(error.detail))
+            response["Retry-After"] = "2"
+            return response
+        if storage.is_disk_full(error):
+            storage.after_failed_write()
+            return refusal(request, 507, "The disk is full", storage.FULL)
         too_large = isinstance(error, OverflowError | ValueError) and _TOO_LARGE.search(str(error))
         if not too_large and not isinstance(error, DataError):
             return None

@@ -10,6 +10,7 @@ from rest_framework.routers import BaseRouter
 from rest_framework.views import APIView
 
 from dra_portal.accounts.services import signed_in
+from dra_portal.common.edits import IF_MATCH, if_match, with_etag
 from dra_portal.common.serializers import validated
 from dra_portal.enforcement import decisions, serializers, services
 from dra_portal.enforcement.models import Decision
@@ -21,7 +22,8 @@ class WebhookView(APIView):
     @extend_schema(responses=serializers.WebhookSerializer)
     def get(self, request: Request, pk: int) -> Response:
         """Whether the cluster's admission webhook has a secret, and its `onUnknown`."""
-        return Response(serializers.WebhookSerializer(services.webhook_of(find_cluster(request, pk))).data)
+        webhook = serializers.WebhookSerializer(services.webhook_of(find_cluster(request, pk))).data
+        return with_etag(Response(webhook), webhook)
 
     @extend_schema(
         request=serializers.NewWebhookSecretSerializer, responses={201: serializers.WebhookConfigurationSerializer}
@@ -33,14 +35,17 @@ class WebhookView(APIView):
         fields = validated(serializers.NewWebhookSecretSerializer, request.data)
         return Response(services.issue(user, cluster, **fields), 201)
 
-    @extend_schema(request=serializers.WebhookSettingSerializer, responses=serializers.WebhookSerializer)
+    @extend_schema(
+        parameters=[IF_MATCH], request=serializers.WebhookSettingSerializer, responses=serializers.WebhookSerializer
+    )
     def patch(self, request: Request, pk: int) -> Response:
         """Changes the webhook's `onUnknown`. For admins."""
         user, cluster = signed_in(request), find_cluster(request, pk)
         user.require_admin()
-        if value := validated(serializers.WebhookSettingSerializer, request.data).get("on_unknown"):
-            services.set_on_unknown(user, cluster, value)
-        return Response(serializers.WebhookSerializer(services.webhook_of(cluster)).data)
+        with if_match(request, lambda: serializers.WebhookSerializer(services.webhook_of(cluster)).data):
+            if value := validated(serializers.WebhookSettingSerializer, request.data).get("on_unknown"):
+                services.set_on_unknown(user, cluster, value)
+            return self.get(request, pk)
 
     @extend_schema(responses={204: None})
     def delete(self, request: Request, pk: int) -> Response:

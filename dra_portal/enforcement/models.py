@@ -7,8 +7,8 @@ MAX_NAME = 253
 
 
 class OnUnknown(models.TextChoices):
+    DENY = "deny", "Deny the pod, with a message that says to retry"
     SKIP = "skip", "Skip the policy, with a warning"
-    DENY = "deny", "Deny the pod"
 
 
 class Webhook(models.Model):
@@ -18,7 +18,7 @@ class Webhook(models.Model):
     digest = models.CharField(max_length=64, null=True, unique=True, help_text="Of the secret, if there is one.")
     issued_at = models.DateTimeField(null=True)
     issued_by = models.CharField(max_length=150, blank=True)
-    on_unknown = models.CharField(max_length=4, choices=OnUnknown.choices, default=OnUnknown.SKIP)
+    on_unknown = models.CharField(max_length=4, choices=OnUnknown.choices, default=OnUnknown.DENY)
 
     @property
     def active(self) -> bool:
@@ -28,6 +28,21 @@ class Webhook(models.Model):
     def edition(self) -> str:
         """Tells one secret from the next, and gives away nothing of it."""
         return self.issued_at.isoformat() if self.issued_at else ""
+
+
+class ReviewedObject(models.Model):
+    """An `allocator.Seen`: a namespace, claim, template or pod that the webhook has let through."""
+
+    cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="+", db_index=False)
+    key = models.CharField(max_length=400)
+    at = models.DateTimeField()
+    document = PackedField()
+
+    class Meta:
+        indexes = (
+            models.Index(fields=("cluster", "key"), name="reviewed_by_key"),
+            models.Index(fields=("cluster", "at"), name="reviewed_by_time"),
+        )
 
 
 class Step(models.TextChoices):

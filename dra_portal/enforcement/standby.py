@@ -8,60 +8,69 @@ import logging
 import threading
 import time
 from datetime import datetime
-from functools import cache as once
 from typing import NamedTuple
 
 from django.db import connection
 
 import allocator
-from dra_portal.enforcement.models import Webhook
+from dra_portal.enforcement import reviewed
+from dra_portal.enforcement.models import OnUnknown, Webhook
+from dra_portal.enforcement.reviewed import SnapshotTimes
 from dra_portal.policies import active, impact
 from dra_portal.snapshots import cache
-from dra_portal.snapshots.models import Cluster, Snapshot
+from dra_portal.snapshots.models import Cluster, ContentsKey, Snapshot
 
-LOAD_WAIT_SECONDS = 1.0
+LOAD_WAIT_SECONDS = 0.5
 POLL_SECONDS = 15.0
 
 logger = logging.getLogger(__name__)
 
 
 class Loaded(NamedTuple):
-    key: cache.Key | None
+    key: ContentsKey
+    times: SnapshotTimes
     cluster: allocator.Cluster
 
 
 class Ready(NamedTuple):
     snapshot: int | None
+    times: SnapshotTimes | None
     admission: allocator.Admission
 
 
 class Standby:
-    """`unfilled_at` is when this process last let a pod go without its defaults."""
-
     def __init__(self, cluster: Cluster) -> None:
-        self.unfilled_at: datetime | None = None
         self._cluster = cluster
         self._changed, self._compiling, self._wake = threading.Condition(), threading.Lock(), threading.Event()
         self._loader: threading.Thread | None = None
         self._loaded: Loaded | None = None
-        self._awaited: tuple[cache.Key, float] | None = None
+        self._awaited: tuple[ContentsKey, float] | None = None
         self._policies: tuple[object, allocator.PolicySet] | None = None
-        self._ready: tuple[object, Ready] | None = None
+        self._ready: tuple[object, allocator.Admission] | None = None
 
-    def ready(self, webhook: Webhook) -> Ready | None:
-        """While the newest snapshot loads, the one before stands in. None if this process has no other."""
-        newest = impact.snapshots_of(webhook.cluster).values_list("pk", "created_at").first()
-        loaded = self._await(newest) if newest else _nothing()
-        return loaded and self._prepare(webhook, loaded)
-
-    def _await(self, key: cache.Key) -> Loaded | None:
-        def has_it() -> bool:
-            return self._loaded is not None and self._loaded.key == key
-
+    def start(self) -> None:
         with self._changed:
             if not (self._loader and self._loader.is_alive()):
                 self._loader = threading.Thread(target=self._keep_loaded, name="webhook-loader", daemon=True)
                 self._loader.start()
+
+    def ready(self, webhook: Webhook) -> Ready:
+        """While the latest snapshot loads, the one before stands in; if this process has none, no snapshot does."""
+        self.start()
+        latest = impact.snapshots_of(webhook.cluster).first()
+        loaded = self._await(latest.contents_key) if latest else None
+        # Not even under `skip` may a pod get past a policy only because this process has just started.
+        on_unknown = OnUnknown.DENY.value if latest and not loaded else webhook.on_unknown
+        admission = self._prepare(webhook.cluster, loaded, on_unknown)
+        if not (latest and loaded):
+            return Ready(None, None, admission)
+        return Ready(loaded.key[0], _times(latest) if latest.pk == loaded.key[0] else loaded.times, admission)
+
+    def _await(self, key: ContentsKey) -> Loaded | None:
+        def has_it() -> bool:
+            return self._loaded is not None and self._loaded.key == key
+
+        with self._changed:
             if not has_it():
                 # The wait is shared, so that a long load cannot tie up the web threads.
                 if not self._awaited or self._awaited[0] != key:
@@ -70,16 +79,15 @@ class Standby:
                 self._changed.wait_for(has_it, self._awaited[1] - time.monotonic())
             return self._loaded
 
-    def _prepare(self, webhook: Webhook, loaded: Loaded) -> Ready:
-        cluster = webhook.cluster
-        version, settings = _version(cluster), cluster.settings | {"onUnknown": webhook.on_unknown}
+    def _prepare(self, cluster: Cluster, loaded: Loaded | None, on_unknown: str) -> allocator.Admission:
+        version, settings = _version(cluster), cluster.settings | {"onUnknown": on_unknown}
         with self._compiling:
             if not self._policies or self._policies[0] != version:
                 self._policies = version, allocator.compile_policies(active.in_force(cluster).policies)
-            terms = version, settings, loaded.key
+            terms = version, settings, loaded and loaded.key, cluster.kept_annotations
             if not self._ready or self._ready[0] != terms:
-                admission = allocator.Admission(loaded.cluster, self._policies[1], settings)
-                self._ready = terms, Ready(loaded.key[0] if loaded.key else None, admission)
+                known = loaded.cluster if loaded else None
+                self._ready = terms, allocator.Admission(known, self._policies[1], settings, cluster.kept_annotations)
             return self._ready[1]
 
     def _keep_loaded(self) -> None:
@@ -88,6 +96,7 @@ class Standby:
             while Webhook.objects.filter(cluster=self._cluster, digest__isnull=False).exists():
                 self._wake.clear()
                 self._load(impact.snapshots_of(self._cluster).first())
+                reviewed.forget_old(self._cluster.pk, self._loaded.times if self._loaded else None)
                 connection.close()
                 self._wake.wait(POLL_SECONDS)
             with self._changed, self._compiling:
@@ -99,9 +108,9 @@ class Standby:
             connection.close()
 
     def _load(self, snapshot: Snapshot | None) -> None:
-        key = (snapshot.pk, snapshot.created_at) if snapshot else None
+        key = snapshot.contents_key if snapshot else None
         if key != (self._loaded and self._loaded.key):
-            loaded = Loaded(key, cache.cluster(snapshot)) if snapshot else None
+            loaded = Loaded(key, _times(snapshot), cache.cluster(snapshot)) if snapshot and key else None
             with self._changed:
                 self._loaded = loaded
                 self._changed.notify_all()
@@ -115,9 +124,14 @@ def of(cluster: Cluster) -> Standby:
     return _standbys.get(key) or _standbys.setdefault(key, Standby(cluster))
 
 
-@once
-def _nothing() -> Loaded:
-    return Loaded(None, allocator.load_cluster([]))
+def start_all() -> None:
+    """Starts loading for every active webhook, so that the first pod need not wait."""
+    for webhook in Webhook.objects.filter(digest__isnull=False).select_related("cluster"):
+        of(webhook.cluster).start()
+
+
+def _times(snapshot: Snapshot) -> SnapshotTimes:
+    return SnapshotTimes(snapshot.taken_at, snapshot.observed_at)
 
 
 def _version(cluster: Cluster) -> object:

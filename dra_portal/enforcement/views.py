@@ -15,6 +15,7 @@ from msgspec import DecodeError, json
 
 import allocator
 from dra_portal.accounts.services import signed_in
+from dra_portal.common.edits import EditForm, edits, is_outdated
 from dra_portal.common.errors import Conflict
 from dra_portal.common.pages import as_download, page_of, render_list
 from dra_portal.enforcement import admitting, decisions, services
@@ -49,11 +50,11 @@ class SecretForm(forms.Form):
     )
 
 
-class SettingForm(forms.Form):
+class SettingForm(EditForm):
     onUnknown = forms.ChoiceField(
         choices=OnUnknown.choices,
         label="A deny or constraint that cannot be decided",
-        help_text="A snapshot lags the cluster. With deny, a new namespace or claim can get pods refused.",
+        help_text="It applies only to pods that the policy could match. With skip, such a pod gets past it.",
     )
 
 
@@ -114,11 +115,14 @@ def revoke(request: HttpRequest, pk: int) -> HttpResponse:
 
 
 @require_POST
+@edits
 def change_setting(request: HttpRequest, pk: int) -> HttpResponse:
     user, cluster = signed_in(request), find_cluster(request, pk)
     user.require_admin()
-    services.set_on_unknown(user, cluster, posted(SettingForm(request.POST))["onUnknown"])
-    messages.success(request, "The setting is saved, and applies to the next pod.")
+    form = SettingForm(request.POST, initial={"onUnknown": services.webhook_of(cluster).on_unknown})
+    if not is_outdated(request, form):
+        services.set_on_unknown(user, cluster, posted(form)["onUnknown"])
+        messages.success(request, "The setting is saved, and applies to the next pod.")
     return redirect("webhook", pk)
 
 

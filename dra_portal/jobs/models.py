@@ -20,7 +20,7 @@ UNFINISHED = (State.QUEUED, State.RUNNING)
 
 
 class Job(models.Model):
-    """The record of one piece of background work. A broker message only says "look at this row"."""
+    """The record of one piece of background work. A broker message only says that its queue has one more."""
 
     kind = models.CharField(max_length=30, help_text="The name of the Celery task that does the work.")
     state = models.CharField(max_length=10, choices=State.choices, default=State.QUEUED, db_index=True)

@@ -45,16 +45,10 @@ def backlog() -> dict[str, int] | None:
 
 
 def _resend_lost(queue: str, messages: int) -> None:
-    """A job that only waits its turn is left alone, so a long queue does not grow by itself.
-
-    Queues are served in order. A message is missing if its queue is empty, or if a job made after it has started.
-    """
-    jobs = Job.objects.filter(queues.jobs_of(queue))
-    lost = jobs.filter(state=State.QUEUED, due_at__lte=timezone.now())
-    if messages and lost.exists():
-        newest_started = jobs.filter(attempt__gt=0).order_by("-pk").values_list("created_at", flat=True).first()
-        lost = lost.filter(due_at__lt=newest_started) if newest_started else lost.none()
-    if resent := sum(map(_queue_again, lost.order_by("pk"))):
+    """A queue needs a message for each job that waits. It gets no more, so a long queue does not grow by itself."""
+    overdue = Job.objects.filter(queues.jobs_of(queue), state=State.QUEUED, due_at__lte=timezone.now())
+    lost = overdue.order_by("pk")[messages:]
+    if resent := sum(map(_queue_again, lost)):
         logger.info("Sent again %d of the jobs of the %s queue, whose messages were missing.", resent, queue)
 
 

@@ -3,6 +3,7 @@ from typing import Any
 from django import forms
 
 from dra_portal.accounts.models import User
+from dra_portal.common.edits import EditForm
 from dra_portal.common.filters import MAX_ID
 from dra_portal.policies import access, impact
 from dra_portal.policies.models import MAX_NOTE, MAX_REVISION
@@ -76,7 +77,8 @@ class ImportForm(OwnerForm):
         label="Delete the policies that are not in this import",
         help_text="Those of the team chosen above. If that is cluster-wide, all of the cluster's.",
     )
-    field_order = ("uploads", "text", "team", "prune")
+    overwrite = forms.BooleanField(required=False, label="Also undo edits that were made here after this was exported")
+    field_order = ("uploads", "text", "team", "prune", "overwrite")
 
     def __init__(self, user: User, *arguments: Any, **options: Any) -> None:
         super().__init__(user, *arguments, **options)
@@ -85,7 +87,7 @@ class ImportForm(OwnerForm):
         self.fields["uploads"].widget.attrs["required"] = bool(self.files)
 
 
-class DefaultsForm(forms.Form):
+class DefaultsForm(EditForm):
     noMatchAction = forms.ChoiceField(
         choices=(("allow", "Allow it"), ("deny", "Deny it")),
         label="A pod that no policy decides",

@@ -83,6 +83,10 @@ class RollbackSerializer(StrictSerializer):
 
 class ImportPoliciesSerializer(TextSerializer):
     prune = serializers.BooleanField(default=False, help_text="Delete those of yours that the import lacks.")
+    overwrite = serializers.BooleanField(default=False, help_text="Undo edits that are newer than the import's text.")
+    fromSnapshot = serializers.BooleanField(
+        default=False, help_text="Also import the policies that are only in the cluster's latest snapshot."
+    )
     dryRun = serializers.BooleanField(default=False, help_text="Say what would change, and change nothing.")
 
 
@@ -132,7 +136,7 @@ class PlacedPolicySerializer(serializers.Serializer):
     shadowedBy = serializers.CharField(allow_null=True)
     matches = serializers.IntegerField(allow_null=True, help_text="Pods, in the newest audit. Null if not known.")
     noNamespaces = serializers.BooleanField()
-    fromSnapshot = serializers.BooleanField()
+    fromSnapshot = serializers.BooleanField(help_text="It is only in the latest snapshot, and so not in force.")
 
 
 class RevisionSerializer(serializers.Serializer):

@@ -51,12 +51,16 @@ class OfTheSet:
         given, files = bodies.import_fields(request)
         fields = validated(serializers.ImportPoliciesSerializer, given)
         text = bodies.joined([fields[name] for name in ("yaml", "policy") if name in fields])
+        cluster = support.cluster_of(user, fields)
+        if fields["fromSnapshot"]:
+            files.append(allocator.NamedBytes("snapshot", listing.snapshot_yaml(cluster).encode()))
         outcomes = transfer.import_policies(
             user,
-            support.cluster_of(user, fields),
+            cluster,
             [*files, allocator.NamedBytes("", text.encode())],
             team=support.given_team(fields),
             prune=fields["prune"],
+            overwrite=fields["overwrite"],
             dry_run=fields["dryRun"],
         )
         return Response(transfer.by_change(outcomes) | {"dryRun": fields["dryRun"]})

@@ -3,18 +3,13 @@ from dataclasses import replace
 from django.conf import settings
 
 import allocator
-from dra_portal.celery import app
-from dra_portal.jobs.execution import Lease, execute
+from dra_portal.jobs.execution import Lease, job_kind
 from dra_portal.policies import impact
 from dra_portal.policies.models import Impact
 from dra_portal.snapshots import cache
 
 
-@app.task(name=impact.IMPACT)
-def policy_impact(job_id: int) -> None:
-    execute(job_id, measure)
-
-
+@job_kind(impact.IMPACT)
 def measure(lease: Lease) -> None:
     asked = Impact.objects.select_related("snapshot").get(job=lease.job_id)
     lease.step("Loading the cluster")

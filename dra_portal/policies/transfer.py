@@ -14,7 +14,7 @@ import allocator
 from dra_portal.accounts.models import User
 from dra_portal.policies import access, active, drafts, impact, marks, services
 from dra_portal.policies.drafts import Draft
-from dra_portal.policies.models import Policy
+from dra_portal.policies.models import Policy, Revision
 from dra_portal.policies.refusals import Refused, engine_refusals, problem
 from dra_portal.snapshots.models import Cluster
 from dra_portal.teams.models import Team
@@ -22,6 +22,7 @@ from dra_portal.teams.models import Team
 MAX_POLICIES = 1000
 NOTE = "Imported"
 _BOUNDARY = re.compile(r"^---[ \t]*(?:\r?\n|\Z)", re.MULTILINE)
+REVISIONS_COMPARED = 50
 _BREAKS_A_STREAM = re.compile(r"^(---|\.\.\.|%|\ufeff)", re.MULTILINE)
 _BLOCK_SCALAR = re.compile(r": +[|>]")
 _BLOCK_STYLE = re.compile(r"^kind: +\W?SchedulingPolicy\b", re.MULTILINE)
@@ -64,6 +65,7 @@ def import_policies(
     *,
     team: Team | None = None,
     prune: bool = False,
+    overwrite: bool = False,
     dry_run: bool = False,
 ) -> list[Outcome]:
     """All or nothing. `team` owns the new policies that name none, and bounds what `prune` deletes."""
@@ -76,7 +78,7 @@ def import_policies(
         outcomes, refusals = [], []
         for draft in found:
             try:
-                outcomes.append(_import_one(user, cluster, draft, saved.pop(draft.name, None), team))
+                outcomes.append(_import_one(user, cluster, draft, saved.pop(draft.name, None), team, overwrite))
             except Refused as refusal:
                 refusals.append(refusal)
             except PermissionDenied as error:
@@ -93,7 +95,9 @@ def import_policies(
     return outcomes
 
 
-def _import_one(user: User, cluster: Cluster, draft: Draft, policy: Policy | None, team: Team | None) -> Outcome:
+def _import_one(
+    user: User, cluster: Cluster, draft: Draft, policy: Policy | None, team: Team | None, overwrite: bool
+) -> Outcome:
     """What is unchanged takes no rights, so a team can import the export of the whole cluster."""
     try:
         if draft.named_team:
@@ -107,8 +111,26 @@ def _import_one(user: User, cluster: Cluster, draft: Draft, policy: Policy | Non
     if policy and (policy.team, policy.document) == (team, draft.document):
         return Outcome("unchanged", policy)
     drafts.check(user, cluster, draft, team, policy)
+    if policy and not overwrite and (edit := _edit_undone(policy, draft)):
+        message = (
+            f"this is an earlier revision, and would undo revision {edit.number} by {edit.author}; "
+            "export again, or choose `overwrite`"
+        )
+        raise Refused(draft.problem(message, "metadata", "name"))
     stored = services.store(user, policy or Policy(cluster=cluster), draft, team, NOTE)
     return Outcome("changed" if policy else "created", stored)
+
+
+def _edit_undone(policy: Policy, draft: Draft) -> Revision | None:
+    """An edit that was made here since the policy was as the draft has it. Going back in git is no such edit."""
+    edit = None
+    for revision in policy.revisions.order_by("-number")[:REVISIONS_COMPARED]:
+        if edit and drafts.read(revision.text, policy.cluster).document == draft.document:
+            return edit
+        if edit is None and revision.note == NOTE:
+            return None
+        edit = edit or revision
+    return None
 
 
 def _prune(user: User, absent: list[Policy], team: Team | None) -> Iterator[Outcome]:

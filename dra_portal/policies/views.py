@@ -13,6 +13,7 @@ from django.views.decorators.http import require_POST
 
 import allocator
 from dra_portal.accounts.services import signed_in
+from dra_portal.common.edits import edits, is_outdated
 from dra_portal.common.errors import Conflict
 from dra_portal.common.pages import as_download, page_of
 from dra_portal.policies import access, history, impact, listing, services, transfer
@@ -73,12 +74,15 @@ def deleted_policies(request: HttpRequest, pk: int) -> HttpResponse:
 
 
 @require_POST
+@edits
 def change_defaults(request: HttpRequest, pk: int) -> HttpResponse:
     cluster = find_cluster(request, pk)
     signed_in(request).require_admin()
-    with refusals_as_messages(request):
-        services.change_defaults(signed_in(request), cluster, posted(DefaultsForm(request.POST)))
-        messages.success(request, "The settings are saved.")
+    form = DefaultsForm(request.POST, initial=DefaultsForm.current(cluster))
+    if not is_outdated(request, form):
+        with refusals_as_messages(request):
+            services.change_defaults(signed_in(request), cluster, posted(form))
+            messages.success(request, "The settings are saved.")
     return redirect("policies", pk)
 
 
@@ -157,7 +161,10 @@ def export(request: HttpRequest, pk: int) -> HttpResponse:
 def import_policies(request: HttpRequest, pk: int) -> HttpResponse:
     user, cluster = signed_in(request), find_cluster(request, pk)
     access.require_writer(user)
-    form = ImportForm(user, request.POST, request.FILES) if request.method == "POST" else ImportForm(user)
+    if request.method == "POST":
+        form = ImportForm(user, request.POST, request.FILES)
+    else:
+        form = ImportForm(user, initial={"text": listing.snapshot_yaml(cluster) if "snapshot" in request.GET else ""})
     context: dict[str, Any] = {"cluster": cluster, "form": form}
     status = 200
     if form.is_valid():
@@ -165,7 +172,13 @@ def import_policies(request: HttpRequest, pk: int) -> HttpResponse:
         files = [*named_bytes(asked["uploads"] or ()), allocator.NamedBytes("pasted text", asked["text"].encode())]
         try:
             outcomes = transfer.import_policies(
-                user, cluster, files, team=asked["team"], prune=asked["prune"], dry_run=dry_run
+                user,
+                cluster,
+                files,
+                team=asked["team"],
+                prune=asked["prune"],
+                overwrite=asked["overwrite"],
+                dry_run=dry_run,
             )
         except Refused as refusal:
             context["errors"], status = refusal.errors, 403 if refusal.forbidden else 200

@@ -7,7 +7,7 @@ from django.http import QueryDict
 
 from dra_portal.runs.change_forms import OPERATIONS, ChangeForm, LinesField
 from dra_portal.runs.models import Run
-from dra_portal.snapshots.forms import OverridesForm
+from dra_portal.snapshots.forms import OverridesForm, override_fields
 from dra_portal.stages.forms import IN_OWN_FIELDS, CodeField, SettingsFields, choice
 
 _CHANGE = re.compile(r"(change-\w{1,20})-op")
@@ -65,12 +65,7 @@ class WhatIfForm(OverridesForm, SettingsFields):
 
     @classmethod
     def like(cls, run: Run) -> "WhatIfForm":
-        gates = run.overrides.get("feature_gates", {})
-        initial = run.options | {
-            "manifests": run.manifests,
-            "kubernetes": run.overrides.get("kubernetes"),
-            "featureGates": ",".join(f"{name}={str(on).lower()}" for name, on in gates.items()),
-        }
+        initial = run.options | {"manifests": run.manifests} | override_fields(run.overrides)
         form = cls(initial=initial | cls.initial_for(run.own_settings) | requester_fields(run.options.get("requester")))
         changes = run.options.get("changes", [])
         form.changes = [new_change(each["op"], each) for each in changes if str(each.get("op")) in OPERATIONS]

@@ -3,19 +3,14 @@ from typing import Any
 from django.template.defaultfilters import pluralize
 
 import allocator
-from dra_portal.celery import app
-from dra_portal.jobs.execution import Lease, execute
+from dra_portal.jobs.execution import Lease, job_kind
 from dra_portal.runs import fixes, services
 from dra_portal.runs.models import Run
 from dra_portal.snapshots import cache, terms
 from dra_portal.stages.metrics import count_node_claims
 
 
-@app.task(name=services.SIMULATE)
-def simulate(job_id: int) -> None:
-    execute(job_id, answer)
-
-
+@job_kind(services.SIMULATE)
 def answer(lease: Lease) -> None:
     run = Run.objects.select_related("snapshot").get(job=lease.job_id)
     lease.step("Loading the cluster")
@@ -24,11 +19,11 @@ def answer(lease: Lease) -> None:
     lease.step("Placing the workload")
     if run.retries_stuck_workload:
         report = allocator.try_fix(
-            cluster, *fixes.stuck_workload_and_fix(run), control=lease.control(), **options
+            cluster, *fixes.stuck_workload_and_fix(run), control=lease.control_for_the_rest(), **options
         ).to_dict()
     else:
         workload: allocator.Source = run.manifests.encode() if run.manifests.strip() else []
-        report = allocator.simulate(cluster, workload, control=lease.control(), **options).to_dict()
+        report = allocator.simulate(cluster, workload, control=lease.control_for_the_rest(), **options).to_dict()
     # A report in which nothing was judged says "schedulable", which in a list would read as a pass.
     judged = (
         report["workloads"] or report["verdict"] != "schedulable" or report.get("displacedCounts", {}).get("checked")

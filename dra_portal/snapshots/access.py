@@ -3,7 +3,7 @@
 from django.db.models import OuterRef, QuerySet, Subquery
 
 from dra_portal.accounts.models import Scope, User
-from dra_portal.jobs.models import State
+from dra_portal.jobs.models import UNFINISHED, State
 from dra_portal.snapshots.models import Cluster, Snapshot
 
 
@@ -26,3 +26,15 @@ def clusters_with_newest(user: User) -> QuerySet[Cluster]:
     """Adds `newest_id`: the newest snapshot whose import succeeded, if there is one."""
     newest = imported_snapshots(user).filter(cluster=OuterRef("pk")).values("pk")[:1]
     return clusters(user).annotate(newest_id=Subquery(newest))
+
+
+def left_by_failed_uploads() -> QuerySet[Cluster]:
+    """The clusters that an upload made, whose imports have all failed, and that have been given nothing else."""
+    untouched = Cluster.objects.filter(
+        provisional=True, policies=None, webhook=None, catalogue=None, owned_namespaces=None, teams=None, tokens=None
+    )
+    return Cluster.objects.filter(pk__in=untouched.exclude(snapshots__job__state__in=(*UNFINISHED, State.SUCCEEDED)))
+
+
+def listed_clusters(user: User) -> QuerySet[Cluster]:
+    return clusters_with_newest(user).exclude(pk__in=left_by_failed_uploads())

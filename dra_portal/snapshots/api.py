@@ -13,6 +13,7 @@ from rest_framework.reverse import reverse
 import allocator
 from dra_portal.accounts.services import signed_in
 from dra_portal.common import bodies
+from dra_portal.common.edits import IF_MATCH, VersionedViewSet
 from dra_portal.common.serializers import LOCATION, location, validated
 from dra_portal.jobs.api import WAIT, AcceptedSerializer, JobFilter, JobViewSet
 from dra_portal.snapshots import access, rediagnosis, services
@@ -33,7 +34,7 @@ class ClusterFilter(django_filters.FilterSet):
     q = django_filters.CharFilter("name", "icontains")
 
 
-class ClusterViewSet(viewsets.ReadOnlyModelViewSet):
+class ClusterViewSet(VersionedViewSet, viewsets.ReadOnlyModelViewSet):
     """The clusters that you have access to. Editors create them; admins change them, their members, and delete them."""
 
     queryset = Cluster.objects.none()
@@ -41,7 +42,8 @@ class ClusterViewSet(viewsets.ReadOnlyModelViewSet):
     filterset_class = ClusterFilter
 
     def get_queryset(self) -> QuerySet[Cluster]:
-        return access.clusters_with_newest(signed_in(self.request)).prefetch_related("members")
+        clusters = access.listed_clusters if self.action == "list" else access.clusters_with_newest
+        return clusters(signed_in(self.request)).prefetch_related("members")
 
     @extend_schema(parameters=[LOCATION])
     def create(self, request: Request) -> Response:
@@ -49,17 +51,20 @@ class ClusterViewSet(viewsets.ReadOnlyModelViewSet):
         cluster = services.create_cluster(signed_in(request), **validated(ClusterSerializer, request.data))
         return Response(ClusterSerializer(cluster).data, 201, headers=location(request, cluster.pk))
 
+    @extend_schema(parameters=[IF_MATCH])
     def update(self, request: Request, pk: str) -> Response:
-        cluster = self.get_object()
-        signed_in(request).require_admin()
-        fields = validated(ClusterSerializer, request.data, instance=cluster, partial=request.method == "PATCH")
-        return Response(ClusterSerializer(services.change_cluster(signed_in(request), cluster, **fields)).data)
+        with self.editing() as cluster:
+            signed_in(request).require_admin()
+            fields = validated(ClusterSerializer, request.data, instance=cluster, partial=request.method == "PATCH")
+            return self.answer(services.change_cluster(signed_in(request), cluster, **fields))
 
     partial_update = update
 
+    @extend_schema(parameters=[IF_MATCH])
     def destroy(self, request: Request, pk: str) -> Response:
         """Deletes the cluster with its snapshots and runs."""
-        services.delete_cluster(signed_in(request), self.get_object())
+        with self.editing() as cluster:
+            services.delete_cluster(signed_in(request), cluster)
         return Response(status=204)
 
 

@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime
 from functools import lru_cache
 from typing import Any
 from weakref import WeakValueDictionary
@@ -12,21 +11,23 @@ import msgspec
 from django.conf import settings
 
 import allocator
+from dra_portal.common import computing
 from dra_portal.common.errors import Conflict
 from dra_portal.common.fields import unpack_text
 from dra_portal.snapshots.listings import Listing
-from dra_portal.snapshots.models import Part, Snapshot
+from dra_portal.snapshots.models import ContentsKey, Part, Snapshot
 from dra_portal.snapshots.tables import Table
-
-Key = tuple[int, datetime]  # the time tells apart snapshots that share an id because a backup was restored
 
 _turns: "WeakValueDictionary[int, threading.RLock]" = WeakValueDictionary()
 _turns_guard = threading.Lock()
 
 
 def cluster(snapshot: Snapshot, **overrides: Any) -> allocator.Cluster:
-    """The loaded cluster, under the snapshot's version and gates, or under others."""
-    key, encode = _key(snapshot), msgspec.json.encode
+    """The loaded cluster, under the snapshot's version and gates, or under others.
+
+    Whoever may upload need not be allowed to write policies, so those in the dump are left out.
+    """
+    key, encode = snapshot.contents_key, msgspec.json.encode
     return _cluster(key, encode(snapshot.overrides), encode(overrides) if overrides else None)
 
 
@@ -36,13 +37,13 @@ def engine(snapshot: Snapshot, **overrides: Any) -> Iterator[allocator.Cluster]:
     require_imported(snapshot)
     with _turns_guard:
         turn = _turns.setdefault(snapshot.pk, threading.RLock())
-    with turn:
+    with computing.turn(turn):
         yield cluster(snapshot, **overrides)
 
 
 def table(snapshot: Snapshot, listing: Listing) -> Table:
     require_imported(snapshot)
-    return _table(_key(snapshot), listing)
+    return _table(snapshot.contents_key, listing)
 
 
 def require_imported(snapshot: Snapshot) -> None:
@@ -50,26 +51,22 @@ def require_imported(snapshot: Snapshot) -> None:
         raise Conflict(f"Snapshot {snapshot.pk} has no contents: the state of its import is {snapshot.job.state}.")
 
 
-def _key(snapshot: Snapshot) -> Key:
-    return snapshot.pk, snapshot.created_at
-
-
 @lru_cache(settings.CACHED_CLUSTERS)
-def _cluster(key: Key, own: bytes, others: bytes | None) -> allocator.Cluster:
+def _cluster(key: ContentsKey, own: bytes, others: bytes | None) -> allocator.Cluster:
     if others:
         return _cluster(key, own, None).configured(**msgspec.json.decode(others))
     text, overrides = _text(key, Part.OBJECTS), msgspec.json.decode(own)
     try:
-        return allocator.load_cluster(text, **overrides)
+        return allocator.load_cluster(text, own_policies=False, **overrides)
     except allocator.InputError:
         # Release 0.1.0 stored files that describe no cluster. Given as objects, they are not refused.
-        return allocator.load_cluster(msgspec.json.decode(text)["items"], **overrides)
+        return allocator.load_cluster(msgspec.json.decode(text)["items"], own_policies=False, **overrides)
 
 
 @lru_cache(settings.CACHED_CLUSTERS * 11)
-def _table(key: Key, listing: Listing) -> Table:
+def _table(key: ContentsKey, listing: Listing) -> Table:
     return Table(listing, _text(key, listing.name))
 
 
-def _text(key: Key, name: str) -> bytes:
+def _text(key: ContentsKey, name: str) -> bytes:
     return unpack_text(Part.objects.get(snapshot=key[0], name=name).data)

@@ -50,11 +50,11 @@ def baseline(snapshot: Snapshot, other: str | None) -> Snapshot | None:
 def compare(one: Snapshot, other: Snapshot) -> Comparison:
     """Always from the older to the newer."""
     old, new = sorted((one, other), key=lambda each: each.position)
-    return _compare(old, new, old.created_at, new.created_at)
+    return _compare(old, new, old.contents_key, new.contents_key)
 
 
 @lru_cache(settings.CACHED_CLUSTERS)
-def _compare(old: Snapshot, new: Snapshot, *_times: object) -> Comparison:
+def _compare(old: Snapshot, new: Snapshot, *_keys: object) -> Comparison:
     before, after = (cache.table(each, listings.DIAGNOSIS).select({})[:] for each in (old, new))
     with cache.engine(old) as old_cluster, cache.engine(new) as new_cluster:
         found = allocator.diff(old_cluster, new_cluster, before, after)

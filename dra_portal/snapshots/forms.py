@@ -1,3 +1,4 @@
+import re
 from typing import Any
 
 from django import forms
@@ -5,7 +6,9 @@ from django.conf import settings
 
 import allocator
 from dra_portal.accounts.models import User
+from dra_portal.common.edits import EditForm
 from dra_portal.gates import parse_gates
+from dra_portal.snapshots.models import ANNOTATION_KEY, MOST_KEPT_ANNOTATIONS
 
 
 class GatesField(forms.CharField):
@@ -41,6 +44,12 @@ class OverridesForm(forms.Form):
         return {"kubernetes": self.cleaned_data["kubernetes"], "feature_gates": self.cleaned_data["featureGates"]}
 
 
+def override_fields(overrides: dict[str, Any]) -> dict[str, Any]:
+    """The inverse of `OverridesForm.overrides`."""
+    gates = ",".join(f"{name}={str(on).lower()}" for name, on in overrides.get("feature_gates", {}).items())
+    return {"kubernetes": overrides.get("kubernetes"), "featureGates": gates}
+
+
 class FilesInput(forms.FileInput):
     allow_multiple_selected = True
 
@@ -59,7 +68,24 @@ class UploadForm(OverridesForm):
     )
 
 
-class ClusterForm(forms.Form):
+class AnnotationKeysField(forms.CharField):
+    def prepare_value(self, value: Any) -> Any:
+        return "\n".join(value) if isinstance(value, list) else value
+
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        return super().has_changed(self.prepare_value(initial), (data or "").replace("\r", ""))
+
+    def clean(self, value: Any) -> list[str]:
+        keys: list[str] = super().clean(value).replace(",", " ").split()
+        for key in keys:
+            if not re.match(ANNOTATION_KEY, key):
+                raise forms.ValidationError(f"{key[:100]} is not an annotation's key.")
+        if len(keys) > MOST_KEPT_ANNOTATIONS:
+            raise forms.ValidationError(f"List at most {MOST_KEPT_ANNOTATIONS} keys.")
+        return keys
+
+
+class ClusterForm(EditForm):
     name = forms.CharField(max_length=100)
     description = forms.CharField(max_length=300, required=False)
     members = forms.ModelMultipleChoiceField(
@@ -68,4 +94,11 @@ class ClusterForm(forms.Form):
         required=False,
         widget=forms.CheckboxSelectMultiple,
         help_text="Members see all of the cluster's workloads. Admins always do.",
+    )
+    kept_annotations = AnnotationKeysField(
+        required=False,
+        label="Annotations to keep",
+        widget=forms.Textarea({"rows": 3, "spellcheck": "false"}),
+        help_text="One key a line. Redaction drops the values of all others, so list those that your policies read, "
+        "and give them to collect --keep-annotations too. Every member can read them.",
     )

@@ -56,6 +56,7 @@ def import_snapshot(lease: Lease) -> None:
     with lease.finishing():
         Part.objects.bulk_create(parts)
         snapshot.save(update_fields=["summary"])
+        Cluster.objects.filter(pk=owner.pk, provisional=True).update(provisional=False)
 
 
 def _file_by_collection_time(snapshot: Snapshot, cluster: allocator.Cluster) -> None:
@@ -72,7 +73,7 @@ def _redact(lease: Lease, snapshot: Snapshot) -> None:
     lease.step("Reading the dump")
     try:
         files = [allocator.NamedBytes(file.name, bytes(file.data)) for file in snapshot.uploads.order_by("pk")]
-        read = allocator.read_snapshot(files)
+        read = allocator.read_snapshot(files, snapshot.cluster.kept_annotations)
     except allocator.InputError:
         staging.discard(lease.job_id)
         raise

@@ -9,6 +9,10 @@ from dra_portal.common.fields import PackedField
 from dra_portal.jobs.models import Job, State
 
 _REFUSED = ("KindForbidden", "KindUnread")
+ANNOTATION_KEY = r"^([a-z0-9.-]+/)?[A-Za-z0-9._-]+$"
+MOST_KEPT_ANNOTATIONS = 200
+ContentsKey = tuple[int, datetime, int]
+"""For caches. The time tells apart snapshots that share an id because a backup was restored."""
 
 
 def this_second() -> datetime:
@@ -21,6 +25,8 @@ class Cluster(models.Model):
     description = models.CharField(max_length=300, blank=True)
     members = models.ManyToManyField(User, related_name="clusters", blank=True)
     settings = PackedField(default=dict, blank=True, editable=False, help_text="The engine's `settings`.")
+    kept_annotations = PackedField(default=list, blank=True, help_text="Further keys whose values redaction keeps.")
+    provisional = models.BooleanField(default=False, help_text="An upload made it, and no import has succeeded yet.")
     created_at = models.DateTimeField(auto_now_add=True)
 
     class Meta:
@@ -54,7 +60,7 @@ class UnderTerms(models.Model):
 
 
 class Snapshot(UnderTerms):
-    """One dump of a cluster. Its contents never change once its job has ended."""
+    """One dump of a cluster. Once its job has ended, only `dra-portal redact` changes its contents."""
 
     cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="snapshots")
     job = models.OneToOneField(Job, models.PROTECT)
@@ -64,6 +70,7 @@ class Snapshot(UnderTerms):
     pinned = models.BooleanField(default=False, help_text="Retention keeps it.")
     identity = models.CharField(max_length=64, blank=True, help_text="A digest, if the collector made the dump.")
     last_seen_at = models.DateTimeField(null=True, help_text="When a later collection last found it unchanged.")
+    redactions = models.PositiveIntegerField(default=0, help_text="How often `dra-portal redact` has changed it.")
     collected_at = models.DateTimeField(null=True, help_text="From the dump, if it says; never after its upload.")
     observed_at = models.DateTimeField(
         default=this_second, help_text="When the cluster was last known to be like this: seen, collected or uploaded."
@@ -77,6 +84,10 @@ class Snapshot(UnderTerms):
     def position(self) -> tuple[datetime, int]:
         """Sorts a cluster's snapshots from the earliest to the latest."""
         return self.observed_at, self.pk
+
+    @property
+    def contents_key(self) -> ContentsKey:
+        return self.pk, self.created_at, self.redactions
 
     @property
     def taken_at(self) -> datetime:

@@ -12,7 +12,8 @@ from dra_portal.snapshots.models import Cluster, Snapshot, this_second
 
 def identity(cluster: Cluster, overrides: dict[str, Any], fingerprint: str) -> str:
     """The same objects under other settings, version or gates are another snapshot: the diagnosis may differ."""
-    return hashlib.sha256(msgspec.json.encode([fingerprint, overrides, cluster.settings], order="sorted")).hexdigest()
+    terms = [fingerprint, overrides, cluster.settings, cluster.kept_annotations]
+    return hashlib.sha256(msgspec.json.encode(terms, order="sorted")).hexdigest()
 
 
 def seen_again(cluster: Cluster, overrides: dict[str, Any], fingerprint: str) -> Snapshot | None:

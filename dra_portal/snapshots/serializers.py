@@ -9,7 +9,7 @@ from dra_portal.common.reports import verdict_field
 from dra_portal.common.serializers import StrictSerializer
 from dra_portal.gates import parse_gates
 from dra_portal.jobs.api import AcceptedSerializer, JobSerializer, ProblemSerializer
-from dra_portal.snapshots.models import Cluster, Snapshot
+from dra_portal.snapshots.models import ANNOTATION_KEY, MOST_KEPT_ANNOTATIONS, Cluster, Snapshot
 
 _OBSERVED = "`lastSeenAt`, else `collectedAt`, else `createdAt`. The snapshot's age counts from this."
 _GAPS = "What the snapshot lacks. With any, more may be stuck and fewer devices free than the counts say."
@@ -52,12 +52,19 @@ class UsernameField(serializers.SlugRelatedField):
 
 class ClusterSerializer(StrictSerializer, serializers.ModelSerializer):
     members = UsernameField(slug_field="username", queryset=User.objects.all(), many=True, required=False)
+    keptAnnotations = serializers.ListField(
+        source="kept_annotations",
+        child=serializers.RegexField(ANNOTATION_KEY, max_length=317),
+        max_length=MOST_KEPT_ANNOTATIONS,
+        required=False,
+        help_text="Redaction keeps the values of these annotations too, in later snapshots. For admins.",
+    )
     newestSnapshot = serializers.IntegerField(source="newest_id", read_only=True, allow_null=True)
     createdAt = serializers.DateTimeField(source="created_at", read_only=True)
 
     class Meta:
         model = Cluster
-        fields = ("id", "name", "description", "members", "newestSnapshot", "createdAt")
+        fields = ("id", "name", "description", "members", "keptAnnotations", "newestSnapshot", "createdAt")
 
 
 class CaveatSerializer(serializers.Serializer):

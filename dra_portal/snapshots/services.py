@@ -4,6 +4,7 @@ from typing import Any
 from django.core.exceptions import PermissionDenied, ValidationError
 from django.core.files.uploadedfile import UploadedFile
 from django.db import transaction
+from django.db.models import QuerySet
 from django.http import Http404
 
 import allocator
@@ -18,8 +19,11 @@ LOOK_UP_SECONDS = 2.0
 
 
 @transaction.atomic
-def create_cluster(user: User, members: Iterable[User] | None = None, **fields: str) -> Cluster:
+def create_cluster(user: User, members: Iterable[User] | None = None, **fields: Any) -> Cluster:
     user.require_editor()
+    if fields.get("kept_annotations"):
+        user.require_admin()
+    _delete_left_over(access.left_by_failed_uploads().filter(name__iexact=fields["name"]))
     cluster = _save(Cluster(**fields))
     if members is not None:
         user.require_admin()
@@ -40,7 +44,7 @@ def _members(cluster: Cluster) -> dict[str, set[str]]:
 
 
 @transaction.atomic
-def change_cluster(user: User, cluster: Cluster, members: Iterable[User] | None = None, **fields: str) -> Cluster:
+def change_cluster(user: User, cluster: Cluster, members: Iterable[User] | None = None, **fields: Any) -> Cluster:
     user.require_admin()
     before, had = {name: getattr(cluster, name) for name in fields}, _members(cluster)
     for name, value in fields.items():
@@ -60,8 +64,25 @@ def _check_name(name: str, path: str) -> None:
         raise ValidationError({path: "A cluster's name is one line of printable text."})
 
 
+def _delete_left_over(clusters: QuerySet[Cluster]) -> None:
+    if clusters.exists():
+        deleting.delete(clusters)
+
+
+def _check_no_namesake(name: str, path: str, own: int | None = None) -> None:
+    """A new name that differs from another only in case is a slip, and would split the cluster's history."""
+    alike = Cluster.objects.filter(name__iexact=name)
+    if not alike.filter(name=name).exists() and alike.exclude(pk=own).exists():
+        raise ValidationError(
+            {path: "Another cluster has this name in other upper or lower case. Write it as it does."}
+        )
+
+
 def _save(cluster: Cluster) -> Cluster:
     _check_name(cluster.name, "name")
+    _check_no_namesake(cluster.name, "name", cluster.pk)
+    cluster.provisional = False
+    cluster.kept_annotations = sorted(set(cluster.kept_annotations))
     cluster.full_clean()
     cluster.save()
     return cluster
@@ -150,7 +171,11 @@ def unchanged(
 
 def _cluster_for_upload(user: User, name: str) -> Cluster:
     _check_name(name, "cluster")
-    cluster, created = Cluster.objects.get_or_create(name=name)  # two uploads may race to create it
+    # The user's own is used again, so that the failed import keeps its page.
+    own = access.clusters(user).filter(name=name)
+    _delete_left_over(access.left_by_failed_uploads().filter(name__iexact=name).exclude(pk__in=own))
+    _check_no_namesake(name, "cluster")
+    cluster, created = Cluster.objects.get_or_create({"provisional": True}, name=name)  # two uploads may race
     if created:
         record_creation(user, cluster)
     elif not access.clusters(user).contains(cluster):

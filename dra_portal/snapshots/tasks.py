@@ -1,8 +1,4 @@
-from dra_portal.celery import app
-from dra_portal.jobs.execution import execute
+from dra_portal.jobs.execution import job_kind
 from dra_portal.snapshots import importing, services
 
-
-@app.task(name=services.IMPORT)
-def import_snapshot(job_id: int) -> None:
-    execute(job_id, importing.import_snapshot)
+job_kind(services.IMPORT)(importing.import_snapshot)

@@ -103,6 +103,8 @@ def _stored(cluster: Cluster, text: bytes) -> int:
 def _digests(subject: UnderTerms) -> dict[str, str]:
     ids = {kind: getattr(subject, f"{kind}_used_id") for kind in KINDS}
     found = dict(Document.objects.filter(pk__in=list(filter(None, ids.values()))).values_list("pk", "digest"))
+    if not found.keys() >= set(filter(None, ids.values())):
+        raise Document.DoesNotExist  # its cluster has just been deleted
     return {kind: found[pk] if pk else "" for kind, pk in ids.items()}
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
+from urllib.parse import urlencode
 
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
@@ -16,6 +17,7 @@ from dra_portal.accounts.services import signed_in
 from dra_portal.common.pages import as_download
 from dra_portal.jobs import views as job_views
 from dra_portal.snapshots import access, services
+from dra_portal.snapshots.forms import override_fields
 from dra_portal.snapshots.models import Snapshot
 
 SnapshotView = Callable[..., HttpResponseBase]
@@ -34,6 +36,8 @@ def once_imported(view: SnapshotView) -> SnapshotView:
         if snapshot.job.succeeded:
             return view(request, snapshot, **rest)
         context = {"snapshot": snapshot, **job_views.context_of(request, snapshot.job)}
+        asked = {"cluster": snapshot.cluster.name, **override_fields(snapshot.overrides)}
+        context["again"] = urlencode({name: value for name, value in asked.items() if value})
         return render(request, "snapshots/importing.html", context)
 
     return guarded

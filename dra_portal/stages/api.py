@@ -11,6 +11,7 @@ from rest_framework.routers import BaseRouter
 import allocator
 from dra_portal.accounts.services import signed_in
 from dra_portal.common import bodies
+from dra_portal.common.edits import IF_MATCH, if_match, with_etag
 from dra_portal.common.serializers import validated
 from dra_portal.snapshots import access
 from dra_portal.snapshots.models import Cluster
@@ -38,15 +39,18 @@ class SettingsView(OfCluster):
 
     def get(self, request: Request, pk: int) -> Response:
         """The cluster's settings for policies, Kueue and Karpenter."""
-        return Response({"settings": self.cluster().settings, "defaults": DEFAULTS})
+        chosen = self.cluster().settings
+        return with_etag(Response({"settings": chosen, "defaults": DEFAULTS}), chosen)
 
+    @extend_schema(parameters=[IF_MATCH])
     def patch(self, request: Request, pk: int) -> Response:
         """Sets those that are named and keeps the others. If any is bad, none changes. For admins."""
-        cluster = self.cluster()
-        services.change_settings(
-            signed_in(request), cluster, validated(self.serializer_class, request.data)["settings"]
-        )
-        return Response({"settings": cluster.settings, "defaults": DEFAULTS})
+        with if_match(request, lambda: self.cluster().settings):
+            cluster = self.cluster()
+            services.change_settings(
+                signed_in(request), cluster, validated(self.serializer_class, request.data)["settings"]
+            )
+            return self.get(request, pk)
 
 
 class CatalogueView(OfCluster):
@@ -56,11 +60,13 @@ class CatalogueView(OfCluster):
     @extend_schema(parameters=[serializers.TypesQuery], responses=serializers.InstanceTypeSerializer(many=True))
     def get(self, request: Request, pk: int) -> Response:
         """The instance types in force: those uploaded, then the learned ones of other names."""
-        table = instance_types.table(catalogues.of(self.cluster()))
-        rows = table.select(validated(serializers.TypesQuery, request.query_params.dict()))
-        return self.get_paginated_response(self.get_serializer(self.paginate_queryset(rows), many=True).data)
+        found = catalogues.of(self.cluster())
+        rows = instance_types.table(found).select(validated(serializers.TypesQuery, request.query_params.dict()))
+        page = self.get_paginated_response(self.get_serializer(self.paginate_queryset(rows), many=True).data)
+        return with_etag(page, found.uploaded)
 
     @extend_schema(
+        parameters=[IF_MATCH],
         request={"application/json": _ENTRIES, "application/yaml": OpenApiTypes.STR},
         responses=serializers.UploadedCatalogueSerializer,
     )
@@ -73,16 +79,21 @@ class CatalogueView(OfCluster):
         else:
             files = [allocator.NamedBytes("", bodies.raw_body(request))]
         try:
-            warnings = catalogues.upload(signed_in(request), cluster, files)
+            with if_match(request, lambda: catalogues.of(cluster).uploaded):
+                warnings = catalogues.upload(signed_in(request), cluster, files)
         except allocator.InputError as error:
             return Response(
                 {"detail": " ".join(map(serializers.sentence, error.errors[:20])), "errors": error.errors}, 400
             )
-        return Response({"types": len(catalogues.of(cluster).uploaded), "warnings": warnings})
+        uploaded = catalogues.of(cluster).uploaded
+        return with_etag(Response({"types": len(uploaded), "warnings": warnings}), uploaded)
 
+    @extend_schema(parameters=[IF_MATCH])
     def delete(self, request: Request, pk: int) -> Response:
         """Removes the uploaded types. The learned ones stay. For admins."""
-        catalogues.remove_uploaded(signed_in(request), self.cluster())
+        cluster = self.cluster()
+        with if_match(request, lambda: catalogues.of(cluster).uploaded):
+            catalogues.remove_uploaded(signed_in(request), cluster)
         return Response(status=204)
 
 

@@ -12,6 +12,7 @@ from rest_framework.exceptions import ParseError
 
 import allocator
 from dra_portal.common.bodies import decode_json
+from dra_portal.common.edits import EditForm
 from dra_portal.common.forms import errors_shown_on
 
 DEFAULTS = {
@@ -129,7 +130,11 @@ class SettingsFields(forms.Form):
         return "otherSettings", path.removeprefix("settings.")
 
 
-class CatalogueForm(forms.Form):
+class SettingsForm(SettingsFields, EditForm):
+    pass
+
+
+class CatalogueForm(EditForm):
     file = forms.FileField(required=False, allow_empty_file=True, label="A file", help_text="JSON or YAML.")
     text = CodeField("Or its text", "A list of instance types, as Karpenter's kwok provider reads it.", rows=8)
 
@@ -145,5 +150,7 @@ class CatalogueForm(forms.Form):
         """A browser forgets the file that was chosen, so its text comes back to be mended in the form."""
         if refused.name and len(refused.data) <= MAX_TEXT_RETURNED and b"\0" not in refused.data:
             with suppress(UnicodeError):
-                return CatalogueForm({"text": refused.data.decode("utf-8-sig")})
+                return CatalogueForm(
+                    {"text": refused.data.decode("utf-8-sig"), "version": self["version"].value()}, stored=self.stored
+                )
         return self

@@ -7,6 +7,7 @@ from django.views.decorators.http import require_POST
 
 import allocator
 from dra_portal.accounts.services import signed_in
+from dra_portal.common.edits import edits
 from dra_portal.common.errors import Conflict
 from dra_portal.common.pages import page_of, render_list
 from dra_portal.snapshots import access, queues, rediagnosis
@@ -14,7 +15,7 @@ from dra_portal.snapshots.list_views import list_page
 from dra_portal.snapshots.models import Cluster, Snapshot
 from dra_portal.snapshots.views import once_imported
 from dra_portal.stages import catalogues, instance_types, services
-from dra_portal.stages.forms import POLICY_SETTINGS, CatalogueForm, SettingsFields
+from dra_portal.stages.forms import POLICY_SETTINGS, CatalogueForm, SettingsForm
 
 MAX_WARNINGS_SHOWN = 5
 
@@ -23,12 +24,13 @@ def _find(request: HttpRequest, pk: int) -> Cluster:
     return get_object_or_404(access.clusters(signed_in(request)), pk=pk)
 
 
+@edits
 def settings(request: HttpRequest, pk: int) -> HttpResponse:
     user, cluster = signed_in(request), _find(request, pk)
     shown = {name: value for name, value in cluster.settings.items() if name not in POLICY_SETTINGS}
     if request.method == "POST":
         user.require_admin()
-    form = SettingsFields(request.POST if request.method == "POST" else None, initial=SettingsFields.initial_for(shown))
+    form = SettingsForm(request.POST if request.method == "POST" else None, initial=SettingsForm.initial_for(shown))
     if form.is_valid():
         with form.refusals_shown():
             services.change_settings(user, cluster, dict.fromkeys(shown) | form.settings())
@@ -40,12 +42,14 @@ def settings(request: HttpRequest, pk: int) -> HttpResponse:
     return render(request, "stages/settings.html", {"cluster": cluster, "form": form})
 
 
+@edits
 def catalogue(request: HttpRequest, pk: int) -> HttpResponse:
     user, cluster = signed_in(request), _find(request, pk)
-    context: dict[str, Any] = {"cluster": cluster, "form": CatalogueForm()}
+    found = catalogues.of(cluster)
+    context: dict[str, Any] = {"cluster": cluster, "form": CatalogueForm(stored=found.uploaded)}
     if request.method == "POST":
         user.require_admin()
-        form = context["form"] = CatalogueForm(request.POST, request.FILES)
+        form = context["form"] = CatalogueForm(request.POST, request.FILES, stored=found.uploaded)
         if form.is_valid():
             given = form.catalogue()
             try:
@@ -53,7 +57,6 @@ def catalogue(request: HttpRequest, pk: int) -> HttpResponse:
                 return redirect("catalogue", pk)
             except allocator.InputError as error:
                 context |= {"problems": error.errors, "form": form.holding(given)}
-    found = catalogues.of(cluster)
     table = instance_types.table(found)
     menus = [
         {"name": name, "label": name.title(), "choices": sorted(table.counts(name)), "chosen": request.GET.get(name)}

@@ -4,13 +4,14 @@ import django_filters
 from django.db.models import QuerySet
 from django.urls import URLPattern
 from drf_spectacular.utils import extend_schema
-from rest_framework import mixins, serializers, viewsets
+from rest_framework import serializers, viewsets
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.routers import BaseRouter
 
 from dra_portal.accounts.models import User
 from dra_portal.accounts.services import signed_in
+from dra_portal.common.edits import IF_MATCH, VersionedViewSet
 from dra_portal.common.serializers import LOCATION, StrictSerializer, location, validated
 from dra_portal.snapshots import access
 from dra_portal.snapshots.models import Cluster
@@ -74,7 +75,7 @@ class TeamFilter(django_filters.FilterSet):
         return teams.filter(clusters__in=access.clusters(signed_in(self.request)).filter(name=name))
 
 
-class TeamViewSet(mixins.DestroyModelMixin, viewsets.ReadOnlyModelViewSet):
+class TeamViewSet(VersionedViewSet, viewsets.ReadOnlyModelViewSet):
     """Your teams. Admins see them all, and create, change and delete them. A list that is left out stays as it is."""
 
     queryset = Team.objects.none()
@@ -89,13 +90,18 @@ class TeamViewSet(mixins.DestroyModelMixin, viewsets.ReadOnlyModelViewSet):
         team = self._save(None)
         return Response(TeamSerializer(team).data, 201, headers=location(request, team.pk))
 
+    @extend_schema(parameters=[IF_MATCH])
     def update(self, request: Request, pk: str) -> Response:
-        return Response(TeamSerializer(self._save(self.get_object())).data)
+        with self.editing() as team:
+            return self.answer(self._save(team))
 
     partial_update = update
 
-    def perform_destroy(self, instance: Team) -> None:
-        services.delete_team(signed_in(self.request), instance)
+    @extend_schema(parameters=[IF_MATCH])
+    def destroy(self, request: Request, pk: str) -> Response:
+        with self.editing() as team:
+            services.delete_team(signed_in(request), team)
+        return Response(status=204)
 
     def _save(self, team: Team | None) -> Team:
         user = signed_in(self.request)

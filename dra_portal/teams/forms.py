@@ -1,6 +1,7 @@
 from django import forms
 
 from dra_portal.accounts.models import User
+from dra_portal.common.edits import EditForm
 from dra_portal.common.serializers import suggestion
 from dra_portal.snapshots.models import Cluster
 
@@ -9,7 +10,7 @@ def _lines(text: str) -> list[str]:
     return [line.strip() for line in text.splitlines() if line.strip()]
 
 
-class TeamForm(forms.Form):
+class TeamForm(EditForm):
     name = forms.SlugField(max_length=63)
     members = forms.ModelMultipleChoiceField(
         User.objects.all(),

@@ -6,6 +6,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
 from dra_portal.accounts.services import signed_in
+from dra_portal.common.edits import edits
 from dra_portal.common.errors import Conflict
 from dra_portal.common.forms import errors_shown_on
 from dra_portal.common.pages import page_of
@@ -18,6 +19,7 @@ def teams(request: HttpRequest) -> HttpResponse:
     return render(request, "teams/teams.html", {"page": page_of(request, services.visible_teams(signed_in(request)))})
 
 
+@edits
 def edit_team(request: HttpRequest, pk: int | None = None) -> HttpResponse:
     user = signed_in(request)
     team = Team() if pk is None else get_object_or_404(services.visible_teams(user), pk=pk)

@@ -23,6 +23,7 @@ class Builder:
         attributes = [{term["name"] for term in self._classes[each["class"]]["attributes"]} for each in self._requests]
         self._shared = sorted(set.intersection(*attributes)) if attributes else []
         self._constraints = {kind: sent[kind] for kind in CONSTRAINTS if sent.get(kind) in self._shared}
+        self._cleared = [sent[kind] for kind in CONSTRAINTS if sent.get(kind) and kind not in self._constraints]
 
     def _request(self, sent: str, prefix: str) -> Data:
         device_class = self._classes[self._sent[f"{sent}-class"]]
@@ -84,5 +85,6 @@ class Builder:
             "classes": list(self._classes),
             "requests": [*self._requests, {"prefix": f"r{len(self._requests)}"}][:MAX_ROWS],
             "shared": self._shared,
+            "cleared": self._cleared,
             "constraints": [(kind, label, self._constraints.get(kind)) for kind, label in CONSTRAINTS.items()],
         }

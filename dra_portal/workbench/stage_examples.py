@@ -27,7 +27,7 @@ def stage_examples(
     deadline = time.monotonic() + SECONDS
     quotas = list(_device_quotas(cluster, terms.get("settings", {})))
     namespaces = dict.fromkeys([*team_namespaces[:2], *(each["namespace"] for each in quotas), "default"])
-    policed = list(namespaces) if terms.get("policies") or cluster.objects.of_kind("SchedulingPolicy") else []
+    policed = list(namespaces) if terms.get("policies") else []
     pools = list(cluster.objects.of_kind("NodePool"))
     searches: list[tuple[str, Check, Candidates]] = [
         ("Denied by a policy", _is("denied"), _greedy(device_class, policed)),

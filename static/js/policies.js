@@ -111,15 +111,20 @@
   const key = `policy-draft:${new URL(editor.action).pathname}`;
   const unsaved = JSON.parse(sessionStorage.getItem(key));
   const offer = document.getElementById("unsaved");
-  offer.hidden = !unsaved || unsaved.text === text.value;
-  offer.querySelector("button").addEventListener("click", () => {
-    editor.elements.base.value = unsaved.base;
+  const others = ["base", "team", "note"].map((name) => editor.elements[name]);
+  function bringBack() {
+    for (const control of others) control.value = unsaved[control.name] ?? control.value;
     write(unsaved.text);
     offer.hidden = true;
-  });
-  text.addEventListener("input", () => {
-    sessionStorage.setItem(key, JSON.stringify({ text: text.value, base: editor.elements.base.value }));
-  });
+  }
+  function keep() {
+    const values = Object.fromEntries(others.map((each) => [each.name, each.value]));
+    sessionStorage.setItem(key, JSON.stringify({ ...values, text: text.value }));
+  }
+  offer.hidden = !unsaved || unsaved.text === text.value;
+  offer.querySelector("button").addEventListener("click", bringBack);
+  editor.addEventListener("input", keep);
+  if (unsaved && performance.getEntriesByType("navigation")[0]?.type === "back_forward") bringBack();
 
   // Once a pod has been tried, its trace follows the typing.
   const trial = document.getElementById("trial");

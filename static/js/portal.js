@@ -13,10 +13,20 @@ document.addEventListener("click", async (event) => {
   }
 });
 
+// A double click sends a form once.
+const sending = new Set();
 document.addEventListener("submit", (event) => {
-  const question = event.target.dataset.confirm;
-  if (question && !confirm(question)) event.preventDefault();
+  const form = event.target;
+  if (event.defaultPrevented) return;
+  const question = form.dataset.confirm;
+  if (sending.has(form) || (question && !confirm(question))) {
+    event.preventDefault();
+  } else if (form.getAttribute("method") === "post") {
+    sending.add(form);
+    setTimeout(() => sending.delete(form), 30000); // the user may have stopped the page from loading
+  }
 });
+addEventListener("pageshow", () => sending.clear());
 
 document.addEventListener("htmx:afterRequest", (event) => {
   const { successful, failed, error } = event.detail;
@@ -29,26 +39,4 @@ document.addEventListener("htmx:afterSettle", (event) => {
   }
 });
 
-// The manifests that are being typed outlive a reload, a job that ends meanwhile, and having to sign in again.
-const editor = document.querySelector("form[data-draft]");
-if (editor) {
-  const text = editor.elements.manifests;
-  const key = (url) => `draft:${new URL(url).pathname}`;
-  const [here, target] = [key(location.href), key(editor.action)];
-  if (!editor.querySelector(".errorlist")) text.value = sessionStorage.getItem(here) ?? text.value;
-  text.addEventListener("input", () => sessionStorage.setItem(here, text.value));
-  editor.addEventListener("submit", () => {
-    sessionStorage.removeItem(here); // a run's page goes back to showing what that run asked
-    sessionStorage.setItem(target, text.value);
-  });
-  for (const moved of ["keyup", "click"]) {
-    text.addEventListener(moved, () => {
-      const line = text.value.slice(0, text.selectionStart).split("\n").length;
-      document.getElementById("line").textContent = `Line ${line}`;
-    });
-  }
-  editor.addEventListener("keydown", (event) => {
-    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) editor.requestSubmit();
-  });
-}
 document.querySelector("form.account")?.addEventListener("submit", () => sessionStorage.clear());

@@ -21,11 +21,14 @@
   input.id = text.id;
   input.setAttribute("aria-label", "Manifests");
   text.removeAttribute("id");
-  text.hidden = document.getElementById("line").hidden = true;
+  text.hidden = true;
   view.on("change", () => {
     text.value = view.getValue();
     text.dispatchEvent(new Event("input", { bubbles: true }));
   });
+  text.addEventListener("replaced", () => view.setValue(text.value, -1));
+  // What is sent is what the editor shows, whatever a browser has put back into the textarea.
+  text.form.addEventListener("formdata", (event) => event.formData.set(text.name, view.getValue()));
 
   const problems = document.getElementById("problems");
   problems.addEventListener("htmx:afterSwap", () => {
@@ -53,8 +56,18 @@
   }
   const typed = () => (text.value.trim() && text.value !== given ? [text.value] : []);
   restore.hidden = !replaced.length;
-  document.addEventListener("click", (event) => {
-    const value = event.target.dataset?.use;
+  // The builder's YAML lags behind its fields, so it is asked for again.
+  async function built(builder) {
+    const asked = `${builder.getAttribute("hx-get")}?${new URLSearchParams(new FormData(builder))}`;
+    const response = await fetch(asked, { redirect: "error" }).catch(() => null);
+    document.getElementById("offline").hidden = Boolean(response?.ok);
+    const page = new DOMParser().parseFromString((await response?.text()) ?? "", "text/html");
+    return page.querySelector("[data-use]")?.dataset.use;
+  }
+  document.addEventListener("click", async (event) => {
+    if (!event.target.dataset?.use) return;
+    const builder = event.target.closest(".builder");
+    const value = builder ? await built(builder) : event.target.dataset.use;
     if (!value) return;
     replaced.push(...typed());
     show((given = value));

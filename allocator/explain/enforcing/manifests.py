@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import copy
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -23,9 +24,18 @@ _CHANGES_PLACEMENT = " || ".join(
     ["request.operation != 'UPDATE'"]
     + [f"object.spec.?{name} != oldObject.spec.?{name}" for name in ("tolerations", "nodeSelector", "affinity")]
 )
+_LEARNED = [
+    {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE"], "resources": ["namespaces"]},
+    {
+        "apiGroups": ["resource.k8s.io"],
+        "apiVersions": ["v1"],
+        "operations": ["CREATE"],
+        "resources": ["resourceclaims", "resourceclaimtemplates"],
+    },
+]
 _ON_UNKNOWN = {
-    "skip": "a policy that the snapshot cannot decide is skipped with a warning, because a snapshot lags the cluster",
-    "deny": "a policy that the snapshot cannot decide denies the pod, even in a namespace that is merely new",
+    "skip": "a policy that cannot be decided is skipped with a warning",
+    "deny": "a policy that could match a pod and cannot be decided denies it, with a message that says to retry",
 }
 
 
@@ -57,7 +67,7 @@ def export_policies(
 
 
 def webhook_configuration(
-    url: str, *, namespace: str = "dra-portal", ca_bundle: str = "", on_unknown: str = "skip", timeout_seconds: int = 5
+    url: str, *, namespace: str = "dra-portal", ca_bundle: str = "", on_unknown: str = "deny", timeout_seconds: int = 5
 ) -> dict[str, Any]:
     """`{"objects", "yaml"}` for webhooks at `url` + `/mutate` and `/validate`. Raises InputError.
 
@@ -82,7 +92,7 @@ def webhook_configuration(
             "rules": [pods(*operations)],
             "namespaceSelector": {"matchExpressions": [outside]},
             "failurePolicy": "Ignore",
-            "sideEffects": "None",
+            "sideEffects": "NoneOnDryRun",
             "timeoutSeconds": timeout_seconds,
             "admissionReviewVersions": ["v1"],
         }
@@ -96,6 +106,9 @@ def webhook_configuration(
             "ValidatingWebhookConfiguration", "validate", ["CREATE", "UPDATE"], matchConditions=only_placement
         ),
     ]
+    validating = objects[1]["webhooks"]
+    learning = {key: value for key, value in validating[0].items() if key != "matchConditions"}
+    validating.append(copy.deepcopy(learning | {"name": "learn.policies.dra-portal.io", "rules": _LEARNED}))
     comments = [
         "The addresses hold a secret. Keep this file out of version control.",
         "failurePolicy: Ignore admits pods unchecked while the portal does not answer.",

@@ -15,6 +15,11 @@ from allocator.policy.export.objects import one_line
 MODES = ("mutate", "validate")
 _HEADER = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}
 _POLICED_ON_UPDATE = ("tolerations", "nodeSelector", "affinity")
+_LEARNED = {
+    ("", "Namespace"): ("CREATE", "UPDATE"),
+    ("resource.k8s.io", "ResourceClaim"): ("CREATE",),
+    ("resource.k8s.io", "ResourceClaimTemplate"): ("CREATE",),
+}
 _LONGEST_WARNING, _LONGEST_ANNOTATION = 256, 4096
 
 
@@ -28,11 +33,13 @@ class Review:
             if text_at(body, name) != wanted:
                 raise InputError(Problem("AdmissionReview", name, None, f"must be {wanted}"))
         self._request = request = dig(body, "request")
-        self.mode, self.uid, self.pod = mode, text_at(request, "uid"), dig(request, "object")
+        self.mode, self.uid, self.object = mode, text_at(request, "uid"), dig(request, "object")
         if not self.uid:
             raise InputError(Problem("AdmissionReview", "request.uid", None, "is required"))
         self.operation = text_at(request, "operation")
-        self.namespace = text_at(request, "namespace") or text_at(self.pod, "metadata", "namespace") or "default"
+        self.namespace = text_at(request, "namespace") or text_at(self.object, "metadata", "namespace") or "default"
+        self.name = text_at(request, "name") or text_at(self.object, "metadata", "name")
+        self.dry_run = dig(request, "dryRun") is True
         listed = dig(request, "userInfo", "groups")
         groups = tuple(each for each in listed if isinstance(each, str)) if isinstance(listed, list) else ()
         self.requester = Identity(text_at(request, "userInfo", "username"), groups)
@@ -46,6 +53,14 @@ class Review:
             return any((dig(new, name) or None) != (dig(old, name) or None) for name in _POLICED_ON_UPDATE)
         return self.operation == "CREATE"
 
+    @property
+    def stored_kind(self) -> str:
+        """For the validation of a namespace, claim or template that may be stored as it is sent: its kind."""
+        kind = dig(self._request, "kind")
+        operations = _LEARNED.get((text_at(kind, "group"), text_at(kind, "kind")), ())
+        counts = self.mode == "validate" and self.operation in operations and not text_at(self._request, "subResource")
+        return text_at(kind, "kind") if counts and isinstance(self.object, dict) else ""
+
     def _is_of_a_pod(self) -> bool:
         kind, resource = dig(self._request, "kind"), dig(self._request, "resource")
         names = text_at(kind, "kind"), text_at(resource, "resource")
@@ -54,15 +69,14 @@ class Review:
 
     def record(self, decision: str, reason: str, message: str, **more: Any) -> Raw:
         """What a log keeps. It holds nothing of the pod but its name and the fields that decided."""
-        metadata = dig(self.pod, "metadata")
         return {
             "uid": self.uid,
             "mode": self.mode,
             "operation": self.operation,
             "namespace": self.namespace,
-            "name": text_at(self._request, "name") or text_at(metadata, "name") or text_at(metadata, "generateName"),
+            "name": self.name or text_at(self.object, "metadata", "generateName"),
             "user": self.requester.username,
-            "dryRun": dig(self._request, "dryRun") is True,
+            "dryRun": self.dry_run,
             "decision": decision,
             "reason": reason,
             "message": message,

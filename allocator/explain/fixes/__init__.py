@@ -15,13 +15,15 @@ from allocator.explain.fixes.trials import Question
 from allocator.explain.survey import Survey
 from allocator.explain.wording.phrases import lower
 from allocator.kube import Uncertainty, dump_yaml
+from allocator.kube.core import REDACTED
+from allocator.kube.paths import Raw
 from allocator.pipeline.certainty import uncertainties_of
 from allocator.pipeline.changes import to_dict
 from allocator.pipeline.placing import Placing
 
 _MOST_FIXES = 6
 _MOST_FIRST_STEPS = 5
-_REDACTED = "The snapshot has no environments or commands, so apply the patch to your own manifest, not this YAML."
+_PARTIAL = "The snapshot keeps only part of this object, so apply the patch to your own manifest, not this YAML."
 _IMMUTABLE = "Its spec cannot be edited in place: recreate it, then the pod."
 
 
@@ -109,7 +111,15 @@ def _step_dict(applied: list[Proposal], question: Question) -> dict[str, Any]:
         return written | {"changes": list(map(to_dict, step.changes))}
     kind, namespace, name = step.target
     written |= {"object": f"{kind} {namespace}/{name}", "patch": list(step.patch)}
-    written["yaml"] = dump_yaml(question.document(step.target, applied))
-    if step.target not in question.written:
-        written["note"] = _REDACTED if kind == "Pod" else _IMMUTABLE
-    return written
+    document = question.document(step.target, applied)
+    assert document
+    return written | ({"yaml": dump_yaml(document)} if step.target in question.written else stored_yaml(document))
+
+
+def stored_yaml(document: Raw) -> dict[str, Any]:
+    """The `yaml` of an edited object of the snapshot, and a `note`. It is `partial` if redaction changed it."""
+    text, is_pod = dump_yaml(document), document["kind"] == "Pod"
+    if is_pod or REDACTED in text:
+        note = _PARTIAL if is_pod else f"{_PARTIAL} {_IMMUTABLE}"
+        return {"yaml": f"# Do not apply this. {_PARTIAL}\n{text}", "note": note, "partial": True}
+    return {"yaml": text, "note": _IMMUTABLE, "partial": False}

@@ -18,6 +18,7 @@ from allocator.values.prose import listed
 Data = Mapping[str, Any]
 _MOST_PLACEMENTS = 20
 _MOST_FUNNELS_SHOWN = 4
+_NO_ANSWER = {"SnapshotIncomplete": "The snapshot is incomplete", "SearchIncomplete": "There is no answer"}
 _WAITING = {
     True: "Waiting can help: it fits once other workloads finish.",
     False: "Waiting for other workloads will not help.",
@@ -37,7 +38,9 @@ def opening_parts(report: Data) -> list[Part]:
         errors = Items([Item(str(Problem(**each))) for each in report["errors"]])
         parts.append(Section("The input is not valid", [errors], "errors"))
     elif report.get("cause"):
-        parts.append(Section("The snapshot is incomplete", [Paragraph(report["cause"]["message"])], "gap", "unknown"))
+        parts.append(
+            Section(_NO_ANSWER[report["cause"]["code"]], [Paragraph(report["cause"]["message"])], "gap", "unknown")
+        )
     elif not workloads and "displaced" not in report:
         parts.append(Paragraph("No pod or claim is waiting." if "findings" in report else "There is nothing to place."))
     if "displaced" in report:
@@ -64,6 +67,8 @@ def workload_section(workload: Data, details: bool) -> Section:
         lead = "To need no new node" if workload["verdict"] == "provisionable" else "Fix"
         lead += ", which may not be enough" if fixes[0].get("uncertainty") else ""
         parts.append(Paragraph(f"{lead}: {fixes[0]['summary']}", "best-fix"))
+    if workload.get("brief") and workload["verdict"] != "schedulable":
+        parts.append(Paragraph("The what-if has too many workloads to explain each. Ask about this one alone.", "note"))
     if workload.get("headroom"):
         parts.append(Paragraph(workload["headroom"]["summary"], "headroom"))
     if details:
@@ -92,7 +97,8 @@ def detail_sections(workload: Data) -> Iterator[Part]:
     ):
         yield Section("Why", [Paragraph(more)], "cause")
     yield from stage_sections(workload)
-    if cause and workload["verdict"] != "unknown" and (workload["fixes"] or workload["verdict"] != "provisionable"):
+    sought = cause and workload["verdict"] != "unknown" and not workload.get("brief")
+    if sought and (workload["fixes"] or workload["verdict"] != "provisionable"):
         yield Section("Fixes, each proven by a re-run", list(_fixes(workload)), "fixes")
     if workload["placements"]:
         yield Section("Devices", list(_placements(workload)), "placements")
@@ -136,7 +142,9 @@ def _how(step: Data) -> Iterator[Part]:
     if "patch" in step:
         yield Paragraph(f"Patch {step['object']}. {step.get('note', '')}", "note")
         yield Code(json.dumps(step["patch"]), "json")
-        yield Section("The changed YAML", [Code(step["yaml"], "yaml")], folded=True)
+        yield Section(
+            "The changed YAML" + ", in part" * step.get("partial", False), [Code(step["yaml"], "yaml")], folded=True
+        )
     elif "settings" in step:
         yield Section("As what-if settings", [Code(json.dumps(step["settings"]), "json")], folded=True)
     else:

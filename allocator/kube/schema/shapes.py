@@ -7,6 +7,7 @@ name of a shape, `[type]` for a list or `{type}` for a map. A shape with the fie
 from __future__ import annotations
 
 import types
+from collections.abc import Mapping
 from functools import cache
 from typing import Any, NamedTuple, get_args, get_origin
 
@@ -101,11 +102,9 @@ def model_shapes() -> Shapes:
     return shapes
 
 
-@cache
-def api_shapes(flat: bool) -> Shapes:
-    """Every field that the API server accepts; `flat` asks for the v1beta1 form of resource.k8s.io."""
-    shapes = {name: {f: t for f, t in shape.items() if f != OPEN} for name, shape in model_shapes().items()}
-    for name, listed in (pod_fields.FIELDS | workload_fields.FIELDS).items():
+def parse_shapes(written: Mapping[str, str], shapes: Shapes) -> Shapes:
+    """Adds to `shapes` the fields written as `name:type`, or as `name` for text. `+Shape` has those of another."""
+    for name, listed in written.items():
         shape = shapes.setdefault(name, {})
         for word in listed.split():
             field, _, type_ = word.partition(":")
@@ -113,6 +112,14 @@ def api_shapes(flat: bool) -> Shapes:
                 shape |= shapes[field[1:]]
             else:
                 shape[field] = type_ or "str"
+    return shapes
+
+
+@cache
+def api_shapes(flat: bool) -> Shapes:
+    """Every field that the API server accepts; `flat` asks for the v1beta1 form of resource.k8s.io."""
+    shapes = {name: {f: t for f, t in shape.items() if f != OPEN} for name, shape in model_shapes().items()}
+    parse_shapes(pod_fields.FIELDS | workload_fields.FIELDS, shapes)
     for kind in KINDS:
         shapes[kind] |= {"apiVersion": "str", "kind": "str", "metadata": "ObjectMeta"}
     for name in FEATURES:

@@ -1,4 +1,5 @@
 import logging
+import resource
 import signal
 import socket
 import sys
@@ -11,7 +12,11 @@ from django.core.wsgi import get_wsgi_application
 from waitress.server import create_server
 
 from dra_portal.bootstrap import prepare_database
+from dra_portal.enforcement import standby
 from dra_portal.jobs import recovery
+from dra_portal.operations.threads import Dispatcher
+
+_MOST_FILES = 10_240  # the most that macOS allows
 
 logger = logging.getLogger(__name__)
 
@@ -36,7 +41,10 @@ class Command(BaseCommand):
         server = create_server(
             get_wsgi_application(),
             sockets=[listener],
-            threads=settings.WEB_THREADS,
+            _dispatcher=Dispatcher(settings.WEB_THREADS),  # type: ignore[arg-type]
+            # At its limit waitress accepts nothing more, and idle keep-alive connections count.
+            connection_limit=_connection_limit(),
+            asyncore_use_poll=True,
             # Leaves room for the portal's own refusal, which says what the limit is.
             max_request_body_size=2 * settings.MAX_UPLOAD_BYTES,
             url_scheme="https" if settings.SESSION_COOKIE_SECURE else "http",
@@ -44,6 +52,9 @@ class Command(BaseCommand):
         )
         # Workers do this too. Here it stops a job from showing as running when no worker is left.
         recovery.in_background(recovery.recover)
+        # A webhook's thread waits this long for the interpreter after each query, for every thread that computes.
+        sys.setswitchinterval(0.001)
+        standby.start_all()
         self.greet(listener.getsockname()[1])
         server.run()
 
@@ -55,6 +66,16 @@ class Command(BaseCommand):
 
     def greet(self, port: int) -> None:
         logger.info("Listening on port %d. `dra-portal password admin` prints a password.", port, extra={"port": port})
+
+
+def _connection_limit() -> int:
+    """Raises the limit on open files as far as is needed and allowed. A connection can take three."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < _MOST_FILES:
+        soft = _MOST_FILES if hard == resource.RLIM_INFINITY else min(_MOST_FILES, hard)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+        return soft // 3
+    return _MOST_FILES // 3
 
 
 def _proxy_options() -> dict[str, Any]:

@@ -81,7 +81,10 @@ def ask(
     if not whatif.subjects:
         raise refusal("workload", "holds nothing to place")
     whole_number(index, "index", len(whatif.subjects) - 1)
-    return _reached(work, whatif.cluster, next(islice(whatif.journeys(), index, None)), "index")
+    journey = next(islice(whatif.journeys(), index, None), None)
+    if journey is None:
+        raise refusal("index", "the time ended before the workloads in front of this one were placed")
+    return _reached(work, whatif.cluster, journey, "index")
 
 
 def _reached(work: Work, cluster: Cluster, journey: Journey, path: str) -> Question:

@@ -1,0 +1,142 @@
+"""The allow-list of redaction: the kinds and fields that a snapshot keeps.
+
+Every field of a typed model is kept, so adding one to a model is enough. `_MORE` adds those that are read untyped, and
+those that a policy's condition is likely to read. It is written like `schema/pod_fields.py`, with three more types:
+
+- `whole` is kept with all that is in it, and is only for values that hold no free text;
+- `keys` keeps the keys at any depth and replaces each value;
+- `annotations` keeps the keys, and the values of `ANNOTATIONS` and of those that an admin has listed.
+"""
+
+from __future__ import annotations
+
+from functools import cache
+
+from allocator.kube.schema.shapes import OPEN, Shapes, api_shapes, model_shapes, parse_shapes
+
+ANNOTATIONS = frozenset({
+    "batch.kubernetes.io/job-index-failure-count",
+    "dra-portal.io/team",
+    "jobset.sigs.k8s.io/jobset-name",
+    "kueue.x-k8s.io/pod-group-name",
+    "kueue.x-k8s.io/prebuilt-workload-name",
+    "kueue.x-k8s.io/workload",
+    "resource.kubernetes.io/extended-resource-claim",
+    "resource.kubernetes.io/pod-claim-name",
+    "training.kubeflow.org/job-name",
+    "workload.codeflare.dev/appwrapper",
+})  # fmt: skip
+
+_MORE = {
+    "NameOnly": "metadata:Name",
+    "Name": "name generateName namespace",
+    "ObjectMeta": "annotations:annotations generation",
+    "Condition": "message:keys",
+    "ExplainedCondition": "+Condition message",
+    # Pods
+    "PodSpec": (
+        "serviceAccountName serviceAccount restartPolicy activeDeadlineSeconds terminationGracePeriodSeconds "
+        "automountServiceAccountToken hostPID hostIPC hostUsers shareProcessNamespace os:PodOS "
+        "securityContext:PodSecurityContext workloadRef:keys"
+    ),
+    "PodOS": "name",
+    "PodSecurityContext": "runAsUser runAsGroup runAsNonRoot fsGroup supplementalGroups:[int64]",
+    "Container": "image imagePullPolicy securityContext:SecurityContext",
+    "SecurityContext": (
+        "privileged allowPrivilegeEscalation readOnlyRootFilesystem runAsUser runAsGroup runAsNonRoot "
+        "capabilities:Capabilities"
+    ),
+    "Capabilities": "add:[str] drop:[str]",
+    "PersistentVolumeClaimSource": "claimName readOnly",
+    "PodStatus": "conditions:[ExplainedCondition] nodeAllocatableResourceClaimStatuses:keys",
+    "PodTemplate": "metadata:ObjectMeta spec:PodSpec",
+    "Event": (
+        "regarding:ObjectReference note firstTimestamp eventTime deprecatedLastTimestamp deprecatedCount "
+        "series:EventSeries"
+    ),
+    "EventSeries": "count lastObservedTime",
+    # DRA, with the forms of v1beta1
+    "OpaqueDeviceConfiguration": "parameters:OpaqueParameters",
+    "OpaqueParameters": "apiVersion kind",
+    "DeviceRequest": "+ExactDeviceRequest",
+    "DeviceConstraint": "cel:CELDeviceSelector",
+    "Device": "basic:Device",
+    # Controllers, budgets, quotas and volumes
+    "DaemonSet": "metadata:ObjectMeta spec:DaemonSetSpec",
+    "DaemonSetSpec": "template:PodTemplate",
+    "Job": "metadata:ObjectMeta spec:JobSpec status:JobStatus",
+    "JobSpec": "backoffLimit backoffLimitPerIndex podFailurePolicy:whole",
+    "JobStatus": "failed",
+    "PodDisruptionBudget": "metadata:ObjectMeta spec:BudgetSpec status:BudgetStatus",
+    "BudgetSpec": "selector:LabelSelector minAvailable maxUnavailable unhealthyPodEvictionPolicy",
+    "BudgetStatus": "observedGeneration disruptionsAllowed currentHealthy desiredHealthy",
+    "ResourceQuota": "metadata:ObjectMeta spec:QuotaFigures status:QuotaFigures",
+    "QuotaFigures": "hard:{quantity} used:{quantity} scopes:[str] scopeSelector:whole",
+    "LimitRange": "metadata:ObjectMeta spec:LimitRangeSpec",
+    "LimitRangeSpec": "limits:whole",
+    # For policies
+    "SchedulingPolicy": "metadata:ObjectMeta spec:whole",
+    "PriorityClass": "metadata:ObjectMeta value globalDefault preemptionPolicy",
+    **dict.fromkeys(("Role", "ClusterRole"), "metadata:Name rules:[PolicyRule]"),
+    "PolicyRule": "apiGroups:[str] resources:[str] verbs:[str] resourceNames:[str]",
+    **dict.fromkeys(("RoleBinding", "ClusterRoleBinding"), "metadata:Name roleRef:Subject subjects:[Subject]"),
+    "Subject": "kind name namespace",
+    # Kueue
+    "Workload": "metadata:ObjectMeta spec:WorkloadSpec status:WorkloadStatus",
+    "WorkloadSpec": "podSets:[PodSet] queueName active priority",
+    "PodSet": "name count minCount topologyRequest:whole template:PodTemplate",
+    "WorkloadStatus": (
+        "conditions:[ExplainedCondition] admission:whole admissionChecks:[AdmissionCheckState] reclaimablePods:whole"
+    ),
+    "AdmissionCheckState": "name state message lastTransitionTime",
+    "ClusterQueue": "metadata:ObjectMeta spec:ClusterQueueSpec status:QueueStatus",
+    "ClusterQueueSpec": (
+        "resourceGroups:whole cohort cohortName namespaceSelector:LabelSelector flavorFungibility:whole stopPolicy "
+        "queueingStrategy preemption:whole admissionChecks:[str] admissionChecksStrategy:whole admissionScope:whole "
+        "fairSharing:whole concurrentAdmissionPolicy:whole"
+    ),
+    "LocalQueue": "metadata:ObjectMeta spec:LocalQueueSpec status:QueueStatus",
+    "LocalQueueSpec": "clusterQueue stopPolicy",
+    "QueueStatus": (
+        "conditions:[ExplainedCondition] flavorsReservation:whole flavorsUsage:whole pendingWorkloads admittedWorkloads"
+    ),
+    "Cohort": "metadata:ObjectMeta spec:CohortSpec",
+    "CohortSpec": "parentName resourceGroups:whole",
+    "ResourceFlavor": "metadata:ObjectMeta spec:FlavorSpec",
+    "FlavorSpec": "nodeLabels:{str} nodeTaints:[Taint] tolerations:[Toleration] topologyName",
+    "AdmissionCheck": "metadata:ObjectMeta spec:AdmissionCheckSpec",
+    "AdmissionCheckSpec": "controllerName",
+    "Configuration": (
+        "namespace resources:whole featureGates:whole manageJobsWithoutQueueName integrations:whole "
+        "managedJobsNamespaceSelector:LabelSelector fairSharing:whole admissionFairSharing:whole "
+        "waitForPodsReady:whole multiKueue:whole"
+    ),
+    # Karpenter
+    "NodePool": "metadata:ObjectMeta spec:NodePoolSpec status:NodePoolStatus",
+    "NodePoolSpec": "template:NodeClaimTemplate weight limits:{quantity} replicas",
+    "NodePoolStatus": "conditions:[ExplainedCondition]",
+    "NodeClaimTemplate": "metadata:ObjectMeta spec:NodeClaimSpec",
+    "NodeClaimSpec": (
+        "requirements:[Requirement] taints:[Taint] startupTaints:[Taint] nodeClassRef:NodeClassReference expireAfter "
+        "terminationGracePeriod"
+    ),
+    "Requirement": "key operator values:[str] minValues",
+    "NodeClassReference": "group kind name",
+    "NodeClaim": "metadata:ObjectMeta status:NodeClaimStatus",
+    "NodeClaimStatus": "nodeName",
+    # The collector's record
+    "CollectionRecord": "metadata:Name data:CollectionFacts",
+    "CollectionFacts": "serverVersion collectedAt read absent forbidden unread",
+}
+
+
+@cache
+def kept_shapes() -> Shapes:
+    """A shape without `...` also keeps the keys of the fields that it does not list, since an answer names those."""
+    typed = model_shapes()
+    shapes = parse_shapes(_MORE, {name: dict(shape) for name, shape in typed.items()})
+    sources = dict.fromkeys(api_shapes(False)["Volume"], "VolumeSource")
+    shapes["Volume"] |= sources | {"name": "str", "persistentVolumeClaim": "PersistentVolumeClaimSource"}
+    for name in shapes.keys() - typed.keys() - {"OpaqueParameters"}:
+        shapes[name][OPEN] = "any"
+    return shapes
