@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import timedelta
 from typing import Any
 
 from django.contrib.auth.decorators import login_not_required
 from django.db import Error as DatabaseError
-from django.db.models import Count, F, Min, Sum
+from django.db.models import Count, Min
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.utils import timezone
 from prometheus_client import CollectorRegistry, Metric, ProcessCollector, exposition
@@ -16,7 +15,7 @@ from prometheus_client.registry import Collector
 
 from dra_portal.common import storage
 from dra_portal.jobs import heartbeats, queues, recovery
-from dra_portal.jobs.models import Job, State
+from dra_portal.jobs.models import Job, JobTotal, State
 
 REGISTRY = CollectorRegistry()
 ProcessCollector(registry=REGISTRY)
@@ -69,9 +68,8 @@ class JobCollector(Collector):
         yield jobs
 
         seconds = SummaryMetricFamily("dra_portal_job_seconds", "Running time of jobs that succeeded.", labels=["kind"])
-        succeeded = Job.objects.filter(state=State.SUCCEEDED).values_list("kind")
-        for kind, count, total in succeeded.annotate(Count("pk"), total=Sum(F("finished_at") - F("started_at"))):
-            seconds.add_metric([kind], count, (total or timedelta()).total_seconds())
+        for total in JobTotal.objects.all():
+            seconds.add_metric([total.kind], total.count, total.seconds)
         yield seconds
 
 

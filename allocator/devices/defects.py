@@ -16,7 +16,7 @@ from allocator.kube.resource import DeviceTaintRule
 def known_defects(
     demand: Demand, problems: Sequence[Problem], inventory: Inventory, rules: Sequence[DeviceTaintRule]
 ) -> list[Caveat]:
-    profile = inventory.profile
+    profile = inventory.profile.for_defects
     found = [
         *_constraints(demand, inventory),
         *_counters(demand, problems, inventory),
@@ -32,7 +32,7 @@ def _before(profile: Profile, minor: int, patch: int) -> bool:
 
 
 def _constraints(demand: Demand, inventory: Inventory) -> Iterator[str]:
-    profile = inventory.profile
+    profile = inventory.profile.for_defects
     if any(each.kind == "distinctAttribute" for each in demand.constraints):
         if profile.minor == 34:
             yield "The 1.34 scheduler does not compare values under distinctAttribute, and will accept equal ones."
@@ -52,7 +52,7 @@ def _constraints(demand: Demand, inventory: Inventory) -> Iterator[str]:
 
 
 def _counters(demand: Demand, problems: Sequence[Problem], inventory: Inventory) -> Iterator[str]:
-    profile = inventory.profile
+    profile = inventory.profile.for_defects
     if not profile.on("DRAPartitionableDevices"):
         return
     slots = [(p, s, counted) for p in problems for s in p.slots if (counted := s.candidates.sized & p.traits.counted)]

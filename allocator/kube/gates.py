@@ -48,6 +48,12 @@ class Profile:
     minor: int
     enabled: frozenset[str]
     patch: int | None = None
+    binary: tuple[int, int] | None = None
+
+    @property
+    def for_defects(self) -> Profile:
+        """A server that emulates an older release has the defects of its `binary`, given as minor and patch."""
+        return Profile(self.binary[0], self.enabled, self.binary[1]) if self.binary else self
 
     @property
     def version(self) -> str:
@@ -99,7 +105,9 @@ def resolve_profile(
             message = f"{name} is off by default in 1.{minor}, but the snapshot holds {fields}, so it is taken as on."
             caveats.append(Caveat("GateAssumed", message))
     gates["DRADeviceTaintRules"] &= gates["DRADeviceTaints"]
-    return Profile(minor, frozenset(name for name, on in gates.items() if on), patch), caveats
+    binary = None if kubernetes else _parse_version(objects.record.binary_version)
+    enabled = frozenset(name for name, on in gates.items() if on)
+    return Profile(minor, enabled, patch, binary and binary[1:]), caveats
 
 
 def _parse_version(text: str) -> tuple[int, int, int] | None:

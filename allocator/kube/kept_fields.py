@@ -126,7 +126,7 @@ _MORE = {
     "NodeClaimStatus": "nodeName",
     # The collector's record
     "CollectionRecord": "metadata:Name data:CollectionFacts",
-    "CollectionFacts": "serverVersion collectedAt read absent forbidden unread",
+    "CollectionFacts": "serverVersion binaryVersion minCompatibilityVersion collectedAt read absent forbidden unread",
 }
 
 

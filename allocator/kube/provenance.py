@@ -26,10 +26,12 @@ class CollectionRecord:
 
     `read` are the kinds that the dump has in full, and `absent` those that the cluster does not serve.
     `missing` maps each kind that the cluster may have and the dump lacks to `forbidden` or `unread`.
+    There is a `binary_version` only if the server emulates the older `server_version`.
     """
 
     collected: bool = False
     server_version: str = ""
+    binary_version: str = ""
     collected_at: datetime | None = None
     read: frozenset[str] = frozenset()
     absent: frozenset[str] = frozenset()
@@ -65,6 +67,7 @@ def read_record(records: Sequence[Raw]) -> CollectionRecord:
     return CollectionRecord(
         collected=True,
         server_version=text_at(records[-1], "data", "serverVersion"),
+        binary_version=text_at(records[-1], "data", "binaryVersion"),
         collected_at=min(filter(None, times), default=None),
         read=frozenset(kinds("read")),
         absent=frozenset(kinds("absent")),

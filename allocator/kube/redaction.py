@@ -41,12 +41,11 @@ def redact(raw: Raw, annotations: Collection[str] | None = ()) -> Raw:
     """
     kind, header = text_at(raw, "kind"), {key: _scalar(raw[key]) for key in ("apiVersion", "kind") if key in raw}
     redactor = _redactors(None if annotations is None else frozenset(annotations))
-    if is_record(raw):
-        return header | redactor.of("CollectionRecord")(raw)
     is_typed = kind in KINDS and KINDS[kind].model is not None and is_known(raw)
     is_used = kind in kept_shapes() and (is_typed or is_kept_untyped(raw))
+    shape = "CollectionRecord" if is_record(raw) else kind if is_used else "NameOnly"
     try:
-        kept: Raw = header | redactor.of(kind if is_used else "NameOnly")(raw)
+        kept: Raw = header | redactor.of(shape)(raw)
     except RecursionError:
         raise Unreadable(TOO_DEEP) from None
     if kind == "ConfigMap" and is_kept_untyped(raw):

@@ -22,7 +22,7 @@ def of_resources(requests: Amounts, table: NodeTable, profile: Profile) -> Itera
     """Huge pages and resources under kubernetes.io slip through 1.34's filter, unless the pod also asks for others."""
     names = sorted(requests.keys() - _ALWAYS_CHECKED)
     native = all("/" not in name or "kubernetes.io/" in name for name in names)
-    if profile.minor == 34 and profile.on("DRAExtendedResource") and native:
+    if profile.for_defects.minor == 34 and profile.on("DRAExtendedResource") and native:
         unlisted = [name for name in names if any(name not in room for room in table.allocatable)]
         if unlisted:
             yield Caveat.defect(

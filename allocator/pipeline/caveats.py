@@ -127,7 +127,7 @@ def _of_claims(attempt: Attempt) -> Iterator[Caveat]:
             wants.solver.demand, wants.solver.problems, cluster.inventory, cluster.objects.taint_rules
         )
     allocated = {each.allocated for each in attempt.claims}
-    if cluster.profile.minor in (35, 36) and len(allocated) == 2 and len(attempt.feasible) > 1:
+    if cluster.profile.for_defects.minor in (35, 36) and len(allocated) == 2 and len(attempt.feasible) > 1:
         yield Caveat.defect(
             "Up to their patches of June 2026, 1.35 and 1.36 fail in Score for a pod that has both an allocated and "
             "an unallocated claim, and more than one feasible node (kubernetes/kubernetes#139016)."

@@ -61,7 +61,7 @@ class ExtendedResources:
     def caveats(self, has_claims: bool) -> Iterator[Caveat]:
         """Where the 1.34 scheduler strays from the rule for these resources."""
         cluster = self._cluster
-        for resource, chosen in sorted(self.classes.items()) if cluster.profile.minor == 34 else ():
+        for resource, chosen in sorted(self.classes.items()) if cluster.profile.for_defects.minor == 34 else ():
             rivals = sorted(name for name, c in cluster.classes.items() if c.spec.extended_resource_name == resource)
             if len(rivals) > 1:
                 yield Caveat.defect(

@@ -1,4 +1,5 @@
 import hashlib
+from collections.abc import Iterable
 from typing import Any, ClassVar, Self
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
@@ -34,6 +35,7 @@ class User(AbstractBaseUser):
     deactivations = models.PositiveIntegerField(default=0, help_text="Each one ends all their sessions.")
 
     token: "Token | None" = None  # the one that the current request came with
+    lost_groups = False  # at this sign-in, the provider sent no claim for groups, unlike at the last
     objects: ClassVar[BaseUserManager[Self]] = BaseUserManager()
     USERNAME_FIELD = "username"
 
@@ -44,6 +46,11 @@ class User(AbstractBaseUser):
                 fields=("issuer", "subject"), condition=~models.Q(issuer=""), name="one_user_of_an_identity"
             ),
         )
+
+    def is_in_any(self, groups: Iterable[str]) -> bool:
+        """Of the identity provider's groups. Keycloak sends paths, so its `/platform` counts as `platform` too."""
+        own = {spelling for group in self.provider_groups for spelling in (group, group.removeprefix("/"))}
+        return not own.isdisjoint(groups)
 
     def get_session_auth_hash(self) -> str:
         """Django ends a session when this changes."""

@@ -47,7 +47,9 @@ def _run(options: argparse.Namespace) -> None:
 
 
 def _report(dump: Dump, host: str) -> None:
-    _say(f"Read {len(dump.objects):,} objects from {host}, Kubernetes {dump.server_version or 'of unknown version'}.")
+    _say(
+        f"Read {len(dump.objects):,} objects from {host}, Kubernetes {dump.version.effective or 'of unknown version'}."
+    )
     if dump.absent:
         _say(f"Absent from the cluster: {', '.join(dump.absent)}.")
     for gap in dump.gaps():

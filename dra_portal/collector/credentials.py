@@ -5,6 +5,7 @@ A kubeconfig can name a program to run, so it comes only from the command line o
 
 import os
 import re
+import ssl
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -15,7 +16,7 @@ import urllib3
 import yaml
 
 from dra_portal.collector.errors import CollectError
-from dra_portal.collector.transport import Transport
+from dra_portal.collector.transport import Transport, open_pool, trusting
 
 SECONDS = 90.0  # the API server gives up on a request after 60
 
@@ -32,10 +33,11 @@ def connect(
 
     with ExitStack() as stack:
         configuration: Any = client.Configuration(host="")
+        proxy = None
         if paths:
             # The client writes embedded keys to files, and would leave them there for as long as a worker lives.
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="dra-portal-"))
-            _from_files(configuration, paths, context, folder)
+            proxy = _from_files(configuration, paths, context, folder, seconds)
         else:
             _from_pod(configuration)
         if not _is_address(configuration.host):
@@ -44,8 +46,24 @@ def connect(
         def headers() -> dict[str, str]:
             return {each["key"]: each["value"].strip() for each in configuration.auth_settings().values()}
 
-        with client.ApiClient(configuration).rest_client.pool_manager as pool:
+        options = {"server_hostname": configuration.tls_server_name} if configuration.tls_server_name else {}
+        options |= {} if configuration.verify_ssl else {"cert_reqs": ssl.CERT_NONE}
+        with open_pool(configuration.host, _tls_context(configuration), proxy, **options) as pool:
             yield Transport(pool, configuration.host, headers, seconds)
+
+
+def _tls_context(configuration: Any) -> ssl.SSLContext:
+    try:
+        context = trusting(configuration.ssl_ca_cert)
+        if configuration.cert_file:
+            context.load_cert_chain(configuration.cert_file, configuration.key_file)
+    except OSError:
+        raise CollectError(
+            "The kubeconfig's certificate authority, client certificate or key cannot be read."
+        ) from None
+    if not configuration.verify_ssl:
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    return context
 
 
 def _is_address(text: str) -> bool:
@@ -74,8 +92,11 @@ def _from_pod(configuration: Any) -> None:
         raise CollectError(f"The pod's service account cannot be used: {error}") from None
 
 
-def _from_files(configuration: Any, paths: list[Path], context: str | None, folder: str) -> None:
+def _from_files(configuration: Any, paths: list[Path], context: str | None, folder: str, seconds: float) -> str | None:
+    """Gives the cluster's `proxy-url`, if it has one."""
     from kubernetes import config
+
+    from dra_portal.collector.kubeconfig import Loader
 
     files, where = [_read(path) for path in paths], ", ".join(map(str, paths))
     # kubectl takes the first file's current context. Left to itself, the client takes the last.
@@ -84,9 +105,9 @@ def _from_files(configuration: Any, paths: list[Path], context: str | None, fold
         raise CollectError(f"{where}: there is no current context. Name one.")
     try:
         joined = os.pathsep.join(str(path) for path, content in zip(paths, files, strict=True) if content)
-        config.load_kube_config(  # type: ignore[no-untyped-call]
-            joined, context, configuration, persist_config=False, temp_file_path=folder
-        )
+        loader = Loader(joined, context, folder, seconds)
+        loader.load_and_set(configuration)
+        return getattr(loader, "proxy", None)
     except config.ConfigException as error:
         raise CollectError(f"{where}: context {context} cannot be used: {_fault(str(error))}.") from None
     except (OSError, ValueError, TypeError, LookupError, AttributeError) as error:

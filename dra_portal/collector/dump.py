@@ -12,7 +12,7 @@ import allocator
 from dra_portal.collector import kinds
 from dra_portal.collector.errors import CollectError
 from dra_portal.collector.kinds import Kind
-from dra_portal.collector.server import Raw, Refused, Server, Unsupported
+from dra_portal.collector.server import Raw, Refused, Server, Unsupported, Version
 
 RECORD = "dra-portal-collection"
 _KUEUE_CONFIG = f"ConfigMap/{kinds.KUEUE_CONFIG}"
@@ -20,7 +20,7 @@ _KUEUE_CONFIG = f"ConfigMap/{kinds.KUEUE_CONFIG}"
 
 @dataclass
 class Dump:
-    server_version: str
+    version: Version
     objects: list[Raw] = field(default_factory=list)
     read: list[str] = field(default_factory=list)
     absent: list[str] = field(default_factory=list)
@@ -32,7 +32,9 @@ class Dump:
     def items(self) -> list[Raw]:
         """The objects, after the record that the engine takes the version and the gaps from."""
         data = {
-            "serverVersion": self.server_version,
+            "serverVersion": self.version.effective,
+            "binaryVersion": self.version.binary,
+            "minCompatibilityVersion": self.version.min_compatibility,
             "collectedAt": f"{self.collected_at:%Y-%m-%dT%H:%M:%SZ}",
             "read": " ".join(self.read),
             "absent": " ".join(self.absent),

@@ -1,20 +1,18 @@
 """Sends a dump to a portal."""
 
 import gzip
-import ssl
 import time
-import urllib.request
 import uuid
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import unquote, urlencode
+from urllib.parse import urlencode
 
 import urllib3
 
 from dra_portal.collector.dump import Dump
 from dra_portal.collector.errors import CollectError
 from dra_portal.collector.fingerprint import fingerprint
-from dra_portal.collector.transport import Transport
+from dra_portal.collector.transport import Transport, open_pool, trusting
 
 _SNAPSHOTS = "/api/v1/snapshots/"
 _UNFINISHED = ("queued", "running")
@@ -73,12 +71,6 @@ def _address(url: str) -> urllib3.util.Url:
 
 def _pool(address: urllib3.util.Url, ca_file: str | None) -> urllib3.PoolManager:
     try:
-        trust = ssl.create_default_context(cafile=ca_file)
+        return open_pool(address.url, trusting(ca_file))
     except OSError as error:
         raise CollectError(f"Cannot read certificates from {ca_file}: {error.strerror}.") from None
-    proxy = urllib.request.getproxies().get(address.scheme or "")
-    if not proxy or urllib.request.proxy_bypass(address.netloc or ""):
-        return urllib3.PoolManager(ssl_context=trust)
-    parsed = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
-    headers = urllib3.make_headers(proxy_basic_auth=parsed.auth and unquote(parsed.auth))
-    return urllib3.ProxyManager(parsed._replace(auth=None).url, proxy_headers=headers, ssl_context=trust)

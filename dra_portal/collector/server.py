@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
 from dra_portal.collector.errors import CollectError
@@ -24,24 +24,36 @@ class Unsupported(CollectError):
     """The kind is served, but in no version that the engine reads."""
 
 
+class Version(NamedTuple):
+    """Each is empty if the server does not say.
+
+    A server that emulates an older release has the gates of that one, the `effective`, and the defects of its `binary`.
+    """
+
+    effective: str = ""
+    binary: str = ""
+    min_compatibility: str = ""
+
+
 class Server:
     def __init__(self, transport: Transport, page_size: int = PAGE_SIZE) -> None:
         self._transport = transport
         self._page_size = page_size
         self._resources: dict[str, set[str]] = {}
 
-    def version(self) -> str:
-        """Empty if the server does not say. One that emulates an older release has that release's gates."""
+    def version(self) -> Version:
         try:
             said = self.get("/version")
         except Refused as error:
             if error.status in (403, 404):
-                return ""
+                return Version()
             raise
-        emulated = str(said.get("emulationMinor") or "")
+        binary, emulated = str(said.get("gitVersion", ""))[:100], str(said.get("emulationMinor") or "")
+        compatible = str(said.get("minCompatibilityMinor") or "")
+        oldest = f"v1.{compatible}" if compatible.isdecimal() else ""
         if emulated.isdecimal() and emulated != str(said.get("minor", "")).rstrip("+"):
-            return f"v1.{emulated}"
-        return str(said.get("gitVersion", ""))[:100]
+            return Version(f"v1.{emulated}", binary, oldest)
+        return Version(binary, "", oldest)
 
     @cached_property
     def groups(self) -> dict[str, list[str]]:

@@ -1,13 +1,17 @@
 """One HTTP exchange, with time-outs and retries, for the API server and the portal alike."""
 
+import ssl
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import unquote
 
 import msgspec
 import urllib3
+from requests.utils import get_environ_proxies, select_proxy
 from urllib3 import exceptions
+from urllib3.contrib.socks import SOCKSProxyManager
 
 from dra_portal.collector.errors import CollectError
 
@@ -100,3 +104,30 @@ def _object(data: bytes) -> dict[str, Any] | None:
         return msgspec.json.decode(data, type=dict[str, Any])
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return None
+
+
+def trusting(ca_file: str | None) -> ssl.SSLContext:
+    """With these certificates, or else the system's. Raises OSError."""
+    context = ssl.create_default_context(cafile=ca_file)
+    # As in Go: older clusters' certificates lack key identifiers, and the file may hold an intermediate authority.
+    context.verify_flags = context.verify_flags & ~ssl.VERIFY_X509_STRICT | ssl.VERIFY_X509_PARTIAL_CHAIN
+    return context
+
+
+def open_pool(url: str, context: ssl.SSLContext, proxy: str | None = None, **options: Any) -> urllib3.PoolManager:
+    """Through `proxy`, which NO_PROXY does not override, or else through the one that the environment names."""
+    proxy = proxy or select_proxy(url, get_environ_proxies(url))
+    options["ssl_context"] = context
+    if not proxy:
+        return urllib3.PoolManager(**options)
+    try:
+        address = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
+        user, _, password = map(unquote, (address.auth or "").partition(":"))
+        bare = address._replace(auth=None)
+        if (address.scheme or "").startswith("socks"):
+            scheme = "socks5h" if address.scheme == "socks5" else address.scheme  # Go lets the proxy look names up
+            return SOCKSProxyManager(bare._replace(scheme=scheme).url, user or None, password or None, **options)
+        headers = urllib3.make_headers(proxy_basic_auth=address.auth and f"{user}:{password}")
+        return urllib3.ProxyManager(bare.url, proxy_headers=headers, **options)
+    except ValueError:  # its text may quote a password
+        raise CollectError("The proxy's address must be an http, https or socks5 URL.") from None

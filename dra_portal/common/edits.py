@@ -129,7 +129,7 @@ def if_match(request: Request, stored: Callable[[], Mapping[str, Any] | list[Any
 class VersionedViewSet:
     """Adds `ETag` and `If-Match` to a view set. Its changes go in `with self.editing() as instance`."""
 
-    request: Request
+    request: Any
     get_object: Callable[[], Any]
     get_serializer: Callable[..., Any]
 

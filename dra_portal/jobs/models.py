@@ -42,6 +42,14 @@ class Job(models.Model):
         return self.state == State.SUCCEEDED
 
 
+class JobTotal(models.Model):
+    """The jobs of one kind that have ever succeeded. Jobs are deleted, and a Prometheus counter must not go down."""
+
+    kind = models.CharField(max_length=30, unique=True)
+    count = models.BigIntegerField(default=0)
+    seconds = models.FloatField(default=0)
+
+
 class Heartbeat(models.Model):
     """A process that serves a queue, or the scheduler, for as long as it keeps saying so."""
 

@@ -10,6 +10,7 @@ from typing import Any
 from django.conf import settings
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
+from django.db.models import F
 from django.utils import timezone
 from kombu.exceptions import OperationalError
 
@@ -17,7 +18,7 @@ from dra_portal.accounts.models import User
 from dra_portal.celery import app
 from dra_portal.common.errors import Conflict
 from dra_portal.jobs import idempotency
-from dra_portal.jobs.models import UNFINISHED, Job, State, job_ended
+from dra_portal.jobs.models import UNFINISHED, Job, JobTotal, State, job_ended
 
 MAX_WAIT_SECONDS = 30
 
@@ -68,9 +69,17 @@ def end(job_id: int, state: State, errors: Sequence[dict[str, Any]] = (), **only
         finished_at=timezone.now(),
         progress=progress(int(state == State.SUCCEEDED), 1, state.label),
     )
+    if ended and state == State.SUCCEEDED:
+        _add_to_total(Job.objects.get(pk=job_id))
     if ended:
         job_ended.send(Job, job_id=job_id, state=state)
     return bool(ended)
+
+
+def _add_to_total(job: Job) -> None:
+    seconds = (job.finished_at - job.started_at).total_seconds() if job.finished_at and job.started_at else 0
+    total, _ = JobTotal.objects.get_or_create(kind=job.kind)
+    JobTotal.objects.filter(pk=total.pk).update(count=F("count") + 1, seconds=F("seconds") + seconds)
 
 
 def may_cancel(user: User, job: Job) -> bool:

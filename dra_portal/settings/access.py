@@ -16,7 +16,10 @@ def _one_of(name: str, default: str, other: str) -> str:
 
 
 def _names(name: str) -> list[str]:
-    return [each.strip() for each in os.environ.get(name, "").split(",") if each.strip()]
+    """Separated by commas. LDAP names have commas of their own, so those are separated by semicolons."""
+    text = os.environ.get(name, "")
+    is_ldap = ";" in text or all("=" in each for each in text.split(","))
+    return [each.strip() for each in text.split(";" if is_ldap else ",") if each.strip()]
 
 
 def _together(*names: str, needed: bool = False) -> None:
@@ -76,6 +79,8 @@ OIDC_RP_SCOPES = " ".join(
 OIDC_GROUPS_CLAIM = os.environ.get("DRA_PORTAL_OIDC_GROUPS_CLAIM") or "groups"
 OIDC_ADMIN_GROUPS = _names("DRA_PORTAL_OIDC_ADMIN_GROUPS")
 OIDC_EDITOR_GROUPS = _names("DRA_PORTAL_OIDC_EDITOR_GROUPS")
+OIDC_DOMAINS = [each.lower() for each in _names("DRA_PORTAL_OIDC_DOMAINS")]
+OIDC_VERIFY_SSL = os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("SSL_CERT_FILE") or True
 OIDC_SESSION_HOURS = environment.positive_number("DRA_PORTAL_OIDC_SESSION_HOURS", 12)
 OIDC_AUTHENTICATION_CALLBACK_URL = "sso-callback"
 OIDC_RP_SIGN_ALGO = "RS256"  # makes the library ask for a published key; `sso.provider` lists the algorithms

@@ -3,7 +3,7 @@
 import os
 import sys
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import dj_database_url
 
@@ -58,6 +58,12 @@ else:
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 REDIS_URL = environment.url("REDIS_URL", "redis", "rediss")
+if REDIS_URL.startswith("rediss://"):
+    # Unless the address says otherwise, Celery would not check the server's certificate.
+    _address = urlsplit(REDIS_URL)
+    _options = {"ssl_cert_reqs": "required"} | dict(parse_qsl(_address.query))
+    _options["ssl_cert_reqs"] = _options["ssl_cert_reqs"].lower().removeprefix("cert_")
+    REDIS_URL = _address._replace(query=urlencode(_options)).geturl()
 CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, Any]
 if REDIS_URL:
     CELERY_BROKER_URL = REDIS_URL

@@ -69,7 +69,7 @@ def _delete_left_over(clusters: QuerySet[Cluster]) -> None:
         deleting.delete(clusters)
 
 
-def _check_no_namesake(name: str, path: str, own: int | None = None) -> None:
+def _check_no_namesake(name: str, path: str, own: int = 0) -> None:
     """A new name that differs from another only in case is a slip, and would split the cluster's history."""
     alike = Cluster.objects.filter(name__iexact=name)
     if not alike.filter(name=name).exists() and alike.exclude(pk=own).exists():
@@ -80,7 +80,7 @@ def _check_no_namesake(name: str, path: str, own: int | None = None) -> None:
 
 def _save(cluster: Cluster) -> Cluster:
     _check_name(cluster.name, "name")
-    _check_no_namesake(cluster.name, "name", cluster.pk)
+    _check_no_namesake(cluster.name, "name", cluster.pk or 0)
     cluster.provisional = False
     cluster.kept_annotations = sorted(set(cluster.kept_annotations))
     cluster.full_clean()

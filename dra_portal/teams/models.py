@@ -24,7 +24,7 @@ class Team(models.Model):
         return [each for each in self.members.all() if each not in through_groups]
 
     def admits(self, user: User) -> bool:
-        return bool(set(self.groups) & set(user.provider_groups))
+        return user.is_in_any(self.groups)
 
     def namespaces_in(self, cluster: Cluster) -> list[str]:
         return [each.name for each in self.namespaces.all() if each.cluster_id == cluster.pk]

@@ -15,7 +15,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import PurePosixPath
-from typing import IO, Any, NamedTuple, Self
+from typing import IO, Any, NamedTuple
 
 from allocator.kube.problems import Problem
 from allocator.kube.reading import limits
@@ -67,13 +67,13 @@ def is_manifest(name: str) -> bool:
 class _TarHeader(tarfile.TarInfo):
     """Older Pythons loop for ever on a negative size, and take quadratic time over an extended header."""
 
-    @classmethod
-    def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> Self:
-        header = super().frombuf(buf, encoding, errors)
-        extended = header.type in (tarfile.XHDTYPE, tarfile.XGLTYPE, tarfile.SOLARIS_XHDTYPE)
-        if header.size < 0 or (extended and header.size > _LONGEST_TAR_HEADER):
+    def _proc_member(self, archive: tarfile.TarFile) -> tarfile.TarInfo:
+        """The step after a header is parsed, which `tarfile` marks as the one for subclasses to override."""
+        extended = self.type in (tarfile.XHDTYPE, tarfile.XGLTYPE, tarfile.SOLARIS_XHDTYPE)
+        if self.size < 0 or (extended and self.size > _LONGEST_TAR_HEADER):
             raise tarfile.ReadError
-        return header
+        member: tarfile.TarInfo = super()._proc_member(archive)  # type: ignore[misc]
+        return member
 
 
 class Unpacker:

@@ -33,7 +33,16 @@ def groups_claim(claims: dict[str, Any]) -> Any:
 
 
 def _groups(claims: dict[str, Any]) -> list[str]:
-    value = groups_claim(claims) or []
+    value = groups_claim(claims)
+    elsewhere = claims.get("_claim_names")
+    if value is None and (
+        claims.get("hasgroups") or (isinstance(elsewhere, dict) and settings.OIDC_GROUPS_CLAIM in elsewhere)
+    ):
+        raise SignInError(
+            "You are in too many groups for the provider to list them, so your role cannot be told. "
+            "Its admin can have it send only the groups that are assigned to this application."
+        )
+    value = value or []
     groups = value if isinstance(value, list) else [value]
     if not all(isinstance(group, str) for group in groups):
         raise SignInError(f"The provider's claim {settings.OIDC_GROUPS_CLAIM} is not a list of names.", 502)
@@ -46,6 +55,7 @@ def sign_in(issuer: str, claims: dict[str, Any]) -> User:
     subject = claims["sub"]
     if not (0 < len(subject) <= 255 and subject.isprintable()):
         raise SignInError("The provider's claim sub is not 1 to 255 printable characters.", 502)
+    _check_domain(issuer, claims)
     teams = list(Team.objects.select_for_update())  # so that an admin who saves one sees all of this or none
     user, created = User.objects.select_for_update().get_or_create(
         issuer=issuer,
@@ -55,7 +65,8 @@ def sign_in(issuer: str, claims: dict[str, Any]) -> User:
     if not user.is_active:
         raise SignInError("Your account here is deactivated. Ask an admin of the portal.", username=user.username)
     before = {} if created else _facts(user)
-    user.provider_groups = _groups(claims)
+    had_groups, user.provider_groups = bool(user.provider_groups), _groups(claims)
+    user.lost_groups = had_groups and groups_claim(claims) is None
     _set_role(user)
     _set_teams(user, teams)
     user.save()
@@ -63,6 +74,16 @@ def sign_in(issuer: str, claims: dict[str, Any]) -> User:
         action = "user.created" if created else "user.changed"
         audit.record(None, action, user.username, detail=f"By the identity provider. {detail}")
     return user
+
+
+def _check_domain(issuer: str, claims: dict[str, Any]) -> None:
+    """Anyone can open a Google account under any address, so there only `hd` says which organisation it is in."""
+    if issuer.endswith("accounts.google.com"):
+        domain = claims.get("hd")
+    else:
+        domain = claims.get("email_verified") in (True, "true") and str(claims.get("email")).rpartition("@")[2]
+    if settings.OIDC_DOMAINS and str(domain).lower() not in settings.OIDC_DOMAINS:
+        raise SignInError("Only people with a verified address in one of this portal's domains can sign in.")
 
 
 def _free_name(claims: dict[str, Any]) -> str:
@@ -78,7 +99,7 @@ def _free_name(claims: dict[str, Any]) -> str:
 def _set_role(user: User) -> None:
     by_hand = user.role_by_hand or user.role
     givers = {Role.EDITOR.value: settings.OIDC_EDITOR_GROUPS, Role.ADMIN.value: settings.OIDC_ADMIN_GROUPS}
-    by_group = [role for role, groups in givers.items() if set(groups) & set(user.provider_groups)]
+    by_group = [role for role, groups in givers.items() if user.is_in_any(groups)]
     user.role = max([by_hand, *by_group], key=Role.values.index)
     user.role_by_hand = "" if user.role == by_hand else by_hand
 

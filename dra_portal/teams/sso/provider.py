@@ -36,11 +36,15 @@ def setting(name: str, *default: Any) -> Any:
     return endpoints.get(_DISCOVERED[name])
 
 
+def _ask(method: str, url: str, **options: Any) -> Any:
+    response = requests.request(method, url, timeout=settings.OIDC_TIMEOUT, verify=settings.OIDC_VERIFY_SSL, **options)
+    response.raise_for_status()
+    return response.json()
+
+
 @functools.lru_cache(maxsize=1)
 def _discover(issuer: str, period: float) -> dict[str, Any]:
-    response = requests.get(f"{issuer.rstrip('/')}/.well-known/openid-configuration", timeout=settings.OIDC_TIMEOUT)
-    response.raise_for_status()
-    document = dict(response.json())
+    document = dict(_ask("GET", f"{issuer.rstrip('/')}/.well-known/openid-configuration"))
     if document["issuer"] != issuer:
         raise SignInError(
             f"The provider calls itself {document['issuer']}, but the portal is set up for {issuer}.", 502
@@ -56,6 +60,9 @@ def failures_explained() -> Iterator[None]:
         yield
     except requests.HTTPError as error:
         raise SignInError(f"The identity provider answered {_refusal(error.response)}.", 502) from error
+    except requests.exceptions.SSLError as error:
+        message = "The portal does not trust the identity provider's certificate. Its admin can set SSL_CERT_FILE."
+        raise SignInError(message, 502) from error
     except (requests.ConnectionError, requests.Timeout) as error:
         raise SignInError("The portal cannot reach the identity provider. Try again in a while.", 502) from error
     except (jwt.PyJWTError, SuspiciousOperation) as error:
@@ -76,20 +83,23 @@ class Backend(OIDCAuthenticationBackend):
     """The library's code flow, with the checks of issuer, audience and subject that it leaves out."""
 
     get_settings = staticmethod(setting)
+    _required_claims: tuple[str, ...] = ("exp", "iat", "sub")
 
     def get_token(self, payload: dict[str, str]) -> Any:
-        if settings.OIDC_TOKEN_USE_BASIC_AUTH:  # OAuth escapes the secret before HTTP encodes it
-            payload["client_secret"] = quote(payload["client_secret"], safe="")
-        return super().get_token(payload)
+        """The library's own names the client in both the header and the body, which Okta refuses."""
+        if not settings.OIDC_TOKEN_USE_BASIC_AUTH:
+            return _ask("POST", self.OIDC_OP_TOKEN_ENDPOINT, data=payload)
+        # OAuth escapes both before HTTP encodes them.
+        client = tuple(quote(payload.pop(name), safe="") for name in ("client_id", "client_secret"))
+        return _ask("POST", self.OIDC_OP_TOKEN_ENDPOINT, data=payload, auth=client)
 
     def retrieve_matching_jwk(self, token: str) -> jwt.PyJWK:
         """The library's own fails on a token that names no key, which is allowed where there is only one."""
-        response = requests.get(self.OIDC_OP_JWKS_ENDPOINT, timeout=settings.OIDC_TIMEOUT)
-        response.raise_for_status()
+        published = _ask("GET", self.OIDC_OP_JWKS_ENDPOINT)
         header = jwt.get_unverified_header(token)
         if header.get("alg") not in _ALGORITHMS:
             raise jwt.InvalidAlgorithmError("it is not signed with an RSA or elliptic-curve key")
-        for key in response.json()["keys"]:
+        for key in published["keys"]:
             fits = key.get("use", "sig") == "sig" and key.get("alg", header["alg"]) == header["alg"]
             if fits and header.get("kid") in (None, key.get("kid")):
                 return jwt.PyJWK(key, header["alg"])
@@ -100,7 +110,7 @@ class Backend(OIDCAuthenticationBackend):
             token,
             key,
             _ALGORITHMS,
-            options={"require": ["exp", "iat", "sub"]},
+            options={"require": list(self._required_claims)},
             audience=self.OIDC_RP_CLIENT_ID,
             issuer=settings.OIDC_ISSUER,
             leeway=_CLOCK_SKEW_SECONDS,
@@ -110,9 +120,13 @@ class Backend(OIDCAuthenticationBackend):
         return claims
 
     def get_or_create_user(self, access_token: str, id_token: str, payload: dict[str, Any]) -> User:
-        if identities.groups_claim(payload) is None and self.OIDC_OP_USER_ENDPOINT:
+        has_groups = identities.groups_claim(payload) is not None
+        has_name = payload.get("preferred_username") or payload.get("email")
+        lacks_address = settings.OIDC_DOMAINS and "email_verified" not in payload
+        if (lacks_address or not (has_groups and has_name)) and self.OIDC_OP_USER_ENDPOINT:
+            self._required_claims = ("sub",)  # user info that is signed need not expire
             more = self.get_userinfo(access_token, id_token, payload)
             if more["sub"] != payload["sub"]:
                 raise SignInError("The provider's user info is about someone other than its ID token is.")
-            payload = payload | more
+            payload = more | payload if has_groups else payload | more
         return identities.sign_in(settings.OIDC_ISSUER, payload)

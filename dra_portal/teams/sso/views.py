@@ -7,6 +7,7 @@ from collections.abc import Callable
 from datetime import timedelta
 
 from django.conf import settings
+from django.contrib import messages
 from django.contrib.auth import login
 from django.contrib.auth.decorators import login_not_required
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
@@ -73,4 +74,7 @@ def callback(request: HttpRequest) -> HttpResponse:
     login(request, user, settings.SESSION_BACKEND)
     request.session.set_expiry(timedelta(hours=settings.OIDC_SESSION_HOURS))  # groups are read only here
     sign_in.record(request, "sign-in.succeeded", user.username, "Single sign-on", user)
+    if user.lost_groups:
+        logger.warning("The identity provider sent no groups for %s, who had some.", user.username)
+        messages.warning(request, "The identity provider sent no groups, so you have lost what yours gave you.")
     return HttpResponseRedirect(target) if target else redirect(settings.LOGIN_REDIRECT_URL)
