@@ -126,9 +126,12 @@ class Lease:
 def job_kind(kind: str) -> Callable[[Work], Work]:
     """Makes a function the work of a kind of job. It stores its result under `lease.finishing()`."""
 
+    def on_message(job_id: int) -> None:
+        execute_next(queues.queue_of(kind))
+
     def register(work: Work) -> Work:
         _work_of[kind] = work
-        app.task(name=kind)(lambda job_id: execute_next(queues.queue_of(kind)))
+        app.task(name=kind)(on_message)
         return work
 
     return register

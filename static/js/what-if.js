@@ -4,7 +4,7 @@
 (() => {
   const editor = document.getElementById("editor");
   const changes = document.getElementById("changes");
-  const key = (url) => `draft:${new URL(url).pathname}`;
+  const key = (url) => `what-if:${new URL(url).pathname}`;
   const [here, target] = [key(location.href), key(editor.action)];
   const controls = () => [...editor.elements].filter((each) => each.name && each.name !== "csrfmiddlewaretoken");
   const valueOf = (control) => (control.type === "checkbox" ? control.checked : control.value);
@@ -25,12 +25,9 @@
     editor.elements.manifests.dispatchEvent(new Event("replaced"));
   }
 
-  let draft = null;
-  try {
-    draft = JSON.parse(sessionStorage.getItem(here));
-  } catch {} // an earlier release kept only the text
+  const draft = JSON.parse(sessionStorage.getItem(here));
   const offer = document.getElementById("unsent");
-  if (draft?.values && !("bound" in editor.dataset)) {
+  if (draft && !("bound" in editor.dataset)) {
     // A run's page says what that run asked, so there the draft comes back only on request.
     if (offer) offer.hidden = false;
     else restore(draft);
