@@ -32,10 +32,14 @@ def is_disk_full(error: BaseException) -> bool:
 
 def after_failed_write() -> None:
     """Call it outside any transaction. What was rolled back is still in SQLite's log, and may be an upload."""
-    global _last_failure
-    logger.error("A write failed because the disk is full.")
     with suppress(DatabaseError):
         empty_write_ahead_log()
+    note_failed_write()
+
+
+def note_failed_write() -> None:
+    global _last_failure
+    logger.error("A write failed because the disk is full.")
     _last_failure = time.monotonic(), _free_bytes()
 
 

@@ -4,13 +4,23 @@ import base64
 import gzip
 import json
 import os
+import shutil
+import socket
+import socketserver
+import ssl
 import sys
 import tempfile
+import threading
+import time
+from datetime import UTC, datetime, timedelta
 
+import jwt
 import pytest
 import trustme
 
+from dra_portal.collector import transport
 from dra_portal.collector.fingerprint import fingerprint
+from tests.collector import mocks
 from tests.collector.mocks import TOKEN, ApiServer, Mock, kubeconfig, refusal
 
 UPLOADS, SECRET = "/api/v1/snapshots/", "portal-token-51d2"
@@ -141,3 +151,84 @@ def test_slips_are_caught_before_the_cluster_is_read_and_show_no_token(server, c
     err = collect("--push", portal.url.replace("//", f"//me:{SECRET}@"), "--cluster", "prod")[2]
     assert "no user" in err and SECRET not in err
     assert not server.requests and not portal.requests
+
+
+def test_certificates_are_not_held_to_the_strict_rules_that_older_clusters_break(monkeypatch):
+    """Python turns them on from 3.13."""
+    usual = ssl.create_default_context
+
+    def strict(**options):
+        context = usual(**options)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    monkeypatch.setattr(ssl, "create_default_context", strict)
+    context = transport.trusting(None)
+    assert not context.verify_flags & ssl.VERIFY_X509_STRICT and context.verify_mode == ssl.CERT_REQUIRED
+
+
+@pytest.mark.parametrize(("seconds_left", "status"), [(3600, 0), (60, 0), (-60, 1)])
+def test_an_oidc_refresh_token_is_never_spent(server, collect, tmp_path, monkeypatch, seconds_left, status):
+    token = jwt.encode({"exp": int(time.time()) + seconds_left}, "k" * 32)
+    monkeypatch.setattr(mocks, "TOKEN", token)
+    with Mock().serving() as provider:
+        config = {"id-token": token, "refresh-token": "r", "client-id": "c", "client-secret": "s"}
+        user = {"auth-provider": {"name": "oidc", "config": config | {"idp-issuer-url": provider.url}}}
+        found, _, err = collect("--kubeconfig", kubeconfig(tmp_path / "other", server.url, user))
+    assert (found, "Run kubectl once" in err, provider.requests) == (status, bool(status), [])
+
+
+def with_plugin(server, tmp_path, script, **fields):
+    plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": sys.executable, "args": ["-c", script]}
+    return "--kubeconfig", kubeconfig(tmp_path / "other", server.url, {"exec": plugin | fields})
+
+
+def test_a_plugins_prompt_is_shown_and_a_short_lived_token_is_asked_for_once(server, collect, tmp_path):
+    expiry = f"{datetime.now(UTC) + timedelta(minutes=2):%Y-%m-%dT%H:%M:%SZ}"
+    answer = json.dumps({"kind": "ExecCredential", "status": {"token": TOKEN, "expirationTimestamp": expiry}})
+    script = f"import sys; print('Enter the code ABCD', file=sys.stderr); print({answer!r})"
+    status, out, err = collect(*with_plugin(server, tmp_path, script))
+    assert (status, err.count("Enter the code ABCD")) == (0, 1) and "ABCD" not in out
+
+
+@pytest.mark.parametrize(
+    ("script", "fields", "words"),
+    [
+        ("import time; time.sleep(30)", {}, "gave no answer in 1 s"),
+        ("", {"command": "./absent-plugin", "installHint": "Install it\nfirst."}, "Install it first."),
+        ("raise SystemExit(3)", {}, "failed with status 3"),
+        (f"print({TOKEN!r})", {}, "did not print an ExecCredential"),
+    ],
+)
+def test_a_plugin_that_fails_is_named_and_nothing_is_asked_without_it(server, collect, tmp_path, script, fields, words):
+    status, _, err = collect(*with_plugin(server, tmp_path, script, **fields), "--timeout", 1)
+    assert status == 1 and words in err and TOKEN not in err and not server.requests
+
+
+def test_a_proxy_url_gets_its_password_and_is_not_overridden_by_no_proxy(server, collect, tmp_path, monkeypatch):
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    with ApiServer().serving() as proxy:
+        address = {"proxy-url": proxy.url.replace("//", "//me:p%40ss@")}
+        assert collect("--kubeconfig", kubeconfig(tmp_path / "other", server.url, **address))[0] == 0
+    assert proxy.requests[0].headers["Proxy-Authorization"] == f"Basic {base64.b64encode(b'me:p@ss').decode()}"
+    assert not server.requests
+
+
+def test_a_socks_proxy_is_used(server, collect, tmp_path):
+    class Socks(socketserver.StreamRequestHandler):
+        def handle(self):
+            self.rfile.read(self.rfile.read(2)[1])
+            self.wfile.write(b"\5\0")
+            ports.add(int.from_bytes(self.rfile.read(10)[-2:]))
+            self.wfile.write(b"\5\0\0\1" + bytes(6))
+            with socket.create_connection(("127.0.0.1", server.port)) as target:
+                target.sendall(self.request.recv(65536))
+                shutil.copyfileobj(target.makefile("rb"), self.wfile)
+
+    ports = set()
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Socks) as proxy:
+        threading.Thread(target=proxy.serve_forever, args=(0.01,), daemon=True).start()
+        address = {"proxy-url": f"socks5://127.0.0.1:{proxy.server_address[1]}"}
+        status = collect("--kubeconfig", kubeconfig(tmp_path / "other", server.url, **address))[0]
+        proxy.shutdown()
+    assert (status, ports) == (0, {server.port})

@@ -59,6 +59,20 @@ def test_the_servers_version_wins_over_the_kubelets_and_loses_to_the_users(serve
     assert "unknown version" in err and diagnosis(out)["kubernetes"] == "1.35"
 
 
+def test_a_server_that_emulates_an_older_release_has_the_defects_of_its_binary(server, collect):
+    def defects():
+        cluster = allocator.load_cluster(collect()[1].encode())
+        claim = samples.claim(count=2)
+        claim["spec"]["devices"]["constraints"] = [{"distinctAttribute": "gpu.example.com/index"}]
+        report = allocator.simulate(cluster.configured(feature_gates={"DRAConsumableCapacity": True}), [claim])
+        return report.to_dict()["kubernetes"], "The 1.34 scheduler" in str(report.to_dict()["caveats"])
+
+    server.version |= {"emulationMinor": "34", "minCompatibilityMinor": "33"}
+    assert defects() == ("1.34", False) and '"minCompatibilityVersion":"v1.33"' in collect()[1].replace(" ", "")
+    server.version = {"major": "1", "minor": "34", "gitVersion": "v1.34.3"}
+    assert defects() == ("1.34", True)
+
+
 def test_an_expired_list_starts_again_and_keeps_nothing_of_the_first_try(server, collect):
     def expire():
         del server.objects[1]

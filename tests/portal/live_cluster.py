@@ -100,15 +100,15 @@ class Kube:
         ]
 
     @contextlib.contextmanager
-    def type_checker(self):
+    def controllers(self, names):
         command = [
             "kube-controller-manager",
             f"--kubeconfig={self.kubeconfig}",
-            "--controllers=validatingadmissionpolicy-status-controller",
+            f"--controllers={names}",
             *("--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=500"),
         ]
         with (
-            (self.folder / "controller.log").open("w") as log,
+            (self.folder / f"{names}.log").open("w") as log,
             subprocess.Popen(command, stdout=log, stderr=log) as run,
         ):
             try:

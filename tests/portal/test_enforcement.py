@@ -1,5 +1,6 @@
 """The webhook's endpoints, secret and log, and the export, inside the test's process."""
 
+import re
 import threading
 
 import pytest
@@ -11,11 +12,11 @@ import allocator
 from benchmarks.portal import eventually
 from dra_portal.accounts.models import AuditEntry
 from dra_portal.enforcement import admitting, decisions, services, standby
-from dra_portal.enforcement.models import Decision, Webhook
+from dra_portal.enforcement.models import Decision, ReviewedObject, Webhook
 from dra_portal.policies import services as policies
 from dra_portal.snapshots import cache
-from tests.engine.enforcing.reviews import patch_of, pod, review
-from tests.engine.policy.support import SPECS, world
+from tests.engine.enforcing.reviews import patch_of, pod, review, review_of, template, using_template
+from tests.engine.policy.support import SPECS, policy, within, world
 from tests.portal import policy_samples, samples
 from tests.portal.cast import Api
 
@@ -86,10 +87,10 @@ def test_a_secret_is_stored_hashed_and_ends_when_it_is_replaced_or_revoked(hook,
         hook.admin.get(hook.path).json(),
         cast.browser(cast.admin).get(hook.page).text,
     ]
-    hook.admin.send("PATCH", hook.path, {"onUnknown": "deny"})
+    hook.admin.send("PATCH", hook.path, {"onUnknown": "skip"})
     assert hook.admin.send("DELETE", hook.path).status_code == 204
     assert hook.post(review()).status_code == 404
-    assert hook.admin.get(hook.path).json().items() >= {"active": False, "onUnknown": "deny"}.items()
+    assert hook.admin.get(hook.path).json().items() >= {"active": False, "onUnknown": "skip"}.items()
     entries = AuditEntry.objects.filter(action__startswith="webhook.").order_by("pk")
     assert [each.action.removeprefix("webhook.") for each in entries] == ["created", "rotated", "changed", "revoked"]
     assert not any(url[-30:] in str([seen, list(entries.values())]) for url in (first, second))
@@ -129,9 +130,9 @@ def test_policies_are_compiled_once_for_each_change_which_applies_to_the_next_po
 
 def test_with_no_snapshot_it_follows_its_own_on_unknown_and_then_uses_the_newest(hook, cast):
     hook.save("eu")
+    assert re.search("cannot be decided.*retry", hook.ask()["status"]["message"])
+    hook.admin.send("PATCH", hook.path, {"onUnknown": "skip"})
     assert hook.ask()["warnings"][0].startswith("eu: skipped")
-    hook.admin.send("PATCH", hook.path, {"onUnknown": "deny"})
-    assert "cannot be decided" in hook.ask()["status"]["message"]
     first = cast.snapshot(world())
     assert "eu1" in hook.ask()["status"]["message"]
     second = cast.snapshot()
@@ -140,36 +141,67 @@ def test_with_no_snapshot_it_follows_its_own_on_unknown_and_then_uses_the_newest
     assert [row["snapshot"] for row in hook.logged()] == [second.pk, first.pk, None, None]
 
 
-def test_a_cold_process_lets_pods_pass_and_a_warm_one_goes_on_with_the_snapshot_before(hook, cast, request):
-    hook.save("eu")
-    hook.admin.send("PATCH", hook.path, {"onUnknown": "deny"})
-    cast.snapshot(world())
-    gate = request.getfixturevalue("slow_load")
-    response = hook.ask()
-    assert response["allowed"] and "still loading" in response["warnings"][0]
-    assert hook.logged()[0]["decision"] == "unchecked"
+@pytest.mark.parametrize("on_unknown", ["deny", "skip"])
+def test_a_cold_process_decides_what_needs_only_the_pod_and_denies_what_it_cannot(hook, cast, request, on_unknown):
+    hook.save("no-crit", "pin-us")
+    rules = {"namespaces": {"kubernetes.io/metadata.name": "ml"}, "devices": {"minCount": 5}}
+    policy_samples.admins(cast, "cap", action="deny", rules=rules)
+    hook.admin.send("PATCH", hook.path, {"onUnknown": on_unknown})
+    cast.snapshot([*world(), within("ml", template(1))])
+    gate, placed = request.getfixturevalue("slow_load"), {"nodeSelector": {"region": "us-1"}}
+    assert "no-crit denies" in hook.ask(pod(priorityClassName="critical", **placed))["status"]["message"]
+    assert patch_of(hook.ask(mode="mutate"))[0]["value"] == {"region": "us-1"}
+    assert hook.ask(pod("ml", **placed))["allowed"] and hook.ask(using_template("web", **placed))["allowed"]
+    assert "retry" in hook.ask(using_template("ml", **placed))["status"]["message"]
     gate.set()
-    eventually(lambda: not hook.ask()["allowed"])
-    cast.snapshot()
-    gate.clear()
+    eventually(lambda: hook.ask(using_template("ml", **placed))["allowed"])
+
+
+def test_a_warm_process_goes_on_with_the_snapshot_before(hook, cast, request):
+    hook.save("eu")
+    cast.snapshot(world())
     assert not hook.ask()["allowed"]
+    cast.snapshot()
+    gate = request.getfixturevalue("slow_load")
+    assert "eu1" in hook.ask()["status"]["message"]
     gate.set()
     eventually(lambda: hook.ask()["allowed"])
 
 
-def test_a_pod_is_not_denied_for_defaults_that_a_cold_process_could_not_give_it(hook, cast, request):
-    hook.save("pin-us", "no-crit")
+def test_what_one_process_has_learned_another_knows_and_a_dry_run_teaches_nothing(hook, cast):
+    policy_samples.admins(cast, "cap", action="deny", rules={"devices": {"minCount": 5}})
     cast.snapshot(world())
-    gate = request.getfixturevalue("slow_load")
-    assert "patch" not in hook.ask(mode="mutate")
-    gate.set()
-    eventually(lambda: not hook.ask(CRITICAL)["allowed"])
-    assert "lacks defaults" in hook.ask()["warnings"][0]
-    decisions.flush()
-    standby.of(cast.cluster).unfilled_at = None  # as in another process, which has only the log
+    secret = template(1)
+    secret["metadata"]["annotations"] = {"note": samples.SECRET}
+    assert hook.post(review_of(secret, dryRun=True)).json()["response"]["allowed"]
+    assert "retry" in hook.ask(using_template())["status"]["message"]
+    hook.post(review_of(secret))
+    standby._standbys.clear()
+    assert hook.ask(using_template())["allowed"]
+    assert samples.SECRET not in str([each.document for each in ReviewedObject.objects.all()])
+
+
+def test_the_policies_of_a_dump_count_only_once_someone_who_may_has_imported_them(hook, cast):
+    hook.save("no-crit")
+    exception = policy("open", {"priority": "exception", "action": "allow", "rules": {}})
+    uploader = Api(cast.editor, scope="upload")
+    snapshot = uploader.done("snapshots/?cluster=prod", samples.dump([*world(), exception]))["id"]
+    assert not hook.ask(CRITICAL)["allowed"]
+    assert cast.api.done(f"runs/?snapshot={snapshot}", samples.text(CRITICAL))["verdict"] == "denied"
+    assert "open" not in hook.admin.get(f"clusters/{cast.cluster.pk}/admission-policies/").json()["yaml"]
+    listed = cast.browser(cast.viewer).get(f"/clusters/{cast.cluster.pk}/policies/").text
+    assert "open" in listed and "not in force" in listed
+
+    asked = {"cluster": "prod", "fromSnapshot": True}
+    assert [each.post("policies/import/", asked).status_code for each in (uploader, cast.api)] == [403, 403]
+    assert "name: open" in cast.browser(cast.admin).get(f"/clusters/{cast.cluster.pk}/policies/import/?snapshot").text
+    assert hook.admin.post("policies/import/", asked).json()["created"] == ["open"]
+    assert hook.ask(CRITICAL)["allowed"]
+
+
+def test_a_deny_in_a_dump_refuses_no_pod(hook, cast):
+    cast.snapshot([*world(), policy("closed", {"action": "deny", "rules": {}})])
     assert hook.ask()["allowed"]
-    Decision.objects.filter(mode="mutate").delete()
-    assert not hook.ask()["allowed"]
 
 
 def test_it_waits_neither_for_a_page_that_has_the_cluster_nor_for_a_writer(hook, cast):
@@ -187,10 +219,10 @@ def test_it_waits_neither_for_a_page_that_has_the_cluster_nor_for_a_writer(hook,
 def test_a_missed_deadline_or_a_fault_follows_on_unknown(hook, monkeypatch, reason):
     hook.save("cel")
     monkeypatch.setattr(*(admitting, "DEADLINE_SECONDS", 0) if reason == "Deadline" else (standby, "_version", None))
-    assert "was not checked" in hook.ask()["warnings"][0]
-    hook.admin.send("PATCH", hook.path, {"onUnknown": "deny"})
     assert not hook.ask()["allowed"] and hook.ask(mode="mutate")["allowed"]
-    assert [row["decision"] for row in hook.logged(f"reason={reason}&mode=validate")] == ["deny", "unchecked"]
+    hook.admin.send("PATCH", hook.path, {"onUnknown": "skip"})
+    assert "was not checked" in hook.ask()["warnings"][0]
+    assert [row["decision"] for row in hook.logged(f"reason={reason}&mode=validate")] == ["unchecked", "deny"]
 
 
 def test_the_log_is_filtered_and_holds_no_dry_run_and_no_pod(hook, cast):

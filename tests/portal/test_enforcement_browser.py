@@ -21,7 +21,7 @@ def test_an_admin_makes_a_secret_reads_the_log_downloads_the_export_and_revokes(
         browser.new_context(base_url=url, ignore_https_errors=True) as context,
     ):
         cluster = portal.api("POST", "clusters/", {"name": "prod"}).expecting(201).json["id"]
-        for name in ("sys", "soft", "no-crit", "pin-us", "eu", "only-gpu"):
+        for name in ("sys", "soft", "no-crit", "pin-us", "only-gpu"):
             portal.api("POST", "policies/", {"cluster": "prod", "policy": policy(name)}).expecting(201)
         page, home = context.new_page(), f"/clusters/{cluster}/enforcement/"
         page.on("dialog", lambda dialog: dialog.accept())

@@ -15,11 +15,11 @@ from benchmarks.control_plane import ControlPlane
 from benchmarks.portal import eventually
 from dra_portal.enforcement.services import APPLY
 from tests.engine.enforcing import generate
-from tests.engine.enforcing.reviews import pod, review
-from tests.engine.policy.support import SPECS, policy, world
+from tests.engine.enforcing.reviews import pod, review, template, using_template
+from tests.engine.policy.support import SPECS, deny, policy, world
 from tests.needs import program
 from tests.portal import samples
-from tests.portal.live_cluster import ADMISSION, BINDING, POLICY, Kube, serving_as, tls_proxy
+from tests.portal.live_cluster import ADMISSION, BINDING, POLICY, Kube, collection, serving_as, tls_proxy
 
 SPOT = {"key": "spot", "value": "y"}
 SETTINGS = [{"noMatchAction": a, "onUnknown": b} for a in ("allow", "deny") for b in ("deny", "skip")]
@@ -34,7 +34,7 @@ def kube(tmp_path_factory):
         for each in generate.surroundings():
             kube.create(each).expecting(201)
         plane.until(lambda: kube.attempt(pod(), generate.REQUESTERS[0]).json.get("spec", {}).get("priorityClassName"))
-        with kube.type_checker():
+        with kube.controllers("validatingadmissionpolicy-status-controller"):
             yield kube
         kube.connection.close()
 
@@ -189,11 +189,16 @@ def test_the_pages_command_removes_what_an_earlier_export_had_and_the_type_check
         assert [each["metadata"]["name"] for each in kube.items(ADMISSION, kind)] == ["dra-portal-sel", "last"]
 
 
-def enforcing(portal, kube, authority):
-    """The cluster's id and the webhook's address, once the portal's own configuration is applied."""
+def uploaded(portal, kube):
     upload = portal.api("POST", "snapshots/?cluster=live", samples.dump([*kube.snapshot(), *world()[3:6]]))
     assert portal.finished(f"snapshots/{upload.json['id']}/")["state"] == "succeeded"
     (cluster,) = portal.everything("clusters/")
+    return cluster
+
+
+def enforcing(portal, kube, authority):
+    """The cluster's id and the webhook's address, once the portal's own configuration is applied."""
+    cluster = uploaded(portal, kube)
     defaults = {"priorityClassName": "low", "nodeSelector": {"example.com/os": "linux"}, "tolerations": [SPOT]}
     specs = {"fill": {"default": defaults}, "pin-us": SPECS["pin-us"], "eu": SPECS["eu"], "soft": SPECS["soft"]}
     for name, spec in (specs | {"only-gpu": {"allowed": {"tolerations": [{"key": "gpu"}, SPOT]}}}).items():
@@ -253,6 +258,48 @@ def test_the_webhook_refuses_fills_in_polices_updates_and_stops_when_revoked(kub
         assert 'route="admission",status="404"' in shown[-2] and "webhook.revoked" in shown[-1]
     assert "/admission/[hidden]/validate" in portal.log.read_text()
     assert portal.files_holding(secret[-30:]) == [] and not any(secret[-30:] in text for text in shown)
+
+
+def test_a_template_or_namespace_that_is_applied_with_its_job_is_judged_at_once(kube, own_portal, request):
+    portal = own_portal
+    kube.enforce([])
+    request.addfinalizer(lambda: kube.clear("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"))
+    with tls_proxy(portal) as (url, authority), serving_as(portal, url), kube.controllers("job-controller"):
+        cluster = uploaded(portal, kube)
+        for name, rules in {"cap": "devices: {minCount: 5}", "no-free": "namespaces: {tier: free}"}.items():
+            portal.api("POST", "policies/", {"cluster": "live", "policy": deny(rules, name)}).expecting(201)
+        made = portal.api("POST", f"clusters/{cluster['id']}/webhook/", {"caBundle": authority}).expecting(201).json
+        for each in yaml.safe_load_all(made["yaml"]):
+            kube.create(each).expecting(201)
+        kube.plane.until(lambda: "retry" in kube.attempt(using_template(name="absent")).text)
+
+        for name, count in {"small": 4, "large": 5}.items():
+            spec = using_template(name=name, restartPolicy="Never")["spec"]
+            job = {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name, "namespace": "web"}}
+            for each in (template(count, name), job | {"spec": {"template": {"spec": spec}}}):
+                kube.create(each).expecting(201)
+
+        def first_events():
+            events = reversed(kube.items("v1", "Event"))
+            found = {each["involvedObject"]["name"]: each["message"] for each in events}
+            return found.keys() >= {"small", "large"} and found
+
+        events = kube.plane.until(first_events)
+        assert events["small"].startswith("Created pod")
+        assert "Policy cap denies the pod" in events["large"] and "retry" not in events["large"]
+
+        # The API server refuses this only after the webhook has seen it.
+        kube.create(template(1, "large")).expecting(409)
+        kube.attempt(using_template(name="large")).expecting(403)
+        kube.send("DELETE", f"{collection('resource.k8s.io/v1', 'ResourceClaimTemplate', 'web')}/small").expecting(200)
+        assert "was admitted with another" in kube.create(template(8, "small")).expecting(403).text
+
+        for tier, status in {"free": 403, "paid": 201}.items():
+            kube.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": tier, "labels": {"tier": tier}}})
+            kube.create(
+                {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default", "namespace": tier}}
+            )
+            assert "retry" not in kube.attempt(pod(tier)).expecting(status).text
 
 
 def wrong_uses(portal, secret):

@@ -15,8 +15,9 @@ from dra_portal.celery import app
 from dra_portal.jobs import queues, recovery, services
 from dra_portal.jobs.execution import Lease, execute
 from dra_portal.jobs.models import Job, State
+from dra_portal.snapshots import cache
 from dra_portal.snapshots.models import Part, Upload
-from tests.portal import samples
+from tests.portal import policy_samples, samples
 from tests.portal.cast import Api, work_off
 
 
@@ -106,16 +107,44 @@ def test_jobs_that_wait_their_turn_are_not_sent_again(cast):
         assert messages() == 30 - taken
 
 
-def test_a_lost_message_is_noticed_in_a_queue_that_never_empties(cast):
+def test_a_job_whose_message_is_lost_is_not_overtaken_and_the_last_job_gets_a_new_one(cast):
+    first = services.submit("import", cast.editor)
+    take_messages(1)
     services.submit("import", cast.editor)
     take_messages(1)
+    assert queues.next_job("long", ["import"]) == first
+    Lease.claim(first.pk).end(State.SUCCEEDED)
     an_hour_passes()
-    overtaker, *_ = [services.submit("import", cast.editor) for _ in range(3)]
-    take_messages(1)
-    Lease.claim(overtaker.pk)
     for _ in range(2):
         recovery.recover()
-        assert messages() == 3
+        assert messages() == 1
+
+
+def test_users_take_turns_and_each_ones_jobs_run_in_order(cast):
+    names = {services.submit("run", cast.editor).pk: f"a{number}" for number in range(4)}
+    Lease.claim(min(names))
+    names |= {services.submit("run", cast.colleague).pk: f"b{number}" for number in range(2)}
+    names[services.submit("run", cast.viewer).pk] = "c0"
+    services.end(min(names), State.SUCCEEDED)
+    order = []
+    while job := queues.next_job("quick", ["run", "import"]):
+        Lease.claim(job.pk).end(State.SUCCEEDED)
+        order.append(names[job.pk])
+    assert order == ["b0", "c0", "a1", "b1", "a2", "a3"]
+
+
+def test_a_what_if_whose_cluster_is_deleted_as_it_starts_is_cancelled_quietly(cast, monkeypatch, caplog):
+    policy_samples.admins(cast)
+    job, cluster = cast.queued_run(cast.snapshot()).job, cache.cluster
+
+    def deleted_meanwhile(snapshot, **overrides):
+        loaded = cluster(snapshot, **overrides)
+        assert Api(cast.admin).send("DELETE", f"clusters/{cast.cluster.pk}/").status_code == 204
+        return loaded
+
+    monkeypatch.setattr(cache, "cluster", deleted_meanwhile)
+    work_off()
+    assert not Job.objects.filter(pk=job.pk).exclude(state="cancelled").exists() and "raised" not in caplog.text
 
 
 def test_a_job_that_loses_the_database_is_tried_again(cast):

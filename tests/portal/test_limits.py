@@ -6,6 +6,7 @@ import http.client
 import json
 import re
 import resource
+import secrets
 import sys
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -15,7 +16,7 @@ from django.db import DataError, connection
 from django.test import Client, RequestFactory
 from django.test.utils import CaptureQueriesContext
 
-from dra_portal.common import rate
+from dra_portal.common import allowances
 from dra_portal.common.screening import ScreeningMiddleware
 from dra_portal.snapshots.models import Cluster
 from tests.portal import samples
@@ -25,17 +26,23 @@ MIB = 2**20
 
 
 @pytest.fixture
-def three_a_minute(settings, monkeypatch):
+def spend(monkeypatch):
+    """Counts apart from every other test."""
+    prefix, shared = secrets.token_hex(8), allowances.spend
+    monkeypatch.setattr(allowances, "spend", lambda caller, *rest: shared(prefix + caller, *rest))
+    return allowances.spend
+
+
+@pytest.fixture
+def three_a_minute(settings, spend):
     settings.REQUESTS_PER_MINUTE = 3
-    monkeypatch.setattr(rate, "allowances", rate.Allowances())
 
 
 def statuses(get, path, times=4):
     return [get(path).status_code for _ in range(times)]
 
 
-def test_an_allowance_comes_back_evenly():
-    spend = rate.Allowances().spend
+def test_an_allowance_comes_back_evenly(spend):
     assert [spend("a", 7, 1000) for _ in range(9)] == [0] * 7 + [9, 9]
     assert (spend("b", 7, 1000), spend("a", 7, 1008), spend("a", 7, 1009), spend("a", 7, 1009)) == (0, 1, 0, 9)
     assert [spend("a", 7, 5000) for _ in range(8)] == [0] * 7 + [9]
@@ -50,6 +57,18 @@ def test_each_token_and_each_user_has_a_rate_of_its_own(cast, three_a_minute):
     assert "the limit is 3 a minute" in api.json()["detail"] and api.json()["errors"] == []
     assert "the limit is 3 a minute" in page.text and page["Content-Type"].startswith("text/html")
     assert 1 <= int(api["Retry-After"]) <= 20 and 1 <= int(page["Retry-After"]) <= 20
+
+
+def test_the_rate_holds_across_web_processes(own_portal):
+    own_portal.env["DRA_PORTAL_REQUESTS_PER_MINUTE"] = "4"
+    with own_portal.serving("--no-worker"):
+        urls, found = [own_portal.url], []
+        with own_portal.serving("--no-worker"):
+            urls.append(own_portal.url)
+            for url in urls * 3:
+                own_portal.url = url
+                found.append(own_portal.api("GET", "runs/").status)
+    assert found == [200] * 4 + [429] * 2
 
 
 def test_strangers_and_bad_tokens_count_against_their_address(cast, three_a_minute):

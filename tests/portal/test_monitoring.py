@@ -24,6 +24,7 @@ from dra_portal.jobs import heartbeats
 from dra_portal.jobs.execution import execute
 from dra_portal.jobs.models import Heartbeat, Job
 from dra_portal.operations import logs
+from tests.portal.cast import Api
 
 WEBHOOK_SECRET = "s3cret-of-the_webhook-0123456789"
 TOKEN = "dra_" + "t0ken-_T" * 5 + "end"
@@ -51,6 +52,17 @@ def test_metrics_count_jobs_and_give_each_queues_age(cast):
     assert found["dra_portal_jobs", "run", "queued"] == found["dra_portal_job_seconds_count", "import"] == 1
     assert 3600 <= found["dra_portal_queue_age_seconds", "quick"] == found["dra_portal_oldest_queued_job_seconds",]
     assert found["dra_portal_queue_age_seconds", "long"] == 0
+
+
+def test_the_job_totals_do_not_go_down_when_jobs_are_deleted(cast):
+    snapshot = cast.snapshot()
+    before = metrics()["dra_portal_job_seconds_sum", "import"]
+    Api(cast.admin).send("DELETE", f"snapshots/{snapshot.pk}/")
+    Job.objects.all().delete()
+    found = metrics()
+    assert (
+        found["dra_portal_job_seconds_count", "import"] == 1 and found["dra_portal_job_seconds_sum", "import"] == before
+    )
 
 
 def test_workers_are_counted_until_they_go_silent_and_the_portal_is_ready_without_them(cast):

@@ -8,6 +8,7 @@ import flask
 import jwt
 import pytest
 import requests
+import trustme
 from cryptography.hazmat.primitives.asymmetric import rsa
 from django.core.exceptions import ImproperlyConfigured
 from django.test import Client
@@ -16,10 +17,13 @@ from oidc_provider_mock import run_server_in_thread
 from playwright.sync_api import expect
 
 from dra_portal.accounts.models import AuditEntry, User
+from dra_portal.teams.sso import identities
 from dra_portal.teams.sso import provider as sso
+from tests.collector.mocks import Mock
 from tests.portal.axe import assert_accessible
 from tests.portal.cast import Api
 
+ACCESS_SETTINGS = sso.__file__.replace("teams/sso/provider.py", "settings/access.py")
 VARIABLES = {"DRA_PORTAL_OIDC_CLIENT_ID": "portal", "DRA_PORTAL_OIDC_CLIENT_SECRET": "s3cret"}
 
 
@@ -173,6 +177,62 @@ def test_groups_may_be_nested_and_only_in_the_user_info(visitor, reissue, settin
     assert "not a list of names" in visitor.sign_in(realm={"roles": [{"name": "ml"}]}).text
 
 
+def test_groups_that_the_provider_withholds_are_not_lost_silently(visitor, reissue):
+    visitor.sign_in(groups=["platform"])
+    for pointer in ({"_claim_names": {"groups": "src1"}}, {"hasgroups": True}):
+        refusal = visitor.sign_in(**pointer)
+        assert "too many groups" in refusal.text and visitor.user is None
+    assert User.objects.get(subject="u1").role == "admin"
+    visitor.sign_in()
+    assert "sent no groups" in visitor.client.get("/").text
+
+
+def test_a_group_may_be_a_keycloak_path_or_an_ldap_name(visitor, monkeypatch, settings):
+    visitor.sign_in(groups=["/platform", "/ml", "/other/web"])
+    assert visitor.rights == ("admin", ["ml-team"])
+    for text, names in {"cn=a,dc=x": ["cn=a,dc=x"], "cn=a,dc=x; b": ["cn=a,dc=x", "b"], "a, b": ["a", "b"]}.items():
+        monkeypatch.setenv("DRA_PORTAL_OIDC_ADMIN_GROUPS", text)
+        assert runpy.run_path(ACCESS_SETTINGS)["OIDC_ADMIN_GROUPS"] == names
+
+
+def test_sign_in_can_be_limited_to_verified_addresses_of_some_domains(visitor, settings):
+    settings.OIDC_DOMAINS = ["example.com"]
+    for claims in ({"email": "a@example.com"}, {"email": "a@other.example", "email_verified": True}):
+        assert "verified address" in visitor.sign_in(**claims).text and not User.objects.filter(subject="u1")
+    assert visitor.sign_in(email="a@Example.com", email_verified=True).status_code == 302
+    google = {"sub": "g", "email": "a@example.com", "email_verified": True}
+    with pytest.raises(identities.SignInError):
+        identities.sign_in("https://accounts.google.com", google)
+    assert identities.sign_in("https://accounts.google.com", google | {"hd": "example.com"}).subject == "g"
+
+
+def test_under_basic_authentication_the_client_is_not_named_in_the_body_too(visitor, monkeypatch):
+    sent, send = [], requests.Session.send
+    monkeypatch.setattr(
+        requests.Session, "send", lambda self, asked, **more: sent.append(asked) or send(self, asked, **more)
+    )
+    assert visitor.sign_in().status_code == 302
+    (exchange,) = [each for each in sent if each.url.endswith("/token")]
+    assert exchange.headers["Authorization"].startswith("Basic ") and "client_" not in exchange.body
+
+
+def test_the_name_comes_from_the_user_info_if_the_id_token_has_only_groups(visitor, reissue):
+    reissue(preferred_username=None, email=None)
+    visitor.sign_in(preferred_username="analyst", groups=["ml"])
+    assert (visitor.user.username, visitor.rights) == ("analyst", ("viewer", ["ml-team"]))
+
+
+def test_a_provider_with_a_private_authority_is_trusted_through_ssl_cert_file(visitor, settings, tmp_path, monkeypatch):
+    (authority := trustme.CA()).cert_pem.write_to_path(tmp_path / "ca.pem")
+    with Mock().serving(authority) as private:
+        settings.OIDC_ISSUER = private.url
+        assert "can set SSL_CERT_FILE" in visitor.client.get("/sso/").text
+        monkeypatch.delenv("REQUESTS_CA_BUNDLE", raising=False)
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+        settings.OIDC_VERIFY_SSL = runpy.run_path(ACCESS_SETTINGS)["OIDC_VERIFY_SSL"]
+        assert "answered 404" in visitor.client.get("/sso/").text
+
+
 def test_the_code_is_bound_to_the_browser_that_asked_and_works_once(visitor, monkeypatch):
     sent, get_token = {}, sso.Backend.get_token
     monkeypatch.setattr(sso.Backend, "get_token", lambda self, form: sent.update(form) or get_token(self, form))
@@ -220,7 +280,7 @@ def test_half_a_configuration_is_refused(monkeypatch, variables, words):
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
     with pytest.raises(ImproperlyConfigured, match=words):
-        runpy.run_path(sso.__file__.replace("teams/sso/provider.py", "settings/access.py"))
+        runpy.run_path(ACCESS_SETTINGS)
 
 
 def test_in_a_browser_from_a_provider_that_is_down_at_first(browser, own_portal):

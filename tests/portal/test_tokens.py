@@ -159,7 +159,32 @@ def test_tokens_from_before_scopes_keep_their_rights(cast):
         )
     with connection.schema_editor() as editor:
         loader.get_migration("accounts", "0004_read_only_is_a_scope").apply(state, editor)
+    if connection.vendor == "sqlite":  # it has made the table anew, without the column that came later
+        with connection.schema_editor() as editor:
+            editor.add_field(Token, Token._meta.get_field("made_by"))
     for secret, status in {"reader": 403, "writer": 201}.items():
         assert get(secret, "clusters/").json()["count"] == 1
         headers = {"Authorization": f"Bearer {secret}"}
         assert Client().post("/api/v1/tokens/", {}, "application/json", headers=headers).status_code == status
+
+
+def test_revoking_a_token_revokes_those_that_it_made_and_no_other(cast):
+    def made_with(secret):
+        headers = {"Authorization": f"Bearer {secret}"}
+        return Client().post("/api/v1/tokens/", {}, "application/json", headers=headers).json()
+
+    child, unrelated = cast.api.post("tokens/", {}).json(), Api(cast.editor)
+    grandchild = made_with(child["token"])
+    assert unrelated.send("DELETE", f"tokens/{cast.api.token.pk}/").status_code == 204
+    assert [get(each["token"], "clusters/").status_code for each in (child, grandchild)] == [401, 401]
+    assert list(Token.objects.all()) == [unrelated.token]
+
+
+def test_deactivating_a_user_ends_their_sessions_for_good(cast):
+    browser, admin = cast.browser(cast.editor), Api(cast.admin)
+    assert browser.get("/").status_code == 200
+    for active in (False, True):
+        admin.send("PATCH", f"users/{cast.editor.pk}/", {"active": active})
+    assert browser.get("/").status_code == 302
+    cast.editor.refresh_from_db()
+    assert cast.browser(cast.editor).get("/").status_code == 200

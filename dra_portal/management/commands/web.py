@@ -14,6 +14,7 @@ from waitress.server import create_server
 from dra_portal.bootstrap import prepare_database
 from dra_portal.enforcement import standby
 from dra_portal.jobs import recovery
+from dra_portal.operations import spooling
 from dra_portal.operations.threads import Dispatcher
 
 _MOST_FILES = 10_240  # the most that macOS allows
@@ -38,7 +39,7 @@ class Command(BaseCommand):
         self.serve(listener, options)
 
     def serve(self, listener: socket.socket, options: dict[str, Any]) -> None:
-        server = create_server(
+        server: Any = create_server(
             get_wsgi_application(),
             sockets=[listener],
             _dispatcher=Dispatcher(settings.WEB_THREADS),  # type: ignore[arg-type]
@@ -50,6 +51,7 @@ class Command(BaseCommand):
             url_scheme="https" if settings.SESSION_COOKIE_SECURE else "http",
             **_proxy_options(),
         )
+        server.channel_class = spooling.Channel
         # Workers do this too. Here it stops a job from showing as running when no worker is left.
         recovery.in_background(recovery.recover)
         # A webhook's thread waits this long for the interpreter after each query, for every thread that computes.

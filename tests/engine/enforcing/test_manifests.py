@@ -133,14 +133,17 @@ def test_text_stays_text_in_cel(text):
     assert compile_condition(f"object.text == {literal(text)}").evaluate({"object": {"text": text}})
 
 
-def test_the_webhook_starts_harmless_and_says_so():
+def test_the_configuration_has_webhooks_for_pods_and_one_that_learns_what_they_name():
     certificate = trustme.CA().cert_pem.bytes()
     made = allocator.webhook_configuration(URL, namespace="portal", ca_bundle=f"subject=x\n{certificate.decode()}")
-    assert list(yaml.safe_load_all(made["yaml"])) == made["objects"] and "# onUnknown: skip" in made["yaml"]
-    for each, mode in zip(made["objects"], ("mutate", "validate"), strict=True):
-        (webhook,) = each["webhooks"]
+    assert list(yaml.safe_load_all(made["yaml"])) == made["objects"] and "# onUnknown: deny" in made["yaml"]
+    webhooks = [webhook for each in made["objects"] for webhook in each["webhooks"]]
+    learned = [name for rule in webhooks[2]["rules"] for name in rule["resources"]]
+    assert learned == ["namespaces", "resourceclaims", "resourceclaimtemplates"]
+    for webhook, mode in zip(webhooks, ("mutate", "validate", "validate"), strict=True):
         assert webhook["clientConfig"] == {"url": f"{URL}/{mode}", "caBundle": base64.b64encode(certificate).decode()}
-        assert (webhook["failurePolicy"], webhook["sideEffects"], webhook["timeoutSeconds"]) == ("Ignore", "None", 5)
+        assert (webhook["failurePolicy"], webhook["timeoutSeconds"]) == ("Ignore", 5)
+        assert webhook["sideEffects"] == "NoneOnDryRun"
         assert webhook["namespaceSelector"]["matchExpressions"][0]["values"] == ["kube-system", "portal"]
 
 

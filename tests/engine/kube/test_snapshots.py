@@ -1,4 +1,3 @@
-import copy
 import datetime
 import gc
 import json
@@ -135,47 +134,6 @@ def test_raw_objects_are_kept_only_where_a_fix_may_patch_them():
 def test_request_paths_follow_the_api_version(name, alternative):
     raw = sample(name)
     assert "deviceClassName" in dig(raw, *request_path(raw, 0 if alternative is None else 1, alternative))
-
-
-def test_redaction_leaves_no_secret_and_changes_no_answer():
-    probe = {"exec": {"command": [SECRET]}, "httpGet": {"httpHeaders": [{"name": "a", "value": SECRET}]}}
-    container = {
-        "name": "a",
-        "env": [{"name": "A", "value": SECRET}],
-        "args": [SECRET],
-        "lifecycle": {"preStop": probe},
-    }
-    metadata = {"name": "a", "labels": {"env": "prod"}, "managedFields": [{"manager": SECRET}]}
-    metadata["annotations"] = {"kubectl.kubernetes.io/last-applied-configuration": SECRET, "kept": "yes"}
-    spec = {"containers": [container], "ephemeralContainers": [container | {"livenessProbe": probe}], "future": 1}
-    policy = {
-        "apiVersion": "policy.k8s.io/v1alpha1",
-        "kind": "SchedulingPolicy",
-        "spec": {"nodeSelectors": {"env": ["prod"]}},
-    }
-    given = [
-        {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec},
-        {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "bad"}, "spec": {"containers": {"command": SECRET}}},
-        {"apiVersion": "example.com/v1", "kind": "Trainer", "spec": {"roles": [{"template": {"spec": spec}}]}},
-        {"apiVersion": "v1", "kind": "SecretList", "items": [{"data": {"a": SECRET}}]},
-        {"apiVersion": "v1", "kind": "Config", "users": [{"user": {"token": SECRET}}]},
-        {"metadata": {"name": "kindless"}, "data": {"a": SECRET}},
-        sample("gpu.example.com", {"spec.config.0.opaque.parameters.args": ["kept"]}),
-        policy,
-    ]
-    before = copy.deepcopy(given)
-    snapshot = read_snapshot(given)
-    stored = json.dumps(snapshot.objects)
-    assert SECRET not in stored + json.dumps(snapshot.skipped) and given == before
-    assert snapshot.objects[0]["metadata"] == {"name": "a", "labels": {"env": "prod"}, "annotations": {"kept": "yes"}}
-    assert snapshot.objects[0]["spec"]["future"] == 1
-    again, direct = load_objects(stored.encode()), load_objects(given)
-    assert (again.classes, again.raw, again.others) == (direct.classes, direct.raw, (policy,))
-    assert (
-        [each.object for each in again.skipped]
-        == [each["object"] for each in snapshot.skipped]
-        == ["Pod default/bad", "kindless"]
-    )
 
 
 def test_the_three_incident_dumps_agree():

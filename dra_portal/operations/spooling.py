@@ -1,0 +1,60 @@
+"""Waitress writes a large request to a temporary file. On a full disk it would drop the connection without a word."""
+
+import json
+from contextlib import suppress
+from typing import Any
+
+from waitress.buffers import OverflowableBuffer
+from waitress.channel import HTTPChannel
+from waitress.parser import HTTPRequestParser
+from waitress.utilities import Error
+
+from dra_portal.common import storage
+
+
+class _Body(OverflowableBuffer):
+    """Once a write has failed it discards the rest, since a client reads no answer until it has sent everything."""
+
+    is_lost = False
+
+    def append(self, s: bytes) -> None:
+        try:
+            if not self.is_lost:
+                super().append(s)
+        except OSError as error:
+            if not storage.is_disk_full(error):
+                raise
+            with suppress(OSError):
+                self.close()
+            self.is_lost, self.buf = True, None
+
+
+class _DiskFull(Error):
+    code, reason = 507, "Insufficient Storage"
+
+
+class _DiskFullAsJson(_DiskFull):
+    def to_response(self, ident: str | None = None) -> Any:
+        body = json.dumps({"detail": self.body, "errors": []}).encode()
+        return f"{self.code} {self.reason}", [("Content-Type", "application/json")], body
+
+
+class _Parser(HTTPRequestParser):
+    path: str
+    _body: _Body | None = None
+
+    def parse_header(self, header_plus: bytes) -> None:
+        super().parse_header(header_plus)
+        if self.body_rcv is not None:
+            self._body = self.body_rcv.buf = _Body(self.adj.inbuf_overflow)
+
+    def received(self, data: bytes) -> int:
+        consumed = super().received(data)
+        if self.completed and self._body is not None and self._body.is_lost:
+            storage.note_failed_write()
+            self.error = (_DiskFullAsJson if self.path.startswith("/api/") else _DiskFull)(storage.FULL)
+        return consumed
+
+
+class Channel(HTTPChannel):
+    parser_class = _Parser
