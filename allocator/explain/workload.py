@@ -95,6 +95,8 @@ def _cause(placing: Placing, survey: Survey) -> tuple[bool | None, Cause]:
         return None, cause_of(survey)
     if stuck.blocked and stuck.blocked.reason != "reserved":
         return False, cause_of(survey)
+    if stuck.work.budget.overdue:
+        return None, cause_of(survey)
     state = idle_state(stuck.cluster, placing.before, placing.subject)
     idle = place(stuck.work, stuck.cluster, state, placing.subject, placing.nodes)
     if not idle.stuck:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,7 +14,8 @@ from dra_portal.snapshots.listings import Listing
 from dra_portal.snapshots.models import Snapshot
 from dra_portal.snapshots.tables import Rows, field_of, texts
 
-_BATCH = 1000
+_BATCH = 200
+_one_batch_at_a_time = threading.Lock()  # each thread that computes slows the webhook
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # spreadsheets take the full-width forms too
 
 
@@ -26,8 +28,10 @@ def export(snapshot: Snapshot, listing: Listing, rows: Rows) -> StreamingHttpRes
 def _lines(listing: Listing, rows: Rows) -> Iterator[str]:
     yield _written([list(listing.columns)])
     for start in range(0, len(rows), _BATCH):
-        batch = rows[start : start + _BATCH]
-        yield _written([[_cell(field_of(row, path)) for path in listing.columns] for row in batch])
+        with _one_batch_at_a_time:
+            batch = rows[start : start + _BATCH]
+            text = _written([[_cell(field_of(row, path)) for path in listing.columns] for row in batch])
+        yield text
 
 
 def _written(lines: list[list[Any]]) -> str:

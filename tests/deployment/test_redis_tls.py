@@ -1,6 +1,5 @@
 """A rediss:// address, against a real Redis."""
 
-
 import trustme
 
 from benchmarks import servers
