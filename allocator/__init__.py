@@ -3,80 +3,69 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping
 
+from allocator.authoring.attributes import vocabulary
+from allocator.authoring.claims import build_claim
+from allocator.authoring.selectors import try_selector
+from allocator.cluster.cluster import Cluster
+from allocator.codes import VERDICTS, cause_title
 from allocator.devices.budget import Cancelled, Control
 from allocator.devices.selectors import Selectors
-from allocator.explain.catalogue import learn_catalogue, merge_catalogues, read_catalogue
-from allocator.explain.diagnosis import run_diagnosis
-from allocator.explain.enforcing import (
-    Admission,
-    Seen,
-    admission_review,
-    export_policies,
-    review_keys,
-    unchecked_review,
-    webhook_configuration,
-)
-from allocator.explain.health import findings
-from allocator.explain.insight import (
-    build_claim,
-    diff,
-    draw_topology,
-    fleet_map,
-    list_classes,
-    list_pools,
-    node_answer,
-    node_causes,
-    topology,
-    try_selector,
-    vocabulary,
-)
-from allocator.explain.policies import policy_impact, read_policies, render_policy, review_policies, try_pod
-from allocator.explain.queues import list_queues
-from allocator.explain.report import Report
-from allocator.explain.retrial import fixed_whatif, try_fix, validate, with_fix
-from allocator.explain.simulation import run_whatif
-from allocator.explain.stock import inventory, list_claims, list_devices, list_nodes
-from allocator.explain.stored_answers import redact_answers
-from allocator.explain.writer import render, render_findings, render_inventory, render_workload
-from allocator.explain.writer.page import render_node_answer, render_parts
-from allocator.explain.writer.stages import stages
+from allocator.diagnosis import diagnose
+from allocator.enforcement.impact import policy_impact
+from allocator.enforcement.manifests import export_policies, webhook_configuration
+from allocator.enforcement.preview import read_policies, review_policies, try_pod
+from allocator.enforcement.seen import Seen, review_keys
+from allocator.enforcement.webhook import Admission, admission_review, unchecked_review
+from allocator.health import findings
+from allocator.inspection.catalogue import learn_catalogue, merge_catalogues, read_catalogue
+from allocator.inspection.differences import diff
+from allocator.inspection.fleet import fleet_map, list_classes, list_pools
+from allocator.inspection.inventory import inventory, list_claims, list_devices, list_nodes
+from allocator.inspection.queues import list_queues
+from allocator.inspection.topology import topology
 from allocator.kube import (
     InputError,
     NamedBytes,
-    Profile,
     Source,
     blank_secrets,
     load_objects,
     read_snapshot,
 )
-from allocator.kube.gates import NEWEST, OLDEST
 from allocator.kube.reading.text import decode_text
+from allocator.kube.releases import GATES_ON_FROM, NEWEST, OLDEST
 from allocator.kube.snapshot import collector_paused
 from allocator.kueue import PROFILES as KUEUE_PROFILES
-from allocator.pipeline.cluster import Cluster
-from allocator.pipeline.road import VERDICTS
-from allocator.pipeline.settings import SETTINGS, check_settings, read_terms
+from allocator.output import render, render_findings, render_inventory, render_policy, render_workload
+from allocator.output.drawing import draw_topology
+from allocator.output.page import render_node_answer, render_parts
+from allocator.output.stages import stages
+from allocator.output.stored_answers import redact_answers
+from allocator.pipeline.options import SETTINGS, check_settings
 from allocator.policy import Policies, PolicySet, compile_policies, narrow_policy
+from allocator.report.schema import report_schemas
+from allocator.report.whole import Report
 from allocator.values.prose import snapshot_age
+from allocator.whatif.apply_fix import fixed_whatif, try_fix, validate, with_fix
+from allocator.whatif.node_answer import node_answer, node_causes
+from allocator.whatif.simulate import simulate
 
 __all__ = [
     "GATES", "KUEUE_PROFILES", "SETTINGS", "VERDICTS", "VERSIONS", "Admission", "Cancelled", "Cluster", "Control",
     "InputError", "NamedBytes", "Policies", "PolicySet", "Report", "Seen", "Source", "admission_review",
-    "blank_secrets", "build_claim", "check_settings", "compile_policies", "decode_text", "diagnose", "diff",
-    "draw_topology", "export_policies", "findings", "fixed_whatif", "fleet_map", "inventory", "learn_catalogue",
+    "blank_secrets", "build_claim", "cause_title", "check_settings", "compile_policies", "decode_text", "diagnose",
+    "diff", "draw_topology", "export_policies", "findings", "fixed_whatif", "fleet_map", "inventory", "learn_catalogue",
     "list_claims", "list_classes", "list_devices", "list_nodes", "list_pools", "list_queues", "load_cluster",
     "merge_catalogues", "narrow_policy", "node_answer", "node_causes", "policy_impact", "read_catalogue",
     "read_policies", "read_snapshot", "redact_answers", "render", "render_findings", "render_inventory",
-    "render_node_answer", "render_parts", "render_policy", "render_workload", "review_keys", "review_policies",
-    "simulate", "snapshot_age", "stages", "topology", "try_fix", "try_pod", "try_selector", "unchecked_review",
-    "validate", "vocabulary", "webhook_configuration", "with_fix",
+    "render_node_answer", "render_parts", "render_policy", "render_workload", "report_schemas", "review_keys",
+    "review_policies", "simulate", "snapshot_age", "stages", "topology", "try_fix", "try_pod", "try_selector",
+    "unchecked_review", "validate", "vocabulary", "webhook_configuration", "with_fix",
 ]  # fmt: skip
 
 VERSIONS = tuple(f"1.{minor}" for minor in range(OLDEST, NEWEST + 1))
-GATES = tuple(Profile(NEWEST, frozenset()).gates)
+GATES = tuple(GATES_ON_FROM)
 
 
 def load_cluster(
@@ -102,42 +91,3 @@ def load_cluster(
         for selector in device_class.spec.selectors:
             selectors.of(selector)
     return cluster
-
-
-def simulate(
-    cluster: Cluster,
-    workload: Source,
-    *,
-    node: str | None = None,
-    explain: bool = True,
-    policies: Policies = None,
-    settings: Mapping[str, Any] | None = None,
-    changes: Sequence[Mapping[str, Any]] | None = None,
-    requester: object = None,
-    headroom: bool = False,
-    control: Control | None = None,
-) -> Report:
-    """Take a what-if's workloads through the stages in order. Any bad input gives the verdict `invalid`."""
-    try:
-        terms = read_terms(policies, settings, requester)
-    except InputError as error:
-        return Report(cluster, caveats=cluster.caveats, errors=error.problems)
-    limits = control or Control()
-    return run_whatif(
-        cluster, workload, terms, node=node, explain=explain, changes=changes, headroom=headroom, control=limits
-    )
-
-
-def diagnose(
-    cluster: Cluster,
-    *,
-    policies: Policies = None,
-    settings: Mapping[str, Any] | None = None,
-    pod: str | None = None,
-    control: Control | None = None,
-) -> Report:
-    """Explain each pending pod, unused claim and Kueue Workload without quota on its own.
-
-    With `pod` (`namespace/name`), only that one, which may be running. Bad arguments raise InputError.
-    """
-    return run_diagnosis(cluster, pod, read_terms(policies, settings), control or Control())

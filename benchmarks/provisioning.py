@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import itertools
 import json
 import random
@@ -11,13 +10,12 @@ from functools import partial
 from typing import Any
 
 import allocator
-from allocator.explain.new_nodes import device_failures
-from allocator.kube import load_manifests
-from allocator.pipeline.launching import Launch, launch
-from allocator.pipeline.placing import place
-from allocator.pipeline.subjects import from_workload
-from allocator.pipeline.work import Work
-from allocator.provisioning import read_settings
+from allocator.cluster.changes import apply_changes
+from allocator.devices.context import Work
+from allocator.explain.new_nodes import provisioning_result
+from allocator.pipeline.options import read_terms
+from allocator.pipeline.whatif import WhatIf
+from allocator.report.records import to_json
 from benchmarks import objects as k
 from benchmarks.engine import Table, ms
 from benchmarks.timing import REPEATS, seconds
@@ -65,20 +63,15 @@ def gpus(count: int, gib: int, model: str = "h100") -> k.Object:
     return {"resourceSliceTemplates": [{"driver": k.GPU, "pool": "gpus", "devices": [device]}]}
 
 
-def run(cluster: allocator.Cluster, workload: Any, settings: Mapping[str, Any], **control: Any) -> Launch:
-    """Place a what-if's workloads, and provision for the pods that are left."""
-    manifests = load_manifests(workload, cluster.profile, cluster.namespaces)
-    if manifests.errors:
-        raise allocator.InputError(manifests.errors)
-    added = {
-        kind: getattr(cluster.objects, kind) + getattr(manifests.objects, kind) for kind in ("templates", "claims")
-    }
-    cluster = cluster.holding(dataclasses.replace(cluster.objects, **added))
-    work, state, placings = Work(allocator.Control(**control)), cluster.state, []
-    for each in manifests.workloads:
-        placings.append(place(work, cluster, state, from_workload(each, cluster), range(len(cluster.table))))
-        state = placings[-1].after
-    return launch(work, cluster, state, placings, read_settings(settings), device_failures)
+def run(
+    cluster: allocator.Cluster, workload: Any, settings: Mapping[str, Any], key: Any = None, **control: Any
+) -> dict[str, Any]:
+    """What Karpenter would launch for a what-if's workloads, or for the one with this key."""
+    work = Work(allocator.Control(**control))
+    whatif = WhatIf(work, apply_changes(cluster, ()), workload, None, read_terms(settings=settings))
+    if whatif.manifests.errors:
+        raise allocator.InputError(whatif.manifests.errors)
+    return dict(to_json(provisioning_result(work, whatif.run().launch, key)))
 
 
 def catalogue() -> list[k.Object]:

@@ -11,11 +11,12 @@ from rest_framework.routers import DefaultRouter
 from dra_portal.accounts import api as accounts
 from dra_portal.collecting import api as collecting
 from dra_portal.common.middleware import CONTENT_SECURITY_POLICY
+from dra_portal.diagnoses import latest_api
+from dra_portal.diagnoses.api import SnapshotViewSet
 from dra_portal.enforcement import api as enforcement
 from dra_portal.policies import api as policies
 from dra_portal.runs.api import RunViewSet
-from dra_portal.snapshots import latest_api
-from dra_portal.snapshots.api import ClusterViewSet, SnapshotViewSet
+from dra_portal.snapshots.api import ClusterViewSet
 from dra_portal.stages import api as stages
 from dra_portal.teams import api as teams
 from dra_portal.workbench import api as workbench

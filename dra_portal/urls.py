@@ -4,6 +4,7 @@ from dra_portal import monitoring
 
 urlpatterns = [
     path("", include("dra_portal.snapshots.urls")),
+    path("", include("dra_portal.diagnoses.urls")),
     path("", include("dra_portal.runs.urls")),
     path("", include("dra_portal.workbench.urls")),
     path("", include("dra_portal.accounts.urls")),

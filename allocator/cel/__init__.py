@@ -5,9 +5,9 @@ from allocator.cel.condition import Condition, compile_condition
 from allocator.cel.device import DeviceValue, Value, make_device
 from allocator.cel.dialect import Dialect
 from allocator.cel.errors import CompileError, EvalError
+from allocator.cel.guards import literal
 from allocator.cel.program import Clause, Program, compile_constraint, compile_selector
 from allocator.cel.reads import Reads, Reference
-from allocator.cel.source import literal
 
 __all__ = [
     "Clause",

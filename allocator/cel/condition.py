@@ -14,7 +14,7 @@ from allocator.cel.types import BOOL, DYN
 
 LONGEST = 4096
 VARIABLES = ("object", "namespaceObject", "request", "claims")
-_DIALECT = Dialect(minor=34, admission=True)
+_DIALECT = Dialect(admission=True, knows_includes=False, list_functions=False)
 _ABSENT = [(name, EvalError(f"no such attribute(s): {name}", name)) for name in VARIABLES]
 
 

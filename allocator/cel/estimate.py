@@ -2,14 +2,36 @@
 
 from dataclasses import replace
 
-from allocator.cel.prices import NEW_LIST, price, sorting
-from allocator.cel.runtime import TypeValue
-from allocator.cel.sizes import KEY, VALUE, Bound, Extent, either, largest, size_of, unbounded
+from allocator.cel.errors import CompileError
+from allocator.cel.runtime import STEP_BUDGET, TypeValue
+from allocator.cel.sizes import KEY, VALUE, Bound, Extent, either, largest, size_of, smallest, unbounded
 from allocator.cel.syntax import Node
-from allocator.cel.types import DEVICE, LIST, MAP, OPTIONAL
+from allocator.cel.types import (
+    BYTES,
+    CIDR,
+    DEVICE,
+    FORMAT,
+    IP,
+    LIST,
+    MAP,
+    OPTIONAL,
+    QUANTITY,
+    SEMVER,
+    STRING,
+    URL,
+    Type,
+)
 
+# The steps of the call itself, and the size of its result if the function gives it one.
+Price = tuple[Bound, Bound | None]
+NEW_LIST = 10
+_CHARACTER = 0.1
+_PATTERN_CHARACTER = 0.25
+_ONE = Bound(1)
+_EQUAL_AT_ONCE = (QUANTITY, SEMVER, IP, CIDR, URL, FORMAT)
 Estimate = tuple[Bound, Extent]
 NEW_MAP = 30
+_LONGEST_ATTRIBUTE = Bound(64)
 # What a macro's expansion adds to its condition and body: once, and on each turn.
 OVERHEAD = {
     "all": (1, 3),
@@ -22,13 +44,134 @@ OVERHEAD = {
 }
 
 
+def price(call: Node, sizes: list[Bound]) -> Price:
+    """`sizes` are those of the arguments. Where their types leave several overloads open, the dearest counts."""
+    found = _operator(call, sizes) or _on_text(call, sizes) or _on_lists(call, sizes)
+    return found or (_ONE, None)
+
+
+def sorting(size: Bound, item: Type) -> Price:
+    return _new_list(size * size, 2 + _CHARACTER * (item in (STRING, BYTES) or item.is_open))
+
+
+def _may_take(call: Node, position: int, *kinds: Type) -> bool:
+    return any(overload.params[position].name == kind.name for overload in call.overloads for kind in kinds)
+
+
+def _operator(call: Node, sizes: list[Bound]) -> Price | None:
+    match call.name:
+        case "==" if call.args[0].type == call.args[1].type and call.args[0].type in _EQUAL_AT_ONCE:
+            return _ONE, None
+        case "==" | "!=":
+            return smallest(sizes) * _CHARACTER, None
+        case "<" | "<=" | ">" | ">=" if _may_take(call, 0, STRING, BYTES):
+            return smallest(sizes) * _CHARACTER, None
+        case "in" if _may_take(call, 1, LIST):
+            return sizes[1], None
+        case "+" if _may_take(call, 0, STRING, BYTES, LIST):
+            joined = sizes[0] + sizes[1]
+            return joined * _CHARACTER if _may_take(call, 0, STRING, BYTES) else _ONE, joined
+    return None
+
+
+def _on_text(call: Node, sizes: list[Bound]) -> Price | None:
+    text = sizes[0] if sizes else _ONE
+    scan = text * _CHARACTER
+    match call.name:
+        case "contains":
+            return scan * (sizes[1] * _CHARACTER), None
+        case "startsWith" | "endsWith":
+            return sizes[1] * _CHARACTER, None
+        case "matches" | "find" | "findAll" if call.is_method:
+            return (text + 1) * _CHARACTER * (sizes[1] * _PATTERN_CHARACTER), None if call.name == "matches" else text
+        case "lowerAscii" | "upperAscii" | "substring" | "trim" | "url":
+            return scan, text
+        case "string" if _may_take(call, 0, BYTES):
+            return scan, text
+        case "bytes" if _may_take(call, 0, STRING):
+            return scan, text * 4
+        case "strings.quote":
+            return scan, text * 2 + 2
+        case "replace":
+            return text * (2 * _CHARACTER), _replaced(call, sizes)
+        case "split":
+            return text * (2 * _CHARACTER), _written(call.args[2], text) if call.args[2:] else text
+        case "format" | "quantity" | "isQuantity" | "semver" | "isSemver" | "cidr" | "isCIDR" | "isIP":
+            return scan, None
+        case "ip" | "ip.isCanonical" if not call.is_method:
+            return scan if call.name == "ip" else text * (2 * _CHARACTER), None
+        case "containsIP" | "containsCIDR":
+            parsing = sizes[1] * (_CHARACTER * _may_take(call, 1, STRING))
+            return parsing + (4 if call.name == "containsIP" else 7), None
+        case "validate":
+            return sizes[1] * _CHARACTER * 32, None
+    return None
+
+
+def _replaced(call: Node, sizes: list[Bound]) -> Bound:
+    text, old, new = sizes[:3]
+    if call.args[1].kind != "literal" or not old.most:
+        return (text + 1) * new + text
+    return text if new.most <= old.most else text * (1 / old.most) * new
+
+
+def _on_lists(call: Node, sizes: list[Bound]) -> Price | None:
+    size = sizes[0] if sizes else _ONE
+    item = call.args[0].type.params[0] if call.args and call.args[0].type.params else None
+    match call.name:
+        case "isSorted" | "sum" | "min" | "max" | "indexOf" | "lastIndexOf":
+            # Here the server forgets the length of the strings in a list, even in a literal one.
+            return size * (unbounded(call) if item in (STRING, BYTES) else 1 if item else _CHARACTER), None
+        case "join":
+            joined = size * (unbounded(call) if item else 0) + size * largest(sizes[1:])
+            return joined * _CHARACTER, joined
+        case "sets.contains" | "sets.intersects" | "sets.equivalent":
+            return size * sizes[1] * (2 if call.name == "sets.equivalent" else 1) + 1, None
+        case "includes":
+            return Bound(48), None
+        case "lists.range":
+            return _new_list(_written(call.args[0], unbounded(call)))
+        case "slice":
+            end, start = _written(call.args[2], size), _written(call.args[1], Bound(0))
+            return _new_list(Bound(end.most - start.most, end.culprit) if end.most >= start.most else unbounded(call))
+        case "reverse":
+            return _new_list(size)
+        case "flatten":
+            return _new_list(size, _written(call.args[1], unbounded(call)) if call.args[1:] else 1)
+        case "distinct":
+            return _new_list(size * size, 2)
+        case "sort":
+            return sorting(size, item or STRING)
+    return None
+
+
+def _new_list(size: Bound, per_item: Bound | float = 1) -> Price:
+    return size * per_item + 1 + NEW_LIST, size
+
+
+def _written(node: Node, otherwise: Bound) -> Bound:
+    """A count that is given as a literal."""
+    return Bound(node.value) if node.kind == "literal" and type(node.value) is int and node.value >= 0 else otherwise
+
+
 def estimate(tree: Node) -> Bound:
     """The cost of a checked tree."""
     return _Estimator().visit(tree)[0]
 
 
+def check_cost(tree: Node) -> None:
+    """Raise CompileError for a runaway loop. A selector that only the API server would refuse is still evaluated."""
+    if estimate(tree).most > STEP_BUDGET and _Estimator(lenient=True).visit(tree)[0].most > STEP_BUDGET:
+        loop = next((node for node in tree.walk() if node.kind == "loop"), tree)
+        message = "too complex, exceeds cost limit: in the worst case it takes over 1,000,000 steps; nest fewer loops"
+        raise CompileError(message, loop.mark[0])
+
+
 class _Estimator:
-    def __init__(self) -> None:
+    """Adds up the cost of a tree. If `lenient`, an unknown size is an attribute's, and work on text is one step."""
+
+    def __init__(self, lenient: bool = False) -> None:
+        self._lenient = lenient
         self._variables: dict[int, Extent] = {}
 
     def visit(self, node: Node) -> Estimate:
@@ -36,6 +179,8 @@ class _Estimator:
         parts: list[Extent] = []
         for arg in node.args:
             cost, part = self.visit(arg)
+            if self._lenient and part.size.culprit:
+                part = replace(part, size=_LONGEST_ATTRIBUTE)
             if not parts:
                 self._declare(node, part)
             costs.append(cost)
@@ -45,6 +190,8 @@ class _Estimator:
         if node.kind == "loop":
             return _loop(node, costs, parts)
         own, extent = _call(node, parts) if node.kind == "call" else self._plain(node, parts)
+        if self._lenient and (own.culprit or (node.kind == "call" and _is_about_text(node))):
+            own = Bound(1)
         return sum(costs, Bound(0)) + own, extent
 
     def _declare(self, node: Node, source: Extent) -> None:
@@ -85,6 +232,10 @@ class _Estimator:
             case "entry":
                 return Bound(0), parts[0]
         return Bound(node.kind == "maybe"), Extent(size_of(node))
+
+
+def _is_about_text(call: Node) -> bool:
+    return all(each.type.name != LIST.name for each in (call, *call.args))
 
 
 def _call(node: Node, parts: list[Extent]) -> Estimate:

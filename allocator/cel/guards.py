@@ -7,12 +7,24 @@ negation. So `||` keeps its other ways to succeed, and results that were not err
 import re
 from collections.abc import Iterator
 
+from allocator.cel.device import Value
+from allocator.cel.escapes import quote
 from allocator.cel.reads import Survey
-from allocator.cel.source import literal
 from allocator.cel.syntax import Node, Span
+from allocator.values import Quantity, Semver
 
 Scope = dict[str, int]
 _KEYWORDS = ("in", "true", "false", "null")
+
+
+def literal(value: Value | Quantity, like: str = "") -> str:
+    """CEL source for a value, with the kind of quotes that the text `like` uses first."""
+    mark = next((char for char in like if char in "\"'"), '"')
+    if isinstance(value, tuple):
+        return f"[{', '.join(literal(item, mark) for item in value)}]"
+    if isinstance(value, Quantity | Semver):
+        return f"{'quantity' if isinstance(value, Quantity) else 'semver'}({quote(str(value), mark)})"
+    return quote(value, mark) if isinstance(value, str) else str(value).lower()
 
 
 def add_guards(text: str, tree: Node, found: Survey, variable: str, key: tuple[str, str]) -> str | None:

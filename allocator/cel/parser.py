@@ -5,16 +5,39 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
 from threading import Lock
 from typing import TYPE_CHECKING, Any
 
 from allocator.cel import advice
 from allocator.cel.errors import CompileError
 from allocator.cel.escapes import unquote
-from allocator.cel.grammar import grammar
 from allocator.cel.runtime import UInt
 from allocator.cel.syntax import Kind, Node, Span
 
+# The stock string patterns backtrack exponentially; these are unambiguous. Numbers lose their sign, so that a lexer
+# without context can read `a -1`, and that lexer in turn refuses `a inb`.
+_CHANGES = r"""
+%extend member: member_maybe | member_maybe_index
+member_maybe: member "." "?" IDENT
+member_maybe_index: member "[" "?" expr "]"
+
+%override list_lit: "[" (element ("," element)*)? ","? "]"
+%override map_lit: "{" (pair ("," pair)*)? ","? "}"
+element: "?"? expr
+pair: "?"? expr ":" expr
+
+%override INT_LIT.1: /0x[0-9a-fA-F]+|[0-9]+/
+%override UINT_LIT.2: /(?:0x[0-9a-fA-F]+|[0-9]+)[uU]/
+%override FLOAT_LIT.3: /[0-9]*\.[0-9]+(?:[eE][+-]?[0-9]+)?|[0-9]+[eE][+-]?[0-9]+/
+%override BOOL_LIT.1: /(?:true|false)(?![_a-zA-Z0-9])/
+%override NULL_LIT.1: /null(?![_a-zA-Z0-9])/
+%override STRING_LIT.1: /[rR]"[^"\n\r]*"|[rR]'[^'\n\r]*'|"(?:[^"\\\n\r]|\\.)*"|'(?:[^'\\\n\r]|\\.)*'/
+%override MLSTRING_LIT.2: /[rR]"{3}[\s\S]*?"{3}|[rR]'{3}[\s\S]*?'{3}/
+    | /"{3}(?:[^\\]|\\.)*?"{3}|'{3}(?:[^\\]|\\.)*?'{3}/
+%override BYTES_LIT.3: /[bB]/ (MLSTRING_LIT | STRING_LIT)
+"""
 if TYPE_CHECKING:
     from lark import Lark, Token
 
@@ -31,6 +54,14 @@ _MACROS = {
     "map": {2: 1, 3: 1},
 }
 _parsing = Lock()
+
+
+def grammar() -> str:
+    """The grammar's text. celpy is located but not imported, which would be slow."""
+    spec = find_spec("celpy")
+    if not spec or not spec.origin:
+        raise ModuleNotFoundError("selectors need the package cel-python", name="celpy")
+    return Path(spec.origin).with_name("cel.lark").read_text(encoding="utf-8") + _CHANGES
 
 
 def parse(text: str) -> Node:

@@ -129,7 +129,7 @@ def compile_demand(
 
 
 def _refusal(spec: DeviceAsk, name: str, profile: Profile) -> str:
-    if spec.capacity and not profile.on("DRAConsumableCapacity") and profile.variant in "CL":
+    if spec.capacity and not profile.on("DRAConsumableCapacity") and not profile.uses_basic_allocator:
         return f"request {name}: has capacity requests, but the DRAConsumableCapacity feature is disabled"
     for index, selector in enumerate(spec.selectors):
         if selector.cel is None:
@@ -144,7 +144,7 @@ def _refusal(spec: DeviceAsk, name: str, profile: Profile) -> str:
 def _constraint(claim: int, index: int, spec: DeviceConstraint, profile: Profile, selectors: Selectors) -> Constraint:
     if spec.match_attribute:
         return Constraint(claim, index, "matchAttribute", spec.match_attribute, spec.requests, None)
-    if spec.distinct_attribute and profile.variant in "CL":
+    if spec.distinct_attribute and not profile.uses_basic_allocator:
         return Constraint(claim, index, "distinctAttribute", spec.distinct_attribute, spec.requests, None)
     if spec.match_expression:
         expression = selectors.compiled(spec.match_expression, constraint=True)

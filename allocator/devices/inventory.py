@@ -13,6 +13,7 @@ from allocator.devices.taints import effective_taints
 from allocator.devices.views import View
 from allocator.kube import Objects, Profile
 from allocator.kube.placement import NodeSelector
+from allocator.kube.releases import Behaviour
 from allocator.kube.resource import Device, ResourceSliceSpec
 
 SelectNodes = Callable[[NodeSelector], Iterable[int]]
@@ -91,7 +92,9 @@ class Inventory:
     def _ignored(self, spec: ResourceSliceSpec) -> bool:
         if self.profile.on("DRAPartitionableDevices"):
             return False
-        return spec.per_device_node_selection or (bool(spec.shared_counters) and self.profile.minor > 34)
+        return spec.per_device_node_selection or (
+            bool(spec.shared_counters) and self.profile.has(Behaviour.COUNTERS_PER_POOL)
+        )
 
     def _served_by(self, source: ResourceSliceSpec | Device, block: Block) -> Iterable[int]:
         if source.node_name:
@@ -106,7 +109,7 @@ class Inventory:
 
     def _ordered(self, visible: Mapping[PoolId, Sequence[Block]]) -> list[Pool]:
         pools = [pool for blocks in visible.values() if (pool := self._pools.seen_as(tuple(blocks)))]
-        if len(pools) > 1 and self.profile.variant in "CL":
+        if len(pools) > 1 and not self.profile.uses_basic_allocator:
             pools.sort(key=lambda pool: any(block.binding for block in pool.blocks))
         return pools
 

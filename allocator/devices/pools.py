@@ -9,6 +9,7 @@ from typing import Literal
 
 from allocator.devices.blocks import Block, PoolId
 from allocator.kube import Profile
+from allocator.kube.releases import Behaviour
 from allocator.kube.resource import Device
 from allocator.values import Quantity
 
@@ -87,7 +88,7 @@ class PoolMaker:
         return judged
 
     def _judge(self, visible: tuple[Block, ...]) -> Pool | None:
-        old = self._profile.minor == 34
+        old = not self._profile.has(Behaviour.WHOLE_POOLS)
         generation = max(map(generation_of, visible))
         blocks = counted = tuple(block for block in visible if generation_of(block) == generation)
         expected = blocks[0].slice.spec.pool.resource_slice_count
@@ -107,7 +108,7 @@ class PoolMaker:
         return Pool(blocks[0].pool, blocks, status, usable, len(counted), expected, flaw, scopes)
 
     def _scopes_of(self, blocks: tuple[Block, ...], counted: tuple[Block, ...]) -> tuple[dict[Block, Scope], str]:
-        if self._profile.minor == 34:
+        if not self._profile.has(Behaviour.COUNTERS_PER_POOL):
             own = {block: self._checked_scope((block,)) for block in blocks}
             # Slices written for a later version keep their counters apart; those are read by that version's rule.
             if not any(flaw for _, flaw in own.values()):

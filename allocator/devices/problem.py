@@ -15,6 +15,7 @@ from allocator.devices.search.bits import first, union
 from allocator.devices.search.feasibility import Feasibility
 from allocator.devices.views import View
 from allocator.kube import Profile
+from allocator.kube.releases import Behaviour
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -79,7 +80,7 @@ class Problem:
             for constraint in covering:
                 eligible &= union(groups[constraint])
             matches = tuple(self.matches.index(each) for each in covering if each.kind == "matchAttribute")
-            repeat = profile.minor < 36 and not ask.takes_all
+            repeat = not profile.has(Behaviour.SHARES_ONCE_PER_REQUEST) and not ask.takes_all
             tariff = self.accounts.tariffs[ask]
             self.slots.append(Slot(len(self.slots), ask, candidates, eligible, tariff, repeat, matches, bool(covering)))
         by_ask = dict(zip(found, self.slots, strict=True))
@@ -88,7 +89,11 @@ class Problem:
         self.options = tuple(groups[each] for each in self.matches)
         self.relaxations = self._relaxations()
         # Up to 1.34, entering an invalid pool aborts the walk.
-        entries = (pool.blocks for pool in view.pools if pool.flaw and profile.minor == 34 and not demand.lenient)
+        entries = (
+            pool.blocks
+            for pool in view.pools
+            if pool.flaw and not profile.has(Behaviour.SKIPS_INVALID_POOLS) and not demand.lenient
+        )
         self.pool_traps = union(1 << view.offsets[view.blocks.index(next(b for b in e if b.devices))] for e in entries)
         self._failed = [0 if demand.lenient else slot.candidates.failed & self._allowed for slot in self.slots]
         self._counts = [slot.ask.spec.count for slot in self.slots]

@@ -8,6 +8,7 @@ from allocator.devices.blocks import Block
 from allocator.devices.selectors import Selectors, chain
 from allocator.kube import Profile
 from allocator.kube.placement import Taint, Toleration
+from allocator.kube.releases import Behaviour
 from allocator.kube.resource import DeviceClass, DeviceTaintRule
 from allocator.kube.taints import tolerated
 
@@ -19,8 +20,8 @@ def ruled_devices(
     wanted = rule.spec.device_selector
     if wanted is None or wanted.driver not in ("", block.driver) or wanted.pool not in ("", block.pool[1]):
         return 0
-    expressions = wanted.selectors if profile.minor == 34 else ()
-    if wanted.device_class_name and profile.minor == 34:
+    expressions = wanted.selectors if not profile.has(Behaviour.TAINT_RULES_BY_NAME) else ()
+    if wanted.device_class_name and not profile.has(Behaviour.TAINT_RULES_BY_NAME):
         if wanted.device_class_name not in classes:
             return 0
         expressions = classes[wanted.device_class_name].spec.selectors + expressions
@@ -44,7 +45,7 @@ def effective_taints(
     for rule in rules if profile.on("DRADeviceTaintRules") else ():
         if mask := ruled_devices(rule, block, classes, selectors, profile):
             taints = [(*own, rule.spec.taint) if mask >> place & 1 else own for place, own in enumerate(taints)]
-    if profile.minor > 34:
+    if profile.has(Behaviour.TAINT_EFFECT_NONE):
         taints = [own and tuple(t for t in own if t.effect in ("NoSchedule", "NoExecute")) for own in taints]
     return tuple(taints)
 

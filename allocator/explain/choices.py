@@ -3,30 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 from allocator.devices.demand import RESULT_LIMIT, Ask, Request
 from allocator.devices.search.bits import union
 from allocator.explain.funnel import Step
 from allocator.explain.groups import request_text
-from allocator.explain.survey import Survey
-from allocator.pipeline.placing import Placement
+from allocator.explain.node_status import Survey
+from allocator.report.workloads import DeviceChoice, LostAlternative
+from allocator.scheduler.schedule import Placement
 from allocator.values.prose import agree, listed, plural
 
 
-def choices(survey: Survey, placement: Placement) -> Iterator[dict[str, Any]]:
+def choices(survey: Survey, placement: Placement) -> Iterator[DeviceChoice]:
     """For each request of the first replica, its devices and the alternatives that lost."""
     node, view = placement.node, survey.view(placement.node)
     earlier = 0
     for request in survey.attempt.wants(node).solver.demand.requests:
         picks = [(slot.ask, position) for slot, position in placement.picks if slot.ask in request]
         ask, mask = picks[0][0], union(1 << position for _, position in picks)
-        yield {
-            "request": survey.label(node, ask),
-            "devices": [view.device(position).name for _, position in picks],
-            "message": _why(survey, node, ask, mask, earlier),
-            "lost": [_lost(survey, placement, request, each) for each in request[: request.index(ask)]],
-        }
+        yield DeviceChoice(
+            survey.label(node, ask),
+            [view.device(position).name for _, position in picks],
+            _why(survey, node, ask, mask, earlier),
+            [_lost(survey, placement, request, each) for each in request[: request.index(ask)]],
+        )
         earlier |= mask & ~survey.start(node)[0].traits.shareable
 
 
@@ -44,7 +44,7 @@ def _why(survey: Survey, node: int, ask: Ask, mask: int, earlier: int) -> str:
     return f"{head}. With {listed(skipped, word='or')}, listed earlier, the rest of the pod would not fit."
 
 
-def _lost(survey: Survey, placement: Placement, request: Request, ask: Ask) -> dict[str, str]:
+def _lost(survey: Survey, placement: Placement, request: Request, ask: Ask) -> LostAlternative:
     node = placement.node
     funnel, label = survey.funnels(node)[ask], survey.label(node, ask)
     others = sum(slot.ask.claim == ask.claim and slot.ask not in request for slot, _ in placement.picks)
@@ -57,4 +57,4 @@ def _lost(survey: Survey, placement: Placement, request: Request, ask: Ask) -> d
         rivals = ["the other requests"] * (len(demand.requests) > 1)
         rivals += ["the constraints"] * any(each.covers(ask) for each in demand.constraints)
         message = f"Request {label} finds enough devices alone, but not given {listed(rivals)}."
-    return {"request": label, "message": message}
+    return LostAlternative(label, message)

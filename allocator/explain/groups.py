@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
-from typing import Any
 
 from allocator.devices.search.bits import union
+from allocator.explain.causes.found import clause
 from allocator.explain.funnel import POOL_STEPS, Funnel, Step, clauses_of, passing
-from allocator.explain.survey import Case, Survey
-from allocator.explain.wording.node_filters import rejection_text
-from allocator.explain.wording.phrases import clause
-from allocator.nodes.rejections import Rejection
-from allocator.values.prose import agree, plural, span
+from allocator.explain.node_status import Case, Survey
+from allocator.nodes.rejections import Filter, Rejection
+from allocator.report.workloads import FunnelStep, NodeGroup, NodeReason, RequestFunnel
+from allocator.values.prose import agree, listed, plural, span
 
 MOST_NAMES = 20
 _MOST_GROUPS = 30
@@ -19,7 +18,7 @@ _MOST_FUNNELS = 10
 _MOST_DEVICES = 16
 
 
-def node_groups(survey: Survey) -> list[dict[str, Any]]:
+def node_groups(survey: Survey) -> list[NodeGroup]:
     """Nearest first. Every node is in one group; those that fit have no reasons."""
     for coarseness in range(3):
         groups: dict[Hashable, list[Case]] = {}
@@ -42,29 +41,23 @@ def _key(case: Case, coarseness: int) -> Hashable:
     return case.rejections[0] if coarseness == 1 else case.rejections[0].filter
 
 
-def _group(survey: Survey, cases: Sequence[Case], with_funnels: bool) -> dict[str, Any]:
+def _group(survey: Survey, cases: Sequence[Case], with_funnels: bool) -> NodeGroup:
     nearest = max(cases, key=lambda case: case.rank).node
     shown = with_funnels and cases[0].stop.step is not Step.UNDECIDED
-    return {
-        "count": len(cases),
-        "nodes": [survey.name(case.node) for case in cases[:MOST_NAMES]],
-        "reasons": reasons_of(survey, cases),
-        "nearest": survey.name(nearest),
-        "funnels": [_funnel(survey, nearest, each) for each in survey.funnels(nearest).values()] if shown else [],
-    }
+    funnels = [_funnel(survey, nearest, each) for each in survey.funnels(nearest).values()] if shown else []
+    names = [survey.name(case.node) for case in cases[:MOST_NAMES]]
+    return NodeGroup(len(cases), names, reasons_of(survey, cases), survey.name(nearest), funnels)
 
 
-def reasons_of(survey: Survey, cases: Sequence[Case]) -> list[dict[str, str]]:
+def reasons_of(survey: Survey, cases: Sequence[Case]) -> list[NodeReason]:
     """The reasons that all these nodes share."""
     first = cases[0]
-    reasons = (
-        [] if first.stop.step is Step.FITS else [{"code": first.stop.code, "message": _devices_text(survey, cases)}]
-    )
+    reasons = [] if first.stop.step is Step.FITS else [NodeReason(first.stop.code, _devices_text(survey, cases))]
     shared = [each for each in first.rejections if all(each in case.rejections for case in cases)]
     if not shared and not reasons and first.rejections:
         subjects = dict.fromkeys(subject for case in cases for subject in case.rejections[0].subjects)
         shared = [Rejection(first.rejections[0].filter, (f"(one of {len(subjects)})",))]
-    return reasons + [{"code": each.filter.code, "message": rejection_text(each)} for each in shared]
+    return reasons + [NodeReason(each.filter.code, rejection_text(each)) for each in shared]
 
 
 def _devices_text(survey: Survey, cases: Sequence[Case]) -> str:
@@ -105,13 +98,13 @@ def request_text(label: str, funnels: Sequence[Funnel]) -> str:
     return f"Request {label} needs {need}; {found} {state}."
 
 
-def _funnel(survey: Survey, node: int, funnel: Funnel) -> dict[str, Any]:
+def _funnel(survey: Survey, node: int, funnel: Funnel) -> RequestFunnel:
     view = survey.view(node)
     steps = [
-        {"step": step, "label": label, "count": mask.bit_count(), "devices": view.names(mask)[:_MOST_DEVICES]}
+        FunnelStep(step, label, mask.bit_count(), view.names(mask)[:_MOST_DEVICES])
         for step, label, mask in _stages(survey, node, funnel)
     ]
-    return {"request": survey.label(node, funnel.ask), "needed": funnel.need, "steps": steps}
+    return RequestFunnel(survey.label(node, funnel.ask), funnel.need, steps)
 
 
 def _stages(survey: Survey, node: int, funnel: Funnel) -> Iterator[tuple[str, str, int]]:
@@ -142,3 +135,22 @@ def _stages(survey: Survey, node: int, funnel: Funnel) -> Iterator[tuple[str, st
 def _enough(funnel: Funnel, group: int, shareable: int) -> bool:
     devices = funnel.affordable & group
     return devices.bit_count() >= funnel.need or bool(funnel.slot.repeat and devices & shareable)
+
+
+def rejection_text(rejection: Rejection) -> str:
+    """A sentence that holds for every node with this rejection."""
+    subjects = listed(rejection.subjects)
+    return {
+        Filter.CORDON: "The node is cordoned.",
+        Filter.TAINT: f"The pod does not tolerate the node taint {subjects}.",
+        Filter.PORTS: f"Host port {subjects} is taken.",
+        Filter.RESOURCES: "The node is at its limit of pods."
+        if subjects == "pods"
+        else f"The node is short of {subjects}.",
+        Filter.SPREAD_LABEL: f"The node has no label {subjects} to spread over.",
+        Filter.SPREAD: f"The pod would be spread too unevenly over {subjects}.",
+        Filter.POD_AFFINITY: f"No pod that it must be near is in the same {subjects}.",
+        Filter.ANTI_AFFINITY: f"A pod that it must avoid is in the same {subjects}.",
+        Filter.REPELLED: f"A pod in the same {subjects} forbids it as a neighbour.",
+        Filter.CLAIM: f"Claim {subjects} is allocated already, and cannot be used from here.",
+    }.get(rejection.filter, "The pod's node selector or affinity rules the node out.")

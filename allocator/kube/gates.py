@@ -4,88 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 
-from allocator.cel import Dialect
 from allocator.kube.objects import Objects
 from allocator.kube.problems import Caveat, InputError, did_you_mean
+from allocator.kube.releases import GATES_ON_FROM, NEWEST, OLDEST, Behaviour, Profile, default_profile
 from allocator.kube.resource import Device, DeviceAsk, DeviceClaim, DeviceRequestAllocationResult
 
-OLDEST, NEWEST = 34, 36
-_NEVER = 99
-# The first minor version in which each gate is on by default.
-_ON_FROM = {
-    "DynamicResourceAllocation": 34,
-    "DRAAdminAccess": 34,
-    "DRAPrioritizedList": 34,
-    "DRAResourceClaimDeviceStatus": 34,
-    "DRASchedulerFilterTimeout": 34,
-    "DRAPartitionableDevices": 36,
-    "DRADeviceTaints": 36,
-    "DRAConsumableCapacity": 36,
-    "DRADeviceBindingConditions": 36,
-    "DRAExtendedResource": 36,
-    "DRADeviceTaintRules": _NEVER,
-    "DRAListTypeAttributes": _NEVER,
-    "DRANodeAllocatableResources": _NEVER,
-    "DRAWorkloadResourceClaims": _NEVER,
-    "DRAResourcePoolStatus": _NEVER,
-    "DRAFractionalCapacityRange": _NEVER,
-    "DRADerivedAttributes": _NEVER,
-    "DRADeviceCompatibilityGroups": _NEVER,
-    "DRAOptionalNodeOperations": _NEVER,
-    "DRAPartitionableDevicesType": _NEVER,
-    "DRACELDeviceConstraint": _NEVER,
-}
 _VERSION = re.compile(r"v?([0-9]{1,3})\.([0-9]{1,3})(?:\.([0-9]{1,4}))?(?:[-+].*)?")
-
-
-@dataclass(frozen=True)
-class Profile:
-    """A Kubernetes minor version, its patch release when known, and the gates that are on."""
-
-    minor: int
-    enabled: frozenset[str]
-    patch: int | None = None
-    binary: tuple[int, int] | None = None
-
-    @property
-    def for_defects(self) -> Profile:
-        """A server that emulates an older release has the defects of its `binary`, given as minor and patch."""
-        return Profile(self.binary[0], self.enabled, self.binary[1]) if self.binary else self
-
-    @property
-    def version(self) -> str:
-        return f"1.{self.minor}"
-
-    @property
-    def gates(self) -> dict[str, bool]:
-        return {name: name in self.enabled for name in _ON_FROM}
-
-    def on(self, name: str) -> bool:
-        if name not in _ON_FROM:
-            raise KeyError(name)
-        return name in self.enabled
-
-    def dialect(self, stored: bool) -> Dialect:
-        """The CEL environment for expressions already in the cluster, or for new ones."""
-        return Dialect(
-            minor=self.minor,
-            consumable_capacity=self.on("DRAConsumableCapacity"),
-            list_attributes=self.on("DRAListTypeAttributes"),
-            stored=stored,
-        )
-
-    @property
-    def variant(self) -> str:
-        """Which of upstream's allocators these gates select: A or B (basic), C (capacity, binding) or L (lists)."""
-        if self.on("DRAListTypeAttributes"):
-            return "L"
-        status, binding = self.on("DRAResourceClaimDeviceStatus"), self.on("DRADeviceBindingConditions")
-        if self.on("DRAConsumableCapacity") or ((status or binding) if self.minor == 34 else (status and binding)):
-            return "C"
-        return "B" if self.minor >= 36 else "A"
 
 
 def resolve_profile(
@@ -94,8 +20,9 @@ def resolve_profile(
     """The profile for a snapshot: what was asked for, else what the snapshot shows, else the defaults."""
     minor, patch, caveats = _resolve_version(objects, kubernetes)
     chosen = _checked_gates(feature_gates)
-    gates = {name: minor >= since for name, since in _ON_FROM.items()} | chosen
-    if minor == 34:  # One gate covers both taints and rules.
+    defaults = default_profile(minor)
+    gates = defaults.gates | chosen
+    if not defaults.has(Behaviour.TAINT_RULE_GATE):  # One gate covers both taints and rules.
         chosen.setdefault("DRADeviceTaintRules", True)
         gates |= chosen
     evidence = _Evidence(objects)
@@ -138,8 +65,8 @@ def _checked_gates(feature_gates: Mapping[str, bool] | None) -> dict[str, bool]:
         raise InputError('feature gates are a map of names to true or false, like {"DRADeviceTaints": true}')
     faults = []
     for name, value in (feature_gates or {}).items():
-        if name not in _ON_FROM:
-            hint = did_you_mean(str(name), _ON_FROM) or f"; the gates are {', '.join(_ON_FROM)}"
+        if name not in GATES_ON_FROM:
+            hint = did_you_mean(str(name), GATES_ON_FROM) or f"; the gates are {', '.join(GATES_ON_FROM)}"
             faults.append(f"unknown feature gate `{name}`{hint}")
         elif not isinstance(value, bool):
             faults.append(f"feature gate `{name}` must be true or false")

@@ -8,6 +8,7 @@ from typing import Any
 from allocator.kube.kinds import KINDS, RESOURCE_GROUP, group_of
 from allocator.kube.paths import Path, text_at
 from allocator.kube.problems import did_you_mean, suggest
+from allocator.kube.releases import NEWEST, OLDEST
 
 # The other kinds of the built-in groups that hold workloads, so that a kind outside this list is a slip.
 _OTHER_KINDS = {
@@ -57,7 +58,9 @@ def header_fault(raw: Any, stored: bool) -> tuple[Path, str] | None:
         return None
     reason = f"does not serve {kind}"
     if group_of(version) == RESOURCE_GROUP and known.has_group(RESOURCE_GROUP):
-        reason = _REMOVED.get(version.rpartition("/")[2], "does not serve this kind in Kubernetes 1.34 to 1.36")
+        reason = _REMOVED.get(
+            version.rpartition("/")[2], f"does not serve this kind in Kubernetes 1.{OLDEST} to 1.{NEWEST}"
+        )
     return ("apiVersion",), f"`{version[:100]}` {reason}; write the {kind} for `{known.versions[0]}`"
 
 

@@ -11,7 +11,6 @@ from typing import Any
 from allocator.kube.collecting import Collector, ObjectKey, some
 from allocator.kube.core import Namespace, Pod
 from allocator.kube.decoding import decode
-from allocator.kube.gates import Profile
 from allocator.kube.headers import header_fault, is_known
 from allocator.kube.kinds import KINDS, describe, generated_name, is_consulted, is_for_later_stage
 from allocator.kube.objects import Objects, other_key
@@ -23,6 +22,7 @@ from allocator.kube.reading.archives import File
 from allocator.kube.reading.entries import Entry, Finding, entries_of, locate, plain
 from allocator.kube.reading.sources import Source, gather
 from allocator.kube.reading.text import Unreadable
+from allocator.kube.releases import Behaviour, Profile
 from allocator.kube.validation.objects import validate
 from allocator.kube.versions import claim_spec_path, written_path
 from allocator.kube.workloads import MAX_REPLICAS, WORKLOAD_KINDS, Workload, plans, pod_set, scale_from_zero
@@ -191,7 +191,7 @@ class _Loader:
             self._caveats += review.caveats
             return
         if kind == "DeviceTaintRule" and not self.profile.on("DRADeviceTaintRules"):
-            gates = "DRADeviceTaints" + " and DRADeviceTaintRules" * (self.profile.minor >= 35)
+            gates = "DRADeviceTaints" + " and DRADeviceTaintRules" * (self.profile.has(Behaviour.TAINT_RULE_GATE))
             self._caveats.append(Caveat("KindIgnored", f"{describe(stored)} has no effect without {gates} turned on."))
         metadata = stored["metadata"]
         if not metadata.get("name"):

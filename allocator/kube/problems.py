@@ -37,12 +37,13 @@ class Caveat:
     code: str
     message: str
 
-    @classmethod
-    def defect(cls, text: str) -> Caveat:
-        return cls("KnownSchedulerDefect", f"{text} This answer follows the intended rule.")
-
     def to_dict(self) -> dict[str, str]:
         return {"code": self.code, "message": self.message}
+
+
+def distinct_caveats(caveats: Iterable[Caveat]) -> list[Caveat]:
+    """Each code and message once, as a report lists them."""
+    return list(dict.fromkeys(Caveat(each.code, each.message) for each in caveats))
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
 
 from allocator.nodes.resources import counted
 from allocator.values import NANO, Quantity
@@ -27,7 +26,5 @@ def amount_text(resource: str, amount: int) -> str:
     return min(str(Quantity(nanos, "binary")), str(Quantity(nanos)), key=len)
 
 
-def with_text(resource: str, amounts: Mapping[str, int | None]) -> dict[str, Any]:
-    """The numbers, and under `text` the same as quantities."""
-    texts = {name: None if amount is None else amount_text(resource, amount) for name, amount in amounts.items()}
-    return {**amounts, "text": texts}
+def amount_texts(resource: str, amounts: Mapping[str, int | None]) -> dict[str, str | None]:
+    return {name: None if amount is None else amount_text(resource, amount) for name, amount in amounts.items()}

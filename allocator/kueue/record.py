@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from allocator.kube.paths import Path, Raw, render
+from allocator.kube.paths import Path, render
+from allocator.report.kueue import KueueFinding, TemplateField
 
 WAITS = ("QueueStopped", "WaitingForQuota")
 
@@ -32,19 +33,22 @@ class Finding:
     certain: bool = True
     facts: Mapping[str, Any] = field(default_factory=dict)
 
-    def to_dict(self, shown: bool) -> Raw:
-        where = self.template
-        return {
-            "code": self.code,
-            "message": self.message,
-            "path": render(self.path),
-            "template": where and where._asdict() | {"path": render(("spec", "spec", "devices", *where.path))},
-            "shownByKueue": shown,
-            "retryable": self.retryable,
-            "acceptedSince": self.accepted_since,
-            "certain": self.certain,
-            "facts": dict(self.facts),
-        }
+    def reported(self, shown: bool) -> KueueFinding:
+        where = None
+        if self.template:
+            namespace, name, path = self.template
+            where = TemplateField(namespace, name, render(("spec", "spec", "devices", *path)))
+        return KueueFinding(
+            self.code,
+            self.message,
+            render(self.path),
+            where,
+            shown,
+            self.retryable,
+            self.accepted_since,
+            self.certain,
+            dict(self.facts),
+        )
 
 
 @dataclass

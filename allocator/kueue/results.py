@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
 
 from allocator.kube import Caveat, Uncertainty, to_api
-from allocator.kube.paths import Raw
 from allocator.kueue.admission import Decision
-from allocator.kueue.amounts import amount_text, with_text
+from allocator.kueue.amounts import amount_text, amount_texts
 from allocator.kueue.api import ResourceFlavor
 from allocator.kueue.charges import Bill
 from allocator.kueue.flavors import Assignment, Choice, Line, Outcome, clashes
@@ -17,6 +15,8 @@ from allocator.kueue.intake import Intake
 from allocator.kueue.record import Finding
 from allocator.kueue.settings import Setup
 from allocator.kueue.shortfalls import reason
+from allocator.report.kueue import AdmittedReplicas, FlavorOutcome, KueueResult, PodSetQuota, QuotaCharge, SmallerCount
+from allocator.report.records import to_json
 from allocator.values.prose import agree, listed, plural
 
 NO_CONFIGURATION = Caveat(
@@ -26,42 +26,35 @@ NO_CONFIGURATION = Caveat(
 )
 _VERDICTS = ("admitted", "waiting", "inadmissible", "inadmissible")
 _OUTCOMES = ("fits", "waits", "exceeds", "ineligible")
-_NO_FIGURES = dict.fromkeys(("need", "nominal", "used", "available", "ceiling", "shortBy", "overBy", "borrowed"))
 
 
-def result(verdict: str, summary: str, **fields: Any) -> Raw:
-    """Every result has all the keys."""
-    unset = "profile localQueue clusterQueue cohort pendingWorkloads namedAt replicas fitsNow workload"
-    lists: Raw = {name: [] for name in ("findings", "notes", "podSets", "kueueSaid")}
-    return {"verdict": verdict, "certain": True, "summary": summary} | dict.fromkeys(unset.split()) | lists | fields
-
-
-def result_of(decision: Decision, setup: Setup) -> Raw:
+def result_of(decision: Decision, setup: Setup) -> KueueResult:
     record, taken, queue = decision.record, decision.intake, decision.queue
     if taken is None:
-        return result("notManaged", "It names no queue, so Kueue leaves it alone.", notes=record.notes)
+        return KueueResult("notManaged", "It names no queue, so Kueue does not manage it.", notes=record.notes)
     shown = next((each for each in record.findings if _is_about_devices(each)), next(iter(record.findings), None))
     notes = [*record.doubts, setup.release.note, *_quota_notes(decision, taken), *record.notes]
-    counts = {"unit": taken.unit, "wanted": taken.copies, "admitted": decision.admitted, "atMost": decision.at_most}
-    unmapped = any(each.code in ("ClassNotMapped", "ConfigurationUnknown") for each in record.findings)
-    mappings = list(map(to_api, setup.resources.device_class_mappings))
-    return result(
+    result = KueueResult(
         decision.verdict,
         _summary(decision, taken),
         certain=decision.certain,
         profile=setup.release.name,
-        localQueue=taken.queue or None,
-        namedAt=taken.named_at and list(taken.named_at),
-        clusterQueue=decision.local and decision.local.spec.cluster_queue,
-        cohort=(queue and queue.parent) or None,
-        pendingWorkloads=queue and queue.status.pending_workloads,
-        replicas=counts if taken.copies > 1 else None,
-        fitsNow=decision.fits_now and dict(zip(("podSet", "count"), decision.fits_now, strict=True)),
-        findings=[each.to_dict(each is shown and each.certain) for each in record.findings],
+        local_queue=taken.queue or None,
+        named_at=None if taken.named_at is None else list(taken.named_at),
+        cluster_queue=decision.local.spec.cluster_queue if decision.local else None,
+        fits_now=SmallerCount(*decision.fits_now) if decision.fits_now else None,
+        findings=[each.reported(each is shown and each.certain) for each in record.findings],
         notes=list(dict.fromkeys(filter(None, notes))),
-        podSets=list(_pod_sets(decision, taken)),
-        **{"deviceClassMappings": mappings, "coveredResources": queue.covered} if unmapped and queue else {},
+        pod_sets=list(_pod_sets(decision, taken)),
     )
+    if taken.copies > 1:
+        result.replicas = AdmittedReplicas(taken.unit, taken.copies, decision.admitted, decision.at_most)
+    if queue:
+        result.cohort, result.pending_workloads = queue.parent or None, queue.status.pending_workloads
+        if any(each.code in ("ClassNotMapped", "ConfigurationUnknown") for each in record.findings):
+            result.device_class_mappings = list(map(to_api, setup.resources.device_class_mappings))
+            result.covered_resources = list(queue.covered)
+    return result
 
 
 def caveats_of(decision: Decision, setup: Setup) -> Iterator[Caveat]:
@@ -153,47 +146,43 @@ def _lines(choices: list[Choice], run: Assignment, copies: int) -> Iterator[tupl
             yield chosen.flavor.name, line._replace(charge=line.charge * copies, need=line.need + others)
 
 
-def _pod_sets(decision: Decision, taken: Intake) -> Iterator[Raw]:
+def _pod_sets(decision: Decision, taken: Intake) -> Iterator[PodSetQuota]:
     """Each run of copies, and then the first copy that is refused."""
     judged: list[tuple[int, Assignment | None]] = [*decision.runs]
-    judged += [(1, decision.refused)] * bool(decision.record.findings)
+    if decision.record.findings:
+        judged.append((1, decision.refused))
     for copies, run in judged:
         for index, (each, bill) in enumerate(zip(taken.sets, decision.bills, strict=True)):
             choices = run.sets[index] if run else []
             worst = max((choice.outcome for choice in choices), default=Outcome.FITS)
             lines = {line.resource: (flavor, line) for flavor, line in _lines(choices, run, copies)} if run else {}
             given = flavors_of(choices) if run and run is not decision.refused else []
-            yield {
-                "name": each.name,
-                "count": each.size * copies,
-                "verdict": _VERDICTS[worst] if run else decision.verdict,
-                "resources": [_resource(name, bill, each.size * copies, lines.get(name)) for name in bill.amounts],
-                "flavors": [entry for choice in choices for entry in _flavors(choice)],
-                "nodeLabels": {key: value for flavor in given for key, value in flavor.spec.node_labels.items()},
-                "tolerations": [to_api(toleration) for flavor in given for toleration in flavor.spec.tolerations],
-            }
+            yield PodSetQuota(
+                name=each.name,
+                count=each.size * copies,
+                verdict=_VERDICTS[worst] if run else decision.verdict,
+                resources=[_charge(name, bill, each.size * copies, lines.get(name)) for name in bill.amounts],
+                flavors=[entry for choice in choices for entry in _flavors(choice)],
+                node_labels={key: value for flavor in given for key, value in flavor.spec.node_labels.items()},
+                tolerations=[to_api(toleration) for flavor in given for toleration in flavor.spec.tolerations],
+            )
 
 
-def _flavors(choice: Choice) -> Iterator[Raw]:
+def _flavors(choice: Choice) -> Iterator[FlavorOutcome]:
     for each in choice.options:
-        yield {
-            "name": each.flavor.name,
-            "resources": choice.resources,
-            "chosen": each is choice.chosen and not each.obstacle,
-            "outcome": _OUTCOMES[each.outcome],
-            "message": f"Flavor {each.flavor.name} {reason(each)}.",
-        }
+        name, chosen = each.flavor.name, each is choice.chosen and not each.obstacle
+        yield FlavorOutcome(name, choice.resources, chosen, _OUTCOMES[each.outcome], f"Flavor {name} {reason(each)}.")
 
 
-def _resource(name: str, bill: Bill, count: int, assigned: tuple[str, Line] | None) -> Raw:
-    figures: dict[str, int | None] = {"perPod": bill.amounts[name], "charge": bill.amounts[name] * count, **_NO_FIGURES}
+def _charge(name: str, bill: Bill, count: int, assigned: tuple[str, Line] | None) -> QuotaCharge:
+    charge = QuotaCharge(name, "; ".join(bill.origins[name]), None, bill.amounts[name], bill.amounts[name] * count)
     if assigned:
-        line = assigned[1]
-        figures |= line.balance._asdict() | {
-            "need": line.need,
-            "shortBy": line.need - line.balance.available if line.outcome is Outcome.WAITS else 0,
-            "overBy": max(0, line.need - line.balance.ceiling),
-            "borrowed": line.borrowed if line.outcome is Outcome.FITS else 0,
-        }
-    origin = "; ".join(bill.origins[name])
-    return {"name": name, "origin": origin, "flavor": assigned and assigned[0], **with_text(name, figures)}
+        charge.flavor, line = assigned
+        charge.nominal, charge.used, charge.available, charge.ceiling = line.balance
+        charge.need, charge.over_by = line.need, max(0, line.need - line.balance.ceiling)
+        charge.short_by = line.need - line.balance.available if line.outcome is Outcome.WAITS else 0
+        charge.borrowed = line.borrowed if line.outcome is Outcome.FITS else 0
+    figures = {key: value for key, value in to_json(charge).items() if not isinstance(value, str | dict)}
+    figures.pop("flavor", None)
+    charge.text = amount_texts(name, figures)
+    return charge

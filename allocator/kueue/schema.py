@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 import msgspec
 
 from allocator.kube.decoding import Undecodable
-from allocator.kube.gates import NEWEST, Profile
 from allocator.kube.meta import Model
+from allocator.kube.releases import NEWEST, Profile
 from allocator.kube.schema.check import ShapeCheck, to_quantity
 from allocator.kube.schema.hints import explain_unknown
 from allocator.kube.schema.shapes import Shapes, api_shapes

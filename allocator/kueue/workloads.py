@@ -12,8 +12,8 @@ from allocator.kube.paths import Raw, dig
 from allocator.kube.workloads import MAX_REPLICAS, Plan, pod_set
 from allocator.kueue.api import PREFIX, QUEUE_LABEL, AdmissionCheckState, Status, Workload
 from allocator.kueue.queues import problem_with
-from allocator.kueue.results import result
 from allocator.kueue.schema import inspect, typed
+from allocator.report.kueue import KueueResult, WorkloadCondition
 from allocator.values.prose import listed
 
 GATE = f"{PREFIX}admission"
@@ -50,10 +50,8 @@ def as_workload(raw: Raw, serial: int = 1) -> kube.Workload:
     return kube.Workload("Workload", read.namespace, name, tuple(sets), document | {"status": raw.get("status") or {}})
 
 
-def said(status: Status) -> list[Raw]:
-    return [
-        {name: getattr(each, name) for name in ("type", "status", "reason", "message")} for each in status.conditions
-    ]
+def said(status: Status) -> list[WorkloadCondition]:
+    return [WorkloadCondition(each.type, each.status, each.reason, each.message) for each in status.conditions]
 
 
 class Workloads:
@@ -91,31 +89,35 @@ class Workloads:
             unready = [each for each in workload.status.admission_checks if each.state != "Ready"]
             self.awaiting_checks += [(workload, check) for check in unready[:1]]
 
-    def standing(self, pod: Pod) -> Raw | None:
-        """A result for a pod whose Workload holds quota, or that Kueue's gate holds back."""
+    def result_for(self, pod: Pod) -> KueueResult | None:
+        """For a pod whose Workload holds quota, or that Kueue's gate holds back. None for any other."""
         gated = any(gate.name == GATE for gate in pod.spec.scheduling_gates)
         workload = next((self._by_key[key] for key in _keys(pod) if key in self._by_key), None)
+        if not gated and not (workload and workload.holds_quota):
+            return None
         if workload is None:
             summary = f"Kueue holds it back with the scheduling gate {GATE}. Its Workload is not in the snapshot."
-            return result("waiting", summary, localQueue=pod.metadata.labels.get(QUEUE_LABEL)) if gated else None
+            return KueueResult("waiting", summary, local_queue=pod.metadata.labels.get(QUEUE_LABEL))
         name, queue = f"{workload.namespace}/{workload.name}", workload.spec.queue_name
-        fields: Raw = {"workload": name, "localQueue": queue or None, "kueueSaid": said(workload.status)}
         if workload.holds_quota:
-            return _holding(workload, gated, fields)
-        state = f"waits for quota in LocalQueue {queue}" if workload.spec.active else "is deactivated"
-        return result("waiting", f"Kueue holds it back: its Workload {name} {state}.", **fields) if gated else None
+            result = _holding_quota(workload, name, gated)
+        else:
+            state = f"waits for quota in LocalQueue {queue}" if workload.spec.active else "is deactivated"
+            result = KueueResult("waiting", f"Kueue holds it back: its Workload {name} {state}.")
+        result.workload, result.local_queue, result.kueue_said = name, queue or None, said(workload.status)
+        return result
 
 
-def _holding(workload: Workload, gated: bool, fields: Raw) -> Raw:
-    admission = workload.status.admission
-    queue = admission.cluster_queue if admission else ""
-    flavors = {
-        name: None for each in (admission.pod_set_assignments if admission else ()) for name in each.flavors.values()
-    }
-    where = f" in ClusterQueue {queue}" * bool(queue) + f" (flavor {listed(flavors)})" * bool(flavors)
-    checks = gated and not workload.status.condition("Admitted")
-    summary = f"Its Workload {fields['workload']} holds quota{where}{', and waits for admission checks' * checks}."
-    return result("admitted", summary, clusterQueue=queue or None, **fields)
+def _holding_quota(workload: Workload, name: str, gated: bool) -> KueueResult:
+    admission, summary = workload.status.admission, f"Its Workload {name} holds quota"
+    queue, assignments = (admission.cluster_queue, admission.pod_set_assignments) if admission else ("", ())
+    if queue:
+        summary += f" in ClusterQueue {queue}"
+    if flavors := dict.fromkeys(flavor for each in assignments for flavor in each.flavors.values()):
+        summary += f" (flavor {listed(flavors)})"
+    if gated and not workload.status.condition("Admitted"):
+        summary += ", and waits for admission checks"
+    return KueueResult("admitted", f"{summary}.", cluster_queue=queue or None)
 
 
 def _keys(pod: Pod) -> Iterator[tuple[str, str, str]]:

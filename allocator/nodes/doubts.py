@@ -8,6 +8,7 @@ from allocator.kube import Caveat, Profile, Uncertainty
 from allocator.kube.core import Namespace, Pod
 from allocator.kube.meta import LabelSelector
 from allocator.kube.placement import PodAffinityTerm
+from allocator.kube.releases import Defect
 from allocator.nodes.affinity import NAME_LABEL, attracting_terms, repelling_terms
 from allocator.nodes.labels import selector_text, selects
 from allocator.nodes.residents import Residents
@@ -22,23 +23,18 @@ def of_resources(requests: Amounts, table: NodeTable, profile: Profile) -> Itera
     """Huge pages and resources under kubernetes.io slip through 1.34's filter, unless the pod also asks for others."""
     names = sorted(requests.keys() - _ALWAYS_CHECKED)
     native = all("/" not in name or "kubernetes.io/" in name for name in names)
-    if profile.for_defects.minor == 34 and profile.on("DRAExtendedResource") and native:
-        unlisted = [name for name in names if any(name not in room for room in table.allocatable)]
-        if unlisted:
-            yield Caveat.defect(
-                f"With DRAExtendedResource, the 1.34 scheduler accepts a node that does not list {listed(unlisted)}, "
-                "and the pod gets none."
-            )
+    unlisted = [name for name in names if native and any(name not in room for room in table.allocatable)]
+    if unlisted and profile.on("DRAExtendedResource"):
+        yield from profile.defect(Defect.UNLISTED_RESOURCE, listed(unlisted))
 
 
-def of_namespaces(pod: Pod, residents: Residents, namespaces: Mapping[str, Namespace]) -> Iterator[Caveat]:
+def of_namespaces(
+    pod: Pod, residents: Residents, namespaces: Mapping[str, Namespace], profile: Profile
+) -> Iterator[Caveat]:
     own = _namespace_selectors(attracting_terms(pod) + repelling_terms(pod))
     for selector in own:
         if _keys(selector) and selects(selector, {}):
-            yield Caveat.defect(
-                f"The 1.34 scheduler, and perhaps later ones, takes the namespaceSelector {selector_text(selector)} "
-                "to match every namespace, as it does any that a namespace without labels would match."
-            )
+            yield from profile.defect(Defect.NAMESPACE_SELECTOR, selector_text(selector))
     if not namespaces:
         others = _namespace_selectors(term for each in residents.repelling for term in repelling_terms(each.pod))
         if keys := sorted({key for selector in own + others for key in _keys(selector)} - {NAME_LABEL}):

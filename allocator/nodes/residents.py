@@ -41,6 +41,10 @@ class Residents:
     def __iter__(self) -> Iterator[Resident]:
         return (resident for each in self.on for resident in each)
 
+    def find(self, pod: Pod) -> Resident | None:
+        node = self._table.numbers.get(pod.spec.node_name)
+        return None if node is None else next((each for each in self.on[node] if each.pod.key == pod.key), None)
+
     def copy(self) -> Residents:
         twin = copy.copy(self)
         twin.on, twin.free, twin.repelling = self.on[:], self.free[:], self.repelling[:]

@@ -10,33 +10,21 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from allocator.cluster.cluster import Cluster
 from allocator.kube import Uncertainty
-from allocator.kube.core import Pod
-from allocator.kube.kinds import RBAC_KINDS
 from allocator.nodes.affinity import attracting_terms, repelling_terms
-from allocator.nodes.resources import pod_requests
 from allocator.nodes.spread import hard_constraints
-from allocator.pipeline.caveats import workload_caveats
-from allocator.pipeline.cluster import Cluster
 from allocator.pipeline.cluster_reasons import disagreement
-from allocator.pipeline.placing import Placing
-from allocator.pipeline.road import Journey
+from allocator.pipeline.results import Journey
+from allocator.scheduler.caveats import workload_caveats
+from allocator.scheduler.claims import uses_devices
+from allocator.scheduler.schedule import Placing
 
-CAUSES = ("ClusterDisagrees", "SnapshotIncomplete", "KindNotSimulated")
+_CAUSES = ("ClusterDisagrees", "SnapshotIncomplete", "KindNotSimulated")
 """Those of an answer that is not certain, in the order in which they lead it."""
 WORKLOAD_KINDS = ("Pod", "ResourceClaim", "Workload")
 """The kinds without which a diagnosis, or a change, cannot see all the workloads."""
 FITS = ("schedulable", "provisionable")
-_QUEUE_KINDS = ("LocalQueue", "ClusterQueue", "Cohort", "ResourceFlavor")
-_POLICY_KINDS = (
-    "Namespace",
-    "Node",
-    "PriorityClass",
-    "DeviceClass",
-    "ResourceClaim",
-    "ResourceClaimTemplate",
-    *RBAC_KINDS,
-)
 _ABSENT = {"no-claim": "ResourceClaim", "no-template": "ResourceClaimTemplate"}
 
 
@@ -93,7 +81,7 @@ def free_count_uncertainty(cluster: Cluster) -> str:
 
 
 def _ordered(found: Iterable[Uncertainty | None]) -> tuple[Uncertainty, ...]:
-    return tuple(sorted(dict.fromkeys(filter(None, found)), key=lambda each: CAUSES.index(each.cause)))
+    return tuple(sorted(dict.fromkeys(filter(None, found)), key=lambda each: _CAUSES.index(each.cause)))
 
 
 def _unsimulated(placing: Placing) -> Iterator[Uncertainty]:
@@ -108,22 +96,16 @@ def _may_create_missing_claim(placing: Placing) -> Iterator[Uncertainty]:
 
 def _kinds_behind(journey: Journey, cluster: Cluster) -> Iterator[str]:
     """The kinds whose objects could change the verdict."""
-    admission, verdict = journey.admission, journey.verdict
-    subject = admission.subject
-    pods = [each.pod for each in subject.sets]
-    if not subject.stored and any(row["outcome"] == "unknown" for row in admission.policy.result["trace"]):
-        yield from _POLICY_KINDS
-    if admission.kueue and admission.kueue.result["localQueue"] and not (subject.stored and subject.kind == "Pod"):
-        yield from _QUEUE_KINDS
-        if admission.kueue.refusal and any(_uses_devices(pod, cluster) for pod in pods):
-            yield from ("ResourceSlice", "DeviceClass", "ResourceClaimTemplate")
+    verdict, stuck = journey.verdict, journey.placing.stuck
+    for result in journey.admission.stages.values():
+        yield from result.kinds
     if journey.placing.first:
         yield from _kinds_for_nodes(journey.placing, cluster, verdict in FITS)
     if verdict == "provisionable":
         yield from ("NodeClaim", "DaemonSet")
-    elif verdict == "unschedulable" and journey.provisioning and journey.placing.stuck:
-        stuck = journey.placing.stuck
-        if not stuck.blocked and (not stuck.claims or journey.provisioning["settings"]["dra"] == "simulate"):
+    elif verdict == "unschedulable" and journey.launch and stuck and not stuck.blocked:
+        karpenter_considers_it = not stuck.claims or journey.launch.settings.dra == "simulate"
+        if karpenter_considers_it:
             yield "NodePool"
 
 
@@ -142,12 +124,7 @@ def _kinds_for_nodes(placing: Placing, cluster: Cluster, fits: bool) -> Iterator
             yield "Pod"
         if any(term.namespace_selector for term in (*attracting_terms(pod), *repelling_terms(pod))):
             yield "Namespace"
-        if _uses_devices(pod, cluster):
+        if uses_devices(pod, cluster):
             yield from ("ResourceSlice", "DeviceClass")
             if fits:
                 yield from ("ResourceClaim", "DeviceTaintRule")
-
-
-def _uses_devices(pod: Pod, cluster: Cluster) -> bool:
-    extended = cluster.profile.on("DRAExtendedResource") and any("/" in name for name in pod_requests(pod.spec))
-    return bool(pod.spec.resource_claims or extended)

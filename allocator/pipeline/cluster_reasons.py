@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 from typing import NamedTuple
 
+from allocator.cluster.cluster import Cluster
 from allocator.kube import Uncertainty
 from allocator.kube.core import Event, Pod
 from allocator.kube.meta import parse_time
@@ -14,10 +15,8 @@ from allocator.kube.paths import text_at
 from allocator.kueue import api
 from allocator.kueue.schema import typed
 from allocator.nodes.rejections import Filter
-from allocator.pipeline.cluster import Cluster
-from allocator.pipeline.placing import Placing
-from allocator.pipeline.queueing import installation
-from allocator.pipeline.subjects import Subject
+from allocator.scheduler.schedule import Placing
+from allocator.scheduler.workloads import Subject
 from allocator.values.prose import duration
 
 _LONGEST_QUOTE = 500
@@ -158,7 +157,7 @@ def not_started(cluster: Cluster) -> Iterator[NotStarted]:
     for pod in cluster.objects.pods:
         if message := kubelet_reason(pod, cluster):
             yield NotStarted(pod.key, message, pod)
-    for workload, check in installation(cluster).workloads.awaiting_checks:
+    for workload, check in cluster.kueue.workloads.awaiting_checks:
         state = ": ".join(filter(None, [check.state, check.message]))
         quote = ClusterReason(f"Admission check {check.name}", state, check.last_transition_time).quote
         yield NotStarted(workload.key, f"{quote} The Workload holds quota, and admission checks are not simulated.")

@@ -1,36 +1,50 @@
-"""A what-if from end to end: change the cluster, read and validate the workload, take it through the stages."""
+"""A what-if, ready to run: the changed cluster, the manifests that were read, and the pods that the changes evict."""
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property
 
-from allocator.kube import Caveat, InputError, Problem, Source
-from allocator.kube.manifests import claims_named
+from allocator.cluster.changes import Edited, apply_objects
+from allocator.cluster.cluster import Cluster
+from allocator.cluster.state import State, full_name
+from allocator.devices.context import Work
+from allocator.kube import Caveat, InputError, Problem, Source, load_manifests
+from allocator.kube.kinds import describe
+from allocator.kube.manifests import Manifests, claims_named
 from allocator.kube.problems import did_you_mean
-from allocator.pipeline.applied import read_whatif, terms_with
-from allocator.pipeline.displaced import Displaced, Evictions, restart_each
-from allocator.pipeline.editing import Edited, apply_objects
-from allocator.pipeline.launching import Launch, Wording
-from allocator.pipeline.placing import Placing
-from allocator.pipeline.queueing import workload_subjects
-from allocator.pipeline.road import Journey, Road
-from allocator.pipeline.settings import Terms
-from allocator.pipeline.state import State, full_name
-from allocator.pipeline.subjects import Subject, from_workload
-from allocator.pipeline.work import Work
+from allocator.kube.reading.entries import Finding, locate
+from allocator.pipeline.evictions import Displaced, Evictions, restart_each
+from allocator.pipeline.run import Pipeline, RunResult
+from allocator.pipeline.stage import Terms
+from allocator.pipeline.stages import STAGES
+from allocator.scheduler.workloads import Subject, from_workload
+
+
+def read_whatif(cluster: Cluster, workload: Source) -> Manifests:
+    """Its errors include those that the stages find in their own kinds."""
+    manifests = load_manifests(workload, cluster.profile, cluster.namespaces)
+    errors = locate(
+        Finding(describe(raw), path, message, place.inside(*path))
+        for raw, place in manifests.unchecked
+        for stage in STAGES
+        for path, message in stage.validate(raw)
+    )
+    return manifests.with_errors(errors) if errors else manifests
 
 
 class WhatIf:
-    """Raises InputError for an unknown node. Errors in the workload are in `manifests.errors`."""
+    """Manifests on top of a changed cluster. Raises InputError for an unknown node; other errors are in `manifests`."""
 
     def __init__(self, work: Work, edited: Edited, workload: Source, node: str | None, terms: Terms) -> None:
         self._work = work
         self.manifests = read_whatif(edited.cluster, workload)
         self.edited = apply_objects(edited, self.manifests.objects)
         self.cluster = cluster = self.edited.cluster
-        self.terms = terms_with(terms, self.manifests.objects)
+        for stage in STAGES:
+            terms = stage.with_objects(terms, self.manifests.objects)
+        self.terms = terms
         self.caveats = [*cluster.caveats, *edited.caveats, *self.manifests.caveats]
         numbers = cluster.table.numbers
         if node is not None and not isinstance(node, str):
@@ -39,28 +53,36 @@ class WhatIf:
             raise InputError(Problem("", "node", None, f"there is no node `{node}`{did_you_mean(node, numbers)}"))
         self._nodes = None if node is None else [numbers[node]]
 
+    def run(self, subjects: Sequence[Subject] | None = None, provision: bool = True) -> RunResult:
+        """All the workloads, or only these. The evicted pods come before them."""
+        evicted = [each.placing for each in self.evictions.displaced if each.placing]
+        chosen = self.subjects if subjects is None else subjects
+        return self.pipeline.run(chosen, self.with_claims(self.evictions.state), evicted=evicted, provision=provision)
+
     @cached_property
-    def road(self) -> Road:
-        return Road(self._work, self.cluster, self.terms, self._nodes)
+    def pipeline(self) -> Pipeline:
+        return Pipeline(self._work, self.cluster, self.terms, self._nodes)
 
     @cached_property
     def subjects(self) -> list[Subject]:
         """In input order, but Kueue's Workloads last."""
-        queued = workload_subjects(self.cluster, self.manifests.objects.of_kind("Workload"), stored=False)
+        queued = [each for stage in STAGES for each in stage.own_workloads(self.cluster, self.manifests.objects)]
         named = claims_named(each.pod for subject in queued for each in subject.sets)
         own = (from_workload(each, self.cluster) for each in self.manifests.workloads)
         subjects = [each for each in own if each.key not in named] + queued
         if not self.manifests.uncertainties:
             return subjects
         return [
-            replace(each, uncertainties=self.manifests.uncertainties_of(each.key, (s.pod for s in each.sets)))
+            dataclasses.replace(
+                each, uncertainties=self.manifests.uncertainties_of(each.key, (s.pod for s in each.sets))
+            )
             for each in subjects
         ]
 
     @cached_property
     def evictions(self) -> Evictions:
         """The pods that the changes evict. They are placed again before the workloads."""
-        return Evictions(self._work, self.edited, self._gets_new_node)
+        return Evictions(self._work, self.edited, self.pipeline)
 
     @property
     def changes_devices_or_nodes(self) -> bool:
@@ -73,26 +95,8 @@ class WhatIf:
     def restarts(self) -> Iterator[Displaced]:
         return restart_each(self._work, self.edited, self.evictions.state)
 
-    def journeys(self) -> Iterator[Journey]:
-        """Each workload on top of those before, as far as the nodes that exist. They end early if the time does."""
-        state = self._with_claims(self.evictions.state)
-        for subject in self.subjects:
-            journey = self.road.travel(subject, state)
-            state = journey.placing.after
-            yield journey
-            self._work.control.stop_if_cancelled()
-            if self._work.budget.overdue:
-                return
-
-    def provide(self, journeys: Sequence[Journey], wording: Wording) -> tuple[list[Journey], Launch]:
-        """Provisioning for the workloads and the evicted pods together."""
-        evicted = [each.placing for each in self.evictions.displaced if each.placing]
-        return self.road.provide(journeys, wording, evicted)
-
-    def _gets_new_node(self, placing: Placing) -> bool:
-        return bool(self.road.provide((), evicted=[placing])[1].claims)
-
-    def _with_claims(self, state: State) -> State:
+    def with_claims(self, state: State) -> State:
+        """The state with the what-if's own claims."""
         state = state.copy() if self.manifests.objects.claims else state
         for claim in self.manifests.objects.claims:
             name = full_name(claim)

@@ -10,9 +10,9 @@ from allocator.kube.core import REDACTED
 from allocator.kube.paths import Key, render
 from allocator.kube.redaction import dropped_part
 from allocator.policy.applicant import Applicant
+from allocator.policy.matching import NO_REQUESTER
 from allocator.policy.outcomes import FALSE, HIDDEN, TRUE, UNKNOWN, Check
 from allocator.policy.requests import missing_check
-from allocator.policy.subjects import NO_REQUESTER
 
 NOT_KEPT = "a snapshot does not keep"
 _KINDS = {"object": "Pod", "namespaceObject": "Namespace"}

@@ -17,7 +17,6 @@ from allocator.policy.raw import items_at, map_at
 from allocator.policy.surroundings import PriorityClass
 from allocator.policy.wording import toleration_text
 
-NOT_WRITTEN = "is not written to"
 _ADMINS_FORBID = "an admin's constraint does not accept it"
 
 
@@ -80,7 +79,7 @@ def fill(pod: Applicant, offered: Sequence[Offer], classes: Mapping[str, Priorit
         if not _has_room(pod, offer, taken):
             continue
         if offer.obstacle:
-            warnings.append(f"{offer.policy}: {offer.text} {NOT_WRITTEN} {offer.slot.path}: {offer.obstacle}")
+            warnings.append(f"{offer.policy}: {offer.text} is not written to {offer.slot.path}: {offer.obstacle}")
         else:
             taken.append(offer)
     changed, patch = _written(pod, taken, classes) if taken else (pod, [])

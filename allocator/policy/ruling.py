@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from allocator.kube.paths import Raw
 from allocator.policy.filling import Filling
 from allocator.policy.model import RULES, Policy
-from allocator.policy.outcomes import FALSE, UNKNOWN, Check, Ground
-from allocator.policy.standing import Standing, rule_row
+from allocator.policy.outcomes import FALSE, UNKNOWN, Ground
+from allocator.policy.standing import Standing
+from allocator.report.policy import AuditRecord, FilledField, PolicyResult, PolicyTrace, RuleTrace
 from allocator.values.prose import listed, plural
 
 Place = Callable[[str], str]
@@ -103,63 +103,46 @@ class Ruling:
             if (condition and "request" in condition.variables) or "request.userInfo" in fields:
                 yield finding.policy.name
 
-    def to_dict(self, place: Place = str) -> dict[str, Any]:
+    def result(self, place: Place = str) -> PolicyResult:
         """The patch and the trace speak of the pod; the rest, of the object that `place` leads to."""
         grounds = self.deciding.grounds if self.deciding else ()
         # The rules that only give a policy its scope come first.
         ground = grounds[0 if self.reason == "ConstraintViolated" else -1] if grounds else None
-        return {
-            "decision": self.decision,
-            "reason": self.reason,
-            "decidingPolicy": self.deciding and self.deciding.policy.name,
-            "rule": ground and ground.rule,
-            "field": place(ground.field) if ground and ground.field else None,
-            "summary": self.message(place),
-            "note": None,
-            "patch": self.filling.patch,
-            "filled": [
-                {"policy": each.policy, "field": place(each.slot.path), "value": each.text}
-                for each in self.filling.taken
-            ],
-            "warnings": self.warnings(place),
-            "audit": [
-                {"policy": each.policy.name, "enforcement": each.policy.enforcement, "would": each.decision}
-                | {"reason": each.reason, "message": each.remark(place)}
+        return PolicyResult(
+            self.decision,
+            self.reason,
+            self.message(place),
+            deciding_policy=self.deciding.policy.name if self.deciding else None,
+            rule=ground.rule if ground else None,
+            field=place(ground.field) if ground and ground.field else None,
+            patch=self.filling.patch,
+            filled=[FilledField(each.policy, place(each.slot.path), each.text) for each in self.filling.taken],
+            warnings=self.warnings(place),
+            audit=[
+                AuditRecord(each.policy.name, each.policy.enforcement, each.decision, each.reason, each.remark(place))
                 for each in self.recorded
             ],
-            "trace": self._trace(),
-        }
+            trace=self._trace(),
+        )
 
-    def _trace(self) -> list[Raw]:
-        rows: list[Raw] = [
-            {
-                "policy": policy.name,
-                "type": policy.type,
-                "priority": policy.priority,
-                "enforcement": policy.enforcement,
-                "outcome": "notMatched",
-                "note": "",
-                "rules": rules,
-            }
+    def _trace(self) -> list[PolicyTrace]:
+        rows = [
+            PolicyTrace(policy.name, policy.type, policy.priority, policy.enforcement, "notMatched", "", rules)
             for policy, rules in zip(self.policies, self.standing.rule_rows(), strict=True)
         ]
         for row in rows[self.reached :]:
-            row["outcome"] = "notReached"
+            row.outcome = "notReached"
         for number, finding in self.findings.items():
-            rows[number] |= {"outcome": finding.outcome, "note": finding.note}
-            outcome = FALSE if finding.outcome == "violated" else UNKNOWN
-            constraints = (ground for ground in finding.grounds if ground.rule not in RULES)
-            rows[number]["rules"] += [rule_row(rule, Check(outcome, field, why)) for rule, field, why in constraints]
+            row, outcome = rows[number], FALSE if finding.outcome == "violated" else UNKNOWN
+            row.outcome, row.note = finding.outcome, finding.note
+            row.rules += [
+                RuleTrace(rule, outcome, field, why) for rule, field, why in finding.grounds if rule not in RULES
+            ]
         return rows
 
 
-def unpoliced() -> dict[str, Any]:
+def no_policies() -> PolicyResult:
     """The result where there are no policies and pods are allowed by default."""
-    return {
-        "decision": "allow",
-        "reason": "NoMatch",
-        **dict.fromkeys(("decidingPolicy", "rule", "field")),
-        "summary": _NO_POLICIES,
-        "note": "No SchedulingPolicy was given, and the snapshot has none.",
-        **{name: [] for name in ("patch", "filled", "warnings", "audit", "trace")},
-    }
+    return PolicyResult(
+        "allow", "NoMatch", _NO_POLICIES, note="No SchedulingPolicy was given, and the snapshot has none."
+    )

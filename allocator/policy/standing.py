@@ -10,8 +10,9 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from allocator.kube.paths import Raw
-from allocator.policy import affinities, matching, subjects
+from msgspec import UNSET
+
+from allocator.policy import affinities, matching
 from allocator.policy.applicant import Applicant
 from allocator.policy.conditions import ConditionTest
 from allocator.policy.model import DEFAULT_SCHEDULER, STABLE_RULES, Policy
@@ -20,6 +21,7 @@ from allocator.policy.reach import Wishes
 from allocator.policy.requests import devices_test
 from allocator.policy.selectors import requirements
 from allocator.policy.surroundings import Surroundings
+from allocator.report.policy import RuleTrace
 
 _NOT_RUN = Check(SKIPPED, "", "the outcome did not depend on it")
 
@@ -42,8 +44,8 @@ def _kinds(policies: Sequence[Policy], around: Surroundings) -> dict[str, _Kind]
     return {
         "namespaceSelector": _Kind(Applicant.namespace_labels, lambda rule, _: matching.namespace_test(rule)),
         "podSelector": _Kind(lambda pod: pod.labels_under(keys), lambda rule, _: matching.labels_test(rule), dict),
-        "subjects": _Kind(Applicant.origin, lambda rule, _: subjects.subjects_test(rule)),
-        "rbacUse": _Kind(Applicant.origin, lambda _, policy: subjects.use_test(policy.name, around)),
+        "subjects": _Kind(Applicant.origin, lambda rule, _: matching.subjects_test(rule)),
+        "rbacUse": _Kind(Applicant.origin, lambda _, policy: matching.use_test(policy.name, around)),
         "schedulerNames": _Kind(
             lambda pod: pod.spec.scheduler_name,
             lambda rule, _: matching.names_test(rule, "spec.schedulerName", DEFAULT_SCHEDULER),
@@ -180,20 +182,17 @@ class Standing:
             found.append(("condition", self._conditions.get(number, _NOT_RUN)))
         return found
 
-    def rule_rows(self) -> list[list[Raw]]:
-        """The checks of every policy as JSON. This is most of the cost of a trace, so it goes by columns."""
-        rows: list[list[Raw]] = [[] for _ in self._table.places]
+    def rule_rows(self) -> list[list[RuleTrace]]:
+        """The checks of every policy. This is most of the cost of a trace, so it goes by columns."""
+        rows: list[list[RuleTrace]] = [[] for _ in self._table.places]
         for column in self._table.columns:
             name = column.name
             for number, check in zip(column.numbers, self._checks[name], strict=True):
-                rows[number].append(rule_row(name, check))
+                rows[number].append(_rule_row(name, check))
         for number in self._table.conditions:
-            rows[number].append(rule_row("condition", self._conditions.get(number, _NOT_RUN)))
+            rows[number].append(_rule_row("condition", self._conditions.get(number, _NOT_RUN)))
         return rows
 
 
-def rule_row(rule: str, check: Check) -> Raw:
-    row: Raw = {"rule": rule, "outcome": check.outcome, "field": check.field, "detail": check.detail}
-    if check.witnesses:
-        row["witnesses"] = list(check.witnesses)
-    return row
+def _rule_row(rule: str, check: Check) -> RuleTrace:
+    return RuleTrace(rule, check.outcome, check.field, check.detail, list(check.witnesses) or UNSET)

@@ -4,20 +4,22 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from allocator.devices.context import Work
 from allocator.devices.search.bits import union
 from allocator.kube import Caveat
-from allocator.kube.resource import AllocationResult, ResourceSlice
+from allocator.kube.resource import AllocationResult
 from allocator.provisioning.catalogue import Catalogue
 from allocator.provisioning.draft import Draft, Member
+from allocator.provisioning.placeholders import UNLOADED, Load, RealCluster, Site, Taken, UnallocatedClaims, Yard, id_of
 from allocator.provisioning.pods import Asked, Pending, Wanted
 from allocator.provisioning.reasons import Reason, Why
 from allocator.provisioning.shapes import Shape
 from allocator.provisioning.slices import BOUND, Slices, asked_by, placeholder
 from allocator.provisioning.templates import DeviceId, Hardware
-from allocator.provisioning.yard import UNLOADED, Load, MakeSite, Taken, Yard, id_of
 from allocator.values.prose import listed
 
 _MOST_GROUPS = 8
@@ -42,13 +44,48 @@ class Served(NamedTuple):
     needs: Asked | None
 
 
-class Devices:
-    """`served` has the shared claims allocated so far."""
+class NodeFailure(NamedTuple):
+    """Why claims do not fit on one placeholder node, as a cause code and a sentence."""
 
-    def __init__(self, catalogue: Catalogue, snapshot: Sequence[ResourceSlice], make_site: MakeSite) -> None:
-        self._catalogue, self._make_site = catalogue, make_site
+    node: int
+    code: str
+    message: str
+
+
+@dataclass
+class MissingDevices(Reason):
+    """No instance type has the devices. Finding out why is left to `explain`, which gives the answer to `describe`.
+
+    `types` has the instance types behind each placeholder node that was tried.
+    """
+
+    unallocated: UnallocatedClaims
+    shape: Shape
+    types: dict[int, int]
+    has_templates: bool
+
+    def describe(self, failures: Sequence[NodeFailure]) -> None:
+        """The failures are in order, the nearest miss first."""
+        by_text: dict[tuple[str, str], int] = {}
+        for node, code, text in failures:
+            key = code, text.replace(BOUND, "").replace(placeholder(node), "new-node")
+            by_text[key] = by_text.get(key, 0) | self.types[node]
+        for (code, text), mask in list(by_text.items())[:_MOST_GROUPS]:
+            names, count = [each.type.name for each in self.shape.by_price(mask)[:_MOST_NAMED]], mask.bit_count()
+            if not self.facts["types"]:
+                self.message += f" On {listed(names, total=count)}: {text}"
+            self.facts["types"].append({"instanceTypes": names, "count": count, "code": code, "message": text})
+        if not self.has_templates:
+            self.message += " The catalogue gives these types no slice templates."
+
+
+class Devices:
+    """Allocates the claims of pods on NodeClaims. `served` has the shared claims allocated so far."""
+
+    def __init__(self, work: Work, catalogue: Catalogue, real: RealCluster) -> None:
+        self._work, self._catalogue, self._real = work, catalogue, real
         self._nodes = {hardware: node for node, hardware in enumerate(catalogue.hardware)}
-        self._slices = Slices(list(self._nodes), snapshot)
+        self._slices = Slices(list(self._nodes), real.objects.slices)
         self._yards: dict[frozenset[Asked], Yard] = {}
         self._yard = cache(self._yard_for)
         self._booked: dict[str, Taken] = {}
@@ -123,8 +160,8 @@ class Devices:
     def _yard_for(self, shape: Shape) -> Yard:
         met = frozenset(filter(shape.narrowed, self._slices.selectors))
         if met not in self._yards:
-            site = self._make_site([placeholder(node) for node in self._nodes.values()], self._slices.seen_under(met))
-            self._yards[met] = yard = Yard(site, self._slices)
+            site = Site(self._real, [placeholder(node) for node in self._nodes.values()], self._slices.seen_under(met))
+            self._yards[met] = yard = Yard(self._work, site, self._slices)
             for holder, taken in self._booked.items():
                 yard.book(holder, taken)
         return self._yards[met]
@@ -150,23 +187,16 @@ class Devices:
         return Fitted(shape, types & union(masks[each] for each in settled), settled, wanted) if settled else None
 
     def _no_devices(self, wanted: tuple[Wanted, ...], shape: Shape, types: int) -> Reason:
-        masks = [mask & types for mask in self._catalogue.hardware.values()]
-        by_text: dict[tuple[str, str], int] = {}
-        for node, code, text in self._yard(shape).failures(wanted, [node for node, mask in enumerate(masks) if mask]):
-            key = code, text.replace(BOUND, "").replace(placeholder(node), "new-node")
-            by_text[key] = by_text.get(key, 0) | masks[node]
-        groups: list[dict[str, Any]] = []
-        for (code, text), mask in list(by_text.items())[:_MOST_GROUPS]:
-            names = [each.type.name for each in shape.by_price(mask)[:_MOST_NAMED]]
-            groups.append({"instanceTypes": names, "count": mask.bit_count(), "code": code, "message": text})
-        nearest = groups[0]
-        message = (
-            f"No suitable instance type has the devices. "
-            f"On {listed(nearest['instanceTypes'], total=nearest['count'])}: {nearest['message']}"
+        masks = {hardware: mask & types for hardware, mask in self._catalogue.hardware.items() if mask & types}
+        return MissingDevices(
+            "NoDevices",
+            "No suitable instance type has the devices.",
+            {"tried": types.bit_count(), "types": []},
+            self._yard(shape).unallocated(wanted),
+            shape,
+            {self._nodes[hardware]: mask for hardware, mask in masks.items()},
+            any(hardware.slices for hardware in masks),
         )
-        if not any(hardware.slices for hardware, mask in self._catalogue.hardware.items() if mask & types):
-            message += " The catalogue gives these types no slice templates."
-        return Reason("NoDevices", message, {"tried": types.bit_count(), "types": groups})
 
 
 def _unusable(claim: Wanted, why: str) -> Reason:

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from allocator.nodes.resources import Amounts, Port
+from allocator.provisioning.placeholders import Load
 from allocator.provisioning.pods import Form, Pending, Wanted
 from allocator.provisioning.shapes import Shape, Shortfall
 from allocator.provisioning.supply import Supply
 from allocator.provisioning.templates import Hardware
-from allocator.provisioning.yard import Load
 
 
 class Member(NamedTuple):

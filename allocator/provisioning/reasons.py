@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from allocator.kube.placement import Taint
 from allocator.kube.taints import taint_text
@@ -16,7 +17,10 @@ from allocator.provisioning.supply import Supply
 from allocator.values.prose import agree, listed, plural
 
 
-class Reason(NamedTuple):
+@dataclass
+class Reason:
+    """Why a pool cannot take a pod."""
+
     code: str
     message: str
     facts: dict[str, Any]

@@ -1,4 +1,4 @@
-"""The stage's result as plain JSON, for all the pods or for those of one workload."""
+"""The stage's result, for all the pods or for those of one workload."""
 
 from __future__ import annotations
 
@@ -9,21 +9,38 @@ from decimal import Decimal
 from functools import cached_property
 
 from allocator.kube import Caveat
-from allocator.kube.paths import Raw
-from allocator.provisioning import notes, summaries
+from allocator.kube.problems import distinct_caveats
+from allocator.provisioning import notes
 from allocator.provisioning.devices import Devices
 from allocator.provisioning.draft import Member
 from allocator.provisioning.node_claims import NodeClaim
 from allocator.provisioning.offerings import number
 from allocator.provisioning.packing import Unplaced
+from allocator.provisioning.placeholders import id_of
 from allocator.provisioning.pods import Pending, WorkloadKey
+from allocator.provisioning.reasons import rests_on_types
 from allocator.provisioning.settings import Settings
-from allocator.provisioning.yard import id_of
+from allocator.report.provisioning import (
+    Instance,
+    InstanceCount,
+    LoweredMinValues,
+    NewNodeDevice,
+    NodeClaimMetric,
+    PlannedNodeClaim,
+    PoolRefusal,
+    ProvisioningResult,
+    UnplacedPods,
+)
+from allocator.values.prose import listed, plural
 
 MOST_CLAIMS = 20
 MOST_PODS = 120
 _MOST_UNPLACED = 100
 _MOST_NAMES = 20
+# The later a check comes, the nearer the pool was to taking the pod.
+_NEARNESS = (
+    "TaintNotTolerated", "IncompatibleRequirements", "LimitsExceeded", "NoInstanceType", "MinValuesNotMet", "NoDevices",
+)  # fmt: skip
 
 
 @dataclass
@@ -42,13 +59,23 @@ class Launch:
     notes: Sequence[tuple[WorkloadKey | None, Caveat]] = ()
     devices: Devices | None = field(default=None, repr=False)
 
-    @cached_property
-    def result(self) -> Raw:
-        return self._result(None, self.claims)
+    def outcome(self, key: WorkloadKey | None) -> str:
+        """For the pods of one workload, or with None for all."""
+        if self.halt:
+            return self.halt[0]
+        done = sum(len(_members(claim, key)) for claim in self._claims_of(key))
+        if done:
+            return "provisioned" if done == self._wanted(key) else "partial"
+        return "skipped" if all(each.pending.blocked for each in self.unplaced_of(key)) else "failed"
 
-    def of(self, subject_key: WorkloadKey) -> Raw:
-        """Only the workload's pods and their claims. A claim that others share is priced in full."""
-        return self._result(subject_key, list(self._by_workload.get(subject_key, ())))
+    def unplaced_of(self, key: WorkloadKey | None) -> list[Unplaced]:
+        return [each for each in self.unplaced if key in (None, each.pending.workload)]
+
+    def _wanted(self, key: WorkloadKey | None) -> int:
+        return self.wanted[key] if key else self.wanted.total()
+
+    def _claims_of(self, key: WorkloadKey | None) -> Sequence[NodeClaim]:
+        return list(self._by_workload.get(key, ())) if key else self.claims
 
     @cached_property
     def _by_workload(self) -> dict[WorkloadKey, dict[NodeClaim, None]]:
@@ -58,52 +85,54 @@ class Launch:
                 found.setdefault(pending.workload, {})[claim] = None
         return found
 
-    def _result(self, key: WorkloadKey | None, claims: Sequence[NodeClaim]) -> Raw:
-        unplaced = [each for each in self.unplaced if key in (None, each.pending.workload)]
+    def result(self, key: WorkloadKey | None) -> ProvisioningResult:
+        """For the pods of one workload, or with None for all. A NodeClaim that others share is priced in full."""
+        claims = self._claims_of(key)
         remarks = [note for owner, note in self.notes if key is None or owner in (None, key)]
+        if claims:
+            remarks.append(notes.ESTIMATE)
         metrics = Counter((claim.draft.supply.pool.name, claim.relaxed) for claim in claims)
-        result: Raw = {
-            "outcome": "",
-            "summary": "",
-            "missing": self.missing,
-            "settings": self.settings.to_dict(),
-            "wanted": self.wanted[key] if key else self.wanted.total(),
-            "provisioned": sum(len(_members(claim, key)) for claim in claims),
-            "nodeClaimCount": len(claims),
-            "nodeClaims": [self._claim(claim, key) for claim in _shown(claims)],
-            "launches": list(_launches(claims)),
-            "hourlyPrice": _total(claim.launch.offering.price for claim in claims) if claims else None,
-            "metrics": [{"labels": _metric_labels(*labels), "count": count} for labels, count in metrics.items()],
-            "sharedWith": _others((pending for claim in claims for pending in claim.draft.kinds), key),
-            "unplaced": _unplaced(unplaced),
-            "notes": [each.to_dict() for each in dict.fromkeys([*remarks, *[notes.ESTIMATE] * bool(claims)])],
-        }
-        blocked = all(each.pending.blocked for each in unplaced)
-        result["outcome"], result["summary"] = self.halt or summaries.conclusion(result, blocked)
+        result = ProvisioningResult(
+            outcome=self.outcome(key),
+            summary="",
+            missing=self.missing,
+            settings=self.settings.to_dict(),
+            wanted=self._wanted(key),
+            provisioned=sum(len(_members(claim, key)) for claim in claims),
+            node_claim_count=len(claims),
+            node_claims=[self._claim(claim, key) for claim in _shown(claims)],
+            launches=list(_launches(claims)),
+            hourly_price=_total(claim.launch.offering.price for claim in claims) if claims else None,
+            metrics=[NodeClaimMetric(_metric_labels(*labels), count) for labels, count in metrics.items()],
+            shared_with=_others((pending for claim in claims for pending in claim.draft.kinds), key),
+            unplaced=_unplaced(self.unplaced_of(key)),
+            notes=distinct_caveats(remarks),
+        )
+        result.summary = self.halt[1] if self.halt else _summary(result)
         return result
 
-    def _claim(self, claim: NodeClaim, key: WorkloadKey | None) -> Raw:
+    def _claim(self, claim: NodeClaim, key: WorkloadKey | None) -> PlannedNodeClaim:
         draft, members = claim.draft, _members(claim, key)
         devices = {each.pending.full_name(each.replica): self._devices(claim, each) for each in members[:MOST_PODS]}
-        return {
-            "name": claim.name,
-            "pool": draft.supply.pool.name,
-            "pods": list(devices),
-            "podCount": len(members),
-            "sharedWith": _others(draft.kinds, key),
-            "instanceTypes": list(dict.fromkeys(each.type.name for each in claim.options.kept)),
-            "launch": _launch(claim),
-            "devices": {pod: found for pod, found in devices.items() if found},
-            "relaxations": list(dict.fromkeys(text for each in members for text in each.form.relaxations)),
-            "minValuesRelaxed": bool(draft.lowered),
-            "lowered": [each._asdict() for each in draft.lowered],
-            "metricLabels": _metric_labels(draft.supply.pool.name, claim.relaxed),
-            "manifest": claim.manifest({result.driver for load in draft.loads.values() for result in load.taken}),
-        }
+        return PlannedNodeClaim(
+            name=claim.name,
+            pool=draft.supply.pool.name,
+            pods=list(devices),
+            pod_count=len(members),
+            shared_with=_others(draft.kinds, key),
+            instance_types=list(dict.fromkeys(each.type.name for each in claim.options.kept)),
+            launch=Instance(*_instance(claim)),
+            devices={pod: found for pod, found in devices.items() if found},
+            relaxations=list(dict.fromkeys(text for each in members for text in each.form.relaxations)),
+            min_values_relaxed=bool(draft.lowered),
+            lowered=[LoweredMinValues(*each) for each in draft.lowered],
+            metric_labels=_metric_labels(draft.supply.pool.name, claim.relaxed),
+            manifest=claim.manifest({result.driver for load in draft.loads.values() for result in load.taken}),
+        )
 
-    def _devices(self, claim: NodeClaim, member: Member) -> list[Raw]:
+    def _devices(self, claim: NodeClaim, member: Member) -> list[NewNodeDevice]:
         """A pod's devices on the predicted launch. A template's pool is named after the NodeClaim."""
-        found: list[Raw] = []
+        found = []
         for each in member.pending.claims:
             assert self.devices
             if each.allocation:
@@ -117,8 +146,7 @@ class Launch:
             for result in allocation.devices.results:
                 own = not each.allocation and self.devices.is_own(id_of(result))
                 pool = f"{claim.name}/{result.pool.partition('/')[2]}" if own else result.pool
-                entry = {"claim": each.label, "request": result.request, "driver": result.driver, "pool": pool}
-                found.append(entry | {"device": result.device})
+                found.append(NewNodeDevice(each.label, result.request, result.driver, pool, result.device))
         return found
 
 
@@ -149,19 +177,17 @@ def _title(key: WorkloadKey) -> str:
     return f"{key[0]} {key[1]}/{key[2]}"
 
 
-def _launch(claim: NodeClaim) -> Raw:
+def _instance(claim: NodeClaim) -> tuple[str, str, str, float | None]:
     _, type_, offering = claim.launch
-    where = {"zone": offering.zone, "capacityType": offering.capacity_type}
-    return {"instanceType": type_.name} | where | {"price": number(offering.price)}
+    return type_.name, offering.zone, offering.capacity_type, number(offering.price)
 
 
-def _launches(claims: Sequence[NodeClaim]) -> Iterator[Raw]:
+def _launches(claims: Sequence[NodeClaim]) -> Iterator[InstanceCount]:
     groups: dict[object, list[NodeClaim]] = {}
     for claim in claims:
         groups.setdefault(_kind(claim), []).append(claim)
     for first, *rest in groups.values():
-        head = {"pool": first.draft.supply.pool.name, "count": len(rest) + 1}
-        yield head | _launch(first) | {"minValuesRelaxed": bool(first.draft.lowered)}
+        yield InstanceCount(*_instance(first), first.draft.supply.pool.name, len(rest) + 1, bool(first.draft.lowered))
 
 
 def _total(prices: Iterable[Decimal | None]) -> float | None:
@@ -173,14 +199,54 @@ def _metric_labels(pool: str, relaxed: str) -> dict[str, str]:
     return {"reason": "provisioned", "nodepool": pool, "min_values_relaxed": relaxed}
 
 
-def _unplaced(failures: Sequence[Unplaced]) -> list[Raw]:
+def _unplaced(failures: Sequence[Unplaced]) -> list[UnplacedPods]:
     """Pods that fail for the same reasons are one group, whichever workloads they belong to."""
-    groups: dict[str, Raw] = {}
+    groups: dict[str, UnplacedPods] = {}
     for pending, replicas, reasons, relaxations in failures:
-        written = [{"pool": pool} | reason._asdict() for pool, reason in reasons]
-        empty = {"count": 0, "pods": [], "workloads": [], "reasons": written, "relaxations": list(relaxations)}
+        refusals = [PoolRefusal(pool, reason.code, reason.message, reason.facts) for pool, reason in reasons]
+        empty = UnplacedPods(0, [], [], refusals, list(relaxations))
         group = groups.setdefault(repr(empty), empty)
-        group["count"] += len(replicas)
-        group["pods"] += map(pending.full_name, replicas[: _MOST_NAMES - len(group["pods"])])
-        group["workloads"] = list(dict.fromkeys([*group["workloads"], _title(pending.workload)]))[:_MOST_NAMES]
+        group.count += len(replicas)
+        group.pods += map(pending.full_name, replicas[: _MOST_NAMES - len(group.pods)])
+        group.workloads = list(dict.fromkeys([*group.workloads, _title(pending.workload)]))[:_MOST_NAMES]
     return list(groups.values())[:_MOST_UNPLACED]
+
+
+def price_text(price: float | None) -> str:
+    if price is None:
+        return "unknown"
+    text = f"{price:,.4f}"
+    return text[:-2] + text[-2:].rstrip("0")
+
+
+def _summary(result: ProvisioningResult) -> str:
+    wanted, done, price = result.wanted, result.provisioned, result.hourly_price
+    if not wanted:
+        return "No pod needs a new node."
+    if not done:
+        return f"Karpenter would launch no node. {_nearest(result)}"
+    types: Counter[str] = Counter()
+    for each in result.launches:
+        types[each.instance_type] += each.count
+    nodes = listed(name if result.node_claim_count == 1 else f"{count:,} of {name}" for name, count in types.items())
+    pods = plural(done, "pod") if done == wanted else f"{done:,} of {wanted:,} pods"
+    summary = f"Karpenter would launch {plural(result.node_claim_count, 'node')} ({nodes}) for {pods}, "
+    summary += "at a price that is not known" if price is None else f"at about {price_text(price)} an hour"
+    if any(each.min_values_relaxed for each in result.launches):
+        summary += ", with minValues lowered"
+    if result.shared_with:
+        summary += f", shared with {listed(result.shared_with, 2)}"
+    return f"{summary}." if done == wanted else f"{summary}. {_nearest(result)}"
+
+
+def _nearest(result: ProvisioningResult) -> str:
+    reasons = result.unplaced[0].reasons
+    best = max(reasons, key=lambda each: _NEARNESS.index(each.code) if each.code in _NEARNESS else -1)
+    if best.pool is None:
+        return best.message
+    others = f", the nearest of {len(reasons)}" if len(reasons) > 1 else ""
+    text = f"Pool {best.pool}{others}: {best.message}"
+    learned = any(each.code == notes.LEARNED for each in result.notes)
+    if learned and any(rests_on_types(each.code, each.facts) for each in reasons):
+        text += " That is based on instance types learned from nodes, and Karpenter may have others."
+    return text

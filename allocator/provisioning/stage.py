@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from allocator.devices.budget import Budget, OutOfBudget
+from allocator.devices.budget import OutOfBudget
+from allocator.devices.context import Work
 from allocator.kube import Caveat, Objects
 from allocator.nodes.node_pools import NodePool
 from allocator.provisioning import notes
@@ -14,26 +15,22 @@ from allocator.provisioning.devices import Devices
 from allocator.provisioning.learning import learned_entries
 from allocator.provisioning.node_claims import finish
 from allocator.provisioning.packing import Packing
+from allocator.provisioning.placeholders import RealCluster
 from allocator.provisioning.pods import Pending, WorkloadKey
 from allocator.provisioning.result import Launch
 from allocator.provisioning.settings import Settings
 from allocator.provisioning.shapes import Shapes
 from allocator.provisioning.supply import Supply, read_daemons
-from allocator.provisioning.yard import MakeSite
 
 _NO_CATALOGUE = "No instance catalogue is set, and no node has an instance type to learn one from."
 _UNDECIDED = "The budget ended before it was known what Karpenter would launch."
 
 
 def provision(
-    objects: Objects,
-    pools: Sequence[NodePool],
-    pending: Sequence[Pending],
-    settings: Settings,
-    budget: Budget,
-    make_site: MakeSite,
+    work: Work, real: RealCluster, pools: Sequence[NodePool], pending: Sequence[Pending], settings: Settings
 ) -> Launch:
     """`pools` are in Karpenter's order, and there is at least one."""
+    objects = real.objects
     wanted: Counter[WorkloadKey] = Counter()
     for each in pending:
         wanted[each.workload] += each.count
@@ -48,8 +45,8 @@ def provision(
     usable = [pool for pool in pools if not pool.code]
     supplies = {pool.name: Supply(pool, shapes, daemons, objects.nodes) for pool in usable}
     claimed = simulate and any(each.claims for each in pending)
-    devices = Devices(catalogue, objects.slices, make_site) if claimed else None
-    packing = Packing(pools, supplies, devices, {each.name: each for each in objects.namespaces}, settings, budget)
+    devices = Devices(work, catalogue, real) if claimed else None
+    packing = Packing(pools, supplies, devices, {each.name: each for each in objects.namespaces}, settings, work.budget)
     try:
         packing.run(pending)
     except OutOfBudget:

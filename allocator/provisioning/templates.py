@@ -8,8 +8,8 @@ from typing import Any
 from allocator.devices.attributes import Name, split_name
 from allocator.kube import Profile
 from allocator.kube.decoding import decode
-from allocator.kube.gates import NEWEST
 from allocator.kube.paths import Path, Raw
+from allocator.kube.releases import NEWEST
 from allocator.kube.resource import ResourceSlice, ResourceSliceSpec
 from allocator.kube.validation.cursor import quote
 from allocator.kube.validation.names import qualified_attribute

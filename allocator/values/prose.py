@@ -46,3 +46,19 @@ def snapshot_age(collected_at: datetime | None) -> str:
     if collected_at is None:
         return "The snapshot does not say when it was collected."
     return f"The snapshot was collected {duration(datetime.now(UTC) - collected_at)} ago, at {time_text(collected_at)}."
+
+
+def lower(sentence: str) -> str:
+    """Names such as Kueue and DeviceClass keep their capital."""
+    word = sentence.partition(" ")[0]
+    named = word.startswith(("Karpenter", "Kueue")) or word[1:] != word[1:].lower()
+    return sentence if named else sentence[:1].lower() + sentence[1:]
+
+
+def capital(sentence: str) -> str:
+    return sentence[:1].upper() + sentence[1:]
+
+
+def sentences(*parts: object) -> str:
+    """Those of the parts that are text, one after another."""
+    return " ".join(part for part in parts if part and isinstance(part, str))

@@ -9,9 +9,9 @@ from rest_framework.response import Response
 from rest_framework.routers import BaseRouter
 
 from dra_portal.accounts import services, tokens
-from dra_portal.accounts.audit_views import AuditViewSet
 from dra_portal.accounts.models import Scope, Token, User
 from dra_portal.accounts.services import signed_in
+from dra_portal.accounts.views import AuditViewSet
 from dra_portal.common.edits import IF_MATCH, VersionedViewSet
 from dra_portal.common.serializers import StrictSerializer, validated
 

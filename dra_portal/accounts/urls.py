@@ -1,7 +1,7 @@
 from django.contrib.auth.views import LogoutView
 from django.urls import path
 
-from dra_portal.accounts import audit_views, sign_in, views
+from dra_portal.accounts import sign_in, views
 
 urlpatterns = [
     path("sign-in/", sign_in.SignIn.as_view(), name="sign-in"),
@@ -13,5 +13,5 @@ urlpatterns = [
     path("users/new/", views.edit_user, name="new-user"),
     path("users/<int:pk>/", views.edit_user, name="edit-user"),
     path("users/<int:pk>/reset-password/", views.reset_password, name="reset-password"),
-    path("audit/", audit_views.audit_log, name="audit"),
+    path("audit/", views.audit_log, name="audit"),
 ]

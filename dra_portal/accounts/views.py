@@ -1,24 +1,106 @@
+"""The pages for tokens, users, passwords and the audit log."""
+
+import hashlib
 from typing import Any
 
+import django_filters
 from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth.views import PasswordChangeView
 from django.contrib.messages.views import SuccessMessageMixin
 from django.db import transaction
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse_lazy
 from django.views.decorators.http import require_POST
+from rest_framework import serializers, viewsets
 
-from dra_portal.accounts import audit, once, services
+from dra_portal.accounts import audit, services
 from dra_portal.accounts import tokens as token_services
 from dra_portal.accounts.forms import TokenForm, UserForm
-from dra_portal.accounts.models import User
+from dra_portal.accounts.models import AuditEntry, User
 from dra_portal.accounts.services import signed_in
 from dra_portal.common.edits import edits
 from dra_portal.common.errors import Conflict, refusal
+from dra_portal.common.filters import MomentFilter
 from dra_portal.common.forms import errors_shown_on
-from dra_portal.common.pages import page_of
+from dra_portal.common.pages import page_of, render_list
+
+_KEY = "shown_secrets"
+_MOST_REMEMBERED = 20
+_MENUS = ("action", "actor", "cluster")
+
+
+def _submission(request: HttpRequest) -> str:
+    """The CSRF token is masked anew each time that a form is drawn, so only a repeat has the same fields."""
+    if "csrfmiddlewaretoken" not in request.POST:
+        return ""
+    return hashlib.sha256(f"{request.path}?{request.POST.urlencode()}".encode()).hexdigest()[:20]
+
+
+def is_repeat(request: HttpRequest) -> bool:
+    """Whether this very form has had its secret. If so, it leaves a message for the next page."""
+    if repeated := _submission(request) in request.session.get(_KEY, ()):
+        messages.warning(request, "That was done already, and is not repeated. Its secret was shown only once.")
+    return repeated
+
+
+def note_shown(request: HttpRequest) -> None:
+    if submission := _submission(request):
+        request.session[_KEY] = [*request.session.get(_KEY, ()), submission][-_MOST_REMEMBERED:]
+
+
+class AuditFilter(django_filters.FilterSet):
+    q = django_filters.CharFilter(method="search", help_text="Text in any column.")
+    actor = django_filters.CharFilter()
+    action = django_filters.CharFilter()
+    subject = django_filters.CharFilter()
+    cluster = django_filters.CharFilter()
+    since = MomentFilter("at", "gte")
+    until = MomentFilter("at", "lt")
+
+    def search(self, entries: QuerySet[AuditEntry], field: str, text: str) -> QuerySet[AuditEntry]:
+        return audit.search(entries, text)
+
+
+class AuditEntrySerializer(serializers.ModelSerializer):
+    actor = serializers.CharField(help_text="Empty for the portal, its command line, or someone not signed in.")
+    token = serializers.CharField(help_text="The name of the token that the actor used, if any.")
+
+    class Meta:
+        model = AuditEntry
+        fields = ("id", "at", "actor", "token", "action", "subject", "cluster", "detail")
+
+
+class AuditViewSet(viewsets.ReadOnlyModelViewSet):
+    """Who changed what, newest first. For admins."""
+
+    queryset = AuditEntry.objects.none()
+    serializer_class = AuditEntrySerializer
+    filterset_class = AuditFilter
+
+    def get_queryset(self) -> QuerySet[AuditEntry]:
+        return audit.entries(signed_in(self.request))
+
+
+def audit_log(request: HttpRequest) -> HttpResponse:
+    entries = audit.entries(signed_in(request))
+    filters = AuditFilter(request.GET, entries)
+    context = {
+        "page": page_of(request, filters.qs if filters.is_valid() else entries.none()),
+        "problems": filters.errors.items(),
+        "menus": [
+            {"name": name, "label": name.title(), "chosen": request.GET.get(name), "choices": _values(entries, name)}
+            for name in _MENUS
+        ],
+        "chips": [(name, request.GET[name]) for name in ("subject", "since", "until") if request.GET.get(name)],
+    }
+    return render_list(request, "accounts/audit.html", context)
+
+
+def _values(entries: QuerySet[AuditEntry], column: str) -> QuerySet:
+    return entries.exclude(**{column: ""}).order_by(column).values_list(column, flat=True).distinct()
 
 
 class ChangePassword(SuccessMessageMixin, PasswordChangeView):
@@ -37,13 +119,13 @@ class ChangePassword(SuccessMessageMixin, PasswordChangeView):
 
 def tokens(request: HttpRequest) -> HttpResponse:
     user = signed_in(request)
-    if once.is_repeat(request):
+    if is_repeat(request):
         return redirect("tokens")
     form, secret = TokenForm(user, request.POST or None), None
     if form.is_valid():
         with errors_shown_on(form):
             _, secret = token_services.create_token(user, **form.cleaned_data)
-            once.note_shown(request)
+            note_shown(request)
             form = TokenForm(user)
     page = page_of(request, token_services.visible_tokens(user))
     return render(request, "accounts/tokens.html", {"form": form, "secret": secret, "page": page})
@@ -65,7 +147,7 @@ def users(request: HttpRequest) -> HttpResponse:
 @edits
 def edit_user(request: HttpRequest, pk: int | None = None) -> HttpResponse:
     managed = services.managed_users(signed_in(request))
-    if once.is_repeat(request):
+    if is_repeat(request):
         return redirect("users")
     user = User() if pk is None else get_object_or_404(managed, pk=pk)
     clusters = list(user.clusters.all()) if pk else []
@@ -84,7 +166,7 @@ def edit_user(request: HttpRequest, pk: int | None = None) -> HttpResponse:
 @require_POST
 def reset_password(request: HttpRequest, pk: int) -> HttpResponse:
     user = get_object_or_404(services.managed_users(signed_in(request)), pk=pk)
-    return redirect("users") if once.is_repeat(request) else _show_new_password(request, user)
+    return redirect("users") if is_repeat(request) else _show_new_password(request, user)
 
 
 def _show_new_password(request: HttpRequest, user: User) -> HttpResponse:
@@ -92,5 +174,5 @@ def _show_new_password(request: HttpRequest, user: User) -> HttpResponse:
         password = services.reset_password(user, signed_in(request))
     except Conflict as error:
         return refusal(request, 409, "No password", str(error))
-    once.note_shown(request)
+    note_shown(request)
     return render(request, "accounts/new_password.html", {"subject": user, "password": password})

@@ -1,11 +1,13 @@
 """`dra-portal collect`."""
 
 import argparse
+import gzip
 import os
 import sys
+import tempfile
 from pathlib import Path
 
-from dra_portal.collector import credentials, kinds, output
+from dra_portal.collector import credentials, kinds
 from dra_portal.collector.dump import Dump, collect
 from dra_portal.collector.errors import CollectError
 from dra_portal.collector.push import Portal
@@ -16,6 +18,41 @@ _DESCRIPTION = (
     "Reads a cluster, and writes a redacted dump of it or pushes one to a portal. It changes nothing in the cluster. "
     "Exits with 0 if the dump was written or accepted, even with kinds that were forbidden, and otherwise with 1."
 )
+
+
+def check(name: str) -> None:
+    """Finds the usual slips before the cluster has been read for nothing."""
+    if name != "-" and (Path(name).is_dir() or not Path(name).parent.is_dir()):
+        raise CollectError(f"Cannot write {name}: name a file in a folder that exists.")
+
+
+def write(name: str, data: bytes) -> None:
+    """`-` is standard output, and a name that ends in .gz is compressed."""
+    path = Path(name)
+    if path.suffix == ".gz":
+        data = gzip.compress(data, 6)
+    try:
+        if name == "-":
+            with open(sys.stdout.fileno(), "wb", closefd=False) as stream:
+                stream.write(data)
+        elif path.exists() and not path.is_file():  # a pipe or a device must not be replaced
+            path.write_bytes(data)
+        else:
+            _replace(path.resolve(), data)
+    except OSError as error:
+        raise CollectError(f"Cannot write {'the dump' if name == '-' else name}: {error.strerror}.") from None
+
+
+def _replace(path: Path, data: bytes) -> None:
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".dra-portal-")
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(descriptor)
+        os.replace(draft, path)
+    finally:
+        Path(draft).unlink(missing_ok=True)
 
 
 def main(arguments: list[str]) -> int:
@@ -35,12 +72,12 @@ def _run(options: argparse.Namespace) -> None:
     if portal and portal.in_clear:
         _say("The portal's address is http://, so the token and the dump travel unencrypted.")
     if options.output:
-        output.check(options.output)
+        check(options.output)
     with credentials.connect(options.kubeconfig, options.context, options.in_cluster, options.timeout) as transport:
         dump = collect(Server(transport, options.page_size), options.kueue_namespace, options.keep_annotations)
     _report(dump, transport.host)
     if options.output:
-        output.write(options.output, dump.to_json())
+        write(options.output, dump.to_json())
     if portal:
         fields = {"cluster": options.cluster, "kubernetes": options.kubernetes, "featureGates": options.feature_gates}
         _say(portal.push(dump, {name: value for name, value in fields.items() if value}, options.wait))

@@ -14,7 +14,7 @@ from rest_framework.request import Request
 
 import allocator
 from dra_portal.common.errors import TooLarge
-from dra_portal.common.screening import is_longer, screen
+from dra_portal.common.validation import is_longer, screen
 
 MAX_DEPTH = 64
 MAX_JSON_BYTES = 2**20

@@ -6,10 +6,17 @@ from django.core.paginator import Page, Paginator
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import render
 from django.utils.http import content_disposition_header
+from rest_framework.pagination import PageNumberPagination
 
 ROWS_A_PAGE = 50
 
 AnyResponse = TypeVar("AnyResponse", bound=HttpResponseBase)
+
+
+class Pagination(PageNumberPagination):
+    page_size = 100
+    page_size_query_param = "page_size"
+    max_page_size = 1000
 
 
 def wants_fragment(request: HttpRequest) -> bool:

@@ -7,6 +7,7 @@ from drf_spectacular import openapi
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
+import allocator
 from dra_portal.common.serializers import StrictSerializer
 
 _REFUSALS = {
@@ -22,7 +23,31 @@ _REFUSALS = {
 _RETRY_AFTER = {"description": "Seconds until there is room.", "required": True, "schema": {"type": "integer"}}
 _LOCATION = {"description": "The object's address.", "required": True, "schema": {"type": "string", "format": "uri"}}
 _REPLAYED = {"description": "An earlier request with this key made the job.", "schema": {"enum": ["true"]}}
+_REFERENCE = "#/components/schemas/{name}"
 _RESULT_OF_A_JOB = re.compile(r"/(snapshots|runs)/\{id\}/.")
+
+
+def verdict_field(**options: Any) -> serializers.ChoiceField:
+    return serializers.ChoiceField(allocator.VERDICTS, **options)
+
+
+def report_type(name: str, *, nullable: bool = False) -> dict[str, Any]:
+    """A reference to one of the engine's types, such as `Report`."""
+    reference = {"$ref": _REFERENCE.format(name=name)}
+    return {"anyOf": [reference, {"type": "null"}]} if nullable else reference
+
+
+def add_report_types(result: dict[str, Any], **_: Any) -> dict[str, Any]:
+    own = result["components"]["schemas"]
+    types = allocator.report_schemas(_REFERENCE)
+    assert own.keys().isdisjoint(types), own.keys() & types
+    own |= types
+    return result
+
+
+@extend_schema_field(report_type("Change"))
+class ChangeField(serializers.DictField):
+    """A change to the cluster. The engine checks it."""
 
 
 class FaultSerializer(serializers.Serializer):

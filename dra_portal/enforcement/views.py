@@ -18,7 +18,7 @@ from dra_portal.accounts.services import signed_in
 from dra_portal.common.edits import EditForm, edits, is_outdated
 from dra_portal.common.errors import Conflict
 from dra_portal.common.pages import as_download, page_of, render_list
-from dra_portal.enforcement import admitting, decisions, services
+from dra_portal.enforcement import answering, decisions, services
 from dra_portal.enforcement.models import Decision, OnUnknown
 from dra_portal.policies.impact import snapshots_of
 from dra_portal.policies.views import find_cluster, posted
@@ -66,7 +66,7 @@ def admission(request: HttpRequest, secret: str, mode: str) -> HttpResponse:
     if webhook is None:
         return _refusal(404, "No webhook has this address. Its secret may have been revoked or replaced.")
     try:
-        return JsonResponse(admitting.answer(webhook, json.decode(request.body), mode))
+        return JsonResponse(answering.answer(webhook, json.decode(request.body), mode))
     except (DecodeError, UnicodeError, RecursionError):
         return _refusal(400, "The body is not JSON.")
     except allocator.InputError as error:

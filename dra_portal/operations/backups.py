@@ -4,11 +4,13 @@ import gzip
 import json
 import os
 import shutil
+import sqlite3
+import subprocess
 import tarfile
 import tempfile
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -23,12 +25,57 @@ from dra_portal import environment
 from dra_portal.bootstrap import prepare_database, schema_lock
 from dra_portal.jobs import heartbeats, queues, services
 from dra_portal.jobs.models import UNFINISHED, Heartbeat, State
-from dra_portal.operations import dumps
 from dra_portal.snapshots.models import Part, Snapshot, Upload
 
 MANIFEST, DATABASE, KEY = MEMBERS = ("manifest.json", "database", "secret-key")
 # Uploads are not redacted yet, and a session is as good as a password.
 LEFT_OUT = (Upload, Session, Heartbeat)
+
+
+def dump(target: Path, emptied: Sequence[str]) -> None:
+    """One consistent state, taken while the portal runs. The `emptied` tables are left without rows."""
+    if connection.vendor == "postgresql":
+        options = [f"--exclude-table-data={table}" for table in emptied]
+        _run("pg_dump", "--no-owner", "--no-privileges", f"--file={target}", *options)
+        return
+    connection.ensure_connection()
+    with closing(sqlite3.connect(target, isolation_level=None)) as copy:
+        connection.connection.backup(copy)
+        copy.executescript("PRAGMA journal_mode=OFF; PRAGMA secure_delete=ON")
+        for table in emptied:
+            copy.execute(f"DELETE FROM {connection.ops.quote_name(table)}")
+
+
+def load(source: Path) -> None:
+    """Replaces every table in one transaction, so a failure leaves the database as it was."""
+    if connection.vendor == "postgresql":
+        tables = ", ".join(map(connection.ops.quote_name, connection.introspection.table_names()))
+        drop = [f"--command=DROP TABLE {tables} CASCADE"] if tables else []
+        _run(
+            "psql", "--no-psqlrc", "--quiet", "--single-transaction", "--set=ON_ERROR_STOP=1", *drop, f"--file={source}"
+        )
+        return
+    connection.ensure_connection()
+    try:
+        with closing(sqlite3.connect(source)) as copy:
+            copy.backup(connection.connection)
+    except sqlite3.Error as error:
+        raise CommandError(f"SQLite could not copy the backup: {error}.") from None
+
+
+def _run(program: str, *options: str) -> None:
+    """The password goes in the environment, where other users cannot list it."""
+    (_, *arguments), env = connection.client.settings_to_cmd_args_env(connection.settings_dict, options)
+    try:
+        done = subprocess.run(
+            [program, "--no-password", *arguments], env=os.environ | (env or {}), capture_output=True, text=True
+        )
+    except FileNotFoundError:
+        raise CommandError(
+            f"{program} is not on PATH. Install PostgreSQL's client, no older than the server."
+        ) from None
+    if done.returncode:
+        raise CommandError(f"{program} failed: {done.stderr.strip()[-1000:]}")
 
 
 def write(target: IO[bytes]) -> None:
@@ -40,7 +87,7 @@ def write(target: IO[bytes]) -> None:
     manifest = {"database": connection.vendor, "madeAt": timezone.now().isoformat(), "migrations": migrations}
     with _scratch() as folder:
         (folder / MANIFEST).write_text(json.dumps(manifest))
-        dumps.dump(folder / DATABASE, [each._meta.db_table for each in LEFT_OUT if each._meta.db_table in tables])
+        dump(folder / DATABASE, [each._meta.db_table for each in LEFT_OUT if each._meta.db_table in tables])
         if not os.environ.get("DRA_PORTAL_SECRET_KEY"):
             shutil.copy(settings.HOME / KEY, folder)
         with gzip.GzipFile("", "wb", 1, target) as packed, tarfile.open(fileobj=packed, mode="w|") as archive:
@@ -55,7 +102,7 @@ def restore(source: IO[bytes], replace: bool) -> str:
         _check_fit(manifest)
         with schema_lock():
             _check_target(replace)
-            dumps.load(folder / DATABASE)
+            load(folder / DATABASE)
         if (folder / KEY).exists():
             environment.private_file(settings.HOME / KEY).write_bytes((folder / KEY).read_bytes())
     prepare_database()

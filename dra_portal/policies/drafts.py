@@ -5,7 +5,7 @@ from typing import Any
 
 import allocator
 from dra_portal.accounts.models import User
-from dra_portal.policies import access, marks, splicing
+from dra_portal.policies import access, annotations, yaml_edit
 from dra_portal.policies.active import Document
 from dra_portal.policies.models import Policy
 from dra_portal.policies.refusals import Problem, Refused, engine_refusals, problem
@@ -34,13 +34,13 @@ class Draft:
     @classmethod
     def of(cls, entry: dict[str, Any], text: str, file: str = "", imported: bool = False) -> "Draft":
         """`entry` is one of `allocator.read_policies`."""
-        document, team = marks.unmarked(entry["policy"]), marks.team_of(entry["policy"])
-        if marks.narrowed_to(entry["policy"]) is not None:
+        document, team = annotations.unmarked(entry["policy"]), annotations.team_of(entry["policy"])
+        if annotations.narrowed_to(entry["policy"]) is not None:
             text = as_text(document)
         return cls(entry["name"], text, document, team, entry["lints"], entry["line"], file, imported)
 
     def problem(self, message: str, *path: str) -> Problem:
-        line = self.line if self.imported else splicing.line_of(self.text, path) or self.line
+        line = self.line if self.imported else yaml_edit.line_of(self.text, path) or self.line
         return problem(message, ".".join(path), line, self.name, self.file)
 
 
@@ -77,7 +77,7 @@ def checked(user: User, cluster: Cluster, text: str, team: Team | None, policy: 
     check(user, cluster, draft, team, policy)
     if draft.named_team and draft.named_team != (team and team.name):
         message = f"The text names the team {draft.named_team}, but the policy is to be {_whose(team)}."
-        raise Refused(draft.problem(message, "metadata", "annotations", marks.TEAM))
+        raise Refused(draft.problem(message, "metadata", "annotations", annotations.TEAM))
     return draft
 
 

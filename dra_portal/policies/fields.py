@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from dra_portal.policies import notations as n
-from dra_portal.policies import splicing
+from dra_portal.policies import codecs as n
+from dra_portal.policies import yaml_edit
+from dra_portal.policies.codecs import Notation
 from dra_portal.policies.drafts import MAX_CHARACTERS
-from dra_portal.policies.notations import Notation
-from dra_portal.policies.splicing import Unfit
+from dra_portal.policies.yaml_edit import Unfit
 
 
 @dataclass(frozen=True)
@@ -142,13 +142,13 @@ def in_step(text: str, path: str = "", line: str = "") -> dict[str, Any]:
     try:
         if len(text) > MAX_CHARACTERS:
             raise Unfit("The text is too long.")
-        document = splicing.plain(splicing.parse(text))
+        document = yaml_edit.plain(yaml_edit.parse(text))
     except Unfit as error:
         return answer | {"blocked": str(error)}
     if path:
         try:
             answer["text"] = _written(text, document, FIELDS[path], line.strip())
-            document = splicing.plain(splicing.parse(answer["text"]))
+            document = yaml_edit.plain(yaml_edit.parse(answer["text"]))
         except ValueError as error:
             answer["error"] = str(error)
     values = {field.path: field.shown(document) for field in FIELDS.values()}
@@ -164,7 +164,7 @@ def _written(text: str, document: Any, field: Field, line: str) -> str:
     if line == shown:
         return text
     value = field.notation.read(line) if line else None
-    return splicing.changed(text, field.path.split("."), None if value in ([], {}) else value)
+    return yaml_edit.changed(text, field.path.split("."), None if value in ([], {}) else value)
 
 
 def _without_a_field(value: Any, path: str) -> Iterator[str]:

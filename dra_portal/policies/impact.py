@@ -17,7 +17,7 @@ from dra_portal.policies.refusals import Refused, problem
 from dra_portal.snapshots.models import Cluster, Part, Snapshot
 from dra_portal.teams.models import Team
 
-_SETTINGS = ("noMatchAction", "onUnknown")
+SETTINGS = ("noMatchAction", "onUnknown")
 IMPACT = "policy-impact"
 
 
@@ -97,23 +97,11 @@ def audit_newest(cluster: Cluster) -> None:
     """After a change to the saved set. Of several quick changes, only the last is audited to the end."""
     if snapshot := snapshots_of(cluster).first():
         _cancel(snapshot.impacts.filter(question=Question.AUDIT, job__created_by=None))
-        _audit(snapshot)
-
-
-def audit_under_new_settings(cluster: Cluster, names: list[str], **_: object) -> None:
-    """Receives `settings_changed`."""
-    if any(name in _SETTINGS for name in names):
-        audit_newest(cluster)
+        audit(snapshot)
 
 
 def _settings(cluster: Cluster) -> dict[str, str]:
-    return {name: value for name, value in cluster.settings.items() if name in _SETTINGS}
-
-
-def audit_imported(job_id: int, state: State, **_: object) -> None:
-    """Receives `job_ended`."""
-    if state == State.SUCCEEDED and (snapshot := Snapshot.objects.filter(job=job_id).defer("summary").first()):
-        _audit(snapshot)
+    return {name: value for name, value in cluster.settings.items() if name in SETTINGS}
 
 
 def cancel_for_deleted(instance: Snapshot, **_: object) -> None:
@@ -126,7 +114,8 @@ def _cancel(impacts: QuerySet[Impact]) -> None:
         jobs.end(job_id, State.CANCELLED)
 
 
-def _audit(snapshot: Snapshot) -> None:
+def audit(snapshot: Snapshot) -> None:
+    """Starts one of the saved policies, if there are any."""
     saved = active.in_force(snapshot.cluster)
     if saved.policies:
         _submit(None, snapshot, Impact(question=Question.AUDIT), saved, None)

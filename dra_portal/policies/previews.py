@@ -6,7 +6,7 @@ from typing import Any
 
 import allocator
 from dra_portal.accounts.models import User
-from dra_portal.policies import active, drafts, impact, splicing
+from dra_portal.policies import active, drafts, impact, yaml_edit
 from dra_portal.policies.models import Policy
 from dra_portal.policies.refusals import Refused, engine_refusals, problem
 from dra_portal.snapshots import cache
@@ -29,7 +29,7 @@ def check(user: User, cluster: Cluster, text: str, team: Team | None, policy: Po
     lints = {(each["code"], each["path"]): each for each in draft.lints + row.get("lints", [])}.values()
     return {
         "errors": [],
-        "lints": [each | {"line": splicing.line_of(text, each["path"].split("."))} for each in lints],
+        "lints": [each | {"line": yaml_edit.line_of(text, each["path"].split("."))} for each in lints],
         "summary": row.get("summary", f"Its team owns no namespace in {cluster.name}, so it has no effect."),
         "shadowedBy": row.get("shadowedBy"),
     }

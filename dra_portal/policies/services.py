@@ -8,6 +8,7 @@ from django.core.exceptions import PermissionDenied
 from django.db import transaction
 from django.shortcuts import get_object_or_404
 
+import allocator
 from dra_portal.accounts import audit
 from dra_portal.accounts.models import User
 from dra_portal.common.errors import Conflict
@@ -96,7 +97,7 @@ def delete_policy(user: User, policy: Policy, base: int | None = None) -> None:
 def change_defaults(user: User, cluster: Cluster, values: Mapping[str, Any]) -> None:
     """`noMatchAction` and `onUnknown`."""
     with writing(user, cluster), engine_refusals():
-        configuration.change_settings(user, cluster, values)
+        change_settings(user, cluster, values)
 
 
 def _latest(user: User, policy: Policy, base: int | None, text: str | None) -> Policy:
@@ -145,3 +146,18 @@ def _revise(user: User, policy: Policy, change: Change, note: str) -> None:
         author=user.username,
     )
     audit.record(user, _ACTIONS[change], policy.name, policy.cluster.name, f"Revision {policy.revision}")
+
+
+@transaction.atomic
+def change_settings(user: User, cluster: Cluster, values: Mapping[str, Any]) -> None:
+    """Sets these and keeps the others; None puts one back to its default. Bad ones raise `allocator.InputError`."""
+    user.require_admin()
+    current = Cluster.objects.select_for_update().get(pk=cluster.pk).settings
+    merged = configuration.merged_settings(current, values)
+    allocator.check_settings(merged)
+    cluster.settings = merged
+    cluster.save(update_fields=["settings"])
+    if differing := [name for name in values if current.get(name) != merged.get(name)]:
+        audit.record(user, "settings.changed", ", ".join(differing), cluster.name)
+    if any(name in impact.SETTINGS for name in differing):
+        impact.audit_newest(cluster)

@@ -12,7 +12,7 @@ from django.db import transaction
 
 import allocator
 from dra_portal.accounts.models import User
-from dra_portal.policies import access, active, drafts, impact, marks, services
+from dra_portal.policies import access, active, annotations, drafts, impact, services
 from dra_portal.policies.drafts import Draft
 from dra_portal.policies.models import Policy, Revision
 from dra_portal.policies.refusals import Refused, engine_refusals, problem
@@ -50,10 +50,10 @@ def export(cluster: Cluster, team: Team | None = None) -> str:
 
 def _exported(policy: Policy, owned: dict[str, list[str]]) -> str:
     if policy.team:
-        return drafts.as_text(marks.marked(policy.document, policy.team.name, owned.get(policy.team.name, [])))
+        return drafts.as_text(annotations.marked(policy.document, policy.team.name, owned.get(policy.team.name, [])))
     text = policy.text if policy.text.endswith("\n") else f"{policy.text}\n"
     lengthened = text != policy.text and _BLOCK_SCALAR.search(text)
-    if lengthened or _BREAKS_A_STREAM.search(text) or marks.TEAM in text:  # that would name a former owner
+    if lengthened or _BREAKS_A_STREAM.search(text) or annotations.TEAM in text:  # that would name a former owner
         return drafts.as_text(policy.document)
     return text
 

@@ -12,7 +12,7 @@ from rest_framework.response import Response
 import allocator
 from dra_portal.accounts.services import signed_in
 from dra_portal.common.filters import IdFilter
-from dra_portal.common.reports import ReportSerializer, verdict_field
+from dra_portal.common.schema import ChangeField, report_type, verdict_field
 from dra_portal.common.serializers import StrictSerializer, validated
 from dra_portal.jobs.api import WAIT, AcceptedSerializer, JobFilter, JobSerializer, JobViewSet
 from dra_portal.runs import fixes, services
@@ -38,7 +38,7 @@ class WhatIfSerializer(OverridesSerializer):
     cluster = serializers.CharField(required=False, allow_null=True, help_text="Stands for its newest snapshot.")
     manifests = serializers.CharField(required=False, allow_blank=True, trim_whitespace=False)
     node = serializers.CharField(required=False, allow_null=True, allow_blank=True, max_length=253)
-    changes = serializers.ListField(child=serializers.DictField(), required=False, allow_null=True)
+    changes = serializers.ListField(child=ChangeField(), required=False, allow_null=True)
     settings = serializers.DictField(required=False, allow_null=True, help_text="They go over the cluster's.")
     requester = serializers.JSONField(required=False, allow_null=True, help_text="A name, or `username` and `groups`.")
     headroom = serializers.BooleanField(required=False, help_text="Also work out how many more would fit.")
@@ -76,7 +76,7 @@ class RunSerializer(ListedRunSerializer):
             **run.options,
         }
 
-    @extend_schema_field(ReportSerializer(allow_null=True))
+    @extend_schema_field(report_type("Report", nullable=True))
     def get_report(self, run: Run) -> dict[str, Any] | None:
         return services.report_for(signed_in(self.context["request"]), run)
 

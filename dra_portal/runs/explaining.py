@@ -11,7 +11,7 @@ from dra_portal.accounts.models import User
 from dra_portal.common.errors import Conflict, refusals_as_invalid
 from dra_portal.runs import fixes, services
 from dra_portal.runs.models import Run
-from dra_portal.snapshots import cache, standing, terms
+from dra_portal.snapshots import cache, stuck, terms
 from dra_portal.snapshots import services as snapshots
 from dra_portal.snapshots.models import Snapshot
 
@@ -37,7 +37,7 @@ class Explained:
 
     @property
     def reaches_nodes(self) -> bool:
-        return self.workload is not None and standing.reaches_nodes(self.workload)
+        return self.workload is not None and stuck.reaches_nodes(self.workload)
 
     @property
     def terms(self) -> dict[str, Any]:
@@ -74,7 +74,7 @@ class Explained:
             answer = allocator.node_answer(
                 cluster, node, control=allocator.Control(seconds=NODE_SECONDS), **question, **under
             )
-        expected = (workload["verdict"], standing.verdict_on_nodes(workload), "running", "unknown")
+        expected = (workload["verdict"], stuck.verdict_on_nodes(workload), "running", "unknown")
         if time.monotonic() > deadline or answer["workload"]["verdict"] not in expected:
             raise Conflict("This takes too long to work out here. Run a what-if that is limited to this node.")
         return answer

@@ -7,6 +7,7 @@ from django.db.models import QuerySet
 
 import allocator
 from dra_portal.accounts.models import User
+from dra_portal.diagnoses.services import in_force
 from dra_portal.jobs import services as jobs
 from dra_portal.runs.models import Run
 from dra_portal.snapshots import access, cache, configuration, overrides, terms
@@ -94,18 +95,14 @@ def start_run(
     if like:
         terms.copy(like, run)
         return submit(user, run)
-    _check_requester(run.options.get("requester"))
+    try:
+        allocator.check_settings(None, run.options.get("requester"))
+    except allocator.InputError as error:
+        raise configuration.refusal(error.errors) from None
     if run.own_settings:
         run.options["settings"] = configuration.checked_settings(snapshot.cluster.settings, run.own_settings)
-    terms.record(run, snapshot.cluster)
+    terms.record(run, snapshot.cluster, in_force(snapshot.cluster))
     return submit(user, run)
-
-
-def _check_requester(requester: object) -> None:
-    if requester and (
-        errors := allocator.simulate(allocator.load_cluster([]), [], requester=requester).to_dict()["errors"]
-    ):
-        raise configuration.refusal(errors)
 
 
 def submit(user: User, run: Run) -> Run:

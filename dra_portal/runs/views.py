@@ -11,9 +11,8 @@ from dra_portal.common.pages import page_of, render_list, wants_fragment
 from dra_portal.jobs import services as jobs
 from dra_portal.jobs import views as job_views
 from dra_portal.runs import explaining, fixes, services
-from dra_portal.runs.change_forms import OPERATIONS
 from dra_portal.runs.explanation_page import node_fragment, not_found_if_invalid, page_context, summary_context
-from dra_portal.runs.forms import FixForm, WhatIfForm, new_change
+from dra_portal.runs.forms import OPERATIONS, FixForm, WhatIfForm, new_change
 from dra_portal.runs.models import Run
 from dra_portal.snapshots import cache, listings
 from dra_portal.snapshots.models import Snapshot

@@ -52,7 +52,7 @@ LOGIN_REDIRECT_URL = "clusters"
 SESSION_BACKEND = "django.contrib.auth.backends.ModelBackend"  # it ends the session of a deactivated user
 AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", SESSION_BACKEND]
 ACCESS_APPS = ["axes"]
-ACCESS_MIDDLEWARE = ["dra_portal.accounts.scopes.UploadStateMiddleware", "axes.middleware.AxesMiddleware"]
+ACCESS_MIDDLEWARE = ["dra_portal.accounts.authentication.UploadStateMiddleware", "axes.middleware.AxesMiddleware"]
 
 AXES_FAILURE_LIMIT = environment.positive_number("DRA_PORTAL_SIGN_IN_FAILURES", 5)
 AXES_COOLOFF_TIME = timedelta(minutes=environment.positive_number("DRA_PORTAL_LOCK_MINUTES", 15))

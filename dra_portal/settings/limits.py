@@ -14,5 +14,5 @@ FILE_UPLOAD_MAX_MEMORY_SIZE = MAX_UPLOAD_BYTES
 DATA_UPLOAD_MAX_MEMORY_SIZE = 16 * MAX_MANIFEST_BYTES  # so that a form can hand back text that is too long
 DATA_UPLOAD_MAX_NUMBER_FILES = 1000
 
-LIMIT_MIDDLEWARE = ["dra_portal.common.rate.limit_rate", "dra_portal.common.screening.ScreeningMiddleware"]
+LIMIT_MIDDLEWARE = ["dra_portal.common.rate.limit_rate", "dra_portal.common.validation.ScreeningMiddleware"]
 THROTTLE_CLASSES = ["dra_portal.common.rate.TokenThrottle"]

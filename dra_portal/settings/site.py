@@ -11,6 +11,7 @@ INSTALLED_APPS = [
     "dra_portal.teams",
     "dra_portal.policies",
     "dra_portal.enforcement",
+    "dra_portal.diagnoses",
     "dra_portal.runs",
     "dra_portal.stages",
     "dra_portal.collecting",
@@ -80,7 +81,7 @@ REST_FRAMEWORK = {
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
     "DEFAULT_CONTENT_NEGOTIATION_CLASS": "dra_portal.common.bodies.AlwaysJSON",
     "DEFAULT_FILTER_BACKENDS": ["django_filters.rest_framework.DjangoFilterBackend"],
-    "DEFAULT_PAGINATION_CLASS": "dra_portal.common.paging.Pagination",
+    "DEFAULT_PAGINATION_CLASS": "dra_portal.common.pages.Pagination",
     "DEFAULT_SCHEMA_CLASS": "dra_portal.common.schema.AutoSchema",
     "EXCEPTION_HANDLER": "dra_portal.common.errors.api_error",
 }
@@ -89,7 +90,12 @@ SPECTACULAR_SETTINGS = {
     "DESCRIPTION": "Import snapshots of a Kubernetes cluster, read why workloads are stuck, and run what-ifs.",
     "VERSION": "1",
     "SCHEMA_PATH_PREFIX": "/api/v1",
+    "OAS_VERSION": "3.1.0",
     "COMPONENT_SPLIT_REQUEST": True,
+    "POSTPROCESSING_HOOKS": [
+        "drf_spectacular.hooks.postprocess_schema_enums",
+        "dra_portal.common.schema.add_report_types",
+    ],
     "SERVE_INCLUDE_SCHEMA": False,
     "SERVE_AUTHENTICATION": [],
 }

@@ -5,31 +5,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from django.core.exceptions import ValidationError
-from django.db import transaction
-from django.dispatch import Signal
 
 import allocator
-from dra_portal.accounts import audit
-from dra_portal.accounts.models import User
-from dra_portal.snapshots.models import Cluster
 
 KUEUE_CONFIGURATION = "kueueConfiguration"
-# Sent with `cluster` and `names` inside the transaction that changes them.
-settings_changed = Signal()
-
-
-@transaction.atomic
-def change_settings(user: User, cluster: Cluster, values: Mapping[str, Any]) -> None:
-    """Sets these and keeps the others; None puts one back to its default. Bad ones raise `allocator.InputError`."""
-    user.require_admin()
-    current = Cluster.objects.select_for_update().get(pk=cluster.pk).settings
-    merged = merged_settings(current, values)
-    allocator.check_settings(merged)
-    cluster.settings = merged
-    cluster.save(update_fields=["settings"])
-    if differing := [name for name in values if current.get(name) != merged.get(name)]:
-        audit.record(user, "settings.changed", ", ".join(differing), cluster.name)
-        settings_changed.send(Cluster, cluster=cluster, names=differing)
 
 
 def merged_settings(current: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from django.conf import settings
 import allocator
 from dra_portal.accounts.models import User
 from dra_portal.common.edits import EditForm
-from dra_portal.gates import parse_gates
+from dra_portal.common.gates import parse_gates
 from dra_portal.snapshots.models import ANNOTATION_KEY, MOST_KEPT_ANNOTATIONS
 
 

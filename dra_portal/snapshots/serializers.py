@@ -5,9 +5,9 @@ from rest_framework import serializers
 
 from dra_portal.accounts.models import User
 from dra_portal.common.bodies import decode_json
-from dra_portal.common.reports import verdict_field
+from dra_portal.common.gates import parse_gates
+from dra_portal.common.schema import verdict_field
 from dra_portal.common.serializers import StrictSerializer
-from dra_portal.gates import parse_gates
 from dra_portal.jobs.api import AcceptedSerializer, JobSerializer, ProblemSerializer
 from dra_portal.snapshots.models import ANNOTATION_KEY, MOST_KEPT_ANNOTATIONS, Cluster, Snapshot
 

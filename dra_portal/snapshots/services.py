@@ -11,7 +11,7 @@ import allocator
 from dra_portal.accounts import audit
 from dra_portal.accounts.models import User
 from dra_portal.jobs import services as jobs
-from dra_portal.snapshots import access, cache, deleting, listings, overrides, repeats
+from dra_portal.snapshots import access, cache, dedup, deleting, listings, overrides
 from dra_portal.snapshots.models import Cluster, Snapshot, Upload
 
 IMPORT = "import"
@@ -166,7 +166,7 @@ def unchanged(
     """The snapshot that a push would only repeat, if there is one. It is marked as seen again."""
     user.require_editor()
     cluster = access.clusters(user).filter(name=cluster_name).first()
-    return repeats.seen_again(cluster, overrides.checked(kubernetes, feature_gates), fingerprint) if cluster else None
+    return dedup.seen_again(cluster, overrides.checked(kubernetes, feature_gates), fingerprint) if cluster else None
 
 
 def _cluster_for_upload(user: User, name: str) -> Cluster:

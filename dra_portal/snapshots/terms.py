@@ -2,13 +2,12 @@
 
 import hashlib
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from datetime import timedelta
 from functools import lru_cache
 from typing import Any
 
 from django.db.models import Exists, ManyToOneRel, OuterRef
-from django.dispatch import Signal
 from django.utils import timezone
 from msgspec import json
 
@@ -19,21 +18,18 @@ from dra_portal.snapshots.models import Cluster, Document, UnderTerms
 KINDS = ("settings", "catalogue", "policies")
 _GRACE = timedelta(hours=1)
 
-sources: dict[str, Callable[[Cluster], bytes]] = {
-    "settings": lambda cluster: json.encode(cluster.settings, order="sorted") if cluster.settings else b""
-}
-"""For each kind, the JSON that is in force, or nothing. The apps above this one add the other two."""
 
-cluster_loaded = Signal()
-"""Sent with `cluster` and the engine's `loaded` one, before an import records its terms."""
-
-
-def record(subject: UnderTerms, cluster: Cluster) -> list[str]:
-    """Gives the subject the present terms, and returns the fields to save."""
+def record(subject: UnderTerms, cluster: Cluster, texts: Mapping[str, bytes]) -> list[str]:
+    """Gives the subject this JSON for each kind, and returns the fields to save."""
     for kind in KINDS:
-        text = sources[kind](cluster)
-        setattr(subject, f"{kind}_used_id", _stored(cluster, text) if text else None)
+        setattr(subject, f"{kind}_used_id", _stored(cluster, texts[kind]) if texts[kind] else None)
     return [f"{kind}_used" for kind in KINDS]
+
+
+def changed(subject: UnderTerms, texts: Mapping[str, bytes]) -> list[str]:
+    """The kinds whose JSON is not what the subject has."""
+    then = _digests(subject)
+    return [kind for kind in KINDS if then[kind] != _digest(texts[kind])]
 
 
 def copy(source: UnderTerms, subject: UnderTerms) -> None:
@@ -41,28 +37,13 @@ def copy(source: UnderTerms, subject: UnderTerms) -> None:
         setattr(subject, f"{kind}_used_id", getattr(source, f"{kind}_used_id"))
 
 
-def changed(subject: UnderTerms, cluster: Cluster) -> list[str]:
-    """The kinds that are no longer as the subject had them."""
-    then = _digests(subject)
-    return [kind for kind in KINDS if then[kind] != _digest(sources[kind](cluster))]
-
-
 def arguments(subject: UnderTerms, over: Mapping[str, Any] | None = None) -> dict[str, Any]:
     """`policies` and `settings` for the engine, with the settings `over` on top."""
     then = _digests(subject)
     catalogue = {"catalogue": _text(then["catalogue"])} if then["catalogue"] else {}
     return {
-        "policies": _compiled(_text(then["policies"])) if then["policies"] else None,
+        "policies": compiled_policies(_text(then["policies"])) if then["policies"] else None,
         "settings": _settings(then["settings"]) | catalogue | dict(over or {}),
-    }
-
-
-def present_arguments(cluster: Cluster) -> dict[str, Any]:
-    """As `arguments`, for a question that is not recorded."""
-    catalogue, policies = sources["catalogue"](cluster), sources["policies"](cluster)
-    return {
-        "policies": _compiled(policies) if policies else None,
-        "settings": cluster.settings | ({"catalogue": catalogue} if catalogue else {}),
     }
 
 
@@ -118,7 +99,7 @@ def _settings(digest: str) -> dict[str, Any]:
 
 
 @lru_cache(8)
-def _compiled(text: bytes) -> allocator.PolicySet:
+def compiled_policies(text: bytes) -> allocator.PolicySet:
     return allocator.compile_policies(json.decode(text)["policies"])
 
 

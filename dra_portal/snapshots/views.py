@@ -1,4 +1,4 @@
-"""What the pages of a snapshot share, and those about its import."""
+"""The pages of clusters and snapshots, and a snapshot's lists."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 from django.contrib import messages
-from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django.utils.text import slugify
@@ -14,13 +14,18 @@ from django.views.decorators.http import require_POST
 
 import allocator
 from dra_portal.accounts.services import signed_in
-from dra_portal.common.pages import as_download
+from dra_portal.collector.kinds import KUBECTL
+from dra_portal.common.edits import edits
+from dra_portal.common.forms import errors_shown_on
+from dra_portal.common.pages import as_download, page_of, render_list
 from dra_portal.jobs import views as job_views
-from dra_portal.snapshots import access, services
-from dra_portal.snapshots.forms import override_fields
+from dra_portal.snapshots import access, cache, listings, services, spreadsheets
+from dra_portal.snapshots.forms import ClusterForm, UploadForm, override_fields
 from dra_portal.snapshots.models import Snapshot
+from dra_portal.snapshots.tables import Table
 
 SnapshotView = Callable[..., HttpResponseBase]
+MAX_CHOICES = 100
 
 
 def _find(request: HttpRequest, pk: int) -> Snapshot:
@@ -79,3 +84,108 @@ def delete(request: HttpRequest, pk: int) -> HttpResponse:
     services.delete_snapshot(signed_in(request), snapshot)
     messages.success(request, f"Snapshot {pk} is deleted.")
     return redirect("cluster", snapshot.cluster_id)
+
+
+def clusters(request: HttpRequest) -> HttpResponse:
+    page = page_of(request, access.listed_clusters(signed_in(request)))
+    newest = access.snapshots(signed_in(request)).in_bulk([cluster.newest_id for cluster in page])
+    rows = [(cluster, newest.get(cluster.newest_id)) for cluster in page]
+    return render(request, "snapshots/clusters.html", {"page": page, "rows": rows})
+
+
+def cluster(request: HttpRequest, pk: int) -> HttpResponse:
+    cluster = get_object_or_404(access.clusters(signed_in(request)), pk=pk)
+    page = page_of(request, access.snapshots(signed_in(request)).filter(cluster=cluster))
+    return render(request, "snapshots/cluster.html", {"cluster": cluster, "page": page})
+
+
+@edits
+def edit_cluster(request: HttpRequest, pk: int) -> HttpResponse:
+    cluster = get_object_or_404(access.clusters(signed_in(request)), pk=pk)
+    signed_in(request).require_admin()
+    initial = {"name": cluster.name, "description": cluster.description, "members": list(cluster.members.all())}
+    form = ClusterForm(request.POST or None, initial=initial | {"kept_annotations": cluster.kept_annotations})
+    if form.is_valid():
+        with errors_shown_on(form):
+            services.change_cluster(signed_in(request), cluster, **form.cleaned_data)
+            messages.success(request, f"{cluster.name} is saved.")
+            return redirect("cluster", pk)
+    return render(request, "snapshots/edit_cluster.html", {"cluster": cluster, "form": form})
+
+
+@require_POST
+def delete_cluster(request: HttpRequest, pk: int) -> HttpResponse:
+    cluster = get_object_or_404(access.clusters(signed_in(request)), pk=pk)
+    services.delete_cluster(signed_in(request), cluster)
+    messages.success(request, f"{cluster.name} is deleted.")
+    return redirect("clusters")
+
+
+def upload(request: HttpRequest) -> HttpResponse:
+    user = signed_in(request)
+    user.require_editor()
+    form = UploadForm(initial={name: request.GET.get(name) for name in ("cluster", "kubernetes", "featureGates")})
+    if request.method == "POST":
+        form = UploadForm(request.POST, request.FILES)
+    if form.is_valid():
+        with errors_shown_on(form):
+            files = services.named_bytes(form.cleaned_data["dump"])
+            snapshot = services.start_import(user, form.cleaned_data["cluster"], files, **form.overrides())
+            return redirect("snapshot", snapshot.pk)
+    names = access.listed_clusters(user).values_list("name", flat=True)[:200]
+    return render(request, "snapshots/upload.html", {"form": form, "names": names, "kubectl": KUBECTL})
+
+
+def list_page(
+    request: HttpRequest, snapshot: Snapshot, table: Table, template: str, menus: dict[str, str], **context: Any
+) -> HttpResponseBase:
+    """`menus` names the filters to offer as drop-downs, with their labels. Any other in the URL is shown as a chip."""
+    rows = table.select(request.GET)
+    if request.GET.get("format") == "csv":
+        return spreadsheets.export(snapshot, table.listing, rows)
+    active = {name: value for name in table.listing.filters if (value := request.GET.get(name))}
+    offered = []
+    for name, label in menus.items():
+        choices, chosen = dict(table.counts(name).most_common(MAX_CHOICES)), active.pop(name, "")
+        if chosen:
+            choices.setdefault(chosen, 0)
+        offered.append({"name": name, "label": label, "choices": sorted(choices), "chosen": chosen})
+    context |= {"snapshot": snapshot, "page": page_of(request, rows), "total": len(table)}
+    context["kept"] = [(name, value) for name in ("by", "with", "sort") if (value := request.GET.get(name))]
+    return render_list(request, f"snapshots/{template}.html", context | {"menus": offered, "chips": active.items()})
+
+
+def _plain_list(listing: listings.Listing, template: str, menus: dict[str, str]) -> Any:
+    @once_imported
+    def view(request: HttpRequest, snapshot: Snapshot) -> HttpResponseBase:
+        return list_page(request, snapshot, cache.table(snapshot, listing), template, menus)
+
+    return view
+
+
+stuck = _plain_list(
+    listings.DIAGNOSIS,
+    "stuck",
+    {"namespace": "Namespace", "cause": "Cause", "verdict": "Verdict", "waitingHelps": "Waiting helps"},
+)
+devices = _plain_list(listings.DEVICES, "devices", {"state": "State", "class": "Class", "product": "Product"})
+nodes = _plain_list(listings.NODES, "nodes", {"unschedulable": "Cordoned", "kubeletVersion": "Kubelet"})
+pools = _plain_list(listings.POOLS, "pools", {"driver": "Driver", "state": "State"})
+classes = _plain_list(listings.CLASSES, "classes", {"driver": "Driver"})
+claims = _plain_list(listings.CLAIMS, "claims", {"state": "State", "namespace": "Namespace", "class": "Class"})
+
+
+@once_imported
+def findings(request: HttpRequest, snapshot: Snapshot) -> HttpResponseBase:
+    table = cache.table(snapshot, listings.FINDINGS)
+    html = allocator.render_findings(list(page_of(request, table.select(request.GET))), "html")
+    return list_page(request, snapshot, table, "findings", {"severity": "Severity", "code": "Code"}, html=html)
+
+
+@once_imported
+def inventory(request: HttpRequest, snapshot: Snapshot) -> HttpResponseBase:
+    by = request.GET.get("by") or "class"
+    if by not in listings.INVENTORY:
+        raise Http404
+    table = cache.table(snapshot, listings.INVENTORY[by])
+    return list_page(request, snapshot, table, "inventory", {}, by=by, groupings=list(listings.INVENTORY))

@@ -61,8 +61,8 @@ def forget(user: User, cluster: Cluster, name: str = "") -> None:
             audit.record(user, "catalogue.forgotten", "catalogue", cluster.name, ", ".join(sorted(gone)))
 
 
-def learn(cluster: Cluster, loaded: allocator.Cluster, **_: object) -> None:
-    """Receives `cluster_loaded`. Learning takes no lock, so it starts again if another import was quicker."""
+def learn(cluster: Cluster, loaded: allocator.Cluster) -> None:
+    """Learning takes no lock, so it starts again if another import was quicker."""
     while True:
         known = Catalogue.objects.filter(cluster=cluster).values_list("learned", flat=True).first() or []
         learned = allocator.learn_catalogue(loaded, known)

@@ -9,5 +9,4 @@ urlpatterns = [
     path("clusters/<int:pk>/catalogue/remove/", views.remove, name="remove-catalogue"),
     path("clusters/<int:pk>/catalogue/forget/", views.forget, name="forget-types"),
     path("snapshots/<int:pk>/queues/", views.queue_list, name="queues"),
-    path("snapshots/<int:pk>/diagnose/", views.diagnose_again, name="diagnose-again"),
 ]

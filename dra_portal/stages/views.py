@@ -8,12 +8,10 @@ from django.views.decorators.http import require_POST
 import allocator
 from dra_portal.accounts.services import signed_in
 from dra_portal.common.edits import edits
-from dra_portal.common.errors import Conflict
 from dra_portal.common.pages import page_of, render_list
-from dra_portal.snapshots import access, queues, rediagnosis
-from dra_portal.snapshots.list_views import list_page
+from dra_portal.snapshots import access, queues
 from dra_portal.snapshots.models import Cluster, Snapshot
-from dra_portal.snapshots.views import once_imported
+from dra_portal.snapshots.views import list_page, once_imported
 from dra_portal.stages import catalogues, instance_types, services
 from dra_portal.stages.forms import POLICY_SETTINGS, CatalogueForm, SettingsForm
 
@@ -100,13 +98,3 @@ def forget(request: HttpRequest, pk: int) -> HttpResponse:
 @once_imported
 def queue_list(request: HttpRequest, snapshot: Snapshot) -> HttpResponseBase:
     return list_page(request, snapshot, queues.table(snapshot), "queues", {"cohort": "Cohort", "state": "State"})
-
-
-@require_POST
-@once_imported
-def diagnose_again(request: HttpRequest, snapshot: Snapshot) -> HttpResponse:
-    try:
-        return redirect("snapshot", rediagnosis.diagnose_again(signed_in(request), snapshot).pk)
-    except Conflict as error:
-        messages.warning(request, str(error))
-        return redirect("cluster", snapshot.cluster_id)

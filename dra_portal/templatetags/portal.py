@@ -8,8 +8,8 @@ from django.utils.html import escape, format_html
 from django.utils.safestring import mark_safe
 from django.utils.text import get_text_list
 
-from dra_portal.common import causes
-from dra_portal.snapshots import rediagnosis
+import allocator
+from dra_portal.diagnoses import services as diagnoses
 
 register = template.Library()
 
@@ -47,7 +47,7 @@ def verdict_badge(verdict: str) -> str:
 
 @register.filter
 def cause_title(code: str | None) -> str:
-    return causes.cause_title(code)
+    return allocator.cause_title(code)
 
 
 @register.filter
@@ -137,4 +137,4 @@ def price_range(prices: dict[str, Any]) -> str:
 @register.simple_tag
 def changed_since(snapshot: Any) -> str:
     """Reads "settings and policies". Empty if the snapshot was diagnosed under what is in force now."""
-    return get_text_list(rediagnosis.changed_since(snapshot), "and")
+    return get_text_list(diagnoses.changed_since(snapshot), "and")

@@ -2,7 +2,7 @@ from typing import Any
 
 from django.urls import path
 from drf_spectacular.types import OpenApiTypes
-from drf_spectacular.utils import extend_schema
+from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers
 from rest_framework.decorators import api_view
 from rest_framework.generics import get_object_or_404
@@ -10,7 +10,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from dra_portal.accounts.services import signed_in
-from dra_portal.common.reports import WorkloadSerializer
+from dra_portal.common.schema import ChangeField, report_type
 from dra_portal.common.serializers import StrictSerializer, validated
 from dra_portal.runs import explaining
 from dra_portal.runs import services as runs
@@ -47,11 +47,16 @@ class SelectorQuery(StrictSerializer):
 
 class CheckSerializer(OverridesSerializer):
     manifests = serializers.CharField(trim_whitespace=False)
-    changes = serializers.ListField(child=serializers.DictField(), required=False)
+    changes = serializers.ListField(child=ChangeField(), required=False)
+
+
+@extend_schema_field(report_type("WorkloadReport", nullable=True))
+class _WorkloadField(serializers.JSONField):
+    pass
 
 
 class ExplanationSerializer(serializers.Serializer):
-    workload = WorkloadSerializer(allow_null=True)
+    workload = _WorkloadField()
     stages = serializers.ListField(child=serializers.DictField())
     nearestNode = serializers.CharField(allow_null=True)
     nodeAnswer = serializers.DictField(allow_null=True, help_text="With `node`: the answer there, and its topology.")

@@ -7,7 +7,8 @@ from django.core.exceptions import ValidationError
 import allocator
 from dra_portal.accounts.models import User
 from dra_portal.common.errors import refusals_as_invalid
-from dra_portal.snapshots import cache, overrides, terms
+from dra_portal.diagnoses.services import present_arguments
+from dra_portal.snapshots import cache, overrides
 from dra_portal.snapshots.models import Snapshot
 from dra_portal.workbench.examples import examples_for
 
@@ -41,7 +42,7 @@ def vocabulary(snapshot: Snapshot) -> list[dict[str, Any]]:
 def examples(snapshot: Snapshot) -> list[dict[str, str]]:
     namespaces = list(snapshot.cluster.owned_namespaces.order_by("-name").values_list("name", flat=True))
     with cache.engine(snapshot) as cluster:
-        return examples_for(cluster, namespaces, terms.present_arguments(snapshot.cluster))
+        return examples_for(cluster, namespaces, present_arguments(snapshot.cluster))
 
 
 def build_claim(snapshot: Snapshot, form: Any) -> dict[str, Any]:

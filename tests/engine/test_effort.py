@@ -5,11 +5,10 @@ from collections import Counter
 import pytest
 
 import allocator
-from allocator import cel
+from allocator import cel, diagnosis
 from allocator.devices.budget import Budget
 from allocator.devices.problem import Problem
-from allocator.explain import diagnosis
-from allocator.pipeline.attempt import Attempt
+from allocator.scheduler.cycle import Attempt
 from benchmarks import cases
 from tests.engine import builders as k
 from tests.engine.builders import GPU
@@ -115,7 +114,7 @@ def test_an_undecided_node_does_not_hide_one_that_fits():
 
 
 def test_fixes_found_before_the_budget_ends_are_kept(monkeypatch):
-    monkeypatch.setattr("allocator.explain.fixes.bench._MOST_RERUNS", 1)
+    monkeypatch.setattr("allocator.pipeline.rerun._MOST_RERUNS", 1)
     answer = run(cases.fleet("full", 5), explain=True)
     assert ([fix["kind"] for fix in answer["fixes"]], answer["fixesComplete"]) == (["release"], False)
     assert "ran out of budget" in allocator.render_workload(answer)

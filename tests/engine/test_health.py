@@ -3,7 +3,8 @@
 import pytest
 
 import allocator
-from allocator.explain.health.catalogue import ABSENT_KIND, CATALOGUE
+from allocator.codes import FINDINGS
+from allocator.health.cases import ABSENT_KIND
 from tests.engine import builders as k
 from tests.engine.builders import GPU, NIC
 from tests.engine.expected import Expected
@@ -60,7 +61,7 @@ def test_a_healthy_cluster_has_no_findings():
 
 
 def test_every_code_is_covered():
-    assert TROUBLE.keys() == CATALOGUE.keys()
+    assert TROUBLE.keys() == FINDINGS.keys()
 
 
 @pytest.mark.parametrize("code", TROUBLE)

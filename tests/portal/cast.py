@@ -6,7 +6,7 @@ from django.test import Client
 
 import allocator
 from dra_portal.accounts.models import User
-from dra_portal.accounts.services import create_token
+from dra_portal.accounts.tokens import create_token
 from dra_portal.celery import app
 from dra_portal.jobs.models import Job
 from dra_portal.runs import services as runs

@@ -12,7 +12,7 @@ from django.urls import URLResolver, get_resolver, resolve
 from django.utils import timezone
 
 from dra_portal.accounts.models import Token
-from dra_portal.accounts.services import create_token
+from dra_portal.accounts.tokens import create_token
 from dra_portal.jobs.models import Job
 from dra_portal.snapshots.models import Cluster
 from tests.portal import samples

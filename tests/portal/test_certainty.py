@@ -8,13 +8,13 @@ import pytest
 from django.apps import apps
 from django.utils.html import strip_tags
 
+from allocator import cause_title
 from benchmarks.portal import ROOT
-from dra_portal.common.causes import cause_title
 from dra_portal.common.fields import pack
+from dra_portal.diagnoses.services import diagnose_again
 from dra_portal.policies import impact
 from dra_portal.policies.services import save_policy
 from dra_portal.runs.services import WITHHELD, report_for
-from dra_portal.snapshots import rediagnosis
 from dra_portal.snapshots.models import Snapshot
 from tests.portal import samples
 from tests.portal.cast import Api, work_off
@@ -45,7 +45,7 @@ def test_a_dump_that_was_collected_earlier_is_filed_as_history(cast):
     history = cast.api.get(f"snapshots/{fresh.pk}/overview/").json()["history"]
     assert [each["snapshot"] for each in history] == [june.pk, fresh.pk]
     assert cast.api.post(f"snapshots/{june.pk}/diagnose/").status_code == 409
-    copy = rediagnosis.diagnose_again(cast.editor, fresh)
+    copy = diagnose_again(cast.editor, fresh)
     work_off()
     assert cast.api.get("snapshots/latest/?cluster=prod").json()["id"] == copy.pk
 

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from dra_portal import offline
+from dra_portal.cli import offline
 from tests.engine import test_road as road
 from tests.needs import shared
 from tests.portal import samples

@@ -18,7 +18,7 @@ from dra_portal.collector.dump import Dump
 from dra_portal.collector.fingerprint import fingerprint
 from dra_portal.collector.server import Version
 from dra_portal.jobs.models import Job
-from dra_portal.snapshots.configuration import change_settings
+from dra_portal.policies.services import change_settings
 from dra_portal.snapshots.models import Cluster, Snapshot
 from tests.collector import mocks
 from tests.portal import samples

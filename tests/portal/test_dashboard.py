@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pytest
 
 from dra_portal.demo.workloads import demo_objects
-from dra_portal.snapshots import dashboard_views, fleet
+from dra_portal.diagnoses import fleet, views
 from tests.portal import samples
 from tests.portal.cast import work_off
 
@@ -86,7 +86,7 @@ def test_a_question_that_the_map_or_a_node_cannot_answer_is_not_passed_over(cast
 
 
 def test_a_large_clusters_page_comes_first_and_then_its_map_or_changes(cast, monkeypatch):
-    monkeypatch.setattr(dashboard_views, "MAX_AT_ONCE", 0)
+    monkeypatch.setattr(views, "MAX_AT_ONCE", 0)
     cast.snapshot(samples.cluster(1))
     snapshot, browser = cast.snapshot(), cast.browser(cast.viewer)
     for page, target in (("", "map"), ("changes/", "comparison")):

@@ -11,7 +11,8 @@ from django.test import Client
 import allocator
 from benchmarks.portal import eventually
 from dra_portal.accounts.models import AuditEntry
-from dra_portal.enforcement import admitting, decisions, services, standby
+from dra_portal.enforcement import answering, decisions, services
+from dra_portal.enforcement import cache as standby
 from dra_portal.enforcement.models import Decision, ReviewedObject, Webhook
 from dra_portal.policies import services as policies
 from dra_portal.snapshots import cache
@@ -49,7 +50,7 @@ def hook(cast, settings, monkeypatch):
     """Its deadlines are long, so that a busy machine does not change the answers."""
     settings.PUBLIC_URL = "https://dra.example.com"
     monkeypatch.setattr(standby, "LOAD_WAIT_SECONDS", 60)
-    monkeypatch.setattr(admitting, "DEADLINE_SECONDS", 60)
+    monkeypatch.setattr(answering, "DEADLINE_SECONDS", 60)
     yield Hook(cast)
     decisions.flush()
 
@@ -218,7 +219,7 @@ def test_it_waits_neither_for_a_page_that_has_the_cluster_nor_for_a_writer(hook,
 @pytest.mark.parametrize("reason", ["Deadline", "Failed"])
 def test_a_missed_deadline_or_a_fault_follows_on_unknown(hook, monkeypatch, reason):
     hook.save("cel")
-    monkeypatch.setattr(*(admitting, "DEADLINE_SECONDS", 0) if reason == "Deadline" else (standby, "_version", None))
+    monkeypatch.setattr(*(answering, "DEADLINE_SECONDS", 0) if reason == "Deadline" else (standby, "_version", None))
     assert not hook.ask()["allowed"] and hook.ask(mode="mutate")["allowed"]
     hook.admin.send("PATCH", hook.path, {"onUnknown": "skip"})
     assert "was not checked" in hook.ask()["warnings"][0]

@@ -16,8 +16,8 @@ from django.db import DataError, connection
 from django.test import Client, RequestFactory
 from django.test.utils import CaptureQueriesContext
 
-from dra_portal.common import allowances
-from dra_portal.common.screening import ScreeningMiddleware
+from dra_portal.common import rate
+from dra_portal.common.validation import ScreeningMiddleware
 from dra_portal.snapshots.models import Cluster
 from tests.portal import samples
 from tests.portal.cast import Api
@@ -28,9 +28,9 @@ MIB = 2**20
 @pytest.fixture
 def spend(monkeypatch):
     """Counts apart from every other test."""
-    prefix, shared = secrets.token_hex(8), allowances.spend
-    monkeypatch.setattr(allowances, "spend", lambda caller, *rest: shared(prefix + caller, *rest))
-    return allowances.spend
+    prefix, shared = secrets.token_hex(8), rate.spend
+    monkeypatch.setattr(rate, "spend", lambda caller, *rest: shared(prefix + caller, *rest))
+    return rate.spend
 
 
 @pytest.fixture

@@ -4,8 +4,7 @@ import re
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from dra_portal.runs.change_forms import OPERATIONS
-from dra_portal.runs.forms import WhatIfForm
+from dra_portal.runs.forms import OPERATIONS, WhatIfForm
 from dra_portal.runs.models import Run
 from tests.portal import samples
 from tests.portal.cast import work_off

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 import allocator
-from dra_portal.policies import splicing
+from dra_portal.policies import yaml_edit
 from dra_portal.policies.fields import FIELDS, in_step
 
 HEAD = "apiVersion: policy.k8s.io/v1alpha1\nkind: SchedulingPolicy\n"
@@ -109,7 +109,7 @@ def test_no_run_of_edits_loses_a_comment_or_what_the_form_cannot_show(start):
     ],
 )
 def test_a_field_that_cannot_show_it_all_is_locked(field, value):
-    text = splicing.changed(FLOW, ["spec", *field.split(".")], value)
+    text = yaml_edit.changed(FLOW, ["spec", *field.split(".")], value)
     answer = in_step(text, f"spec.{field}", "x")
     assert (answer["values"][f"spec.{field}"], answer["text"]) == (None, text) and "cannot show" in answer["error"]
 

@@ -3,7 +3,7 @@
 import pytest
 
 from dra_portal.jobs.models import UNFINISHED, Job
-from dra_portal.policies import impact, listing, services, starters
+from dra_portal.policies import impact, listing, presets, services
 from dra_portal.policies.models import Impact, Policy
 from dra_portal.snapshots import services as snapshots
 from tests.portal import policy_samples as policies
@@ -101,8 +101,8 @@ def test_the_list_is_in_evaluation_order_with_its_flags(cast):
         ("z-first", 0, None, False, False),
         ("a-wide", 1, None, False, False),
         ("b-shadowed", 1, "a-wide", False, False),
-        ("of-the-snapshot", None, None, False, True),
         ("a-idle", None, None, True, False),
+        ("of-the-snapshot", None, None, False, True),
     ]
     page = cast.browser(cast.viewer).get(f"/clusters/{cast.cluster.pk}/policies/").text
     assert [page.count(f">{flag}<") for flag in ("matches nothing", "shadowed", "no namespaces")] == [1, 1, 1]
@@ -130,7 +130,7 @@ def test_a_pod_is_tried_against_the_saved_set_with_the_draft_in_it_even_with_no_
 def test_the_starters_can_be_saved_and_take_their_values_from_the_snapshot(cast):
     def saved(user, team):
         Policy.objects.all().delete()
-        texts = [each["yaml"] for each in starters.starters(cast.cluster, team)]
+        texts = [each["yaml"] for each in presets.starters(cast.cluster, team)]
         return [services.save_policy(user, cast.cluster, text, team=team).document["spec"] for text in texts]
 
     assert len(saved(cast.admin, None)) == len(saved(cast.editor, cast.team)) == 4

@@ -55,7 +55,8 @@ def test_rare_answers_are_as_described(cast, described, settings, monkeypatch):
     ]
     assert [described(path, answer) for path, answer, _ in answers] == [status for *_, status in answers]
 
-    monkeypatch.setattr(rate, "allowances", rate.Allowances())
+    spend = rate.spend
+    monkeypatch.setattr(rate, "spend", lambda caller, *rest: spend(f"anew {caller}", *rest))
     settings.REQUESTS_PER_MINUTE = 1
     assert [described("teams/", cast.api.get("teams/")) for _ in range(2)] == [200, 429]
     assert [described("teams/", Client().get("/api/v1/teams/")) for _ in range(2)] == [401, 429]

@@ -33,6 +33,8 @@ def test_a_release_s_database_opens_whole(name, tmp_path):
     portal.token, portal.password = kept["token"], kept["password"]
     with portal.serving():
         for path, old in kept["answers"].items():
+            if path.endswith("/webhook/") and not old["issuedAt"]:
+                continue  # nothing is stored for it, so it has today's default
             assert within(old, keep.answer(portal, path)) == old, path
         for path in kept["answers"]:
             if path.split("/")[0] in ("clusters", "snapshots", "runs", "policies") and path.count("/") == 2:

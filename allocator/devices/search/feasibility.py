@@ -6,18 +6,85 @@ The answer does not depend on the scheduler's order, so this is free to split, b
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from allocator.devices.budget import Budget
 from allocator.devices.search.bins import pack
 from allocator.devices.search.bits import connected, first, positions, union
 from allocator.devices.search.ledger import Ledger
-from allocator.devices.search.matching import can_match
 from allocator.devices.search.needs import Choice, Need
-from allocator.devices.search.probe import probe
 
+_SPARE_STEPS = 300
 _STEPS_PER_REQUEST = 6
 _MOST_REMEMBERED = 200_000
+
+
+def can_match(wants: Sequence[tuple[int, int]]) -> bool:
+    """Can every (candidates, count) get that many devices, with none given twice? Uses augmenting paths."""
+    owned = [0] * len(wants)
+    free = -1
+
+    def gain(who: int, asked: set[int]) -> bool:
+        nonlocal free
+        asked.add(who)
+        candidates = wants[who][0]
+        if spare := candidates & free:
+            owned[who] |= spare & -spare
+            free ^= spare & -spare
+            return True
+        for other in range(len(wants)):
+            if other not in asked and owned[other] & candidates and gain(other, asked):
+                offered = owned[other] & candidates
+                owned[other] ^= offered & -offered
+                owned[who] |= offered & -offered
+                return True
+        return False
+
+    return all(gain(who, set()) for who, (_, count) in enumerate(wants) for _ in range(count))
+
+
+def probe(
+    needs: Sequence[Need],
+    left: int,
+    ledger: Ledger,
+    shareable: int,
+    options: Sequence[tuple[int, ...]],
+    budget: Budget,
+) -> bool | None:
+    """Whether the needs can all be met, or None if a few steps do not tell."""
+    # Tied requests stay together; of the others, the bulkiest and then the choosiest go first.
+    ordered = sorted(
+        needs, key=lambda n: (not n.ties, n.ties, -ledger.weight(n.tariff, first(n.mask)), n.mask.bit_count())
+    )
+    allowance = steps = _SPARE_STEPS + sum(need.mask.bit_count() + need.units for need in needs)
+
+    def fill(index: int, units: int, mask: int, taken: int, left: int, values: Mapping[int, tuple[int, ...]]) -> bool:
+        nonlocal steps
+        if not units:
+            index += 1
+            if index == len(ordered):
+                return True
+            units, mask = ordered[index].units, ordered[index].mask & ~taken
+        need = ordered[index]
+        for tie in need.ties:
+            mask &= union(values.get(tie) or options[tie])
+        repeatable = shareable if need.repeat else 0
+        while steps > 0 and (mask.bit_count() >= units or mask & repeatable):
+            steps -= 1
+            bit = mask & -mask
+            if rest := ledger.after(left, need.tariff, bit.bit_length() - 1):
+                narrowed = values
+                for tie in need.ties:
+                    narrowed = {**narrowed, tie: tuple(m for m in values.get(tie) or options[tie] if m & bit)}
+                onward = mask if bit & repeatable else mask ^ bit
+                if fill(index, units - 1, onward, taken | bit & ~shareable, rest, narrowed):
+                    return True
+            mask ^= bit
+        return False
+
+    found = fill(-1, 0, 0, 0, left, {})
+    budget.spend(allowance - steps)
+    return found if found or steps > 0 else None
 
 
 class Feasibility:

@@ -6,16 +6,17 @@ from collections.abc import Iterator, Sequence
 
 from allocator.devices.solver import Fit
 from allocator.explain.causes.conflicts import absent_attribute, competing, unaligned
-from allocator.explain.causes.faults import blocked_cause, fault_cause
+from allocator.explain.causes.errors import blocked_cause, fault_cause
+from allocator.explain.causes.found import Elsewhere, FoundCause
 from allocator.explain.causes.node_filters import node_refusal
-from allocator.explain.causes.supply import request_fact
-from allocator.explain.facts import Cause, Elsewhere, Fact, NoNodes, RequestFact, Undecided, names
+from allocator.explain.causes.requests import request_fact
 from allocator.explain.funnel import Step
 from allocator.explain.groups import reasons_of, request_text
-from allocator.explain.survey import Case, Survey
+from allocator.explain.node_status import Case, Survey
+from allocator.report.facts import AnyFact, Fact, NoNodes, RequestFact, Undecided, names
 
 
-def cause_of(survey: Survey, nodes: Sequence[int] | None = None) -> Cause:
+def cause_of(survey: Survey, nodes: Sequence[int] | None = None) -> FoundCause:
     """Why an attempt fails. With `nodes`, the cause is that of the one among them that gets furthest."""
     attempt = survey.attempt
     if attempt.blocked:
@@ -23,17 +24,17 @@ def cause_of(survey: Survey, nodes: Sequence[int] | None = None) -> Cause:
     if erring := attempt.by_fit[Fit.ERROR]:
         return fault_cause(survey, erring[0])
     if undecided := attempt.by_fit[Fit.UNKNOWN] + attempt.by_fit[Fit.YES]:
-        return Cause("SearchIncomplete", Undecided(nodes=names([survey.name(node) for node in undecided])))
+        return FoundCause("SearchIncomplete", Undecided(nodes=names([survey.name(node) for node in undecided])))
     case = survey.furthest(nodes) or survey.furthest()
     if case is None:
-        return Cause("NoNodes", NoNodes(named=attempt.pod.spec.node_name))
+        return FoundCause("NoNodes", NoNodes(named=attempt.pod.spec.node_name))
     if case.stop.step is Step.UNDECIDED:
-        return Cause(case.rejections[0].filter.code, node_refusal(survey, case))
+        return FoundCause(case.rejections[0].filter.code, node_refusal(survey, case))
     fact = _fact_of(survey, case)
-    return Cause(case.code, fact, _elsewhere(survey, case, fact), tuple(_alternatives(survey, case)))
+    return FoundCause(case.code, fact, _elsewhere(survey, case, fact), tuple(_alternatives(survey, case)))
 
 
-def _fact_of(survey: Survey, case: Case) -> Fact:
+def _fact_of(survey: Survey, case: Case) -> AnyFact:
     stop = case.stop
     if stop.funnel and stop.constraint:
         return absent_attribute(survey, case.node, stop.funnel, stop.constraint)
@@ -70,5 +71,5 @@ def _elsewhere(survey: Survey, case: Case, fact: Fact) -> Elsewhere | None:
         return None
     best = max(others, key=lambda each: each.rank)
     alike = [each for each in others if each.code == best.code and each.stop.funnel is best.stop.funnel]
-    reason = reasons_of(survey, [best])[0]["message"]
+    reason = reasons_of(survey, [best])[0].message
     return Elsewhere(nodes=names([survey.name(each.node) for each in alike]), reason=reason)

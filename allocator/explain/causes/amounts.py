@@ -4,69 +4,95 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from string import digits
-from typing import Any
+from typing import TypedDict
 
 from allocator.devices.capacity import rounded
 from allocator.devices.pools import Scope
 from allocator.devices.search.bits import positions
 from allocator.devices.search.ledger import Account
-from allocator.explain.facts import CounterGap, names
 from allocator.explain.funnel import Funnel
-from allocator.explain.survey import Survey
+from allocator.explain.node_status import Survey
+from allocator.report.facts import CapacityShort, CounterGap, CountersShort, names
 from allocator.values import NANO, Quantity
 
 _MOST_GAPS = 12
 
 
-def capacity_details(survey: Survey, node: int, funnel: Funnel) -> dict[str, Any]:
-    """The fields of a CapacityShort, for the device that misses by least."""
+class RequestFields(TypedDict):
+    """The fields of every RequestFact."""
+
+    request: str
+    node: str
+    need: int
+    have: int
+    takes_all: bool
+    everywhere: bool
+
+
+def common(survey: Survey, node: int, funnel: Funnel, everywhere: bool = False) -> RequestFields:
+    return RequestFields(
+        request=survey.label(node, funnel.ask),
+        node=survey.name(node),
+        need=funnel.need,
+        have=funnel.have,
+        takes_all=funnel.ask.takes_all,
+        everywhere=everywhere,
+    )
+
+
+def capacity_short(survey: Survey, node: int, funnel: Funnel, fields: RequestFields) -> CapacityShort:
+    """For the device that misses by least."""
     failing = funnel.free & ~funnel.roomy
     if funnel.roomy.bit_count() >= funnel.need or (funnel.have and funnel.slot.repeat and not failing):
         failing = 0
-    gaps = [gap for position in positions(failing) for gap in _capacity_gaps(survey, node, funnel, position)]
+    gaps = [gap for position in positions(failing) if (gap := _capacity_gap(survey, node, funnel, position, fields))]
     if gaps:
         return max(gaps, key=lambda gap: gap[0])[1]
     contested = contested_by(survey, node, [funnel])[0].removeprefix("capacity ")
-    return {"reason": "repeated", "capacity": contested, "device": survey.view(node).names(funnel.roomy)[0]}
+    return CapacityShort(
+        **fields, reason="repeated", capacity=contested, device=survey.view(node).names(funnel.roomy)[0]
+    )
 
 
-def _capacity_gaps(survey: Survey, node: int, funnel: Funnel, position: int) -> Iterator[tuple[float, dict[str, Any]]]:
+def _capacity_gap(
+    survey: Survey, node: int, funnel: Funnel, position: int, fields: RequestFields
+) -> tuple[float, CapacityShort] | None:
     """The first thing that a device lacks, if any, with a measure of how close it comes."""
     block, place = survey.view(node).locate(position)
     device, asked = block.devices[place], funnel.ask.capacity
-    for name in sorted(asked.keys() - device.capacity.keys()):
-        yield -2, {"reason": "absent", "capacity": name, "device": device.name, "others": tuple(device.capacity)}
-        return
+    fact = partial(CapacityShort, **fields, device=device.name)
+    if absent := asked.keys() - device.capacity.keys():
+        return -2, fact(reason="absent", capacity=min(absent), others=tuple(device.capacity))
     holds = survey.state.holdings.on(block, place)
     for name, capacity in device.capacity.items():
         amount, total = rounded(capacity, asked.get(name)), capacity.value
-        fields = {"capacity": name, "device": device.name, "total": str(total), "implied": name not in asked}
+        short = partial(fact, capacity=name, total=str(total), implied=name not in asked)
         left = Quantity(total.nanos - sum((hold.share or {}).get(name, 0) for hold in holds), total.style)
         if amount is None:
             policy = capacity.request_policy
             limit = policy and (policy.valid_range.max if policy.valid_range else max(policy.valid_values))
-            yield -1, fields | {"reason": "policy", "asked": str(asked[name]), "left": str(limit)}
-            return
+            return -1, short(reason="policy", asked=str(asked[name]), left=str(limit))
         if amount > left:
             holders = names(survey.holders(hold.claim for hold in holds if (hold.share or {}).get(name)))
-            fields |= {"reason": "small" if amount > total else "used", "asked": str(amount), "left": str(left)}
-            yield (amount <= total) + left.nanos / max(amount.nanos, 1), fields | {"holders": holders}
-            return
+            found = short(
+                reason="small" if amount > total else "used", asked=str(amount), left=str(left), holders=holders
+            )
+            return (amount <= total) + left.nanos / max(amount.nanos, 1), found
+    return None
 
 
-def counter_details(survey: Survey, node: int, funnel: Funnel) -> dict[str, Any]:
-    """The fields of a CountersShort."""
-    candidates = funnel.roomy.bit_count()
-    if funnel.affordable.bit_count() > funnel.have:
-        return {"candidates": candidates, "gaps": (), "contested": contested_by(survey, node, [funnel])[0]}
-    view = survey.view(node)
-    scopes = [(position, view.scope_at(position)) for position in positions(funnel.roomy & ~funnel.affordable)]
-    by_device = [(list(_counter_gaps(survey, node, position, scope)), scope) for position, scope in scopes if scope]
-    by_device = sorted((each for each in by_device if each[0]), key=lambda each: len(each[0]))
-    details = {"candidates": candidates, "gaps": tuple(gap for gaps, _ in by_device for gap in gaps)[:_MOST_GAPS]}
+def counters_short(survey: Survey, node: int, funnel: Funnel, fields: RequestFields) -> CountersShort:
+    fact, view = partial(CountersShort, **fields, candidates=funnel.roomy.bit_count()), survey.view(node)
+    by_device = []
+    if funnel.affordable.bit_count() <= funnel.have:
+        scopes = [(position, view.scope_at(position)) for position in positions(funnel.roomy & ~funnel.affordable)]
+        by_device = [(list(_counter_gaps(survey, node, position, scope)), scope) for position, scope in scopes if scope]
+        by_device = sorted((each for each in by_device if each[0]), key=lambda each: len(each[0]))
     if not by_device:
-        return details | {"contested": contested_by(survey, node, [funnel])[0]}
+        return fact(gaps=(), contested=contested_by(survey, node, [funnel])[0])
+    gaps = tuple(gap for own, _ in by_device for gap in own)[:_MOST_GAPS]
     (gap, *_), scope = by_device[0]
     series = gap.counter.rstrip(digits)
     drawn = survey.state.holdings.drawn[scope]
@@ -77,7 +103,9 @@ def counter_details(survey: Survey, node: int, funnel: Funnel) -> dict[str, Any]
         and name != series == name.rstrip(digits)
         and scope.totals[index].nanos == NANO
     ]
-    return details | ({"series": series.rstrip("-"), "slots": (sum(slots), len(slots))} if len(slots) > 1 else {})
+    if len(slots) < 2:
+        return fact(gaps=gaps)
+    return fact(gaps=gaps, series=series.rstrip("-"), slots=(sum(slots), len(slots)))
 
 
 def _counter_gaps(survey: Survey, node: int, position: int, scope: Scope) -> Iterator[CounterGap]:

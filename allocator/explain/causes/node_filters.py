@@ -2,17 +2,27 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TypedDict
 
-from allocator.explain.facts import NodeRefusal, Shortfall, names
+from allocator.explain.causes.found import Told, few, tell
 from allocator.explain.funnel import Step
-from allocator.explain.survey import Case, Survey
+from allocator.explain.node_status import Case, Survey
 from allocator.kube.placement import NodeSelectorRequirement
 from allocator.nodes.affinity import attracting_terms
 from allocator.nodes.labels import requirement_text, selector_text
 from allocator.nodes.rejections import Filter, Rejection
 from allocator.nodes.resources import amount_text
-from allocator.pipeline.attempt import failed_binding
+from allocator.report import facts
+from allocator.report.facts import Names, NodeRefusal, Shortfall, names
+from allocator.scheduler.plugins import failed_binding
+from allocator.values.prose import agree, listed, plural, sentences
+
+
+class _Details(TypedDict, total=False):
+    wanted: str
+    found: str
+    shortfalls: tuple[Shortfall, ...]
+    holders: Names
 
 
 def node_refusal(survey: Survey, case: Case) -> NodeRefusal:
@@ -57,7 +67,7 @@ def unmet_requirements(survey: Survey, node: int) -> list[tuple[tuple[str | int,
     return [*unmet, *min(by_term, key=len, default=[])]
 
 
-def _details(survey: Survey, node: int, rejection: Rejection) -> dict[str, Any]:
+def _details(survey: Survey, node: int, rejection: Rejection) -> _Details:
     filters, table, residents = survey.attempt.filters, survey.cluster.table, survey.state.residents
     labels = table.labels[node]
     match rejection.filter:
@@ -99,3 +109,54 @@ def _details(survey: Survey, node: int, rejection: Rejection) -> dict[str, Any]:
             )
             return {"wanted": wanted.replace("metadata.name=", "node "), "found": failed_binding(claim)}
     return {}
+
+
+@tell.register
+def _refusal(fact: facts.NodeRefusal) -> Told:
+    why, more = _why(fact)
+    head = f"Node {fact.node} has the devices, but" if fact.has_devices else f"Node {fact.node} is ruled out:"
+    others = fact.alike - 1
+    return Told(f"{head} {why}.", sentences(more, others and f"The same stops {plural(others, 'other node')}."))
+
+
+def _why(fact: facts.NodeRefusal) -> tuple[str, str]:
+    subjects, holders = listed(fact.subjects), few(fact.holders)
+    match Filter[fact.filter.upper()]:
+        case Filter.CORDON:
+            return "it is cordoned", ""
+        case Filter.TAINT:
+            return f"the pod does not tolerate its taint {subjects}", ""
+        case Filter.PORTS:
+            return f"host port {subjects} is taken by {holders}", ""
+        case Filter.RESOURCES:
+            use = f"It runs {holders}." if fact.subjects[0] == "pods" else f"Its {fact.subjects[0]} goes to {holders}."
+            return "; ".join(map(_shortfall, fact.shortfalls)), use if holders else ""
+        case Filter.SPREAD_LABEL:
+            return f"it has no label {subjects}, over which the pod must be spread", ""
+        case Filter.SPREAD:
+            return (
+                f"the pod would break its spread over {subjects}",
+                f"It demands {fact.wanted}, but {fact.found}.",
+            )
+        case Filter.POD_AFFINITY:
+            return f"the pod must share its {subjects} with a pod that has {fact.wanted}, and none does", ""
+        case Filter.ANTI_AFFINITY:
+            return f"the pod must not share its {subjects} with {holders}", ""
+        case Filter.REPELLED:
+            return f"{holders} {agree(fact.holders.count, 'forbids', 'forbid')} it in the same {subjects}", ""
+        case Filter.CLAIM if fact.found:
+            return f"a device of claim {subjects} has failed to bind ({fact.found})", ""
+        case Filter.CLAIM:
+            return f"claim {subjects} is allocated already, for {fact.wanted}", ""
+    if not fact.wanted:
+        return "the pod's node affinity matches no node", ""
+    return f"the pod demands {fact.wanted} and the node has {fact.found or 'no such label'}", ""
+
+
+def _shortfall(short: facts.Shortfall) -> str:
+    if short.resource == "pods":
+        return f"it runs its limit of {short.allocatable} pods"
+    if short.free == short.allocatable:
+        offer = "none" if short.free == "0" else f"only {short.free}"
+        return f"the pod needs {short.asked} {short.resource} and the node offers {offer}"
+    return f"the pod needs {short.asked} {short.resource} and only {short.free} of {short.allocatable} is free"

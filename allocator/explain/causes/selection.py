@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 from allocator import cel
 from allocator.devices.demand import Ask
-from allocator.explain.facts import Tally
 from allocator.explain.funnel import Clause, clauses_of
-from allocator.explain.likeness import Devices, closest, devices_in, look_alikes, value_text, values_of
-from allocator.explain.survey import Survey
+from allocator.explain.node_status import Survey
+from allocator.explain.suggestions import Devices, closest, devices_in, look_alikes, value_text, values_of
+from allocator.report.facts import Tally
 from allocator.values import Quantity, Semver
 
 Value = cel.Value | Quantity

@@ -5,30 +5,38 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
+
+from msgspec import UNSET
+from msgspec.structs import asdict
 
 from allocator.devices.budget import OutOfBudget
-from allocator.explain.fixes.bench import Bench, Reruns
-from allocator.explain.fixes.proposal import Key, Proposal, settings_of
+from allocator.explain.fixes.pod_edits import fewer_replicas
 from allocator.explain.fixes.proposals import proposals
-from allocator.explain.fixes.trials import Question
-from allocator.explain.survey import Survey
-from allocator.explain.wording.phrases import lower
+from allocator.explain.fixes.search import Bench
+from allocator.explain.new_nodes import provisioning_result
+from allocator.explain.node_status import Survey
 from allocator.kube import Uncertainty, dump_yaml
 from allocator.kube.core import REDACTED
 from allocator.kube.paths import Raw
-from allocator.pipeline.certainty import uncertainties_of
-from allocator.pipeline.changes import to_dict
-from allocator.pipeline.placing import Placing
+from allocator.pipeline.certainty import FITS, certainty_of, uncertainties_of
+from allocator.pipeline.proposals import Cost, Key, Proposal, settings_of
+from allocator.pipeline.rerun import Question, Reruns, Trial
+from allocator.pipeline.results import Journey
+from allocator.report.fixes import Fix, FixStep
+from allocator.report.provisioning import ProvisioningResult
+from allocator.scheduler.schedule import Placing
+from allocator.values.prose import lower
 
 _MOST_FIXES = 6
 _MOST_FIRST_STEPS = 5
 _PARTIAL = "The snapshot keeps only part of this object, so apply the patch to your own manifest, not this YAML."
 _IMMUTABLE = "Its spec cannot be edited in place: recreate it, then the pod."
+_MOST_RERUNS = 12
 
 
 @dataclass(frozen=True)
-class Fix:
+class ProvenFix:
     """One proposal, or two that work only together, and the node that the first replica then gets.
 
     With `provisioning`, the workload then needs the nodes that Karpenter would launch.
@@ -37,7 +45,7 @@ class Fix:
 
     steps: tuple[Proposal, ...]
     node: str
-    provisioning: Mapping[str, Any] | None = None
+    provisioning: ProvisioningResult | None = None
     uncertainties: tuple[Uncertainty, ...] = ()
 
     @property
@@ -45,7 +53,7 @@ class Fix:
         return sum(step.cost for step in self.steps)
 
 
-def find_fixes(question: Question, placing: Placing, survey: Survey) -> tuple[list[Fix], bool]:
+def find_fixes(question: Question, placing: Placing, survey: Survey) -> tuple[list[ProvenFix], bool]:
     """The fixes, and whether the search for them ran to its end."""
     reruns, found = Reruns(question), []
     failed: list[tuple[Proposal, Placing]] = []
@@ -55,7 +63,9 @@ def find_fixes(question: Question, placing: Placing, survey: Survey) -> tuple[li
                 failed.append((proposal, after))
             else:
                 found.append(_fix((proposal,), after))
-        for first, halfway in [] if found else sorted(failed, key=lambda pair: pair[0].cost)[:_MOST_FIRST_STEPS]:
+        if found:
+            failed.clear()  # pairs are tried only if no single change works
+        for first, halfway in sorted(failed, key=lambda pair: pair[0].cost)[:_MOST_FIRST_STEPS]:
             assert halfway.stuck
             if found and first.cost >= found[0].cost - 1:
                 break
@@ -79,47 +89,104 @@ def _tried(bench: Bench) -> Iterator[tuple[Proposal, Placing]]:
                 yield proposal, after
 
 
-def _fix(steps: tuple[Proposal, ...], after: Placing) -> Fix:
-    return Fix(steps, first_node(after), None, uncertainties_of(after))
+def _fix(steps: tuple[Proposal, ...], after: Placing) -> ProvenFix:
+    return ProvenFix(steps, first_node(after), None, uncertainties_of(after))
 
 
 def first_node(placing: Placing) -> str:
     return placing.attempts[0].cluster.table.names[placing.placements[0].node] if placing.placements else ""
 
 
-def fix_dict(fix: Fix, question: Question, renamed: Mapping[Key, Key]) -> dict[str, Any]:
+def reported_fix(fix: ProvenFix, question: Question, renamed: Mapping[Key, Key]) -> Fix:
     """`renamed` carries a fix over to another pod from the same template."""
-    steps = [dataclasses.replace(s, target=renamed.get(s.target, s.target)) if s.target else s for s in fix.steps]
-    written = [_step_dict(steps[: index + 1], question) for index in range(len(steps))]
-    outcome: dict[str, Any] = {"node": fix.node, "verdict": "provisionable" if fix.provisioning else "schedulable"}
+    proposals = [dataclasses.replace(s, target=renamed.get(s.target, s.target)) if s.target else s for s in fix.steps]
+    steps = [_step(proposals[: index + 1], question) for index in range(len(proposals))]
+    if len(steps) == 1:
+        reported = Fix(**asdict(steps[0]))
+    else:
+        reported = Fix("pair", f"{steps[0].summary.removesuffix('.')}, and {lower(steps[1].summary)}", steps=steps)
+    reported.node, reported.settings = fix.node, settings_of(proposals) or UNSET
+    if fix.provisioning:
+        reported.verdict, reported.provisioning = "provisionable", fix.provisioning
     if fix.uncertainties:
-        outcome |= {"verdict": "unknown", "uncertainty": fix.uncertainties[0].message}
-    outcome |= {"settings": settings} if (settings := settings_of(steps)) else {}
-    outcome |= {"provisioning": fix.provisioning} if fix.provisioning else {}
-    if len(written) == 1:
-        return written[0] | outcome
-    summary = f"{steps[0].summary.removesuffix('.')}, and {lower(steps[1].summary)}"
-    return {"kind": "pair", "summary": summary, "steps": written} | outcome
+        reported.verdict, reported.uncertainty = "unknown", fix.uncertainties[0].message
+    return reported
 
 
-def _step_dict(applied: list[Proposal], question: Question) -> dict[str, Any]:
-    step = applied[-1]
-    written = {"kind": step.kind, "summary": step.summary, **step.details}
-    if step.settings:
-        written["settings"] = step.settings
-    if step.target is None:
-        return written | {"changes": list(map(to_dict, step.changes))}
-    kind, namespace, name = step.target
-    written |= {"object": f"{kind} {namespace}/{name}", "patch": list(step.patch)}
-    document = question.document(step.target, applied)
+def _step(applied: list[Proposal], question: Question) -> FixStep:
+    proposal = applied[-1]
+    step = FixStep(proposal.kind, proposal.summary, settings=dict(proposal.settings) or UNSET)
+    if proposal.released:
+        step.claims, step.pods, step.owners, step.fewest = proposal.released
+    if proposal.target is None:
+        step.changes = list(proposal.changes)
+        return step
+    document = question.document(proposal.target, applied)
     assert document
-    return written | ({"yaml": dump_yaml(document)} if step.target in question.written else stored_yaml(document))
+    step.object, step.patch = "{} {}/{}".format(*proposal.target), list(proposal.patch)
+    if proposal.target in question.written:
+        step.yaml = dump_yaml(document)
+    else:
+        step.yaml, step.note, step.partial = stored_yaml(document)
+    return step
 
 
-def stored_yaml(document: Raw) -> dict[str, Any]:
-    """The `yaml` of an edited object of the snapshot, and a `note`. It is `partial` if redaction changed it."""
+class StoredYaml(NamedTuple):
+    """An edited object of the snapshot. It is `partial` if redaction may have changed it."""
+
+    yaml: str
+    note: str
+    partial: bool
+
+
+def stored_yaml(document: Raw) -> StoredYaml:
     text, is_pod = dump_yaml(document), document["kind"] == "Pod"
     if is_pod or REDACTED in text:
         note = _PARTIAL if is_pod else f"{_PARTIAL} {_IMMUTABLE}"
-        return {"yaml": f"# Do not apply this. {_PARTIAL}\n{text}", "note": note, "partial": True}
-    return {"yaml": text, "note": _IMMUTABLE, "partial": False}
+        return StoredYaml(f"# Do not apply this. {_PARTIAL}\n{text}", note, True)
+    return StoredYaml(text, _IMMUTABLE, False)
+
+
+def stage_fixes(question: Question, journey: Journey) -> tuple[list[ProvenFix], bool]:
+    """The fixes, and whether the search for them ran to its end. Pairs are tried only if no single change works."""
+    found: list[ProvenFix] = []
+    complete = True
+    try:
+        waiting: list[tuple[Proposal, ...]] = [(each,) for each in Trial(Reruns(question), ()).stage_proposals(journey)]
+        for tried, steps in enumerate(waiting):
+            if found and len(steps) > len(found[0].steps):
+                break
+            if tried == _MOST_RERUNS:
+                raise OutOfBudget
+            if any(_covers(steps, fix) for fix in found):
+                continue
+            if not all(each.settings for each in steps):  # the re-run under some settings is made only once
+                question.work.budget.check_clock()
+            after = question.run_again(steps)
+            verdict = after.verdict if after else ""
+            complete &= verdict != "unknown"
+            if after and verdict in FITS:
+                launch = (
+                    provisioning_result(question.work, after.launch, after.key) if verdict == "provisionable" else None
+                )
+                # What the cluster says is about the workload without the fix.
+                reasons = tuple(r for r in certainty_of(after, question.base).reasons if r.cause != "ClusterDisagrees")
+                found.append(ProvenFix(steps, "" if launch else first_node(after.placing), launch, reasons))
+            elif after and len(steps) == 1:
+                if int(steps[0].cost) == Cost.LESS and after.placing.stuck:
+                    # The nodes take fewer replicas still than the quota does.
+                    bench = Bench(Reruns(question), (), after.placing, Survey(after.placing.stuck))
+                    waiting[tried + 1 : tried + 1] = [(each,) for each in fewer_replicas(bench)]
+                further = Trial(Reruns(question), steps).stage_proposals(after)
+                waiting += [(*steps, each) for each in further if each.identity != steps[0].identity]
+    except OutOfBudget:
+        complete = False
+    return sorted(found, key=lambda fix: fix.cost), complete
+
+
+def _covers(steps: tuple[Proposal, ...], fix: ProvenFix) -> bool:
+    """Whether the steps only add to the settings of a fix that is known to work."""
+    if any(not each.settings for each in fix.steps):
+        return False
+    wanted = [pair for each in steps for pair in each.settings.items()]
+    return all(pair in wanted for each in fix.steps for pair in each.settings.items())

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from allocator.explain.causes.supply import blocking_taints, rule_behind
+from allocator.explain.causes.requests import blocking_taints, rule_behind
 from allocator.explain.fixes.pod_edits import is_condition
-from allocator.explain.fixes.proposal import Cost, Proposal
 from allocator.explain.funnel import Funnel
-from allocator.explain.survey import Case, Survey
+from allocator.explain.node_status import Case, Survey
+from allocator.kube.releases import Behaviour
 from allocator.kube.taints import taint_text
 from allocator.nodes.rejections import Filter
-from allocator.pipeline.changes import Change, DeleteTaintRule, SetGate, UncordonNode, UntaintDevices, UntaintNode
-from allocator.pipeline.extended import serving_classes
+from allocator.pipeline.proposals import Cost, Proposal
+from allocator.report.changes import Change, DeleteTaintRule, SetGate, UncordonNode, UntaintDevices, UntaintNode
+from allocator.scheduler.claims import serving_classes
 from allocator.values.prose import listed
 
 
@@ -63,7 +64,8 @@ def gate_changes(survey: Survey) -> Iterator[Proposal]:
         "DRADeviceBindingConditions": binding,
         "DRAResourceClaimDeviceStatus": binding,
         "DRAExtendedResource": not serving_classes(cluster).keys().isdisjoint(attempt.filters.requests),
-        "DRAListTypeAttributes": cluster.profile.minor >= 36 and any(block.unreadable for block in blocks),
+        "DRAListTypeAttributes": cluster.profile.has(Behaviour.LIST_ATTRIBUTES)
+        and any(block.unreadable for block in blocks),
     }
     for gate, wanted in in_use.items():
         if wanted and not cluster.profile.on(gate):

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from allocator.explain.causes.faults import blocked_cause
+from allocator.explain.causes.errors import blocked_cause
 from allocator.explain.causes.node_filters import unmet_requirements
-from allocator.explain.facts import ObjectMissing
-from allocator.explain.fixes.bench import Bench, Editable
-from allocator.explain.fixes.proposal import Cost, Proposal, append, put, remove
 from allocator.explain.fixes.request_edits import toleration_for
-from allocator.explain.survey import Case
+from allocator.explain.fixes.search import Bench
+from allocator.explain.node_status import Case
 from allocator.kube import request_path
 from allocator.kube.paths import dig
 from allocator.kube.placement import Taint
@@ -18,7 +16,9 @@ from allocator.kube.taints import taint_text
 from allocator.nodes.labels import requirement_text
 from allocator.nodes.rejections import Filter
 from allocator.nodes.resources import amount_text
-from allocator.pipeline.claims import Blocked
+from allocator.pipeline.proposals import Cost, Editable, Proposal, append, put, remove
+from allocator.report.facts import ObjectMissing
+from allocator.scheduler.claims import Blocked
 from allocator.values.prose import listed, plural
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"

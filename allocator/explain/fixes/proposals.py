@@ -6,10 +6,8 @@ from collections.abc import Iterator
 
 from allocator.devices.solver import Fit
 from allocator.explain.causes.conflicts import conflict_on, viable_funnel
-from allocator.explain.fixes.bench import Bench
 from allocator.explain.fixes.cluster_changes import device_changes, gate_changes, node_changes
 from allocator.explain.fixes.pod_edits import fewer_replicas, filter_edits, name_edits
-from allocator.explain.fixes.proposal import Proposal
 from allocator.explain.fixes.release import releases
 from allocator.explain.fixes.request_edits import (
     constraint_edits,
@@ -18,9 +16,11 @@ from allocator.explain.fixes.request_edits import (
     tolerations,
     without_request,
 )
+from allocator.explain.fixes.search import Bench
 from allocator.explain.fixes.selector_edits import error_edits, selection_edits
 from allocator.explain.funnel import Funnel, Step
-from allocator.explain.survey import Case, Survey
+from allocator.explain.node_status import Case, Survey
+from allocator.pipeline.proposals import Proposal
 
 _MOST_CASES = 6
 _MOST_OF_A_CONFLICT = 3

@@ -9,15 +9,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from allocator.cluster.state import claims_named_by, full_name, stays_put
 from allocator.devices.search.bits import union
 from allocator.devices.solver import Fit
-from allocator.explain.fixes.bench import Bench
-from allocator.explain.fixes.proposal import Cost, Proposal
-from allocator.explain.survey import Case, Survey
+from allocator.explain.fixes.search import Bench
+from allocator.explain.node_status import Case, Survey
 from allocator.nodes.rejections import Filter
 from allocator.nodes.residents import Resident
-from allocator.pipeline.changes import ReleaseClaims
-from allocator.pipeline.state import claims_named_by, full_name, stays_put
+from allocator.pipeline.proposals import Cost, Proposal, Released
+from allocator.report.changes import ReleaseClaims
 from allocator.values.prose import agree, listed, plural
 
 _MOST_TESTS = 20_000
@@ -58,9 +58,9 @@ def _proposal(bench: Bench, claims: tuple[str, ...], fewest: bool) -> Proposal:
     stop = f", which stops {agree(len(pods), 'pod', 'pods')} {listed(pods)}" if pods else ""
     of = f" of {listed(owners)}" if owners else ""
     proof = "" if len(claims) == 1 else " No fewer will do." if fewest else " This is the best found; fewer may do."
-    details = {"claims": list(claims), "pods": pods, "owners": list(owners), "fewest": fewest}
+    released = Released(list(claims), pods, list(owners), fewest)
     cost = Cost.RELEASE + 1 - 1 / len(claims)
-    return Proposal("release", cost, f"Release {what}{stop}{of}.{proof}", (ReleaseClaims(claims),), details=details)
+    return Proposal("release", cost, f"Release {what}{stop}{of}.{proof}", (ReleaseClaims(claims),), released=released)
 
 
 class _Node:

@@ -3,26 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 from allocator.devices.demand import RESULT_LIMIT, Ask, Constraint
-from allocator.explain.causes.amounts import capacity_details
-from allocator.explain.causes.supply import blocking_taints
-from allocator.explain.fixes.bench import Bench, Editable
-from allocator.explain.fixes.proposal import Cost, Proposal, append, put, remove
+from allocator.explain.causes.amounts import capacity_short, common
+from allocator.explain.causes.found import code
+from allocator.explain.causes.requests import blocking_taints
+from allocator.explain.fixes.search import Bench
 from allocator.explain.fixes.selector_edits import Request
 from allocator.explain.funnel import Funnel, Step
-from allocator.explain.likeness import closest, devices_in, look_alikes
-from allocator.explain.wording.phrases import code
-from allocator.kube.paths import Path, dig
+from allocator.explain.suggestions import closest, devices_in, look_alikes
+from allocator.kube.paths import Path, Raw, dig
 from allocator.kube.placement import Taint
 from allocator.kube.taints import taint_text
-from allocator.pipeline.attempt import container_of
+from allocator.pipeline.proposals import Cost, Editable, Proposal, append, put, remove
+from allocator.scheduler.cycle import container_of
 from allocator.values import Quantity
 from allocator.values.prose import listed, plural
 
 
-def toleration_for(taint: Taint) -> dict[str, Any]:
+def toleration_for(taint: Taint) -> Raw:
     value = {"operator": "Equal", "value": taint.value} if taint.value else {"operator": "Exists"}
     return {"key": taint.key, **value, "effect": taint.effect}
 
@@ -81,19 +80,20 @@ def less_capacity(bench: Bench, node: int, funnel: Funnel) -> Iterator[Proposal]
     request = Request.of(bench, node, funnel.ask)
     if request is None or funnel.step is not Step.CAPACITY:
         return
-    gap, document = capacity_details(bench.survey, node, funnel), request.source.document
-    name, asked = gap["capacity"], dig(document, *request.path, "capacity", "requests") or {}
-    if gap["reason"] == "absent":
-        others = gap["others"]
+    gap = capacity_short(bench.survey, node, funnel, common(bench.survey, node, funnel))
+    document = request.source.document
+    name, asked = gap.capacity, dig(document, *request.path, "capacity", "requests") or {}
+    if gap.reason == "absent":
+        others = gap.others
         for meant in [each for each in others if each.rpartition("/")[2] == name.rpartition("/")[2]] or closest(
             name, others
         ):
             renamed = {meant if key == name else key: amount for key, amount in asked.items()}
             summary = f"Name the capacity {meant} instead of {name} in request {request.label}."
             yield request.set(Cost.CORRECTION, summary, "capacity", to={"requests": renamed})
-    elif gap["reason"] != "repeated" and Quantity.parse(gap["left"]).nanos > 0:
-        summary = f"Ask for {gap['left']} of {name} instead of {gap['asked']} in request {request.label}."
-        yield request.set(Cost.LESS + 0.5, summary, "capacity", to={"requests": asked | {name: gap["left"]}})
+    elif gap.reason != "repeated" and Quantity.parse(gap.left).nanos > 0:
+        summary = f"Ask for {gap.left} of {name} instead of {gap.asked} in request {request.label}."
+        yield request.set(Cost.LESS + 0.5, summary, "capacity", to={"requests": asked | {name: gap.left}})
 
 
 def without_request(bench: Bench, node: int, ask: Ask) -> Iterator[Proposal]:

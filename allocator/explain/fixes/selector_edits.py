@@ -7,18 +7,18 @@ from collections.abc import Iterator
 from allocator import cel
 from allocator.devices.demand import Ask
 from allocator.devices.faults import failing_selector
-from allocator.explain.causes.faults import missing_reference, reached_by
+from allocator.explain.causes.errors import missing_reference, reached_by
+from allocator.explain.causes.found import clause, code
+from allocator.explain.causes.requests import classes_with_matches
 from allocator.explain.causes.selection import Culprit, culprit
-from allocator.explain.causes.supply import classes_with_matches
-from allocator.explain.fixes.bench import Bench, Editable
-from allocator.explain.fixes.proposal import Cost, Proposal, put, remove
+from allocator.explain.fixes.search import Bench
 from allocator.explain.funnel import Clause, Funnel, Step, clauses_of, passing
-from allocator.explain.hazards import includes_form, list_comparisons
-from allocator.explain.likeness import look_alikes, value_text
-from allocator.explain.wording.phrases import clause, code
+from allocator.explain.selector_lints import includes_form, list_comparisons
+from allocator.explain.suggestions import look_alikes, value_text
 from allocator.kube import request_path
 from allocator.kube.paths import Path
-from allocator.pipeline.changes import SetClass
+from allocator.pipeline.proposals import Cost, Editable, Proposal, put, remove
+from allocator.report.changes import SetClass
 
 _MOST_OTHERS = 3
 

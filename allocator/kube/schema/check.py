@@ -6,9 +6,9 @@ import re
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from allocator.kube.gates import Profile
 from allocator.kube.paths import Key, Path
-from allocator.kube.schema.shapes import FEATURES, OPEN, Feature, Shapes
+from allocator.kube.releases import FEATURES, Feature, Profile
+from allocator.kube.schema.shapes import OPEN, Shapes
 from allocator.values import Quantity
 
 Trail = tuple[tuple[str, Path], ...]
@@ -89,15 +89,11 @@ class ShapeCheck:
                 (self.passed_over if OPEN in shape else self.unknown).append(Unknown(here, trail))
             elif item is not None and (cleaned := self.clean(item, shape[field], here, trail)) is not None:
                 feature = FEATURES.get(f"{name}.{field}")
-                if not (feature and self._strips(feature)):
+                if not (feature and self.profile and self.profile.strips(feature)):
                     kept[field] = cleaned
                 elif cleaned:
                     self.gated.append((here, feature))
         return kept
-
-    def _strips(self, feature: Feature) -> bool:
-        profile = self.profile
-        return profile is not None and not profile.on(feature.gate) and profile.minor >= feature.stripped_since
 
 
 def _expect(value: Any, wanted: type, advice: str = "") -> None:

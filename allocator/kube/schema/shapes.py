@@ -9,70 +9,19 @@ from __future__ import annotations
 import types
 from collections.abc import Mapping
 from functools import cache
-from typing import Any, NamedTuple, get_args, get_origin
+from typing import Any, get_args, get_origin
 
 from msgspec.structs import fields
 
 from allocator.kube.kinds import KINDS
 from allocator.kube.meta import Amount, ClosedModel, Model
-from allocator.kube.schema import pod_fields, workload_fields
+from allocator.kube.releases import FEATURES
+from allocator.kube.schema import api_fields
 from allocator.kube.versions import EXACT_FIELDS
 
 Shapes = dict[str, dict[str, str]]
 OPEN = "..."
 _SCALARS: dict[Any, str] = {str: "str", bool: "bool", int: "int64", Amount: "quantity", Any: "any"}
-
-
-class Feature(NamedTuple):
-    """The gate of a field, the first minor version that has it, and the first that strips it if the gate is off."""
-
-    gate: str
-    since: int = 0
-    stripped_since: int = 0
-
-
-def _gated(gate: str, names: str, since: int = 0, stripped_since: int = 0) -> dict[str, Feature]:
-    return dict.fromkeys(names.split(), Feature(gate, since, stripped_since))
-
-
-FEATURES = {
-    **_gated("DynamicResourceAllocation", "PodSpec.resourceClaims ResourceRequirements.claims"),
-    **_gated("DRAAdminAccess", "ExactDeviceRequest.adminAccess"),
-    **_gated("DRAPrioritizedList", "DeviceRequest.firstAvailable"),
-    **_gated(
-        "DRAPartitionableDevices",
-        "ResourceSliceSpec.sharedCounters ResourceSliceSpec.perDeviceNodeSelection Device.consumesCounters "
-        "Device.nodeName Device.nodeSelector Device.allNodes",
-    ),
-    **_gated("DRADeviceTaints", "Device.taints"),
-    **_gated("DRADeviceTaints", "ExactDeviceRequest.tolerations DeviceSubRequest.tolerations", stripped_since=35),
-    **_gated("DRAConsumableCapacity", "DeviceConstraint.distinctAttribute", stripped_since=35),
-    **_gated(
-        "DRAConsumableCapacity",
-        "Device.allowMultipleAllocations DeviceCapacity.requestPolicy ExactDeviceRequest.capacity "
-        "DeviceSubRequest.capacity",
-    ),
-    **_gated(
-        "DRADeviceBindingConditions", "Device.bindingConditions Device.bindingFailureConditions Device.bindsToNode"
-    ),
-    **_gated("DRAExtendedResource", "DeviceClassSpec.extendedResourceName"),
-    **_gated(
-        "DRAListTypeAttributes",
-        "DeviceAttribute.ints DeviceAttribute.bools DeviceAttribute.strings DeviceAttribute.versions",
-        36,
-    ),
-    **_gated("DRANodeAllocatableResources", "Device.nodeAllocatableResourceMappings", 36),
-    **_gated("DRANodeAllocatableResources", "Device.nodeAllocatableResources", 37),
-    **_gated("DRADerivedAttributes", "ExactDeviceRequest.derivedAttributes DeviceSubRequest.derivedAttributes", 37),
-    **_gated("DRADeviceCompatibilityGroups", "DeviceCounterConsumption.compatibilityGroups", 37),
-    **_gated("DRAOptionalNodeOperations", "ResourceSliceSpec.skipNodeOperations", 37),
-    **_gated("DRAPartitionableDevicesType", "ResourceSliceSpec.partitionTypeAttribute", 37),
-}
-# In v1beta1 the same fields sit one level up or down.
-for _name, _feature in list(FEATURES.items()):
-    for _v1, _flat in (("ExactDeviceRequest.", "DeviceRequest."), ("Device.", "BasicDevice.")):
-        if _name.startswith(_v1):
-            FEATURES[_flat + _name.removeprefix(_v1)] = _feature
 
 
 def _type_of(annotation: Any, shapes: Shapes) -> str:
@@ -119,7 +68,7 @@ def parse_shapes(written: Mapping[str, str], shapes: Shapes) -> Shapes:
 def api_shapes(flat: bool) -> Shapes:
     """Every field that the API server accepts; `flat` asks for the v1beta1 form of resource.k8s.io."""
     shapes = {name: {f: t for f, t in shape.items() if f != OPEN} for name, shape in model_shapes().items()}
-    parse_shapes(pod_fields.FIELDS | workload_fields.FIELDS, shapes)
+    parse_shapes(api_fields.POD_FIELDS | api_fields.WORKLOAD_FIELDS, shapes)
     for kind in KINDS:
         shapes[kind] |= {"apiVersion": "str", "kind": "str", "metadata": "ObjectMeta"}
     for name in FEATURES:

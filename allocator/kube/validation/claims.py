@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from allocator.cel import CompileError, Dialect, Program, compile_constraint, compile_selector
 from allocator.kube.problems import Uncertainty
+from allocator.kube.releases import Behaviour
 from allocator.kube.validation.cursor import At, unique
 from allocator.kube.validation.names import (
     check_names,
@@ -27,7 +28,11 @@ _MOST_BYTES = 10 * 1024
 
 
 def taint_effects(at: At) -> tuple[str, ...]:
-    return ("NoSchedule", "NoExecute", "None") if at.profile.minor >= 35 else ("NoSchedule", "NoExecute")
+    return (
+        ("NoSchedule", "NoExecute", "None")
+        if at.profile.has(Behaviour.TAINT_EFFECT_NONE)
+        else ("NoSchedule", "NoExecute")
+    )
 
 
 def _expression(field: At, compiler: Callable[[str, Dialect], Program]) -> None:
@@ -70,7 +75,7 @@ def _ask(ask: At) -> None:
         ask["count"].fail("`allocationMode: All` takes no count; remove one of them")
     elif ask["count"]:
         ask["count"].between(1)
-    if ask.profile.minor >= 36:  # Earlier API servers document the limit and do not enforce it.
+    if ask.profile.has(Behaviour.LIMITS_TOLERATIONS):  # Earlier API servers document the limit and do not enforce it.
         ask["tolerations"].at_most(_MOST_TOLERATIONS)
     for toleration in ask["tolerations"]:
         check_toleration(toleration, taint_effects(ask))
@@ -162,7 +167,7 @@ def check_taint_rule(rule: At) -> None:
     selector["driver"].check(driver_name)
     selector["pool"].check(pool_name)
     selector["device"].check(dns_label)
-    if rule.profile.minor >= 35:
+    if rule.profile.has(Behaviour.TAINT_RULES_BY_NAME):
         for field in ("deviceClassName", "selectors"):
             selector[field].forbid(f"Kubernetes 1.35 removed `{field}`; select by `driver`, `pool` or `device`")
     else:

@@ -6,9 +6,9 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from allocator.kube.gates import Profile
 from allocator.kube.paths import Key, Path
 from allocator.kube.problems import Caveat, did_you_mean
+from allocator.kube.releases import Profile
 from allocator.kube.schema.check import to_quantity
 from allocator.values import Quantity
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable
 
-from allocator.kube.gates import Profile
 from allocator.kube.kinds import KINDS, RESOURCE_GROUP, describe
 from allocator.kube.paths import Path, Raw, render
 from allocator.kube.problems import Caveat
+from allocator.kube.releases import Behaviour, Profile
 from allocator.kube.schema.check import ShapeCheck
 from allocator.kube.schema.hints import explain_unknown
 from allocator.kube.schema.shapes import api_shapes
@@ -85,7 +85,11 @@ def _check_served(raw: Raw, review: Review) -> None:
     version, profile = raw["apiVersion"], review.profile
     if KINDS[raw["kind"]].has_group(RESOURCE_GROUP) and not profile.on("DynamicResourceAllocation"):
         review.faults.append((("apiVersion",), f"`{version}` is not served while DynamicResourceAllocation is off"))
-    elif raw["kind"] == "DeviceTaintRule" and version.endswith("v1beta2") and profile.minor < 36:
+    elif (
+        raw["kind"] == "DeviceTaintRule"
+        and version.endswith("v1beta2")
+        and not profile.has(Behaviour.TAINT_RULE_V1BETA2)
+    ):
         message = f"Kubernetes {profile.version} serves DeviceTaintRule only as `{RESOURCE_GROUP}/v1alpha3`"
         review.faults.append((("apiVersion",), message))
 
@@ -111,8 +115,9 @@ def _check_fields(raw: Raw, review: Review) -> Raw:
         else:
             message = f"{describe(raw)}: `{render(unknown.path)}` is not a field known here, and is not simulated."
             review.caveats.append(Caveat("NotModelled", message))
-    for path, (gate, since, _) in check.gated:
-        if profile.minor < since:
+    for path, feature in check.gated:
+        gate, since = feature.gate, feature.since
+        if not profile.knows(feature):
             refuse(
                 path,
                 f"unknown field `{path[-1]}` in {profile.version}; it needs Kubernetes 1.{since} and {gate}",

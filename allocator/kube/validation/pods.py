@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from allocator.kube.problems import did_you_mean
+from allocator.kube.releases import Behaviour
 from allocator.kube.validation.cursor import At, quote, unique
 from allocator.kube.validation.names import (
     check_labels,
@@ -82,7 +83,7 @@ def _refer(field: At, items: At, what: str) -> None:
 def _container(container: At, spec: At) -> None:
     container["image"].require()
     container["imagePullPolicy"].choose("Always", "IfNotPresent", "Never")
-    if container.profile.minor >= 35:  # 1.34 takes any value.
+    if container.profile.has(Behaviour.CHECKS_RESTART_POLICY):  # 1.34 takes any value.
         container["restartPolicy"].choose(*_RESTART_POLICIES)
     for variable in container["env"]:
         variable["name"].require()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from itertools import pairwise
 
+from allocator.kube.releases import Behaviour
 from allocator.kube.validation.claims import taint_effects
 from allocator.kube.validation.cursor import At, quote, unique
 from allocator.kube.validation.names import (
@@ -43,12 +44,14 @@ def check_slice(resource_slice: At) -> None:
     check_names(spec["sharedCounters"])
     for counter_set in spec["sharedCounters"]:
         _counters(counter_set["counters"])
-    (_counters_in_own_slices if spec.profile.minor >= 35 else _counters_beside_devices)(spec)
+    (_counters_in_own_slices if spec.profile.has(Behaviour.COUNTERS_PER_POOL) else _counters_beside_devices)(spec)
 
 
 def _lowers_the_limit(device: At) -> bool:
     has_list = any(attribute[field] for _, attribute in device["attributes"].entries() for field in _LISTS)
-    return device.profile.minor >= 35 and bool(has_list or device["taints"] or device["consumesCounters"])
+    return device.profile.has(Behaviour.COUNTERS_PER_POOL) and bool(
+        has_list or device["taints"] or device["consumesCounters"]
+    )
 
 
 def _node_selection(holder: At, fields: tuple[str, ...]) -> None:
@@ -75,7 +78,7 @@ def _device(device: At) -> None:
         if not device["allowMultipleAllocations"]:
             capacity["requestPolicy"].forbid("needs `allowMultipleAllocations: true` on the device")
         _request_policy(capacity)
-    device["taints"].at_most(16 if device.profile.minor >= 35 else 4)
+    device["taints"].at_most(16 if device.profile.has(Behaviour.SIXTEEN_TAINTS) else 4)
     for taint in device["taints"]:
         check_taint(taint, taint_effects(device))
     unique(consumption["counterSet"] for consumption in device["consumesCounters"])

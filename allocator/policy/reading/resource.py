@@ -12,10 +12,9 @@ from allocator.kube.reading.text import Unreadable
 from allocator.kube.validation.cursor import quote
 from allocator.kube.validation.names import label_key
 from allocator.policy.model import API_VERSION, ENFORCEMENTS, KIND, PRIORITIES, RULES, STABLE_RULES, TEAM_ANNOTATION
-from allocator.policy.reading.constraints import SECTIONS, read_inside_out, read_section
 from allocator.policy.reading.entries import labels
 from allocator.policy.reading.fields import Fault, Field, present
-from allocator.policy.reading.rules import SPELLINGS, read_rules
+from allocator.policy.reading.rules import SECTIONS, SPELLINGS, read_inside_out, read_rules, read_section
 
 LEGACY_VERSION = "extensions/valpha1"
 TEAM_PRIORITY = "a team's policy must have priority `default`; `cluster` and `exception` are for admins"

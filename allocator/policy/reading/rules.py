@@ -1,4 +1,4 @@
-"""`spec.rules` in canonical form. A rule that matches every pod for being empty is dropped."""
+"""Reads a policy's rules and constraints."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any
 
 from allocator.cel import CompileError, compile_condition
 from allocator.kube.paths import Raw
-from allocator.kube.validation.names import dns_label, dns_subdomain, label_key
+from allocator.kube.validation.names import dns_label, dns_subdomain, label_key, label_value
 from allocator.policy.model import PREFERRED, REQUIRED, RULES
 from allocator.policy.reading.entries import (
     SET_OPERATORS,
@@ -29,6 +29,10 @@ _MISPLACED = dict.fromkeys(
 )
 _SECTIONS = (REQUIRED, PREFERRED, "match")
 _Read = Callable[[Field], Any]
+_AFFINITIES = dict.fromkeys(
+    ("affinity", "nodeAffinities", "podAffinities", "podAntiAffinities"),
+    "affinities cannot be constrained; deny what the pod can reach with the rule `reachableNodes`",
+)
 
 
 def read_rules(field: Field) -> tuple[Raw, dict[str, Field]]:
@@ -134,3 +138,69 @@ _READERS: dict[str, _Read] = {
     "reachableNodes": selector,
     "condition": _condition,
 }
+
+
+def _distinct_names(field: Field) -> list[str]:
+    return list(dict.fromkeys(item.text(dns_subdomain) for item in listed_in(field)))
+
+
+def _name(field: Field) -> str:
+    return field.optional_text(dns_subdomain)
+
+
+def _values_by_key(field: Field) -> dict[str, list[str]]:
+    return {key: values.texts(label_value) for key, values in field.pairs(label_key)}
+
+
+def _real_toleration(entry: Field) -> Raw:
+    """A default goes into pods, so the API server must accept it."""
+    found = toleration(entry)
+    exists = found.get("operator") == "Exists"
+    if isinstance(found.get("value"), list):
+        entry.child("value").fail("a pod's toleration has one value; write one entry for each")
+    elif exists and found.get("value"):
+        entry.child("value").fail("operator Exists takes no value; remove `value`, or use Equal")
+    if "key" not in found and not exists:
+        entry.fail("a toleration without a key needs `operator: Exists`")
+    if "tolerationSeconds" in found and found.get("effect") != "NoExecute":
+        entry.child("effect").fail("must be NoExecute when `tolerationSeconds` is set")
+    return present(**found)
+
+
+SECTIONS: dict[str, dict[str, Callable[[Field], Any]]] = {
+    "required": {
+        "schedulerNames": _distinct_names,
+        "priorityClassNames": _distinct_names,
+        "nodeSelectors": _values_by_key,
+    },
+    "allowed": {
+        "schedulerNames": _distinct_names,
+        "priorityClassNames": _distinct_names,
+        "nodeSelectors": lambda field: [""] if field.value == [""] else _values_by_key(field),
+        "tolerations": lambda field: entries(listed_in(field), toleration),
+        "deviceClassNames": _distinct_names,
+    },
+    "default": {
+        "schedulerName": _name,
+        "priorityClassName": _name,
+        "nodeSelector": labels,
+        "tolerations": lambda field: [_real_toleration(entry) for entry in field.items() if entry.holds(dict)],
+    },
+}
+
+
+def read_section(name: str, field: Field) -> Raw:
+    spellings = {"priorityClasseName": "priorityClassName"} if name == "default" else CLASS_SPELLINGS
+    parts = field.fields(SECTIONS[name], spellings, _AFFINITIES)
+    return present(**{key: SECTIONS[name][key](part) for key, part in parts.items() if not part.empty})
+
+
+def read_inside_out(field: Field, sections: dict[str, Raw]) -> None:
+    """Add the review's `spec.nodeSelectors.{required, allowed, default}` to the sections."""
+    for name, part in field.fields(SECTIONS).items():
+        key = "nodeSelector" if name == "default" else "nodeSelectors"
+        if part.value is None:
+            continue
+        if key in sections.setdefault(name, {}):
+            part.fail(f"this and `spec.{name}.{key}` are two spellings of one field; keep one")
+        sections[name] |= present(**{key: SECTIONS[name][key](part)})

@@ -12,7 +12,7 @@ from django.core.wsgi import get_wsgi_application
 from waitress.server import create_server
 
 from dra_portal.bootstrap import prepare_database
-from dra_portal.enforcement import standby
+from dra_portal.enforcement import cache
 from dra_portal.jobs import recovery
 from dra_portal.operations import spooling
 from dra_portal.operations.threads import Dispatcher
@@ -56,7 +56,7 @@ class Command(BaseCommand):
         recovery.in_background(recovery.recover)
         # A webhook's thread waits this long for the interpreter after each query, for every thread that computes.
         sys.setswitchinterval(0.001)
-        standby.start_all()
+        cache.start_all()
         self.greet(listener.getsockname()[1])
         server.run()
 

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 import pytest
 
 import allocator
-from allocator.explain.insight.drawing.paint import PAINTS
+from allocator.output.drawing.svg import PAINTS
 from tests.engine.builders import GPU, NIC, ROOT, claim, consuming, device, load, match, node, pool, request
 from tests.engine.insight import machines
 

@@ -7,6 +7,7 @@ from allocator.kube import InputError, blank_secrets, dump_yaml, load_objects, r
 from allocator.kube.reading.text import Unreadable
 from allocator.kube.reading.yaml_block import block_documents
 from allocator.kube.reading.yaml_text import YamlReader
+from allocator.kube.redaction import redact
 from tests.engine.kube.builders import all_samples, namespace, what_if
 
 ODD_VALUES = [
@@ -95,7 +96,7 @@ def accepted(source, chance):
             loaded.slices,
             loaded.claims,
             loaded.pods,
-            loaded.raw,
+            {key: redact(raw) for key, raw in loaded.raw.items()},
         )
     return not result.errors
 

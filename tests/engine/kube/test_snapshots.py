@@ -181,16 +181,21 @@ def test_secrets_are_blanked_in_broken_text(text):
 @pytest.mark.parametrize(
     ("kubelets", "asked", "expected"),
     [
-        ([], None, ("1.36", None, "C", [])),
-        (["v1.34.10-eks-1", "v1.34.9", "junk"], None, ("1.34", 10, "C", [])),
-        (["v1.34.3"], "1.35", ("1.35", None, "A", [])),
-        ([], "v1.33.2-eks-x", ("1.34", None, "C", ["NearestProfile"])),
-        (["v1.37.0"], None, ("1.36", None, "C", ["NearestProfile"])),
+        ([], None, ("1.36", None, False, [])),
+        (["v1.34.10-eks-1", "v1.34.9", "junk"], None, ("1.34", 10, False, [])),
+        (["v1.34.3"], "1.35", ("1.35", None, True, [])),
+        ([], "v1.33.2-eks-x", ("1.34", None, False, ["NearestProfile"])),
+        (["v1.37.0"], None, ("1.36", None, False, ["NearestProfile"])),
     ],
 )
 def test_the_profile_follows_the_request_then_the_newest_kubelet(kubelets, asked, expected):
     profile, caveats = resolve_profile(load_objects([node(each) for each in kubelets]), asked, None)
-    assert (profile.version, profile.patch, profile.variant, [caveat.code for caveat in caveats]) == expected
+    assert (
+        profile.version,
+        profile.patch,
+        profile.uses_basic_allocator,
+        [caveat.code for caveat in caveats],
+    ) == expected
 
 
 def test_gates_are_inferred_from_fields_unless_set():

@@ -1,11 +1,13 @@
 """Kueue's objects, and a short way to put workloads through the stage."""
 
 from allocator import Control
+from allocator.devices.context import Work
 from allocator.kube import load_manifests
-from allocator.kueue import faults, read_settings
-from allocator.pipeline.queueing import Queueing, workload_subjects
-from allocator.pipeline.subjects import from_workload
-from allocator.pipeline.work import Work
+from allocator.kueue import faults
+from allocator.pipeline.options import read_terms
+from allocator.pipeline.stages.kueue import KueueStage
+from allocator.report.records import to_json
+from allocator.scheduler.workloads import from_workload
 from tests.engine import builders as k
 from tests.engine.builders import GPU
 
@@ -107,7 +109,7 @@ def load(*objects):
 
 
 def stage(cluster, settings=None):
-    return Queueing(Work(Control()), cluster, read_settings(settings))
+    return KueueStage(Work(Control()), cluster, read_terms(settings=settings))
 
 
 def subjects(cluster, manifests):
@@ -115,13 +117,13 @@ def subjects(cluster, manifests):
     assert not read.errors
     assert not [fault for each in read.objects.others for fault in faults(each)]
     found = [from_workload(each, cluster) for each in read.workloads]
-    return workload_subjects(cluster, read.objects.of_kind("Workload"), False) or found
+    return KueueStage.own_workloads(cluster, read.objects) or found
 
 
 def passages(objects, manifests, **settings):
     cluster = load(*objects, *(each for each in manifests if each["kind"] == "ResourceClaimTemplate"))
     queueing = stage(cluster, {"deviceClassMappings": [COUNTED]} | settings)
-    return [queueing.admit(each) for each in subjects(cluster, manifests)]
+    return [queueing.admit(each, None) for each in subjects(cluster, manifests)]
 
 
 def passage(objects, manifests, **settings):
@@ -130,7 +132,7 @@ def passage(objects, manifests, **settings):
 
 
 def judge(objects, manifests, **settings):
-    return passage(objects, manifests, **settings).result
+    return to_json(passage(objects, manifests, **settings).report)
 
 
 def outcome(result):

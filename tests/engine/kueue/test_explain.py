@@ -1,14 +1,18 @@
 """Fixes, the list of queues, the written section, and upstream's own examples."""
 
+from types import SimpleNamespace
+
 import jsonpatch
 import pytest
 
 import allocator
-from allocator.explain.fixes.admission import proposals, setting_proposals
-from allocator.explain.queues import list_queues
-from allocator.explain.writer.formats import FORMATS
-from allocator.explain.writer.kueue import section
+from allocator.inspection.queues import list_queues
 from allocator.kueue import faults
+from allocator.output.document import FORMATS
+from allocator.output.kueue import section
+from allocator.pipeline.proposals import Editable
+from allocator.pipeline.stages.kueue_fixes import edits, other_settings
+from allocator.report.records import to_json
 from tests.engine import builders as k
 from tests.engine.builders import GPU, NIC
 from tests.engine.kueue import support as q
@@ -23,7 +27,8 @@ def working_fixes(objects, manifests, **settings):
     documents = {(each["kind"], "ml", each["metadata"]["name"]): each for each in manifests}
     (subject,) = q.subjects(q.load(*objects), manifests)
     summaries = []
-    for each in proposals(q.judge(objects, manifests, **settings), subject, documents.get):
+    editor = SimpleNamespace(editable=lambda key: key in documents and Editable(key, documents[key]))
+    for each in edits(q.passage(objects, manifests, **settings).report, subject, editor):
         fixed = documents | {each.target: jsonpatch.apply_patch(documents[each.target], list(each.patch))}
         assert q.judge(objects, list(fixed.values()), **settings)["verdict"] == "admitted"
         summaries.append(each.summary)
@@ -62,7 +67,8 @@ def test_each_alternative_may_stand_alone(api):
 
 
 def working_settings(objects, manifests, **settings):
-    found = list(setting_proposals(q.judge(objects, manifests, **settings), settings))
+    proposed = other_settings(q.passage(objects, manifests, **settings).report, settings)
+    found = [(each.summary, each.settings) for each in proposed]
     assert all(q.judge(objects, manifests, **settings | over)["verdict"] == "admitted" for _, over in found)
     return [summary for summary, _ in found]
 
@@ -104,12 +110,12 @@ def test_the_list_of_queues():
 
 
 def test_the_section_has_the_places_and_the_figures():
-    written = section(q.judge([queue()], shape(1, 1, q.H100), kueueProfile="0.15"))
+    written = section(q.passage([queue()], shape(1, 1, q.H100), kueueProfile="0.15").report)
     text = " ".join(FORMATS["text"]([written]).split())
     assert (written.role, written.badge) == ("kueue", "inadmissible")
     assert "spec.podSets[0].template.spec.resourceClaims[0].devices.requests[0].exactly.selectors" in text
     assert "Kueue 0.18 is the first to accept it." in text
-    text = " ".join(FORMATS["text"]([section(q.judge([queue(uses=4)], shape(3, 2)))]).split())
+    text = " ".join(FORMATS["text"]([section(q.passage([queue(uses=4)], shape(3, 2)).report)]).split())
     assert "main (3) gpu 6 f1 4 8 short by 2 devices of class gpu.example.com" in text
 
 
@@ -150,5 +156,5 @@ def test_the_examples_of_upstream(name):
     queues, objects, settings, expected = EXAMPLES[name]
     cluster = allocator.load_cluster([*k.CLASSES, *objects, upstream(queues), upstream(name)])
     assert [fault for each in cluster.objects.others for fault in faults(each)] == []
-    result = q.stage(cluster, settings).admit(q.subjects(cluster, [upstream(name)])[0]).result
+    result = to_json(q.stage(cluster, settings).admit(q.subjects(cluster, [upstream(name)])[0], None).report)
     assert (result["verdict"], q.charges(result)) == ("admitted", {"cpu": "1", "memory": "200Mi"} | expected)

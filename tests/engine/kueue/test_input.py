@@ -7,11 +7,11 @@ import textwrap
 import pytest
 
 from allocator import InputError, findings
-from allocator.explain.queues import list_queues
-from allocator.kube import dump_yaml
+from allocator.inspection.queues import list_queues
+from allocator.kube import Objects, dump_yaml
 from allocator.kube.paths import dig, render
 from allocator.kueue import faults, read_settings
-from allocator.pipeline.queueing import unadmitted, workload_subjects
+from allocator.pipeline.stages.kueue import KueueStage
 from tests.engine import builders as k
 from tests.engine.kueue import support as q
 
@@ -218,9 +218,9 @@ def check_damage(seed):
     dig(victim, *path[:-1])[path[-1]] = rng.choice([None, "", "x", -1, 1.5, True, [], {}, [None], [[]], {"x": 1}])
     cluster = k.load([template, *objects])
     if not faults(victim) and victim["kind"] == "Workload":
-        assert workload_subjects(cluster, [victim], False), (seed, path)
-    waiting = unadmitted(cluster)
-    assert all(q.stage(cluster).admit(each).result["summary"] for each in waiting)
+        assert KueueStage.own_workloads(cluster, Objects(others=(victim,))), (seed, path)
+    waiting = KueueStage.own_workloads(cluster, None)
+    assert all(q.stage(cluster).admit(each, None).report.summary for each in waiting)
     assert len(list_queues(cluster)) == 1
     assert waiting or "ObjectSkipped" in k.codes(findings(cluster)) or victim["kind"] == "Workload"
 

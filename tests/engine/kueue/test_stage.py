@@ -4,9 +4,11 @@ import json
 
 import pytest
 
+import allocator
 from allocator.kube import dump_yaml
 from allocator.kueue.flavors import Assigner
-from allocator.pipeline.queueing import quota_holder, skipped_caveats, unadmitted
+from allocator.pipeline.stages.kueue import KueueStage
+from allocator.report.records import to_json
 from tests.engine import builders as k
 from tests.engine.kueue import support as q
 from tests.engine.kueue.support import LABEL, queue, shape
@@ -59,9 +61,9 @@ KINDS = {
 def test_how_each_kind_is_taken_in(kind):
     made, verdict, going_on = KINDS[kind]
     passage = q.passage([queue()], [ONE, made])
-    assert (passage.result["verdict"], passage.subject.wanted) == (verdict, going_on)
+    assert (to_json(passage.report)["verdict"], passage.subject.wanted) == (verdict, going_on)
     assert (passage.refusal and passage.refusal.verdict) == {"waiting": "queued", "inadmissible": verdict}.get(verdict)
-    assert json.loads(json.dumps(passage.result)) == passage.result
+    assert json.loads(json.dumps(to_json(passage.report))) == to_json(passage.report)
 
 
 def test_a_label_in_the_wrong_place_is_pointed_out():
@@ -91,13 +93,13 @@ def test_many_replicas_take_few_steps(monkeypatch):
 
 def test_waiting_does_not_help_replicas_that_never_fit_together():
     passage = q.passage([queue(uses=3)], [ONE, KINDS["Deployment"][0]])
-    assert passage.result["replicas"] == {"unit": "replica", "wanted": 9, "admitted": 5, "atMost": 8}
+    assert to_json(passage.report)["replicas"] == {"unit": "replica", "wanted": 9, "admitted": 5, "atMost": 8}
     assert passage.refusal.waiting_helps is False
 
 
 def test_only_admitted_workloads_add_to_the_use():
     jobs = [q.job(pods, ONE, name=f"job-{i}") for i, pods in enumerate([5, 4, 3, 1])]
-    verdicts = [each.result["verdict"] for each in q.passages([queue()], [ONE, *jobs])]
+    verdicts = [to_json(each.report)["verdict"] for each in q.passages([queue()], [ONE, *jobs])]
     assert verdicts == ["admitted", "waiting", "admitted", "waiting"]
 
 
@@ -150,9 +152,9 @@ def test_a_workload_that_names_no_queue():
 def test_a_cluster_without_kueue():
     cluster = k.load([])
     (subject,) = q.subjects(cluster, shape(1, 1))
-    passage = q.stage(cluster).admit(subject)
-    assert (passage.subject, passage.refusal, passage.result["verdict"]) == (subject, None, "notManaged")
-    assert "names the queue team" in passage.result["notes"][0]
+    passage = q.stage(cluster).admit(subject, None)
+    assert (passage.subject, passage.refusal, to_json(passage.report)["verdict"]) == (subject, None, "notManaged")
+    assert "names the queue team" in to_json(passage.report)["notes"][0]
 
 
 def affinity(*terms):
@@ -201,7 +203,7 @@ def test_flavors_of_two_groups_join_and_may_clash():
 
 def admit_one(objects, settings=None, manifests=None):
     cluster = q.load(ONE, *objects)
-    return q.stage(cluster, settings).admit(q.subjects(cluster, manifests or shape(1, 1))[0])
+    return q.stage(cluster, settings).admit(q.subjects(cluster, manifests or shape(1, 1))[0], None)
 
 
 def config_map(configuration):
@@ -213,7 +215,7 @@ def test_the_last_configuration_wins_and_settings_win_over_it():
     assert admit_one(objects).refusal is None
     assert admit_one(objects, {"manageJobsWithoutQueueName": True}).refusal is None
     for settings in ({"deviceClassMappings": []}, {"kueueConfiguration": q.configuration()}):
-        assert admit_one(objects, settings).refusal.code == "ClassNotMapped"
+        assert admit_one(objects, settings).refusal.cause.code == "ClassNotMapped"
 
 
 MAPPED, BROKEN = q.configuration(q.COUNTED), {"resourceGroups": "none"}
@@ -255,8 +257,12 @@ DOUBTS = {
 def test_a_refusal_that_rests_on_a_gap_is_unknown(case):
     objects, code, caveat = DOUBTS[case]
     passage = admit_one(objects)
-    assert (passage.refusal.verdict, passage.refusal.code, passage.refusal.waiting_helps) == ("unknown", code, None)
-    assert passage.result["certain"] is False
+    assert (passage.refusal.verdict, passage.refusal.cause.code, passage.refusal.waiting_helps) == (
+        "unknown",
+        code,
+        None,
+    )
+    assert to_json(passage.report)["certain"] is False
     assert caveat is None or caveat in [each.code for each in passage.caveats]
 
 
@@ -265,7 +271,7 @@ def test_what_is_sure_is_said_despite_a_gap():
     assert admit_one([MAPPED, queue(nominal=0, cohort="c"), unrelated]).refusal.verdict == "inadmissible"
     claim = k.claim("mine", k.request("gpu"))
     refusal = admit_one([queue()], manifests=[claim, q.job(1, ONE, claim)]).refusal
-    assert (refusal.verdict, refusal.code) == ("inadmissible", "DirectClaim")
+    assert (refusal.verdict, refusal.cause.code) == ("inadmissible", "DirectClaim")
 
 
 def marked(key, value="1"):
@@ -297,7 +303,7 @@ LEFT_OUT = {
 def test_what_is_not_simulated_is_named(words):
     objects, made = LEFT_OUT[words]
     passage = q.passage(objects, [ONE, made or q.job(1, ONE)])
-    (note,) = passage.result["notes"]
+    (note,) = to_json(passage.report)["notes"]
     assert words in note
     assert {each.code for each in passage.caveats} == {"NotModelled"}
 
@@ -319,14 +325,17 @@ def test_the_waiting_workloads_of_a_snapshot_are_judged_each_on_its_own():
     stored += [q.workload("holds", (1, ONE), status=HOLDS), q.workload("off", (1, ONE), active=False)]
     stored += [q.workload("done", (1, ONE), status=condition("Finished", "True")), q.workload("broken", ("many", ONE))]
     cluster = q.load(queue(), MAPPED, ONE, *stored)
-    queueing, waiting = q.stage(cluster), unadmitted(cluster)
+    queueing, waiting = q.stage(cluster), KueueStage.own_workloads(cluster, None)
     assert [(each.key, each.stored) for each in waiting] == [
         (("Workload", "ml", name), True) for name in ("first", "second")
     ]
     assert waiting[0].sets[0].path == ("spec", "podSets", 0, "template", "spec")
-    for passage in (queueing.admit(each, charge=False) for each in waiting):
-        assert (passage.result["verdict"], passage.result["kueueSaid"]) == ("admitted", PENDING["conditions"])
-    (caveat,) = skipped_caveats(cluster)
+    for passage in (queueing.admit(each, None) for each in waiting):
+        assert (to_json(passage.report)["verdict"], to_json(passage.report)["kueueSaid"]) == (
+            "admitted",
+            PENDING["conditions"],
+        )
+    (caveat,) = [each for each in allocator.diagnose(cluster).caveats if each.code == "ObjectSkipped"]
     assert "Workload ml/broken: spec.podSets[0].count" in caveat.message
 
 
@@ -341,7 +350,7 @@ def test_a_pending_pod_holds_quota_or_waits_for_it():
         q.workload("group", (1, ONE), status=HOLDS),
     ]
     cluster = q.load(queue(), *pods, *stored, q.workload("pod-alone", (1, ONE), status=PENDING, owner=("Pod", "alone")))
-    results = [quota_holder(cluster, pod) for pod in cluster.objects.pods]
+    results = [to_json(cluster.kueue.workloads.result_for(pod)) for pod in cluster.objects.pods]
     assert [each and (each["verdict"], each["summary"]) for each in results] == [
         ("admitted", "Its Workload ml/job-train holds quota in ClusterQueue a (flavor f1)."),
         (

@@ -5,8 +5,8 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 
 import allocator
-from allocator.pipeline.policing import judge_for
-from allocator.policy import Settings
+from allocator.pipeline.options import read_terms
+from allocator.pipeline.stages.policy import judge_for
 from benchmarks import objects as k
 from tests.engine.policy.support import (
     SPECS,
@@ -72,7 +72,7 @@ def some_sets(pick):
 def test_filling_in_is_idempotent_and_the_patch_gives_the_pod_that_was_judged():
     cluster, pick, changed = allocator.load_cluster(world()), random.Random(2), 0
     for _ in range(120):
-        judge = judge_for(cluster, allocator.compile_policies(some_sets(pick)), Settings())
+        judge = judge_for(cluster, read_terms(some_sets(pick)))
         for raw in (some_pod(pick) for _ in range(8)):
             ruling = judge.decide(judge.read(raw))
             after = patched(raw, ruling.filling.patch)
@@ -87,10 +87,8 @@ def test_no_team_policy_overrides_an_admin_or_touches_another_namespace():
     cluster, pick, denials, gifts = allocator.load_cluster(world()), random.Random(3), 0, 0
     for _ in range(200):
         admins, teams = some_sets(pick)
-        settings = Settings(pick.choice(["allow", "deny"]), pick.choice(["deny", "skip"]))
-        alone, both = (
-            judge_for(cluster, allocator.compile_policies(each), settings) for each in (admins, teams + admins)
-        )
+        settings = {"noMatchAction": pick.choice(["allow", "deny"]), "onUnknown": pick.choice(["deny", "skip"])}
+        alone, both = (judge_for(cluster, read_terms(each, settings)) for each in (admins, teams + admins))
         for raw in (some_pod(pick) for _ in range(12)):
             before, after = alone.decide(alone.read(raw)), both.decide(both.read(raw))
             assert set(before.filling.taken) <= set(after.filling.taken)
@@ -114,7 +112,7 @@ def everything():
         "{required: {nodeSelectors: {a: [b]}}, default: {tolerations: [{key: a}]}, allowed: {deviceClassNames: [a]}}"
     )
     policies = [policy(name, spec | {"enforcement": "warn"}) for name, spec in SPECS.items()] + [policy("p", limits)]
-    return judge_for(allocator.load_cluster(world()), allocator.compile_policies(policies), Settings())
+    return judge_for(allocator.load_cluster(world()), read_terms(policies))
 
 
 def odd_pods(count):
@@ -129,7 +127,7 @@ def test_no_pod_makes_the_judge_raise_or_is_changed():
     judge = everything()
     for number, raw in enumerate(odd_pods(1500)):
         original = copy.deepcopy(raw)
-        result = judge.decide(judge.read(raw, stored=number % 4 == 0)).to_dict()
+        result = judge.decide(judge.read(raw, stored=number % 4 == 0)).result()
         assert len(result["trace"]) == len(judge.policies)
         if result["patch"] and number % 4:
             assert "a" in patched(raw, result["patch"])["spec"]["nodeSelector"]
@@ -139,5 +137,5 @@ def test_no_pod_makes_the_judge_raise_or_is_changed():
 def test_threads_that_share_a_judge_get_the_same_answers():
     shared, own, pods = everything(), everything(), odd_pods(200)
     with ThreadPoolExecutor(4) as threads:
-        results = list(threads.map(lambda raw: shared.decide(shared.read(raw)).to_dict(), pods))
-    assert results == [own.decide(own.read(raw)).to_dict() for raw in reversed(pods)][::-1]
+        results = list(threads.map(lambda raw: shared.decide(shared.read(raw)).result(), pods))
+    assert results == [own.decide(own.read(raw)).result() for raw in reversed(pods)][::-1]

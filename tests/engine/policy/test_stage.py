@@ -9,18 +9,19 @@ import pytest
 from msgspec.structs import replace
 
 import allocator
+from allocator.devices.context import Work
 from allocator.kube import load_manifests
-from allocator.pipeline.policing import Policing
-from allocator.pipeline.subjects import from_workload, pending
-from allocator.pipeline.work import Work
-from allocator.policy import Settings
+from allocator.pipeline.options import read_terms
+from allocator.pipeline.stages.policy import PolicyStage
+from allocator.report.records import to_json
+from allocator.scheduler.workloads import from_workload, pending
 from benchmarks import objects as k
 from tests.engine.policy.support import deny, judged, outcomes, pod, policy, within, world
 
 
 def stage(policies, workload=None, extra=()):
     cluster = allocator.load_cluster([*world(), *extra])
-    policing = Policing(Work(allocator.Control()), cluster, allocator.compile_policies(policies), Settings(), None)
+    policing = PolicyStage(Work(allocator.Control()), cluster, read_terms(policies))
     if workload is None:
         return policing, next(pending(cluster)), cluster.state
     (found,) = load_manifests(workload, cluster.profile, cluster.namespaces).workloads
@@ -38,7 +39,7 @@ def test_defaults_change_the_pod_that_goes_on():
 def test_a_refusal_names_the_policy_the_rule_and_the_field_as_the_user_wrote_it():
     policing, subject, state = stage([policy("no-crit")], k.deployment("d", 3, priorityClassName="critical"))
     passage = policing.admit(subject, state)
-    assert (passage.refusal.verdict, passage.refusal.code, passage.subject.sets) == ("denied", "PolicyDenied", ())
+    assert (passage.refusal.verdict, passage.refusal.cause.code, passage.subject.sets) == ("denied", "PolicyDenied", ())
     assert passage.refusal.summary == (
         "Policy no-crit denies the pod: rule priorityClassNames matches spec.template.spec.priorityClassName "
         "(it is critical)."
@@ -49,8 +50,8 @@ def test_with_no_policies_nothing_happens():
     policing, subject, state = stage(None, pod())
     passage = policing.admit(subject, state)
     assert passage.subject is subject
-    assert passage.result["note"]
-    assert passage.result.keys() == judged("no-crit").keys()
+    assert to_json(passage.report)["note"]
+    assert to_json(passage.report).keys() == judged("no-crit").keys()
 
 
 def test_the_second_walk_sees_what_kueue_added_and_keeps_the_first_patch():
@@ -60,9 +61,9 @@ def test_the_second_walk_sees_what_kueue_added_and_keeps_the_first_patch():
     spec = replace(replicas.pod.spec, node_selector=replicas.pod.spec.node_selector | {"disk": "ssd"})
     changed = dataclasses.replace(replicas, pod=replace(replicas.pod, spec=spec))
     second = policing.recheck(dataclasses.replace(subject, sets=(changed,)), state, first)
-    assert (first.refusal, second.refusal.facts["policy"]) == (None, "sel")
-    assert second.result["patch"] == first.result["patch"] != []
-    assert "second walk" in second.result["note"]
+    assert (first.refusal, second.refusal.cause.facts.policy) == (None, "sel")
+    assert to_json(second.report)["patch"] == to_json(first.report)["patch"] != []
+    assert "checked again" in to_json(second.report)["note"]
 
 
 @pytest.mark.parametrize(
@@ -74,9 +75,9 @@ def test_the_second_walk_sees_what_kueue_added_and_keeps_the_first_patch():
 )
 def test_a_pending_pod_is_only_audited(policies, decision):
     policing, subject, state = stage(policies, extra=pod())
-    passage = policing.audit(subject, state)
-    assert (passage.subject, passage.refusal, passage.result["decision"]) == (subject, None, decision)
-    assert "if it were created now" in allocator.render_policy(passage.result, "text")
+    passage = policing.admit(subject, state)
+    assert (passage.subject, passage.refusal, to_json(passage.report)["decision"]) == (subject, None, decision)
+    assert "if it were created now" in allocator.render_policy(to_json(passage.report), "text")
 
 
 def test_a_bare_claim_is_judged_as_a_pod_that_names_it():

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from allocator import InputError
-from allocator.explain.catalogue import merge_catalogues, read_catalogue
+from allocator.inspection.catalogue import merge_catalogues, read_catalogue
 from allocator.provisioning import read_settings
 from benchmarks.provisioning import FAMILY, ZONE, gpus, instance_type, requirement
 from tests.engine import builders as k

@@ -6,7 +6,7 @@ import re
 import pytest
 
 import allocator
-from allocator.explain.catalogue import learn_catalogue, read_catalogue
+from allocator.inspection.catalogue import learn_catalogue, read_catalogue
 from benchmarks.provisioning import ZONE, node_pool, requirement, run
 from tests.engine import builders as k
 from tests.engine.provisioning import world as w
@@ -120,7 +120,7 @@ def same_answers(node, slices, classes, claims, kubernetes):
         (there,) = allocator.simulate(real, workload, explain=False).to_dict()["workloads"]
         pinned = ".uuid ==" in json.dumps(spec)  # No new node has the very device that such a claim names.
         expected = [[k.devices_of(there)]] if there["placements"] and not pinned else []
-        assert [w.devices(each) for each in run(empty, workload, settings).result["nodeClaims"]] == expected
+        assert [w.devices(each) for each in run(empty, workload, settings)["nodeClaims"]] == expected
         fitting += bool(expected)
     return fitting
 

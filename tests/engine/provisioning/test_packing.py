@@ -2,12 +2,14 @@
 
 import json
 import random
+from functools import partial
 
 import pytest
 
 import allocator
-from allocator.explain.writer.provisioning import section, side_by_side
-from allocator.pipeline.launching import setting_proposals
+from allocator.output.provisioning import section, side_by_side
+from allocator.report.provisioning import ProvisioningResult
+from allocator.report.records import from_json
 from benchmarks.provisioning import FAMILY, ZONE, instance_type, node_pool, requirement, run
 from tests.engine import builders as k
 from tests.engine.provisioning import world as w
@@ -228,17 +230,17 @@ def test_the_manifest():
 
 
 def test_each_workload_has_its_own_part():
-    launched = w.launched([POOL], replicas(2, name="a"), replicas(3, name="b"), pod("huge", cpu=99))
-    assert (launched.result["outcome"], launched.result["wanted"], launched.result["provisioned"]) == ("partial", 6, 5)
-    own = launched.of(("Deployment", "ml", "a"))
-    assert own.keys() == launched.result.keys()
+    launched = partial(w.launched, [POOL], replicas(2, name="a"), replicas(3, name="b"), pod("huge", cpu=99))
+    assert [launched()[name] for name in ("outcome", "wanted", "provisioned")] == ["partial", 6, 5]
+    own = launched(key=("Deployment", "ml", "a"))
+    assert own.keys() == launched().keys()
     assert (only(own)["pods"], only(own)["sharedWith"], own["unplaced"]) == (
         ["ml/a-0", "ml/a-1"],
         ["Deployment ml/b"],
         [],
     )
     assert own["summary"].endswith("shared with Deployment ml/b.")
-    huge = launched.of(("Pod", "ml", "huge"))
+    huge = launched(key=("Pod", "ml", "huge"))
     assert (reason(huge)["code"], huge["nodeClaims"], huge["hourlyPrice"]) == ("NoInstanceType", [], None)
 
 
@@ -257,18 +259,21 @@ def test_thousands_of_replicas_give_a_small_result():
 @pytest.mark.parametrize("control", [{"seconds": -1}, {"steps": 0}])
 def test_out_of_budget_is_unknown(control):
     settings = {"catalogue": w.CATALOGUE, "dra": "simulate"}
-    result = run(k.load([POOL]), list(w.claiming(2)), settings, **control).result
+    result = run(k.load([POOL]), list(w.claiming(2)), settings, **control)
     assert (result["outcome"], result["unplaced"]) == ("unknown", [])
 
 
 def test_proposals_and_the_comparison():
     objects, workload = [node_pool("default", w.MV3)], w.claiming(1, cpu=10)
-    stock = ask(objects, *workload, dra="refuse")
-    tried = {tuple(more): ask(objects, *workload, **{"dra": "refuse"} | more) for _, more in setting_proposals(stock)}
-    before, after = tried["dra",], tried["minValuesPolicy", "dra"]
-    assert (before["outcome"], after["outcome"]) == ("failed", "provisioned")
-    assert [more for _, more in setting_proposals(before)] == [BEST]
-    assert list(setting_proposals(after)) == []
+    settings = {"catalogue": w.CATALOGUE, "dra": "simulate"}
+    (both,) = [
+        each["settings"] for each in k.answer(objects, *workload, settings=settings | {"dra": "refuse"})["fixes"]
+    ]
+    answer = k.answer(objects, *workload, settings=settings)
+    (fix,) = [each for each in answer["fixes"] if "settings" in each]
+    assert (both, fix["settings"]) == (BEST | {"dra": "simulate"}, BEST)
+    before, after = (from_json(each["provisioning"], ProvisioningResult) for each in (answer, fix))
+    assert (before.outcome, after.outcome) == ("failed", "provisioned")
     table = side_by_side(before, after)
     assert table.head[1:] == ("minValuesPolicy: Strict", "minValuesPolicy: BestEffort")
     assert ("minValues", "none", f"{FAMILY}: 2 (lowered from 3)") in table.rows
@@ -303,9 +308,9 @@ AWS = [
 )
 def test_the_aws_examples(name, kind, lowered):
     cluster = allocator.load_cluster(shared(f"public/aws-karpenter-provider-aws/examples/v1/{name}.yaml"))
-    claim = only(run(cluster, [pod()], {"catalogue": AWS}).result)
+    claim = only(run(cluster, [pod()], {"catalogue": AWS}))
     assert (len(claim["instanceTypes"]), w.launch_of(claim)[:2]) == (5, ("c5.2xlarge", kind))
     big = [k.pod("big", requests={"memory": "40Gi"})]
-    assert run(cluster, big, {"catalogue": AWS}).result["outcome"] == ("failed" if lowered else "provisioned")
-    assert [each["found"] for each in only(run(cluster, big, {"catalogue": AWS} | BEST).result)["lowered"]] == lowered
-    assert "LabelNotInCatalogue" in k.codes(run(cluster, [pod()], {"catalogue": w.CATALOGUE}).result["notes"])
+    assert run(cluster, big, {"catalogue": AWS})["outcome"] == ("failed" if lowered else "provisioned")
+    assert [each["found"] for each in only(run(cluster, big, {"catalogue": AWS} | BEST))["lowered"]] == lowered
+    assert "LabelNotInCatalogue" in k.codes(run(cluster, [pod()], {"catalogue": w.CATALOGUE})["notes"])

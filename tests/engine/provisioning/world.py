@@ -24,13 +24,13 @@ MV3 = requirement(FAMILY, "Exists", minValues=3)
 BEST = {"minValuesPolicy": "BestEffort"}
 
 
-def launched(objects, *workload, kubernetes=None, **settings):
-    return run(k.load(objects, kubernetes), list(workload), {"catalogue": CATALOGUE, "dra": "simulate"} | settings)
+def launched(objects, *workload, kubernetes=None, key=None, **settings):
+    return run(k.load(objects, kubernetes), list(workload), {"catalogue": CATALOGUE, "dra": "simulate"} | settings, key)
 
 
 def ask(objects, *workload, **settings):
     """The result, which must be plain JSON."""
-    result = launched(objects, *(workload or [pod()]), **settings).result
+    result = launched(objects, *(workload or [pod()]), **settings)
     assert json.loads(json.dumps(result)) == result
     return result
 

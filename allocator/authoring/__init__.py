@@ -1,0 +1,1 @@
+"""Help with writing selectors and claims."""

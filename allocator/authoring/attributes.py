@@ -1,0 +1,148 @@
+"""The attributes and capacities that a set of devices has, with their commonest values."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+from allocator import cel
+from allocator.cluster.cluster import Cluster, per_cluster
+from allocator.devices.attributes import Name, elements, is_list, split_name
+from allocator.devices.blocks import Block, Column
+from allocator.devices.search.bits import positions
+from allocator.explain.suggestions import Devices, count_of
+from allocator.inspection.devices import class_devices
+from allocator.kube.resource import DeviceAttribute
+
+_MOST_VALUES = 12
+_FIELD = re.compile(r"(?!(in|true|false|null)$)[_a-zA-Z][_a-zA-Z0-9]*")
+_ORDERED = ("==", "!=", "<", "<=", ">", ">=")
+_MEMBERSHIP = ("==", "!=", "in", "exists")
+OPERATORS = {
+    "string": ("==", "!=", "in", "contains", "startsWith", "matches", "exists"),
+    "int": (*_ORDERED, "in", "exists"),
+    "bool": ("==", "!=", "exists"),
+    "version": (*_ORDERED, "exists"),
+    "quantity": (*_ORDERED, "exists"),
+    "mixed": ("exists",),
+}
+
+
+@dataclass(frozen=True)
+class Term:
+    """An attribute, or with the type `quantity` a capacity. `key` is a capacity's name as its driver spells it."""
+
+    name: Name
+    type: str
+    devices: int = 0
+    is_list: bool = False
+    values: tuple[tuple[object, int], ...] = ()
+    value_count: int = 0
+    key: str = ""
+    shareable: bool = False
+
+    @property
+    def holder(self) -> str:
+        return f"device.{'capacity' if self.type == 'quantity' else 'attributes'}[{cel.literal(self.name[0])}]"
+
+    @property
+    def spelling(self) -> str:
+        own = self.name[1]
+        return f"{self.holder}.{own}" if _FIELD.fullmatch(own) else f"{self.holder}[{cel.literal(own)}]"
+
+    @property
+    def operators(self) -> tuple[str, ...]:
+        return tuple(each for each in OPERATORS[self.type] if not self.is_list or each in _MEMBERSHIP)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "name": "/".join(self.name),
+            "cel": self.spelling,
+            "type": self.type,
+            "devices": self.devices,
+            "values": [{"value": value, "devices": count} for value, count in self.values],
+            "valueCount": self.value_count,
+            "operators": list(self.operators),
+            **({"key": self.key, "shareable": self.shareable} if self.key else {"list": self.is_list}),
+        }
+
+
+@dataclass(frozen=True)
+class Census:
+    devices: int
+    attributes: tuple[Term, ...]
+    capacities: tuple[Term, ...]
+
+    def terms(self) -> dict[str, Any]:
+        return {
+            "attributes": [each.to_dict() for each in self.attributes],
+            "capacities": [each.to_dict() for each in self.capacities],
+        }
+
+
+def vocabulary(cluster: Cluster) -> dict[str, Any]:
+    """Each class, with what its devices have."""
+    found = ((name, class_census(cluster, name)) for name in sorted(cluster.classes))
+    return {"classes": [{"name": name, "devices": each.devices, **each.terms()} for name, each in found]}
+
+
+def class_census(cluster: Cluster, name: str | None) -> Census:
+    """Of one class, or of every device."""
+    known = _censuses(cluster)
+    if name not in known:
+        known[name] = census(class_devices(cluster, name))
+    return known[name]
+
+
+@per_cluster
+def _censuses(cluster: Cluster) -> dict[str | None, Census]:
+    return {}
+
+
+def census(devices: Devices) -> Census:
+    return Census(count_of(devices), _attributes(devices), _capacities(devices))
+
+
+def _attributes(devices: Devices) -> tuple[Term, ...]:
+    columns: Counter[tuple[Name, Column, int]] = Counter(
+        (name, column, mask) for block, mask in devices.items() for name, column in block.columns.items()
+    )
+    found: dict[Name, Counter[DeviceAttribute]] = {}
+    for (name, column, mask), times in columns.items():
+        for place in positions(mask):
+            if (attribute := column.values[place]) is not None:
+                if name not in found:
+                    found[name] = Counter()
+                found[name][attribute] += times
+    return tuple(_attribute(name, found[name]) for name in sorted(found))
+
+
+def _attribute(name: Name, published: Counter[DeviceAttribute]) -> Term:
+    counts: Counter[tuple[str, object]] = Counter()
+    for attribute, times in published.items():
+        for element in dict.fromkeys(elements(attribute)):
+            counts[element] += times
+    kinds = {kind for kind, _ in counts}
+    values = tuple((value, times) for (_, value), times in counts.most_common(_MOST_VALUES))
+    kind = kinds.pop() if len(kinds) == 1 else "mixed"
+    return Term(name, kind, published.total(), any(map(is_list, published)), values, len(counts))
+
+
+def _capacities(devices: Devices) -> tuple[Term, ...]:
+    """Blocks of one shape have the same capacities, so one of them stands for all."""
+    examples: dict[int, Block] = {block.shape: block for block in devices}
+    found: dict[tuple[Name, str], Counter[str]] = {}
+    shareable: set[Name] = set()
+    for (shape, mask), times in Counter((block.shape, mask) for block, mask in devices.items()).items():
+        block = examples[shape]
+        for device in (block.devices[place] for place in positions(mask)):
+            for key, capacity in device.capacity.items():
+                name = split_name(key, block.driver)
+                found.setdefault((name, key), Counter())[str(capacity.value)] += times
+                shareable.update([name] if device.allow_multiple_allocations else ())
+    return tuple(
+        Term(name, "quantity", n.total(), False, tuple(n.most_common(_MOST_VALUES)), len(n), key, name in shareable)
+        for (name, key), n in sorted(found.items())
+    )

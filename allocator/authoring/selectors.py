@@ -1,0 +1,149 @@
+"""Trying a selector on a cluster's devices while it is being typed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from allocator import cel
+from allocator.authoring.attributes import Census, census, class_census
+from allocator.cluster.cluster import Cluster
+from allocator.devices.attributes import by_name, plain_value
+from allocator.devices.blocks import Block
+from allocator.devices.budget import Budget, Control, OutOfBudget
+from allocator.devices.search.bits import positions
+from allocator.devices.selectors import Selector, Selectors
+from allocator.explain.suggestions import Devices
+from allocator.inspection.arguments import node_number, one_of, refusal, whole_number
+from allocator.inspection.devices import class_devices, device_id, node_of
+
+RESULTS = ("true", "false", "error")
+_PREVIEW = Control(seconds=2)
+_LARGEST_PAGE = 500
+_Judged = tuple[Block, tuple[int, int, int]]
+"""A block, and its devices with each of the RESULTS."""
+
+
+def try_selector(
+    cluster: Cluster,
+    expression: str,
+    device_class: str | None = None,
+    node: str | None = None,
+    offset: int = 0,
+    limit: int = 50,
+    result: str | None = None,
+    control: Control | None = None,
+) -> dict[str, Any]:
+    """An expression's result on each device of a class, a node or both. `result` lists only the devices with it.
+
+    It is compiled as the API server compiles a new one. Devices that the deadline leaves out count as `untried`.
+    """
+    if not isinstance(expression, str):
+        raise refusal("expression", "must be text")
+    whole_number(offset, "offset")
+    whole_number(limit, "limit", _LARGEST_PAGE)
+    wanted = [RESULTS.index(one_of(result, RESULTS, "result", "result"))] if result else [0, 1, 2]
+    devices, found = _scope(cluster, device_class or None, node or None)
+    answer = {"error": None, "totals": None, "complete": True, "count": 0, "devices": [], **found.terms()}
+    if not expression.strip():
+        return answer
+    try:
+        cel.compile_selector(expression, cluster.profile.dialect(stored=False))
+    except cel.CompileError as error:
+        return answer | {"error": _compile_error(expression, error)}
+    selectors = Selectors(cluster.profile, Budget(control or _PREVIEW))
+    selector = selectors.compiled(expression)
+    judged = _judge(selector, devices)
+    counts = [sum([masks[index].bit_count() for _, masks in judged]) for index in range(len(RESULTS))]
+    untried = found.devices - sum(counts)
+    return answer | {
+        "totals": dict(zip(RESULTS, counts, strict=True)) | {"untried": untried},
+        "complete": not untried,
+        "count": sum(counts[index] for index in wanted),
+        "devices": [_row(selectors, selector, *each) for each in _page(judged, wanted, offset, limit)],
+    }
+
+
+def _scope(cluster: Cluster, device_class: str | None, node: str | None) -> tuple[Devices, Census]:
+    if device_class is not None:
+        one_of(device_class, cluster.classes, "deviceClass", "class")
+    devices = class_devices(cluster, device_class)
+    if node is None:
+        return devices, class_census(cluster, device_class)
+    view = cluster.inventory.views[node_number(cluster, node)]
+    own = {block: both for block, mask in view.split(view.reachable) if (both := mask & devices.get(block, 0))}
+    return own, census(own)
+
+
+def _compile_error(text: str, error: cel.CompileError) -> dict[str, Any]:
+    lines = text[: error.offset].split("\n")
+    return {"message": error.message, "offset": error.offset, "line": len(lines), "column": len(lines[-1]) + 1}
+
+
+def _judge(selector: Selector, devices: Devices) -> list[_Judged]:
+    judged: list[_Judged] = []
+    with suppress(OutOfBudget):
+        for block, mask in devices.items():
+            true, failed = selector.on_block(block)
+            judged.append((block, (mask & true, mask & ~(true | failed), mask & failed)))
+    return judged
+
+
+def _page(judged: list[_Judged], wanted: list[int], offset: int, limit: int) -> Iterator[tuple[Block, int, str]]:
+    for block, masks in judged:
+        if not limit:
+            return
+        shown = sum([masks[index] for index in wanted])
+        if offset >= shown.bit_count():
+            offset -= shown.bit_count()
+            continue
+        for place in list(positions(shown))[offset : offset + limit]:
+            yield block, place, next(name for name, mask in zip(RESULTS, masks, strict=True) if mask >> place & 1)
+            limit -= 1
+        offset = 0
+
+
+def _row(selectors: Selectors, selector: Selector, block: Block, place: int, result: str) -> dict[str, Any]:
+    row = {
+        "id": device_id(block, place),
+        "driver": block.driver,
+        "pool": block.pool[1],
+        "name": block.devices[place].name,
+        "node": node_of(block, place),
+        "result": result,
+        "error": None,
+        "clause": None,
+        "values": _values_read(selector, block, place),
+    }
+    with suppress(OutOfBudget):
+        if isinstance(error := selector.on_device(block, place), cel.EvalError):
+            row["error"] = error.message
+        if result != "true" and selector.program and not block.unreadable >> place & 1:
+            row["clause"] = _deciding(selectors, selector.program, block, place, result == "error")
+    return row
+
+
+def _deciding(
+    selectors: Selectors, program: cel.Program, block: Block, place: int, failed: bool
+) -> dict[str, Any] | None:
+    """The first clause with the result of the whole. One that is false overrules the errors of others."""
+    for clause in program.clauses:
+        own = selectors.clause(clause).on_device(block, place)
+        if isinstance(own, cel.EvalError) if failed else own is False:
+            return {"text": clause.text, "start": clause.start, "end": clause.end}
+    return None
+
+
+def _values_read(selector: Selector, block: Block, place: int) -> dict[str, object]:
+    """The device's value for everything that the expression names; None where it has none."""
+    found: dict[str, object] = {}
+    for reference in selector.program.references if selector.program else ():
+        name = reference.domain, reference.name
+        if reference.kind == "attribute":
+            attribute = block.attribute(name, place)
+            found["/".join(name)] = attribute and plain_value(attribute)
+        else:
+            capacity = by_name(block.devices[place].capacity, block.driver).get(name)
+            found["/".join(name)] = capacity and str(capacity.value)
+    return found

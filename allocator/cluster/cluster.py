@@ -1,0 +1,250 @@
+"""A snapshot, indexed for questions."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from datetime import datetime
+from functools import cached_property, wraps
+from typing import TypeVar
+from weakref import WeakKeyDictionary
+
+from allocator.cluster.state import State, full_name
+from allocator.devices.blocks import nodes_named_by
+from allocator.devices.inventory import Inventory
+from allocator.kube import Caveat, Objects, Profile, resolve_profile
+from allocator.kube.core import Event, Node, Pod
+from allocator.kube.meta import ObjectMeta
+from allocator.kube.resource import ResourceSlice
+from allocator.kueue.installation import Installation
+from allocator.kueue.queues import uses_kueue
+from allocator.nodes.residents import Resident
+from allocator.nodes.table import NodeTable
+from allocator.policy.surroundings import PriorityClass, default_class, priority_classes
+from allocator.values.prose import listed, plural
+
+_SYSTEM_CLASSES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
+_PREEMPTS = "PreemptLowerPriority"
+T = TypeVar("T")
+_MEMBER_LABELS = {
+    "jobset.sigs.k8s.io/jobset-name": "JobSet",
+    "leaderworkerset.sigs.k8s.io/name": "LeaderWorkerSet",
+}
+
+
+class Priorities:
+    """The priority classes of a snapshot: its PriorityClass objects, and the classes that its pods show."""
+
+    def __init__(self, objects: Objects) -> None:
+        self._objects = objects
+
+    @cached_property
+    def classes(self) -> dict[str, PriorityClass]:
+        known = {name: PriorityClass(value, name, _PREEMPTS, False) for name, value in _SYSTEM_CLASSES.items()}
+        for spec in (pod.spec for pod in self._objects.pods):
+            if spec.priority_class_name and spec.priority is not None and spec.priority_class_name not in known:
+                policy = spec.preemption_policy or _PREEMPTS
+                known[spec.priority_class_name] = PriorityClass(spec.priority, spec.priority_class_name, policy, False)
+        return known | priority_classes(self._objects)
+
+    @cached_property
+    def _default(self) -> str:
+        return default_class(self._objects)
+
+    def of(self, pod: Pod) -> int | None:
+        """None if the pod names a class that is not known."""
+        if pod.spec.priority is not None:
+            return pod.spec.priority
+        name = pod.spec.priority_class_name or self._default
+        if not name:
+            return 0
+        return self.classes[name].value if name in self.classes else None
+
+    def may_preempt(self, pod: Pod, victim: Pod) -> bool:
+        """Also true where a priority is not known."""
+        own_class = self.classes.get(pod.spec.priority_class_name or self._default)
+        if (pod.spec.preemption_policy or (own_class and own_class.preemption_policy)) == "Never":
+            return False
+        own, theirs = self.of(pod), self.of(victim)
+        if own is None or theirs is None:
+            return pod.spec.priority_class_name != victim.spec.priority_class_name
+        return own > theirs
+
+
+class Cluster:
+    """A snapshot's objects with their indexes. It never changes: a changed one is a new object that shares parts."""
+
+    fixed_workload: tuple[str, str, str] | None = None
+    """A workload whose fix has been applied, so that what the cluster said about it is out of date."""
+
+    def __init__(
+        self,
+        objects: Objects,
+        kubernetes: str | None = None,
+        feature_gates: Mapping[str, bool] | None = None,
+    ) -> None:
+        self.nodes_inferred = not objects.nodes
+        if self.nodes_inferred:
+            objects = dataclasses.replace(objects, nodes=_inferred_nodes(objects.slices))
+        self._asked = kubernetes, feature_gates
+        self.profile, self._profile_caveats = resolve_profile(objects, kubernetes, feature_gates)
+        self._index(objects, None)
+
+    @property
+    def kubernetes(self) -> str:
+        return self.profile.version
+
+    @property
+    def feature_gates(self) -> dict[str, bool]:
+        return self.profile.gates
+
+    @property
+    def asked_gates(self) -> Mapping[str, bool]:
+        """The feature gates that the caller set outright."""
+        return self._asked[1] or {}
+
+    @property
+    def caveats(self) -> list[Caveat]:
+        return [*self._profile_caveats, *_snapshot_caveats(self.objects, self.nodes_inferred)]
+
+    @property
+    def collected_at(self) -> datetime | None:
+        """When `dra-portal collect` made the dump; None for any other dump."""
+        return self.objects.record.collected_at
+
+    @property
+    def uses_kueue(self) -> bool:
+        return uses_kueue(self.objects)
+
+    def configured(self, kubernetes: str | None = None, feature_gates: Mapping[str, bool] | None = None) -> Cluster:
+        """The same objects under another version or other gates."""
+        if not kubernetes and not feature_gates:
+            return self
+        resolve_profile(Objects(), kubernetes, feature_gates)
+        asked = kubernetes or self._asked[0], {**(self._asked[1] or {}), **(feature_gates or {})}
+        twin = copy.copy(self)
+        twin._asked = asked
+        twin.profile, twin._profile_caveats = resolve_profile(self.objects, *asked)
+        twin._index(self.objects, self)
+        return twin
+
+    def holding(self, objects: Objects) -> Cluster:
+        """The cluster with other objects, under the same version and gates."""
+        twin = copy.copy(self)
+        twin._index(objects, self)
+        return twin
+
+    @cached_property
+    def events(self) -> dict[tuple[str, str, str], list[Event]]:
+        """The events about each object, by its kind, namespace and name, latest first."""
+        found: dict[tuple[str, str, str], list[Event]] = {}
+        for event in sorted(self.objects.events, key=lambda each: each.last_timestamp, reverse=True):
+            about = event.involved_object
+            found.setdefault((about.kind, about.namespace or event.namespace, about.name), []).append(event)
+        return found
+
+    def events_of(self, pod: Pod) -> list[Event]:
+        """Latest first, without those of an earlier pod that had its name."""
+        uid = pod.metadata.uid
+        return [each for each in self.events.get(pod.key, ()) if not uid or each.involved_object.uid in ("", uid)]
+
+    def _index(self, objects: Objects, like: Cluster | None) -> None:
+        def same(*kinds: str) -> bool:
+            return like is not None and all(getattr(objects, kind) is getattr(like.objects, kind) for kind in kinds)
+
+        self.objects = objects
+        self.priorities, self.kueue = Priorities(objects), Installation(objects)
+        self.classes = {each.name: each for each in objects.classes}
+        self.templates = {full_name(each): each for each in objects.templates}
+        self.namespaces = {each.name: each for each in objects.namespaces}
+        if not same("nodes"):
+            self.table = NodeTable(objects.nodes)
+        if not (
+            like
+            and same("slices", "taint_rules")
+            and (same("classes") or not objects.taint_rules)
+            and _same_layout(like, self.table, self.profile)
+        ):
+            self.inventory = Inventory(objects, self.profile, self.table.numbers, self.table.strictly_matching)
+            self.unmodelled_slices = [block for block in self.inventory.blocks if block.slice.unmodelled]
+        if not (
+            like
+            and same("claims", "pods")
+            and like.inventory is self.inventory
+            and (like.table is self.table or like.table.allocatable == self.table.allocatable)
+        ):
+            self.state = State.of(self.table, self.inventory, objects.claims, objects.pods)
+            self.running: dict[str, Resident] = {resident.name: resident for resident in self.state.residents}
+            self.nominated = [pod for pod in objects.pods if pod.status.nominated_node_name and not pod.spec.node_name]
+            self.running_for = Counter([key for each in self.running.values() for key in _workloads_of(each.pod)])
+
+
+def per_cluster(compute: Callable[[Cluster], T]) -> Callable[[Cluster], T]:
+    """Keeps a function's result for as long as its cluster lives.
+
+    The result must not refer to the cluster, and must not reach a caller who may change it.
+    """
+    known: WeakKeyDictionary[Cluster, T] = WeakKeyDictionary()
+
+    @wraps(compute)
+    def remembered(cluster: Cluster) -> T:
+        if cluster not in known:
+            known[cluster] = compute(cluster)
+        return known[cluster]
+
+    return remembered
+
+
+def _workloads_of(pod: Pod) -> Iterator[tuple[str, str, str]]:
+    """The keys of a pod and of the workloads that it belongs to, as far as the pod itself tells."""
+    namespace, labels = pod.metadata.namespace, pod.metadata.labels
+    yield "Pod", namespace, pod.metadata.name
+    for owner in pod.metadata.owner_references:
+        yield owner.kind, namespace, owner.name
+        if owner.kind == "ReplicaSet":
+            yield "Deployment", namespace, owner.name.rpartition("-")[0]
+    for label, kind in _MEMBER_LABELS.items() if labels else ():
+        if label in labels:
+            yield kind, namespace, labels[label]
+
+
+def _same_layout(like: Cluster, table: NodeTable, profile: Profile) -> bool:
+    old = like.table
+    return like.profile == profile and (old is table or (old.names == table.names and old.labels == table.labels))
+
+
+def _inferred_nodes(slices: tuple[ResourceSlice, ...]) -> tuple[Node, ...]:
+    names = {name for each in slices for name in nodes_named_by(each)}
+    return tuple(
+        Node(metadata=ObjectMeta(name=name, labels={"kubernetes.io/hostname": name})) for name in sorted(names)
+    )
+
+
+def _snapshot_caveats(objects: Objects, inferred: bool) -> Iterator[Caveat]:
+    yield from objects.caveats
+    for problem in objects.skipped[:20]:
+        yield Caveat("ObjectSkipped", f"Left out because it cannot be read: {problem}")
+    if len(objects.skipped) > 20:
+        yield Caveat("ObjectSkipped", f"{len(objects.skipped) - 20} more objects could not be read.")
+    bare = [node.name for node in objects.nodes if not node.status.allocatable]
+    if inferred and len(bare) == len(objects.nodes):
+        yield Caveat(
+            "NodesInferred",
+            f"The snapshot has no Nodes; {plural(len(bare), 'node')} can be inferred from its ResourceSlices. "
+            "Labels, taints and resources are not known, so every pod passes the resource filter.",
+        )
+    elif bare:
+        yield Caveat(
+            "NodeResourcesUnknown", f"No resources are stated for {listed(bare)}, so any pod counts as fitting."
+        )
+    read = objects.record.read
+    if not objects.pods and "Pod" not in read:
+        yield Caveat("NoPods", "The snapshot has no Pods, so all cpu, memory and host ports look free.")
+    if not objects.claims and "ResourceClaim" not in read:
+        yield Caveat("NoClaims", "The snapshot has no ResourceClaims, so every device looks free.")
+    if objects.nodes and not objects.slices:
+        yield Caveat("NoSlices", "The snapshot has no ResourceSlices, so no node has a device.")
+    if not objects.classes and (objects.slices or objects.claims or objects.templates):
+        yield Caveat("NoClasses", "The snapshot has no DeviceClasses, so no request for a device can be met.")

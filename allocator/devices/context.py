@@ -1,0 +1,49 @@
+"""What the steps of one call share: its budget, and what has been worked out so far."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+
+from allocator.devices.budget import Budget, Control
+from allocator.devices.demand import Constraint, Request, compile_demand
+from allocator.devices.inventory import Inventory
+from allocator.devices.selectors import Selectors
+from allocator.devices.solver import Solver
+from allocator.kube import Profile
+from allocator.kube.resource import DeviceClaim, DeviceClass
+
+
+class Work:
+    """The budget and the caches of one call."""
+
+    def __init__(self, control: Control) -> None:
+        self.control = control
+        self.budget = Budget(control)
+        self._selectors: dict[Profile, Selectors] = {}
+        self._solvers: dict[Hashable, Solver] = {}
+
+    def is_overdue(self) -> bool:
+        """Raises Cancelled if the caller has asked for that."""
+        self.control.stop_if_cancelled()
+        return self.budget.overdue
+
+    def selectors(self, profile: Profile) -> Selectors:
+        if profile not in self._selectors:
+            self._selectors[profile] = Selectors(profile, self.budget)
+        return self._selectors[profile]
+
+    def solver(self, inventory: Inventory, classes: Mapping[str, DeviceClass], claims: Sequence[DeviceClaim]) -> Solver:
+        """The same solver for claims with equal specs, so that replicas and re-runs reuse its answers."""
+        asks = [ask for claim in claims for ask in claim.asks]
+        key = inventory, repr(claims), *(id(classes[ask.device_class_name]) for ask in asks)
+        if key not in self._solvers:
+            demand = compile_demand(claims, classes, inventory.profile, self.selectors(inventory.profile))
+            self._solvers[key] = Solver(demand, inventory, self.budget)
+        return self._solvers[key]
+
+    def part(self, solver: Solver, requests: Sequence[Request], constraints: Sequence[Constraint]) -> Solver:
+        """A lenient solver for some of another's requests and constraints."""
+        key = solver.inventory, tuple(requests), tuple(constraints)
+        if key not in self._solvers:
+            self._solvers[key] = Solver(solver.demand.part(requests, constraints), solver.inventory, self.budget)
+        return self._solvers[key]

@@ -1,0 +1,298 @@
+"""Diagnosing the pending pods of a snapshot. Pods that differ only in name are worked out once."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from allocator import kueue
+from allocator.cluster.cluster import Cluster
+from allocator.cluster.state import claims_named_by, full_name, is_finished
+from allocator.devices.budget import Control, OutOfBudget
+from allocator.devices.context import Work
+from allocator.devices.solver import Fit
+from allocator.explain.explanation import explain_journey
+from allocator.explain.fixes import reported_fix
+from allocator.explain.new_nodes import provisioning_result
+from allocator.explain.reporting import (
+    add_stages,
+    bare_report,
+    make_unknown,
+    placing_report,
+    pod_placement,
+    whole_report,
+)
+from allocator.health import health_findings
+from allocator.kube import Caveat, InputError, Problem, Uncertainty
+from allocator.kube.core import Pod
+from allocator.kube.placement import PodAffinityTerm, TopologySpreadConstraint
+from allocator.kube.problems import did_you_mean, distinct_caveats
+from allocator.kueue.installation import skipped_caveats
+from allocator.nodes.affinity import attracting_terms, repelling_terms
+from allocator.pipeline.certainty import WORKLOAD_KINDS, missing_kinds
+from allocator.pipeline.cluster_reasons import NotStarted, kubelet_reason, not_started
+from allocator.pipeline.options import read_terms
+from allocator.pipeline.rerun import StoredQuestion
+from allocator.pipeline.results import Admission
+from allocator.pipeline.run import Pipeline, waiting
+from allocator.pipeline.stage import Terms
+from allocator.policy import Policies
+from allocator.report.provisioning import ProvisioningResult
+from allocator.report.whole import Report
+from allocator.report.workloads import PodEvent, ScheduledCondition, SchedulerSaid, WorkloadReport
+from allocator.scheduler.claims import Blocked, resolve_claims
+from allocator.scheduler.cycle import Attempt
+from allocator.scheduler.schedule import Placing, place
+from allocator.scheduler.workloads import Subject, for_pod
+from allocator.values.prose import listed
+
+_MOST_EVENTS = 5
+_LONG_WALK = 100_000
+_MOST_WALKS = 3
+_TELLING_CAVEATS = (
+    "KnownSchedulerDefect", "GateAssumed", "NearestProfile", "OtherScheduler", "NotModelled", "BindingConditions",
+    "ClaimNotGenerated", "NoPods", "NoClaims", "NodesInferred", "ObjectSkipped", "NominatedPods", "NoNamespaces",
+    "KindForbidden", "KindUnread",
+)  # fmt: skip
+
+
+def scheduler_said(pod: Pod, cluster: Cluster) -> SchedulerSaid:
+    """The pod's PodScheduled condition and its latest events."""
+    found, latest = pod.condition("PodScheduled"), cluster.events_of(pod)[:_MOST_EVENTS]
+    return SchedulerSaid(
+        ScheduledCondition(found.status, found.reason, found.message, found.last_transition_time) if found else None,
+        [PodEvent(each.reason, each.message, each.count, each.last_timestamp) for each in latest],
+    )
+
+
+def possible_reasons(placing: Placing, caveats: Sequence[Caveat]) -> Iterator[Caveat]:
+    """For a pending pod that fits: what could account for the difference, likeliest first."""
+    attempt = placing.first
+    assert attempt
+    if slow := _slow_node(placing):
+        yield Caveat(
+            "SchedulerTimeout",
+            f"On {slow} the scheduler's search takes more than {_LONG_WALK:,} steps, and may hit its limit of 10 s.",
+        )
+    yield from (each for each in (*caveats, *attempt.cluster.caveats) if each.code in _TELLING_CAVEATS)
+    yield Caveat(
+        "Configuration",
+        f"The scheduler may run with other feature gates or plugins than the {attempt.cluster.kubernetes} used here.",
+    )
+    yield Caveat(
+        "StaleSnapshot",
+        "The snapshot may have been taken just after room became free, or another pending pod may get it first. "
+        "Take a new one.",
+    )
+
+
+def _slow_node(placing: Placing) -> str:
+    attempt = placing.first
+    assert attempt
+    distinct = {attempt.devices(node): node for node in reversed(attempt.feasible)}
+    for node in sorted(distinct.values())[:_MOST_WALKS]:
+        view = attempt.cluster.inventory.views[node]
+        try:
+            if not attempt.wants(node).solver.plain_walk_ends(view, attempt.state.holdings.usage(view), _LONG_WALK):
+                return attempt.cluster.table.names[node]
+        except OutOfBudget:
+            break
+    return ""
+
+
+def diagnose(
+    cluster: Cluster,
+    *,
+    policies: Policies = None,
+    settings: Mapping[str, object] | None = None,
+    pod: str | None = None,
+    control: Control | None = None,
+) -> Report:
+    """Explain each pending pod, unused claim and Kueue Workload without quota on its own.
+
+    With `pod` (`namespace/name`), only that one, which may be running. Bad arguments raise InputError.
+    """
+    terms, control = read_terms(policies, settings), control or Control()
+    caveats = [*cluster.caveats, *skipped_caveats(cluster.kueue.queues.skipped + cluster.kueue.workloads.skipped)]
+    if pod is None:
+        subjects = waiting(cluster)
+        workloads, keys = _diagnose_each(cluster, subjects, terms, control), {each.key for each in subjects}
+        workloads += (_not_started(each, cluster) for each in not_started(cluster) if each.key not in keys)
+        report = whole_report(cluster, caveats, workloads, uncertainty=missing_kinds(cluster, WORKLOAD_KINDS))
+        report.findings = health_findings(cluster, terms.settings(kueue.Settings))
+        return report
+    found = _find(cluster, pod)
+    if found.spec.node_name or is_finished(found):
+        workloads = [_bound(found, cluster)]
+    else:
+        workloads = _diagnose_each(cluster, [for_pod(found, cluster.objects.raw.get(found.key))], terms, control)
+    return replace(whole_report(cluster, caveats, workloads), findings=[])
+
+
+def _diagnose_each(cluster: Cluster, subjects: list[Subject], terms: Terms, control: Control) -> list[WorkloadReport]:
+    watched = {key for each in cluster.state.residents.repelling for key in _label_keys(each.pod)}
+    known: dict[Hashable, _Diagnosis] = {}
+    reports = []
+    for done, subject in enumerate(subjects):
+        control.report(done, len(subjects), f"Diagnosing {subject.namespace}/{subject.name}")
+        work = Work(control)
+        pipeline = Pipeline(work, cluster, terms)
+        admission = pipeline.admit(subject, cluster.state)
+        stage_keys = tuple(each.key for each in admission.stages.values())
+        key = _queued_likeness(admission) or (_likeness(subject, cluster, watched), stage_keys)
+        diagnosis = known.get(key) or _Diagnosis(StoredQuestion(work, cluster, terms, subject), pipeline, subject)
+        if diagnosis.can_be_shared:
+            known[key] = diagnosis
+        reports.append(diagnosis.report_for(admission))
+    return reports
+
+
+def _queued_likeness(admission: Admission) -> Hashable:
+    """For a Workload, or a pod that Kueue holds back; else None."""
+    subject, refusal = admission.subject, admission.refusal
+    if refusal and subject.kind == "Workload":
+        sets = [(each.name, each.count, repr(each.pod.spec), repr(each.pod.metadata.labels)) for each in subject.sets]
+        return subject.namespace, refusal.cause.facts, refusal.cause.message, *sets
+    return subject.key if refusal or subject.kind == "Workload" else None
+
+
+class _Diagnosis:
+    """The results and the explanation for one workload, which serve for any other like it."""
+
+    def __init__(self, question: StoredQuestion, pipeline: Pipeline, subject: Subject) -> None:
+        self._question, self._subject, self._cluster = question, subject, question.base
+        (journey,), _ = pipeline.run([subject], self._cluster.state)
+        self._journey = journey
+        self._launch = provisioning_result(question.work, journey.launch, subject.key)
+        explanation = explain_journey(journey, self._cluster, question.terms, question)
+        self._fixes = explanation.fixes
+        self._report = report = placing_report(journey.placing, self._cluster, explanation)
+        report.fixes = [reported_fix(fix, question, {}) for fix in self._fixes]
+        if journey.fits and subject.kind == "Pod":
+            report.possible_reasons = distinct_caveats(possible_reasons(journey.placing, report.caveats))
+        elif journey.fits and subject.kind == "Workload":
+            report.summary = f"It has no quota yet, but would get it at the head of its queue. {report.summary}"
+
+    @property
+    def can_be_shared(self) -> bool:
+        """A fix's NodeClaims name a Workload's pods, which another Workload does not share."""
+        return self._subject.kind != "Workload" or not any(fix.provisioning for fix in self._fixes)
+
+    def report_for(self, admission: Admission) -> WorkloadReport:
+        subject, launch = admission.subject, self._launch
+        report = replace(self._report, name=subject.name)
+        if subject.kind == "Pod":
+            report.scheduler_said = scheduler_said(subject.sets[0].pod, self._cluster)
+        if subject.key != self._subject.key and subject.kind != "Workload":
+            self._use_own_names(report, subject)
+            launch = launch and _for_other_pod(launch, subject)
+        add_stages(report, dataclasses.replace(self._journey, admission=admission), self._cluster, launch)
+        if report.verdict == "schedulable" and subject.kind == "Pod":
+            report.summary = f"The cluster gives no reason for it to be pending. {report.summary}"
+        return report
+
+    def _use_own_names(self, report: WorkloadReport, subject: Subject) -> None:
+        """The parts that name the pod or its generated claims."""
+        cluster, first, pod = self._cluster, self._journey.placing, subject.sets[0].pod
+        if first.stuck and first.verdict == "error":
+            erring = first.stuck.by_fit[Fit.ERROR][:1]
+            attempt = Attempt(self._question.work, cluster, cluster.state, pod, True, erring)
+            report.scheduler_message = attempt.scheduler_message(pod.name)
+        for each in first.placements:
+            own = place(self._question.work, cluster, cluster.state, subject, [each.node]).placements
+            report.placements = [pod_placement(it.pod, cluster.table.names[it.node], it.claims) for it in own]
+        report.fixes = list(report.fixes)
+        for index, fix in enumerate(self._fixes):
+            if any(step.target == self._subject.key for step in fix.steps):
+                report.fixes[index] = reported_fix(fix, self._question, {self._subject.key: subject.key})
+            if fix.provisioning:
+                report.fixes[index] = replace(
+                    report.fixes[index], provisioning=_for_other_pod(fix.provisioning, subject)
+                )
+
+
+def _for_other_pod(launch: ProvisioningResult, subject: Subject) -> ProvisioningResult:
+    """The provisioning of a single pod, for another like it."""
+    pod = f"{subject.namespace}/{subject.name}"
+    claims = [
+        replace(each, pods=[pod], devices=dict(zip([pod], each.devices.values(), strict=False))) for each in launch.node_claims
+    ]
+    unplaced = [replace(each, pods=[pod], workloads=[f"{subject.kind} {pod}"]) for each in launch.unplaced]
+    return replace(launch, node_claims=claims, unplaced=unplaced)
+
+
+def _likeness(subject: Subject, cluster: Cluster, watched: set[str]) -> Hashable:
+    """Equal for pods that get the same answer and the same fixes."""
+    pod = subject.sets[0].pod
+    spec = replace(pod.spec, volumes=tuple(each for each in pod.spec.volumes if each.scheduled_source))
+    try:
+        resolve_claims(replace(pod, spec=replace(spec, scheduling_gates=())), True, cluster, cluster.state)
+    except Blocked as blocked:
+        if blocked.reason not in ("no-class", "no-template"):
+            return subject.key
+    generated = {status.name: status.resource_claim_name for status in pod.status.resource_claim_statuses}
+    for entry in spec.resource_claims:
+        if entry.name in generated:
+            claim = cluster.state.claims.get(f"{pod.namespace}/{generated[entry.name]}")
+            template = cluster.templates.get(f"{pod.namespace}/{entry.resource_claim_template_name}")
+            if not (claim and template and claim.spec == template.spec.spec) or claim.status.allocation:
+                return subject.key
+    reserved = [full_name(pod) in cluster.state.users.get(name, ()) for name in claims_named_by(pod)]
+    labels = [pod.metadata.labels.get(key) for key in sorted(watched | _label_keys(pod))]
+    if pod.unmodelled or pod.status.nominated_node_name:
+        return subject.key
+    return subject.kind, pod.namespace, repr(spec), *labels, *generated, *reserved
+
+
+def _label_keys(pod: Pod) -> set[str]:
+    """The labels that a pod's affinity and spread rules look at."""
+    terms = (*attracting_terms(pod), *repelling_terms(pod))
+    keys = {key for term in terms for key in term.mismatch_label_keys}
+    rules: list[PodAffinityTerm | TopologySpreadConstraint] = [*terms, *pod.spec.topology_spread_constraints]
+    for rule in rules:
+        keys.update(rule.match_label_keys)
+        if rule.label_selector:
+            keys.update(rule.label_selector.match_labels, (each.key for each in rule.label_selector.match_expressions))
+    return keys
+
+
+def _find(cluster: Cluster, name: str) -> Pod:
+    pods = {full_name(pod): pod for pod in cluster.objects.pods}
+    if name not in pods:
+        if gap := cluster.objects.record.gap("Pod"):
+            raise InputError(Problem("", "pod", None, f"the snapshot has no pod `{name}`. {gap}"))
+        hint = did_you_mean(name, pods) or "; write namespace/name"
+        raise InputError(Problem("", "pod", None, f"there is no pod `{name}`{hint}"))
+    return pods[name]
+
+
+def _bound(pod: Pod, cluster: Cluster) -> WorkloadReport:
+    """A pod that needs no scheduling, with the allocation that it has."""
+    claims = (cluster.state.claims.get(name) for name in claims_named_by(pod))
+    held = [(claim.name, claim.status.allocation) for claim in claims if claim and claim.status.allocation]
+    devices = [result.device for _, allocation in held for result in allocation.devices.results]
+    node = pod.spec.node_name
+    summary = f"It is already on {node}{f' with {listed(devices, 4)}' if devices else ''}."
+    report = bare_report(
+        for_pod(pod), "schedulable", f"It has ended ({pod.status.phase})." if is_finished(pod) else summary
+    )
+    if node:
+        report.replicas.placed, report.placements = 1, [pod_placement(pod.name, node, held)]
+    if reason := kubelet_reason(pod, cluster):
+        return _stuck_for(report, reason)
+    report.running = not is_finished(pod)
+    return report
+
+
+def _not_started(found: NotStarted, cluster: Cluster) -> WorkloadReport:
+    if found.pod:
+        return _bound(found.pod, cluster)
+    return _stuck_for(bare_report(Subject(*found.key, ()), "unknown", ""), found.message)
+
+
+def _stuck_for(report: WorkloadReport, reason: str) -> WorkloadReport:
+    make_unknown(report, [Uncertainty("ClusterDisagrees", reason, "ClusterDisagrees")])
+    report.summary = reason
+    return report

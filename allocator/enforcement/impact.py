@@ -1,0 +1,308 @@
+"""What a set of policies would do to the pods of a snapshot, if each were created again."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from allocator.cluster.cluster import Cluster
+from allocator.cluster.state import is_finished
+from allocator.devices.budget import Control
+from allocator.enforcement.rescheduling import Rescheduler
+from allocator.kube import Caveat, InputError, Problem, Source
+from allocator.kube.core import Pod
+from allocator.kube.headers import is_known
+from allocator.kube.paths import Raw, dig, text_at
+from allocator.kube.reading.entries import read_entries
+from allocator.kube.reading.scalars import Verbatim
+from allocator.kube.snapshot import collector_paused
+from allocator.pipeline.options import read_terms
+from allocator.pipeline.stages.policy import judge_for
+from allocator.policy import Judge, Policies, Policy, PolicySet, Ruling, compile_policies
+from allocator.policy.auditing import Auditor
+from allocator.policy.conditions import redacted_field
+from allocator.policy.filling import Filling, Offer
+from allocator.policy.outcomes import members
+from allocator.policy.raw import items_at
+from allocator.policy.standing import Standing
+from allocator.values.prose import listed, plural
+
+_MOST_GROUPS = 200
+_MOST_PODS = 5
+_PODS_BETWEEN_REPORTS = 250
+_AUDIT = {
+    "denied": "would be denied",
+    "warned": "would get a warning",
+    "audited": "would be recorded for audit",
+    "changed": "would be changed",
+    "undetermined": "cannot be previewed",
+}
+_CHANGE = {
+    "newlyDenied": "would newly be denied",
+    "newlyAllowed": "would newly be allowed",
+    "newlyWarned": "would get a new warning",
+    "newlyAudited": "would newly be recorded for audit",
+    "changed": "would be changed",
+    "unschedulable": "would no longer schedule",
+    "unknown": "may no longer schedule",
+    "undetermined": "cannot be previewed",
+}
+
+
+@dataclass
+class _Group:
+    message: str
+    count: int = 0
+    pods: list[str] = field(default_factory=list)
+
+
+class Tally:
+    def __init__(self, effects: Iterable[str]) -> None:
+        self._groups: dict[str, dict[tuple[str, ...], _Group]] = {effect: {} for effect in effects}
+
+    def add(self, effect: str, pod: Raw, policy: str, reason: str, message: Callable[[], str]) -> None:
+        """A group's message is that of its first pod."""
+        groups, key = self._groups[effect], (*owner_of(pod), policy, reason)
+        if key not in groups:
+            groups[key] = _Group(message())
+        group = groups[key]
+        group.count += 1
+        if group.count <= _MOST_PODS:
+            group.pods.append(text_at(pod, "metadata", "name"))
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "counts": {effect: sum(each.count for each in groups.values()) for effect, groups in self._groups.items()},
+            "groups": {effect: _largest(groups) for effect, groups in self._groups.items()},
+            "groupsLeftOut": {effect: max(len(groups) - _MOST_GROUPS, 0) for effect, groups in self._groups.items()},
+        }
+
+
+def _largest(groups: dict[tuple[str, ...], _Group]) -> list[Raw]:
+    ordered = sorted(groups.items(), key=lambda item: (-item[1].count, item[0]))
+    return [
+        {"kind": kind, "namespace": namespace, "name": name, "count": group.count, "pods": group.pods}
+        | {"policy": policy or None, "reason": reason, "message": group.message}
+        for (namespace, kind, name, policy, reason), group in ordered[:_MOST_GROUPS]
+    ]
+
+
+def owner_of(pod: Raw) -> tuple[str, str, str]:
+    """The namespace, kind and name of the pod's controller, or its own. A Deployment stands for its ReplicaSets."""
+    metadata = pod.get("metadata")
+    namespace, owners = text_at(metadata, "namespace") or "default", items_at(metadata, "ownerReferences")
+    if not owners:
+        return namespace, "Pod", text_at(metadata, "name")
+    owner = next((each for each in owners if dig(each, "controller")), owners[0])
+    kind, name, revision = (
+        text_at(owner, "kind"),
+        text_at(owner, "name"),
+        text_at(metadata, "labels", "pod-template-hash"),
+    )
+    if kind == "ReplicaSet" and revision and name.endswith(f"-{revision}"):
+        return namespace, "Deployment", name.removesuffix(f"-{revision}")
+    return namespace, kind, name
+
+
+class Matches:
+    """How many pods each policy matches, and for how many that is not known."""
+
+    def __init__(self, policies: PolicySet) -> None:
+        self._policies = policies.policies
+        self._sure: Counter[int] = Counter()
+        self._unsure: Counter[int] = Counter()
+
+    def add(self, standing: Standing) -> None:
+        standing.settle()
+        unsure = standing.live & (standing.unknown | standing.hidden)
+        self._sure[standing.live & ~unsure] += 1
+        self._unsure[unsure] += 1
+
+    def to_dict(self) -> dict[str, dict[str, int]]:
+        return {"matches": self._by_name(self._sure), "mayMatch": self._by_name(self._unsure)}
+
+    def _by_name(self, masks: Counter[int]) -> dict[str, int]:
+        counts = [0] * len(self._policies)
+        for mask, times in masks.items():
+            for number in members(mask):
+                counts[number] += times
+        # Where a team's policy has the name of one in the snapshot, the count is the team's.
+        pairs = sorted(zip(self._policies, counts, strict=True), key=lambda pair: not pair[0].from_snapshot)
+        return {policy.name: count for policy, count in pairs}
+
+
+def policy_impact(
+    cluster: Cluster,
+    objects: Source,
+    policies: Policies,
+    *,
+    before: Policies = None,
+    settings: Mapping[str, Any] | None = None,
+    control: Control | None = None,
+) -> dict[str, Any]:
+    """Judge every unfinished pod of `objects`, which `cluster` was loaded from. Raises InputError and Cancelled.
+
+    With `before` None, `mode` is "audit" and the effects are denied, warned, audited, changed and undetermined.
+    Otherwise (pass `[]` for no policies) it is "change", with newlyDenied, newlyAllowed, newlyWarned, newlyAudited,
+    changed, unschedulable and unknown (both among the changed) and undetermined. The result is
+
+        {"mode", "pods": how many were judged, "summary": one sentence,
+         "counts": {effect: pods},
+         "groups": {effect: [{"kind", "namespace", "name": the owner, "count", "pods": up to 5 names,
+                              "policy": name or None, "reason", "message"}]},   # the 200 largest
+         "groupsLeftOut": {effect: groups},
+         "matches": {policy: pods}, "mayMatch": {policy: pods},   # it matches nothing only if both are 0
+         "notPreviewable": [{"policy", "message"}], "caveats": [{"code", "message"}]}
+    """
+    limits, terms = control or Control(), read_terms(policies, settings)
+    judge = judge_for(cluster, terms)
+    earlier = (
+        None if before is None else judge_for(cluster, dataclasses.replace(terms, policies=compile_policies(before)))
+    )
+    effects = _CHANGE if earlier else _AUDIT
+    auditor, tally, matches = Auditor(judge), Tally(effects), Matches(judge.policies)
+    comparison = earlier and _Comparison(earlier, judge, tally)
+    with collector_paused():
+        pods, caveats = _pods(cluster, objects)
+        for done, (raw, typed) in enumerate(pods):
+            if not done % _PODS_BETWEEN_REPORTS:
+                limits.report(done, len(pods), "Judging pods")
+            ruling = auditor.decide(raw, typed)
+            matches.add(ruling.standing)
+            if comparison:
+                comparison.add(raw, typed, ruling)
+            else:
+                _audit(raw, ruling, tally)
+    limits.report(len(pods), len(pods), "Judging pods")
+    if comparison:
+        comparison.reschedule(cluster, limits)
+    counted = tally.to_dict()
+    everyone = {policy.name: policy for policy in (*(earlier.policies if earlier else ()), *judge.policies)}
+    return {
+        "mode": "change" if earlier else "audit",
+        "pods": len(pods),
+        "summary": _summary(len(pods), counted["counts"], effects),
+        **counted,
+        **matches.to_dict(),
+        "notPreviewable": [{"policy": name, "message": why} for name, p in everyone.items() if (why := _blind_spot(p))],
+        "caveats": [each.to_dict() for each in (*judge.policies.caveats, *caveats)],
+    }
+
+
+def _pods(cluster: Cluster, objects: Source) -> tuple[list[tuple[Raw, Pod | None]], list[Caveat]]:
+    """The unfinished ones, each with its typed form unless loading skipped it."""
+    typed = {(pod.namespace, pod.name): pod for pod in cluster.objects.pods}
+    found: dict[object, tuple[Raw, Pod | None]] = {}
+    for entry in read_entries(objects, Verbatim.KEYS):
+        if isinstance(entry, Problem):
+            raise InputError(entry)
+        if text_at(raw := entry.value, "kind") == "Pod" and is_known(raw):
+            key = text_at(raw, "metadata", "namespace") or "default", text_at(raw, "metadata", "name")
+            found[key if key[1] else len(found)] = raw, typed.get(key)
+    pods = [pair for pair in found.values() if text_at(pair[0], "status", "phase") not in ("Succeeded", "Failed")]
+    absent = sum(not is_finished(pod) for pod in typed.values()) - len(pods)
+    message = f"The objects lack {plural(absent, 'pod')} of the cluster; give the snapshot that it was loaded from."
+    return pods, [Caveat("PodsMissing", message)] if absent > 0 else []
+
+
+def _audit(pod: Raw, ruling: Ruling, tally: Tally) -> None:
+    if ruling.decision != "allow":
+        _add_decision("denied" if ruling.decision == "deny" else "undetermined", pod, ruling, tally)
+    elif ruling.filling.taken:
+        tally.add("changed", pod, ruling.filling.taken[0].policy, "Filled", partial(_difference, None, ruling.filling))
+    if ruling.decision != "undetermined":
+        _add_remarks(pod, ruling, None, tally)
+
+
+def _add_decision(effect: str, pod: Raw, ruling: Ruling, tally: Tally) -> None:
+    tally.add(effect, pod, ruling.deciding.policy.name if ruling.deciding else "", ruling.reason, ruling.message)
+
+
+def _add_remarks(pod: Raw, ruling: Ruling, old: Ruling | None, tally: Tally) -> None:
+    """The first warning and the first audit record that are new."""
+    if not (ruling.recorded or ruling.skipped):
+        return
+    effects = ("newlyWarned", "newlyAudited") if old else ("warned", "audited")
+    for effect, mode in zip(effects, ("warn", "audit"), strict=True):
+        known = {each.policy.name for each in old.remarks(mode)} if old else ()
+        if first := next((each for each in ruling.remarks(mode) if each.policy.name not in known), None):
+            tally.add(effect, pod, first.policy.name, first.reason or "Indeterminate", first.remark)
+
+
+class _Comparison:
+    def __init__(self, before: Judge, after: Judge, tally: Tally) -> None:
+        self._before, self._tally = Auditor(before), tally
+        shared = {policy.text for policy in before.policies} & {policy.text for policy in after.policies}
+        self._gone, self._new = (each.mask(lambda policy: policy.text not in shared) for each in (before, after))
+        self._changed: list[tuple[Raw, Pod | None, str, Filling, Filling]] = []
+
+    def add(self, pod: Raw, typed: Pod | None, new: Ruling) -> None:
+        old, tally = self._before.decide(pod, typed), self._tally
+        old.standing.settle()
+        if not (old.standing.live & self._gone or new.standing.live & self._new):
+            return  # Whatever happens to it, and whether or not that is known, it is what happened before.
+        for ruling in (new, old):
+            if ruling.decision == "undetermined":
+                return _add_decision("undetermined", pod, ruling, tally)
+        _add_remarks(pod, new, old, tally)
+        if (old.decision, new.decision) == ("allow", "deny"):
+            _add_decision("newlyDenied", pod, new, tally)
+        elif (old.decision, new.decision) == ("deny", "allow"):
+            cause = new.deciding or old.deciding
+            tally.add("newlyAllowed", pod, cause.policy.name if cause else "", new.reason, partial(_relief, old, new))
+        elif new.decision == "allow" and _values(old.filling) != _values(new.filling):
+            differing = _only_in(new.filling, old.filling) or _only_in(old.filling, new.filling)
+            policy = next((each for each in differing if each.slot.key), differing[0]).policy
+            tally.add("changed", pod, policy, "Filled", partial(_difference, old.filling, new.filling))
+            self._changed.append((pod, typed, policy, old.filling, new.filling))
+
+    def reschedule(self, cluster: Cluster, control: Control) -> None:
+        rescheduler = Rescheduler(cluster, control)
+        for done, (pod, typed, policy, old, new) in enumerate(self._changed):
+            if not done % 20:
+                control.report(done, len(self._changed), "Placing the pods that would change")
+            if loss := rescheduler.loss(typed, old, new) if typed else ("unknown", "The pod cannot be read."):
+                reason = loss[0].capitalize()
+                self._tally.add(loss[0], pod, policy, reason, partial(_difference, old, new, loss[1]))
+
+
+def _values(filling: Filling) -> set[object]:
+    return {(each.slot, each.value) for each in filling.taken}
+
+
+def _only_in(filling: Filling | None, other: Filling | None) -> list[Offer]:
+    known = _values(other) if other else set()
+    return [each for each in (filling.taken if filling else ()) if (each.slot, each.value) not in known]
+
+
+def _difference(old: Filling | None, new: Filling, ending: str = "") -> str:
+    parts = [
+        f"{verb} {listed(f'{each.text} in {each.slot.path}' for each in offers)}"
+        for verb, offers in (("get", _only_in(new, old)), ("no longer get", _only_in(old, new)))
+        if offers
+    ]
+    return f"It would {', and '.join(parts)}. {ending}".strip()
+
+
+def _relief(old: Ruling, new: Ruling) -> str:
+    return new.message() if new.deciding else f"This no longer holds: {old.message()}"
+
+
+def _blind_spot(policy: Policy) -> str:
+    rules = policy.rules
+    if rules.condition and (field := redacted_field(rules.condition)):
+        return f"Its condition reads {field}, which a snapshot does not keep."
+    if rules.subjects or rules.rbac_use or (rules.condition and "request" in rules.condition.variables):
+        return "It depends on who creates a pod, which a snapshot does not record."
+    return ""
+
+
+def _summary(pods: int, counts: Mapping[str, int], effects: Mapping[str, str]) -> str:
+    parts = [f"{counts[effect]:,} {text}" for effect, text in effects.items() if counts[effect]]
+    if not pods:
+        return "The snapshot has no unfinished pods to judge."
+    return f"Of {plural(pods, 'pod')}, {listed(parts, len(parts)) or 'none would be affected'}."

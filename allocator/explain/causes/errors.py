@@ -1,0 +1,215 @@
+"""Causes that stop a pod before any node is tried, or that the scheduler reports as errors."""
+
+from __future__ import annotations
+
+from allocator import cel
+from allocator.devices.demand import RESULT_LIMIT, Ask
+from allocator.devices.faults import failing_selector
+from allocator.devices.search.bits import union
+from allocator.devices.selectors import chain
+from allocator.explain.causes.conflicts import absent_attribute, unaligned
+from allocator.explain.causes.found import ABORTS, FoundCause, Told, code, few, similar, tell
+from allocator.explain.causes.requests import pool_fact
+from allocator.explain.node_status import Survey
+from allocator.explain.suggestions import Devices, closest, count_of, devices_in, look_alikes, values_of
+from allocator.report import facts
+from allocator.report.facts import (
+    ExpressionFailure,
+    FullyReserved,
+    Gated,
+    ObjectMissing,
+    OverLimit,
+    Refused,
+    SelectorFailure,
+    names,
+)
+from allocator.scheduler.claims import RESERVATION_LIMIT, Blocked
+from allocator.scheduler.cycle import Attempt
+from allocator.values.prose import agree, plural, sentences
+
+_GATES = {"admin access": "DRAAdminAccess", "DRAConsumableCapacity": "DRAConsumableCapacity"}
+
+
+def blocked_cause(blocked: Blocked, attempt: Attempt) -> FoundCause:
+    name, cluster = blocked.name, attempt.cluster
+    match blocked.reason:
+        case "gated":
+            return FoundCause("SchedulingGated", Gated(gates=name))
+        case "no-class":
+            meant, existing = "".join(closest(name, cluster.classes)), names(sorted(cluster.classes))
+            fact = ObjectMissing(kind="DeviceClass", name=name, user=blocked.request, meant=meant, existing=existing)
+            return FoundCause("ClassNotFound", fact)
+        case "no-template":
+            meant = _meant(name, list(cluster.templates))
+            fact = ObjectMissing(kind="ResourceClaimTemplate", name=name, user=blocked.entry, meant=meant)
+            return FoundCause("TemplateNotFound", fact)
+        case "no-claim":
+            meant = _meant(name, [key for key, c in attempt.state.claims.items() if not c.metadata.owner_references])
+            return FoundCause(
+                "ClaimNotFound", ObjectMissing(kind="ResourceClaim", name=name, user=blocked.entry, meant=meant)
+            )
+        case "deleted" | "foreign":
+            fact = ObjectMissing(kind="ResourceClaim", name=name, user=blocked.entry, state=blocked.reason)
+            return FoundCause("ClaimNotFound", fact)
+        case "reserved":
+            return FoundCause("ReservationLimit", FullyReserved(claim=name, limit=RESERVATION_LIMIT))
+    gate = "DRAPrioritizedList" if blocked.reason == "no-alternatives" else ""
+    text = blocked.text.removeprefix(f"resource claim {name}, ")
+    return FoundCause("FeatureDisabled" if gate else "UnsupportedRequest", Refused(text=text, gate=gate))
+
+
+def _meant(name: str, known: list[str]) -> str:
+    """An object of nearly that name in the same namespace, else one of that name in another."""
+    namespace, _, own = name.partition("/")
+    near = closest(own, (each.partition("/")[2] for each in known if each.startswith(f"{namespace}/")))
+    return f"{namespace}/{near[0]}" if near else next((each for each in known if each.endswith(f"/{own}")), "")
+
+
+def fault_cause(survey: Survey, node: int) -> FoundCause:
+    wants, view = survey.attempt.wants(node), survey.view(node)
+    fault = survey.attempt.devices(node).fault
+    assert fault
+    ask, constraint = fault.ask, fault.constraint
+    if fault.kind == "selector" and ask:
+        return FoundCause("SelectorError", selector_failure(survey, node, ask, fault.position))
+    if fault.kind == "expression" and constraint:
+        fact = ExpressionFailure(expression=constraint.text, node=survey.name(node), error=fault.text)
+        return FoundCause("SelectorError", fact)
+    if fault.kind == "limit":
+        open_ended = any(each.takes_all and each.claim == fault.claim for each in wants.solver.demand.asks)
+        claim, all_on = wants.claims[fault.claim].label, survey.name(node) if open_ended else ""
+        return FoundCause("ResultLimit", OverLimit(claim=claim, count=fault.count, limit=RESULT_LIMIT, all_on=all_on))
+    if fault.kind in ("all-pool", "invalid-pool") and ask:
+        pool = view.pools[fault.pool] if fault.kind == "all-pool" else view.pool_at(fault.position)
+        incomplete = fault.kind == "all-pool" and pool.status == "incomplete"
+        broken = pool_fact(survey, node, survey.funnels(node)[ask], pool, incomplete, aborts=True)
+        return FoundCause("PoolIncomplete" if incomplete else "PoolInvalid", broken)
+    if fault.kind == "all-constraint" and ask and constraint:
+        if not union(wants.solver.problem(view).groups[constraint]) >> fault.position & 1:
+            return FoundCause(
+                "AttributeMissing", absent_attribute(survey, node, survey.funnels(node)[ask], constraint, True)
+            )
+        return FoundCause("ConstraintUnsatisfied", unaligned(survey, node, constraint))
+    gate = next((gate for words, gate in _GATES.items() if words in fault.text), "")
+    gate = "DRAConsumableCapacity" if constraint and constraint.text else gate
+    return FoundCause("FeatureDisabled" if gate else "UnsupportedRequest", Refused(text=fault.text, gate=gate))
+
+
+def reached_by(survey: Survey, ask: Ask, index: int) -> Devices:
+    """The devices on which selector `index` of a request can come to run."""
+    visible = devices_in((view, view.usable) for view in map(survey.view, survey.attempt.nodes))
+    return {block: mask & chain(ask.selectors[:index], block).true for block, mask in visible.items()}
+
+
+def missing_reference(ask: Ask, index: int, error: cel.EvalError) -> cel.Reference | None:
+    program = ask.selectors[index].program
+    return next((each for each in program.references if each.name == error.missing_key), None) if program else None
+
+
+def selector_failure(survey: Survey, node: int, ask: Ask, position: int) -> SelectorFailure:
+    view = survey.view(node)
+    index, error = failing_selector(ask, view, position)
+    selector, reference = ask.selectors[index], missing_reference(ask, index, error)
+    reached = reached_by(survey, ask, index) if reference else {}
+    name = (reference.domain, reference.name) if reference else ("", "")
+    alike = look_alikes(name, reached, capacity=reference.kind == "capacity") if reference else []
+    return SelectorFailure(
+        request=survey.label(node, ask),
+        device_class=ask.device_class.name if index < ask.class_selectors else "",
+        expression=selector.text,
+        device=view.device(position).name,
+        node=survey.name(node),
+        error=error.message,
+        attribute="/".join(name) if reference else "",
+        having=values_of(reference, reached).total(),
+        reached=count_of(reached),
+        look_alikes=tuple(map("/".join, alike)),
+        rewrite=(reference and selector.program and selector.program.guarded(*name)) or "",
+    )
+
+
+@tell.register
+def _gated(fact: facts.Gated) -> Told:
+    return Told(
+        f"The pod is held back by scheduling gate {fact.gates}.",
+        "The scheduler ignores it until the controller that set the gate removes it.",
+    )
+
+
+@tell.register
+def _missing(fact: facts.ObjectMissing) -> Told:
+    who = f"Request {fact.user}" if fact.kind == "DeviceClass" else f"The pod's claim {fact.user}"
+    state = {"absent": "does not exist", "deleted": "is being deleted", "foreign": "was made for another pod"}[
+        fact.state
+    ]
+    summary = f"{who} names {fact.kind} {fact.name}, which {state}"
+    if fact.kind == "DeviceClass":
+        known = (
+            f"The cluster has {few(fact.existing, 6)}." if fact.existing.count else "The cluster has no DeviceClass."
+        )
+        return Told(f"{summary}; did you mean {fact.meant}?" if fact.meant else f"{summary}.", known)
+    silent = "The pod never reaches the scheduler's queue, so the scheduler reports nothing."
+    if fact.meant.partition("/")[0] == fact.name.partition("/")[0]:
+        return Told(f"{summary}; did you mean {fact.meant}?", silent)
+    elsewhere = fact.meant and f"{fact.meant} exists, but a pod can use only those of its own namespace."
+    return Told(f"{summary}.", sentences(elsewhere, silent))
+
+
+@tell.register
+def _refused(fact: facts.Refused) -> Told:
+    return Told(
+        f"The scheduler refuses the claim: {fact.text}.", fact.gate and f"It needs the feature gate {fact.gate}."
+    )
+
+
+@tell.register
+def _reserved(fact: facts.FullyReserved) -> Told:
+    return Told(
+        f"Claim {fact.claim} is in use by {fact.limit} pods, the most that a claim can have.",
+        "A further pod passes the scheduler's filters and then fails to bind.",
+    )
+
+
+@tell.register
+def _no_nodes(fact: facts.NoNodes) -> Told:
+    if fact.named:
+        return Told(f"spec.nodeName is {fact.named}, which is not among the nodes.")
+    return Told("There are no nodes.", "Include Nodes in the snapshot.")
+
+
+@tell.register
+def _undecided(fact: facts.Undecided) -> Told:
+    where = f" on {few(fact.nodes)}" if fact.nodes.count else ""
+    return Told(f"The search ran out of budget{where}, so it is not known whether this fits.")
+
+
+@tell.register
+def _over_limit(fact: facts.OverLimit) -> Told:
+    why = fact.all_on and f"With allocationMode All, that is how many match on {fact.all_on}."
+    return Told(
+        f"Claim {fact.claim} asks for {fact.count:,} devices, but a claim can hold at most {fact.limit}.",
+        sentences(why, ABORTS, "Ask for fewer, or split the request over several claims."),
+    )
+
+
+@tell.register
+def _selector_failure(fact: facts.SelectorFailure) -> Told:
+    whose = f"DeviceClass {fact.device_class}" if fact.device_class else f"request {fact.request}"
+    head = f"A selector of {whose} fails on {fact.device} of {fact.node}"
+    if not fact.attribute:
+        return Told(f"{head}: {fact.error}.", sentences(f"The selector is {code(fact.expression)}.", ABORTS))
+    share, verb = f"{fact.having:,}" if fact.having else "None", agree(fact.having or 1, "has", "have")
+    return Told(
+        f"{head}, which has no {fact.attribute}.",
+        sentences(
+            f"{share} of the {plural(fact.reached, 'device')} that it can run on {verb} it.",
+            not fact.having and similar(fact.look_alikes),
+            ABORTS,
+            fact.rewrite and f"With a guard it would skip such devices: {code(fact.rewrite, whole=True)}.",
+        ),
+    )
+
+
+@tell.register
+def _expression_failure(fact: facts.ExpressionFailure) -> Told:
+    return Told(f"The matchExpression {code(fact.expression)} fails on {fact.node}: {fact.error}.", ABORTS)

@@ -1,0 +1,224 @@
+"""Writes a report: each workload's part from its results and its explanation, and then the whole."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from allocator.cluster.cluster import Cluster
+from allocator.codes import VERDICTS, Verdict, worst
+from allocator.explain.causes.found import UNDECIDED
+from allocator.explain.explanation import Explanation
+from allocator.explain.new_nodes import provisioning_caveats, why_no_new_node
+from allocator.kube import Caveat, Problem, Uncertainty, to_api
+from allocator.kube.problems import distinct_caveats
+from allocator.kube.resource import AllocationResult
+from allocator.pipeline.certainty import FITS, certainty_of
+from allocator.pipeline.results import Journey
+from allocator.report.facts import Uncertain
+from allocator.report.kueue import KueueResult
+from allocator.report.policy import PolicyResult
+from allocator.report.provisioning import ProvisioningResult
+from allocator.report.whole import OUTCOMES, DisplacedCounts, DisplacedPod, Report
+from allocator.report.workloads import AllocatedClaim, Cause, PodPlacement, ReplicaCounts, WorkloadReport
+from allocator.scheduler.caveats import workload_caveats
+from allocator.scheduler.schedule import Placement, Placing
+from allocator.scheduler.workloads import Subject
+from allocator.values.prose import listed, lower, plural, sentences, time_text
+
+_MOST_REASONS_IN_SUMMARY = 2
+
+
+class DisplacedPods(NamedTuple):
+    """The running pods that a what-if disturbs, the worst outcome first."""
+
+    rows: list[DisplacedPod]
+    counts: DisplacedCounts
+    caveats: list[Caveat]
+
+
+def whole_report(
+    cluster: Cluster,
+    caveats: Iterable[Caveat],
+    workloads: Sequence[WorkloadReport] | None = None,
+    *,
+    errors: Sequence[Problem] = (),
+    uncertainty: Uncertainty | None = None,
+    displaced: DisplacedPods | None = None,
+) -> Report:
+    """With no `workloads`, no stage has run. An `uncertainty` is about the question as a whole."""
+    listed_workloads = list(workloads or ())
+    verdicts: list[Verdict] = ["invalid"] if errors else [each.verdict for each in listed_workloads]
+    if displaced:
+        verdicts += (OUTCOMES[row.outcome] for row in displaced.rows)
+        caveats = [*caveats, *displaced.caveats]
+    report = Report(
+        worst([*verdicts, "unknown"] if uncertainty else verdicts),
+        cluster.kubernetes,
+        cluster.feature_gates,
+        list(errors),
+        distinct_caveats([*caveats, *(caveat for each in listed_workloads for caveat in each.caveats)]),
+        listed_workloads,
+        uncertain_cause([uncertainty]) if uncertainty else None,
+        time_text(cluster.collected_at) if cluster.collected_at else None,
+    )
+    if displaced:
+        report.displaced, report.displaced_counts = displaced.rows, displaced.counts
+    if workloads is not None:
+        report.policy = report.kueue = report.provisioning = None
+    if workloads:
+        first = min(workloads, key=lambda each: VERDICTS.index(each.verdict))
+        report.policy, report.kueue = first.policy or None, first.kueue or None
+        report.provisioning = first.provisioning or None
+    return report
+
+
+def bare_report(subject: Subject, verdict: Verdict, summary: str) -> WorkloadReport:
+    """For a workload that is not scheduled."""
+    return WorkloadReport(*subject.key, verdict, summary, ReplicaCounts(subject.wanted, 0))
+
+
+def placing_report(placing: Placing, cluster: Cluster, explanation: Explanation | None) -> WorkloadReport:
+    """The scheduler's answer alone, without fixes. With no explanation there is no cause."""
+    names, found = cluster.table.names, explanation or Explanation()
+    cause = summary = None
+    if explanation and placing.stuck:
+        cause, summary = (found.cause or UNDECIDED).reported(), (found.cause or UNDECIDED).summary
+        if found.cause is None and placing.verdict != "unknown":
+            cause.message = summary = "The time limit was reached before the cause was found."
+    return WorkloadReport(
+        *placing.subject.key,
+        placing.verdict,
+        _summary(placing, names, summary, found),
+        ReplicaCounts(placing.subject.wanted, len(placing.placements)),
+        cause=cause,
+        waiting_helps=found.waiting_helps,
+        scheduler_message=placing.stuck.scheduler_message(placing.stuck_pod) if placing.stuck else None,
+        feasible_nodes=[names[node] for node in placing.first.feasible] if placing.first else [],
+        placements=[pod_placement(each.pod, names[each.node], each.claims) for each in placing.placements],
+        node_groups=found.groups,
+        choices=found.choices,
+        caveats=distinct_caveats([*workload_caveats(placing), *found.hazards]),
+        fixes_complete=found.fixes_complete,
+    )
+
+
+def pod_placement(pod: str, node: str, claims: Sequence[tuple[str, AllocationResult]]) -> PodPlacement:
+    return PodPlacement(pod, node, [AllocatedClaim(name, {"devices": {}} | to_api(result)) for name, result in claims])
+
+
+def add_stages(report: WorkloadReport, journey: Journey, cluster: Cluster, launch: ProvisioningResult | None) -> None:
+    """Makes a `placing_report` the workload's whole answer."""
+    admission, placing = journey.admission, journey.placing
+    report.verdict, report.decided_by = journey.verdict, journey.decided_by
+    report.replicas = ReplicaCounts(admission.subject.wanted, report.replicas.placed)
+    report.policy, report.kueue = admission.report(PolicyResult), admission.report(KueueResult)
+    report.provisioning = launch
+    of_launch = provisioning_caveats(launch) if launch and placing.stuck else []
+    report.caveats = distinct_caveats([*report.caveats, *admission.caveats, *of_launch])
+    if report.headroom:
+        notes = (each.headroom_note for each in admission.stages.values())
+        report.headroom.summary = sentences(report.headroom.summary, *notes)
+    report.summary = sentences(_with_new_nodes(report, journey, launch), *_messages(report, "LaterPodsFit"))
+    if admission.refusal:
+        admitted = f"Of those admitted, {lower(report.summary)}" if placing.subject.wanted else ""
+        report.summary = sentences(admission.refusal.summary, admitted)
+    if journey.deciding_refusal:
+        report.cause = journey.deciding_refusal.cause
+        report.summary = sentences(report.summary, *_messages(report, "StuckAfterQuota"))
+    certainty = certainty_of(journey, cluster)
+    if certainty.reasons:
+        make_unknown(report, certainty.reasons)
+    elif certainty.disagreement:
+        _add_disagreement(report, certainty.disagreement)
+
+
+def uncertain_cause(reasons: Sequence[Uncertainty], simulated_verdict: str | None = None) -> Cause:
+    """The first reason gives the code. `simulated_verdict` is the verdict that these reasons set aside."""
+    messages = tuple(each.message for each in reasons)
+    more = len(messages) - _MOST_REASONS_IN_SUMMARY
+    rest = f"The caveats have {plural(more, 'more reason')}." if more > 0 else ""
+    facts = Uncertain(reasons=messages, simulated_verdict=simulated_verdict)
+    return Cause(reasons[0].cause, sentences(*messages[:_MOST_REASONS_IN_SUMMARY], rest), facts)
+
+
+def make_unknown(report: WorkloadReport, reasons: Sequence[Uncertainty]) -> None:
+    simulated = report.verdict if report.replicas.wanted else None
+    opening = "Apart from that" if simulated in FITS else "Going by the rest of the input"
+    report.cause = uncertain_cause(reasons, simulated)
+    report.summary = sentences(report.cause.message, simulated and f"{opening}, {lower(report.summary)}")
+    report.verdict, report.waiting_helps = "unknown", None
+    report.caveats = distinct_caveats([*reasons, *report.caveats])
+    report.fixes, report.fixes_complete = [], True
+
+
+def _add_disagreement(report: WorkloadReport, said: Uncertainty) -> None:
+    """The refusal stands, but removing its cause may not be enough. So no fix is worth stopping a pod for."""
+    harmless = (fix for fix in report.fixes if all(step.kind != "release" for step in fix.all_steps))
+    report.fixes = [replace(fix, verdict="unknown", uncertainty=said.message) for fix in harmless]
+    report.summary = sentences(report.summary, "The cluster gives another reason too.", said.message)
+    report.caveats = distinct_caveats([said, *report.caveats])
+    if report.waiting_helps:
+        report.waiting_helps = None
+
+
+def _messages(report: WorkloadReport, code: str) -> list[str]:
+    """A caveat without which the summary would mislead."""
+    return [each.message for each in report.caveats if each.code == code]
+
+
+def _with_new_nodes(report: WorkloadReport, journey: Journey, launch: ProvisioningResult | None) -> str:
+    """The scheduler's summary, with what the other stages add for pods that fit no node."""
+    placing = journey.placing
+    if not placing.stuck:
+        return report.summary
+    if launch and journey.placing_verdict == "provisionable":
+        existing = f"On the nodes that exist, {lower(report.summary)}" if placing.nodes else "There is no node yet."
+        return sentences(launch.summary, existing)
+    selectors = _added_selectors(journey) if report.cause and report.cause.code == "NodeAffinity" else []
+    pending = [] if placing.verdict == "unknown" else [each.if_pending for each in journey.admission.stages.values()]
+    return sentences(report.summary, *selectors, *pending, why_no_new_node(launch))
+
+
+def _added_selectors(journey: Journey) -> list[str]:
+    """Says which stage added to the node selector, since users do not find that in their own manifest."""
+    stuck, admission = journey.placing.stuck_set, journey.admission
+    assert stuck
+    written = next(each for each in admission.subject.sets if each.name == stuck.name).pod.spec.node_selector
+    sources = ChainMap(*(dict(each.added_selectors) for each in admission.stages.values()))
+    added: dict[str, list[str]] = {}
+    for key, value in stuck.pod.spec.node_selector.items():
+        if key not in written and key in sources:
+            added.setdefault(sources[key], []).append(f"`{key}={value}`")
+    return [f"{who} adds {listed(labels)} to its node selector." for who, labels in added.items()]
+
+
+def _summary(placing: Placing, names: Sequence[str], cause: str | None, found: Explanation) -> str:
+    wanted, placed = placing.subject.wanted, len(placing.placements)
+    if not placing.stuck:
+        return _fit_summary(placing, names)
+    if wanted == 1:
+        plain = {"error": "The scheduler fails with an error.", "unknown": "The search ran out of budget."}
+        return cause or plain.get(placing.verdict, "It fits on no node.")
+    head = f"{'At least ' * (placing.verdict == 'unknown')}{placed:,} of {wanted:,} replicas fit"
+    if cause is None:
+        return f"{head}."
+    # The cause then comes from the idle cluster, where more of the replicas may have found room.
+    idle = found.waiting_helps is False and placed and placing.verdict == "unschedulable"
+    return f"{head}{', and not all would on an idle cluster' if idle else ''}: {lower(cause)}"
+
+
+def _fit_summary(placing: Placing, names: Sequence[str]) -> str:
+    placements: Sequence[Placement] = placing.placements
+    if not placements:
+        return "There are no replicas to place."
+    if len(placements) > 1:
+        nodes = list(dict.fromkeys(names[each.node] for each in placements))
+        return f"All {len(placements):,} replicas fit, on {listed(nodes)}."
+    devices = [result.device for _, claim in placements[0].claims for result in claim.devices.results]
+    others = len(placing.attempts[0].feasible) - 1
+    also = f"; {plural(others, 'other node')} would do too" if others else ""
+    return f"It fits on {names[placements[0].node]}{f' with {listed(devices, 4)}' if devices else ''}{also}."

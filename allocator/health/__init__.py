@@ -1,0 +1,48 @@
+"""Health findings: what is wrong with a cluster, whether or not a pod is stuck on it yet."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from allocator.cluster.cluster import Cluster
+from allocator.codes import FINDINGS, SEVERITIES
+from allocator.health import claims, classes, nodes, pools, quotas
+from allocator.health.cases import ABSENT_KIND, Sighting
+from allocator.kueue.installation import AnySettings
+from allocator.report.records import to_json
+from allocator.report.whole import HealthFinding
+
+_MOST_OBJECTS = 20
+_CHECKED_KINDS = (
+    "Node", "Pod", "ResourceSlice", "DeviceClass", "DeviceTaintRule", "ResourceClaim", "ResourceClaimTemplate",
+)  # fmt: skip
+
+
+def _missing_kinds(cluster: Cluster) -> Iterator[Sighting]:
+    if gap := cluster.objects.record.gap(*_CHECKED_KINDS):
+        yield Sighting("SnapshotIncomplete", "", (), f"{gap} The checks that need them were not made.")
+
+
+_CHECKS = (_missing_kinds, *pools.CHECKS, *nodes.CHECKS, *claims.CHECKS, *classes.CHECKS)
+
+
+def findings(cluster: Cluster, settings: AnySettings = None) -> list[dict[str, Any]]:
+    """Most severe first. Like cases are one finding, which describes the first and counts the rest."""
+    return list(map(to_json, health_findings(cluster, settings)))
+
+
+def health_findings(cluster: Cluster, settings: AnySettings) -> list[HealthFinding]:
+    groups: dict[tuple[str, str], list[Sighting]] = {}
+    for sightings in (*(check(cluster) for check in _CHECKS), quotas.sightings(cluster, settings)):
+        for sighting in sightings:
+            if ABSENT_KIND.get(sighting.code) not in cluster.objects.record.missing:
+                groups.setdefault((sighting.code, sighting.group), []).append(sighting)
+    found = []
+    for (code, _), alike in groups.items():
+        message = alike[0].message
+        if len(alike) > 1:
+            message += f" The same goes for {len(alike) - 1:,} more."
+        objects = list(dict.fromkeys(name for each in alike for name in each.objects))[:_MOST_OBJECTS]
+        found.append(HealthFinding(code, FINDINGS[code].severity, message, objects, len(alike), FINDINGS[code].advice))
+    return sorted(found, key=lambda each: (SEVERITIES.index(each.severity), each.code))

@@ -1,0 +1,25 @@
+"""What a health check gives back."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+ABSENT_KIND = {
+    "SliceForUnknownNode": "Node",
+    "NodeWithoutSlices": "ResourceSlice",
+    "DeviceNotPublished": "ResourceSlice",
+    "ClaimUnused": "Pod",
+    "TemplateMissing": "ResourceClaimTemplate",
+    "ClassMissing": "DeviceClass",
+    "ClassWithoutQuota": "ClusterQueue",
+}
+"""The findings which say that an object is absent. They mean nothing if the collector did not get its kind."""
+
+
+class Sighting(NamedTuple):
+    """One case. Those with the same code and `group` are reported together."""
+
+    code: str
+    group: str
+    objects: tuple[str, ...]
+    message: str

@@ -1,0 +1,187 @@
+"""The published devices: their state, their classes, and how partitions count as one device."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Literal
+
+from allocator.cluster.cluster import Cluster, per_cluster
+from allocator.devices.attributes import plain_value
+from allocator.devices.blocks import Block
+from allocator.devices.budget import Budget, Control, OutOfBudget
+from allocator.devices.pools import Pool, Scope
+from allocator.devices.search.bits import connected, union
+from allocator.devices.search.feasibility import Feasibility
+from allocator.devices.search.ledger import Account, Ledger
+from allocator.devices.search.needs import Need
+from allocator.devices.selectors import Selectors, Verdicts, chain
+from allocator.explain.suggestions import Devices
+from allocator.kube.resource import Device
+from allocator.kube.taints import taint_text
+
+State = Literal["free", "held", "shared", "blocked", "tainted", "unusable"]
+_PRODUCT_ATTRIBUTES = ("productName", "model", "pciDevice", "tpuGen", "family")
+_LIMIT = Control(seconds=2, steps=200_000)
+
+
+def device_id(block: Block, place: int) -> str:
+    return "/".join((*block.pool, block.devices[place].name))
+
+
+def node_of(block: Block, place: int) -> str | None:
+    """None for a device that serves several nodes."""
+    return block.slice.spec.node_name or block.devices[place].node_name or None
+
+
+@per_cluster
+def current_devices(cluster: Cluster) -> Devices:
+    blocks = (block for pool in cluster.inventory.pools.values() for block in pool.blocks)
+    return {block: (1 << len(block.devices)) - 1 for block in blocks if block.devices}
+
+
+@per_cluster
+def class_verdicts(cluster: Cluster) -> dict[str, dict[Block, Verdicts]]:
+    """For each class, the blocks in which it selects a device or fails on one."""
+    compiled, found = Selectors(cluster.profile), {}
+    for name, device_class in sorted(cluster.classes.items()):
+        selectors = tuple(map(compiled.of, device_class.spec.selectors))
+        found[name] = {block: each for block in current_devices(cluster) if any(each := chain(selectors, block))}
+    return found
+
+
+def class_devices(cluster: Cluster, name: str | None) -> Devices:
+    """The devices of a class, or all of them."""
+    if name is None:
+        return current_devices(cluster)
+    return {block: each.true for block, each in class_verdicts(cluster)[name].items() if each.true}
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """A device is `blocked` when its counters are used up. `node` is empty for one that serves several nodes."""
+
+    block: Block
+    place: int
+    scope: Scope | None
+    node: str
+    product: str
+    classes: tuple[str, ...]
+    state: State
+    reason: str
+    claims: tuple[str, ...]
+
+    @property
+    def device(self) -> Device:
+        return self.block.devices[self.place]
+
+    def text(self, *names: str) -> str:
+        return attribute_text(self.block, self.place, names)
+
+
+def attribute_text(block: Block, place: int, names: tuple[str, ...]) -> str:
+    """The first of these attributes of the driver's own that the device has."""
+    for name in names:
+        if attribute := block.attribute((block.driver, name), place):
+            return str(plain_value(attribute))
+    return ""
+
+
+def items(cluster: Cluster) -> Iterator[Item]:
+    compiled = Selectors(cluster.profile)
+    classes = {name: tuple(map(compiled.of, each.spec.selectors)) for name, each in sorted(cluster.classes.items())}
+    for pool in cluster.inventory.pools.values():
+        for block in pool.blocks:
+            members = {name: mask for name, selectors in classes.items() if (mask := chain(selectors, block).true)}
+            for place, device in enumerate(block.devices):
+                holds = cluster.state.holdings.on(block, place)
+                node = block.slice.spec.node_name or device.node_name
+                state: tuple[State, str]
+                if holds:
+                    state = "held" if any(hold.share is None for hold in holds) else "shared", ""
+                else:
+                    state = _unallocated(cluster, pool, block, place, node)
+                yield Item(
+                    block,
+                    place,
+                    pool.scopes.get(block) if device.consumes_counters else None,
+                    node,
+                    attribute_text(block, place, _PRODUCT_ATTRIBUTES) or block.driver,
+                    tuple([name for name, mask in members.items() if mask >> place & 1]),
+                    *state,
+                    tuple(dict.fromkeys(hold.claim for hold in holds)),
+                )
+
+
+def _unallocated(cluster: Cluster, pool: Pool, block: Block, place: int, node: str) -> tuple[State, str]:
+    device, profile, table = block.devices[place], cluster.profile, cluster.table
+    if not pool.usable:
+        return "unusable", f"its pool is {pool.status}"
+    seen_from = cluster.inventory.seen_from[block]
+    if not seen_from or (node and node not in table.numbers):
+        return "unusable", "no node of the snapshot can use it"
+    if table.not_ready and table.not_ready.issuperset([table.numbers[node]] if node else seen_from):
+        return "unusable", "its node is not ready" if node else "no node that can use it is ready"
+    if node and table.nodes[table.numbers[node]].spec.unschedulable:
+        return "unusable", "its node is cordoned"
+    if block.unreadable >> place & 1:
+        return "unusable", "selectors fail on one of its attributes"
+    if device.consumes_counters and not profile.on("DRAPartitionableDevices"):
+        return "unusable", "DRAPartitionableDevices is off"
+    if device.binding_conditions and not profile.on("DRADeviceBindingConditions"):
+        return "unusable", "DRADeviceBindingConditions is off"
+    if block.taints[place]:
+        return "tainted", ", ".join(map(taint_text, block.taints[place]))
+    if device.consumes_counters and (scope := pool.scopes.get(block)):
+        uses = scope.uses(device)
+        for index, (total, drawn) in enumerate(zip(scope.totals, cluster.state.holdings.drawn[scope], strict=True)):
+            if drawn + uses.get(index, 0) > total.nanos:
+                return "blocked", "counter {1} of {0} is used up".format(*scope.names[index])
+    return "free", ""
+
+
+def units(every: Iterable[Item]) -> Iterator[list[Item]]:
+    """Physical units: a device on its own, or all that share counter sets and cannot exist together."""
+    by_scope: dict[Scope, list[Item]] = {}
+    for item in every:
+        if item.scope is None:
+            yield [item]
+        else:
+            by_scope.setdefault(item.scope, []).append(item)
+    for scope, sharing in by_scope.items():
+        bits = {counter_set: 1 << index for index, (counter_set, _) in enumerate(scope.names)}
+        footprints = [(union(bits.get(use.counter_set, 0) for use in i.device.consumes_counters), i) for i in sharing]
+        for _, linked in connected(footprints, lambda pair: pair[0]):
+            group = [item for _, item in linked]
+            total = [0] * len(scope.totals)
+            for item in group:
+                for index, amount in scope.uses(item.device).items():
+                    total[index] += amount
+            overlap = any(amount > limit.nanos for amount, limit in zip(total, scope.totals, strict=True))
+            yield from [group] if overlap else ([item] for item in group)
+
+
+def fit_at_once(free: Sequence[Item], drawn: Sequence[int]) -> int:
+    """How many of these free partitions of one unit could be allocated together."""
+    scope = free[0].scope
+    assert scope
+    uses = [scope.uses(item.device) for item in free]
+    counters = sorted({index for each in uses for index in each})
+    left = tuple(scope.totals[index].nanos - drawn[index] for index in counters)
+    return _most(left, tuple(tuple(each.get(index, 0) for index in counters) for each in uses))
+
+
+@lru_cache(maxsize=4096)
+def _most(left: tuple[int, ...], uses: tuple[tuple[int, ...], ...]) -> int:
+    """Never more than fit; fewer only if the search runs out of budget."""
+    accounts = [Account(index, amount) for index, amount in enumerate(left)]
+    prices = {device: {a: n for a, n in zip(accounts, use, strict=True) if n} for device, use in enumerate(uses)}
+    ledger = Ledger([prices], {})
+    feasibility, count = Feasibility(len(uses), 0, ledger, Budget(_LIMIT)), 1
+    try:
+        while feasibility.holds([(Need((1 << len(uses)) - 1, count + 1, 0, False, ()),)], ledger.full):
+            count += 1
+    except OutOfBudget:
+        pass
+    return count

@@ -1,0 +1,47 @@
+"""The one writer: a report becomes a document, and a document becomes text, Markdown or HTML."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from allocator.output import inventory as stock
+from allocator.output import policy, reports
+from allocator.output.document import FORMATS, Part
+from allocator.report.policy import PolicyResult, PolicyTrial
+from allocator.report.records import from_json
+from allocator.report.whole import HealthFinding, Report
+from allocator.report.workloads import WorkloadReport
+
+
+def render(report: Mapping[str, Any], format: str = "text", details: bool = True) -> str:
+    """A report's dict as `text`, `markdown`, `html` or `json`. Without `details`, a few lines for each workload."""
+    return _write(report, reports.report_parts(from_json(report, Report), details), format)
+
+
+def render_workload(workload: Mapping[str, Any], format: str = "text", details: bool = True) -> str:
+    return _write(workload, [reports.workload_section(from_json(workload, WorkloadReport), details)], format)
+
+
+def render_findings(findings: Sequence[Mapping[str, Any]], format: str = "text") -> str:
+    return _write(findings, stock.finding_parts(from_json(findings, list[HealthFinding])), format)
+
+
+def render_inventory(inventory: Mapping[str, Any], format: str = "text") -> str:
+    return _write(inventory, stock.inventory_parts(inventory), format)
+
+
+def render_policy(result: Mapping[str, Any], format: str = "html") -> str:
+    """One workload's `policy`, or all that `try_pod` returns, as `html`, `text`, `markdown` or `json`."""
+    if "workloads" in result:
+        return _write(result, list(policy.trial_parts(from_json(result, PolicyTrial))), format)
+    return _write(result, [policy.section(from_json(result, PolicyResult))], format)
+
+
+def _write(data: object, parts: Sequence[Part], format: str) -> str:
+    if format == "json":
+        return json.dumps(data, indent=2) + "\n"
+    if format not in FORMATS:
+        raise ValueError(f"unknown format {format!r}; use json, {', '.join(FORMATS)}")
+    return FORMATS[format](parts)

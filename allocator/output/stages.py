@@ -1,0 +1,112 @@
+"""How far a workload got through the stages."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from msgspec import UNSET
+
+from allocator.kube import Problem
+from allocator.nodes.rejections import Filter
+from allocator.output import kueue, policy, provisioning
+from allocator.output.document import Paragraph, Section
+from allocator.pipeline.stage import NOT_DECIDED, NOT_REACHED, NOT_USED, Stage, StageOutcome
+from allocator.pipeline.stages import STAGES
+from allocator.pipeline.stages.karpenter import NOT_NEEDED, KarpenterStage
+from allocator.pipeline.stages.policy import PolicyStage
+from allocator.report.records import from_json
+from allocator.report.workloads import NodeGroup, WorkloadReport
+
+_NODE_CODES = frozenset(each.code for each in Filter) | {"ClaimUnavailableOnNode"}
+_BEFORE_ANY_NODE = ("ClassNotFound", "ClaimNotFound", "TemplateNotFound")
+_PASSED = StageOutcome("passed", "Passed")
+
+
+def stages(report: Mapping[str, Any], workload: Mapping[str, Any] | None = None) -> list[dict[str, str]]:
+    """Each stage in order, with a `state` (passed, failed, unknown or skipped) and a few words."""
+    errors = from_json(report["errors"], list[Problem])
+    read = validate = _PASSED
+    if any(not each.object and not each.path for each in errors):
+        read, validate = StageOutcome("failed", "Cannot be read"), NOT_REACHED
+    elif errors:
+        validate = StageOutcome("failed", "Refused")
+    own = from_json(workload, WorkloadReport) if workload and not errors else None
+    nodes, devices = _scheduler_outcomes(own) if own else (NOT_REACHED, NOT_REACHED)
+    # A pod that has a node is taken through none of the other stages.
+    shown = [] if own and own.policy is UNSET else STAGES
+    rows = [
+        ("read", "Read", read),
+        ("validate", "Validate", validate),
+        *((each.name, each.title, _outcome(each, own)) for each in shown if not each.follows_scheduler),
+        ("nodeFilters", "Node filters", nodes),
+        ("devices", "Devices", devices),
+        *((each.name, each.title, _outcome(each, own)) for each in shown if each.follows_scheduler),
+    ]
+    return [{"stage": stage, "title": title, **outcome._asdict()} for stage, title, outcome in rows]
+
+
+def _outcome(stage: type[Stage], workload: WorkloadReport | None) -> StageOutcome:
+    if workload is None:
+        return NOT_REACHED
+    if outcome := stage.outcome(workload):
+        return outcome
+    if workload.decided_by == stage.name and workload.cause:
+        return StageOutcome("failed", f"Stops here: {workload.cause.code}")
+    earlier = [each.name for each in STAGES[: STAGES.index(stage)]]
+    return NOT_REACHED if workload.decided_by in earlier else _PASSED
+
+
+def stage_sections(workload: WorkloadReport) -> Iterator[Section]:
+    """One for each stage that has something to say, without what the summary and the caveats say already."""
+    sections = []
+    if workload.policy and PolicyStage.outcome(workload) != NOT_USED:
+        sections.append(policy.section(workload.policy, brief=True))
+    if workload.kueue and (workload.kueue.verdict != "notManaged" or (workload.kueue.in_use and workload.kueue.notes)):
+        sections.append(kueue.section(workload.kueue))
+    if workload.provisioning and KarpenterStage.outcome(workload) not in (NOT_USED, NOT_NEEDED):
+        sections.append(provisioning.section(workload.provisioning))
+    said = " ".join([workload.summary, *(each.message for each in workload.caveats)])
+    for section in sections:
+        if parts := [each for each in section.parts if not (isinstance(each, Paragraph) and each.text in said)]:
+            yield dataclasses.replace(section, parts=parts)
+
+
+def telling_stages(workload: WorkloadReport) -> list[str]:
+    """Those that bear on the answer. A page gives the sections of the others with the details."""
+    judged, launch = workload.policy, workload.provisioning
+    telling = {
+        "policy": judged and (judged.decision != "allow" or judged.patch or judged.warnings),
+        "kueue": True,
+        "provisioning": launch and not launch.only_ignores_claims,
+    }
+    return [stage for stage, tells in telling.items() if tells]
+
+
+def _scheduler_outcomes(workload: WorkloadReport) -> tuple[StageOutcome, StageOutcome]:
+    """Those of the node filters and of the devices."""
+    if workload.is_uncertain:
+        partly = StageOutcome("unknown", "Passed the simulated checks")
+        return (partly, partly) if workload.simulated_verdict == "schedulable" else (NOT_DECIDED, NOT_DECIDED)
+    if workload.verdict == "schedulable" or workload.is_refused:
+        if workload.scheduler_message:  # some were admitted, and need a new node
+            return NOT_DECIDED, NOT_DECIDED
+        return (_PASSED, _PASSED) if workload.placements else (NOT_REACHED, NOT_REACHED)
+    code = workload.cause and workload.cause.code
+    if code == "SchedulingGated":
+        return NOT_REACHED, NOT_REACHED
+    if code in (None, "SearchIncomplete") or (workload.verdict == "unknown" and not workload.scheduler_message):
+        return NOT_DECIDED, NOT_DECIDED
+    cause = StageOutcome("failed", f"Stops here: {code}")
+    if code in _BEFORE_ANY_NODE:
+        return NOT_REACHED, cause
+    nearest = workload.node_groups[0] if workload.node_groups else NodeGroup(0, [], [], "", [])
+    codes, too = {each.code for each in nearest.reasons}, StageOutcome("failed", f"Also stops {nearest.nearest}")
+    if code in _NODE_CODES:
+        found = StageOutcome("passed", f"Passed on {nearest.nearest}") if codes else NOT_DECIDED
+        return cause, too if codes - _NODE_CODES else found
+    some_pass = any(_NODE_CODES.isdisjoint(each.code for each in group.reasons) for group in workload.node_groups)
+    if some_pass and (workload.waiting_helps or not codes & _NODE_CODES):
+        return StageOutcome("passed", "Passed on at least one node"), cause
+    return too if codes & _NODE_CODES else NOT_DECIDED, cause

@@ -1,0 +1,142 @@
+"""Running pods that a change disturbs, and whether they could be placed again."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Literal
+
+from allocator.cluster import budgets
+from allocator.cluster.budgets import Budgets
+from allocator.cluster.changes import Edited, Eviction
+from allocator.cluster.cluster import Cluster
+from allocator.cluster.replacements import Replacements, is_already_replaced
+from allocator.cluster.state import State
+from allocator.devices.context import Work
+from allocator.kube import Caveat, Uncertainty
+from allocator.kube.core import Pod
+from allocator.kube.taints import tolerated
+from allocator.nodes.filters import CORDON_TAINT
+from allocator.nodes.residents import Resident
+from allocator.pipeline.run import Pipeline
+from allocator.scheduler.schedule import Placing, place
+from allocator.scheduler.workloads import for_restart
+
+_NO_TIME = "The time limit ended before it was tried."
+
+
+@dataclasses.dataclass(frozen=True)
+class Displaced:
+    """A pod as it ran, and what becomes of it: a `placing` if it is tried again, else an `ending` and its `reason`."""
+
+    pod: Pod
+    evicted: bool
+    placing: Placing | None = None
+    ending: Literal["stopped", "lost", "blocked", "unknown"] | None = None
+    reason: str = ""
+
+
+class Evictions:
+    """The pods that changes take off their nodes, placed again highest priority first, each on top of those before."""
+
+    def __init__(self, work: Work, edited: Edited, pipeline: Pipeline) -> None:
+        self._work, self._edited, self._pipeline = work, edited, pipeline
+        self._cluster = edited.cluster
+        self.state = edited.cluster.state
+        self._budgets = Budgets(edited.cluster.objects, edited.before.objects.pods)
+        leaving = [each for each in edited.evictions if each.by == "release" or not is_already_replaced(each.pod)]
+        # Pods that cannot leave come first, so that no other is given what they still hold.
+        leaving.sort(key=lambda each: (not self._refusal(each), -(each.pod.spec.priority or 0), each.pod.key))
+        failing = (each.pod for each in leaving if each.by != "release" and not self._refusal(each))
+        self._replacements = Replacements(edited.cluster.objects, failing)
+        self.caveats = list(dict.fromkeys(caveat for each in leaving for caveat in self._budget_caveats(each)))
+        self.displaced = [self._displace(each) for each in leaving]
+
+    def _refusal(self, eviction: Eviction) -> str:
+        return self._budgets.refusal(eviction.pod) if eviction.by == "drain" else ""
+
+    def _displace(self, eviction: Eviction) -> Displaced:
+        pod = eviction.pod
+        if refusal := self._refusal(eviction):
+            self._keep(eviction)
+            return Displaced(pod, False, ending="blocked", reason=refusal)
+        if eviction.by == "release":
+            self._budgets.lose(pod)
+            return Displaced(pod, True, ending="stopped", reason="It is stopped, since its claim is released.")
+        replacement = self._replacements.of(pod)
+        if replacement.lost:
+            self._budgets.lose(pod)
+            return Displaced(pod, True, ending="lost", reason=replacement.lost)
+        if self._work.is_overdue():
+            return Displaced(pod, True, ending="unknown", reason=_NO_TIME)
+        uncertainties = tuple(filter(None, [replacement.uncertainty, self._unknown_budget(eviction)]))
+        subject = dataclasses.replace(for_restart(pod), uncertainties=uncertainties)
+        placing = place(self._work, self._cluster, self.state, subject, _remaining_nodes(self._edited, pod))
+        self.state = placing.after
+        if placing.stuck and self._budgets.covering(pod) and not self._gets_new_node(placing):
+            self._budgets.lose(pod)
+        return Displaced(pod, True, placing)
+
+    def _gets_new_node(self, placing: Placing) -> bool:
+        launch = self._pipeline.run((), placing.after, evicted=[placing]).launch
+        return bool(launch and launch.claims)
+
+    def _keep(self, eviction: Eviction) -> None:
+        """Put back a pod whose eviction is refused, unless a later change removed its node."""
+        node = self._cluster.table.numbers.get(eviction.pod.spec.node_name)
+        if node is None:
+            return
+        self.state = self.state.copy()
+        self.state.bind(Resident.of(eviction.pod, node), [(each, each.status.allocation) for each in eviction.claims])
+
+    def _unknown_budget(self, eviction: Eviction) -> Uncertainty | None:
+        if eviction.by != "drain":
+            return None
+        gap = self._cluster.objects.record.gap(budgets.KIND)
+        if name := self._budgets.unreadable.get(eviction.pod.namespace):
+            gap = f"PodDisruptionBudget {name} cannot be read."
+        message = f"{gap} So it is not known whether the eviction is allowed."
+        return Uncertainty("SnapshotIncomplete", message, "SnapshotIncomplete") if gap else None
+
+    def _budget_caveats(self, eviction: Eviction) -> Iterator[Caveat]:
+        objects = self._cluster.objects
+        known = objects.of_kind(budgets.KIND) or budgets.KIND in (*objects.record.read, *objects.record.missing)
+        if eviction.by == "drain" and not known:
+            yield Caveat("NoBudgets", "The snapshot has no PodDisruptionBudgets, so every eviction counts as allowed.")
+        if eviction.by == "nodeRemoval" and self._budgets.refusal(eviction.pod):
+            name = self._budgets.covering(eviction.pod)[0].name
+            message = f"Removing a node ignores PodDisruptionBudget {name}, which would block a drain."
+            yield Caveat("BudgetBypassed", message)
+
+
+def restart_each(work: Work, edited: Edited, state: State) -> Iterator[Displaced]:
+    """Each pod that the changes touch, as if it restarted while all the others kept running.
+
+    One that could not have restarted before the changes either is left out.
+    """
+    names = edited.touched
+    residents = [resident for resident in state.residents if resident.name in names and resident.pod.spec.node_name]
+    for done, resident in enumerate(residents):
+        work.control.report(done, len(residents), "Checking running pods")
+        if work.is_overdue():
+            yield Displaced(resident.pod, False, ending="unknown", reason=_NO_TIME)
+            continue
+        placing = _restart(work, edited.cluster, state, resident)
+        old = edited.before.running.get(resident.name) if placing.stuck else None
+        if old and _restart(work, edited.before, edited.before.state, old).verdict in ("unschedulable", "error"):
+            continue
+        yield Displaced(resident.pod, False, placing)
+
+
+def _restart(work: Work, cluster: Cluster, state: State, resident: Resident) -> Placing:
+    without = state.copy()
+    without.evict(resident.pod)
+    subject = for_restart(resident.pod)
+    placing = place(work, cluster, without, subject, [resident.node])
+    return place(work, cluster, without, subject, range(len(cluster.table))) if placing.stuck else placing
+
+
+def _remaining_nodes(edited: Edited, pod: Pod) -> list[int]:
+    """Leaving out the nodes that the changes cordon keeps them out of the reason, too."""
+    closed = () if tolerated(CORDON_TAINT, pod.spec.tolerations) else edited.cordoned
+    return [node for node, name in enumerate(edited.cluster.table.names) if name not in closed]

@@ -1,0 +1,49 @@
+"""Reads the options of a call: the policies, the requester, and each stage's settings."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from allocator.kube import InputError, Problem
+from allocator.kube.problems import did_you_mean
+from allocator.pipeline.stage import Terms
+from allocator.pipeline.stages import STAGES
+from allocator.policy import Policies, compile_policies, read_requester
+
+SETTINGS = tuple(name for stage in STAGES for name in stage.settings)
+
+
+def read_terms(policies: Policies = None, settings: object = None, requester: object = None) -> Terms:
+    """Raises InputError with all that is wrong with any of them."""
+    if settings is not None and not isinstance(settings, Mapping):
+        raise InputError(Problem("", "settings", None, "must be a map of names to values"))
+    given = settings or {}
+    problems = [_unknown(str(name)) for name in given if name not in SETTINGS]
+
+    def read(reader: Callable[[Any], Any], value: object) -> Any:
+        try:
+            return reader(value)
+        except InputError as error:
+            problems.extend(error.problems)
+            return None
+
+    compiled, identity = read(compile_policies, policies), read(read_requester, requester)
+    typed = [read(stage.read_settings, given) for stage in STAGES]
+    if problems:
+        raise InputError(problems)
+    return Terms(given, compiled, identity, {type(each): each for each in typed})
+
+
+def with_settings(terms: Terms, settings: Mapping[str, object]) -> Terms:
+    return read_terms(terms.policies, {**terms.given, **settings}, terms.requester) if settings else terms
+
+
+def _unknown(name: str) -> Problem:
+    hint = did_you_mean(name, SETTINGS) or f"; there are {', '.join(SETTINGS)}"
+    return Problem("", f"settings.{name[:100]}", None, f"there is no such setting{hint}")
+
+
+def check_settings(settings: object, requester: object = None) -> None:
+    """Raises InputError, with the path of each setting that is unknown or has a value it cannot have."""
+    read_terms(None, settings, requester)

@@ -1,0 +1,224 @@
+"""Running a question again with proposals applied. Nothing is offered as a fix without this."""
+
+from __future__ import annotations
+
+import dataclasses
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cached_property
+
+import jsonpatch
+from msgspec.structs import replace
+
+from allocator.cluster.changes import Edited, apply_changes
+from allocator.cluster.cluster import Cluster
+from allocator.cluster.state import State, full_name
+from allocator.devices.budget import OutOfBudget
+from allocator.devices.context import Work
+from allocator.kube import InputError, load_manifests
+from allocator.kube.paths import Path, Raw
+from allocator.kube.redaction import redact
+from allocator.pipeline.options import with_settings
+from allocator.pipeline.proposals import Editable, Key, Proposal, settings_of
+from allocator.pipeline.results import Admission, Journey
+from allocator.pipeline.run import Pipeline
+from allocator.pipeline.stage import Terms
+from allocator.pipeline.stages import STAGES
+from allocator.pipeline.whatif import WhatIf
+from allocator.report.changes import Change
+from allocator.scheduler.schedule import Placing
+from allocator.scheduler.workloads import Subject, for_pod
+
+Documents = Mapping[Key, Raw]
+_MOST_RERUNS = 150
+_MOST_SECONDS = 10.0
+_KEPT_METADATA = ("name", "namespace", "labels", "annotations")
+
+
+class Question(ABC):
+    """One workload of a what-if or of a diagnosis, which can be run again. `written` are the user's own objects."""
+
+    def __init__(self, work: Work, base: Cluster, terms: Terms, written: Mapping[Key, Raw]) -> None:
+        self.work, self.base, self.terms, self.written = work, base, terms, written
+
+    def document(self, key: Key, applied: Sequence[Proposal] = ()) -> Raw | None:
+        """An object as a patch finds it. One from the snapshot is redacted, and loses what the server added."""
+        document = self.written.get(key)
+        if document is None and key in self.base.objects.raw:
+            stored = redact(self.base.objects.raw[key])
+            metadata = {name: value for name, value in stored.get("metadata", {}).items() if name in _KEPT_METADATA}
+            document = {name: value for name, value in stored.items() if name != "status"} | {"metadata": metadata}
+        for proposal in applied:
+            if proposal.target == key:
+                document = jsonpatch.apply_patch(document, list(proposal.patch))
+        return document
+
+    def rerun(self, applied: Sequence[Proposal]) -> Placing | None:
+        """On the nodes that exist. None also if policy or Kueue would refuse the workload with the proposals."""
+        journey = self.run_again(applied, provision=False)
+        return journey.placing if journey and not journey.admission.refusal else None
+
+    def run_again(self, applied: Sequence[Proposal], provision: bool = True) -> Journey | None:
+        """None if the proposals are not valid, or spoil something that was fine."""
+        try:
+            documents = {p.target: self.document(p.target, applied) for p in applied if p.target}
+            changes = tuple(change for proposal in applied for change in proposal.changes)
+            edits = {key: document for key, document in documents.items() if document}
+            return self._run(edits, changes, with_settings(self.terms, settings_of(applied)), provision)
+        except (InputError, jsonpatch.JsonPatchException, jsonpatch.JsonPointerException):
+            return None
+
+    @abstractmethod
+    def _run(
+        self, documents: Documents, changes: tuple[Change, ...], terms: Terms, provision: bool
+    ) -> Journey | None: ...
+
+
+class WhatIfQuestion(Question):
+    """A workload of a what-if. `fitting` are those before it that fit, and must go on doing so.
+
+    The workloads of one what-if share `under_settings`, its re-runs under other settings.
+    """
+
+    def __init__(
+        self,
+        work: Work,
+        base: Cluster,
+        terms: Terms,
+        written: Mapping[Key, Raw],
+        *,
+        changes: tuple[Change, ...],
+        edited: Edited,
+        node: str | None,
+        subject: Key,
+        fitting: Collection[Key],
+        under_settings: dict[str, list[Journey]],
+    ) -> None:
+        super().__init__(work, base, terms, written)
+        self._changes, self._edited, self._node, self._subject, self._fitting = changes, edited, node, subject, fitting
+        self._under_settings = under_settings
+
+    def _run(self, documents: Documents, changes: tuple[Change, ...], terms: Terms, provision: bool) -> Journey | None:
+        if documents or changes:
+            journeys = self._run_whatif(documents, changes, terms, provision)
+        else:
+            key = repr({name: value for name, value in terms.given.items() if value is not self.terms.given.get(name)})
+            if key not in self._under_settings:
+                self._under_settings[key] = self._run_whatif({}, (), terms, provision=True)
+            journeys = self._under_settings[key]
+        by_key = {each.key: each for each in journeys}
+        return by_key.get(self._subject) if all(key in by_key and by_key[key].fits for key in self._fitting) else None
+
+    def _run_whatif(
+        self, documents: Documents, changes: tuple[Change, ...], terms: Terms, provision: bool
+    ) -> list[Journey]:
+        edited = apply_changes(self.base, self._changes + changes) if changes else self._edited
+        whatif = WhatIf(self.work, edited, list({**self.written, **documents}.values()), self._node, terms)
+        if whatif.manifests.errors:
+            return []
+        keys = [each.key for each in whatif.subjects]
+        count = keys.index(self._subject) + 1 if self._subject in keys and not provision else len(keys)
+        return whatif.run(whatif.subjects[:count], provision).journeys
+
+
+class StoredQuestion(Question):
+    """A pending pod, claim or Kueue Workload. An edited template stands for the pod being made anew from it."""
+
+    def __init__(self, work: Work, base: Cluster, terms: Terms, subject: Subject) -> None:
+        super().__init__(work, base, terms, {})
+        self._subject = subject
+
+    def _run(self, documents: Documents, changes: tuple[Change, ...], terms: Terms, provision: bool) -> Journey | None:
+        cluster, state, subject = self.changed(documents, changes)
+        (journey,), _ = Pipeline(self.work, cluster, terms).run([subject], state, provision=provision)
+        return None if documents and _denied(journey.admission) and not self._denied_as_it_is else journey
+
+    @cached_property
+    def _denied_as_it_is(self) -> bool:
+        return _denied(Pipeline(self.work, self.base, self.terms).admit(self._subject, self.base.state))
+
+    def changed(self, documents: Documents, changes: tuple[Change, ...]) -> tuple[Cluster, State, Subject]:
+        """What a re-run starts from. Raises InputError if a document or a change is not valid."""
+        cluster, subject = apply_changes(self.base, changes).cluster, self._subject
+        loaded = load_manifests(list(documents.values()), cluster.profile, cluster.namespaces)
+        if loaded.errors:
+            raise InputError(loaded.errors)
+        pod, state = subject.sets[0].pod, cluster.state.copy()
+        specs = {full_name(claim): claim.spec for claim in loaded.objects.claims}
+        templates = {full_name(template): template for template in loaded.objects.templates}
+        generated = {status.name: status.resource_claim_name for status in pod.status.resource_claim_statuses}
+        for entry in pod.spec.resource_claims:
+            template = templates.get(f"{pod.namespace}/{entry.resource_claim_template_name}")
+            if template and entry.name in generated:
+                specs[f"{pod.namespace}/{generated[entry.name]}"] = template.spec.spec
+        for name in specs.keys() & state.claims.keys():
+            state.release(name)
+            state.claims[name] = replace(state.claims[name], spec=specs[name])
+        if templates:
+            merged = tuple((cluster.templates | templates).values())
+            cluster = cluster.holding(dataclasses.replace(cluster.objects, templates=merged))
+        for edited in loaded.objects.pods:
+            subject = for_pod(replace(pod, spec=edited.spec), loaded.objects.raw[edited.key] | _metadata(subject))
+        return cluster, state, subject
+
+
+def _metadata(subject: Subject) -> Raw:
+    written = subject.sets[0].written
+    return {"metadata": written["metadata"]} if "metadata" in written else {}
+
+
+def _denied(admission: Admission) -> bool:
+    """An edited pod is made anew, and so meets the policies that only audit the one in the snapshot."""
+    return any(each.would_refuse for each in admission.stages.values())
+
+
+class Reruns:
+    """Re-runs of one question. Raises OutOfBudget when there have been too many, or they have taken too long."""
+
+    def __init__(self, question: Question) -> None:
+        self.question = question
+        self.undecided = False
+        self._deadline = time.monotonic() + _MOST_SECONDS
+        self._known: dict[tuple[str, ...], Placing | None] = {}
+
+    def __call__(self, applied: tuple[Proposal, ...]) -> Placing | None:
+        key = tuple(proposal.identity for proposal in applied)
+        if key not in self._known:
+            self.check_clock()
+            if len(self._known) >= _MOST_RERUNS:
+                raise OutOfBudget
+            self._known[key] = placing = self.question.rerun(applied)
+            self.undecided |= bool(placing and placing.verdict == "unknown")
+        return self._known[key]
+
+    def fits(self, applied: tuple[Proposal, ...]) -> bool:
+        placing = self(applied)
+        return bool(placing and not placing.stuck)
+
+    def check_clock(self) -> None:
+        self.question.work.budget.check_clock()
+        if time.monotonic() > self._deadline:
+            raise OutOfBudget
+
+
+class Trial:
+    """A question with some proposals `applied`, on top of which further ones are tried."""
+
+    def __init__(self, reruns: Reruns, applied: tuple[Proposal, ...]) -> None:
+        self.reruns, self.applied = reruns, applied
+
+    def after(self, proposal: Proposal) -> Placing | None:
+        return self.reruns((*self.applied, proposal))
+
+    def works(self, proposal: Proposal) -> bool:
+        return self.reruns.fits((*self.applied, proposal))
+
+    def editable(self, key: Key, path: Path = ()) -> Editable | None:
+        document = self.reruns.question.document(key, self.applied)
+        return Editable(key, document, path) if document else None
+
+    def stage_proposals(self, journey: Journey) -> Iterator[Proposal]:
+        question = self.reruns.question
+        for stage in STAGES:
+            yield from stage(question.work, question.base, question.terms).proposals(journey, self)

@@ -1,0 +1,90 @@
+"""What the stages and the scheduler make of one workload."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TypeVar
+
+from allocator.codes import Verdict, worst
+from allocator.kube import Caveat
+from allocator.pipeline.stage import Refusal, StageResult
+from allocator.provisioning.result import Launch
+from allocator.scheduler.schedule import Placing
+from allocator.scheduler.workloads import Subject
+
+T = TypeVar("T")
+SCHEDULER = "scheduler"
+WITH_NEW_NODES: dict[str, Verdict] = {"provisioned": "provisionable", "unknown": "unknown"}
+"""The outcomes of provisioning that change the verdict `unschedulable`."""
+
+
+@dataclass(frozen=True)
+class Admission:
+    """What the stages before the scheduler make of a workload.
+
+    `stages` has the result of each that ran, by name. `admitted` has the pods that go on, as the stages leave them.
+    """
+
+    subject: Subject
+    stages: Mapping[str, StageResult]
+    admitted: Subject
+
+    @property
+    def refused_by(self) -> str | None:
+        return next((name for name, result in self.stages.items() if result.refusal), None)
+
+    @property
+    def refusal(self) -> Refusal | None:
+        return self.stages[self.refused_by].refusal if self.refused_by else None
+
+    @property
+    def caveats(self) -> list[Caveat]:
+        return [caveat for result in self.stages.values() for caveat in result.caveats]
+
+    def report(self, kind: type[T]) -> T | None:
+        """One stage's part of the report, or None if the workload did not reach it."""
+        return next((each.report for each in self.stages.values() if isinstance(each.report, kind)), None)
+
+
+@dataclass(frozen=True)
+class Journey:
+    """The results for one workload. There is no `launch` if provisioning was not run, or no pod got that far."""
+
+    admission: Admission
+    placing: Placing
+    launch: Launch | None = None
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.admission.subject.key
+
+    @property
+    def fits(self) -> bool:
+        """All of it, on nodes that exist."""
+        return not (self.admission.refusal or self.placing.stuck)
+
+    @property
+    def placing_verdict(self) -> Verdict:
+        """That of the pods which were admitted, with any new nodes."""
+        verdict = self.placing.verdict
+        if verdict == "unschedulable" and self.launch:
+            return WITH_NEW_NODES.get(self.launch.outcome(self.placing.subject.key), verdict)
+        return verdict
+
+    @property
+    def verdict(self) -> Verdict:
+        refusal = self.admission.refusal
+        return worst([self.placing_verdict, refusal.verdict]) if refusal else self.placing_verdict
+
+    @property
+    def deciding_refusal(self) -> Refusal | None:
+        """A stage's refusal, unless the pods that it did admit get a worse verdict."""
+        refusal = self.admission.refusal
+        return refusal if refusal and refusal.verdict == self.verdict else None
+
+    @property
+    def decided_by(self) -> str | None:
+        if self.deciding_refusal:
+            return self.admission.refused_by
+        return SCHEDULER if self.placing_verdict == self.placing.verdict else "provisioning"

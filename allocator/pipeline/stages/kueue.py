@@ -1,0 +1,222 @@
+"""The Kueue stage: whether a workload gets quota, and what its flavors do to its pods."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cached_property
+from itertools import groupby
+from typing import cast
+
+from msgspec.structs import replace
+
+from allocator import kueue
+from allocator.cluster.cluster import Cluster
+from allocator.cluster.state import State
+from allocator.kube import Caveat, Objects, Uncertainty
+from allocator.kube.core import Pod
+from allocator.kube.decoding import Undecodable
+from allocator.kueue import Settings, api
+from allocator.kueue.admission import Admitter, Decision
+from allocator.kueue.charges import Tariff
+from allocator.kueue.flavors import flavored
+from allocator.kueue.installation import skipped_caveats
+from allocator.kueue.intake import Job, Pods, intake, stray_labels
+from allocator.kueue.matching import Matcher
+from allocator.kueue.results import caveats_of, flavors_of, result_of
+from allocator.kueue.schema import typed
+from allocator.kueue.settings import Setup
+from allocator.kueue.workloads import as_workload, said
+from allocator.pipeline.proposals import Editor, Proposal
+from allocator.pipeline.results import Journey
+from allocator.pipeline.stage import (
+    NOT_DECIDED,
+    NOT_REACHED,
+    NOT_USED,
+    Refusal,
+    Stage,
+    StageOutcome,
+    StageResult,
+    Terms,
+)
+from allocator.pipeline.stages import kueue_fixes
+from allocator.report.facts import KueueGate, KueueRefusal
+from allocator.report.kueue import KueueResult
+from allocator.report.workloads import Cause, WorkloadReport
+from allocator.scheduler.claims import IMPLICIT_PREFIX, serving_classes, uses_devices
+from allocator.scheduler.workloads import Replicas, Subject, from_workload
+from allocator.values.prose import sentences
+
+_QUEUE_KINDS = ("LocalQueue", "ClusterQueue", "Cohort", "ResourceFlavor")
+
+
+class KueueStage(Stage):
+    """Admission by Kueue. The workloads that it admits add to the use of quota that later ones see."""
+
+    name, title, settings = "kueue", "Kueue", kueue.SETTINGS
+    read_settings = staticmethod(kueue.read_settings)
+    validate = staticmethod(kueue.faults)
+
+    @staticmethod
+    def with_objects(terms: Terms, applied: Objects) -> Terms:
+        if not (applied.of_kind("Configuration") or applied.of_kind("ConfigMap")):
+            return terms
+        own = dataclasses.replace(terms.settings(Settings), configuration=None)
+        return dataclasses.replace(terms, by_type={**terms.by_type, Settings: own})
+
+    @staticmethod
+    def own_workloads(cluster: Cluster, applied: Objects | None) -> list[Subject]:
+        """Kueue's Workloads. One that cannot be read is left out, since an error or a caveat names it."""
+        if applied is None:
+            waiting = cluster.kueue.workloads.waiting
+            return [dataclasses.replace(from_workload(each, cluster), stored=True) for each in waiting]
+        subjects = []
+        for serial, raw in enumerate(applied.of_kind("Workload"), 1):
+            with suppress(Undecodable):
+                typed(raw | {"status": {}}, api.Workload)
+                subjects.append(from_workload(as_workload(raw, serial), cluster))
+        return subjects
+
+    def admit(self, subject: Subject, state: State) -> StageResult:
+        in_use, is_stored_pod = self.cluster.uses_kueue, subject.stored and subject.kind == "Pod"
+        result = self._of_stored_pod(subject) if is_stored_pod and in_use else self._decide(subject)
+        report = cast(KueueResult, result.report)
+        kinds: list[str] = []
+        report.in_use = in_use
+        if report.local_queue and not is_stored_pod:
+            kinds += _QUEUE_KINDS
+            if result.refusal and any(uses_devices(each.pod, self.cluster) for each in subject.sets):
+                kinds += "ResourceSlice", "DeviceClass", "ResourceClaimTemplate"
+        if report.verdict == "notManaged":
+            return dataclasses.replace(result, kinds=tuple(kinds))
+        holds = "Once admitted, it would hold" if subject.stored and subject.kind == "Workload" else "It holds"
+        where = f" in ClusterQueue {report.cluster_queue}" if report.cluster_queue else ""
+        return dataclasses.replace(
+            result,
+            kinds=tuple(kinds),
+            added_selectors={key: "Its Kueue flavor" for each in report.pod_sets for key in each.node_labels},
+            if_pending=f"{holds} quota{where} while it is pending.",
+            headroom_note="Kueue's quota is not counted in that.",
+        )
+
+    def proposals(self, journey: Journey, editor: Editor) -> Iterator[Proposal]:
+        result = journey.admission.report(KueueResult)
+        if result and journey.admission.refused_by == self.name:
+            yield from kueue_fixes.edits(result, journey.admission.subject, editor)
+            yield from kueue_fixes.other_settings(result, self.terms.given)
+
+    @staticmethod
+    def outcome(workload: WorkloadReport) -> StageOutcome:
+        result = workload.kueue
+        if not result:
+            return NOT_REACHED
+        if result.verdict == "notManaged":
+            return StageOutcome("skipped", "Not managed") if result.in_use else NOT_USED
+        if not result.certain:
+            return NOT_DECIDED
+        if result.verdict == "admitted":
+            return StageOutcome("passed", "Admitted")
+        return StageOutcome("failed", f"Stops here: {result.findings[0].code if result.findings else 'waiting'}")
+
+    @cached_property
+    def _setup(self) -> Setup:
+        return self.cluster.kueue.setup(self.terms.settings(Settings))
+
+    @cached_property
+    def _admitter(self) -> Admitter:
+        cluster = self.cluster
+        served = {name: by for name, by in serving_classes(cluster).items() if not name.startswith(IMPLICIT_PREFIX)}
+        matcher = Matcher(cluster.inventory, cluster.classes, self.work.selectors(cluster.profile))
+        tariff = Tariff(self._setup, matcher, cluster.templates, served)
+        return Admitter(cluster.kueue.queues, tariff, cluster.namespaces)
+
+    def _decide(self, subject: Subject) -> StageResult:
+        if not subject.sets:
+            return _not_managed(subject, "Its pods are not known, so Kueue is not asked.")
+        if subject.sets[0].path is None:
+            return _not_managed(subject, "Kueue handles workloads, and no pod names this claim.")
+        sets = [Pods(each.name, each.pod, each.count, each.path or ()) for each in subject.sets]
+        document = subject.document or subject.sets[0].written
+        job = Job(*subject.key, sets, document, subject.stored and subject.kind == "Workload")
+        if not self.cluster.uses_kueue:
+            return _without_kueue(subject, job, "LocalQueue" in self.cluster.objects.record.absent)
+        decision = self._admitter.decide(job, not subject.stored)
+        if decision.runs and not subject.stored and self.cluster.running_for[subject.key]:
+            decision.record.notes.append("It has running pods. The quota that they hold is counted as used by others.")
+        report = result_of(decision, self._setup)
+        if job.stored:
+            report.workload, report.kueue_said = (
+                f"{job.namespace}/{job.name}",
+                said(typed(document, api.Workload).status),
+            )
+        caveats = (*caveats_of(decision, self._setup), *skipped_caveats(self.cluster.kueue.queues.skipped))
+        return StageResult(_going_on(subject, decision), _refusal(decision, report), caveats, report)
+
+    def _of_stored_pod(self, subject: Subject) -> StageResult:
+        """Kueue has decided already, so its Workload's status is the answer."""
+        report = self.cluster.kueue.workloads.result_for(subject.sets[0].pod)
+        if report is None:
+            return _not_managed(subject, "No Workload in the snapshot stands for this pod.")
+        if report.verdict != "waiting":
+            return StageResult(subject, report=report)
+        cause = Cause(
+            "SchedulingGated", report.summary, KueueGate(local_queue=report.local_queue, workload=report.workload)
+        )
+        refusal = Refusal("queued", cause, report.summary, None)
+        return StageResult(dataclasses.replace(subject, sets=()), refusal, report=report)
+
+
+def _not_managed(subject: Subject, summary: str) -> StageResult:
+    return StageResult(subject, report=KueueResult("notManaged", summary))
+
+
+def _without_kueue(subject: Subject, job: Job, known_absent: bool) -> StageResult:
+    """A queue's name has no effect only if the collector saw that the cluster does not run Kueue."""
+    taken = intake(job, has_default=False, manages_all=False)
+    notes = ["The snapshot has no Kueue objects, so this stage is passed over."]
+    caveats: list[Caveat] = []
+    if named := (taken and taken.queue) or next(iter(stray_labels(job)), ""):
+        message = f"The workload names the queue {named}, and the snapshot has no queues, so quota is not checked."
+        notes = [message]
+        matters = taken and not known_absent and not subject.stored
+        caveats = [Uncertainty("NoQueues", message, "SnapshotIncomplete") if matters else Caveat("NoQueues", message)]
+    report = KueueResult("notManaged", "Kueue is not in the snapshot.", local_queue=named or None, notes=notes)
+    return StageResult(subject, None, tuple(caveats), report)
+
+
+def _refusal(decision: Decision, report: KueueResult) -> Refusal | None:
+    findings, taken = report.findings, decision.intake
+    if not findings or taken is None:
+        return None
+    facts = KueueRefusal(cluster_queue=report.cluster_queue, local_queue=report.local_queue, path=findings[0].path)
+    cause = Cause(findings[0].code, sentences(report.summary, *(each.message for each in findings[1:])), facts)
+    if not decision.certain:
+        return Refusal("unknown", cause, report.summary, None)
+    helps = cause.code == "WaitingForQuota" and decision.at_most in (None, taken.copies)
+    return Refusal("queued" if decision.verdict == "waiting" else "inadmissible", cause, report.summary, helps)
+
+
+def _going_on(subject: Subject, decision: Decision) -> Subject:
+    """The pods that have quota, as their flavors leave them. A Workload's are yet to be made, even in a snapshot."""
+    taken = decision.intake
+    if taken is None:
+        return subject
+    sets: list[Replicas] = []
+    done = 0
+    for given, runs in groupby(decision.runs, lambda run: list(map(flavors_of, run[1].sets))):
+        copies = sum(copies for copies, _ in runs)
+        for pod_set, flavors in zip(taken.sets, given, strict=True):
+            for each in (subject.sets[member] for member in pod_set.members):
+                size = each.count // taken.copies
+                pod = replace(each.pod, spec=flavored(each.pod.spec, flavors))
+                sets.append(_part(each, pod, size * done, size * copies))
+        done += copies
+    return dataclasses.replace(subject, sets=tuple(sets), stored=subject.stored and subject.kind != "Workload")
+
+
+def _part(replicas: Replicas, pod: Pod, start: int, count: int) -> Replicas:
+    name_of: Callable[[int], str] = (lambda index: replicas.name_of(start + index)) if start else replicas.name_of
+    if start:
+        pod = replace(pod, metadata=replace(pod.metadata, name=name_of(0)))
+    return dataclasses.replace(replicas, pod=pod, count=count, name_of=name_of)

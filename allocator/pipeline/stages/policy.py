@@ -1,0 +1,300 @@
+"""The policy stage: fill in defaults, then check the SchedulingPolicies."""
+
+from __future__ import annotations
+
+import dataclasses
+import weakref
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache, partial
+
+from msgspec.structs import replace
+
+from allocator import policy, provisioning
+from allocator.cluster.cluster import Cluster, per_cluster
+from allocator.cluster.state import State
+from allocator.devices.demand import RESULT_LIMIT
+from allocator.kube import Caveat, Objects, Uncertainty, request_path
+from allocator.kube.kinds import RBAC_KINDS
+from allocator.kube.manifests import claims_named
+from allocator.kube.paths import Key, Path, Raw, dig, render, text_at
+from allocator.kube.versions import claim_spec_path
+from allocator.nodes.node_pools import read_pools
+from allocator.nodes.table import NodeTable
+from allocator.pipeline.proposals import Cost, Editable, Editor, Proposal, largest, put, remove
+from allocator.pipeline.results import Journey
+from allocator.pipeline.stage import (
+    NOT_DECIDED,
+    NOT_REACHED,
+    NOT_USED,
+    Refusal,
+    Stage,
+    StageOutcome,
+    StageResult,
+    Terms,
+)
+from allocator.policy import Judge, PolicySet, Ruling, Settings, merge_policies
+from allocator.policy.applicant import Applicant
+from allocator.policy.constraints import SELECTOR
+from allocator.policy.filling import Filling, apply_to
+from allocator.policy.identity import controller_of, read_grants
+from allocator.policy.model import KIND
+from allocator.policy.reach import Reach
+from allocator.policy.ruling import no_policies
+from allocator.policy.surroundings import Surroundings, default_class, priority_classes
+from allocator.report.facts import PolicyDenial
+from allocator.report.policy import PolicyResult
+from allocator.report.workloads import Cause, WorkloadReport
+from allocator.scheduler.claims import serving_classes
+from allocator.scheduler.workloads import Replicas, Subject
+from allocator.values.prose import listed, plural, sentences
+
+_JUDGES_KEPT = 4
+_KINDS = ("Namespace", "Node", "PriorityClass", "DeviceClass", "ResourceClaim", "ResourceClaimTemplate", *RBAC_KINDS)
+_CLAIM_SPECS = {"ResourceClaim": "spec.devices.requests", "ResourceClaimTemplate": "spec.spec.devices.requests"}
+_AUDIT = "It was admitted already, so this only says what would happen if it were created now."
+_STAND_IN = "A pod that only names it, and sets nothing else, was checked in its place."
+
+
+@dataclass(frozen=True)
+class _Checked(StageResult):
+    """A result with the defaults that each pod set was given, by the set's name."""
+
+    fillings: Mapping[str, Filling] = field(default_factory=dict)
+
+
+class PolicyStage(Stage):
+    """Admission by SchedulingPolicies. The cluster's own count beside those that are given."""
+
+    name, title, settings = "policy", "Policy", tuple(policy.SETTINGS)
+    read_settings = staticmethod(policy.read_settings)
+
+    @staticmethod
+    def validate(raw: Raw) -> Iterable[tuple[Path, str]]:
+        return policy.faults(raw) if raw["kind"] == KIND else ()
+
+    @staticmethod
+    def with_objects(terms: Terms, applied: Objects) -> Terms:
+        names = {text_at(raw, "metadata", "name") for raw in applied.of_kind(KIND)}
+        if not names:
+            return terms
+        kept = (each for each in terms.policies if each.name not in names)
+        return dataclasses.replace(terms, policies=PolicySet.of(kept, terms.policies.caveats))
+
+    @cached_property
+    def _judge(self) -> Judge:
+        return judge_for(self.cluster, self.terms)
+
+    def admit(self, subject: Subject, state: State) -> StageResult:
+        given, allows = self.terms.policies, self.terms.settings(Settings).no_match_action == "allow"
+        if allows and not (given or given.caveats or self.cluster.objects.of_kind(KIND)):
+            return StageResult(subject, report=no_policies())
+        rulings = self._rule(subject, state, self._judge.decide, subject.stored)
+        if subject.stored:
+            return self._audit(subject, _results(subject, rulings))
+        sets = (
+            dataclasses.replace(replicas, pod=apply_to(replicas.pod, ruling.filling))
+            for replicas, ruling in zip(subject.sets, rulings, strict=True)
+        )
+        caveats = self._requester_caveats(subject, state, rulings)
+        filled = dataclasses.replace(subject, sets=tuple(sets))
+        return self._checked(filled, rulings, _results(subject, rulings), caveats)
+
+    def recheck(self, subject: Subject, state: State, earlier: StageResult) -> StageResult:
+        """Nothing more is filled in."""
+        if not isinstance(earlier, _Checked):
+            return super().recheck(subject, state, earlier)
+        rulings = self._rule(subject, state, self._judge.walk)
+        for replicas, ruling in zip(subject.sets, rulings, strict=True):
+            ruling.filling = earlier.fillings[replicas.name]
+        results = _results(subject, rulings)
+        for result in results:
+            result.second_walk, result.note = True, "Policies were checked again after Kueue changed the pod."
+            if result.patch:
+                result.note += " The patch is from the first check."
+            if result.decision == "deny":
+                result.summary += " It passed until Kueue added its flavor's node selector and tolerations."
+        return self._checked(subject, rulings, results, self._requester_caveats(subject, state, rulings))
+
+    def proposals(self, journey: Journey, editor: Editor) -> Iterator[Proposal]:
+        result, subject = journey.admission.report(PolicyResult), journey.admission.subject
+        if result and journey.admission.refused_by == self.name:
+            if workload := editor.editable(subject.key):
+                yield from _without_field(result, subject, workload)
+            if (result.reason, result.rule) == ("PolicyDenied", "devices") and not editor.applied:
+                yield from _fewer_devices(subject, editor)
+
+    @staticmethod
+    def outcome(workload: WorkloadReport) -> StageOutcome:
+        result = workload.policy
+        if not result:
+            return NOT_REACHED
+        if result.decision == "undetermined":
+            return NOT_DECIDED
+        if result.decision == "deny":
+            by = f" by {result.deciding_policy}" if result.deciding_policy else ""
+            if result.audit_only:
+                return StageOutcome("unknown", f"Would now be denied{by}")
+            return StageOutcome("failed", f"Denied{by}")
+        if not result.trace:
+            return NOT_USED
+        text = "Allowed, with defaults" if result.patch and not result.audit_only else "Allowed"
+        return StageOutcome("passed", f"{text}, {plural(len(result.warnings), 'warning')}" if result.warnings else text)
+
+    def _audit(self, subject: Subject, results: list[PolicyResult]) -> StageResult:
+        """What would happen to a stored pod if it were created now. It is neither refused nor changed."""
+        for result in results:
+            result.audit_only, result.note = True, sentences(_AUDIT, result.note)
+            if result.decision == "deny":
+                result.summary = f"It would be denied if it were created now. {result.summary}"
+        report = _combined(subject, results)
+        outcomes = tuple(row.outcome for row in report.trace)
+        caveats = self._judge.policies.caveats
+        return StageResult(subject, None, caveats, report, would_refuse=report.decision == "deny", key=outcomes)
+
+    def _rule(
+        self, subject: Subject, state: State, step: Callable[[Applicant], Ruling], stored: bool = False
+    ) -> list[Ruling]:
+        self.work.control.stop_if_cancelled()
+        read = partial(self._judge.read, requester=None if stored else self.terms.requester, claims=state.claims)
+        return [step(read(self._document(each, stored), stored=stored, typed=each.pod)) for each in subject.sets]
+
+    def _document(self, replicas: Replicas, stored: bool) -> Raw:
+        if stored:
+            return replicas.written or self.cluster.objects.raw.get(replicas.pod.key) or replicas.document()
+        document = replicas.document()
+        # The API server names the account before any webhook sees the pod.
+        spec = document["spec"]
+        account = spec.get("serviceAccountName") or spec.get("serviceAccount") or "default"
+        return document | {"spec": spec | {"serviceAccountName": account}}
+
+    def _checked(
+        self, subject: Subject, rulings: Sequence[Ruling], results: list[PolicyResult], caveats: list[Caveat]
+    ) -> StageResult:
+        report, refusal = _combined(subject, results), None
+        if report.decision == "deny":
+            facts = PolicyDenial(policy=report.deciding_policy, rule=report.rule, field=report.field)
+            refusal = Refusal("denied", Cause(report.reason, report.summary, facts), report.summary, False)
+        defaults = [each for ruling in rulings for each in ruling.filling.taken if each.slot.field == SELECTOR]
+        return _Checked(
+            dataclasses.replace(subject, sets=()) if refusal else subject,
+            refusal,
+            (*self._judge.policies.caveats, *caveats),
+            report,
+            kinds=_KINDS if any(row.outcome == "unknown" for row in report.trace) else (),
+            added_selectors={each.slot.key: f"Policy {each.policy}" for each in reversed(defaults)},
+            fillings={each.name: ruling.filling for each, ruling in zip(subject.sets, rulings, strict=True)},
+        )
+
+    def _requester_caveats(self, subject: Subject, state: State, rulings: Sequence[Ruling]) -> list[Caveat]:
+        if not (self.terms.requester and subject.kind != "Pod" and subject.document):
+            return []
+        names = dict.fromkeys(name for ruling in rulings for name in ruling.read_requester())
+        message = (
+            f"The pods of a {subject.kind} are created by a controller, which in a live cluster is the requester. "
+            f"The one given here may change the outcome of {listed(names)}."
+        )
+        if not names:
+            return []
+        read = partial(self._judge.read, requester=controller_of(subject.kind), claims=state.claims)
+        live = (self._judge.decide(read(self._document(each, False), typed=each.pod)) for each in subject.sets)
+        if any(ruling.decision == "deny" for ruling in live):
+            return [Uncertainty("ControllerIsRequester", f"{message} With the controller as requester, it is denied.")]
+        return [Caveat("ControllerIsRequester", message)]
+
+
+@per_cluster
+def _judges(cluster: Cluster) -> Callable[[PolicySet, Settings, frozenset[str]], Judge]:
+    alive = weakref.proxy(cluster)  # or the cache would keep the cluster in memory
+
+    @lru_cache(_JUDGES_KEPT)
+    def judge(policies: PolicySet, settings: Settings, well_known: frozenset[str]) -> Judge:
+        return Judge(merge_policies(policies, alive.objects), _surroundings(alive, well_known), settings)
+
+    return judge
+
+
+def judge_for(cluster: Cluster, terms: Terms) -> Judge:
+    """For the given policies and the cluster's own. The last few are kept for as long as the cluster is."""
+    catalogue = terms.settings(provisioning.Settings).catalogue  # a NodePool may leave its labels open
+    return _judges(cluster)(
+        terms.policies, terms.settings(Settings), frozenset(catalogue.declared if catalogue else ())
+    )
+
+
+def _surroundings(cluster: Cluster, well_known: Collection[str]) -> Surroundings:
+    objects, inferred = cluster.objects, cluster.nodes_inferred and bool(cluster.objects.nodes)
+    reach = Reach(NodeTable(()) if inferred else cluster.table, read_pools(objects), inferred, well_known)
+    return Surroundings(
+        namespaces=cluster.namespaces,
+        claims=cluster.state.claims,
+        templates=cluster.templates,
+        serving=serving_classes(cluster),
+        priority_classes=priority_classes(objects),
+        default_class=default_class(objects),
+        grants=read_grants(objects),
+        reach=reach,
+        missing_kinds=objects.record.missing,
+    )
+
+
+def _results(subject: Subject, rulings: Sequence[Ruling]) -> list[PolicyResult]:
+    results = []
+    for replicas, ruling in zip(subject.sets, rulings, strict=True):
+        results.append(ruling.result(partial(_own_path, subject, replicas)))
+        if not replicas.path:
+            results[-1].note = _STAND_IN
+    return results
+
+
+def _own_path(subject: Subject, replicas: Replicas, field: str) -> str:
+    """The path of a pod's field in the object that the user wrote."""
+    if replicas.path is None:
+        return _CLAIM_SPECS.get(subject.kind, field) if field.startswith("spec.resourceClaims") else field
+    if field == "metadata.namespace" or not field.startswith(("spec", "metadata")):
+        return field
+    return render((*replicas.path[:-1], field))
+
+
+def _combined(subject: Subject, results: list[PolicyResult]) -> PolicyResult:
+    """That of the first pod set that is denied, else of the first with something to say."""
+    if len(results) < 2:
+        return results[0] if results else no_policies()
+    named = [replace(result, name=replicas.name) for replicas, result in zip(subject.sets, results, strict=True)]
+    deciding = min(results, key=lambda r: (r.decision != "deny", not r.warnings, not r.patch, not r.rule))
+    return replace(deciding, pod_sets=named)
+
+
+def _without_field(result: PolicyResult, subject: Subject, workload: Editable) -> Iterator[Proposal]:
+    """Leaving out the field that the denial names, or one entry of it. A policy's default may then fill it in."""
+    if result.reason not in ("PolicyDenied", "ConstraintViolated") or not result.field:
+        return
+    for spec in dict.fromkeys(each.path for each in subject.sets if each.path):
+        for path in _removable(dig(workload.document, *spec)):
+            named = render((*spec, *path))
+            if named == result.field or named.startswith((f"{result.field}[", f"{result.field}.")):
+                yield workload.edit(Cost.DROP, f"Leave out `{named}`.", (remove(workload.document, (*spec, *path)),))
+
+
+def _removable(spec: Raw) -> Iterator[Path]:
+    yield from ((name,) for name in ("priorityClassName", "schedulerName") if spec.get(name))
+    yield from (("nodeSelector", Key(key)) for key in spec.get("nodeSelector") or ())
+    yield from (("tolerations", index) for index in range(len(spec.get("tolerations") or ())))
+    yield from (("affinity", kind) for kind in spec.get("affinity") or ())
+
+
+def _fewer_devices(subject: Subject, editor: Editor) -> Iterator[Proposal]:
+    """The most that one request can ask for and still be allowed and placed."""
+    for source in filter(None, map(editor.editable, sorted(claims_named(each.pod for each in subject.sets)))):
+        document = source.document
+        for index, request in enumerate(dig(document, *claim_spec_path(document), "devices", "requests") or ()):
+            path = (*request_path(document, index), "count")
+            count = dig(document, *path) or 1
+            propose = partial(_ask_for, Editable(source.key, document, path), request["name"], count)
+            if found := largest(editor.works, min(count - 1, RESULT_LIMIT), propose):
+                yield found
+
+
+def _ask_for(source: Editable, request: str, before: int, count: int) -> Proposal:
+    summary = f"Ask for {plural(count, 'device')} instead of {before} in request {request}."
+    return source.edit(Cost.LESS + 1 - count / (before + 1), summary, (put(source.document, source.path, count),))

@@ -1,0 +1,17 @@
+"""The report's types as JSON Schema."""
+
+from typing import Any
+
+import msgspec
+
+from allocator.report.changes import Change
+from allocator.report.policy import PolicyTrial
+from allocator.report.rows import ClaimRow, DeviceRow, NodeRow, PoolRow
+from allocator.report.whole import Report
+
+
+def report_schemas(reference: str) -> dict[str, Any]:
+    """The schema of each type, by name. `reference` is how one refers to another, as in `#/$defs/{name}`."""
+    roots = Report, PolicyTrial, DeviceRow, NodeRow, ClaimRow, PoolRow
+    (change, *_), schemas = msgspec.json.schema_components((Change, *roots), ref_template=reference)
+    return schemas | {"Change": change}

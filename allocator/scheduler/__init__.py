@@ -1,0 +1,1 @@
+"""kube-scheduler's part: one scheduling cycle for each pod, with the framework's extension points."""

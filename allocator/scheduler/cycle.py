@@ -1,0 +1,179 @@
+"""One scheduling attempt: one pod against every node."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from allocator.cluster.cluster import Cluster
+from allocator.cluster.state import State
+from allocator.devices.context import Work
+from allocator.devices.demand import Ask
+from allocator.devices.faults import scheduler_text
+from allocator.devices.solver import Fit, Outcome, Solver
+from allocator.kube.core import Pod
+from allocator.kube.releases import Behaviour
+from allocator.nodes.filters import PodFilters
+from allocator.nodes.rejections import Filter, Rejection
+from allocator.scheduler import plugins
+from allocator.scheduler.claims import ENTRY, Blocked, ExtendedResources, PodClaim, resolve_claims
+
+Result = Rejection | Outcome
+
+
+@dataclass(frozen=True, eq=False)
+class Wants:
+    """The claims to allocate on a node. `resources` gives the extended resource behind each implicit request."""
+
+    claims: tuple[PodClaim, ...]
+    solver: Solver
+    resources: dict[str, str]
+
+    def resource_of(self, ask: Ask) -> str:
+        """The extended resource that a request stands for; empty for one that the user wrote."""
+        return self.resources.get(ask.name, "") if ask.claim == len(self.claims) - 1 else ""
+
+    def label(self, ask: Ask) -> str:
+        """A request as the user knows it."""
+        if resource := self.resource_of(ask):
+            alone = list(self.resources.values()).count(resource) == 1
+            return resource if alone else f"{resource} of container {container_of(ask)}"
+        twins = any(other.parent == ask.parent and other.claim != ask.claim for other in self.solver.demand.asks)
+        return f"{ask.name} of claim {self.claims[ask.claim].label}" if twins else ask.name
+
+
+class Attempt:
+    """One pod against the `nodes`: PreFilter, then Filter. If PreFilter fails, `blocked` says why."""
+
+    def __init__(
+        self, work: Work, cluster: Cluster, state: State, pod: Pod, stored: bool, nodes: Sequence[int]
+    ) -> None:
+        self.work, self.cluster, self.state = work, cluster, state
+        self.pod, self.stored, self.nodes = pod, stored, nodes
+        self.blocked: Blocked | None = None
+        self.claims: list[PodClaim] = []
+        try:
+            self.claims = resolve_claims(pod, stored, cluster, state)
+        except Blocked as blocked:
+            self.blocked = blocked
+        self.extended = ExtendedResources(pod.spec, cluster)
+        served = self.extended.on_node if self.extended.classes else None
+        self.filters = PodFilters(pod, cluster.table, state.residents, cluster.namespaces, served)
+        self._variants: dict[frozenset[str], Wants] = {}
+        self._only = None if served else self._wants_with(frozenset())
+        self._plugin_filters = list(filter(None, (plugin(self) for plugin in plugins.PRE_FILTER)))
+
+    def on(self, state: State) -> Attempt:
+        return Attempt(self.work, self.cluster, state, self.pod, self.stored, self.nodes)
+
+    def wants(self, node: int) -> Wants:
+        return self._only or self._wants_with(self.extended.on_node(node))
+
+    @property
+    def known_claims(self) -> list[PodClaim]:
+        """The pod's claims; for a blocked pod, the one at fault if it was found."""
+        return [self.blocked.claim] if self.blocked and self.blocked.claim else self.claims
+
+    @property
+    def variants(self) -> list[Wants]:
+        return list(self._variants.values())
+
+    def devices(self, node: int) -> Outcome:
+        """The search alone, whatever the other filters say."""
+        view = self.cluster.inventory.views[node]
+        return self.wants(node).solver.outcome(view, self.state.holdings.usage(view))
+
+    def plugin_rejections(self, node: int) -> tuple[Rejection, ...]:
+        return tuple(filter(None, [check(node) for check in self._plugin_filters]))
+
+    def judge_locally(self, node: int) -> Result:
+        """The answer but for spread and pod affinity, which pods on other nodes can change."""
+        rejection = self.filters.local_rejection(node) or next(iter(self.plugin_rejections(node)), None)
+        if rejection and rejection.filter is not Filter.CLAIM:
+            return rejection
+        # The scheduler searches for devices before it reports a claim that is allocated elsewhere.
+        outcome = self.devices(node)
+        return rejection if rejection and outcome.fit is Fit.YES else outcome
+
+    @cached_property
+    def local_results(self) -> list[Result]:
+        if self.blocked:
+            return []
+        if self._only is None or self._plugin_filters:
+            return list(map(self.judge_locally, self.nodes))
+        rejections, views = list(map(self.filters.local_rejection, self.nodes)), self.cluster.inventory.views
+        passing = [views[node] for node, rejection in zip(self.nodes, rejections, strict=True) if not rejection]
+        outcomes = iter(self._only.solver.outcomes(passing, self.state.holdings))
+        return [rejection or next(outcomes) for rejection in rejections]
+
+    @cached_property
+    def results(self) -> list[Result]:
+        """For each of `nodes`, the first filter that fails, else the outcome of the search."""
+        if not self.filters.relational or self.blocked:
+            return self.local_results
+        return [
+            local
+            if isinstance(local, Rejection) and local.filter is not Filter.CLAIM
+            else self.filters.relation_rejection(node) or local
+            for node, local in zip(self.nodes, self.local_results, strict=True)
+        ]
+
+    @cached_property
+    def by_fit(self) -> dict[Fit, list[int]]:
+        """The nodes that pass the other filters, by the outcome of their search."""
+        pairs = [
+            (n, result.fit) for n, result in zip(self.nodes, self.results, strict=False) if type(result) is Outcome
+        ]
+        return {fit: [node for node, found in pairs if found is fit] for fit in Fit}
+
+    @property
+    def feasible(self) -> list[int]:
+        return [] if self.by_fit[Fit.ERROR] else self.by_fit[Fit.YES]
+
+    def scheduler_message(self, pod_name: str) -> str | None:
+        """The first sentence of the scheduler's message for an attempt that fails; None where it says nothing."""
+        head = f"0/{len(self.nodes)} nodes are available"
+        if self.blocked and not self.blocked.text:
+            return None
+        if not self.nodes:
+            return "no nodes available to schedule pods"
+        if self.filters.named == set():
+            return f"{head}: pod affinity terms conflict."
+        if self.blocked:
+            return f"{head}: {self.blocked.text}."
+        if erring := self.by_fit[Fit.ERROR]:
+            fault, view = self.devices(erring[0]).fault, self.cluster.inventory.views[erring[0]]
+            assert fault
+            wants = self.wants(erring[0])
+            names = [each.for_pod(self.pod.namespace, pod_name).name for each in wants.claims]
+            if wants.resources:
+                names[-1] = f"<{ENTRY}>"
+            text = scheduler_text(fault, view, f"{self.pod.namespace}/{names[fault.claim]}")
+            return f'running "DynamicResources" filter plugin: {text}'
+        if self.by_fit[Fit.UNKNOWN] or self.by_fit[Fit.YES]:
+            return None
+        counts: Counter[str] = Counter()
+        for rejection, times in Counter([each for each in self.results if isinstance(each, Rejection)]).items():
+            counts.update(dict.fromkeys(rejection.scheduler_texts(), times))
+        skips = self.cluster.profile.has(Behaviour.SKIPS_INVALID_POOLS)
+        flawed = self.cluster.inventory.sees_invalid_pool if skips else frozenset()
+        counts["invalid resource pools were encountered"] = invalid = len(flawed.intersection(self.by_fit[Fit.NO]))
+        counts["cannot allocate all claims"] = len(self.by_fit[Fit.NO]) - invalid
+        return f"{head}: {', '.join(sorted(f'{count} {text}' for text, count in counts.items() if count))}."
+
+    def _wants_with(self, resources: frozenset[str]) -> Wants:
+        if resources not in self._variants:
+            claims = [each for each in self.claims if not each.allocated]
+            spec, origins = self.extended.claim(resources)
+            if origins:
+                claims.append(PodClaim(ENTRY, spec))
+            solver = self.work.solver(self.cluster.inventory, self.cluster.classes, [each.spec for each in claims])
+            self._variants[resources] = Wants(tuple(claims), solver, origins)
+        return self._variants[resources]
+
+
+def container_of(ask: Ask) -> int:
+    """The container, counting init containers first, that an implicit request is for."""
+    return int(ask.name.split("-")[1])

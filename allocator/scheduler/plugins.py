@@ -1,0 +1,65 @@
+"""The scheduler's extension points, under the names that kube-scheduler's framework gives them.
+
+The built-in parts are in `cycle` (PreFilter for gates and claims, Filter for nodes and devices) and in `schedule`
+(Score for `firstAvailable`). Reserve is `ClusterState.bind`. Anything else is a function in one of the lists below.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from allocator.cluster.cluster import Cluster
+from allocator.cluster.state import State, full_name
+from allocator.kube.resource import ResourceClaim
+from allocator.nodes.rejections import Filter, Rejection
+
+if TYPE_CHECKING:
+    from allocator.scheduler.cycle import Attempt
+    from allocator.scheduler.schedule import Placing
+
+NodeFilter = Callable[[int], Rejection | None]
+
+
+def allocated_claims(attempt: Attempt) -> NodeFilter | None:
+    """A claim that is allocated already can be used only from the nodes that its allocation selects."""
+    reach = {full_name(each.claim): _nodes_for(each.claim, attempt.cluster) for each in attempt.claims if each.claim}
+    confined = [(name, nodes) for name, nodes in reach.items() if nodes is not None]
+
+    def rejection(node: int) -> Rejection | None:
+        claims = tuple(name for name, nodes in confined if node not in nodes)
+        return Rejection(Filter.CLAIM, claims) if claims else None
+
+    return rejection if confined else None
+
+
+PRE_FILTER: list[Callable[[Attempt], NodeFilter | None]] = [allocated_claims]
+"""Each looks at a pod once, and gives its Filter for the nodes, or None if it has nothing to check."""
+
+POST_FILTER: list[Callable[[Attempt], State | None]] = []
+"""For a pod that fits no node, each may give a changed copy of the state, in which the pod is tried once more."""
+
+SCORE: list[Callable[[Attempt, int], int]] = []
+"""Each gives points to a feasible node. The node with the most gets the pod, and the first by name wins a tie."""
+
+PERMIT: list[Callable[[Placing], bool]] = []
+"""When only some of a workload's pods fit, each says whether those may keep their nodes."""
+
+
+def failed_binding(claim: ResourceClaim) -> str:
+    """A failure condition that a driver has set on one of the claim's devices; empty if there is none."""
+    for result in claim.status.allocation.devices.results if claim.status.allocation else ():
+        for status in claim.status.devices:
+            if (status.driver, status.pool, status.device) == (result.driver, result.pool, result.device):
+                for condition in status.conditions:
+                    if condition.status == "True" and condition.type in result.binding_failure_conditions:
+                        return condition.type
+    return ""
+
+
+def _nodes_for(claim: ResourceClaim, cluster: Cluster) -> frozenset[int] | None:
+    """Where an allocated claim can be used, or None if it rules no node out."""
+    allocation = claim.status.allocation
+    if allocation and cluster.profile.on("DRADeviceBindingConditions") and failed_binding(claim):
+        return frozenset()
+    return cluster.table.matching(allocation.node_selector) if allocation and allocation.node_selector else None

@@ -1,0 +1,1 @@
+"""Would this workload run, and what would these changes do?"""

@@ -1,0 +1,135 @@
+"""Taking up a fix that a report offers, and checking a what-if before it is run."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jsonpatch
+
+from allocator.cluster.changes import apply_changes, read_changes
+from allocator.cluster.cluster import Cluster
+from allocator.devices.budget import Control
+from allocator.devices.context import Work
+from allocator.explain.explanation import explain
+from allocator.explain.new_nodes import provisioning_result
+from allocator.explain.reporting import add_stages, placing_report, whole_report
+from allocator.kube import InputError, Source, dump_yaml
+from allocator.kube.paths import Raw
+from allocator.pipeline.options import read_terms, with_settings
+from allocator.pipeline.proposals import Key
+from allocator.pipeline.rerun import StoredQuestion
+from allocator.pipeline.run import Pipeline, waiting
+from allocator.pipeline.whatif import WhatIf, read_whatif
+from allocator.policy import Policies
+from allocator.report.changes import Change, SetGate, SetVersion
+from allocator.report.fixes import Fix, FixStep
+from allocator.report.records import from_json, to_json
+from allocator.report.whole import Report
+from allocator.scheduler.workloads import Subject
+from allocator.whatif.displaced import displaced_pods
+
+Data = Mapping[str, Any]
+_SEPARATOR = re.compile(r"(^---[ \t]*\n)", re.MULTILINE)
+
+
+def validate(cluster: Cluster, workload: Source, *, changes: Sequence[Data] | None = None) -> list[dict[str, Any]]:
+    """The errors that `simulate` would find in the manifests. Of `changes`, only the version and gates count."""
+    try:
+        return [each.to_dict() for each in read_whatif(_configured(cluster, changes), workload).errors]
+    except InputError as error:
+        return error.errors
+
+
+def try_fix(
+    cluster: Cluster,
+    workload: Data,
+    fix: Data,
+    *,
+    policies: Policies = None,
+    settings: Data | None = None,
+    control: Control | None = None,
+) -> Report:
+    """The re-run that proved a fix of a workload that `diagnose` reported, under the same policies and settings."""
+    fixed, typed = with_fix(cluster, workload, fix), from_json(fix, Fix)
+    work, terms = Work(control or Control()), read_terms(policies, settings)
+    pipeline = Pipeline(work, fixed, with_settings(terms, typed.settings or {}))
+    (journey,), _ = pipeline.run([_pending(fixed, workload)], fixed.state)
+    answer = placing_report(journey.placing, fixed, explain(journey.placing, None))
+    add_stages(answer, journey, fixed, provisioning_result(work, journey.launch, journey.key))
+    edited, displaced = apply_changes(cluster, _changes(typed)), None
+    if edited.evictions:
+        whatif = WhatIf(work, edited, [], None, terms)
+        displaced = displaced_pods(whatif, whatif.run().launch, with_causes=True)
+    return whole_report(fixed, fixed.caveats, [answer], displaced=displaced)
+
+
+def with_fix(cluster: Cluster, workload: Data, fix: Data) -> Cluster:
+    """The cluster as that re-run finds it, for `node_answer`."""
+    old, typed = _pending(cluster, workload), from_json(fix, Fix)
+    question = StoredQuestion(Work(Control()), cluster, read_terms(), old)
+    documents: dict[Key, Raw] = {}
+    for key, step in _edits(typed):
+        try:
+            documents[key] = jsonpatch.apply_patch(documents.get(key) or question.document(key), step.patch or [])
+        except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException, TypeError):
+            raise InputError(f"the fix does not apply to {step.object}") from None
+    changed, state, subject = question.changed(documents, _changes(typed))
+    objects = changed.objects
+    if subject != old:
+        pods = tuple(subject.sets[0].pod if pod.key == old.key else pod for pod in objects.pods)
+        objects = dataclasses.replace(objects, pods=pods, raw=objects.raw | {old.key: subject.sets[0].written})
+    fixed = changed.holding(objects)
+    fixed.state = state
+    if all(each["code"] != "ClusterDisagrees" for each in workload.get("caveats", ())):
+        fixed.fixed_workload = old.key
+    return fixed
+
+
+def fixed_whatif(
+    cluster: Cluster, text: str, fix: Data, *, changes: Sequence[Data] | None = None
+) -> tuple[str, list[Data]]:
+    """A what-if's text and changes with one of its fixes. Other documents stay as typed, where they stand alone.
+
+    The fix's `settings`, if it has any, go over those of the what-if.
+    """
+    typed = from_json(fix, Fix)
+    changed = [*(changes or ()), *to_json(_changes(typed))]
+    cluster = _configured(cluster, changed)
+    for key, step in _edits(typed):
+        text = _replaced(cluster, text, key, step.yaml or "")
+    return text, changed
+
+
+def _replaced(cluster: Cluster, text: str, key: Key, new: str) -> str:
+    written = read_whatif(cluster, text.encode()).written
+    if key not in written:
+        return f"{text.rstrip()}\n---\n{new}"
+    pieces = _SEPARATOR.split(text)
+    for index in range(0, len(pieces), 2):
+        if read_whatif(cluster, pieces[index].encode()).written == {key: written[key]}:
+            return "".join([*pieces[:index], new, *pieces[index + 1 :]])
+    return "---\n".join(new if each == key else dump_yaml(document) for each, document in written.items())
+
+
+def _configured(cluster: Cluster, changes: object) -> Cluster:
+    settings = tuple(each for each in read_changes(changes) if isinstance(each, SetGate | SetVersion))
+    return apply_changes(cluster, settings).cluster
+
+
+def _pending(cluster: Cluster, workload: Data) -> Subject:
+    key = workload["kind"], workload["namespace"], workload["name"]
+    for subject in waiting(cluster):
+        if subject.key == key:
+            return subject
+    raise InputError("{} {}/{} is not pending".format(*key))
+
+
+def _changes(fix: Fix) -> tuple[Change, ...]:
+    return tuple(change for step in fix.all_steps for change in step.changes or ())
+
+
+def _edits(fix: Fix) -> list[tuple[Key, FixStep]]:
+    return [(step.target, step) for step in fix.all_steps if step.target]

@@ -1,0 +1,116 @@
+"""Runs a what-if and reports on it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from allocator.cluster.changes import apply_changes, read_changes
+from allocator.cluster.cluster import Cluster
+from allocator.devices.budget import Control, OutOfBudget
+from allocator.devices.context import Work
+from allocator.explain.causes.found import UNDECIDED
+from allocator.explain.explanation import explain_journey
+from allocator.explain.fixes import reported_fix
+from allocator.explain.new_nodes import provisioning_result
+from allocator.explain.reporting import add_stages, bare_report, placing_report, whole_report
+from allocator.kube import InputError, Source, Uncertainty
+from allocator.pipeline.certainty import missing_kinds
+from allocator.pipeline.options import read_terms
+from allocator.pipeline.rerun import WhatIfQuestion
+from allocator.pipeline.results import Journey
+from allocator.pipeline.whatif import WhatIf
+from allocator.policy import Policies
+from allocator.report.whole import Report
+from allocator.report.workloads import Cause, WorkloadReport
+from allocator.scheduler.workloads import Subject
+from allocator.whatif.displaced import displaced_pods
+from allocator.whatif.headroom import headroom as count_headroom
+
+_FEW_WORKLOADS = 5
+_MOST_DETAILED = 100
+_NO_TIME = "The time limit was reached before it was tried."
+
+
+def simulate(
+    cluster: Cluster,
+    workload: Source,
+    *,
+    node: str | None = None,
+    explain: bool = True,
+    policies: Policies = None,
+    settings: Mapping[str, object] | None = None,
+    changes: Sequence[Mapping[str, object]] | None = None,
+    requester: object = None,
+    headroom: bool = False,
+    control: Control | None = None,
+) -> Report:
+    """Take a what-if's workloads through the stages in order. Any bad input gives the verdict `invalid`."""
+    work = Work(control or Control())
+    try:
+        terms, wanted = read_terms(policies, settings, requester), read_changes(changes)
+        edited = apply_changes(cluster, wanted, work.budget)
+        whatif = WhatIf(work, edited, workload, node, terms)
+        if whatif.manifests.errors:
+            return whole_report(whatif.cluster, whatif.caveats, errors=whatif.manifests.errors)
+        # Every verdict comes first, so that explaining one workload cannot use up the time of the next.
+        journeys, launch = whatif.run()
+    except InputError as error:
+        return whole_report(cluster, cluster.caveats, errors=error.problems)
+    except OutOfBudget:
+        message = "The time limit was reached while the changes were made."
+        return whole_report(
+            cluster, cluster.caveats, uncertainty=Uncertainty("SearchIncomplete", message, "SearchIncomplete")
+        )
+    disturbs = bool(wanted) or whatif.changes_devices_or_nodes
+    displaced = displaced_pods(whatif, launch, explain) if disturbs else None
+    launches = [provisioning_result(work, each.launch, each.key) for each in journeys]
+    failing = [index for index, each in enumerate(journeys) if not each.fits]
+    detailed = {*range(_MOST_DETAILED), *failing[:_MOST_DETAILED]}
+    workloads = []
+    reruns: dict[str, list[Journey]] = {}
+    for index, journey in enumerate(journeys):
+        work.control.report(index, len(journeys), f"Explaining {journey.placing.subject.name}")
+        if index in detailed and explain:
+            question = WhatIfQuestion(
+                work,
+                cluster,
+                terms,
+                whatif.manifests.written,
+                changes=wanted,
+                edited=edited,
+                node=node,
+                subject=journey.key,
+                fitting=[each.key for each in journeys[:index] if each.fits],
+                under_settings=reruns,
+            )
+            # Each re-run places all the workloads before this one again, and this one has a way to run as it is.
+            mend = journey.verdict != "provisionable" or len(journeys) <= _FEW_WORKLOADS
+            explanation = explain_journey(journey, whatif.cluster, whatif.terms, question, mend)
+            answer = placing_report(journey.placing, whatif.cluster, explanation)
+            answer.fixes = [reported_fix(fix, question, {}) for fix in explanation.fixes]
+        else:
+            answer = placing_report(journey.placing, whatif.cluster, None)
+        if index in detailed and headroom:
+            with suppress(OutOfBudget):
+                answer.headroom = count_headroom(journey.placing) if answer.placements and journey.fits else None
+        add_stages(answer, journey, whatif.cluster, launches[index])
+        workloads.append(answer if index in detailed else _brief(answer))
+    workloads += map(_not_tried, whatif.subjects[len(journeys) :])
+    unseen = missing_kinds(whatif.cluster, ("Pod", "ResourceClaim")) if disturbs else None
+    report = whole_report(whatif.cluster, whatif.caveats, workloads, uncertainty=unseen, displaced=displaced)
+    report.provisioning = provisioning_result(work, launch, None)
+    return report
+
+
+def _brief(answer: WorkloadReport) -> WorkloadReport:
+    """For one of very many workloads: its verdict and placements, and nothing that grows with the cluster."""
+    return replace(answer, policy=None, kueue=None, provisioning=None, feasible_nodes=[], brief=True)
+
+
+def _not_tried(subject: Subject) -> WorkloadReport:
+    answer = bare_report(subject, "unknown", _NO_TIME)
+    answer.cause = Cause("SearchIncomplete", _NO_TIME, UNDECIDED.fact)
+    return _brief(answer)

@@ -1,0 +1,1 @@
+"""What the portal works out from a snapshot, and the pages and routes that show it."""

@@ -1,0 +1,67 @@
+"""What a cluster's answers are worked out under now, and diagnosing a snapshot again under that."""
+
+from typing import Any
+
+from django.db import transaction
+from django.shortcuts import get_object_or_404
+from msgspec import json
+
+from dra_portal.accounts import audit
+from dra_portal.accounts.models import User
+from dra_portal.common.errors import Conflict
+from dra_portal.jobs import services as jobs
+from dra_portal.jobs.models import UNFINISHED, State
+from dra_portal.policies import active
+from dra_portal.snapshots import cache, services, terms
+from dra_portal.snapshots.models import Cluster, Part, Snapshot
+from dra_portal.stages import catalogues
+
+_TIMES = ("created_at", "collected_at", "last_seen_at", "observed_at")
+
+
+def in_force(cluster: Cluster) -> dict[str, bytes]:
+    """The JSON of the settings, the catalogue and the policies. Each is empty if there are none."""
+    return {
+        "settings": json.encode(cluster.settings, order="sorted") if cluster.settings else b"",
+        "catalogue": catalogues.in_force(cluster),
+        "policies": active.for_the_record(cluster),
+    }
+
+
+def present_arguments(cluster: Cluster) -> dict[str, Any]:
+    """`policies` and `settings` for the engine, for a question that is not recorded."""
+    now = in_force(cluster)
+    return {
+        "policies": terms.compiled_policies(now["policies"]) if now["policies"] else None,
+        "settings": cluster.settings | ({"catalogue": now["catalogue"]} if now["catalogue"] else {}),
+    }
+
+
+def changed_since(snapshot: Snapshot) -> list[str]:
+    """Every import may add to the catalogue, which matters only where there are NodePools."""
+    kinds = terms.changed(snapshot, in_force(snapshot.cluster))
+    return [kind for kind in kinds if kind != "catalogue" or snapshot.summary.get("nodePools")]
+
+
+@transaction.atomic
+def diagnose_again(user: User, snapshot: Snapshot) -> Snapshot:
+    """A snapshot never changes, so this makes a copy. Only the latest can be copied, since the copy takes its place."""
+    user.require_editor()
+    cache.require_imported(snapshot)
+    cluster = get_object_or_404(Cluster.objects.select_for_update(no_key=True), pk=snapshot.cluster_id)
+    later = cluster.snapshots.filter(snapshot.later(), job__state__in=(*UNFINISHED, State.SUCCEEDED)).first()
+    if later and not later.job.succeeded and (later.summary or {}).get("copyOf") == snapshot.pk:
+        return later
+    if later:
+        raise Conflict(f"Only a cluster's latest snapshot can be diagnosed again, and that is snapshot {later.pk}.")
+    summary = {key: snapshot.summary[key] for key in ("skipped", "skippedCount")} | {"copyOf": snapshot.pk}
+    copy = cluster.snapshots.create(
+        job=jobs.submit(services.IMPORT, user), overrides=snapshot.overrides, summary=summary
+    )
+    # Its objects are as old as the original's.
+    for name in _TIMES:
+        setattr(copy, name, getattr(snapshot, name))
+    copy.save(update_fields=_TIMES)
+    copy.parts.create(name=Part.OBJECTS, data=snapshot.parts.get(name=Part.OBJECTS).data)
+    audit.record(user, "snapshot.copied", f"snapshot {copy.pk}", cluster.name, f"of snapshot {snapshot.pk}")
+    return copy

@@ -1,0 +1,67 @@
+"""A snapshot's stuck workloads: which reach the nodes, which count as one, and their totals by cause."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from dra_portal.snapshots.listings import COUNTS
+from dra_portal.snapshots.tables import Row
+
+MAX_EXAMPLES = 3
+MAX_CLASSES = 100
+
+
+def reaches_nodes(workload: Row) -> bool:
+    """Kueue may admit only some replicas, and those go on."""
+    tried = workload["placements"] or workload["schedulerMessage"]
+    return bool(workload["replicas"]["wanted"] and (tried or workload["decidedBy"] in ("scheduler", None)))
+
+
+def verdict_on_nodes(workload: Row) -> str:
+    """That of the pods which reach the nodes that exist."""
+    if workload["decidedBy"] not in ("scheduler", None):
+        return "unschedulable" if workload["schedulerMessage"] else "schedulable"
+    facts = workload["cause"]["facts"] if workload["cause"] else {}
+    return str(facts.get("simulatedVerdict") or workload["verdict"])
+
+
+def gating_workload(workload: Row) -> str | None:
+    """For a pod that Kueue's gate holds back, its Workload as `namespace/name`."""
+    if workload["kind"] != "Pod" or workload["verdict"] != "queued" or not workload["cause"]:
+        return None
+    name: str | None = workload["cause"]["facts"].get("workload")
+    return name
+
+
+def with_workloads(workloads: list[Row]) -> list[Row]:
+    """Marks each gated pod whose Workload is listed too, so that the two count as one."""
+    listed = {f"{each['namespace']}/{each['name']}" for each in workloads if each["kind"] == "Workload"}
+    return [each | {"countedWith": name} if (name := gating_workload(each)) in listed else each for each in workloads]
+
+
+def digest(workloads: Sequence[Row], by_class: Sequence[Row]) -> dict[str, Any]:
+    """A pending workload that fits is not stuck: the scheduler may not have reached it yet."""
+    counted = [each for each in workloads if "countedWith" not in each]
+    stuck = [each for each in counted if each["verdict"] != "schedulable"]
+    classes = [{key: row[key] for key in ("name", *COUNTS)} for row in busiest_first(by_class)[:MAX_CLASSES]]
+    return {"stuck": len(stuck), "gated": len(workloads) - len(counted), "causes": _by_cause(stuck), "classes": classes}
+
+
+def busiest_first(rows: Sequence[Row]) -> list[Row]:
+    return sorted(rows, key=lambda row: (-row["held"], -row["total"]))
+
+
+def _by_cause(stuck: Sequence[Row]) -> list[Row]:
+    groups: dict[str | None, list[Row]] = {}
+    for each in stuck:
+        groups.setdefault(each["cause"]["code"] if each["cause"] else None, []).append(each)
+    return [
+        {
+            "cause": cause,
+            "count": len(group),
+            "waitingHelps": sum(each["waitingHelps"] is True for each in group),
+            "waitingUnknown": sum(each["waitingHelps"] is None for each in group),
+            "provisionable": sum(each["verdict"] == "provisionable" for each in group),
+            "examples": [{key: each[key] for key in ("kind", "namespace", "name")} for each in group[:MAX_EXAMPLES]],
+        }
+        for cause, group in sorted(groups.items(), key=lambda pair: -len(pair[1]))
+    ]
