@@ -11,17 +11,17 @@ from allocator import kueue
 from allocator.cluster.cluster import Cluster
 from allocator.cluster.state import claims_named_by, full_name, is_finished
 from allocator.devices.budget import Control, OutOfBudget
-from allocator.devices.context import Work
+from allocator.devices.context import RunContext
 from allocator.devices.solver import Fit
-from allocator.explain.explanation import explain_journey
+from allocator.explain.explanation import explain_result
 from allocator.explain.fixes import reported_fix
 from allocator.explain.new_nodes import provisioning_result
 from allocator.explain.reporting import (
     add_stages,
     bare_report,
     make_unknown,
-    placing_report,
     pod_placement,
+    scheduling_report,
     whole_report,
 )
 from allocator.health import health_findings
@@ -33,19 +33,19 @@ from allocator.kueue.installation import skipped_caveats
 from allocator.nodes.affinity import attracting_terms, repelling_terms
 from allocator.pipeline.certainty import WORKLOAD_KINDS, missing_kinds
 from allocator.pipeline.cluster_reasons import NotStarted, kubelet_reason, not_started
-from allocator.pipeline.options import read_terms
-from allocator.pipeline.rerun import StoredQuestion
-from allocator.pipeline.results import Admission
+from allocator.pipeline.options import read_options
+from allocator.pipeline.rerun import StoredScenario
+from allocator.pipeline.results import AdmissionResult
 from allocator.pipeline.run import Pipeline, waiting
-from allocator.pipeline.stage import Terms
+from allocator.pipeline.stage import Options
 from allocator.policy import Policies
 from allocator.report.provisioning import ProvisioningResult
 from allocator.report.whole import Report
 from allocator.report.workloads import PodEvent, ScheduledCondition, SchedulerSaid, WorkloadReport
-from allocator.scheduler.claims import Blocked, resolve_claims
-from allocator.scheduler.cycle import Attempt
-from allocator.scheduler.schedule import Placing, place
-from allocator.scheduler.workloads import Subject, for_pod
+from allocator.scheduler.claims import PreFilterFailure, resolve_claims
+from allocator.scheduler.cycle import SchedulingCycle
+from allocator.scheduler.schedule import ScheduleResult, place
+from allocator.scheduler.workloads import Workload, for_pod
 from allocator.values.prose import listed
 
 _MOST_EVENTS = 5
@@ -67,19 +67,19 @@ def scheduler_said(pod: Pod, cluster: Cluster) -> SchedulerSaid:
     )
 
 
-def possible_reasons(placing: Placing, caveats: Sequence[Caveat]) -> Iterator[Caveat]:
+def possible_reasons(scheduling: ScheduleResult, caveats: Sequence[Caveat]) -> Iterator[Caveat]:
     """For a pending pod that fits: what could account for the difference, likeliest first."""
-    attempt = placing.first
-    assert attempt
-    if slow := _slow_node(placing):
+    cycle = scheduling.first
+    assert cycle
+    if slow := _slow_node(scheduling):
         yield Caveat(
             "SchedulerTimeout",
             f"On {slow} the scheduler's search takes more than {_LONG_WALK:,} steps, and may hit its limit of 10 s.",
         )
-    yield from (each for each in (*caveats, *attempt.cluster.caveats) if each.code in _TELLING_CAVEATS)
+    yield from (each for each in (*caveats, *cycle.cluster.caveats) if each.code in _TELLING_CAVEATS)
     yield Caveat(
         "Configuration",
-        f"The scheduler may run with other feature gates or plugins than the {attempt.cluster.kubernetes} used here.",
+        f"The scheduler may run with other feature gates or plugins than the {cycle.cluster.kubernetes} used here.",
     )
     yield Caveat(
         "StaleSnapshot",
@@ -88,15 +88,17 @@ def possible_reasons(placing: Placing, caveats: Sequence[Caveat]) -> Iterator[Ca
     )
 
 
-def _slow_node(placing: Placing) -> str:
-    attempt = placing.first
-    assert attempt
-    distinct = {attempt.devices(node): node for node in reversed(attempt.feasible)}
+def _slow_node(scheduling: ScheduleResult) -> str:
+    cycle = scheduling.first
+    assert cycle
+    distinct = {cycle.devices(node): node for node in reversed(cycle.feasible)}
     for node in sorted(distinct.values())[:_MOST_WALKS]:
-        view = attempt.cluster.inventory.views[node]
+        view = cycle.cluster.inventory.views[node]
         try:
-            if not attempt.wants(node).solver.plain_walk_ends(view, attempt.state.holdings.usage(view), _LONG_WALK):
-                return attempt.cluster.table.names[node]
+            if not cycle.pending_claims(node).solver.plain_walk_ends(
+                view, cycle.state.allocated_state.usage(view), _LONG_WALK
+            ):
+                return cycle.cluster.table.names[node]
         except OutOfBudget:
             break
     return ""
@@ -114,143 +116,148 @@ def diagnose(
 
     With `pod` (`namespace/name`), only that one, which may be running. Bad arguments raise InputError.
     """
-    terms, control = read_terms(policies, settings), control or Control()
+    options, control = read_options(policies, settings), control or Control()
     caveats = [*cluster.caveats, *skipped_caveats(cluster.kueue.queues.skipped + cluster.kueue.workloads.skipped)]
     if pod is None:
-        subjects = waiting(cluster)
-        workloads, keys = _diagnose_each(cluster, subjects, terms, control), {each.key for each in subjects}
+        pending = waiting(cluster)
+        workloads, keys = _diagnose_each(cluster, pending, options, control), {each.key for each in pending}
         workloads += (_not_started(each, cluster) for each in not_started(cluster) if each.key not in keys)
         report = whole_report(cluster, caveats, workloads, uncertainty=missing_kinds(cluster, WORKLOAD_KINDS))
-        report.findings = health_findings(cluster, terms.settings(kueue.Settings))
+        report.findings = health_findings(cluster, options.settings(kueue.Settings))
         return report
     found = _find(cluster, pod)
     if found.spec.node_name or is_finished(found):
         workloads = [_bound(found, cluster)]
     else:
-        workloads = _diagnose_each(cluster, [for_pod(found, cluster.objects.raw.get(found.key))], terms, control)
+        workloads = _diagnose_each(cluster, [for_pod(found, cluster.objects.raw.get(found.key))], options, control)
     return replace(whole_report(cluster, caveats, workloads), findings=[])
 
 
-def _diagnose_each(cluster: Cluster, subjects: list[Subject], terms: Terms, control: Control) -> list[WorkloadReport]:
-    watched = {key for each in cluster.state.residents.repelling for key in _label_keys(each.pod)}
-    known: dict[Hashable, _Diagnosis] = {}
+def _diagnose_each(
+    cluster: Cluster, workloads: list[Workload], options: Options, control: Control
+) -> list[WorkloadReport]:
+    watched = {key for each in cluster.state.bound_pods.repelling for key in _label_keys(each.pod)}
+    known: dict[Hashable, _Explained] = {}
     reports = []
-    for done, subject in enumerate(subjects):
-        control.report(done, len(subjects), f"Diagnosing {subject.namespace}/{subject.name}")
-        work = Work(control)
-        pipeline = Pipeline(work, cluster, terms)
-        admission = pipeline.admit(subject, cluster.state)
+    for done, workload in enumerate(workloads):
+        control.report(done, len(workloads), f"Diagnosing {workload.namespace}/{workload.name}")
+        context = RunContext(control)
+        pipeline = Pipeline(context, cluster, options)
+        admission = pipeline.admit(workload, cluster.state)
         stage_keys = tuple(each.key for each in admission.stages.values())
-        key = _queued_likeness(admission) or (_likeness(subject, cluster, watched), stage_keys)
-        diagnosis = known.get(key) or _Diagnosis(StoredQuestion(work, cluster, terms, subject), pipeline, subject)
+        key = _queued_likeness(admission) or (_likeness(workload, cluster, watched), stage_keys)
+        diagnosis = known.get(key) or _Explained(
+            StoredScenario(context, cluster, options, workload), pipeline, workload
+        )
         if diagnosis.can_be_shared:
             known[key] = diagnosis
         reports.append(diagnosis.report_for(admission))
     return reports
 
 
-def _queued_likeness(admission: Admission) -> Hashable:
+def _queued_likeness(admission: AdmissionResult) -> Hashable:
     """For a Workload, or a pod that Kueue holds back; else None."""
-    subject, refusal = admission.subject, admission.refusal
-    if refusal and subject.kind == "Workload":
-        sets = [(each.name, each.count, repr(each.pod.spec), repr(each.pod.metadata.labels)) for each in subject.sets]
-        return subject.namespace, refusal.cause.facts, refusal.cause.message, *sets
-    return subject.key if refusal or subject.kind == "Workload" else None
+    workload, refusal = admission.workload, admission.refusal
+    if refusal and workload.kind == "Workload":
+        sets = [(each.name, each.count, repr(each.pod.spec), repr(each.pod.metadata.labels)) for each in workload.sets]
+        return workload.namespace, refusal.cause.facts, refusal.cause.message, *sets
+    return workload.key if refusal or workload.kind == "Workload" else None
 
 
-class _Diagnosis:
+class _Explained:
     """The results and the explanation for one workload, which serve for any other like it."""
 
-    def __init__(self, question: StoredQuestion, pipeline: Pipeline, subject: Subject) -> None:
-        self._question, self._subject, self._cluster = question, subject, question.base
-        (journey,), _ = pipeline.run([subject], self._cluster.state)
-        self._journey = journey
-        self._launch = provisioning_result(question.work, journey.launch, subject.key)
-        explanation = explain_journey(journey, self._cluster, question.terms, question)
+    def __init__(self, scenario: StoredScenario, pipeline: Pipeline, workload: Workload) -> None:
+        self._scenario, self._workload, self._cluster = scenario, workload, scenario.base
+        (result,), _ = pipeline.run([workload], self._cluster.state)
+        self._result = result
+        self._launch = provisioning_result(scenario.context, result.launch, workload.key)
+        explanation = explain_result(result, self._cluster, scenario.options, scenario)
         self._fixes = explanation.fixes
-        self._report = report = placing_report(journey.placing, self._cluster, explanation)
-        report.fixes = [reported_fix(fix, question, {}) for fix in self._fixes]
-        if journey.fits and subject.kind == "Pod":
-            report.possible_reasons = distinct_caveats(possible_reasons(journey.placing, report.caveats))
-        elif journey.fits and subject.kind == "Workload":
+        self._report = report = scheduling_report(result.scheduling, self._cluster, explanation)
+        report.fixes = [reported_fix(fix, scenario, {}) for fix in self._fixes]
+        if result.fits and workload.kind == "Pod":
+            report.possible_reasons = distinct_caveats(possible_reasons(result.scheduling, report.caveats))
+        elif result.fits and workload.kind == "Workload":
             report.summary = f"It has no quota yet, but would get it at the head of its queue. {report.summary}"
 
     @property
     def can_be_shared(self) -> bool:
         """A fix's NodeClaims name a Workload's pods, which another Workload does not share."""
-        return self._subject.kind != "Workload" or not any(fix.provisioning for fix in self._fixes)
+        return self._workload.kind != "Workload" or not any(fix.provisioning for fix in self._fixes)
 
-    def report_for(self, admission: Admission) -> WorkloadReport:
-        subject, launch = admission.subject, self._launch
-        report = replace(self._report, name=subject.name)
-        if subject.kind == "Pod":
-            report.scheduler_said = scheduler_said(subject.sets[0].pod, self._cluster)
-        if subject.key != self._subject.key and subject.kind != "Workload":
-            self._use_own_names(report, subject)
-            launch = launch and _for_other_pod(launch, subject)
-        add_stages(report, dataclasses.replace(self._journey, admission=admission), self._cluster, launch)
-        if report.verdict == "schedulable" and subject.kind == "Pod":
+    def report_for(self, admission: AdmissionResult) -> WorkloadReport:
+        workload, launch = admission.workload, self._launch
+        report = replace(self._report, name=workload.name)
+        if workload.kind == "Pod":
+            report.scheduler_said = scheduler_said(workload.sets[0].pod, self._cluster)
+        if workload.key != self._workload.key and workload.kind != "Workload":
+            self._use_own_names(report, workload)
+            launch = launch and _for_other_pod(launch, workload)
+        add_stages(report, dataclasses.replace(self._result, admission=admission), self._cluster, launch)
+        if report.verdict == "schedulable" and workload.kind == "Pod":
             report.summary = f"The cluster gives no reason for it to be pending. {report.summary}"
         return report
 
-    def _use_own_names(self, report: WorkloadReport, subject: Subject) -> None:
+    def _use_own_names(self, report: WorkloadReport, workload: Workload) -> None:
         """The parts that name the pod or its generated claims."""
-        cluster, first, pod = self._cluster, self._journey.placing, subject.sets[0].pod
+        cluster, first, pod = self._cluster, self._result.scheduling, workload.sets[0].pod
         if first.stuck and first.verdict == "error":
             erring = first.stuck.by_fit[Fit.ERROR][:1]
-            attempt = Attempt(self._question.work, cluster, cluster.state, pod, True, erring)
-            report.scheduler_message = attempt.scheduler_message(pod.name)
+            cycle = SchedulingCycle(self._scenario.context, cluster, cluster.state, pod, True, erring)
+            report.scheduler_message = cycle.scheduler_message(pod.name)
         for each in first.placements:
-            own = place(self._question.work, cluster, cluster.state, subject, [each.node]).placements
+            own = place(self._scenario.context, cluster, cluster.state, workload, [each.node]).placements
             report.placements = [pod_placement(it.pod, cluster.table.names[it.node], it.claims) for it in own]
         report.fixes = list(report.fixes)
         for index, fix in enumerate(self._fixes):
-            if any(step.target == self._subject.key for step in fix.steps):
-                report.fixes[index] = reported_fix(fix, self._question, {self._subject.key: subject.key})
+            if any(step.target == self._workload.key for step in fix.steps):
+                report.fixes[index] = reported_fix(fix, self._scenario, {self._workload.key: workload.key})
             if fix.provisioning:
                 report.fixes[index] = replace(
-                    report.fixes[index], provisioning=_for_other_pod(fix.provisioning, subject)
+                    report.fixes[index], provisioning=_for_other_pod(fix.provisioning, workload)
                 )
 
 
-def _for_other_pod(launch: ProvisioningResult, subject: Subject) -> ProvisioningResult:
+def _for_other_pod(launch: ProvisioningResult, workload: Workload) -> ProvisioningResult:
     """The provisioning of a single pod, for another like it."""
-    pod = f"{subject.namespace}/{subject.name}"
+    pod = f"{workload.namespace}/{workload.name}"
     claims = [
-        replace(each, pods=[pod], devices=dict(zip([pod], each.devices.values(), strict=False))) for each in launch.node_claims
+        replace(each, pods=[pod], devices=dict(zip([pod], each.devices.values(), strict=False)))
+        for each in launch.node_claims
     ]
-    unplaced = [replace(each, pods=[pod], workloads=[f"{subject.kind} {pod}"]) for each in launch.unplaced]
+    unplaced = [replace(each, pods=[pod], workloads=[f"{workload.kind} {pod}"]) for each in launch.unplaced]
     return replace(launch, node_claims=claims, unplaced=unplaced)
 
 
-def _likeness(subject: Subject, cluster: Cluster, watched: set[str]) -> Hashable:
+def _likeness(workload: Workload, cluster: Cluster, watched: set[str]) -> Hashable:
     """Equal for pods that get the same answer and the same fixes."""
-    pod = subject.sets[0].pod
+    pod = workload.sets[0].pod
     spec = replace(pod.spec, volumes=tuple(each for each in pod.spec.volumes if each.scheduled_source))
     try:
         resolve_claims(replace(pod, spec=replace(spec, scheduling_gates=())), True, cluster, cluster.state)
-    except Blocked as blocked:
+    except PreFilterFailure as blocked:
         if blocked.reason not in ("no-class", "no-template"):
-            return subject.key
+            return workload.key
     generated = {status.name: status.resource_claim_name for status in pod.status.resource_claim_statuses}
     for entry in spec.resource_claims:
         if entry.name in generated:
             claim = cluster.state.claims.get(f"{pod.namespace}/{generated[entry.name]}")
             template = cluster.templates.get(f"{pod.namespace}/{entry.resource_claim_template_name}")
             if not (claim and template and claim.spec == template.spec.spec) or claim.status.allocation:
-                return subject.key
+                return workload.key
     reserved = [full_name(pod) in cluster.state.users.get(name, ()) for name in claims_named_by(pod)]
     labels = [pod.metadata.labels.get(key) for key in sorted(watched | _label_keys(pod))]
     if pod.unmodelled or pod.status.nominated_node_name:
-        return subject.key
-    return subject.kind, pod.namespace, repr(spec), *labels, *generated, *reserved
+        return workload.key
+    return workload.kind, pod.namespace, repr(spec), *labels, *generated, *reserved
 
 
 def _label_keys(pod: Pod) -> set[str]:
     """The labels that a pod's affinity and spread rules look at."""
-    terms = (*attracting_terms(pod), *repelling_terms(pod))
-    keys = {key for term in terms for key in term.mismatch_label_keys}
-    rules: list[PodAffinityTerm | TopologySpreadConstraint] = [*terms, *pod.spec.topology_spread_constraints]
+    options = (*attracting_terms(pod), *repelling_terms(pod))
+    keys = {key for term in options for key in term.mismatch_label_keys}
+    rules: list[PodAffinityTerm | TopologySpreadConstraint] = [*options, *pod.spec.topology_spread_constraints]
     for rule in rules:
         keys.update(rule.match_label_keys)
         if rule.label_selector:
@@ -289,7 +296,7 @@ def _bound(pod: Pod, cluster: Cluster) -> WorkloadReport:
 def _not_started(found: NotStarted, cluster: Cluster) -> WorkloadReport:
     if found.pod:
         return _bound(found.pod, cluster)
-    return _stuck_for(bare_report(Subject(*found.key, ()), "unknown", ""), found.message)
+    return _stuck_for(bare_report(Workload(*found.key, ()), "unknown", ""), found.message)
 
 
 def _stuck_for(report: WorkloadReport, reason: str) -> WorkloadReport:

@@ -10,8 +10,8 @@ from collections.abc import Callable
 from typing import Any
 
 import allocator
-from allocator.pipeline.options import read_terms
-from allocator.pipeline.stages.policy import judge_for
+from allocator.pipeline.options import read_options
+from allocator.pipeline.stages.policy import evaluator_for
 from benchmarks import objects as k
 from benchmarks.engine import Table, ms
 from benchmarks.objects import Object
@@ -122,9 +122,9 @@ def _timed(call: Callable[[], Any], clock: Callable[[], float]) -> tuple[float, 
 def table(clock: Callable[[], float] = time.perf_counter) -> Table:
     yield f"{POLICIES} policies, {NODES:,} nodes", "Time", "Outcome"
     objects, compiled = cluster(), allocator.compile_policies(policies())
-    judge = judge_for(allocator.load_cluster(objects), read_terms(compiled))
+    evaluator = evaluator_for(allocator.load_cluster(objects), read_options(compiled))
     pods = [pod(shape, 0) for shape in range(DISTINCT)]
-    took, decisions = _timed(lambda: Counter(judge.decide(judge.read(p)).result().reason for p in pods), clock)
+    took, decisions = _timed(lambda: Counter(evaluator.decide(evaluator.read(p)).result().reason for p in pods), clock)
     walked = f"{decisions['NoMatch']:,} of {DISTINCT:,} distinct pods walk every policy"
     yield "One pod, with its trace", f"{took / DISTINCT * 1e3:.2f} ms", walked
     dump = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects + running(PODS, SHAPES)}).encode()

@@ -11,9 +11,9 @@ from typing import Any
 
 import allocator
 from allocator.cluster.changes import apply_changes
-from allocator.devices.context import Work
+from allocator.devices.context import RunContext
 from allocator.explain.new_nodes import provisioning_result
-from allocator.pipeline.options import read_terms
+from allocator.pipeline.options import read_options
 from allocator.pipeline.whatif import WhatIf
 from allocator.report.records import to_json
 from benchmarks import objects as k
@@ -67,11 +67,11 @@ def run(
     cluster: allocator.Cluster, workload: Any, settings: Mapping[str, Any], key: Any = None, **control: Any
 ) -> dict[str, Any]:
     """What Karpenter would launch for a what-if's workloads, or for the one with this key."""
-    work = Work(allocator.Control(**control))
-    whatif = WhatIf(work, apply_changes(cluster, ()), workload, None, read_terms(settings=settings))
+    context = RunContext(allocator.Control(**control))
+    whatif = WhatIf(context, apply_changes(cluster, ()), workload, None, read_options(settings=settings))
     if whatif.manifests.errors:
         raise allocator.InputError(whatif.manifests.errors)
-    return dict(to_json(provisioning_result(work, whatif.run().launch, key)))
+    return dict(to_json(provisioning_result(context, whatif.run().launch, key)))
 
 
 def catalogue() -> list[k.Object]:

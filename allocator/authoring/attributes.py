@@ -10,7 +10,7 @@ from typing import Any
 from allocator import cel
 from allocator.cluster.cluster import Cluster, per_cluster
 from allocator.devices.attributes import Name, elements, is_list, split_name
-from allocator.devices.blocks import Block, Column
+from allocator.devices.blocks import Column, IndexedSlice
 from allocator.devices.search.bits import positions
 from allocator.explain.suggestions import Devices, count_of
 from allocator.inspection.devices import class_devices
@@ -70,7 +70,7 @@ class Term:
 
 
 @dataclass(frozen=True)
-class Census:
+class AttributeCounts:
     devices: int
     attributes: tuple[Term, ...]
     capacities: tuple[Term, ...]
@@ -84,25 +84,25 @@ class Census:
 
 def vocabulary(cluster: Cluster) -> dict[str, Any]:
     """Each class, with what its devices have."""
-    found = ((name, class_census(cluster, name)) for name in sorted(cluster.classes))
+    found = ((name, class_attributes(cluster, name)) for name in sorted(cluster.classes))
     return {"classes": [{"name": name, "devices": each.devices, **each.terms()} for name, each in found]}
 
 
-def class_census(cluster: Cluster, name: str | None) -> Census:
+def class_attributes(cluster: Cluster, name: str | None) -> AttributeCounts:
     """Of one class, or of every device."""
     known = _censuses(cluster)
     if name not in known:
-        known[name] = census(class_devices(cluster, name))
+        known[name] = counts(class_devices(cluster, name))
     return known[name]
 
 
 @per_cluster
-def _censuses(cluster: Cluster) -> dict[str | None, Census]:
+def _censuses(cluster: Cluster) -> dict[str | None, AttributeCounts]:
     return {}
 
 
-def census(devices: Devices) -> Census:
-    return Census(count_of(devices), _attributes(devices), _capacities(devices))
+def counts(devices: Devices) -> AttributeCounts:
+    return AttributeCounts(count_of(devices), _attributes(devices), _capacities(devices))
 
 
 def _attributes(devices: Devices) -> tuple[Term, ...]:
@@ -132,7 +132,7 @@ def _attribute(name: Name, published: Counter[DeviceAttribute]) -> Term:
 
 def _capacities(devices: Devices) -> tuple[Term, ...]:
     """Blocks of one shape have the same capacities, so one of them stands for all."""
-    examples: dict[int, Block] = {block.shape: block for block in devices}
+    examples: dict[int, IndexedSlice] = {block.shape: block for block in devices}
     found: dict[tuple[Name, str], Counter[str]] = {}
     shareable: set[Name] = set()
     for (shape, mask), times in Counter((block.shape, mask) for block, mask in devices.items()).items():

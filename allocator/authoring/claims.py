@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from allocator import cel
-from allocator.authoring.attributes import OPERATORS, Term, class_census
+from allocator.authoring.attributes import OPERATORS, Term, class_attributes
 from allocator.cluster.cluster import Cluster
 from allocator.devices.attributes import split_name
 from allocator.kube import InputError, Problem, dump_yaml, load_manifests
@@ -37,23 +37,23 @@ def condition_source(term: Term, operator: str, value: object, dialect: cel.Dial
 
 
 def _test(term: Term, operator: str, value: object) -> str:
-    subject = term.spelling
+    operand = term.spelling
     if operator == "in":
         given = value if isinstance(value, list) else [each.strip() for each in _text(value).split(",")]
         literals = [_literal(term.type, each) for each in given if each != ""]
         if not literals:
             raise ValueError("needs at least one value")
         if term.is_list:
-            return f"({' || '.join(f'{subject}.includes({each})' for each in literals)})"
-        return f"{subject} in [{', '.join(literals)}]"
+            return f"({' || '.join(f'{operand}.includes({each})' for each in literals)})"
+        return f"{operand} in [{', '.join(literals)}]"
     literal = _literal(term.type, value)
     if term.is_list:
-        return f"{'!' * (operator == '!=')}{subject}.includes({literal})"
+        return f"{'!' * (operator == '!=')}{operand}.includes({literal})"
     if operator.isalpha():
-        return f"{subject}.{operator}({literal})"
+        return f"{operand}.{operator}({literal})"
     if term.type in ("version", "quantity"):
-        return f"{subject}.compareTo({literal}) {operator} 0"
-    return f"{subject} {operator} {literal}"
+        return f"{operand}.compareTo({literal}) {operator} 0"
+    return f"{operand} {operator} {literal}"
 
 
 def _text(value: object) -> str:
@@ -153,7 +153,7 @@ class _Builder:
 
     def _term(self, form: Values, path: str, device_class: str | None) -> Term | None:
         """The attribute as the class's devices have it. One that they lack needs its `type`."""
-        name, found = str(form.get("attribute") or ""), class_census(self._cluster, device_class)
+        name, found = str(form.get("attribute") or ""), class_attributes(self._cluster, device_class)
         known = {"/".join(each.name): each for each in (*found.capacities, *found.attributes)}
         if name in known and form.get("type") in (None, "", known[name].type):
             return known[name]
@@ -169,7 +169,7 @@ class _Builder:
         if not isinstance(given, Mapping):
             self._refuse(path, "must be a map of names to amounts")
             return {}
-        keys = {"/".join(each.name): each.key for each in class_census(self._cluster, device_class).capacities}
+        keys = {"/".join(each.name): each.key for each in class_attributes(self._cluster, device_class).capacities}
         amounts = {}
         for name, amount in given.items():
             try:

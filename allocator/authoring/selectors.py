@@ -7,10 +7,10 @@ from contextlib import suppress
 from typing import Any
 
 from allocator import cel
-from allocator.authoring.attributes import Census, census, class_census
+from allocator.authoring.attributes import AttributeCounts, class_attributes, counts
 from allocator.cluster.cluster import Cluster
 from allocator.devices.attributes import by_name, plain_value
-from allocator.devices.blocks import Block
+from allocator.devices.blocks import IndexedSlice
 from allocator.devices.budget import Budget, Control, OutOfBudget
 from allocator.devices.search.bits import positions
 from allocator.devices.selectors import Selector, Selectors
@@ -21,7 +21,7 @@ from allocator.inspection.devices import class_devices, device_id, node_of
 RESULTS = ("true", "false", "error")
 _PREVIEW = Control(seconds=2)
 _LARGEST_PAGE = 500
-_Judged = tuple[Block, tuple[int, int, int]]
+_Judged = tuple[IndexedSlice, tuple[int, int, int]]
 """A block, and its devices with each of the RESULTS."""
 
 
@@ -65,15 +65,15 @@ def try_selector(
     }
 
 
-def _scope(cluster: Cluster, device_class: str | None, node: str | None) -> tuple[Devices, Census]:
+def _scope(cluster: Cluster, device_class: str | None, node: str | None) -> tuple[Devices, AttributeCounts]:
     if device_class is not None:
         one_of(device_class, cluster.classes, "deviceClass", "class")
     devices = class_devices(cluster, device_class)
     if node is None:
-        return devices, class_census(cluster, device_class)
+        return devices, class_attributes(cluster, device_class)
     view = cluster.inventory.views[node_number(cluster, node)]
     own = {block: both for block, mask in view.split(view.reachable) if (both := mask & devices.get(block, 0))}
-    return own, census(own)
+    return own, counts(own)
 
 
 def _compile_error(text: str, error: cel.CompileError) -> dict[str, Any]:
@@ -90,7 +90,7 @@ def _judge(selector: Selector, devices: Devices) -> list[_Judged]:
     return judged
 
 
-def _page(judged: list[_Judged], wanted: list[int], offset: int, limit: int) -> Iterator[tuple[Block, int, str]]:
+def _page(judged: list[_Judged], wanted: list[int], offset: int, limit: int) -> Iterator[tuple[IndexedSlice, int, str]]:
     for block, masks in judged:
         if not limit:
             return
@@ -104,7 +104,7 @@ def _page(judged: list[_Judged], wanted: list[int], offset: int, limit: int) -> 
         offset = 0
 
 
-def _row(selectors: Selectors, selector: Selector, block: Block, place: int, result: str) -> dict[str, Any]:
+def _row(selectors: Selectors, selector: Selector, block: IndexedSlice, place: int, result: str) -> dict[str, Any]:
     row = {
         "id": device_id(block, place),
         "driver": block.driver,
@@ -125,7 +125,7 @@ def _row(selectors: Selectors, selector: Selector, block: Block, place: int, res
 
 
 def _deciding(
-    selectors: Selectors, program: cel.Program, block: Block, place: int, failed: bool
+    selectors: Selectors, program: cel.Program, block: IndexedSlice, place: int, failed: bool
 ) -> dict[str, Any] | None:
     """The first clause with the result of the whole. One that is false overrules the errors of others."""
     for clause in program.clauses:
@@ -135,7 +135,7 @@ def _deciding(
     return None
 
 
-def _values_read(selector: Selector, block: Block, place: int) -> dict[str, object]:
+def _values_read(selector: Selector, block: IndexedSlice, place: int) -> dict[str, object]:
     """The device's value for everything that the expression names; None where it has none."""
     found: dict[str, object] = {}
     for reference in selector.program.references if selector.program else ():

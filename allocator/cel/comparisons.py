@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from allocator.cel.library.operators import RELATIONS
 from allocator.cel.library.quantities import Amount
-from allocator.cel.reads import Reference, Survey
+from allocator.cel.reads import ReadSites, Reference
 from allocator.cel.syntax import Node, Span
 from allocator.values import Quantity, Semver
 
@@ -28,7 +28,7 @@ class Comparison:
     value_span: Span
 
 
-def comparisons(tree: Node, found: Survey) -> Iterator[Comparison]:
+def comparisons(tree: Node, found: ReadSites) -> Iterator[Comparison]:
     for node in tree.walk():
         if node.kind != "call" or len(node.args) != 2:
             continue

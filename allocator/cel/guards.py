@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from allocator.cel.device import Value
 from allocator.cel.escapes import quote
-from allocator.cel.reads import Survey
+from allocator.cel.reads import ReadSites
 from allocator.cel.syntax import Node, Span
 from allocator.values import Quantity, Semver
 
@@ -27,7 +27,7 @@ def literal(value: Value | Quantity, like: str = "") -> str:
     return quote(value, mark) if isinstance(value, str) else str(value).lower()
 
 
-def add_guards(text: str, tree: Node, found: Survey, variable: str, key: tuple[str, str]) -> str | None:
+def add_guards(text: str, tree: Node, found: ReadSites, variable: str, key: tuple[str, str]) -> str | None:
     """The guarded text, or None if nothing needs a guard. `variable` names the input."""
     edits = list(_Guards(text, found, variable, key).edits(tree, {variable: 1}, positive=True, loose=True))
     for (start, end), replacement in reversed(edits):
@@ -40,7 +40,7 @@ def _is_compound(node: Node) -> bool:
 
 
 class _Guards:
-    def __init__(self, text: str, found: Survey, variable: str, key: tuple[str, str]) -> None:
+    def __init__(self, text: str, found: ReadSites, variable: str, key: tuple[str, str]) -> None:
         self.text = text
         self.bindings = found.bindings
         self.variable = variable

@@ -56,7 +56,7 @@ class _Part:
 
 
 @dataclass
-class Survey:
+class ReadSites:
     """`references` has the nodes that read a name. `subjects` has all that stand for one, or (None) the driver."""
 
     references: dict[Node, Reference] = field(default_factory=dict)
@@ -71,9 +71,9 @@ class Survey:
         return Reads(keys("attribute"), keys("capacity"), self.everything)
 
 
-def survey(tree: Node, variables: list[Type]) -> Survey:
+def survey(tree: Node, variables: list[Type]) -> ReadSites:
     """Survey a tree whose constants are folded. `variables` are the types of its inputs."""
-    surveyor = _Surveyor()
+    surveyor = _ReadFinder()
     for slot, kind in enumerate(variables, 1):
         if kind in (DEVICE, LIST.of(DEVICE)):
             surveyor.variables[slot] = _Part(lists=len(kind.params))
@@ -81,9 +81,9 @@ def survey(tree: Node, variables: list[Type]) -> Survey:
     return surveyor.found
 
 
-class _Surveyor:
+class _ReadFinder:
     def __init__(self) -> None:
-        self.found = Survey()
+        self.found = ReadSites()
         self.variables: dict[int, _Part | None] = {}
 
     def use(self, *parts: _Part | None) -> None:

@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from allocator.cluster.cluster import Cluster
-from allocator.cluster.state import claims_named_by, full_name, is_finished, stays_put
+from allocator.cluster.state import claims_named_by, full_name, is_daemon_or_static, is_finished
 from allocator.devices.budget import Budget
 from allocator.devices.taints import untolerated
 from allocator.kube import Caveat, InputError, Objects, Problem, load_manifests
@@ -46,7 +46,7 @@ def read_changes(written: object) -> tuple[Change, ...]:
     for index, entry in enumerate(written):
         try:
             changes.append(_read(entry))
-        except Refused as refused:
+        except InvalidChange as refused:
             problems.append(refused.problem(index))
     if (added := sum(each.count for each in changes if isinstance(each, AddNodes))) > MOST_NEW_NODES:
         problems.append(Problem("", "changes", None, f"adds {added:,} nodes in all; the limit is {MOST_NEW_NODES:,}"))
@@ -55,7 +55,7 @@ def read_changes(written: object) -> tuple[Change, ...]:
     return tuple(changes)
 
 
-class Refused(Exception):
+class InvalidChange(Exception):
     """What is wrong with one field of a change."""
 
     def __init__(self, field: str, message: str) -> None:
@@ -69,18 +69,18 @@ def _read(entry: object) -> Change:
     op = entry.get("op") if isinstance(entry, Mapping) else None
     if not isinstance(entry, Mapping) or not isinstance(op, str) or op not in _BY_OP:
         hint = did_you_mean(str(op), _BY_OP) or f"; the operations are {', '.join(_BY_OP)}"
-        raise Refused("op", ("a change needs an `op`" if op is None else f"unknown operation `{op}`") + hint)
+        raise InvalidChange("op", ("a change needs an `op`" if op is None else f"unknown operation `{op}`") + hint)
     fields = _BY_OP[op].__struct_fields__
     for name in entry.keys() - {"op", *fields}:
         hint = did_you_mean(str(name), fields) or f"; {op} takes {', '.join(fields)}"
-        raise Refused(str(name), f"unknown field `{name}`{hint}")
+        raise InvalidChange(str(name), f"unknown field `{name}`{hint}")
     try:
         change: Change = msgspec.convert(entry, _BY_OP[op])
     except (msgspec.ValidationError, UnicodeError) as error:
         found = re.fullmatch(r"(.*?)(?: - at `\$\.?(.*)`)?", str(error), re.DOTALL)
-        raise Refused((found and found[2]) or "", found[1] if found else str(error)) from None
+        raise InvalidChange((found and found[2]) or "", found[1] if found else str(error)) from None
     if isinstance(change, NodeChange) and bool(change.node) == bool(change.selector):
-        raise Refused("", "give exactly one of `node` and `selector`")
+        raise InvalidChange("", "give exactly one of `node` and `selector`")
     return change
 
 
@@ -94,7 +94,7 @@ class Eviction:
 
 
 @dataclasses.dataclass(frozen=True)
-class Edited:
+class ChangedCluster:
     """A cluster after changes, and as it was `before`.
 
     `touched` pods keep running, but might not be placed again. `cordoned` are the nodes that the changes closed.
@@ -108,17 +108,17 @@ class Edited:
     caveats: tuple[Caveat, ...] = ()
 
 
-def apply_changes(cluster: Cluster, changes: Sequence[Change], budget: Budget | None = None) -> Edited:
+def apply_changes(cluster: Cluster, changes: Sequence[Change], budget: Budget | None = None) -> ChangedCluster:
     """Raises InputError with every change that names something which is not there. May raise OutOfBudget."""
     if not changes:
-        return Edited(cluster, cluster)
-    editor, problems = _Editor(Edited(cluster, cluster)), []
+        return ChangedCluster(cluster, cluster)
+    editor, problems = _Editor(ChangedCluster(cluster, cluster)), []
     for index, change in enumerate(changes):
         if budget and index:
             budget.check_clock()
         try:
             editor.apply(change)
-        except Refused as refused:
+        except InvalidChange as refused:
             problems.append(refused.problem(index))
     if problems:
         raise InputError(problems)
@@ -129,7 +129,7 @@ def apply_changes(cluster: Cluster, changes: Sequence[Change], budget: Budget | 
     return editor.result(changed, caveats)
 
 
-def apply_objects(edited: Edited, applied: Objects) -> Edited:
+def apply_objects(edited: ChangedCluster, applied: Objects) -> ChangedCluster:
     """The cluster with a what-if's objects added. Its slices, classes, taint rules and nodes bear on running pods."""
     cluster = cluster_with(edited.cluster, applied)
     if not (applied.slices or applied.classes or applied.taint_rules or applied.nodes):
@@ -165,15 +165,15 @@ def _others(own: Objects, applied: Objects) -> Iterator[Raw]:
 
 
 class _Editor:
-    def __init__(self, start: Edited) -> None:
+    def __init__(self, start: ChangedCluster) -> None:
         self.cluster, self._before = start.cluster, start.before
         self.objects, self._state = start.cluster.objects, start.cluster.state.copy()
         self.evictions = list(start.evictions)
         self.touched, self.cordoned = set(start.touched), set(start.cordoned)
 
-    def result(self, changed: Cluster, caveats: Iterable[Caveat]) -> Edited:
+    def result(self, changed: Cluster, caveats: Iterable[Caveat]) -> ChangedCluster:
         touched, cordoned = frozenset(self.touched), frozenset(self.cordoned)
-        return Edited(changed, self._before, tuple(self.evictions), touched, cordoned, tuple(caveats))
+        return ChangedCluster(changed, self._before, tuple(self.evictions), touched, cordoned, tuple(caveats))
 
     def apply(self, change: Change) -> None:
         match change:
@@ -186,7 +186,7 @@ class _Editor:
             case ops.DrainNode():
                 nodes = self._chosen(change)
                 self._cordon(nodes)
-                self._evict(lambda pod: pod.spec.node_name in nodes and not stays_put(pod), "drain")
+                self._evict(lambda pod: pod.spec.node_name in nodes and not is_daemon_or_static(pod), "drain")
             case ops.RemoveNode():
                 self._remove_nodes(self._chosen(change))
             case ops.UntaintNode():
@@ -224,12 +224,12 @@ class _Editor:
         try:
             selector = parse_selector(written) if isinstance(written, str) else LabelSelector(match_labels=written)
         except ValueError as error:
-            raise Refused("selector", str(error)) from None
+            raise InvalidChange("selector", str(error)) from None
         nodes = {node.name: node for node in self.objects.nodes if selects(selector, node.metadata.labels)}
         if not nodes:
             labels = {f"{key}={value}" for node in self.objects.nodes for key, value in node.metadata.labels.items()}
             text = selector_text(selector)
-            raise Refused("selector", f"no node matches `{text}`{did_you_mean(text, sorted(labels))}")
+            raise InvalidChange("selector", f"no node matches `{text}`{did_you_mean(text, sorted(labels))}")
         return nodes
 
     def _edit_nodes(self, names: Collection[str], edit: Callable[[Node], NodeSpec]) -> None:
@@ -246,7 +246,7 @@ class _Editor:
         self._edit_nodes(nodes, lambda n: replace(n.spec, taints=tuple(t for t in n.spec.taints if t.key != key)))
 
     def _remove_nodes(self, names: Collection[str]) -> None:
-        self._evict(lambda pod: pod.spec.node_name in names and not stays_put(pod), "nodeRemoval")
+        self._evict(lambda pod: pod.spec.node_name in names and not is_daemon_or_static(pod), "nodeRemoval")
         self._delete_pods(lambda pod: pod.spec.node_name in names)
         slices = tuple(each for each in self.objects.slices if each.spec.node_name not in names)
         self._set(nodes=tuple(each for each in self.objects.nodes if each.name not in names), slices=slices)
@@ -257,7 +257,7 @@ class _Editor:
             :count
         ]
         slices = [each for each in self.objects.slices if each.spec.node_name == like.name]
-        daemons = [pod for pod in self.objects.pods if pod.spec.node_name == like.name and stays_put(pod)]
+        daemons = [pod for pod in self.objects.pods if pod.spec.node_name == like.name and is_daemon_or_static(pod)]
         self._set(
             nodes=(*self.objects.nodes, *(_node_copy(like, suffix) for suffix in suffixes)),
             slices=(*self.objects.slices, *(each for suffix in suffixes for each in _slice_copies(slices, suffix))),
@@ -324,7 +324,7 @@ class _Editor:
         self.touched |= self._users_of(
             full_name(claim)
             for claim in self.objects.claims
-            if any(ask.device_class_name in names for ask in claim.spec.devices.asks)
+            if any(subrequest.device_class_name in names for subrequest in claim.spec.devices.subrequests)
         )
 
     def _users_of(self, claims: Iterable[str]) -> set[str]:
@@ -343,7 +343,7 @@ class _Editor:
                 each = replace(each, spec=replace(spec, devices=devices))
             slices.append(each)
         if not chosen:
-            raise Refused("", "no device has that driver, pool and name")
+            raise InvalidChange("", "no device has that driver, pool and name")
         self._set(slices=tuple(slices))
         return chosen
 
@@ -365,7 +365,9 @@ class _Editor:
         written = {"apiVersion": "resource.k8s.io/v1", "kind": "DeviceClass", "metadata": {"name": name}, "spec": spec}
         loaded = load_manifests([written], self.cluster.profile, {})
         for error in loaded.errors:
-            raise Refused(error.path.removeprefix("spec.").removeprefix("metadata.").partition(".")[0], error.message)
+            raise InvalidChange(
+                error.path.removeprefix("spec.").removeprefix("metadata.").partition(".")[0], error.message
+            )
         classes = {each.name: each for each in self.objects.classes}
         new, old = loaded.objects.classes[0], classes.get(name)
         classes[name] = replace(old, spec=replace(old.spec, selectors=new.spec.selectors)) if old else new
@@ -376,7 +378,7 @@ class _Editor:
         try:
             self.cluster = self.cluster.configured(kubernetes, gates)
         except InputError as error:
-            raise Refused(field, str(error)) from None
+            raise InvalidChange(field, str(error)) from None
         self.touched |= self._users_of(self.cluster.state.users)
 
 
@@ -397,7 +399,7 @@ def _usable_devices(cluster: Cluster) -> dict[tuple[str, str, str], tuple[Device
 
 def _check(field: str, name: str, known: Collection[str], complaint: str) -> None:
     if name not in known:
-        raise Refused(field, f"{complaint} `{name}`{did_you_mean(name, known)}")
+        raise InvalidChange(field, f"{complaint} `{name}`{did_you_mean(name, known)}")
 
 
 def _uncordoned(node: Node) -> tuple[Taint, ...]:

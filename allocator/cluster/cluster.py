@@ -11,7 +11,7 @@ from functools import cached_property, wraps
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
-from allocator.cluster.state import State, full_name
+from allocator.cluster.state import ClusterState, full_name
 from allocator.devices.blocks import nodes_named_by
 from allocator.devices.inventory import Inventory
 from allocator.kube import Caveat, Objects, Profile, resolve_profile
@@ -20,7 +20,7 @@ from allocator.kube.meta import ObjectMeta
 from allocator.kube.resource import ResourceSlice
 from allocator.kueue.installation import Installation
 from allocator.kueue.queues import uses_kueue
-from allocator.nodes.residents import Resident
+from allocator.nodes.residents import PodInfo
 from allocator.nodes.table import NodeTable
 from allocator.policy.surroundings import PriorityClass, default_class, priority_classes
 from allocator.values.prose import listed, plural
@@ -175,8 +175,8 @@ class Cluster:
             and like.inventory is self.inventory
             and (like.table is self.table or like.table.allocatable == self.table.allocatable)
         ):
-            self.state = State.of(self.table, self.inventory, objects.claims, objects.pods)
-            self.running: dict[str, Resident] = {resident.name: resident for resident in self.state.residents}
+            self.state = ClusterState.of(self.table, self.inventory, objects.claims, objects.pods)
+            self.running: dict[str, PodInfo] = {pod_info.name: pod_info for pod_info in self.state.bound_pods}
             self.nominated = [pod for pod in objects.pods if pod.status.nominated_node_name and not pod.spec.node_name]
             self.running_for = Counter([key for each in self.running.values() for key in _workloads_of(each.pod)])
 

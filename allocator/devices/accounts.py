@@ -6,11 +6,11 @@ from collections.abc import Hashable, Mapping
 from string import digits
 
 from allocator.devices.candidates import Candidates, Traits
-from allocator.devices.demand import Ask, Constraint
+from allocator.devices.demand import Constraint, SubRequest
 from allocator.devices.holdings import Usage
 from allocator.devices.search.bits import positions, union
 from allocator.devices.search.ledger import Account, Charges, Ledger
-from allocator.devices.views import View
+from allocator.devices.views import NodeDevices
 from allocator.values import Quantity
 
 
@@ -19,9 +19,9 @@ class Accounts:
 
     def __init__(
         self,
-        view: View,
+        view: NodeDevices,
         traits: Traits,
-        candidates: Mapping[Ask, Candidates],
+        candidates: Mapping[SubRequest, Candidates],
         groups: Mapping[Constraint, tuple[int, ...]],
     ) -> None:
         self._view = view
@@ -37,15 +37,15 @@ class Accounts:
             for constraint, masks in groups.items()
             if constraint.kind == "distinctAttribute"
         }
-        tariffs: list[dict[int, dict[Account, int]]] = []
+        cost_tables: list[dict[int, dict[Account, int]]] = []
         numbers: dict[Hashable, int] = {}
-        self.tariffs: dict[Ask, int] = {}
-        for ask, found in candidates.items():
-            distinct = tuple(constraint for constraint in values if constraint.covers(ask))
-            key = distinct, frozenset(ask.capacity.items())
-            self.tariffs[ask] = numbers.setdefault(key, len(numbers))
-            if len(numbers) > len(tariffs):
-                tariffs.append({})
+        self.cost_tables: dict[SubRequest, int] = {}
+        for subrequest, found in candidates.items():
+            distinct = tuple(constraint for constraint in values if constraint.covers(subrequest))
+            key = distinct, frozenset(subrequest.capacity.items())
+            self.cost_tables[subrequest] = numbers.setdefault(key, len(numbers))
+            if len(numbers) > len(cost_tables):
+                cost_tables.append({})
             for position, amounts in found.amounts.items():
                 if traits.shareable >> position & 1:
                     charges = {self._capacity(position, name): max(a.nanos, 0) for name, a in amounts.items()}
@@ -53,12 +53,12 @@ class Accounts:
                     charges = dict(counted.get(position, {}))
                 charges |= {account: 1 for each in distinct for mask, account in values[each] if mask >> position & 1}
                 if charges:
-                    tariffs[self.tariffs[ask]][position] = charges
-        self.ledger = Ledger(tariffs, {p: charges for p, charges in counted.items() if traits.shareable >> p & 1})
+                    cost_tables[self.cost_tables[subrequest]][position] = charges
+        self.ledger = Ledger(cost_tables, {p: charges for p, charges in counted.items() if traits.shareable >> p & 1})
         self.counter_guards = union(account.guard for account in self._counters.values())
         self.distinct_guards = {each: union(account.guard for _, account in values[each]) for each in values}
 
-    def balance(self, usage: Usage) -> tuple[int, int, dict[Ask, int]]:
+    def balance(self, usage: Usage) -> tuple[int, int, dict[SubRequest, int]]:
         """What is left; the devices whose scope has an overdrawn counter; and for each ask those too full for it."""
         _, shares, drawn = usage
         left, overdrawn = self.ledger.full, 0
@@ -68,24 +68,24 @@ class Accounts:
         for amounts, totals, consumers in zip(drawn, self._totals, self._consumers, strict=True):
             if any(map(int.__gt__, amounts, totals)):
                 overdrawn |= consumers
-        crowded: dict[Ask, int] = {}
+        no_capacity: dict[SubRequest, int] = {}
         for block_shares, offset in zip(shares, self._view.offsets, strict=True) if any(shares) else ():
             for place, amounts_used in block_shares:
                 position, used = offset + place, dict(amounts_used)
                 capacity = self._view.device(position).capacity
                 room = {name: each.value.nanos - used.get(name, 0) for name, each in capacity.items()}
-                for ask, found in self._candidates.items():
+                for subrequest, found in self._candidates.items():
                     if any(amount.nanos > room[name] for name, amount in found.amounts.get(position, {}).items()):
-                        crowded[ask] = crowded.get(ask, 0) | 1 << position
+                        no_capacity[subrequest] = no_capacity.get(subrequest, 0) | 1 << position
                 for name, amount in room.items():
                     if (position, name) in self._capacities:
                         left = self._capacities[position, name].write(left, amount)
                 if position in self.ledger.flags:
                     left = self.ledger.flags[position].write(left, 0)
                     overdrawn &= ~(1 << position)
-        return left, overdrawn, crowded
+        return left, overdrawn, no_capacity
 
-    def describe(self, account: Account, view: View, usage: Usage) -> tuple[str, Quantity] | None:
+    def describe(self, account: Account, view: NodeDevices, usage: Usage) -> tuple[str, Quantity] | None:
         """The counter or capacity behind an account, and what is left of it, on any node of this kind."""
         _, shares, drawn = usage
         for (scope, counter), each in self._counters.items():

@@ -26,7 +26,7 @@ class Column:
 
 
 @dataclass(eq=False, slots=True)
-class Block:
+class IndexedSlice:
     """A slice. Blocks of equal `shape` differ at most in names, attributes and which nodes they serve."""
 
     number: int
@@ -53,7 +53,7 @@ def nodes_named_by(published: ResourceSlice) -> set[str]:
     return {published.spec.node_name, *(device.node_name for device in published.spec.devices)} - {""}
 
 
-class BlockMaker:
+class SliceIndexer:
     """Makes the blocks of one cluster, sharing whatever repeats between them."""
 
     def __init__(self, lists: bool) -> None:
@@ -63,7 +63,7 @@ class BlockMaker:
         self._places: dict[tuple[str, ...], dict[str, tuple[int, ...]]] = {}
         self._names: dict[tuple[str, tuple[str, ...]], list[tuple[Name, list[str]]]] = {}
 
-    def start(self, number: int, published: ResourceSlice) -> Block:
+    def start(self, number: int, published: ResourceSlice) -> IndexedSlice:
         """A block with its columns and no taints, which may depend on the columns."""
         spec = published.spec
         attributes = [device.attributes for device in spec.devices]
@@ -75,9 +75,9 @@ class BlockMaker:
                 values = tuple(by_name(each, spec.driver).get(name) for each in attributes)
             columns[name] = column = self._columns.get(values) or self._new_column(values)
             unreadable |= column.unreadable
-        return Block(number, published, (spec.driver, spec.pool.name), spec.devices, columns, unreadable, ())
+        return IndexedSlice(number, published, (spec.driver, spec.pool.name), spec.devices, columns, unreadable, ())
 
-    def finish(self, block: Block, taints: tuple[tuple[Taint, ...], ...]) -> None:
+    def finish(self, block: IndexedSlice, taints: tuple[tuple[Taint, ...], ...]) -> None:
         block.taints = taints
         shape = (
             block.driver,

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from allocator.devices.attributes import Element, Name, elements, is_list
 from allocator.devices.capacity import consumption
-from allocator.devices.demand import Ask
+from allocator.devices.demand import SubRequest
 from allocator.devices.search.bits import mask_of, positions
 from allocator.devices.selectors import chain
 from allocator.devices.taints import untolerated
-from allocator.devices.views import View
+from allocator.devices.views import NodeDevices
 from allocator.kube import Profile
 from allocator.values import Quantity
 
@@ -41,7 +41,7 @@ class Traits:
     uncountable: int
 
 
-def traits_of(view: View, profile: Profile) -> Traits:
+def traits_of(view: NodeDevices, profile: Profile) -> Traits:
     devices = [block.devices[place] for block, place in view.places()]
     counted = mask_of(device.consumes_counters for device in devices)
     binding = profile.on("DRADeviceBindingConditions") and profile.on("DRAResourceClaimDeviceStatus")
@@ -54,27 +54,29 @@ def traits_of(view: View, profile: Profile) -> Traits:
     )
 
 
-def candidates_of(ask: Ask, view: View, profile: Profile) -> Candidates:
-    verdicts = [chain(ask.selectors, block) for block in view.blocks]
+def candidates_of(subrequest: SubRequest, view: NodeDevices, profile: Profile) -> Candidates:
+    verdicts = [chain(subrequest.selectors, block) for block in view.blocks]
     selected = view.join([each.true for each in verdicts]) & view.reachable
     sized = untainted = selected
     amounts = {}
     sharing = profile.on("DRAConsumableCapacity")
     for position in positions(selected):
         block, place = view.locate(position)
-        if block.taints[place] and untolerated(block.taints[place], ask.spec.tolerations):
+        if block.taints[place] and untolerated(block.taints[place], subrequest.spec.tolerations):
             untainted ^= 1 << position
-        taken = consumption(block.devices[place], ask.capacity) if sharing else {}
+        taken = consumption(block.devices[place], subrequest.capacity) if sharing else {}
         if taken is None:
             sized ^= 1 << position
         else:
             amounts[position] = taken
-    classed = view.join([chain(ask.selectors[: ask.class_selectors], block).true for block in view.blocks])
+    classed = view.join(
+        [chain(subrequest.selectors[: subrequest.class_selectors], block).true for block in view.blocks]
+    )
     failed = view.join([each.failed for each in verdicts])
     return Candidates(classed & view.reachable, selected, failed, sized, untainted, amounts)
 
 
-def value_groups(view: View, name: Name, lists: bool) -> dict[Element, int]:
+def value_groups(view: NodeDevices, name: Name, lists: bool) -> dict[Element, int]:
     """For each value of an attribute, the devices that have it. Lists count only where their gate is on."""
     groups: dict[Element, int] = {}
     for block, offset in zip(view.blocks, view.offsets, strict=True):

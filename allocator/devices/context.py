@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping, Sequence
 
 from allocator.devices.budget import Budget, Control
-from allocator.devices.demand import Constraint, Request, compile_demand
+from allocator.devices.demand import Constraint, Request, compile_claims
 from allocator.devices.inventory import Inventory
 from allocator.devices.selectors import Selectors
 from allocator.devices.solver import Solver
@@ -13,7 +13,7 @@ from allocator.kube import Profile
 from allocator.kube.resource import DeviceClaim, DeviceClass
 
 
-class Work:
+class RunContext:
     """The budget and the caches of one call."""
 
     def __init__(self, control: Control) -> None:
@@ -34,10 +34,10 @@ class Work:
 
     def solver(self, inventory: Inventory, classes: Mapping[str, DeviceClass], claims: Sequence[DeviceClaim]) -> Solver:
         """The same solver for claims with equal specs, so that replicas and re-runs reuse its answers."""
-        asks = [ask for claim in claims for ask in claim.asks]
-        key = inventory, repr(claims), *(id(classes[ask.device_class_name]) for ask in asks)
+        subrequests = [subrequest for claim in claims for subrequest in claim.subrequests]
+        key = inventory, repr(claims), *(id(classes[subrequest.device_class_name]) for subrequest in subrequests)
         if key not in self._solvers:
-            demand = compile_demand(claims, classes, inventory.profile, self.selectors(inventory.profile))
+            demand = compile_claims(claims, classes, inventory.profile, self.selectors(inventory.profile))
             self._solvers[key] = Solver(demand, inventory, self.budget)
         return self._solvers[key]
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from allocator.devices.attributes import is_list
-from allocator.devices.demand import Demand
+from allocator.devices.demand import CompiledClaims
 from allocator.devices.inventory import Inventory
-from allocator.devices.problem import Problem
+from allocator.devices.problem import NodeSearch
 from allocator.devices.search.bits import positions
 from allocator.kube import Caveat
 from allocator.kube.releases import Defect
@@ -15,13 +15,13 @@ from allocator.kube.resource import DeviceTaintRule
 
 
 def known_defects(
-    demand: Demand, problems: Sequence[Problem], inventory: Inventory, rules: Sequence[DeviceTaintRule]
+    demand: CompiledClaims, problems: Sequence[NodeSearch], inventory: Inventory, rules: Sequence[DeviceTaintRule]
 ) -> Iterator[Caveat]:
     profile = inventory.profile
     yield from _constraints(demand, inventory)
     if profile.on("DRAPartitionableDevices"):
         yield from _counters(demand, problems, inventory)
-    if any(ask.takes_all and ask.alternative for ask in demand.asks):
+    if any(subrequest.takes_all and subrequest.alternative for subrequest in demand.subrequests):
         yield from profile.defect(Defect.ALL_IN_ALTERNATIVE)
     if profile.on("DRAConsumableCapacity") and demand.requests:
         yield from profile.defect(Defect.WRONG_CAPACITY)
@@ -34,7 +34,7 @@ def known_defects(
         yield from profile.defect(Defect.RULES_NOT_APPLIED)
 
 
-def _constraints(demand: Demand, inventory: Inventory) -> Iterator[Caveat]:
+def _constraints(demand: CompiledClaims, inventory: Inventory) -> Iterator[Caveat]:
     profile = inventory.profile
     if any(each.kind == "distinctAttribute" for each in demand.constraints):
         yield from profile.defect(Defect.DISTINCT_IGNORED) + profile.defect(Defect.DISTINCT_FORGETS)
@@ -47,7 +47,7 @@ def _constraints(demand: Demand, inventory: Inventory) -> Iterator[Caveat]:
             break
 
 
-def _counters(demand: Demand, problems: Sequence[Problem], inventory: Inventory) -> Iterator[Caveat]:
+def _counters(demand: CompiledClaims, problems: Sequence[NodeSearch], inventory: Inventory) -> Iterator[Caveat]:
     profile = inventory.profile
     slots = [(p, s, counted) for p in problems for s in p.slots if (counted := s.candidates.sized & p.traits.counted)]
     shared = any(counted & problem.traits.shareable for problem, _, counted in slots)
@@ -55,20 +55,20 @@ def _counters(demand: Demand, problems: Sequence[Problem], inventory: Inventory)
         yield from profile.defect(Defect.COUNTERS_STAY_CHARGED)
     if shared:
         yield from profile.defect(Defect.COUNTERS_OF_SHARES)
-    if any(slot.ask.takes_all for _, slot, _ in slots):
+    if any(slot.subrequest.takes_all for _, slot, _ in slots):
         yield from profile.defect(Defect.ALL_WITH_COUNTERS)
     if slots and inventory.twin_counter_pool:
         yield from profile.defect(Defect.SAME_POOL_NAME, inventory.twin_counter_pool)
-    if any(ask.takes_all for ask in demand.asks) and inventory.broken_counter_pool:
+    if any(subrequest.takes_all for subrequest in demand.subrequests) and inventory.broken_counter_pool:
         yield from profile.defect(Defect.ALL_WITH_BROKEN_POOL, inventory.broken_counter_pool)
 
 
-def _tolerates_no_execute(problems: Sequence[Problem]) -> bool:
+def _tolerates_no_execute(problems: Sequence[NodeSearch]) -> bool:
     return any(
         taint.effect == "NoExecute"
         for problem in problems
         for slot in problem.slots
-        if slot.ask.spec.tolerations
+        if slot.subrequest.spec.tolerations
         for block, place in map(problem.view.locate, positions(slot.eligible))
         for taint in block.taints[place]
     )

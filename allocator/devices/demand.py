@@ -16,7 +16,7 @@ RESULT_LIMIT = 32
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Ask:
+class SubRequest:
     """An exact request, or one alternative of a firstAvailable request.
 
     `request` counts within the claim. `refusal` is set if the scheduler aborts on meeting it.
@@ -51,7 +51,7 @@ class Ask:
         return len(self.device_class.spec.selectors)
 
 
-Request = tuple[Ask, ...]
+Request = tuple[SubRequest, ...]
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -69,13 +69,13 @@ class Constraint:
     def attribute(self) -> Name:
         return split_name(self.text, "")
 
-    def covers(self, ask: Ask) -> bool:
-        named = not self.requests or ask.name in self.requests or ask.parent in self.requests
-        return named and ask.claim == self.claim
+    def covers(self, subrequest: SubRequest) -> bool:
+        named = not self.requests or subrequest.name in self.requests or subrequest.parent in self.requests
+        return named and subrequest.claim == self.claim
 
 
 @dataclass(frozen=True, eq=False)
-class Demand:
+class CompiledClaims:
     """Requests and constraints in the scheduler's order.
 
     A `lenient` demand asks only whether devices exist: whatever would abort the scheduler, bar an error in a
@@ -88,29 +88,29 @@ class Demand:
     lenient: bool = False
 
     @property
-    def asks(self) -> list[Ask]:
-        return [ask for request in self.requests for ask in request]
+    def subrequests(self) -> list[SubRequest]:
+        return [subrequest for request in self.requests for subrequest in request]
 
-    def part(self, requests: Sequence[Request], constraints: Collection[Constraint]) -> Demand:
+    def part(self, requests: Sequence[Request], constraints: Collection[Constraint]) -> CompiledClaims:
         """The lenient demand for some of the requests under some of the constraints."""
-        asks = [ask for request in requests for ask in request]
-        kept = tuple(each for each in self.constraints if each in constraints and any(map(each.covers, asks)))
+        subrequests = [subrequest for request in requests for subrequest in request]
+        kept = tuple(each for each in self.constraints if each in constraints and any(map(each.covers, subrequests)))
         return replace(self, requests=tuple(requests), constraints=kept, lenient=True)
 
 
-def compile_demand(
+def compile_claims(
     claims: Sequence[DeviceClaim], classes: Mapping[str, DeviceClass], profile: Profile, selectors: Selectors
-) -> Demand:
+) -> CompiledClaims:
     """Every request must be exact or have alternatives, and name classes that exist."""
     requests, constraints = [], []
     for number, claim in enumerate(claims):
         for index, request in enumerate(claim.requests):
-            asks = []
+            subrequests = []
             specs: Sequence[DeviceAsk] = request.first_available or ([request.exactly] if request.exactly else [])
             for alternative, spec in enumerate(specs):
                 device_class = classes[spec.device_class_name]
                 sub = spec.name if isinstance(spec, DeviceSubRequest) else None
-                ask = Ask(
+                subrequest = SubRequest(
                     claim=number,
                     request=index,
                     alternative=None if sub is None else alternative,
@@ -122,10 +122,10 @@ def compile_demand(
                     capacity=spec.capacity.requests if spec.capacity and profile.on("DRAConsumableCapacity") else {},
                     refusal=_refusal(spec, sub or request.name, profile),
                 )
-                asks.append(ask)
-            requests.append(tuple(asks))
+                subrequests.append(subrequest)
+            requests.append(tuple(subrequests))
         constraints += [_constraint(number, i, each, profile, selectors) for i, each in enumerate(claim.constraints)]
-    return Demand(tuple(claims), tuple(requests), tuple(constraints))
+    return CompiledClaims(tuple(claims), tuple(requests), tuple(constraints))
 
 
 def _refusal(spec: DeviceAsk, name: str, profile: Profile) -> str:

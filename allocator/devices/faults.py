@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from typing import Literal
 
 from allocator import cel
-from allocator.devices.demand import RESULT_LIMIT, Ask, Constraint
-from allocator.devices.views import View
+from allocator.devices.demand import RESULT_LIMIT, Constraint, SubRequest
+from allocator.devices.views import NodeDevices
 
 
 @dataclass(frozen=True, slots=True)
-class Fault:
+class AllocatorError:
     """Refers to devices and pools by position, so that it holds for every node that looks alike."""
 
     kind: Literal["selector", "expression", "limit", "all-pool", "all-constraint", "invalid-pool", "unsupported"]
     claim: int
-    ask: Ask | None = None
+    subrequest: SubRequest | None = None
     constraint: Constraint | None = None
     position: int = 0
     pool: int = 0
@@ -25,36 +25,36 @@ class Fault:
 
 
 class Aborted(Exception):
-    def __init__(self, fault: Fault) -> None:
+    def __init__(self, fault: AllocatorError) -> None:
         self.fault = fault
 
 
-def failing_selector(ask: Ask, view: View, position: int) -> tuple[int, cel.EvalError]:
+def failing_selector(subrequest: SubRequest, view: NodeDevices, position: int) -> tuple[int, cel.EvalError]:
     """The first of a request's selectors that fails on a device, and how."""
-    results = enumerate(selector.on_device(*view.locate(position)) for selector in ask.selectors)
+    results = enumerate(selector.on_device(*view.locate(position)) for selector in subrequest.selectors)
     return next((index, result) for index, result in results if isinstance(result, cel.EvalError))
 
 
-def scheduler_text(fault: Fault, view: View, claim: str) -> str:
+def scheduler_text(fault: AllocatorError, view: NodeDevices, claim: str) -> str:
     """The error in the scheduler's words. `claim` is `namespace/name`."""
-    ask = fault.ask
-    if fault.kind == "selector" and ask:
-        index, error = failing_selector(ask, view, fault.position)
-        stage = "compile" if ask.selectors[index].compile_error else "runtime"
-        if index < ask.class_selectors:
-            return f"class {ask.device_class.name}: selector #{index}: CEL {stage} error: {error.message}"
-        return f"claim {claim}: selector #{index - ask.class_selectors}: CEL {stage} error: {error.message}"
+    subrequest = fault.subrequest
+    if fault.kind == "selector" and subrequest:
+        index, error = failing_selector(subrequest, view, fault.position)
+        stage = "compile" if subrequest.selectors[index].compile_error else "runtime"
+        if index < subrequest.class_selectors:
+            return f"class {subrequest.device_class.name}: selector #{index}: CEL {stage} error: {error.message}"
+        return f"claim {claim}: selector #{index - subrequest.class_selectors}: CEL {stage} error: {error.message}"
     if fault.kind == "expression" and fault.constraint:
         return f"claim {claim}: constraint #{fault.constraint.index}: CEL runtime error: {fault.text}"
     if fault.kind == "limit":
         return f"claim {claim}: number of requested devices {fault.count} exceeds the claim limit of {RESULT_LIMIT}"
-    if fault.kind == "all-pool" and ask:
+    if fault.kind == "all-pool" and subrequest:
         pool = view.pools[fault.pool]
         state = "being updated" if pool.status == "incomplete" else "invalid"
-        where = f"claim {claim}, request {ask.own_name}"
+        where = f"claim {claim}, request {subrequest.own_name}"
         return f"{where}: asks for all devices, but resource pool {pool.label} is currently {state}"
-    if fault.kind == "all-constraint" and ask:
-        where, device = f"claim {claim}, request {ask.own_name}", view.device_id(fault.position)
+    if fault.kind == "all-constraint" and subrequest:
+        where, device = f"claim {claim}, request {subrequest.own_name}", view.device_id(fault.position)
         return f"{where}: cannot add device {device} because a claim constraint would not be satisfied"
     if fault.kind == "invalid-pool":
         pool = view.pool_at(fault.position)

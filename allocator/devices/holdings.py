@@ -6,11 +6,11 @@ import copy
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from allocator.devices.blocks import Block
+from allocator.devices.blocks import IndexedSlice
 from allocator.devices.inventory import Inventory
-from allocator.devices.pools import Scope
+from allocator.devices.pools import CounterScope
 from allocator.devices.search.bits import positions
-from allocator.devices.views import View
+from allocator.devices.views import NodeDevices
 from allocator.kube.resource import AllocationResult
 
 Shares = tuple[tuple[int, tuple[tuple[str, int], ...]], ...]
@@ -19,7 +19,7 @@ Usage = tuple[tuple[int, ...], tuple[Shares, ...], tuple[tuple[int, ...], ...]]
 """All that is in use in a view: the held devices and the shares by block, and what is drawn from each scope."""
 
 
-class Hold(NamedTuple):
+class DeviceAllocation(NamedTuple):
     """A claim (`namespace/name`) on a device of a block. `share` is None if it holds the whole device."""
 
     claim: str
@@ -27,14 +27,14 @@ class Hold(NamedTuple):
     share: Mapping[str, int] | None
 
 
-class Holdings:
+class AllocatedState:
     """The allocated devices of a cluster. Take a `copy` before changing those of a loaded cluster."""
 
     def __init__(self, inventory: Inventory, allocations: Iterable[tuple[str, AllocationResult]]) -> None:
         self._inventory = inventory
         self._sharing = inventory.profile.on("DRAConsumableCapacity")
         self._uses: dict[tuple[int, int], list[dict[int, int]]] = {}
-        holds: list[list[Hold]] = [[] for _ in inventory.blocks]
+        holds: list[list[DeviceAllocation]] = [[] for _ in inventory.blocks]
         for claim, allocation in allocations:
             for block, hold in self._holds_of(claim, allocation):
                 holds[block.number].append(hold)
@@ -44,12 +44,12 @@ class Holdings:
         scopes = {scope for each in inventory.scopes_of.values() for scope in each}
         self.drawn = {scope: self._draw(scope) for scope in scopes}
 
-    def copy(self) -> Holdings:
+    def copy(self) -> AllocatedState:
         twin = copy.copy(self)
         twin.holds, twin.held, twin.shares, twin.drawn = self.holds[:], self.held[:], self.shares[:], dict(self.drawn)
         return twin
 
-    def take(self, claim: str, allocation: AllocationResult) -> set[Block]:
+    def take(self, claim: str, allocation: AllocationResult) -> set[IndexedSlice]:
         """Record an allocation, and give the blocks that it changed."""
         changed = set()
         for block, hold in self._holds_of(claim, allocation):
@@ -64,44 +64,44 @@ class Holdings:
             self.holds[block.number] = _without(self.holds[block.number], (claim,))
         self._refresh(changed)
 
-    def usage(self, view: View) -> Usage:
+    def usage(self, view: NodeDevices) -> Usage:
         drawn = tuple([self.drawn[scope] for scope in view.scopes]) if view.scopes else ()
         return view.pick(self.held), view.pick(self.shares), drawn
 
-    def usage_without(self, view: View, claims: Collection[str]) -> Usage:
+    def usage_without(self, view: NodeDevices, claims: Collection[str]) -> Usage:
         """The usage of a view if these claims were released."""
         holds = [_without(each, claims) for each in view.pick(self.holds)]
         return tuple(map(_held, holds)), tuple(map(_shares, holds)), tuple(self._draw(s, claims) for s in view.scopes)
 
-    def on(self, block: Block, place: int) -> list[Hold]:
+    def on(self, block: IndexedSlice, place: int) -> list[DeviceAllocation]:
         return [hold for hold in self.holds[block.number] if hold.place == place]
 
-    def drawing_on(self, scope: Scope, counter: int) -> list[str]:
+    def drawing_on(self, scope: CounterScope, counter: int) -> list[str]:
         """The claims whose devices use a counter."""
         holds = ((block, hold) for block in scope.blocks for hold in self.holds[block.number])
         return list(dict.fromkeys(h.claim for block, h in holds if scope.uses(block.devices[h.place]).get(counter)))
 
-    def in_use(self, block: Block, released: Collection[str] = ()) -> int:
+    def in_use(self, block: IndexedSlice, released: Collection[str] = ()) -> int:
         """The devices of a block that are held or shared, and so draw on their counters."""
         return sum({1 << hold.place for hold in self.holds[block.number] if hold.claim not in released})
 
-    def _holds_of(self, claim: str, allocation: AllocationResult) -> Iterable[tuple[Block, Hold]]:
+    def _holds_of(self, claim: str, allocation: AllocationResult) -> Iterable[tuple[IndexedSlice, DeviceAllocation]]:
         for result in allocation.devices.results:
             if not result.admin_access:
                 shared = self._sharing and result.share_id is not None
                 share = {name: amount.nanos for name, amount in result.consumed_capacity.items()} if shared else None
                 for block in self._inventory.published.get((result.driver, result.pool), ()):
                     for place in block.places.get(result.device, ()):
-                        yield block, Hold(claim, place, share)
+                        yield block, DeviceAllocation(claim, place, share)
 
-    def _refresh(self, blocks: Collection[Block]) -> None:
+    def _refresh(self, blocks: Collection[IndexedSlice]) -> None:
         for block in blocks:
             holds = self.holds[block.number]
             self.held[block.number], self.shares[block.number] = _held(holds), _shares(holds)
         for scope in {scope for block in blocks for scope in self._inventory.scopes_of.get(block, ())}:
             self.drawn[scope] = self._draw(scope)
 
-    def _draw(self, scope: Scope, released: Collection[str] = ()) -> tuple[int, ...]:
+    def _draw(self, scope: CounterScope, released: Collection[str] = ()) -> tuple[int, ...]:
         drawn = [0] * len(scope.totals)
         for block in scope.blocks:
             if in_use := self.in_use(block, released):
@@ -114,15 +114,15 @@ class Holdings:
         return tuple(drawn)
 
 
-def _without(holds: tuple[Hold, ...], claims: Collection[str]) -> tuple[Hold, ...]:
+def _without(holds: tuple[DeviceAllocation, ...], claims: Collection[str]) -> tuple[DeviceAllocation, ...]:
     return tuple([hold for hold in holds if hold.claim not in claims])
 
 
-def _held(holds: Iterable[Hold]) -> int:
+def _held(holds: Iterable[DeviceAllocation]) -> int:
     return sum({1 << hold.place for hold in holds if hold.share is None})
 
 
-def _shares(holds: Iterable[Hold]) -> Shares:
+def _shares(holds: Iterable[DeviceAllocation]) -> Shares:
     used: dict[int, dict[str, int]] = {}
     for hold in holds:
         if hold.share is not None:

@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 
 from allocator.devices.attributes import Name
-from allocator.devices.blocks import Block, BlockMaker, Column, PoolId
-from allocator.devices.pools import Pool, PoolMaker, Scope
+from allocator.devices.blocks import Column, IndexedSlice, PoolId, SliceIndexer
+from allocator.devices.pools import CounterScope, Pool, PoolMaker
 from allocator.devices.selectors import Selectors
 from allocator.devices.taints import effective_taints
-from allocator.devices.views import View
+from allocator.devices.views import NodeDevices
 from allocator.kube import Objects, Profile
 from allocator.kube.placement import NodeSelector
 from allocator.kube.releases import Behaviour
@@ -35,7 +35,7 @@ class Inventory:
         self._select = select
         self.blocks = _blocks(objects, profile)
         self.shapes = [block.shape for block in self.blocks]
-        self.published: dict[PoolId, list[Block]] = {}
+        self.published: dict[PoolId, list[IndexedSlice]] = {}
         self._columns: dict[Name, dict[int, Column]] = {}
         for block in self.blocks:
             for name, column in block.columns.items():
@@ -44,11 +44,11 @@ class Inventory:
         self._pools = PoolMaker(self.published, profile)
         self.views = self._views()
         self.pools = {pool: self._pools.whole(pool) for pool in self.published}
-        self.scopes_of: dict[Block, list[Scope]] = {}
+        self.scopes_of: dict[IndexedSlice, list[CounterScope]] = {}
         for scope in self._pools.scopes:
             for block in scope.blocks:
                 self.scopes_of.setdefault(block, []).append(scope)
-        self.seen_from: dict[Block, list[int]] = {block: [] for block in self.blocks}
+        self.seen_from: dict[IndexedSlice, list[int]] = {block: [] for block in self.blocks}
         for node, view in enumerate(self.views):
             for pool in view.pools:
                 for block in pool.blocks:
@@ -65,14 +65,14 @@ class Inventory:
         """One attribute's column in each block."""
         return list(map(self._columns.get(name, {}).get, range(len(self.blocks))))
 
-    def nodes_affected_by(self, blocks: Iterable[Block]) -> set[int]:
+    def nodes_affected_by(self, blocks: Iterable[IndexedSlice]) -> set[int]:
         """The nodes whose allocations may change when devices of these blocks are taken or released."""
         linked = {other for b in blocks for scope in self.scopes_of.get(b, ()) for other in scope.blocks}
         return {node for block in linked.union(blocks) for node in self.seen_from[block]}
 
-    def _views(self) -> list[View]:
-        visible: list[dict[PoolId, list[Block]]] = [{} for _ in self._nodes]
-        reach: list[dict[Block, int]] = [{} for _ in self._nodes]
+    def _views(self) -> list[NodeDevices]:
+        visible: list[dict[PoolId, list[IndexedSlice]]] = [{} for _ in self._nodes]
+        reach: list[dict[IndexedSlice, int]] = [{} for _ in self._nodes]
         for block in self.blocks:
             spec = block.slice.spec
             if self._ignored(spec):
@@ -87,7 +87,7 @@ class Inventory:
             for node in nodes:
                 visible[node].setdefault(block.pool, []).append(block)
         layouts: dict[Hashable, int] = {}
-        return [View(self._ordered(seen), masks, layouts) for seen, masks in zip(visible, reach, strict=True)]
+        return [NodeDevices(self._ordered(seen), masks, layouts) for seen, masks in zip(visible, reach, strict=True)]
 
     def _ignored(self, spec: ResourceSliceSpec) -> bool:
         if self.profile.on("DRAPartitionableDevices"):
@@ -96,7 +96,7 @@ class Inventory:
             bool(spec.shared_counters) and self.profile.has(Behaviour.COUNTERS_PER_POOL)
         )
 
-    def _served_by(self, source: ResourceSliceSpec | Device, block: Block) -> Iterable[int]:
+    def _served_by(self, source: ResourceSliceSpec | Device, block: IndexedSlice) -> Iterable[int]:
         if source.node_name:
             return (self._nodes[source.node_name],) if source.node_name in self._nodes else ()
         if source.all_nodes:
@@ -107,16 +107,16 @@ class Inventory:
             self.fault = f"failed to perform node selection for slice {block.slice.name}: {error}"
             return ()
 
-    def _ordered(self, visible: Mapping[PoolId, Sequence[Block]]) -> list[Pool]:
+    def _ordered(self, visible: Mapping[PoolId, Sequence[IndexedSlice]]) -> list[Pool]:
         pools = [pool for blocks in visible.values() if (pool := self._pools.seen_as(tuple(blocks)))]
         if len(pools) > 1 and not self.profile.uses_basic_allocator:
             pools.sort(key=lambda pool: any(block.binding for block in pool.blocks))
         return pools
 
 
-def _blocks(objects: Objects, profile: Profile) -> list[Block]:
+def _blocks(objects: Objects, profile: Profile) -> list[IndexedSlice]:
     """The slices in the order of the search: by driver, pool and name."""
-    maker, selectors = BlockMaker(profile.on("DRAListTypeAttributes")), Selectors(profile)
+    maker, selectors = SliceIndexer(profile.on("DRAListTypeAttributes")), Selectors(profile)
     classes = {each.name: each for each in objects.classes}
     ordered = sorted(objects.slices, key=lambda each: (each.spec.driver, each.spec.pool.name, each.metadata.name))
     ordered.sort(key=lambda each: each.metadata.name.startswith(PROJECTED))

@@ -6,58 +6,62 @@ from collections.abc import Collection, Hashable, Sequence
 from functools import cached_property
 
 from allocator.devices.attributes import Name
-from allocator.devices.blocks import Block
+from allocator.devices.blocks import IndexedSlice
 from allocator.devices.budget import Budget
 from allocator.devices.candidates import value_groups
-from allocator.devices.demand import Demand
+from allocator.devices.demand import CompiledClaims
 from allocator.devices.inventory import Inventory
-from allocator.devices.problem import Problem
+from allocator.devices.problem import NodeSearch
 from allocator.devices.selectors import chain
-from allocator.devices.views import View
+from allocator.devices.views import NodeDevices
 
 
-class Problems:
+class NodeSearches:
     """Nodes are alike if they have the same values in all that the demand reads.
 
     Failing that, they are if their selectors give the same results and their constraints' values group the devices in
     the same way. Values that differ from node to node, such as UUIDs, matter no further.
     """
 
-    def __init__(self, demand: Demand, inventory: Inventory, budget: Budget) -> None:
+    def __init__(self, demand: CompiledClaims, inventory: Inventory, budget: Budget) -> None:
         self._demand, self._inventory, self._budget = demand, inventory, budget
         self._lists = inventory.profile.on("DRAListTypeAttributes")
-        chains = (each for ask in demand.asks for each in (ask.selectors[: ask.class_selectors], ask.selectors))
+        chains = (
+            each
+            for subrequest in demand.subrequests
+            for each in (subrequest.selectors[: subrequest.class_selectors], subrequest.selectors)
+        )
         self._chains = list(dict.fromkeys(chains))
         self._expressions = [each.expression for each in demand.constraints if each.expression]
         self._constraints = [each for each in demand.constraints if each.kind.endswith("Attribute")]
         self._names = list(dict.fromkeys(each.attribute for each in self._constraints))
-        self._by_values: dict[Hashable, Problem] = {}
-        self._by_meaning: dict[Hashable, Problem] = {}
+        self._by_values: dict[Hashable, NodeSearch] = {}
+        self._by_meaning: dict[Hashable, NodeSearch] = {}
         self._results: dict[int, Hashable] = {}
 
     @property
-    def met(self) -> list[Problem]:
+    def met(self) -> list[NodeSearch]:
         return list(self._by_meaning.values())
 
-    def of(self, view: View) -> Problem:
+    def of(self, view: NodeDevices) -> NodeSearch:
         key = view.layout, view.pick(self.kinds)
         problem = self._by_values.get(key)
         if problem is None:
             problem = self._by_values[key] = self._by_its_meaning(view)
         return problem
 
-    def _by_its_meaning(self, view: View) -> Problem:
+    def _by_its_meaning(self, view: NodeDevices) -> NodeSearch:
         groups = {name: tuple(sorted({*value_groups(view, name, self._lists).values()})) for name in self._names}
         meaning = view.layout, *map(self._results_on, view.blocks), *groups.values()
         problem = self._by_meaning.get(meaning)
         if problem is None:
             self._budget.check_clock()
             by_constraint = {each: groups[each.attribute] for each in self._constraints}
-            problem = Problem(self._demand, view, by_constraint, self._inventory.profile, self._budget)
+            problem = NodeSearch(self._demand, view, by_constraint, self._inventory.profile, self._budget)
             self._by_meaning[meaning] = problem
         return problem
 
-    def _results_on(self, block: Block) -> Hashable:
+    def _results_on(self, block: IndexedSlice) -> Hashable:
         kind = self._selector_kinds[block.number]
         if kind not in self._results:
             verdicts = [chain(selectors, block) for selectors in self._chains]

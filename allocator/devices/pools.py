@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from allocator.devices.blocks import Block, PoolId
+from allocator.devices.blocks import IndexedSlice, PoolId
 from allocator.kube import Profile
 from allocator.kube.releases import Behaviour
 from allocator.kube.resource import Device
@@ -17,10 +17,10 @@ Status = Literal["ready", "incomplete", "invalid"]
 
 
 @dataclass(eq=False, slots=True)
-class Scope:
+class CounterScope:
     """Counters, and all the blocks whose devices draw on them: one slice up to 1.34, a whole pool since."""
 
-    blocks: tuple[Block, ...]
+    blocks: tuple[IndexedSlice, ...]
     names: tuple[tuple[str, str], ...]
     totals: tuple[Quantity, ...]
     index: Mapping[tuple[str, str], int]
@@ -46,13 +46,13 @@ class Pool:
     """
 
     id: PoolId
-    blocks: tuple[Block, ...]
+    blocks: tuple[IndexedSlice, ...]
     status: Status
     usable: bool
     found: int
     expected: int
     flaw: str
-    scopes: Mapping[Block, Scope]
+    scopes: Mapping[IndexedSlice, CounterScope]
 
     @property
     def label(self) -> str:
@@ -62,20 +62,20 @@ class Pool:
 class PoolMaker:
     """Judges pools by the rules of one Kubernetes version."""
 
-    def __init__(self, published: Mapping[PoolId, Sequence[Block]], profile: Profile) -> None:
+    def __init__(self, published: Mapping[PoolId, Sequence[IndexedSlice]], profile: Profile) -> None:
         self._published = published
         self._profile = profile
-        self._pools: dict[tuple[Block, ...], Pool | None] = {}
-        self._scopes: dict[tuple[Block, ...], Scope] = {}
-        self._layouts: dict[object, Scope] = {}
+        self._pools: dict[tuple[IndexedSlice, ...], Pool | None] = {}
+        self._scopes: dict[tuple[IndexedSlice, ...], CounterScope] = {}
+        self._layouts: dict[object, CounterScope] = {}
         self._references: dict[tuple[int, int], str] = {}
-        self._checked: dict[tuple[Block, ...], tuple[Scope | None, str]] = {}
+        self._checked: dict[tuple[IndexedSlice, ...], tuple[CounterScope | None, str]] = {}
 
     @property
-    def scopes(self) -> list[Scope]:
+    def scopes(self) -> list[CounterScope]:
         return list(self._scopes.values())
 
-    def seen_as(self, visible: tuple[Block, ...]) -> Pool | None:
+    def seen_as(self, visible: tuple[IndexedSlice, ...]) -> Pool | None:
         """The pool for a node that sees these of its slices, or None if they are all out of date."""
         if visible not in self._pools:
             self._pools[visible] = self._judge(visible)
@@ -87,7 +87,7 @@ class PoolMaker:
         assert judged, "no generation is newer than the newest"
         return judged
 
-    def _judge(self, visible: tuple[Block, ...]) -> Pool | None:
+    def _judge(self, visible: tuple[IndexedSlice, ...]) -> Pool | None:
         old = not self._profile.has(Behaviour.WHOLE_POOLS)
         generation = max(map(generation_of, visible))
         blocks = counted = tuple(block for block in visible if generation_of(block) == generation)
@@ -98,7 +98,7 @@ class PoolMaker:
                 return None
             counted = tuple(block for block in everywhere if generation_of(block) == generation)
         complete = len(counted) == expected
-        scopes: dict[Block, Scope] = {}
+        scopes: dict[IndexedSlice, CounterScope] = {}
         flaw = _repeated_device(blocks) if complete or old else ""
         if self._profile.on("DRAPartitionableDevices"):
             scopes, counter_flaw = self._scopes_of(blocks, counted)
@@ -107,7 +107,9 @@ class PoolMaker:
         usable = not flaw and (complete or old)
         return Pool(blocks[0].pool, blocks, status, usable, len(counted), expected, flaw, scopes)
 
-    def _scopes_of(self, blocks: tuple[Block, ...], counted: tuple[Block, ...]) -> tuple[dict[Block, Scope], str]:
+    def _scopes_of(
+        self, blocks: tuple[IndexedSlice, ...], counted: tuple[IndexedSlice, ...]
+    ) -> tuple[dict[IndexedSlice, CounterScope], str]:
         if not self._profile.has(Behaviour.COUNTERS_PER_POOL):
             own = {block: self._checked_scope((block,)) for block in blocks}
             # Slices written for a later version keep their counters apart; those are read by that version's rule.
@@ -116,14 +118,16 @@ class PoolMaker:
         scope, flaw = self._checked_scope(counted)
         return dict.fromkeys(blocks, scope) if scope else {}, flaw
 
-    def _checked_scope(self, blocks: tuple[Block, ...]) -> tuple[Scope | None, str]:
+    def _checked_scope(self, blocks: tuple[IndexedSlice, ...]) -> tuple[CounterScope | None, str]:
         if blocks not in self._checked:
             sets = [each for block in blocks for each in block.slice.spec.shared_counters]
             counters = {(each.name, name): counter.value for each in sets for name, counter in each.counters.items()}
             key = tuple([(name, total.nanos) for name, total in counters.items()]), tuple([each.name for each in sets])
             if key not in self._layouts:
                 index = {name: place for place, name in enumerate(counters)}
-                self._layouts[key] = Scope((), tuple(counters), tuple(counters.values()), index, len(self._layouts))
+                self._layouts[key] = CounterScope(
+                    (), tuple(counters), tuple(counters.values()), index, len(self._layouts)
+                )
             like = self._layouts[key]
             flaws = [f"duplicate counter set name {name}" for name, times in Counter(key[1]).items() if times > 1]
             for block in blocks:
@@ -131,23 +135,23 @@ class PoolMaker:
                     self._references[like.shape, block.shape] = _unknown_counter(block, like, key[1])
                 flaws.append(self._references[like.shape, block.shape])
             if counters:
-                self._scopes[blocks] = Scope(blocks, like.names, like.totals, like.index, like.shape)
+                self._scopes[blocks] = CounterScope(blocks, like.names, like.totals, like.index, like.shape)
             self._checked[blocks] = self._scopes.get(blocks), next(filter(None, flaws), "")
         return self._checked[blocks]
 
 
-def generation_of(block: Block) -> int:
+def generation_of(block: IndexedSlice) -> int:
     return block.slice.spec.pool.generation
 
 
-def _repeated_device(blocks: Sequence[Block]) -> str:
+def _repeated_device(blocks: Sequence[IndexedSlice]) -> str:
     if len(blocks) == 1 and len(blocks[0].places) == len(blocks[0].devices):
         return ""
     names = Counter(device.name for block in blocks for device in block.devices)
     return next((f"duplicate device name {name}" for name, times in names.items() if times > 1), "")
 
 
-def _unknown_counter(block: Block, scope: Scope, sets: Sequence[str]) -> str:
+def _unknown_counter(block: IndexedSlice, scope: CounterScope, sets: Sequence[str]) -> str:
     for device in block.devices:
         for use in device.consumes_counters:
             if use.counter_set not in sets:

@@ -6,8 +6,8 @@ import uuid
 from collections.abc import Iterator, Sequence
 
 from allocator.devices.capacity import consumption
-from allocator.devices.demand import Ask, Demand
-from allocator.devices.views import View
+from allocator.devices.demand import CompiledClaims, SubRequest
+from allocator.devices.views import NodeDevices
 from allocator.devices.walk import Picks
 from allocator.kube import Profile
 from allocator.kube.placement import NodeSelector, NodeSelectorRequirement, NodeSelectorTerm
@@ -21,51 +21,53 @@ from allocator.kube.resource import (
 
 
 def allocations(
-    demand: Demand, picks: Picks, view: View, node: str, claims: Sequence[str], profile: Profile
+    demand: CompiledClaims, picks: Picks, view: NodeDevices, node: str, claims: Sequence[str], profile: Profile
 ) -> list[AllocationResult]:
     """One result for each claim. Share IDs, random in a cluster, are derived from the claims' names."""
     results = []
     for number, (claim, name) in enumerate(zip(demand.claims, claims, strict=True)):
-        own = [(slot.ask, position) for slot, position in picks if slot.ask.claim == number]
+        own = [(slot.subrequest, position) for slot, position in picks if slot.subrequest.claim == number]
         devices = DeviceAllocationResult(
             results=tuple(_result(*pick, view, f"{name}/{index}", profile) for index, pick in enumerate(own)),
-            config=tuple(_config(claim, list(dict.fromkeys(ask for ask, _ in own)))),
+            config=tuple(_config(claim, list(dict.fromkeys(subrequest for subrequest, _ in own)))),
         )
         results.append(AllocationResult(devices=devices, node_selector=_node_selector([p for _, p in own], view, node)))
     return results
 
 
-def _result(ask: Ask, position: int, view: View, seed: str, profile: Profile) -> DeviceRequestAllocationResult:
+def _result(
+    subrequest: SubRequest, position: int, view: NodeDevices, seed: str, profile: Profile
+) -> DeviceRequestAllocationResult:
     block, place = view.locate(position)
     device = block.devices[place]
     shared = device.allow_multiple_allocations and profile.on("DRAConsumableCapacity")
     return DeviceRequestAllocationResult(
-        request=ask.name,
+        request=subrequest.name,
         driver=block.driver,
         pool=block.pool[1],
         device=device.name,
-        admin_access=ask.admin or None,
-        tolerations=ask.spec.tolerations,
+        admin_access=subrequest.admin or None,
+        tolerations=subrequest.spec.tolerations,
         binding_conditions=device.binding_conditions,
         binding_failure_conditions=device.binding_failure_conditions,
         share_id=str(uuid.uuid5(uuid.NAMESPACE_OID, seed)) if shared else None,
-        consumed_capacity=consumption(device, ask.capacity) or {} if shared else {},
+        consumed_capacity=consumption(device, subrequest.capacity) or {} if shared else {},
     )
 
 
-def _config(claim: DeviceClaim, chosen: Sequence[Ask]) -> Iterator[DeviceAllocationConfiguration]:
-    for name, device_class in {ask.device_class.name: ask.device_class for ask in chosen}.items():
-        requests = tuple(ask.name for ask in chosen if ask.device_class.name == name)
+def _config(claim: DeviceClaim, chosen: Sequence[SubRequest]) -> Iterator[DeviceAllocationConfiguration]:
+    for name, device_class in {subrequest.device_class.name: subrequest.device_class for subrequest in chosen}.items():
+        requests = tuple(subrequest.name for subrequest in chosen if subrequest.device_class.name == name)
         for entry in device_class.spec.config:
             yield DeviceAllocationConfiguration(source="FromClass", requests=requests, opaque=entry.opaque)
     for config in claim.config:
         # Kubernetes repeats an entry for each request that it names.
-        times = sum(ask.name in config.requests or ask.parent in config.requests for ask in chosen)
+        times = sum(subrequest.name in config.requests or subrequest.parent in config.requests for subrequest in chosen)
         for _ in range(times if config.requests else 1):
             yield DeviceAllocationConfiguration(source="FromClaim", requests=config.requests, opaque=config.opaque)
 
 
-def _node_selector(chosen: Sequence[int], view: View, node: str) -> NodeSelector | None:
+def _node_selector(chosen: Sequence[int], view: NodeDevices, node: str) -> NodeSelector | None:
     terms: list[NodeSelectorTerm] = []
     for position in chosen:
         spec, device = view.locate(position)[0].slice.spec, view.device(position)

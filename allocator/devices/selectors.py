@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from allocator import cel
 from allocator.devices.attributes import Name, by_name, cel_value, defect
-from allocator.devices.blocks import Block
+from allocator.devices.blocks import IndexedSlice
 from allocator.devices.budget import Budget
 from allocator.kube import Profile
 from allocator.kube.resource import DeviceSelector
@@ -42,13 +42,13 @@ class Selector:
         self._unreadable_kinds: dict[int, str] = {}
         self._by_kinds: dict[tuple[int, ...], bool] = {(): True}
 
-    def block_key(self, block: Block) -> Hashable:
+    def block_key(self, block: IndexedSlice) -> Hashable:
         """Equal for blocks that this expression cannot tell apart."""
         if self.reads_everything:
             return block.shape, *block.columns.items()
         return block.shape, *map(block.columns.get, self.attributes)
 
-    def device_key(self, block: Block, place: int) -> Hashable:
+    def device_key(self, block: IndexedSlice, place: int) -> Hashable:
         """Equal for devices that this expression cannot tell apart."""
         device = block.devices[place]
         head = block.driver, device.allow_multiple_allocations
@@ -60,7 +60,7 @@ class Selector:
             values += [size and (size.value.nanos, size.value.style) for size in sizes]
         return head, *values
 
-    def device_value(self, block: Block, place: int) -> cel.DeviceValue:
+    def device_value(self, block: IndexedSlice, place: int) -> cel.DeviceValue:
         """The device as CEL sees it. Raises EvalError if any of its attributes is unreadable, read or not."""
         device = block.devices[place]
         if block.unreadable >> place & 1:
@@ -71,7 +71,7 @@ class Selector:
         capacity = {name: each.value for name, each in by_name(device.capacity, block.driver).items()}
         return cel.make_device(block.driver, attributes, capacity, device.allow_multiple_allocations)
 
-    def on_device(self, block: Block, place: int) -> bool | cel.EvalError:
+    def on_device(self, block: IndexedSlice, place: int) -> bool | cel.EvalError:
         if self.program is None:
             return cel.EvalError(self.compile_error)
         key = (block, place) if block.unreadable >> place & 1 else self.device_key(block, place)
@@ -84,7 +84,7 @@ class Selector:
                 self._by_values[key] = error.with_traceback(None)
         return self._by_values[key]
 
-    def kind_of(self, block: Block, place: int) -> int:
+    def kind_of(self, block: IndexedSlice, place: int) -> int:
         """A number that is equal for devices which this expression cannot tell apart."""
         key = (block, place) if block.unreadable >> place & 1 else self.device_key(block, place)
         kind = self._kinds.setdefault(key, len(self._kinds))
@@ -109,7 +109,7 @@ class Selector:
                 self._by_kinds[kinds] = answer
         return answer
 
-    def on_block(self, block: Block) -> Verdicts:
+    def on_block(self, block: IndexedSlice) -> Verdicts:
         key = self.block_key(block)
         if key not in self._by_block:
             true = failed = 0
@@ -150,7 +150,7 @@ class Selectors:
         return self._known[key]
 
 
-def chain(selectors: tuple[Selector, ...], block: Block) -> Verdicts:
+def chain(selectors: tuple[Selector, ...], block: IndexedSlice) -> Verdicts:
     """Selectors in order, stopping for each device at the first that is not true."""
     true, failed = (1 << len(block.devices)) - 1, 0
     for selector in selectors:

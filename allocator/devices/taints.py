@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from allocator.devices.blocks import Block
+from allocator.devices.blocks import IndexedSlice
 from allocator.devices.selectors import Selectors, chain
 from allocator.kube import Profile
 from allocator.kube.placement import Taint, Toleration
@@ -14,7 +14,11 @@ from allocator.kube.taints import tolerated
 
 
 def ruled_devices(
-    rule: DeviceTaintRule, block: Block, classes: Mapping[str, DeviceClass], selectors: Selectors, profile: Profile
+    rule: DeviceTaintRule,
+    block: IndexedSlice,
+    classes: Mapping[str, DeviceClass],
+    selectors: Selectors,
+    profile: Profile,
 ) -> int:
     """The devices of a block that a rule taints. A rule with no selector taints none."""
     wanted = rule.spec.device_selector
@@ -32,7 +36,7 @@ def ruled_devices(
 
 
 def effective_taints(
-    block: Block,
+    block: IndexedSlice,
     rules: Sequence[DeviceTaintRule],
     classes: Mapping[str, DeviceClass],
     selectors: Selectors,

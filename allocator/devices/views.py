@@ -7,13 +7,13 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from operator import itemgetter, lshift
 from typing import Any
 
-from allocator.devices.blocks import Block
-from allocator.devices.pools import Pool, Scope
+from allocator.devices.blocks import IndexedSlice
+from allocator.devices.pools import CounterScope, Pool
 from allocator.devices.search.bits import positions
 from allocator.kube.resource import Device
 
 
-class View:
+class NodeDevices:
     """A node's pools laid end to end. A device's position here is its bit in every mask.
 
     `usable` leaves out the devices of pools that the scheduler skips, and `reachable` those that a slice with
@@ -22,10 +22,10 @@ class View:
 
     __slots__ = ("blocks", "layout", "offsets", "pick", "pools", "reachable", "scopes", "size", "usable")
 
-    def __init__(self, pools: Sequence[Pool], reach: Mapping[Block, int], layouts: dict[Hashable, int]) -> None:
+    def __init__(self, pools: Sequence[Pool], reach: Mapping[IndexedSlice, int], layouts: dict[Hashable, int]) -> None:
         self.pools = tuple(pools)
         self.blocks = tuple([block for pool in pools for block in pool.blocks if block.devices])
-        self.scopes: tuple[Scope, ...] = tuple({scope: None for pool in pools for scope in pool.scopes.values()})
+        self.scopes: tuple[CounterScope, ...] = tuple({scope: None for pool in pools for scope in pool.scopes.values()})
         self.offsets: list[int] = []
         self.size = self.usable = self.reachable = 0
         layout: list[Hashable] = [scope.shape for scope in self.scopes]
@@ -43,7 +43,7 @@ class View:
         self.layout = layouts.setdefault((self.reachable, *layout), len(layouts))
         self.pick = _picker([block.number for block in self.blocks])
 
-    def locate(self, position: int) -> tuple[Block, int]:
+    def locate(self, position: int) -> tuple[IndexedSlice, int]:
         index = bisect_right(self.offsets, position) - 1
         return self.blocks[index], position - self.offsets[index]
 
@@ -59,14 +59,14 @@ class View:
         block, _ = self.locate(position)
         return next(pool for pool in self.pools if block in pool.blocks)
 
-    def scope_at(self, position: int) -> Scope | None:
+    def scope_at(self, position: int) -> CounterScope | None:
         return self.pool_at(position).scopes.get(self.locate(position)[0])
 
-    def places(self) -> Iterator[tuple[Block, int]]:
+    def places(self) -> Iterator[tuple[IndexedSlice, int]]:
         """Every device, by position."""
         return ((block, place) for block in self.blocks for place in range(len(block.devices)))
 
-    def split(self, mask: int) -> Iterator[tuple[Block, int]]:
+    def split(self, mask: int) -> Iterator[tuple[IndexedSlice, int]]:
         """The blocks that have devices in a mask, each with its own part of it."""
         for block, offset in zip(self.blocks, self.offsets, strict=True):
             if part := mask >> offset & (1 << len(block.devices)) - 1:

@@ -8,14 +8,14 @@ from enum import Enum, auto
 from allocator import cel
 from allocator.devices.budget import Budget
 from allocator.devices.demand import RESULT_LIMIT, Constraint
-from allocator.devices.faults import Aborted, Fault
-from allocator.devices.outlook import Branch, Outlook
-from allocator.devices.problem import Problem, Slot, Start
+from allocator.devices.faults import Aborted, AllocatorError
+from allocator.devices.outlook import Branch, Lookahead
+from allocator.devices.problem import InitialState, NodeRequest, NodeSearch
 from allocator.devices.search.bits import mask_of, positions, union
 from allocator.devices.selectors import Selector
 
 _STEPS_PER_EVALUATION = 8
-Picks = tuple[tuple[Slot, int], ...]
+Picks = tuple[tuple[NodeRequest, int], ...]
 _SPARE_STEPS = 40
 
 
@@ -25,22 +25,22 @@ class Expression:
     `last` is the request after which its set of devices is complete, and `kinds` numbers the devices by what it reads.
     """
 
-    def __init__(self, constraint: Constraint, selector: Selector, problem: Problem, budget: Budget) -> None:
+    def __init__(self, constraint: Constraint, selector: Selector, problem: NodeSearch, budget: Budget) -> None:
         self.constraint = constraint
         self._selector = selector
         self._budget = budget
-        self._covered = {slot for slot in problem.slots if constraint.covers(slot.ask)}
+        self._covered = {slot for slot in problem.slots if constraint.covers(slot.subrequest)}
         self.last = max((i for i, request in enumerate(problem.requests) if self._covered & {*request}), default=-1)
         self.kinds = [selector.kind_of(block, place) for block, place in problem.view.places()]
 
-    def holds(self, picks: Sequence[tuple[Slot, int]]) -> bool:
+    def holds(self, picks: Sequence[tuple[NodeRequest, int]]) -> bool:
         """Whether the covered picks satisfy it. Raises Aborted if it fails to run."""
         self._budget.spend(_STEPS_PER_EVALUATION)
         kinds, covered = self.kinds, self._covered
         try:
             return self._selector.on_kinds(tuple([kinds[position] for slot, position in picks if slot in covered]))
         except cel.EvalError as error:
-            fault = Fault("expression", self.constraint.claim, constraint=self.constraint, text=error.message)
+            fault = AllocatorError("expression", self.constraint.claim, constraint=self.constraint, text=error.message)
             raise Aborted(fault) from None
 
 
@@ -50,23 +50,28 @@ class _End(Enum):
     TOO_MANY = auto()  # The claim would pass its limit whichever devices the earlier picks take.
 
 
-class _NotSoEasy(Exception):
+class _NeedsBacktracking(Exception):
     pass
 
 
-class Walk:
+class Backtracker:
     """One search on one node."""
 
     def __init__(
-        self, problem: Problem, start: Start, outlook: Outlook, expressions: Sequence[Expression], budget: Budget
+        self,
+        problem: NodeSearch,
+        start: InitialState,
+        lookahead: Lookahead,
+        expressions: Sequence[Expression],
+        budget: Budget,
     ) -> None:
         self._problem = problem
         self._start = start
-        self._outlook = outlook
+        self._lookahead = lookahead
         self._expressions = expressions
         self._budget = budget
         self._shareable = problem.traits.shareable
-        self._picks: list[tuple[Slot, int]] = []
+        self._picks: list[tuple[NodeRequest, int]] = []
         self._guided = False
         self._twins = 0
         self._give_up_at: float = budget.spent + _SPARE_STEPS + 2 * problem.view.size
@@ -74,21 +79,21 @@ class Walk:
     def first_solution(self) -> Picks | None:
         """Raises Aborted if the scheduler would meet an error first. Most walks are short, so it tries unguided."""
         try:
-            end = self._request(0, 0, self._outlook.root)
-        except _NotSoEasy:
+            end = self._request(0, 0, self._lookahead.root)
+        except _NeedsBacktracking:
             self._picks, self._give_up_at = [], float("inf")
             # Where TOO_MANY cuts the walk short, which errors it reaches depends on every step before.
-            self._guided = not (self._outlook.may_pass_limit and self._outlook.may_abort)
+            self._guided = not (self._lookahead.may_pass_limit and self._lookahead.may_abort)
             self._twins = self._find_twins()
-            end = self._request(0, 0, self._outlook.root)
+            end = self._request(0, 0, self._lookahead.root)
         return tuple(self._picks) if end is _End.FOUND else None
 
     def ends_within(self, steps: int) -> bool:
         """Whether the walk, skipping nothing as the scheduler does, is over after this many steps."""
         self._give_up_at = self._budget.spent + steps
         try:
-            self._request(0, 0, self._outlook.root)
-        except _NotSoEasy:
+            self._request(0, 0, self._lookahead.root)
+        except _NeedsBacktracking:
             return False
         return True
 
@@ -97,7 +102,7 @@ class Walk:
         requests = self._problem.requests
         if index == len(requests):
             return _End.FOUND
-        new_claim = index > 0 and requests[index][0].ask.claim != requests[index - 1][0].ask.claim
+        new_claim = index > 0 and requests[index][0].subrequest.claim != requests[index - 1][0].subrequest.claim
         if new_claim:
             size, branch = 0, branch._replace(mine=0)
         always_too_many = not new_claim
@@ -107,7 +112,7 @@ class Walk:
                 end = _End.FAILED
             elif size + units > RESULT_LIMIT:
                 end = _End.TOO_MANY
-            elif slot.ask.takes_all:
+            elif slot.subrequest.takes_all:
                 end = self._take_all(index, slot, size + units, branch)
             else:
                 end = self._take(index, slot, units, -1, size + units, branch)
@@ -116,34 +121,40 @@ class Walk:
             always_too_many &= end is _End.TOO_MANY
         return _End.TOO_MANY if always_too_many else _End.FAILED
 
-    def _take(self, index: int, slot: Slot, units: int, ahead: int, size: int, branch: Branch) -> _End:
+    def _take(self, index: int, slot: NodeRequest, units: int, ahead: int, size: int, branch: Branch) -> _End:
         """Pick `units` more devices for a slot, from among the positions in `ahead`."""
-        free = ahead & ~(branch.mine if slot.ask.admin else branch.taken)
-        traps = self._start.traps[slot.number] & (free | ahead & self._problem.pool_traps)
+        free = ahead & ~(branch.mine if slot.subrequest.admin else branch.taken)
+        error_devices = self._start.error_devices[slot.number] & (free | ahead & self._problem.pool_error_devices)
         mask = self._start.open[slot.number] & free
         for match in slot.matches:
             mask &= union(branch.options[match])
-        if self._guided and not traps and not self._outlook.promising(index, slot, units, mask, size, branch):
+        if self._guided and not error_devices and not self._lookahead.promising(index, slot, units, mask, size, branch):
             return _End.FAILED
-        mask |= traps
+        mask |= error_devices
         ledger, budget, picks = self._problem.accounts.ledger, self._budget, self._picks
-        failed, priced = 0, ledger.priced(slot.tariff)
+        failed, priced = 0, ledger.priced(slot.cost_table)
         while mask:
             bit = mask & -mask
             mask ^= bit
             position = bit.bit_length() - 1
-            if bit & traps:
-                in_pool = bit & self._problem.pool_traps
+            if bit & error_devices:
+                in_pool = bit & self._problem.pool_error_devices
                 raise Aborted(
-                    Fault("invalid-pool" if in_pool else "selector", slot.ask.claim, slot.ask, None, position)
+                    AllocatorError(
+                        "invalid-pool" if in_pool else "selector",
+                        slot.subrequest.claim,
+                        slot.subrequest,
+                        None,
+                        position,
+                    )
                 )
             if bit & self._twins and failed == bit >> 1:
                 failed = bit
                 continue
             budget.spend()
             if budget.spent > self._give_up_at:
-                raise _NotSoEasy
-            left = ledger.after(branch.left, slot.tariff, position) if bit & priced else branch.left
+                raise _NeedsBacktracking
+            left = ledger.after(branch.left, slot.cost_table, position) if bit & priced else branch.left
             if not left:
                 continue
             picks.append((slot, position))
@@ -162,7 +173,7 @@ class Walk:
             failed = bit
         return _End.FAILED
 
-    def _take_all(self, index: int, slot: Slot, size: int, branch: Branch) -> _End:
+    def _take_all(self, index: int, slot: NodeRequest, size: int, branch: Branch) -> _End:
         before = len(self._picks)
         for position in positions(self._start.members[slot.number]):
             self._budget.spend()
@@ -185,12 +196,12 @@ class Walk:
                 return False
         return True
 
-    def _admit(self, slot: Slot, position: int, branch: Branch) -> int:
+    def _admit(self, slot: NodeRequest, position: int, branch: Branch) -> int:
         """The balance after adding a member of an All request, or 0. Breaking a constraint aborts the walk."""
         problem, bit = self._problem, 1 << position
         accounts = problem.accounts
-        blocked = branch.mine if slot.ask.admin else branch.taken | self._start.busy
-        left = accounts.ledger.charged(branch.left, slot.tariff, position)
+        blocked = branch.mine if slot.subrequest.admin else branch.taken | self._start.busy
+        left = accounts.ledger.charged(branch.left, slot.cost_table, position)
         short = ~left & accounts.ledger.guards
         if bit & (blocked | ~slot.candidates.untainted | problem.traits.uncountable | self._start.overdrawn):
             return 0
@@ -198,18 +209,18 @@ class Walk:
             return 0
         broken = next((each for each in problem.groups if self._breaks(each, slot, bit, short, branch)), None)
         if broken and not problem.demand.lenient:
-            raise Aborted(Fault("all-constraint", slot.ask.claim, slot.ask, broken, position))
+            raise Aborted(AllocatorError("all-constraint", slot.subrequest.claim, slot.subrequest, broken, position))
         return 0 if broken or short else left
 
-    def _breaks(self, constraint: Constraint, slot: Slot, bit: int, short: int, branch: Branch) -> bool:
+    def _breaks(self, constraint: Constraint, slot: NodeRequest, bit: int, short: int, branch: Branch) -> bool:
         problem = self._problem
-        if not constraint.covers(slot.ask):
+        if not constraint.covers(slot.subrequest):
             return False
         if constraint.kind == "matchAttribute":
             return not bit & union(branch.options[problem.matches.index(constraint)])
         return not bit & union(problem.groups[constraint]) or bool(short & problem.accounts.distinct_guards[constraint])
 
-    def _with(self, branch: Branch, slot: Slot, bit: int, left: int) -> Branch:
+    def _with(self, branch: Branch, slot: NodeRequest, bit: int, left: int) -> Branch:
         options = branch.options
         for match in slot.matches:
             narrowed = tuple([option for option in options[match] if option & bit])
@@ -220,9 +231,9 @@ class Walk:
     def _find_twins(self) -> int:
         """The devices that no request can tell from the device just before them: if that one fails, so will they."""
         start, ledger = self._start, self._problem.accounts.ledger
-        special = self._shareable | self._problem.pool_traps | union(start.members)
-        special |= union(ledger.priced(slot.tariff) for slot in self._problem.slots)
-        sets = [*start.open, *start.traps, *(option for options in self._problem.options for option in options)]
+        special = self._shareable | self._problem.pool_error_devices | union(start.members)
+        special |= union(ledger.priced(slot.cost_table) for slot in self._problem.slots)
+        sets = [*start.open, *start.error_devices, *(option for options in self._problem.options for option in options)]
         differs = special | special << 1 | union(mask ^ mask << 1 for mask in sets)
         for expression in self._expressions:
             differs |= mask_of(map(int.__ne__, expression.kinds, [-1, *expression.kinds]))

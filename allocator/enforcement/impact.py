@@ -20,15 +20,15 @@ from allocator.kube.paths import Raw, dig, text_at
 from allocator.kube.reading.entries import read_entries
 from allocator.kube.reading.scalars import Verbatim
 from allocator.kube.snapshot import collector_paused
-from allocator.pipeline.options import read_terms
-from allocator.pipeline.stages.policy import judge_for
-from allocator.policy import Judge, Policies, Policy, PolicySet, Ruling, compile_policies
+from allocator.pipeline.options import read_options
+from allocator.pipeline.stages.policy import evaluator_for
+from allocator.policy import Decision, Evaluator, Policies, Policy, PolicySet, compile_policies
 from allocator.policy.auditing import Auditor
 from allocator.policy.conditions import redacted_field
-from allocator.policy.filling import Filling, Offer
+from allocator.policy.filling import Defaulting, DefaultValue
 from allocator.policy.outcomes import members
 from allocator.policy.raw import items_at
-from allocator.policy.standing import Standing
+from allocator.policy.standing import RuleResults
 from allocator.values.prose import listed, plural
 
 _MOST_GROUPS = 200
@@ -116,10 +116,10 @@ class Matches:
         self._sure: Counter[int] = Counter()
         self._unsure: Counter[int] = Counter()
 
-    def add(self, standing: Standing) -> None:
-        standing.settle()
-        unsure = standing.live & (standing.unknown | standing.hidden)
-        self._sure[standing.live & ~unsure] += 1
+    def add(self, rule_results: RuleResults) -> None:
+        rule_results.settle()
+        unsure = rule_results.live & (rule_results.unknown | rule_results.hidden)
+        self._sure[rule_results.live & ~unsure] += 1
         self._unsure[unsure] += 1
 
     def to_dict(self) -> dict[str, dict[str, int]]:
@@ -158,30 +158,32 @@ def policy_impact(
          "matches": {policy: pods}, "mayMatch": {policy: pods},   # it matches nothing only if both are 0
          "notPreviewable": [{"policy", "message"}], "caveats": [{"code", "message"}]}
     """
-    limits, terms = control or Control(), read_terms(policies, settings)
-    judge = judge_for(cluster, terms)
+    limits, options = control or Control(), read_options(policies, settings)
+    evaluator = evaluator_for(cluster, options)
     earlier = (
-        None if before is None else judge_for(cluster, dataclasses.replace(terms, policies=compile_policies(before)))
+        None
+        if before is None
+        else evaluator_for(cluster, dataclasses.replace(options, policies=compile_policies(before)))
     )
     effects = _CHANGE if earlier else _AUDIT
-    auditor, tally, matches = Auditor(judge), Tally(effects), Matches(judge.policies)
-    comparison = earlier and _Comparison(earlier, judge, tally)
+    auditor, tally, matches = Auditor(evaluator), Tally(effects), Matches(evaluator.policies)
+    comparison = earlier and _Comparison(earlier, evaluator, tally)
     with collector_paused():
         pods, caveats = _pods(cluster, objects)
         for done, (raw, typed) in enumerate(pods):
             if not done % _PODS_BETWEEN_REPORTS:
                 limits.report(done, len(pods), "Judging pods")
-            ruling = auditor.decide(raw, typed)
-            matches.add(ruling.standing)
+            decision = auditor.decide(raw, typed)
+            matches.add(decision.rule_results)
             if comparison:
-                comparison.add(raw, typed, ruling)
+                comparison.add(raw, typed, decision)
             else:
-                _audit(raw, ruling, tally)
+                _audit(raw, decision, tally)
     limits.report(len(pods), len(pods), "Judging pods")
     if comparison:
         comparison.reschedule(cluster, limits)
     counted = tally.to_dict()
-    everyone = {policy.name: policy for policy in (*(earlier.policies if earlier else ()), *judge.policies)}
+    everyone = {policy.name: policy for policy in (*(earlier.policies if earlier else ()), *evaluator.policies)}
     return {
         "mode": "change" if earlier else "audit",
         "pods": len(pods),
@@ -189,7 +191,7 @@ def policy_impact(
         **counted,
         **matches.to_dict(),
         "notPreviewable": [{"policy": name, "message": why} for name, p in everyone.items() if (why := _blind_spot(p))],
-        "caveats": [each.to_dict() for each in (*judge.policies.caveats, *caveats)],
+        "caveats": [each.to_dict() for each in (*evaluator.policies.caveats, *caveats)],
     }
 
 
@@ -209,56 +211,64 @@ def _pods(cluster: Cluster, objects: Source) -> tuple[list[tuple[Raw, Pod | None
     return pods, [Caveat("PodsMissing", message)] if absent > 0 else []
 
 
-def _audit(pod: Raw, ruling: Ruling, tally: Tally) -> None:
-    if ruling.decision != "allow":
-        _add_decision("denied" if ruling.decision == "deny" else "undetermined", pod, ruling, tally)
-    elif ruling.filling.taken:
-        tally.add("changed", pod, ruling.filling.taken[0].policy, "Filled", partial(_difference, None, ruling.filling))
-    if ruling.decision != "undetermined":
-        _add_remarks(pod, ruling, None, tally)
+def _audit(pod: Raw, decision: Decision, tally: Tally) -> None:
+    if decision.decision != "allow":
+        _add_decision("denied" if decision.decision == "deny" else "undetermined", pod, decision, tally)
+    elif decision.defaulting.taken:
+        tally.add(
+            "changed",
+            pod,
+            decision.defaulting.taken[0].policy,
+            "Filled",
+            partial(_difference, None, decision.defaulting),
+        )
+    if decision.decision != "undetermined":
+        _add_remarks(pod, decision, None, tally)
 
 
-def _add_decision(effect: str, pod: Raw, ruling: Ruling, tally: Tally) -> None:
-    tally.add(effect, pod, ruling.deciding.policy.name if ruling.deciding else "", ruling.reason, ruling.message)
+def _add_decision(effect: str, pod: Raw, decision: Decision, tally: Tally) -> None:
+    tally.add(
+        effect, pod, decision.deciding.policy.name if decision.deciding else "", decision.reason, decision.message
+    )
 
 
-def _add_remarks(pod: Raw, ruling: Ruling, old: Ruling | None, tally: Tally) -> None:
+def _add_remarks(pod: Raw, decision: Decision, old: Decision | None, tally: Tally) -> None:
     """The first warning and the first audit record that are new."""
-    if not (ruling.recorded or ruling.skipped):
+    if not (decision.recorded or decision.skipped):
         return
     effects = ("newlyWarned", "newlyAudited") if old else ("warned", "audited")
     for effect, mode in zip(effects, ("warn", "audit"), strict=True):
         known = {each.policy.name for each in old.remarks(mode)} if old else ()
-        if first := next((each for each in ruling.remarks(mode) if each.policy.name not in known), None):
+        if first := next((each for each in decision.remarks(mode) if each.policy.name not in known), None):
             tally.add(effect, pod, first.policy.name, first.reason or "Indeterminate", first.remark)
 
 
 class _Comparison:
-    def __init__(self, before: Judge, after: Judge, tally: Tally) -> None:
+    def __init__(self, before: Evaluator, after: Evaluator, tally: Tally) -> None:
         self._before, self._tally = Auditor(before), tally
         shared = {policy.text for policy in before.policies} & {policy.text for policy in after.policies}
         self._gone, self._new = (each.mask(lambda policy: policy.text not in shared) for each in (before, after))
-        self._changed: list[tuple[Raw, Pod | None, str, Filling, Filling]] = []
+        self._changed: list[tuple[Raw, Pod | None, str, Defaulting, Defaulting]] = []
 
-    def add(self, pod: Raw, typed: Pod | None, new: Ruling) -> None:
+    def add(self, pod: Raw, typed: Pod | None, new: Decision) -> None:
         old, tally = self._before.decide(pod, typed), self._tally
-        old.standing.settle()
-        if not (old.standing.live & self._gone or new.standing.live & self._new):
+        old.rule_results.settle()
+        if not (old.rule_results.live & self._gone or new.rule_results.live & self._new):
             return  # Whatever happens to it, and whether or not that is known, it is what happened before.
-        for ruling in (new, old):
-            if ruling.decision == "undetermined":
-                return _add_decision("undetermined", pod, ruling, tally)
+        for decision in (new, old):
+            if decision.decision == "undetermined":
+                return _add_decision("undetermined", pod, decision, tally)
         _add_remarks(pod, new, old, tally)
         if (old.decision, new.decision) == ("allow", "deny"):
             _add_decision("newlyDenied", pod, new, tally)
         elif (old.decision, new.decision) == ("deny", "allow"):
             cause = new.deciding or old.deciding
             tally.add("newlyAllowed", pod, cause.policy.name if cause else "", new.reason, partial(_relief, old, new))
-        elif new.decision == "allow" and _values(old.filling) != _values(new.filling):
-            differing = _only_in(new.filling, old.filling) or _only_in(old.filling, new.filling)
+        elif new.decision == "allow" and _values(old.defaulting) != _values(new.defaulting):
+            differing = _only_in(new.defaulting, old.defaulting) or _only_in(old.defaulting, new.defaulting)
             policy = next((each for each in differing if each.slot.key), differing[0]).policy
-            tally.add("changed", pod, policy, "Filled", partial(_difference, old.filling, new.filling))
-            self._changed.append((pod, typed, policy, old.filling, new.filling))
+            tally.add("changed", pod, policy, "Filled", partial(_difference, old.defaulting, new.defaulting))
+            self._changed.append((pod, typed, policy, old.defaulting, new.defaulting))
 
     def reschedule(self, cluster: Cluster, control: Control) -> None:
         rescheduler = Rescheduler(cluster, control)
@@ -270,16 +280,16 @@ class _Comparison:
                 self._tally.add(loss[0], pod, policy, reason, partial(_difference, old, new, loss[1]))
 
 
-def _values(filling: Filling) -> set[object]:
-    return {(each.slot, each.value) for each in filling.taken}
+def _values(defaulting: Defaulting) -> set[object]:
+    return {(each.slot, each.value) for each in defaulting.taken}
 
 
-def _only_in(filling: Filling | None, other: Filling | None) -> list[Offer]:
+def _only_in(defaulting: Defaulting | None, other: Defaulting | None) -> list[DefaultValue]:
     known = _values(other) if other else set()
-    return [each for each in (filling.taken if filling else ()) if (each.slot, each.value) not in known]
+    return [each for each in (defaulting.taken if defaulting else ()) if (each.slot, each.value) not in known]
 
 
-def _difference(old: Filling | None, new: Filling, ending: str = "") -> str:
+def _difference(old: Defaulting | None, new: Defaulting, ending: str = "") -> str:
     parts = [
         f"{verb} {listed(f'{each.text} in {each.slot.path}' for each in offers)}"
         for verb, offers in (("get", _only_in(new, old)), ("no longer get", _only_in(old, new)))
@@ -288,7 +298,7 @@ def _difference(old: Filling | None, new: Filling, ending: str = "") -> str:
     return f"It would {', and '.join(parts)}. {ending}".strip()
 
 
-def _relief(old: Ruling, new: Ruling) -> str:
+def _relief(old: Decision, new: Decision) -> str:
     return new.message() if new.deciding else f"This no longer holds: {old.message()}"
 
 

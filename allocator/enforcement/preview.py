@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, cast
 
-from allocator.cluster.changes import Edited
+from allocator.cluster.changes import ChangedCluster
 from allocator.cluster.cluster import Cluster
 from allocator.cluster.state import full_name
 from allocator.devices.budget import Control
-from allocator.devices.context import Work
+from allocator.devices.context import RunContext
 from allocator.kube import Source, dump_yaml
 from allocator.kube.problems import distinct_caveats
-from allocator.kube.reading.entries import Finding, locate
-from allocator.pipeline.options import read_terms
+from allocator.kube.reading.entries import UnlocatedProblem, locate
+from allocator.pipeline.options import read_options
 from allocator.pipeline.stages.policy import PolicyStage
 from allocator.pipeline.whatif import WhatIf
 from allocator.policy import Policies, Policy, compile_policies, merge_policies, read_settings
@@ -34,7 +34,7 @@ def read_policies(source: Source, *, settings: Mapping[str, Any] | None = None) 
     A source with no objects gives an empty list.
     """
     chosen, loaded = read_settings(settings), load(source)
-    places = locate(Finding("", (), "", entry.place.inside("apiVersion")) for _, entry in loaded)
+    places = locate(UnlocatedProblem("", (), "", entry.place.inside("apiVersion")) for _, entry in loaded)
     return [
         _head(policy)
         | {"policy": policy.document(), "yaml": dump_yaml(policy.document()), "line": place.line}
@@ -83,13 +83,13 @@ def try_pod(
 
     Gives a `PolicyTrial` as JSON values.
     """
-    work, terms = Work(control or Control()), read_terms(policies, settings, requester)
-    whatif = WhatIf(work, Edited(cluster, cluster), workload, None, terms)
+    context, options = RunContext(control or Control()), read_options(policies, settings, requester)
+    whatif = WhatIf(context, ChangedCluster(cluster, cluster), workload, None, options)
     trial = PolicyTrial(errors=list(whatif.manifests.errors))
     if not trial.errors:
-        stage, state = PolicyStage(work, whatif.cluster, whatif.terms), whatif.cluster.state.copy()
+        stage, state = PolicyStage(context, whatif.cluster, whatif.options), whatif.cluster.state.copy()
         state.claims.update({full_name(claim): claim for claim in whatif.manifests.objects.claims})
         results = [stage.admit(from_workload(each, whatif.cluster), state) for each in whatif.manifests.workloads]
         trial.caveats = distinct_caveats(caveat for each in results for caveat in each.caveats)
-        trial.workloads = [JudgedWorkload(*each.subject.key, cast(PolicyResult, each.report)) for each in results]
+        trial.workloads = [JudgedWorkload(*each.workload.key, cast(PolicyResult, each.report)) for each in results]
     return dict(to_json(trial))

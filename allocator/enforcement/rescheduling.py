@@ -8,11 +8,11 @@ from collections.abc import Hashable, Iterator, Sequence
 from msgspec.structs import replace
 
 from allocator.cluster.cluster import Cluster
-from allocator.cluster.state import State, full_name
+from allocator.cluster.state import ClusterState, full_name
 from allocator.devices.budget import Control
-from allocator.devices.context import Work
+from allocator.devices.context import RunContext
 from allocator.kube.core import Pod, PodSpec
-from allocator.policy.filling import Filling, apply_to
+from allocator.policy.filling import Defaulting, apply_to
 from allocator.scheduler.schedule import place
 from allocator.scheduler.workloads import for_pod
 
@@ -26,24 +26,24 @@ class Rescheduler:
 
     def __init__(self, cluster: Cluster, control: Control) -> None:
         # Placing reports its own progress, which would drown that of the whole job.
-        self._cluster, self._work = cluster, Work(dataclasses.replace(control, progress=None))
+        self._cluster, self._context = cluster, RunContext(dataclasses.replace(control, progress=None))
         self._last_fit: dict[Hashable, int] = {}
 
-    def loss(self, stored: Pod, before: Filling, after: Filling) -> tuple[str, str] | None:
+    def loss(self, stored: Pod, before: Defaulting, after: Defaulting) -> tuple[str, str] | None:
         """`unschedulable` or `unknown` and why; None if it fits now, or did not fit before either."""
-        old, new = (_as_new(stored, filling) for filling in (before, after))
+        old, new = (_as_new(stored, defaulting) for defaulting in (before, after))
         if old.spec.scheduler_name != new.spec.scheduler_name:
             return "unknown", f"It would go to scheduler {new.spec.scheduler_name}, which may place it differently."
         if _no_narrower(new.spec, old.spec):
             return None
         if self._cluster.nodes_inferred:
             return "unknown", "The snapshot has no Nodes, so their labels and taints are not known."
-        if self._work.budget.overdue:
+        if self._context.budget.overdue:
             return _OUT_OF_TIME
         state, home = self._cluster.state, []
-        if resident := self._cluster.running.get(full_name(stored)):
-            state, home = state.copy(), [resident.node]
-            state.evict(resident.pod)
+        if pod_info := self._cluster.running.get(full_name(stored)):
+            state, home = state.copy(), [pod_info.node]
+            state.evict(pod_info.pod)
         now = self._verdict(state, new, home)
         then = "" if now == "schedulable" else self._verdict(state, old, home)
         if then not in ("schedulable", "unknown"):
@@ -52,12 +52,12 @@ class Rescheduler:
             return "unknown", "The search for a place ran out of budget."
         return "unschedulable", _NO_ROOM + _POOLS * bool(self._cluster.objects.of_kind("NodePool"))
 
-    def _verdict(self, state: State, pod: Pod, home: list[int]) -> str:
+    def _verdict(self, state: ClusterState, pod: Pod, home: list[int]) -> str:
         key, verdict = (pod.namespace, *pod.spec.node_selector.items()), "unschedulable"
         for nodes in self._rounds(pod, home, self._last_fit.get(key)):
-            placing = place(self._work, self._cluster, state, for_pod(pod), nodes)
-            if (verdict := placing.verdict) == "schedulable":
-                self._last_fit[key] = placing.placements[0].node
+            scheduling = place(self._context, self._cluster, state, for_pod(pod), nodes)
+            if (verdict := scheduling.verdict) == "schedulable":
+                self._last_fit[key] = scheduling.placements[0].node
                 break
         return verdict
 
@@ -71,9 +71,9 @@ class Rescheduler:
             yield nodes
 
 
-def _as_new(stored: Pod, filling: Filling) -> Pod:
-    pod = apply_to(stored, filling)
-    return replace(pod, spec=replace(pod.spec, node_name=filling.pod.spec.node_name))
+def _as_new(stored: Pod, defaulting: Defaulting) -> Pod:
+    pod = apply_to(stored, defaulting)
+    return replace(pod, spec=replace(pod.spec, node_name=defaulting.pod.spec.node_name))
 
 
 def _no_narrower(new: PodSpec, old: PodSpec) -> bool:

@@ -20,7 +20,7 @@ from allocator.kube.meta import KubeObject
 from allocator.kube.paths import Raw
 from allocator.kube.resource import ResourceClaim, ResourceClaimTemplate
 from allocator.policy.raw import map_at, placement_of
-from allocator.policy.surroundings import Surroundings
+from allocator.policy.surroundings import ClusterInfo
 
 _MOST_COMBINATIONS = 64
 _FIELDS = {"Namespace": "namespaces", "ResourceClaim": "claims", "ResourceClaimTemplate": "templates"}
@@ -81,14 +81,14 @@ def decoded(document: Raw) -> KubeObject | None:
     return next(iter((*objects.namespaces, *objects.claims, *objects.templates)), None)
 
 
-def with_object(around: Surroundings, name: Name, version: KubeObject | None) -> Surroundings:
+def with_object(around: ClusterInfo, name: Name, version: KubeObject | None) -> ClusterInfo:
     """The surroundings with this version of an object; with None, without the object."""
     field = _FIELDS[name.kind]
     changed: dict[str, Any] = {field: ChainMap({name.reference: version}, getattr(around, field))}
     return around._replace(**changed)
 
 
-def possible_surroundings(around: Surroundings, names: Sequence[Name], seen: Sequence[Seen]) -> Iterator[Surroundings]:
+def possible_cluster_infos(around: ClusterInfo, names: Sequence[Name], seen: Sequence[Seen]) -> Iterator[ClusterInfo]:
     """One for each combination of versions, the newest first. `seen` is oldest first."""
     versions = {name: found for name in names if (found := _versions(around, name, seen))}
     if math.prod(map(len, versions.values())) > _MOST_COMBINATIONS:
@@ -100,7 +100,7 @@ def possible_surroundings(around: Surroundings, names: Sequence[Name], seen: Seq
         yield possible
 
 
-def _versions(around: Surroundings, name: Name, seen: Sequence[Seen]) -> list[KubeObject | None]:
+def _versions(around: ClusterInfo, name: Name, seen: Sequence[Seen]) -> list[KubeObject | None]:
     """Empty if the snapshot's is the only one. A snapshot that has the object outdates what was reviewed before."""
     stored = getattr(around, _FIELDS[name.kind]).get(name.reference)
     since = [each.document for each in seen if each.key == name.key and not (stored and each.before_snapshot)]

@@ -13,7 +13,15 @@ from typing import Any
 
 from allocator.cluster.cluster import Cluster
 from allocator.enforcement.review import Review
-from allocator.enforcement.seen import Name, Seen, decoded, name_of_object, names_in, possible_surroundings, with_object
+from allocator.enforcement.seen import (
+    Name,
+    Seen,
+    decoded,
+    name_of_object,
+    names_in,
+    possible_cluster_infos,
+    with_object,
+)
 from allocator.kube import Objects
 from allocator.kube.kinds import USED_KINDS
 from allocator.kube.manifests import CLAIM_KINDS
@@ -23,14 +31,14 @@ from allocator.kube.provenance import CollectionRecord
 from allocator.kube.reading.text import Unreadable
 from allocator.kube.redaction import redact
 from allocator.kube.resource import ResourceClaim, ResourceClaimTemplate
-from allocator.pipeline.options import read_terms
-from allocator.pipeline.stages.policy import judge_for
-from allocator.policy import Identity, Judge, Policies, Policy, PolicySet, Ruling
-from allocator.policy.applicant import Applicant
+from allocator.pipeline.options import read_options
+from allocator.pipeline.stages.policy import evaluator_for
+from allocator.policy import Decision, Evaluator, Identity, Policies, Policy, PolicySet
+from allocator.policy.applicant import AdmissionRequest
 from allocator.policy.conditions import NOT_KEPT
 from allocator.policy.outcomes import UNKNOWN
-from allocator.policy.ruling import Finding
-from allocator.policy.surroundings import Surroundings
+from allocator.policy.ruling import PolicyOutcome
+from allocator.policy.surroundings import ClusterInfo
 from allocator.values.prose import listed, sentences
 
 _FAILS = "the condition fails"
@@ -42,7 +50,7 @@ _SEVERAL_VERSIONS = (
 _NOT_FILLED = "The portal's mutating webhook did not fill that in, so a retry may help."
 
 
-class _Hurried(Applicant):
+class _WithDeadline(AdmissionRequest):
     """Conditions are all that can take long, and each starts by asking for its variables."""
 
     deadline = math.inf
@@ -67,13 +75,13 @@ class Admission:
         settings: Mapping[str, Any] | None = None,
         annotations: Collection[str] = (),
     ) -> None:
-        terms = read_terms(policies, settings)
+        options = read_options(policies, settings)
         self._cluster = cluster or Cluster(
             Objects(record=CollectionRecord(missing=dict.fromkeys(USED_KINDS, "unread")))
         )
-        self._judge = judge_for(self._cluster, terms)
+        self._evaluator = evaluator_for(self._cluster, options)
         self._has_snapshot, self._annotations = cluster is not None, annotations
-        self._reads_claims = any(map(_reads_claims, self._judge.policies))
+        self._reads_claims = any(map(_reads_claims, self._evaluator.policies))
 
     def review(
         self, review: Any, mode: str, *, seconds: float | None = None, seen: Sequence[Seen] = ()
@@ -90,16 +98,16 @@ class Admission:
         return answer | {"remember": self._to_remember(asked) if may_be_stored else []}
 
     def _review_pod(self, asked: Review, seconds: float | None, seen: Sequence[Seen]) -> Raw:
-        possible = list(possible_surroundings(self._judge.around, names_in(asked.object, asked.namespace), seen))
+        possible = list(possible_cluster_infos(self._evaluator.around, names_in(asked.object, asked.namespace), seen))
 
-        def pods() -> list[Applicant]:
+        def pods() -> list[AdmissionRequest]:
             deadline = _deadline(seconds)
             return [_read(asked.object, each, asked.namespace, asked.requester, deadline) for each in possible]
 
         with suppress(TimeoutError):
             if asked.mode == "mutate":
                 return self._mutate(asked, pods()[0])
-            return self._validate(self._judge, asked, pods())
+            return self._validate(self._evaluator, asked, pods())
         # A team must not get round an admin's deny by writing slow conditions.
         with suppress(TimeoutError):
             answer = self._of_admins and self._validate(self._of_admins, asked, pods())
@@ -109,7 +117,7 @@ class Admission:
 
     def _too_slow(self, asked: Review, seconds: float | None) -> Raw:
         why = f"the policies' conditions took more than {seconds:g} s"
-        return _unchecked(asked, "Deadline", why, deny=self._judge.settings.on_unknown == "deny")
+        return _unchecked(asked, "Deadline", why, deny=self._evaluator.settings.on_unknown == "deny")
 
     def _review_object(self, asked: Review, seconds: float | None, seen: Sequence[Seen]) -> Raw:
         """A pod takes its devices from whichever object has the name when it is scheduled, not when it was admitted."""
@@ -118,11 +126,13 @@ class Admission:
         if version is None:
             return {"response": asked.reply(), "record": None}
         deadline, empty = _deadline(seconds), type(version)(metadata=version.metadata)
-        namespaces = list(possible_surroundings(self._judge.around, [Name("Namespace", asked.namespace)], seen))
+        namespaces = list(possible_cluster_infos(self._evaluator.around, [Name("Namespace", asked.namespace)], seen))
         for (pod, requester), around in product(self._pods_that_name(name, seen), namespaces):
             try:
                 new, without = (
-                    self._judge.walk(_read(pod, _only(around, pod, name, each), asked.namespace, requester, deadline))
+                    self._evaluator.walk(
+                        _read(pod, _only(around, pod, name, each), asked.namespace, requester, deadline)
+                    )
                     for each in (version, empty)
                 )
             except TimeoutError:
@@ -166,17 +176,17 @@ class Admission:
         return []
 
     @cached_property
-    def _of_admins(self) -> Judge | None:
+    def _of_admins(self) -> Evaluator | None:
         """What it denies, the whole set denies too, since teams' allows come last. None if it is the whole set."""
-        whole = self._judge
+        whole = self._evaluator
         own = PolicySet.of(policy for policy in whole.policies if not policy.team)
-        return Judge(own, whole.around, whole.settings) if len(own) < len(whole.policies) else None
+        return Evaluator(own, whole.around, whole.settings) if len(own) < len(whole.policies) else None
 
-    def _mutate(self, asked: Review, pod: Applicant) -> Raw:
-        filling = self._judge.fill(pod)
-        filled = [{"policy": each.policy, "field": each.slot.path, "value": each.text} for each in filling.taken]
-        names = list(dict.fromkeys(each.policy for each in filling.taken))
-        response = asked.reply("", filling.patch, filling.warnings, decision="allow", policy=", ".join(names))
+    def _mutate(self, asked: Review, pod: AdmissionRequest) -> Raw:
+        defaulting = self._evaluator.fill(pod)
+        filled = [{"policy": each.policy, "field": each.slot.path, "value": each.text} for each in defaulting.taken]
+        names = list(dict.fromkeys(each.policy for each in defaulting.taken))
+        response = asked.reply("", defaulting.patch, defaulting.warnings, decision="allow", policy=", ".join(names))
         message = f"Filled in {listed(dict.fromkeys(each['field'] for each in filled))}." if filled else ""
         record = asked.record(
             "allow",
@@ -184,35 +194,37 @@ class Admission:
             message or "Nothing is filled in.",
             policy=next(iter(names), None),
             filled=filled,
-            warnings=filling.warnings,
+            warnings=defaulting.warnings,
         )
         return {"response": response, "record": record}
 
-    def _validate(self, judge: Judge, asked: Review, versions: Sequence[Applicant]) -> Raw:
+    def _validate(self, evaluator: Evaluator, asked: Review, versions: Sequence[AdmissionRequest]) -> Raw:
         """`versions` are the same pod in each of its possible surroundings. Any that is denied decides."""
-        rulings = [judge.walk(each) for each in versions]
-        pod, ruling = min(zip(versions, rulings, strict=True), key=lambda pair: pair[1].decision != "deny")
-        denied, policy = ruling.decision == "deny", ruling.deciding.policy.name if ruling.deciding else None
-        lacks_defaults = denied and asked.operation == "CREATE" and _passes_when_filled(judge, pod)
+        decisions = [evaluator.walk(each) for each in versions]
+        pod, decision = min(zip(versions, decisions, strict=True), key=lambda pair: pair[1].decision != "deny")
+        denied, policy = decision.decision == "deny", decision.deciding.policy.name if decision.deciding else None
+        lacks_defaults = denied and asked.operation == "CREATE" and _passes_when_filled(evaluator, pod)
         advice = ""
-        if denied and any(each.decision == "allow" for each in rulings):
+        if denied and any(each.decision == "allow" for each in decisions):
             advice = _SEVERAL_VERSIONS
-        elif denied and (_lacks_objects(ruling) or (ruling.reason == "ConstraintViolated" and not self._has_snapshot)):
+        elif denied and (
+            _lacks_objects(decision) or (decision.reason == "ConstraintViolated" and not self._has_snapshot)
+        ):
             advice = _NOT_SEEN_YET
         elif lacks_defaults:
             advice = _NOT_FILLED
-        kept = _for_others(ruling)
+        kept = _for_others(decision)
         audit = [each.remark() for each in kept.recorded]
         response = asked.reply(
-            sentences(ruling.message(), advice) if denied else "",
-            warnings=ruling.warnings(),
-            decision=ruling.decision,
+            sentences(decision.message(), advice) if denied else "",
+            warnings=decision.warnings(),
+            decision=decision.decision,
             policy=policy,
             audit="; ".join(audit),
         )
         record = asked.record(
-            ruling.decision,
-            ruling.reason,
+            decision.decision,
+            decision.reason,
             sentences(kept.message(), advice),
             policy=policy,
             warnings=kept.warnings(),
@@ -226,13 +238,15 @@ def _deadline(seconds: float | None) -> float:
     return math.inf if seconds is None else time.monotonic() + seconds
 
 
-def _read(pod: Any, around: Surroundings, namespace: str, requester: Identity | None, deadline: float) -> Applicant:
-    read = _Hurried(pod, around, namespace, requester, around.claims, False, None)
+def _read(
+    pod: Any, around: ClusterInfo, namespace: str, requester: Identity | None, deadline: float
+) -> AdmissionRequest:
+    read = _WithDeadline(pod, around, namespace, requester, around.claims, False, None)
     read.deadline = deadline
     return read
 
 
-def _only(around: Surroundings, pod: Raw, name: Name, version: KubeObject) -> Surroundings:
+def _only(around: ClusterInfo, pod: Raw, name: Name, version: KubeObject) -> ClusterInfo:
     """With this version under the name. Another claim or template of the pod that is not known counts as empty."""
     for other in names_in(pod, name.reference.partition("/")[0])[1:]:
         if other.reference not in (around.claims if other.kind == "ResourceClaim" else around.templates):
@@ -248,34 +262,36 @@ def _reads_claims(policy: Policy) -> bool:
     return policy.enforced and bool(rules.devices or in_condition or policy.allowed.device_class_names)
 
 
-def _lacks_objects(ruling: Ruling) -> bool:
+def _lacks_objects(decision: Decision) -> bool:
     """Whether an enforced policy on the walk could not be decided for want of an object."""
-    undecided = [(n, each) for n, each in ruling.findings.items() if each.outcome == "unknown" and each.policy.enforced]
+    undecided = [
+        (n, each) for n, each in decision.findings.items() if each.outcome == "unknown" and each.policy.enforced
+    ]
     details = [ground.detail for _, each in undecided for ground in each.grounds]
     details += (
-        check.detail for n, _ in undecided for _, check in ruling.standing.checks(n) if check.outcome == UNKNOWN
+        check.detail for n, _ in undecided for _, check in decision.rule_results.checks(n) if check.outcome == UNKNOWN
     )
     return any(not each.startswith((_FAILS, NOT_KEPT)) for each in details)
 
 
-def _passes_when_filled(judge: Judge, pod: Applicant) -> bool:
+def _passes_when_filled(evaluator: Evaluator, pod: AdmissionRequest) -> bool:
     with suppress(TimeoutError):
-        return bool(judge.fill(pod).patch) and judge.decide(pod).decision == "allow"
+        return bool(evaluator.fill(pod).patch) and evaluator.decide(pod).decision == "allow"
     return False
 
 
-def _for_others(ruling: Ruling) -> Ruling:
+def _for_others(decision: Decision) -> Decision:
     """Without the text of CEL errors, which can quote any part of the pod, its environment included."""
 
-    def discreet(finding: Finding) -> Finding:
+    def discreet(finding: PolicyOutcome) -> PolicyOutcome:
         grounds = [each._replace(detail=_FAILS) if each.detail.startswith(_FAILS) else each for each in finding.grounds]
         return finding._replace(grounds=grounds)
 
     return dataclasses.replace(
-        ruling,
-        deciding=ruling.deciding and discreet(ruling.deciding),
-        recorded=list(map(discreet, ruling.recorded)),
-        skipped=list(map(discreet, ruling.skipped)),
+        decision,
+        deciding=decision.deciding and discreet(decision.deciding),
+        recorded=list(map(discreet, decision.recorded)),
+        skipped=list(map(discreet, decision.skipped)),
     )
 
 

@@ -4,38 +4,38 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from allocator.devices.demand import RESULT_LIMIT, Ask, Request
+from allocator.devices.demand import RESULT_LIMIT, Request, SubRequest
 from allocator.devices.search.bits import union
 from allocator.explain.funnel import Step
 from allocator.explain.groups import request_text
-from allocator.explain.node_status import Survey
+from allocator.explain.node_status import Diagnosis
 from allocator.report.workloads import DeviceChoice, LostAlternative
 from allocator.scheduler.schedule import Placement
 from allocator.values.prose import agree, listed, plural
 
 
-def choices(survey: Survey, placement: Placement) -> Iterator[DeviceChoice]:
+def choices(diagnosis: Diagnosis, placement: Placement) -> Iterator[DeviceChoice]:
     """For each request of the first replica, its devices and the alternatives that lost."""
-    node, view = placement.node, survey.view(placement.node)
+    node, view = placement.node, diagnosis.view(placement.node)
     earlier = 0
-    for request in survey.attempt.wants(node).solver.demand.requests:
-        picks = [(slot.ask, position) for slot, position in placement.picks if slot.ask in request]
-        ask, mask = picks[0][0], union(1 << position for _, position in picks)
+    for request in diagnosis.cycle.pending_claims(node).solver.demand.requests:
+        picks = [(slot.subrequest, position) for slot, position in placement.picks if slot.subrequest in request]
+        subrequest, mask = picks[0][0], union(1 << position for _, position in picks)
         yield DeviceChoice(
-            survey.label(node, ask),
+            diagnosis.label(node, subrequest),
             [view.device(position).name for _, position in picks],
-            _why(survey, node, ask, mask, earlier),
-            [_lost(survey, placement, request, each) for each in request[: request.index(ask)]],
+            _why(diagnosis, node, subrequest, mask, earlier),
+            [_lost(diagnosis, placement, request, each) for each in request[: request.index(subrequest)]],
         )
-        earlier |= mask & ~survey.start(node)[0].traits.shareable
+        earlier |= mask & ~diagnosis.start(node)[0].traits.shareable
 
 
-def _why(survey: Survey, node: int, ask: Ask, mask: int, earlier: int) -> str:
-    view = survey.view(node)
-    head = f"Request {survey.label(node, ask)} gets {listed(view.names(mask), 4)}"
-    if ask.takes_all:
+def _why(diagnosis: Diagnosis, node: int, subrequest: SubRequest, mask: int, earlier: int) -> str:
+    view = diagnosis.view(node)
+    head = f"Request {diagnosis.label(node, subrequest)} gets {listed(view.names(mask), 4)}"
+    if subrequest.takes_all:
         return f"{head}: every device that matches."
-    free = survey.funnels(node)[ask].affordable & ~earlier | mask
+    free = diagnosis.funnels(node)[subrequest].affordable & ~earlier | mask
     if free == mask:
         return f"{head}: the only {agree(mask.bit_count(), 'match', 'matches')} left."
     skipped = view.names(free & ~mask & (1 << mask.bit_length()) - 1)
@@ -44,17 +44,19 @@ def _why(survey: Survey, node: int, ask: Ask, mask: int, earlier: int) -> str:
     return f"{head}. With {listed(skipped, word='or')}, listed earlier, the rest of the pod would not fit."
 
 
-def _lost(survey: Survey, placement: Placement, request: Request, ask: Ask) -> LostAlternative:
+def _lost(diagnosis: Diagnosis, placement: Placement, request: Request, subrequest: SubRequest) -> LostAlternative:
     node = placement.node
-    funnel, label = survey.funnels(node)[ask], survey.label(node, ask)
-    others = sum(slot.ask.claim == ask.claim and slot.ask not in request for slot, _ in placement.picks)
+    funnel, label = diagnosis.funnels(node)[subrequest], diagnosis.label(node, subrequest)
+    others = sum(
+        slot.subrequest.claim == subrequest.claim and slot.subrequest not in request for slot, _ in placement.picks
+    )
     if funnel.step is not Step.FITS:
         message = request_text(label, [funnel])
     elif funnel.need + others > RESULT_LIMIT:
         message = f"Request {label} would take its claim past {RESULT_LIMIT} devices."
     else:
-        demand = survey.attempt.wants(node).solver.demand
+        demand = diagnosis.cycle.pending_claims(node).solver.demand
         rivals = ["the other requests"] * (len(demand.requests) > 1)
-        rivals += ["the constraints"] * any(each.covers(ask) for each in demand.constraints)
+        rivals += ["the constraints"] * any(each.covers(subrequest) for each in demand.constraints)
         message = f"Request {label} finds enough devices alone, but not given {listed(rivals)}."
     return LostAlternative(label, message)

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from enum import IntEnum, auto
 
 from allocator import cel
-from allocator.devices.demand import Ask
+from allocator.devices.demand import SubRequest
 from allocator.devices.pools import Pool
-from allocator.devices.problem import Problem, Slot, Start
+from allocator.devices.problem import InitialState, NodeRequest, NodeSearch
 from allocator.devices.search.needs import Need
 from allocator.devices.selectors import Selector, Selectors
-from allocator.devices.views import View
+from allocator.devices.views import NodeDevices
 
 
 class Step(IntEnum):
@@ -43,7 +43,7 @@ POOL_STEPS = (Step.POOL_UNSEEN, Step.POOL_SHORT, Step.POOL)
 class Funnel:
     """Each mask is a subset of the one before. `have` is the count at the failing `step`."""
 
-    slot: Slot
+    slot: NodeRequest
     need: int
     classed: int
     selected: int
@@ -56,41 +56,41 @@ class Funnel:
     have: int
 
     @property
-    def ask(self) -> Ask:
-        return self.slot.ask
+    def subrequest(self) -> SubRequest:
+        return self.slot.subrequest
 
 
-def broken_pools(ask: Ask, view: View, classed: int) -> list[Pool]:
+def broken_pools(subrequest: SubRequest, view: NodeDevices, classed: int) -> list[Pool]:
     """The pools that the scheduler skips and that hold, or may hold, devices of the request's class."""
     skipped = [pool for pool in view.pools if not pool.usable]
     if not skipped:
         return []
-    drivers = {block.driver for block, _ in view.split(classed)} | class_drivers(ask)
-    return [pool for pool in skipped if pool.id[0] in drivers or not ask.class_selectors]
+    drivers = {block.driver for block, _ in view.split(classed)} | class_drivers(subrequest)
+    return [pool for pool in skipped if pool.id[0] in drivers or not subrequest.class_selectors]
 
 
-def class_drivers(ask: Ask) -> set[str]:
+def class_drivers(subrequest: SubRequest) -> set[str]:
     """The drivers that the request's class names."""
-    programs = (each.program for each in ask.selectors[: ask.class_selectors] if each.program)
+    programs = (each.program for each in subrequest.selectors[: subrequest.class_selectors] if each.program)
     compared = (c for program in programs for c in program.comparisons if c.reference is None and c.operator == "==")
     return {str(each.value) for each in compared}
 
 
-def funnel_of(problem: Problem, slot: Slot, start: Start) -> Funnel:
+def funnel_of(problem: NodeSearch, slot: NodeRequest, start: InitialState) -> Funnel:
     """`problem` is that of the demand without its constraints."""
-    view, ask, traits, found = problem.view, slot.ask, problem.traits, slot.candidates
+    view, subrequest, traits, found = problem.view, slot.subrequest, problem.traits, slot.candidates
     classed = found.classed
     in_pools = found.selected & view.usable
     usable = in_pools & ~traits.unbindable & ~traits.uncountable
     untainted = usable & found.untainted
-    free = untainted if ask.admin else untainted & ~start.busy
-    roomy = free & found.sized & ~start.crowded.get(ask, 0)
-    affordable = problem.accounts.ledger.affordable(start.left, slot.tariff, roomy & ~start.overdrawn)
+    free = untainted if subrequest.admin else untainted & ~start.busy
+    roomy = free & found.sized & ~start.no_capacity.get(subrequest, 0)
+    affordable = problem.accounts.ledger.affordable(start.left, slot.cost_table, roomy & ~start.overdrawn)
     members = start.members[slot.number]
     need = max(start.units[slot.number], 1)
 
     def count(mask: int) -> int:
-        if ask.takes_all:
+        if subrequest.takes_all:
             return (mask & members if members else mask).bit_count()
         return need if slot.repeat and mask & traits.shareable else mask.bit_count()
 
@@ -104,19 +104,19 @@ def funnel_of(problem: Problem, slot: Slot, start: Start) -> Funnel:
     )
     step, have = next(((step, count(mask)) for step, mask in stages if count(mask) < need), (Step.FITS, need))
     if step is Step.TOO_FEW:
-        step = _shortage(ask, view, classed, found.selected, count(found.selected) >= need)
-    elif step is Step.FITS and need > 1 and affordable & problem.accounts.ledger.priced(slot.tariff):
-        while not problem.feasibility.holds([(Need(affordable, have, slot.tariff, slot.repeat, ()),)], start.left):
+        step = _shortage(subrequest, view, classed, found.selected, count(found.selected) >= need)
+    elif step is Step.FITS and need > 1 and affordable & problem.accounts.ledger.priced(slot.cost_table):
+        while not problem.feasibility.holds([(Need(affordable, have, slot.cost_table, slot.repeat, ()),)], start.left):
             have -= 1
         if have < need:
             step = Step.COUNTERS if affordable & traits.counted else Step.CAPACITY
     return Funnel(slot, need, classed, found.selected, usable, untainted, free, roomy, affordable, step, have)
 
 
-def _shortage(ask: Ask, view: View, classed: int, selected: int, would_do: bool) -> Step:
+def _shortage(subrequest: SubRequest, view: NodeDevices, classed: int, selected: int, would_do: bool) -> Step:
     if would_do:
         return Step.POOL
-    broken = broken_pools(ask, view, classed)
+    broken = broken_pools(subrequest, view, classed)
     unfinished = any(pool.status == "incomplete" for pool in broken)
     if selected:
         return Step.POOL_SHORT if unfinished or selected & ~view.usable else Step.TOO_FEW
@@ -127,7 +127,7 @@ def _shortage(ask: Ask, view: View, classed: int, selected: int, would_do: bool)
 
 @dataclass(frozen=True, slots=True)
 class Clause:
-    """One conjunct of selector `index` of an Ask, counting its class's selectors too."""
+    """One conjunct of selector `index` of an SubRequest, counting its class's selectors too."""
 
     index: int
     owner: Selector
@@ -139,14 +139,14 @@ class Clause:
         return self.source.text if self.source else self.owner.text
 
 
-def clauses_of(ask: Ask, selectors: Selectors, of_class: bool = False) -> Iterator[Clause]:
-    for index, owner in enumerate(ask.selectors):
-        if (index < ask.class_selectors) == of_class:
+def clauses_of(subrequest: SubRequest, selectors: Selectors, of_class: bool = False) -> Iterator[Clause]:
+    for index, owner in enumerate(subrequest.selectors):
+        if (index < subrequest.class_selectors) == of_class:
             if owner.program is None:
                 yield Clause(index, owner, None, owner)
             else:
                 yield from (Clause(index, owner, each, selectors.clause(each)) for each in owner.program.clauses)
 
 
-def passing(clause: Clause, view: View, mask: int) -> int:
+def passing(clause: Clause, view: NodeDevices, mask: int) -> int:
     return mask and mask & view.join([clause.test.on_block(block).true for block in view.blocks])

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from allocator.devices.search.bits import union
 from allocator.explain.causes.found import clause
 from allocator.explain.funnel import POOL_STEPS, Funnel, Step, clauses_of, passing
-from allocator.explain.node_status import Case, Survey
+from allocator.explain.node_status import Diagnosis, NodeStatus
 from allocator.nodes.rejections import Filter, Rejection
 from allocator.report.workloads import FunnelStep, NodeGroup, NodeReason, RequestFunnel
 from allocator.values.prose import agree, listed, plural, span
@@ -18,66 +18,68 @@ _MOST_FUNNELS = 10
 _MOST_DEVICES = 16
 
 
-def node_groups(survey: Survey) -> list[NodeGroup]:
+def node_groups(diagnosis: Diagnosis) -> list[NodeGroup]:
     """Nearest first. Every node is in one group; those that fit have no reasons."""
     for coarseness in range(3):
-        groups: dict[Hashable, list[Case]] = {}
-        for case in survey.cases:
-            groups.setdefault(_key(case, coarseness), []).append(case)
+        groups: dict[Hashable, list[NodeStatus]] = {}
+        for status in diagnosis.statuses:
+            groups.setdefault(_key(status, coarseness), []).append(status)
         if len(groups) <= _MOST_GROUPS:
             break
-    ranked = sorted(groups.values(), key=lambda cases: max(case.rank for case in cases), reverse=True)
-    return [_group(survey, cases, index < _MOST_FUNNELS) for index, cases in enumerate(ranked)]
+    ranked = sorted(groups.values(), key=lambda statuses: max(status.rank for status in statuses), reverse=True)
+    return [_group(diagnosis, statuses, index < _MOST_FUNNELS) for index, statuses in enumerate(ranked)]
 
 
-def _key(case: Case, coarseness: int) -> Hashable:
+def _key(status: NodeStatus, coarseness: int) -> Hashable:
     """Too many groups merge: first by keeping only the earliest reason, then by dropping what it names."""
-    stop = case.stop
-    devices = stop.step, stop.code, stop.funnel and stop.funnel.ask, stop.constraint
+    failure = status.failure
+    devices = failure.step, failure.code, failure.funnel and failure.funnel.subrequest, failure.constraint
     if not coarseness:
-        return devices, case.rejections
-    if stop.step is not Step.FITS or not case.rejections:
+        return devices, status.rejections
+    if failure.step is not Step.FITS or not status.rejections:
         return devices
-    return case.rejections[0] if coarseness == 1 else case.rejections[0].filter
+    return status.rejections[0] if coarseness == 1 else status.rejections[0].filter
 
 
-def _group(survey: Survey, cases: Sequence[Case], with_funnels: bool) -> NodeGroup:
-    nearest = max(cases, key=lambda case: case.rank).node
-    shown = with_funnels and cases[0].stop.step is not Step.UNDECIDED
-    funnels = [_funnel(survey, nearest, each) for each in survey.funnels(nearest).values()] if shown else []
-    names = [survey.name(case.node) for case in cases[:MOST_NAMES]]
-    return NodeGroup(len(cases), names, reasons_of(survey, cases), survey.name(nearest), funnels)
+def _group(diagnosis: Diagnosis, statuses: Sequence[NodeStatus], with_funnels: bool) -> NodeGroup:
+    nearest = max(statuses, key=lambda status: status.rank).node
+    shown = with_funnels and statuses[0].failure.step is not Step.UNDECIDED
+    funnels = [_funnel(diagnosis, nearest, each) for each in diagnosis.funnels(nearest).values()] if shown else []
+    names = [diagnosis.name(status.node) for status in statuses[:MOST_NAMES]]
+    return NodeGroup(len(statuses), names, reasons_of(diagnosis, statuses), diagnosis.name(nearest), funnels)
 
 
-def reasons_of(survey: Survey, cases: Sequence[Case]) -> list[NodeReason]:
+def reasons_of(diagnosis: Diagnosis, statuses: Sequence[NodeStatus]) -> list[NodeReason]:
     """The reasons that all these nodes share."""
-    first = cases[0]
-    reasons = [] if first.stop.step is Step.FITS else [NodeReason(first.stop.code, _devices_text(survey, cases))]
-    shared = [each for each in first.rejections if all(each in case.rejections for case in cases)]
+    first = statuses[0]
+    reasons = (
+        [] if first.failure.step is Step.FITS else [NodeReason(first.failure.code, _devices_text(diagnosis, statuses))]
+    )
+    shared = [each for each in first.rejections if all(each in status.rejections for status in statuses)]
     if not shared and not reasons and first.rejections:
-        subjects = dict.fromkeys(subject for case in cases for subject in case.rejections[0].subjects)
+        subjects = dict.fromkeys(workload for status in statuses for workload in status.rejections[0].subjects)
         shared = [Rejection(first.rejections[0].filter, (f"(one of {len(subjects)})",))]
     return reasons + [NodeReason(each.filter.code, rejection_text(each)) for each in shared]
 
 
-def _devices_text(survey: Survey, cases: Sequence[Case]) -> str:
-    stop = cases[0].stop
-    if stop.funnel is None:
+def _devices_text(diagnosis: Diagnosis, statuses: Sequence[NodeStatus]) -> str:
+    failure = statuses[0].failure
+    if failure.funnel is None:
         return {
             Step.COMPETE: "Each request fits alone, but not all together.",
             Step.CONSTRAINT: "No choice of the free devices meets the constraints.",
-        }.get(stop.step, "The search ran out of budget.")
-    label = survey.label(cases[0].node, stop.funnel.ask)
-    if stop.constraint:
-        return f"Too few devices for request {label} have {stop.constraint.text}."
-    return request_text(label, [case.stop.funnel for case in cases if case.stop.funnel])
+        }.get(failure.step, "The search ran out of budget.")
+    label = diagnosis.label(statuses[0].node, failure.funnel.subrequest)
+    if failure.constraint:
+        return f"Too few devices for request {label} have {failure.constraint.text}."
+    return request_text(label, [status.failure.funnel for status in statuses if status.failure.funnel])
 
 
 def request_text(label: str, funnels: Sequence[Funnel]) -> str:
     """Why a request fails alone, on nodes where it stops at the same step."""
-    step, ask = funnels[0].step, funnels[0].ask
+    step, subrequest = funnels[0].step, funnels[0].subrequest
     if step is Step.NO_DEVICES:
-        return f"No device is in class {ask.device_class.name}, for request {label}."
+        return f"No device is in class {subrequest.device_class.name}, for request {label}."
     if step is Step.SELECTOR:
         return f"No device matches the selectors of request {label}."
     if step in POOL_STEPS:
@@ -93,34 +95,36 @@ def request_text(label: str, funnels: Sequence[Funnel]) -> str:
         Step.CAPACITY: f"{have} the capacity",
         Step.COUNTERS: f"{agree(most, 'fits', 'fit')} the shared counters",
     }[step]
-    need = f"all {span(min(needs), max(needs))} matching devices" if ask.takes_all else plural(needs[0], "device")
+    need = (
+        f"all {span(min(needs), max(needs))} matching devices" if subrequest.takes_all else plural(needs[0], "device")
+    )
     found = f"{'at most ' * (min(counts) < max(counts))}{max(counts) or 'none'}"
     return f"Request {label} needs {need}; {found} {state}."
 
 
-def _funnel(survey: Survey, node: int, funnel: Funnel) -> RequestFunnel:
-    view = survey.view(node)
+def _funnel(diagnosis: Diagnosis, node: int, funnel: Funnel) -> RequestFunnel:
+    view = diagnosis.view(node)
     steps = [
         FunnelStep(step, label, mask.bit_count(), view.names(mask)[:_MOST_DEVICES])
-        for step, label, mask in _stages(survey, node, funnel)
+        for step, label, mask in _stages(diagnosis, node, funnel)
     ]
-    return RequestFunnel(survey.label(node, funnel.ask), funnel.need, steps)
+    return RequestFunnel(diagnosis.label(node, funnel.subrequest), funnel.need, steps)
 
 
-def _stages(survey: Survey, node: int, funnel: Funnel) -> Iterator[tuple[str, str, int]]:
-    view, ask = survey.view(node), funnel.ask
+def _stages(diagnosis: Diagnosis, node: int, funnel: Funnel) -> Iterator[tuple[str, str, int]]:
+    view, subrequest = diagnosis.view(node), funnel.subrequest
     yield "published", "published", view.reachable
-    yield "class", f"class {ask.device_class.name}", (mask := funnel.classed)
-    for each in clauses_of(ask, survey.selectors):
+    yield "class", f"class {subrequest.device_class.name}", (mask := funnel.classed)
+    for each in clauses_of(subrequest, diagnosis.selectors):
         yield "selector", clause(each.text), (mask := passing(each, view, mask))
     yield "usable", "usable", funnel.usable
     yield "untainted", "untainted", funnel.untainted
     yield "free", "free", funnel.free
     yield "capacity", "enough capacity", funnel.roomy
     yield "counters", "within counters", (mask := funnel.affordable)
-    problem, funnels = survey.attempt.wants(node).solver.problem(view), survey.funnels(node)
+    problem, funnels = diagnosis.cycle.pending_claims(node).solver.problem(view), diagnosis.funnels(node)
     for constraint, groups in problem.groups.items():
-        if constraint.covers(ask):
+        if constraint.covers(subrequest):
             bound = [r for r in problem.demand.requests if all(map(constraint.covers, r))]
             # A value is of use only if every request that must match on it has enough devices with it.
             useful = (

@@ -7,13 +7,13 @@ from contextlib import suppress
 
 from allocator.cluster.cluster import Cluster
 from allocator.devices.budget import OutOfBudget
-from allocator.devices.context import Work
-from allocator.devices.holdings import Holdings
+from allocator.devices.context import RunContext
+from allocator.devices.holdings import AllocatedState
 from allocator.devices.solver import Fit
 from allocator.explain.causes.errors import fault_cause
 from allocator.explain.funnel import Step
 from allocator.explain.groups import reasons_of
-from allocator.explain.node_status import Case, Survey
+from allocator.explain.node_status import Diagnosis, NodeStatus
 from allocator.kube import Caveat
 from allocator.kube.core import Pod, PodResourceClaim, PodSpec
 from allocator.kube.meta import ObjectMeta
@@ -23,22 +23,24 @@ from allocator.provisioning.placeholders import UnallocatedClaims
 from allocator.provisioning.pods import WorkloadKey
 from allocator.provisioning.result import Launch
 from allocator.report.provisioning import ProvisioningResult
-from allocator.scheduler.cycle import Attempt
+from allocator.scheduler.cycle import SchedulingCycle
 
 _ELSEWHERE = "The devices that match can be reached only from where these types cannot be launched."
 NO_CATALOGUE = Caveat("NoCatalogue", "Karpenter may add a node, but that is not known without an instance catalogue.")
 
 
-def provisioning_result(work: Work, launch: Launch | None, key: WorkloadKey | None) -> ProvisioningResult | None:
+def provisioning_result(
+    context: RunContext, launch: Launch | None, key: WorkloadKey | None
+) -> ProvisioningResult | None:
     """For the pods of one workload, or with no `key` for all."""
     if launch is None:
         return None
     for reason in (reason for each in launch.unplaced_of(key) for _, reason in each.reasons):
         if isinstance(reason, MissingDevices) and not reason.facts["types"]:
             with suppress(OutOfBudget):
-                survey = Survey(_attempt(work, reason.unallocated, list(reason.types)))
-                cases = sorted(survey.cases, key=lambda case: case.rank, reverse=True)
-                reason.describe([_failure(survey, case) for case in cases])
+                diagnosis = Diagnosis(_cycle(context, reason.unallocated, list(reason.types)))
+                statuses = sorted(diagnosis.statuses, key=lambda status: status.rank, reverse=True)
+                reason.describe([_failure(diagnosis, status) for status in statuses])
     return launch.result(key)
 
 
@@ -59,26 +61,28 @@ def provisioning_caveats(result: ProvisioningResult) -> list[Caveat]:
     return [] if result.only_ignores_claims else [each for each in result.notes if each.code != "LaunchEstimated"]
 
 
-def _attempt(work: Work, unallocated: UnallocatedClaims, nodes: list[int]) -> Attempt:
+def _cycle(context: RunContext, unallocated: UnallocatedClaims, nodes: list[int]) -> SchedulingCycle:
     """A pod with nothing but these claims, on the placeholder nodes."""
-    site, claims, allocations = unallocated
+    placeholders, claims, allocations = unallocated
     made = tuple(
         ResourceClaim(metadata=ObjectMeta(name=name), spec=ResourceClaimSpec(devices=spec))
         for name, spec in claims.items()
     )
-    cluster = Cluster(dataclasses.replace(site.objects, claims=made), site.profile.version, site.profile.gates)
+    cluster = Cluster(
+        dataclasses.replace(placeholders.objects, claims=made), placeholders.profile.version, placeholders.profile.gates
+    )
     state = cluster.state.copy()
-    state.holdings = Holdings(cluster.inventory, allocations.items())
+    state.allocated_state = AllocatedState(cluster.inventory, allocations.items())
     entries = tuple(PodResourceClaim(name=name, resource_claim_name=name) for name in claims)
     pod = Pod(metadata=ObjectMeta(name="pod"), spec=PodSpec(resource_claims=entries))
-    return Attempt(work, cluster, state, pod, False, nodes)
+    return SchedulingCycle(context, cluster, state, pod, False, nodes)
 
 
-def _failure(survey: Survey, case: Case) -> NodeFailure:
-    if survey.attempt.devices(case.node).fit is Fit.ERROR:
-        cause = fault_cause(survey, case.node)
-        return NodeFailure(case.node, cause.code, cause.summary)
-    if case.stop.step is Step.FITS:
-        return NodeFailure(case.node, "ClaimUnavailableOnNode", _ELSEWHERE)
-    reason = reasons_of(survey, [case])[0]
-    return NodeFailure(case.node, reason.code, reason.message)
+def _failure(diagnosis: Diagnosis, status: NodeStatus) -> NodeFailure:
+    if diagnosis.cycle.devices(status.node).fit is Fit.ERROR:
+        cause = fault_cause(diagnosis, status.node)
+        return NodeFailure(status.node, cause.code, cause.summary)
+    if status.failure.step is Step.FITS:
+        return NodeFailure(status.node, "ClaimUnavailableOnNode", _ELSEWHERE)
+    reason = reasons_of(diagnosis, [status])[0]
+    return NodeFailure(status.node, reason.code, reason.message)

@@ -7,18 +7,18 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from allocator.devices.demand import Ask, Constraint, Request
+from allocator.devices.demand import Constraint, Request, SubRequest
 from allocator.devices.holdings import Usage
 from allocator.devices.pools import Pool
-from allocator.devices.problem import Problem, Start
+from allocator.devices.problem import InitialState, NodeSearch
 from allocator.devices.search.bits import union
 from allocator.devices.solver import Fit, Solver
-from allocator.devices.views import View
+from allocator.devices.views import NodeDevices
 from allocator.explain.funnel import POOL_STEPS, Funnel, Step, broken_pools, funnel_of
 from allocator.kube.taints import taint_text
 from allocator.nodes.filters import CORDON_TAINT
 from allocator.nodes.rejections import Filter, Rejection
-from allocator.scheduler.cycle import Attempt
+from allocator.scheduler.cycle import SchedulingCycle
 
 _CODES = {
     Step.NO_DEVICES: "NoDevices",
@@ -40,7 +40,7 @@ _MIRRORED_CORDON = Rejection(Filter.TAINT, (taint_text(CORDON_TAINT),))
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Stop:
+class FailurePoint:
     """Where the devices of a node give out. `funnel` is the request at fault, if it is a single one."""
 
     step: Step
@@ -50,102 +50,106 @@ class Stop:
     closeness: tuple[int, int] = (0, 0)
 
 
-_FITS, _UNDECIDED = Stop(Step.FITS, ""), Stop(Step.UNDECIDED, _CODES[Step.UNDECIDED])
+_FITS, _UNDECIDED = FailurePoint(Step.FITS, ""), FailurePoint(Step.UNDECIDED, _CODES[Step.UNDECIDED])
 
 
 @dataclass(frozen=True, slots=True)
-class Case:
+class NodeStatus:
     """One node: its devices, and every node filter that it fails. `unselected` counts the selector's unmet keys."""
 
     node: int
-    stop: Stop
+    failure: FailurePoint
     rejections: tuple[Rejection, ...]
     unselected: int = 0
 
     @property
     def fits(self) -> bool:
-        return self.stop.step is Step.FITS and not self.rejections
+        return self.failure.step is Step.FITS and not self.rejections
 
     @property
     def code(self) -> str:
-        return self.stop.code or (self.rejections[0].filter.code if self.rejections else "")
+        return self.failure.code or (self.rejections[0].filter.code if self.rejections else "")
 
     @property
     def rank(self) -> tuple[object, ...]:
         """Greater for a node that gets further."""
         filters = _NODE_ORDER.index(self.rejections[0].filter.code) if self.rejections else len(_NODE_ORDER)
-        return self.stop.step, self.stop.closeness, filters, -len(self.rejections), -self.unselected, -self.node
+        return self.failure.step, self.failure.closeness, filters, -len(self.rejections), -self.unselected, -self.node
 
 
-class Survey:
+class Diagnosis:
     """May raise OutOfBudget."""
 
-    def __init__(self, attempt: Attempt) -> None:
-        self.attempt = attempt
-        self.cluster, self.state, self.work = attempt.cluster, attempt.state, attempt.work
-        self.selectors = attempt.work.selectors(attempt.cluster.profile)
+    def __init__(self, cycle: SchedulingCycle) -> None:
+        self.cycle = cycle
+        self.cluster, self.state, self.context = cycle.cluster, cycle.state, cycle.context
+        self.selectors = cycle.context.selectors(cycle.cluster.profile)
         self._loose: dict[Solver, Solver] = {}
-        self._funnels: dict[object, dict[Ask, Funnel]] = {}
-        self._by_ask: dict[Ask, dict[int, Funnel]] = {}
-        self._stops: dict[object, Stop] = {}
+        self._funnels: dict[object, dict[SubRequest, Funnel]] = {}
+        self._by_ask: dict[SubRequest, dict[int, Funnel]] = {}
+        self._stops: dict[object, FailurePoint] = {}
 
     @cached_property
-    def cases(self) -> list[Case]:
-        return [] if self.attempt.blocked else [self._case(node) for node in self.attempt.nodes]
+    def statuses(self) -> list[NodeStatus]:
+        return [] if self.cycle.blocked else [self._case(node) for node in self.cycle.nodes]
 
-    def furthest(self, nodes: Iterable[int] | None = None) -> Case | None:
+    def furthest(self, nodes: Iterable[int] | None = None) -> NodeStatus | None:
         """Of the nodes that do not fit, the one that comes closest."""
         among = None if nodes is None else frozenset(nodes)
-        cases = (case for case in self.cases if not case.fits and (among is None or case.node in among))
-        return max(cases, key=lambda case: case.rank, default=None)
+        statuses = (status for status in self.statuses if not status.fits and (among is None or status.node in among))
+        return max(statuses, key=lambda status: status.rank, default=None)
 
     def name(self, node: int) -> str:
         return self.cluster.table.names[node]
 
-    def view(self, node: int) -> View:
+    def view(self, node: int) -> NodeDevices:
         return self.cluster.inventory.views[node]
 
     def usage(self, node: int) -> Usage:
-        return self.state.holdings.usage(self.view(node))
+        return self.state.allocated_state.usage(self.view(node))
 
-    def label(self, node: int, ask: Ask) -> str:
-        return self.attempt.wants(node).label(ask)
+    def label(self, node: int, subrequest: SubRequest) -> str:
+        return self.cycle.pending_claims(node).label(subrequest)
 
     def part(self, node: int, requests: Sequence[Request], constraints: Sequence[Constraint]) -> Solver:
-        return self.work.part(self.attempt.wants(node).solver, requests, constraints)
+        return self.context.part(self.cycle.pending_claims(node).solver, requests, constraints)
 
     def loose(self, node: int) -> Solver:
         """The node's demand without its constraints."""
-        solver = self.attempt.wants(node).solver
+        solver = self.cycle.pending_claims(node).solver
         if solver not in self._loose:
             self._loose[solver] = self.part(node, solver.demand.requests, ())
         return self._loose[solver]
 
-    def start(self, node: int) -> tuple[Problem, Start]:
+    def start(self, node: int) -> tuple[NodeSearch, InitialState]:
         problem = self.loose(node).problem(self.view(node))
         return problem, problem.unchecked_start(self.usage(node))
 
-    def funnels(self, node: int) -> dict[Ask, Funnel]:
+    def funnels(self, node: int) -> dict[SubRequest, Funnel]:
         view = self.view(node)
         problem = self.loose(node).problem(view)
         key = problem, self.usage(node)
         if key not in self._funnels:
-            self.work.budget.begin_search()
+            self.context.budget.begin_search()
             start = problem.unchecked_start(key[1])
-            self._funnels[key] = {slot.ask: funnel_of(problem, slot, start) for slot in problem.slots}
+            self._funnels[key] = {slot.subrequest: funnel_of(problem, slot, start) for slot in problem.slots}
         return self._funnels[key]
 
-    def funnels_of(self, ask: Ask) -> dict[int, Funnel]:
+    def funnels_of(self, subrequest: SubRequest) -> dict[int, Funnel]:
         """One request's funnel on every node that has that request."""
-        if ask not in self._by_ask:
-            found = ((node, self.funnels(node).get(ask)) for node in self.attempt.nodes)
-            self._by_ask[ask] = {node: funnel for node, funnel in found if funnel}
-        return self._by_ask[ask]
+        if subrequest not in self._by_ask:
+            found = ((node, self.funnels(node).get(subrequest)) for node in self.cycle.nodes)
+            self._by_ask[subrequest] = {node: funnel for node, funnel in found if funnel}
+        return self._by_ask[subrequest]
 
-    def siblings(self, node: int, ask: Ask) -> list[Funnel]:
+    def siblings(self, node: int, subrequest: SubRequest) -> list[Funnel]:
         """The funnels of all the alternatives of one request."""
         funnels = self.funnels(node).values()
-        return [each for each in funnels if (each.ask.claim, each.ask.request) == (ask.claim, ask.request)]
+        return [
+            each
+            for each in funnels
+            if (each.subrequest.claim, each.subrequest.request) == (subrequest.claim, subrequest.request)
+        ]
 
     def holders(self, claims: Iterable[str]) -> list[str]:
         """Claims by the pod that uses them, where that is a single one."""
@@ -154,37 +158,40 @@ class Survey:
 
     def claims_on(self, node: int, mask: int) -> list[str]:
         """The claims that hold or share any of these devices."""
-        return list(self.holdings_on(node, mask))
+        return list(self.allocated_on(node, mask))
 
-    def holdings_on(self, node: int, mask: int) -> Counter[str]:
+    def allocated_on(self, node: int, mask: int) -> Counter[str]:
         """How many of these devices each claim holds or shares."""
-        holds, parts = self.state.holdings.holds, self.view(node).split(mask)
+        holds, parts = self.state.allocated_state.holds, self.view(node).split(mask)
         return Counter([hold.claim for block, part in parts for hold in holds[block.number] if part >> hold.place & 1])
 
     def claims_near(self, node: int) -> list[str]:
         """The claims that draw on the node's counters, from this node or another."""
-        holds, scopes = self.state.holdings.holds, self.view(node).scopes
+        holds, scopes = self.state.allocated_state.holds, self.view(node).scopes
         return [hold.claim for scope in scopes for block in scope.blocks for hold in holds[block.number]]
 
-    def _case(self, node: int) -> Case:
-        attempt = self.attempt
-        rejections = attempt.filters.rejections(node) + attempt.plugin_rejections(node)
+    def _case(self, node: int) -> NodeStatus:
+        cycle = self.cycle
+        rejections = cycle.filters.rejections(node) + cycle.plugin_rejections(node)
         if rejections[:2] == (Rejection(Filter.CORDON), _MIRRORED_CORDON):
             rejections = rejections[:1] + rejections[2:]
-        fit, selector = attempt.devices(node).fit, attempt.pod.spec.node_selector
+        fit, selector = cycle.devices(node).fit, cycle.pod.spec.node_selector
         unselected = len(selector.items() - self.cluster.table.labels[node].items()) if selector else 0
         if fit in (Fit.YES, Fit.UNKNOWN):
-            return Case(node, _FITS if fit is Fit.YES else _UNDECIDED, rejections, unselected)
+            return NodeStatus(node, _FITS if fit is Fit.YES else _UNDECIDED, rejections, unselected)
         funnels = self.funnels(node)
-        problem = attempt.wants(node).solver.problem(self.view(node))
+        problem = cycle.pending_claims(node).solver.problem(self.view(node))
         key = problem, id(funnels)
         if key not in self._stops:
             self._stops[key] = self._alone(node, funnels) or self._together(node, problem, funnels, fit)
-        return Case(node, self._stops[key], rejections, unselected)
+        return NodeStatus(node, self._stops[key], rejections, unselected)
 
-    def _alone(self, node: int, funnels: dict[Ask, Funnel]) -> Stop | None:
-        requests = self.attempt.wants(node).solver.demand.requests
-        best = [max((funnels[ask] for ask in each), key=lambda f: (f.step, f.have - f.need)) for each in requests]
+    def _alone(self, node: int, funnels: dict[SubRequest, Funnel]) -> FailurePoint | None:
+        requests = self.cycle.pending_claims(node).solver.demand.requests
+        best = [
+            max((funnels[subrequest] for subrequest in each), key=lambda f: (f.step, f.have - f.need))
+            for each in requests
+        ]
         failing = [funnel for funnel in best if funnel.step is not Step.FITS]
         if not failing:
             return None
@@ -192,23 +199,23 @@ class Survey:
         code = _CODES.get(worst.step, "")
         if worst.step in POOL_STEPS:
             code = "PoolIncomplete" if self.broken_pool(node, worst).status == "incomplete" else "PoolInvalid"
-        return Stop(worst.step, code, worst, None, (sum(f.have - f.need for f in failing), -len(failing)))
+        return FailurePoint(worst.step, code, worst, None, (sum(f.have - f.need for f in failing), -len(failing)))
 
     def broken_pool(self, node: int, funnel: Funnel) -> Pool:
         """The skipped pool that has most to do with a request's shortage."""
         view = self.view(node)
         holding = {block.pool for block, _ in view.split(funnel.selected)}
-        pools = broken_pools(funnel.ask, view, funnel.classed)
+        pools = broken_pools(funnel.subrequest, view, funnel.classed)
         return max(pools, key=lambda pool: (pool.id in holding, pool.status == "incomplete"))
 
-    def _together(self, node: int, problem: Problem, funnels: dict[Ask, Funnel], fit: Fit) -> Stop:
+    def _together(self, node: int, problem: NodeSearch, funnels: dict[SubRequest, Funnel], fit: Fit) -> FailurePoint:
         demand, view, usage = problem.demand, self.view(node), self.usage(node)
         for constraint, groups in problem.groups.items():
             having = union(groups)
             for request in demand.requests:
-                viable = [funnels[ask] for ask in request if funnels[ask].step is Step.FITS]
-                if all(constraint.covers(each.ask) and _lacks(each, having, problem) for each in viable):
-                    return Stop(Step.ATTRIBUTE, _CODES[Step.ATTRIBUTE], viable[0], constraint)
+                viable = [funnels[subrequest] for subrequest in request if funnels[subrequest].step is Step.FITS]
+                if all(constraint.covers(each.subrequest) and _lacks(each, having, problem) for each in viable):
+                    return FailurePoint(Step.ATTRIBUTE, _CODES[Step.ATTRIBUTE], viable[0], constraint)
         spare = sum(funnel.affordable.bit_count() for funnel in funnels.values())
         together = self.loose(node).outcome(view, usage).fit
         if (
@@ -217,12 +224,12 @@ class Survey:
         ):
             return _FITS
         step = Step.COMPETE if together is Fit.NO or not demand.constraints else Step.CONSTRAINT
-        return Stop(step, _CODES[step], closeness=(spare, 0))
+        return FailurePoint(step, _CODES[step], closeness=(spare, 0))
 
 
-def _lacks(funnel: Funnel, having: int, problem: Problem) -> bool:
+def _lacks(funnel: Funnel, having: int, problem: NodeSearch) -> bool:
     """Whether a request would be short of devices with an attribute even if none were in use."""
-    if funnel.ask.takes_all:
+    if funnel.subrequest.takes_all:
         return bool(funnel.affordable & ~having)
     devices = funnel.untainted & funnel.slot.candidates.sized & having
     return devices.bit_count() < funnel.need and not (funnel.slot.repeat and devices & problem.traits.shareable)

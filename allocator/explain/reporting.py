@@ -17,7 +17,7 @@ from allocator.kube import Caveat, Problem, Uncertainty, to_api
 from allocator.kube.problems import distinct_caveats
 from allocator.kube.resource import AllocationResult
 from allocator.pipeline.certainty import FITS, certainty_of
-from allocator.pipeline.results import Journey
+from allocator.pipeline.results import WorkloadResult
 from allocator.report.facts import Uncertain
 from allocator.report.kueue import KueueResult
 from allocator.report.policy import PolicyResult
@@ -25,8 +25,8 @@ from allocator.report.provisioning import ProvisioningResult
 from allocator.report.whole import OUTCOMES, DisplacedCounts, DisplacedPod, Report
 from allocator.report.workloads import AllocatedClaim, Cause, PodPlacement, ReplicaCounts, WorkloadReport
 from allocator.scheduler.caveats import workload_caveats
-from allocator.scheduler.schedule import Placement, Placing
-from allocator.scheduler.workloads import Subject
+from allocator.scheduler.schedule import Placement, ScheduleResult
+from allocator.scheduler.workloads import Workload
 from allocator.values.prose import listed, lower, plural, sentences, time_text
 
 _MOST_REASONS_IN_SUMMARY = 2
@@ -76,32 +76,32 @@ def whole_report(
     return report
 
 
-def bare_report(subject: Subject, verdict: Verdict, summary: str) -> WorkloadReport:
+def bare_report(workload: Workload, verdict: Verdict, summary: str) -> WorkloadReport:
     """For a workload that is not scheduled."""
-    return WorkloadReport(*subject.key, verdict, summary, ReplicaCounts(subject.wanted, 0))
+    return WorkloadReport(*workload.key, verdict, summary, ReplicaCounts(workload.wanted, 0))
 
 
-def placing_report(placing: Placing, cluster: Cluster, explanation: Explanation | None) -> WorkloadReport:
+def scheduling_report(scheduling: ScheduleResult, cluster: Cluster, explanation: Explanation | None) -> WorkloadReport:
     """The scheduler's answer alone, without fixes. With no explanation there is no cause."""
     names, found = cluster.table.names, explanation or Explanation()
     cause = summary = None
-    if explanation and placing.stuck:
+    if explanation and scheduling.stuck:
         cause, summary = (found.cause or UNDECIDED).reported(), (found.cause or UNDECIDED).summary
-        if found.cause is None and placing.verdict != "unknown":
+        if found.cause is None and scheduling.verdict != "unknown":
             cause.message = summary = "The time limit was reached before the cause was found."
     return WorkloadReport(
-        *placing.subject.key,
-        placing.verdict,
-        _summary(placing, names, summary, found),
-        ReplicaCounts(placing.subject.wanted, len(placing.placements)),
+        *scheduling.workload.key,
+        scheduling.verdict,
+        _summary(scheduling, names, summary, found),
+        ReplicaCounts(scheduling.workload.wanted, len(scheduling.placements)),
         cause=cause,
         waiting_helps=found.waiting_helps,
-        scheduler_message=placing.stuck.scheduler_message(placing.stuck_pod) if placing.stuck else None,
-        feasible_nodes=[names[node] for node in placing.first.feasible] if placing.first else [],
-        placements=[pod_placement(each.pod, names[each.node], each.claims) for each in placing.placements],
+        scheduler_message=scheduling.stuck.scheduler_message(scheduling.stuck_pod) if scheduling.stuck else None,
+        feasible_nodes=[names[node] for node in scheduling.first.feasible] if scheduling.first else [],
+        placements=[pod_placement(each.pod, names[each.node], each.claims) for each in scheduling.placements],
         node_groups=found.groups,
         choices=found.choices,
-        caveats=distinct_caveats([*workload_caveats(placing), *found.hazards]),
+        caveats=distinct_caveats([*workload_caveats(scheduling), *found.warnings]),
         fixes_complete=found.fixes_complete,
     )
 
@@ -110,26 +110,28 @@ def pod_placement(pod: str, node: str, claims: Sequence[tuple[str, AllocationRes
     return PodPlacement(pod, node, [AllocatedClaim(name, {"devices": {}} | to_api(result)) for name, result in claims])
 
 
-def add_stages(report: WorkloadReport, journey: Journey, cluster: Cluster, launch: ProvisioningResult | None) -> None:
-    """Makes a `placing_report` the workload's whole answer."""
-    admission, placing = journey.admission, journey.placing
-    report.verdict, report.decided_by = journey.verdict, journey.decided_by
-    report.replicas = ReplicaCounts(admission.subject.wanted, report.replicas.placed)
+def add_stages(
+    report: WorkloadReport, result: WorkloadResult, cluster: Cluster, launch: ProvisioningResult | None
+) -> None:
+    """Makes a `scheduling_report` the workload's whole answer."""
+    admission, scheduling = result.admission, result.scheduling
+    report.verdict, report.decided_by = result.verdict, result.decided_by
+    report.replicas = ReplicaCounts(admission.workload.wanted, report.replicas.placed)
     report.policy, report.kueue = admission.report(PolicyResult), admission.report(KueueResult)
     report.provisioning = launch
-    of_launch = provisioning_caveats(launch) if launch and placing.stuck else []
+    of_launch = provisioning_caveats(launch) if launch and scheduling.stuck else []
     report.caveats = distinct_caveats([*report.caveats, *admission.caveats, *of_launch])
     if report.headroom:
         notes = (each.headroom_note for each in admission.stages.values())
         report.headroom.summary = sentences(report.headroom.summary, *notes)
-    report.summary = sentences(_with_new_nodes(report, journey, launch), *_messages(report, "LaterPodsFit"))
+    report.summary = sentences(_with_new_nodes(report, result, launch), *_messages(report, "LaterPodsFit"))
     if admission.refusal:
-        admitted = f"Of those admitted, {lower(report.summary)}" if placing.subject.wanted else ""
+        admitted = f"Of those admitted, {lower(report.summary)}" if scheduling.workload.wanted else ""
         report.summary = sentences(admission.refusal.summary, admitted)
-    if journey.deciding_refusal:
-        report.cause = journey.deciding_refusal.cause
+    if result.deciding_refusal:
+        report.cause = result.deciding_refusal.cause
         report.summary = sentences(report.summary, *_messages(report, "StuckAfterQuota"))
-    certainty = certainty_of(journey, cluster)
+    certainty = certainty_of(result, cluster)
     if certainty.reasons:
         make_unknown(report, certainty.reasons)
     elif certainty.disagreement:
@@ -170,24 +172,24 @@ def _messages(report: WorkloadReport, code: str) -> list[str]:
     return [each.message for each in report.caveats if each.code == code]
 
 
-def _with_new_nodes(report: WorkloadReport, journey: Journey, launch: ProvisioningResult | None) -> str:
+def _with_new_nodes(report: WorkloadReport, result: WorkloadResult, launch: ProvisioningResult | None) -> str:
     """The scheduler's summary, with what the other stages add for pods that fit no node."""
-    placing = journey.placing
-    if not placing.stuck:
+    scheduling = result.scheduling
+    if not scheduling.stuck:
         return report.summary
-    if launch and journey.placing_verdict == "provisionable":
-        existing = f"On the nodes that exist, {lower(report.summary)}" if placing.nodes else "There is no node yet."
+    if launch and result.scheduling_verdict == "provisionable":
+        existing = f"On the nodes that exist, {lower(report.summary)}" if scheduling.nodes else "There is no node yet."
         return sentences(launch.summary, existing)
-    selectors = _added_selectors(journey) if report.cause and report.cause.code == "NodeAffinity" else []
-    pending = [] if placing.verdict == "unknown" else [each.if_pending for each in journey.admission.stages.values()]
+    selectors = _added_selectors(result) if report.cause and report.cause.code == "NodeAffinity" else []
+    pending = [] if scheduling.verdict == "unknown" else [each.if_pending for each in result.admission.stages.values()]
     return sentences(report.summary, *selectors, *pending, why_no_new_node(launch))
 
 
-def _added_selectors(journey: Journey) -> list[str]:
+def _added_selectors(result: WorkloadResult) -> list[str]:
     """Says which stage added to the node selector, since users do not find that in their own manifest."""
-    stuck, admission = journey.placing.stuck_set, journey.admission
+    stuck, admission = result.scheduling.stuck_set, result.admission
     assert stuck
-    written = next(each for each in admission.subject.sets if each.name == stuck.name).pod.spec.node_selector
+    written = next(each for each in admission.workload.sets if each.name == stuck.name).pod.spec.node_selector
     sources = ChainMap(*(dict(each.added_selectors) for each in admission.stages.values()))
     added: dict[str, list[str]] = {}
     for key, value in stuck.pod.spec.node_selector.items():
@@ -196,29 +198,29 @@ def _added_selectors(journey: Journey) -> list[str]:
     return [f"{who} adds {listed(labels)} to its node selector." for who, labels in added.items()]
 
 
-def _summary(placing: Placing, names: Sequence[str], cause: str | None, found: Explanation) -> str:
-    wanted, placed = placing.subject.wanted, len(placing.placements)
-    if not placing.stuck:
-        return _fit_summary(placing, names)
+def _summary(scheduling: ScheduleResult, names: Sequence[str], cause: str | None, found: Explanation) -> str:
+    wanted, placed = scheduling.workload.wanted, len(scheduling.placements)
+    if not scheduling.stuck:
+        return _fit_summary(scheduling, names)
     if wanted == 1:
         plain = {"error": "The scheduler fails with an error.", "unknown": "The search ran out of budget."}
-        return cause or plain.get(placing.verdict, "It fits on no node.")
-    head = f"{'At least ' * (placing.verdict == 'unknown')}{placed:,} of {wanted:,} replicas fit"
+        return cause or plain.get(scheduling.verdict, "It fits on no node.")
+    head = f"{'At least ' * (scheduling.verdict == 'unknown')}{placed:,} of {wanted:,} replicas fit"
     if cause is None:
         return f"{head}."
     # The cause then comes from the idle cluster, where more of the replicas may have found room.
-    idle = found.waiting_helps is False and placed and placing.verdict == "unschedulable"
+    idle = found.waiting_helps is False and placed and scheduling.verdict == "unschedulable"
     return f"{head}{', and not all would on an idle cluster' if idle else ''}: {lower(cause)}"
 
 
-def _fit_summary(placing: Placing, names: Sequence[str]) -> str:
-    placements: Sequence[Placement] = placing.placements
+def _fit_summary(scheduling: ScheduleResult, names: Sequence[str]) -> str:
+    placements: Sequence[Placement] = scheduling.placements
     if not placements:
         return "There are no replicas to place."
     if len(placements) > 1:
         nodes = list(dict.fromkeys(names[each.node] for each in placements))
         return f"All {len(placements):,} replicas fit, on {listed(nodes)}."
     devices = [result.device for _, claim in placements[0].claims for result in claim.devices.results]
-    others = len(placing.attempts[0].feasible) - 1
+    others = len(scheduling.cycles[0].feasible) - 1
     also = f"; {plural(others, 'other node')} would do too" if others else ""
     return f"It fits on {names[placements[0].node]}{f' with {listed(devices, 4)}' if devices else ''}{also}."

@@ -5,29 +5,29 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from allocator import cel
-from allocator.devices.demand import Ask
+from allocator.devices.demand import SubRequest
 from allocator.devices.search.bits import first
 from allocator.devices.solver import Fit
 from allocator.explain.causes.errors import reached_by, selector_failure
 from allocator.explain.causes.found import clause, code
-from allocator.explain.node_status import Survey
+from allocator.explain.node_status import Diagnosis
 from allocator.explain.suggestions import values_of
 from allocator.kube import Caveat
 from allocator.values.prose import plural, sentences
 
 
-def selector_hazards(survey: Survey) -> Iterator[Caveat]:
-    attempt = survey.attempt
-    if attempt.blocked:
+def selector_warnings(diagnosis: Diagnosis) -> Iterator[Caveat]:
+    cycle = diagnosis.cycle
+    if cycle.blocked:
         return
-    failing: dict[Ask, tuple[int, int]] = {}
-    for node in () if attempt.by_fit[Fit.ERROR] else attempt.nodes:
-        view = survey.view(node)
-        for slot in attempt.wants(node).solver.problem(view).slots:
+    failing: dict[SubRequest, tuple[int, int]] = {}
+    for node in () if cycle.by_fit[Fit.ERROR] else cycle.nodes:
+        view = diagnosis.view(node)
+        for slot in cycle.pending_claims(node).solver.problem(view).slots:
             if failed := slot.candidates.failed & view.usable:
-                failing.setdefault(slot.ask, (node, first(failed)))
-    for ask, (node, position) in failing.items():
-        fact = selector_failure(survey, node, ask, position)
+                failing.setdefault(slot.subrequest, (node, first(failed)))
+    for subrequest, (node, position) in failing.items():
+        fact = selector_failure(diagnosis, node, subrequest, position)
         whose = f"DeviceClass {fact.device_class}" if fact.device_class else f"request {fact.request}"
         yield Caveat(
             "LatentSelectorError",
@@ -37,25 +37,25 @@ def selector_hazards(survey: Survey) -> Iterator[Caveat]:
                 fact.rewrite and f"Guard it: {code(fact.rewrite, whole=True)}.",
             ),
         )
-    for wants in attempt.variants if survey.cluster.profile.on("DRAListTypeAttributes") else ():
-        for ask in wants.solver.demand.asks:
-            for _, comparison, text, lists in list_comparisons(survey, ask):
+    for pending_claims in cycle.variants if diagnosis.cluster.profile.on("DRAListTypeAttributes") else ():
+        for subrequest in pending_claims.solver.demand.subrequests:
+            for _, comparison, text, lists in list_comparisons(diagnosis, subrequest):
                 assert comparison.reference
                 better = includes_form(text, comparison)
                 yield Caveat(
                     "ListComparedToScalar",
-                    f"Request {wants.label(ask)} tests {clause(text[comparison.start : comparison.end])}, but on "
+                    f"Request {pending_claims.label(subrequest)} tests {clause(text[comparison.start : comparison.end])}, but on "
                     f"{plural(lists, 'device')} {comparison.reference.name} is a list, which never "
                     f"equals a single value. Use {clause(better)}.",
                 )
 
 
-def list_comparisons(survey: Survey, ask: Ask) -> Iterator[tuple[int, cel.Comparison, str, int]]:
+def list_comparisons(diagnosis: Diagnosis, subrequest: SubRequest) -> Iterator[tuple[int, cel.Comparison, str, int]]:
     """Each `==` or `!=` between a scalar and an attribute that some devices have as a list, with how many do."""
-    for index, selector in enumerate(ask.selectors):
+    for index, selector in enumerate(subrequest.selectors):
         for each in selector.program.comparisons if selector.program else ():
             if each.reference and each.operator in ("==", "!=") and not isinstance(each.value, tuple):
-                values = values_of(each.reference, reached_by(survey, ask, index))
+                values = values_of(each.reference, reached_by(diagnosis, subrequest, index))
                 if lists := sum(count for value, count in values.items() if isinstance(value, tuple)):
                     yield index, each, selector.text, lists
 

@@ -9,19 +9,19 @@ from difflib import SequenceMatcher
 
 from allocator import cel
 from allocator.devices.attributes import Name, by_name, cel_value
-from allocator.devices.blocks import Block
+from allocator.devices.blocks import IndexedSlice
 from allocator.devices.search.bits import positions
-from allocator.devices.views import View
+from allocator.devices.views import NodeDevices
 from allocator.values import Quantity
 
-Devices = Mapping[Block, int]
+Devices = Mapping[IndexedSlice, int]
 _CLOSE = 0.7
 _MOST_COMPARED = 2000
 
 
-def devices_in(masks: Iterable[tuple[View, int]]) -> dict[Block, int]:
+def devices_in(masks: Iterable[tuple[NodeDevices, int]]) -> dict[IndexedSlice, int]:
     """The union of sets of devices from several nodes, with those that nodes share counted once."""
-    found: dict[Block, int] = {}
+    found: dict[IndexedSlice, int] = {}
     for view, mask in masks:
         for block, part in view.split(mask):
             found[block] = found.get(block, 0) | part

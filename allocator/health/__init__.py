@@ -8,7 +8,7 @@ from typing import Any
 from allocator.cluster.cluster import Cluster
 from allocator.codes import FINDINGS, SEVERITIES
 from allocator.health import claims, classes, nodes, pools, quotas
-from allocator.health.cases import ABSENT_KIND, Sighting
+from allocator.health.cases import ABSENT_KIND, Occurrence
 from allocator.kueue.installation import AnySettings
 from allocator.report.records import to_json
 from allocator.report.whole import HealthFinding
@@ -19,9 +19,9 @@ _CHECKED_KINDS = (
 )  # fmt: skip
 
 
-def _missing_kinds(cluster: Cluster) -> Iterator[Sighting]:
+def _missing_kinds(cluster: Cluster) -> Iterator[Occurrence]:
     if gap := cluster.objects.record.gap(*_CHECKED_KINDS):
-        yield Sighting("SnapshotIncomplete", "", (), f"{gap} The checks that need them were not made.")
+        yield Occurrence("SnapshotIncomplete", "", (), f"{gap} The checks that need them were not made.")
 
 
 _CHECKS = (_missing_kinds, *pools.CHECKS, *nodes.CHECKS, *claims.CHECKS, *classes.CHECKS)
@@ -33,11 +33,11 @@ def findings(cluster: Cluster, settings: AnySettings = None) -> list[dict[str, A
 
 
 def health_findings(cluster: Cluster, settings: AnySettings) -> list[HealthFinding]:
-    groups: dict[tuple[str, str], list[Sighting]] = {}
-    for sightings in (*(check(cluster) for check in _CHECKS), quotas.sightings(cluster, settings)):
-        for sighting in sightings:
-            if ABSENT_KIND.get(sighting.code) not in cluster.objects.record.missing:
-                groups.setdefault((sighting.code, sighting.group), []).append(sighting)
+    groups: dict[tuple[str, str], list[Occurrence]] = {}
+    for occurrences in (*(check(cluster) for check in _CHECKS), quotas.occurrences(cluster, settings)):
+        for occurrence in occurrences:
+            if ABSENT_KIND.get(occurrence.code) not in cluster.objects.record.missing:
+                groups.setdefault((occurrence.code, occurrence.group), []).append(occurrence)
     found = []
     for (code, _), alike in groups.items():
         message = alike[0].message

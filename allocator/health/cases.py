@@ -16,7 +16,7 @@ ABSENT_KIND = {
 """The findings which say that an object is absent. They mean nothing if the collector did not get its kind."""
 
 
-class Sighting(NamedTuple):
+class Occurrence(NamedTuple):
     """One case. Those with the same code and `group` are reported together."""
 
     code: str

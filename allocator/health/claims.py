@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from allocator.cluster.cluster import Cluster
 from allocator.cluster.state import claims_named_by, full_name, is_finished
-from allocator.health.cases import Sighting
+from allocator.health.cases import Occurrence
 from allocator.health.pools import current_blocks
 from allocator.values import Quantity
 from allocator.values.prose import listed
@@ -16,22 +16,22 @@ def _objects(claims: Iterable[str]) -> tuple[str, ...]:
     return tuple(f"ResourceClaim {name}" for name in dict.fromkeys(claims))
 
 
-def _overbooked_devices(cluster: Cluster) -> Iterator[Sighting]:
-    holdings = cluster.state.holdings
+def _overbooked_devices(cluster: Cluster) -> Iterator[Occurrence]:
+    allocated_state = cluster.state.allocated_state
     for block in current_blocks(cluster):
-        holds = holdings.holds[block.number]
+        holds = allocated_state.holds[block.number]
         places = [hold.place for hold in holds]
         for place in sorted({place for place in places if places.count(place) > 1}):
-            on = holdings.on(block, place)
+            on = allocated_state.on(block, place)
             if any(hold.share is None for hold in on):
                 device, claims = "/".join((*block.pool, block.devices[place].name)), [hold.claim for hold in on]
-                yield Sighting(
+                yield Occurrence(
                     "DeviceAllocatedTwice",
                     block.driver,
                     _objects(claims),
                     f"Device {device} is allocated to {listed(claims)} at once.",
                 )
-        for place, used in holdings.shares[block.number]:
+        for place, used in allocated_state.shares[block.number]:
             for name, amount in used:
                 capacity = block.devices[place].capacity.get(name)
                 if capacity and amount > capacity.value.nanos:
@@ -40,26 +40,29 @@ def _overbooked_devices(cluster: Cluster) -> Iterator[Sighting]:
                         Quantity(amount, capacity.value.style),
                     )
                     message = f"Shares of device {device} use {taken} of {name}, which has only {capacity.value}."
-                    yield Sighting(
-                        "CapacityOverdrawn", block.driver, _objects(h.claim for h in holdings.on(block, place)), message
+                    yield Occurrence(
+                        "CapacityOverdrawn",
+                        block.driver,
+                        _objects(h.claim for h in allocated_state.on(block, place)),
+                        message,
                     )
 
 
-def _overdrawn_counters(cluster: Cluster) -> Iterator[Sighting]:
-    holdings = cluster.state.holdings
+def _overdrawn_counters(cluster: Cluster) -> Iterator[Occurrence]:
+    allocated_state = cluster.state.allocated_state
     for pool in cluster.inventory.pools.values():
         for scope in dict.fromkeys(pool.scopes.values()):
-            over = [i for i, total in enumerate(scope.totals) if holdings.drawn[scope][i] > total.nanos]
+            over = [i for i, total in enumerate(scope.totals) if allocated_state.drawn[scope][i] > total.nanos]
             for index in over[:1]:
                 (counter_set, name), total = scope.names[index], scope.totals[index]
-                claims = holdings.drawing_on(scope, index)
-                used = Quantity(holdings.drawn[scope][index], total.style)
+                claims = allocated_state.drawing_on(scope, index)
+                used = Quantity(allocated_state.drawn[scope][index], total.style)
                 counter = f"Counter {name} of {counter_set} in pool {pool.label}"
                 message = f"{counter} has {total}, but {listed(claims)} use {used}."
-                yield Sighting("CountersOverdrawn", pool.id[0], _objects(claims), message)
+                yield Occurrence("CountersOverdrawn", pool.id[0], _objects(claims), message)
 
 
-def _vanished_devices(cluster: Cluster) -> Iterator[Sighting]:
+def _vanished_devices(cluster: Cluster) -> Iterator[Occurrence]:
     pools = cluster.inventory.pools
     for name, claim in cluster.state.claims.items() if pools else ():
         for result in claim.status.allocation.devices.results if claim.status.allocation else ():
@@ -68,10 +71,10 @@ def _vanished_devices(cluster: Cluster) -> Iterator[Sighting]:
                 message = (
                     f"Claim {name} holds {result.driver}/{result.pool}/{result.device}, which is no longer published."
                 )
-                yield Sighting("DeviceNotPublished", result.driver, _objects([name]), message)
+                yield Occurrence("DeviceNotPublished", result.driver, _objects([name]), message)
 
 
-def _idle_claims(cluster: Cluster) -> Iterator[Sighting]:
+def _idle_claims(cluster: Cluster) -> Iterator[Occurrence]:
     live = [pod for pod in cluster.objects.pods if not is_finished(pod)]
     alive, named = set(map(full_name, live)), {name for pod in live for name in claims_named_by(pod)}
     for name, claim in cluster.state.claims.items():
@@ -89,13 +92,13 @@ def _idle_claims(cluster: Cluster) -> Iterator[Sighting]:
                 else f"finalizer {listed(claim.metadata.finalizers)} remains"
             )
             message = f"Claim {name} was to be deleted at {claim.metadata.deletion_timestamp}, but {waits}."
-            yield Sighting("ClaimStuckDeleting", "", _objects([name]), message)
+            yield Occurrence("ClaimStuckDeleting", "", _objects([name]), message)
         elif claim.status.allocation and claim.status.allocation.devices.results and not held:
             devices = listed(result.device for result in claim.status.allocation.devices.results)
-            yield Sighting("ClaimUnused", "", _objects([name]), f"Claim {name} holds {devices}, but no pod uses it.")
+            yield Occurrence("ClaimUnused", "", _objects([name]), f"Claim {name} holds {devices}, but no pod uses it.")
 
 
-def _missing_templates(cluster: Cluster) -> Iterator[Sighting]:
+def _missing_templates(cluster: Cluster) -> Iterator[Occurrence]:
     for pod in cluster.objects.pods:
         generated = {status.name for status in pod.status.resource_claim_statuses}
         for entry in () if is_finished(pod) else pod.spec.resource_claims:
@@ -104,7 +107,7 @@ def _missing_templates(cluster: Cluster) -> Iterator[Sighting]:
             telling = cluster.templates or (entry.name not in generated and not pod.spec.node_name)
             if entry.resource_claim_template_name and name not in cluster.templates and telling:
                 message = f"Pod {full_name(pod)} names ResourceClaimTemplate {name}, which does not exist."
-                yield Sighting("TemplateMissing", name, (f"Pod {full_name(pod)}",), message)
+                yield Occurrence("TemplateMissing", name, (f"Pod {full_name(pod)}",), message)
 
 
 CHECKS = (_overbooked_devices, _overdrawn_counters, _vanished_devices, _idle_claims, _missing_templates)

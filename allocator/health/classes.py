@@ -10,25 +10,25 @@ from allocator.cluster.state import full_name
 from allocator.devices.search.bits import first
 from allocator.devices.selectors import Selectors, chain
 from allocator.explain.suggestions import closest
-from allocator.health.cases import Sighting
+from allocator.health.cases import Occurrence
 from allocator.health.pools import current_blocks, slice_names
 from allocator.values.prose import plural
 
 
-def _missing_classes(cluster: Cluster) -> Iterator[Sighting]:
+def _missing_classes(cluster: Cluster) -> Iterator[Occurrence]:
     sources = [(each, each.spec.devices) for each in cluster.objects.claims]
     hints: dict[str, str] = {}
     for source, spec in (*sources, *((each, each.spec.spec.devices) for each in cluster.objects.templates)):
-        for name in sorted({ask.device_class_name for ask in spec.asks} - cluster.classes.keys()):
+        for name in sorted({subrequest.device_class_name for subrequest in spec.subrequests} - cluster.classes.keys()):
             if name not in hints:
                 hints[name] = "".join(f"; did you mean {meant}?" for meant in closest(name, cluster.classes)) or "."
             label = f"{source.kind} {full_name(source)}"
-            yield Sighting(
+            yield Occurrence(
                 "ClassMissing", name, (label,), f"{label} names DeviceClass {name}, which does not exist{hints[name]}"
             )
 
 
-def _useless_classes(cluster: Cluster) -> Iterator[Sighting]:
+def _useless_classes(cluster: Cluster) -> Iterator[Occurrence]:
     compiled, blocks = Selectors(cluster.profile), list(current_blocks(cluster))
     for name, device_class in cluster.classes.items():
         selectors, label = tuple(map(compiled.of, device_class.spec.selectors)), f"DeviceClass {name}"
@@ -39,11 +39,11 @@ def _useless_classes(cluster: Cluster) -> Iterator[Sighting]:
             count = plural(sum(failed.bit_count() for _, failed in failing), "device")
             example = f"{block.devices[place].name} of pool {'/'.join(block.pool)}"
             message = f"{label} fails on {count}, such as {example}: {error.message}."
-            yield Sighting(
+            yield Occurrence(
                 "ClassSelectorError", name, (label, *slice_names([block for block, _ in failing[:10]])), message
             )
         elif blocks and not any(each.true for _, each in verdicts):
-            yield Sighting("ClassMatchesNothing", name, (label,), f"{label} matches no published device.")
+            yield Occurrence("ClassMatchesNothing", name, (label,), f"{label} matches no published device.")
 
 
 CHECKS = (_missing_classes, _useless_classes)

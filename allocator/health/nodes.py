@@ -9,17 +9,17 @@ from collections.abc import Hashable, Iterator
 from allocator.cluster.cluster import Cluster
 from allocator.devices.blocks import nodes_named_by
 from allocator.devices.selectors import Selectors, chain
-from allocator.health.cases import Sighting
+from allocator.health.cases import Occurrence
 from allocator.health.pools import current_blocks, slice_names
 from allocator.values import NANO
 from allocator.values.prose import listed
 
 
-def _unknown_nodes(cluster: Cluster) -> Iterator[Sighting]:
+def _unknown_nodes(cluster: Cluster) -> Iterator[Occurrence]:
     for block in current_blocks(cluster):
         if unknown := sorted(name for name in nodes_named_by(block.slice) if name not in cluster.table.numbers):
             message = f"ResourceSlice {block.slice.name} is for node {listed(unknown)}, which is not in the snapshot."
-            yield Sighting("SliceForUnknownNode", block.driver, slice_names([block]), message)
+            yield Occurrence("SliceForUnknownNode", block.driver, slice_names([block]), message)
 
 
 def _kind_of(cluster: Cluster, node: int) -> Hashable:
@@ -31,7 +31,7 @@ def _kind_of(cluster: Cluster, node: int) -> Hashable:
     return stem, room.get("cpu"), round(room.get("memory", 0) / (NANO * 2**32))
 
 
-def _missing_slices(cluster: Cluster) -> Iterator[Sighting]:
+def _missing_slices(cluster: Cluster) -> Iterator[Occurrence]:
     names = cluster.table.names
     drivers: list[set[str]] = [set() for _ in names]
     for block in cluster.inventory.blocks:
@@ -47,10 +47,10 @@ def _missing_slices(cluster: Cluster) -> Iterator[Sighting]:
                 for node in alike:
                     if driver not in drivers[node]:
                         message = f"Node {names[node]} has no ResourceSlice from {driver}, unlike {peers}."
-                        yield Sighting("NodeWithoutSlices", driver, (f"Node {names[node]}",), message)
+                        yield Occurrence("NodeWithoutSlices", driver, (f"Node {names[node]}",), message)
 
 
-def _plugin_overlap(cluster: Cluster) -> Iterator[Sighting]:
+def _plugin_overlap(cluster: Cluster) -> Iterator[Occurrence]:
     selectors = Selectors(cluster.profile)
     classes = {
         each.spec.extended_resource_name: tuple(map(selectors.of, each.spec.selectors))
@@ -66,16 +66,16 @@ def _plugin_overlap(cluster: Cluster) -> Iterator[Sighting]:
                 if block.driver in kin or (resource in classes and chain(classes[resource], block).true):
                     offer = f"Node {name} offers {room[resource] // NANO} {resource} through a device plugin"
                     message = f"{offer}, and devices of {block.driver} through DRA."
-                    yield Sighting("DevicePluginOverlap", resource, (f"Node {name}", *slice_names([block])), message)
+                    yield Occurrence("DevicePluginOverlap", resource, (f"Node {name}", *slice_names([block])), message)
                     break
 
 
-def _not_ready(cluster: Cluster) -> Iterator[Sighting]:
+def _not_ready(cluster: Cluster) -> Iterator[Occurrence]:
     for number in sorted(cluster.table.not_ready):
         name, blocks = cluster.table.names[number], cluster.inventory.views[number].blocks
         has_devices = any(block.slice.spec.node_name and block.devices for block in blocks)
         message = f"Node {name} is not ready{', so no pod can use its devices' if has_devices else ''}."
-        yield Sighting("NodeNotReady", str(has_devices), (f"Node {name}",), message)
+        yield Occurrence("NodeNotReady", str(has_devices), (f"Node {name}",), message)
 
 
 CHECKS = (_unknown_nodes, _not_ready, _missing_slices, _plugin_overlap)

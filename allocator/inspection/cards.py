@@ -10,9 +10,9 @@ from string import digits
 from typing import Any
 
 from allocator.cluster.cluster import Cluster
-from allocator.cluster.state import State
+from allocator.cluster.state import ClusterState
 from allocator.devices.attributes import Name, elements
-from allocator.devices.pools import Scope
+from allocator.devices.pools import CounterScope
 from allocator.devices.search.bits import connected, union
 from allocator.explain.suggestions import value_text
 from allocator.inspection.devices import Item, device_id, items
@@ -26,7 +26,7 @@ _PARENTS = ("parentUUID", "parentDeviceID")
 _SLICE_CAPACITY = re.compile(r"memorySlice([0-9]{1,2})")
 
 
-def node_items(cluster: Cluster, state: State, node: int) -> list[Item]:
+def node_items(cluster: Cluster, state: ClusterState, node: int) -> list[Item]:
     """The devices in a node's reach under this state, in the scheduler's order."""
     view = cluster.inventory.views[node]
     seen = copy.copy(cluster)
@@ -45,7 +45,7 @@ def values(item: Item, name: Name) -> tuple[str, ...]:
     return tuple(dict.fromkeys(value_text(value) for _, value in elements(attribute))) if attribute else ()
 
 
-def holders(state: State, claims: Iterable[str]) -> list[str]:
+def holders(state: ClusterState, claims: Iterable[str]) -> list[str]:
     """The pods that use these claims; a claim that none uses stands for itself."""
     return list(dict.fromkeys(user for claim in claims for user in state.users.get(claim) or [f"claim {claim}"]))
 
@@ -61,7 +61,7 @@ def bar(name: str, total: Quantity, used: int, held_by: list[str]) -> dict[str, 
     }
 
 
-def device_dict(item: Item, state: State) -> dict[str, Any]:
+def device_dict(item: Item, state: ClusterState) -> dict[str, Any]:
     row = {key: value for key, value in to_json(device_row(item)).items() if key != "node"}
     return row | {
         "id": item_id(item),
@@ -76,8 +76,8 @@ def device_dict(item: Item, state: State) -> dict[str, Any]:
     }
 
 
-def _capacity_bars(item: Item, state: State) -> list[dict[str, Any]]:
-    holds, bars = state.holdings.on(item.block, item.place), []
+def _capacity_bars(item: Item, state: ClusterState) -> list[dict[str, Any]]:
+    holds, bars = state.allocated_state.on(item.block, item.place), []
     for name, capacity in item.device.capacity.items():
         taken = [(h.claim, capacity.value.nanos if h.share is None else h.share.get(name, 0)) for h in holds]
         claims = (claim for claim, amount in taken if amount)
@@ -97,8 +97,8 @@ class Card:
     bars: list[dict[str, Any]]
 
 
-def cards(every: Sequence[Item], state: State) -> Iterator[Card]:
-    by_scope: dict[Scope, list[Item]] = {}
+def cards(every: Sequence[Item], state: ClusterState) -> Iterator[Card]:
+    by_scope: dict[CounterScope, list[Item]] = {}
     by_parent: dict[tuple[str, str], list[Item]] = {}
     for item in every:
         if item.scope and item.scope.uses(item.device):
@@ -110,24 +110,24 @@ def cards(every: Sequence[Item], state: State) -> Iterator[Card]:
     yield from (_parent_card(parent, members, state) for (_, parent), members in by_parent.items())
 
 
-def _linked(scope: Scope, sharing: Sequence[Item]) -> list[list[Item]]:
+def _linked(scope: CounterScope, sharing: Sequence[Item]) -> list[list[Item]]:
     """Devices that share a counter set, directly or through others."""
     first = {name: index for index, (name, _) in enumerate(scope.names)}
     groups = connected(sharing, lambda item: union(1 << first[scope.names[i][0]] for i in scope.uses(item.device)))
     return [members for _, members in groups]
 
 
-def _counted_card(scope: Scope, members: Sequence[Item], state: State) -> Card:
+def _counted_card(scope: CounterScope, members: Sequence[Item], state: ClusterState) -> Card:
     uses = {item_id(item): scope.uses(item.device) for item in members}
     sets = sorted({scope.names[index][0] for each in uses.values() for index in each})
     counters = [index for index, (name, _) in enumerate(scope.names) if name in sets]
-    series, drawn = _series(scope, counters), state.holdings.drawn[scope]
+    series, drawn = _series(scope, counters), state.allocated_state.drawn[scope]
 
     def name(index: int) -> str:
         return "/".join(scope.names[index][len(sets) == 1 :])
 
     def held_by(index: int) -> list[str]:
-        return holders(state, state.holdings.drawing_on(scope, index))
+        return holders(state, state.allocated_state.drawing_on(scope, index))
 
     return Card(
         listed(sets, 2),
@@ -139,7 +139,7 @@ def _counted_card(scope: Scope, members: Sequence[Item], state: State) -> Card:
     )
 
 
-def _series(scope: Scope, counters: Sequence[int]) -> list[int]:
+def _series(scope: CounterScope, counters: Sequence[int]) -> list[int]:
     """The longest family of numbered counters of size 1, such as memory-slice-0 to memory-slice-7."""
     families: dict[str, list[tuple[str, int, int]]] = {}
     for index in counters:
@@ -151,7 +151,7 @@ def _series(scope: Scope, counters: Sequence[int]) -> list[int]:
     return [index for *_, index in sorted(longest)] if len(longest) > 1 else []
 
 
-def _parent_card(parent: str, members: Sequence[Item], state: State) -> Card:
+def _parent_card(parent: str, members: Sequence[Item], state: ClusterState) -> Card:
     covers = {
         item_id(item): sorted(int(found[1]) for found in map(_SLICE_CAPACITY.fullmatch, item.device.capacity) if found)
         for item in members

@@ -9,9 +9,9 @@ from typing import Literal
 
 from allocator.cluster.cluster import Cluster, per_cluster
 from allocator.devices.attributes import plain_value
-from allocator.devices.blocks import Block
+from allocator.devices.blocks import IndexedSlice
 from allocator.devices.budget import Budget, Control, OutOfBudget
-from allocator.devices.pools import Pool, Scope
+from allocator.devices.pools import CounterScope, Pool
 from allocator.devices.search.bits import connected, union
 from allocator.devices.search.feasibility import Feasibility
 from allocator.devices.search.ledger import Account, Ledger
@@ -26,11 +26,11 @@ _PRODUCT_ATTRIBUTES = ("productName", "model", "pciDevice", "tpuGen", "family")
 _LIMIT = Control(seconds=2, steps=200_000)
 
 
-def device_id(block: Block, place: int) -> str:
+def device_id(block: IndexedSlice, place: int) -> str:
     return "/".join((*block.pool, block.devices[place].name))
 
 
-def node_of(block: Block, place: int) -> str | None:
+def node_of(block: IndexedSlice, place: int) -> str | None:
     """None for a device that serves several nodes."""
     return block.slice.spec.node_name or block.devices[place].node_name or None
 
@@ -42,7 +42,7 @@ def current_devices(cluster: Cluster) -> Devices:
 
 
 @per_cluster
-def class_verdicts(cluster: Cluster) -> dict[str, dict[Block, Verdicts]]:
+def class_verdicts(cluster: Cluster) -> dict[str, dict[IndexedSlice, Verdicts]]:
     """For each class, the blocks in which it selects a device or fails on one."""
     compiled, found = Selectors(cluster.profile), {}
     for name, device_class in sorted(cluster.classes.items()):
@@ -62,9 +62,9 @@ def class_devices(cluster: Cluster, name: str | None) -> Devices:
 class Item:
     """A device is `blocked` when its counters are used up. `node` is empty for one that serves several nodes."""
 
-    block: Block
+    block: IndexedSlice
     place: int
-    scope: Scope | None
+    scope: CounterScope | None
     node: str
     product: str
     classes: tuple[str, ...]
@@ -80,7 +80,7 @@ class Item:
         return attribute_text(self.block, self.place, names)
 
 
-def attribute_text(block: Block, place: int, names: tuple[str, ...]) -> str:
+def attribute_text(block: IndexedSlice, place: int, names: tuple[str, ...]) -> str:
     """The first of these attributes of the driver's own that the device has."""
     for name in names:
         if attribute := block.attribute((block.driver, name), place):
@@ -95,7 +95,7 @@ def items(cluster: Cluster) -> Iterator[Item]:
         for block in pool.blocks:
             members = {name: mask for name, selectors in classes.items() if (mask := chain(selectors, block).true)}
             for place, device in enumerate(block.devices):
-                holds = cluster.state.holdings.on(block, place)
+                holds = cluster.state.allocated_state.on(block, place)
                 node = block.slice.spec.node_name or device.node_name
                 state: tuple[State, str]
                 if holds:
@@ -114,7 +114,7 @@ def items(cluster: Cluster) -> Iterator[Item]:
                 )
 
 
-def _unallocated(cluster: Cluster, pool: Pool, block: Block, place: int, node: str) -> tuple[State, str]:
+def _unallocated(cluster: Cluster, pool: Pool, block: IndexedSlice, place: int, node: str) -> tuple[State, str]:
     device, profile, table = block.devices[place], cluster.profile, cluster.table
     if not pool.usable:
         return "unusable", f"its pool is {pool.status}"
@@ -135,7 +135,9 @@ def _unallocated(cluster: Cluster, pool: Pool, block: Block, place: int, node: s
         return "tainted", ", ".join(map(taint_text, block.taints[place]))
     if device.consumes_counters and (scope := pool.scopes.get(block)):
         uses = scope.uses(device)
-        for index, (total, drawn) in enumerate(zip(scope.totals, cluster.state.holdings.drawn[scope], strict=True)):
+        for index, (total, drawn) in enumerate(
+            zip(scope.totals, cluster.state.allocated_state.drawn[scope], strict=True)
+        ):
             if drawn + uses.get(index, 0) > total.nanos:
                 return "blocked", "counter {1} of {0} is used up".format(*scope.names[index])
     return "free", ""
@@ -143,7 +145,7 @@ def _unallocated(cluster: Cluster, pool: Pool, block: Block, place: int, node: s
 
 def units(every: Iterable[Item]) -> Iterator[list[Item]]:
     """Physical units: a device on its own, or all that share counter sets and cannot exist together."""
-    by_scope: dict[Scope, list[Item]] = {}
+    by_scope: dict[CounterScope, list[Item]] = {}
     for item in every:
         if item.scope is None:
             yield [item]

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from allocator.cluster.cluster import Cluster
 from allocator.cluster.state import full_name, is_finished
 from allocator.devices.attributes import plain_value
-from allocator.devices.blocks import Block
+from allocator.devices.blocks import IndexedSlice
 from allocator.inspection.arguments import refusal, whole_number
 from allocator.inspection.devices import current_devices, device_id, node_of
 from allocator.kube import to_api
@@ -186,17 +186,17 @@ def _devices(old: Cluster, new: Cluster) -> Sections:
     }
 
 
-def _places(block: Block) -> range:
+def _places(block: IndexedSlice) -> range:
     return range(len(block.devices))
 
 
-def _essence(cluster: Cluster, block: Block, place: int) -> tuple[object, ...]:
+def _essence(cluster: Cluster, block: IndexedSlice, place: int) -> tuple[object, ...]:
     """Quick to compare, and equal wherever the fields are."""
     spec, status = block.slice.spec, cluster.inventory.pools[block.pool].status
     return block.devices[place], block.taints[place], spec.node_name, spec.node_selector, spec.all_nodes, status
 
 
-def _fields(cluster: Cluster, block: Block, place: int) -> Row:
+def _fields(cluster: Cluster, block: IndexedSlice, place: int) -> Row:
     device, spec = block.devices[place], block.slice.spec
     fields: Row = {key: value for key, value in to_api(device).items() if key not in ("attributes", "capacity")}
     fields |= {f"attributes.{name}": plain_value(value) for name, value in device.attributes.items()}
@@ -218,7 +218,7 @@ def _fields(cluster: Cluster, block: Block, place: int) -> Row:
     }
 
 
-def _device_row(block: Block, place: int) -> Row:
+def _device_row(block: IndexedSlice, place: int) -> Row:
     driver, pool = block.pool
     name = block.devices[place].name
     return {"id": device_id(block, place), "driver": driver, "pool": pool, "name": name, "node": node_of(block, place)}

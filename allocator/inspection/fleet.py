@@ -72,7 +72,7 @@ def _useful_labels(cluster: Cluster) -> list[dict[str, Any]]:
 
 
 def list_pools(cluster: Cluster) -> list[dict[str, Any]]:
-    inventory, holdings, rows = cluster.inventory, cluster.state.holdings, []
+    inventory, allocated_state, rows = cluster.inventory, cluster.state.allocated_state, []
     for pool in inventory.pools.values():
         nodes = sorted({node for block in pool.blocks for node in inventory.seen_from[block]})
         named = {block.slice.spec.node_name for block in pool.blocks}
@@ -91,7 +91,7 @@ def list_pools(cluster: Cluster) -> list[dict[str, Any]]:
                 expected_slices=pool.expected,
                 stale_slices=len(inventory.published[pool.id]) - len(pool.blocks),
                 devices=sum(len(block.devices) for block in pool.blocks),
-                allocated=sum(holdings.in_use(block).bit_count() for block in pool.blocks),
+                allocated=sum(allocated_state.in_use(block).bit_count() for block in pool.blocks),
                 counter_sets=sum(len(block.slice.spec.shared_counters) for block in pool.blocks),
             )
         )
@@ -102,7 +102,7 @@ def list_classes(cluster: Cluster) -> list[dict[str, Any]]:
     """`devices` counts what is published, so overlapping partitions each count."""
     asking: Counter[str] = Counter()
     for claim in cluster.state.claims.values():
-        asking.update({ask.device_class_name for ask in claim.spec.devices.asks})
+        asking.update({subrequest.device_class_name for subrequest in claim.spec.devices.subrequests})
     rows = []
     for name, verdicts in class_verdicts(cluster).items():
         spec, own = cluster.classes[name].spec, [(block, each.true) for block, each in verdicts.items() if each.true]
@@ -113,7 +113,9 @@ def list_classes(cluster: Cluster) -> list[dict[str, Any]]:
                 "extendedResourceName": spec.extended_resource_name or None,
                 "drivers": sorted({block.driver for block, _ in own}),
                 "devices": sum(mask.bit_count() for _, mask in own),
-                "allocated": sum((mask & cluster.state.holdings.in_use(block)).bit_count() for block, mask in own),
+                "allocated": sum(
+                    (mask & cluster.state.allocated_state.in_use(block)).bit_count() for block, mask in own
+                ),
                 "errors": sum(each.failed.bit_count() for each in verdicts.values()),
                 "claims": asking[name],
             }

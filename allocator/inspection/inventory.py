@@ -81,7 +81,7 @@ def _row(cluster: Cluster, name: str, members: Sequence[tuple[list[Item], list[I
         for kind, alike in kinds.items():
             free = [item for item in alike if item.state == "free"]
             scope = alike[0].scope
-            room = fit_at_once(free, cluster.state.holdings.drawn[scope]) if free and scope else 0
+            room = fit_at_once(free, cluster.state.allocated_state.drawn[scope]) if free and scope else 0
             partitions.setdefault(kind, Counter()).update(held=sum(bool(item.claims) for item in alike), free=room)
     return {
         "name": name,
@@ -154,10 +154,10 @@ def list_nodes(cluster: Cluster) -> list[dict[str, Any]]:
             labels=dict(node.metadata.labels),
             taints=list(map(taint_text, node.spec.taints)),
             allocatable={name: str(amount) for name, amount in node.status.allocatable.items()},
-            pods=len(residents),
+            pods=len(bound_pods),
             devices={key: totals[node.name][key] for key in ("total", *STATES)},
         )
-        for node, residents in zip(cluster.table.nodes, cluster.state.residents.on, strict=True)
+        for node, bound_pods in zip(cluster.table.nodes, cluster.state.bound_pods.on, strict=True)
     ]
     return list(map(to_builtins, listed))
 
@@ -179,7 +179,9 @@ def list_claims(cluster: Cluster) -> list[dict[str, Any]]:
                 namespace=claim.namespace,
                 name=claim.name,
                 state="deleting" if claim.metadata.deletion_timestamp else "allocated" if allocation else "pending",
-                classes=list(dict.fromkeys(ask.device_class_name for ask in claim.spec.devices.asks)),
+                classes=list(
+                    dict.fromkeys(subrequest.device_class_name for subrequest in claim.spec.devices.subrequests)
+                ),
                 node=_node_of(claim),
                 devices=[f"{r.driver}/{r.pool}/{r.device}" for r in allocation.devices.results] if allocation else [],
                 pods=own,

@@ -14,8 +14,8 @@ from allocator.kueue.api import ClusterQueue, LocalQueue
 from allocator.kueue.installation import AnySettings
 from allocator.kueue.notes import admission_checks
 from allocator.kueue.queues import Queues, mismatch, stopped
-from allocator.kueue.quota import Ledger
-from allocator.kueue.settings import Setup
+from allocator.kueue.quota import Usage
+from allocator.kueue.settings import EffectiveConfig
 from allocator.nodes.labels import selector_text
 
 
@@ -54,7 +54,7 @@ def _row(queue: ClusterQueue, queues: Queues, local: list[Raw]) -> Raw:
         "name": queue.name,
         "cohort": queue.parent or None,
         "state": state,
-        "reasons": reasons + list(queues.doubts(queue) if queue.parent else ()),
+        "reasons": reasons + list(queues.input_gaps(queue) if queue.parent else ()),
         "namespaces": "none" if selector is None else "all" if everywhere else selector_text(selector),
         "admissionChecks": admission_checks(queue),
         "localQueues": local,
@@ -74,7 +74,7 @@ def _local(queue: LocalQueue, waiting: int) -> Raw:
     }
 
 
-def _quotas(queue: ClusterQueue, queues: Queues, ledger: Ledger, setup: Setup) -> Iterator[Raw]:
+def _quotas(queue: ClusterQueue, queues: Queues, ledger: Usage, setup: EffectiveConfig) -> Iterator[Raw]:
     classes = {each.name: list(each.device_class_names) for each in setup.resources.device_class_mappings}
     for (flavor, resource), limits in queues.tree.queues[queue.name].limits.items():
         balance = ledger.balance(queue.name, (flavor, resource))

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from allocator.cluster.cluster import Cluster
-from allocator.cluster.state import State
+from allocator.cluster.state import ClusterState
 from allocator.devices.attributes import Name, split_name
 from allocator.inspection.arguments import node_number, one_of
 from allocator.inspection.cards import Card, cards, device_dict, item_id, node_items, values
@@ -172,7 +172,7 @@ def topology(cluster: Cluster, node: str, group_by: str | None = None) -> dict[s
     return topology_in(cluster, cluster.state, node_number(cluster, node), group_by)
 
 
-def topology_in(cluster: Cluster, state: State, node: int, group_by: str | None) -> dict[str, Any]:
+def topology_in(cluster: Cluster, state: ClusterState, node: int, group_by: str | None) -> dict[str, Any]:
     every = node_items(cluster, state, node)
     attributes = _groupable(every)
     if group_by:

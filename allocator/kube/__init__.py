@@ -11,7 +11,7 @@ from allocator.kube.reading.sources import NamedBytes, Source
 from allocator.kube.releases import Profile
 from allocator.kube.snapshot import RedactedSnapshot, load_objects, read_snapshot
 from allocator.kube.versions import request_path
-from allocator.kube.workloads import PodSet, Workload
+from allocator.kube.workloads import PodSetManifest, WorkloadManifest
 
 __all__ = [
     "Caveat",
@@ -19,13 +19,13 @@ __all__ = [
     "Manifests",
     "NamedBytes",
     "Objects",
-    "PodSet",
+    "PodSetManifest",
     "Problem",
     "Profile",
     "RedactedSnapshot",
     "Source",
     "Uncertainty",
-    "Workload",
+    "WorkloadManifest",
     "blank_secrets",
     "dump_yaml",
     "load_manifests",

@@ -19,13 +19,13 @@ from allocator.kube.ownership import Owners
 from allocator.kube.paths import Path, Raw, dig, text_at
 from allocator.kube.problems import Caveat, Problem, Uncertainty
 from allocator.kube.reading.archives import File
-from allocator.kube.reading.entries import Entry, Finding, entries_of, locate, plain
+from allocator.kube.reading.entries import Entry, UnlocatedProblem, entries_of, locate, plain
 from allocator.kube.reading.sources import Source, gather
 from allocator.kube.reading.text import Unreadable
 from allocator.kube.releases import Behaviour, Profile
 from allocator.kube.validation.objects import validate
 from allocator.kube.versions import claim_spec_path, written_path
-from allocator.kube.workloads import MAX_REPLICAS, WORKLOAD_KINDS, Workload, plans, pod_set, scale_from_zero
+from allocator.kube.workloads import MAX_REPLICAS, WORKLOAD_KINDS, WorkloadManifest, plans, pod_set, scale_from_zero
 
 ADMIN_LABEL = "resource.kubernetes.io/admin-access"
 CLAIM_KINDS = ("ResourceClaim", "ResourceClaimTemplate")
@@ -42,7 +42,7 @@ class Manifests:
     """
 
     objects: Objects
-    workloads: tuple[Workload, ...]
+    workloads: tuple[WorkloadManifest, ...]
     errors: tuple[Problem, ...]
     caveats: tuple[Caveat, ...]
     unchecked: tuple[Entry, ...] = ()
@@ -118,10 +118,10 @@ class _Loader:
         self.profile = profile
         self._owners = owners
         self._owned: list[str] = []
-        self.findings: list[Finding | Problem] = []
+        self.findings: list[UnlocatedProblem | Problem] = []
         self._caveats: list[Caveat] = []
         self._collector = Collector()
-        self._workloads: dict[ObjectKey, Workload] = {}
+        self._workloads: dict[ObjectKey, WorkloadManifest] = {}
         self._ignored: list[Raw] = []
         self._uncertainties: list[tuple[ObjectKey | None, Uncertainty]] = []
         self._unchecked: list[Entry] = []
@@ -132,7 +132,7 @@ class _Loader:
         # A field that is there as named keeps its path; rules speak in v1 paths whatever the version.
         literal = not isinstance(entry.value, dict) or dig(entry.value, *path) is not None
         place = entry.place.inside(*(path if literal else written_path(entry.value, path)))
-        self.findings.append(Finding(describe(entry.value), path, message, place))
+        self.findings.append(UnlocatedProblem(describe(entry.value), path, message, place))
 
     def add(self, entry: Entry) -> None:
         raw = entry.value
@@ -166,7 +166,7 @@ class _Loader:
         """It is listed as a workload. Its pods could take the room of any other, so none of them is certain."""
         kind, namespace, name = other_key(raw)
         key = kind, namespace or "default", name or text_at(raw, "metadata", "generateName") or "unnamed"
-        self._workloads.setdefault(key, Workload(*key))
+        self._workloads.setdefault(key, WorkloadManifest(*key))
         self._collector.raw.setdefault(key, raw)
         self._uncertainties += (key, uncertainty), (None, uncertainty)
         self._caveats.append(uncertainty)
@@ -206,7 +206,7 @@ class _Loader:
         if kind in WORKLOAD_KINDS:
             self._add_workload(entry, stored, key)
         elif kind in CLAIM_KINDS:
-            self._workloads[key] = Workload(*key)
+            self._workloads[key] = WorkloadManifest(*key)
 
     def _add_workload(self, entry: Entry, stored: Raw, key: ObjectKey) -> None:
         if scale_from_zero(stored):
@@ -221,7 +221,7 @@ class _Loader:
         elif not planned:
             self._caveats.append(Caveat("KindIgnored", f"{describe(stored)} is passed over, since it has no pods."))
         else:
-            self._workloads[key] = Workload(*key, tuple(pod_set(stored, plan) for plan in planned), stored)
+            self._workloads[key] = WorkloadManifest(*key, tuple(pod_set(stored, plan) for plan in planned), stored)
             self._note(key, controller_gaps(stored, self._workloads[key].pod_sets))
 
     def finish(self, namespaces: Mapping[str, Namespace]) -> Manifests:

@@ -12,7 +12,7 @@ from allocator.kube.kinds import describe, group_of
 from allocator.kube.meta import to_api
 from allocator.kube.paths import Raw, text_at
 from allocator.kube.problems import Caveat, Uncertainty
-from allocator.kube.workloads import PodSet
+from allocator.kube.workloads import PodSetManifest
 
 _NOT_SPECIFICATION = ("metadata", "status", "data", "stringData", "binaryData")
 _CLAIM_REFERENCES = ("resourceClaims", "resourceClaimName", "resourceClaimTemplate", "resourceClaimTemplateName")
@@ -83,7 +83,7 @@ def _sign_of_pods(key: str, value: Any) -> tuple[int, str] | None:
     return None
 
 
-def controller_gaps(stored: Raw, pod_sets: tuple[PodSet, ...]) -> Iterator[Uncertainty]:
+def controller_gaps(stored: Raw, pod_sets: tuple[PodSetManifest, ...]) -> Iterator[Uncertainty]:
     """Placement rules that rest on what the controller does to each pod in turn."""
     if stored["kind"] in ("Pod", "Deployment", "ReplicaSet"):
         return

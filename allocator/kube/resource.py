@@ -172,7 +172,7 @@ class DeviceClaim(ClosedModel, frozen=True, kw_only=True):
     config: tuple[DeviceClaimConfiguration, ...] = ()
 
     @property
-    def asks(self) -> list[DeviceAsk]:
+    def subrequests(self) -> list[DeviceAsk]:
         """Every exact request and every alternative, in order."""
         return [ask for request in self.requests for ask in (request.exactly, *request.first_available) if ask]
 

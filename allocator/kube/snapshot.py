@@ -21,7 +21,7 @@ from allocator.kube.meta import KubeObject
 from allocator.kube.objects import Objects
 from allocator.kube.paths import Path, Raw, dig, text_at
 from allocator.kube.problems import InputError, Problem
-from allocator.kube.reading.entries import Entry, Finding, Spellings, UnusedFile, locate, plain, read_entries
+from allocator.kube.reading.entries import Entry, Spellings, UnlocatedProblem, UnusedFile, locate, plain, read_entries
 from allocator.kube.reading.scalars import Verbatim
 from allocator.kube.reading.sources import Source
 from allocator.kube.reading.text import Unreadable
@@ -103,7 +103,7 @@ class _Scan:
 
     def __init__(self, copy: bool = False) -> None:
         self._copy = copy
-        self._findings: list[Finding | Problem] = []
+        self._findings: list[UnlocatedProblem | Problem] = []
         self._spellings = Spellings()
         self._unnamed = 0
 
@@ -175,5 +175,5 @@ class _Scan:
         return bool(texts)
 
     def _skip(self, entry: Entry, path: Path, message: str) -> KubeObject | None:
-        self._findings.append(Finding(describe(entry.value), path, message, entry.place.inside(*path)))
+        self._findings.append(UnlocatedProblem(describe(entry.value), path, message, entry.place.inside(*path)))
         return None

@@ -16,7 +16,7 @@ MAX_REPLICAS = 100_000
 
 
 @dataclass(frozen=True)
-class PodSet:
+class PodSetManifest:
     """`count` pods that are alike. `pod_names(i)` names the i-th; `path` leads from the raw object to their `spec`.
 
     `pod` is named as the first of them, and has the labels that its controller gives to all of them.
@@ -32,17 +32,17 @@ class PodSet:
 
 
 @dataclass(frozen=True)
-class Workload:
+class WorkloadManifest:
     """A Pod or a controller. A claim or template that no pod names has no pod sets, nor has a kind that is not read."""
 
     kind: str
     namespace: str
     name: str
-    pod_sets: tuple[PodSet, ...] = ()
+    pod_sets: tuple[PodSetManifest, ...] = ()
     document: Raw = field(default_factory=dict, compare=False, repr=False)
 
 
-class Plan(NamedTuple):
+class PodSetSource(NamedTuple):
     """A pod set before its template is decoded. `counted_at` is the field that decides the count."""
 
     name: str
@@ -53,7 +53,7 @@ class Plan(NamedTuple):
     labels: dict[str, str]
 
 
-def plans(stored: Raw) -> list[Plan]:
+def plans(stored: Raw) -> list[PodSetSource]:
     """The pod sets of a valid object of one of `WORKLOAD_KINDS`."""
     return list(_PLANNERS[stored["kind"]](stored, stored["metadata"]["name"]))
 
@@ -71,7 +71,7 @@ def scale_from_zero(stored: Raw) -> bool:
     return True
 
 
-def pod_set(stored: Raw, plan: Plan) -> PodSet:
+def pod_set(stored: Raw, plan: PodSetSource) -> PodSetManifest:
     template = dig(stored, *plan.template)
     metadata = template.get("metadata", {})
     metadata = metadata | {
@@ -80,7 +80,9 @@ def pod_set(stored: Raw, plan: Plan) -> PodSet:
         "labels": metadata.get("labels", {}) | plan.labels,
     }
     written = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template["spec"]}
-    return PodSet(plan.name, decode(written, Pod), plan.replicas, plan.pod_names, (*plan.template, "spec"), written)
+    return PodSetManifest(
+        plan.name, decode(written, Pod), plan.replicas, plan.pod_names, (*plan.template, "spec"), written
+    )
 
 
 def add_claimed_volumes(stored: Raw) -> None:
@@ -112,18 +114,18 @@ def _grouped(prefix: str, size: int, start: int = 0) -> Callable[[int], str]:
     return lambda index: f"{prefix}-{index // max(size, 1)}-{start + index % max(size, 1)}"
 
 
-def _pod(_: Raw, name: str) -> Iterator[Plan]:
-    yield Plan("main", (), 1, (), lambda _: name, {})
+def _pod(_: Raw, name: str) -> Iterator[PodSetSource]:
+    yield PodSetSource("main", (), 1, (), lambda _: name, {})
 
 
-def _replicated(stored: Raw, name: str) -> Iterator[Plan]:
+def _replicated(stored: Raw, name: str) -> Iterator[PodSetSource]:
     revision = _digest([name, stored["spec"]["template"]])
     labels = {
         "Deployment": {"pod-template-hash": revision},
         "StatefulSet": {"controller-revision-hash": f"{name}-{revision}"},
     }.get(stored["kind"], {})
     replicas, names = ("spec", "replicas"), _numbered(name, _number(stored, ("spec", "ordinals", "start"), 0))
-    yield Plan("main", ("spec", "template"), _number(stored, replicas, 1), replicas, names, labels)
+    yield PodSetSource("main", ("spec", "template"), _number(stored, replicas, 1), replicas, names, labels)
 
 
 def _running_at_once(stored: Raw, job: Path) -> int:
@@ -136,15 +138,15 @@ def _job_labels(name: str) -> dict[str, str]:
     return labels | {f"batch.kubernetes.io/{key}": value for key, value in labels.items()}
 
 
-def _job(stored: Raw, name: str) -> Iterator[Plan]:
+def _job(stored: Raw, name: str) -> Iterator[PodSetSource]:
     job = ("spec", "jobTemplate", "spec") if stored["kind"] == "CronJob" else ("spec",)
     labels = {} if dig(stored, *job, "manualSelector") else _job_labels(name)
-    yield Plan(
+    yield PodSetSource(
         "main", (*job, "template"), _running_at_once(stored, job), (*job, "parallelism"), _numbered(name), labels
     )
 
 
-def _job_set(stored: Raw, name: str) -> Iterator[Plan]:
+def _job_set(stored: Raw, name: str) -> Iterator[PodSetSource]:
     for index, replicated in enumerate(dig(stored, "spec", "replicatedJobs") or ()):
         path = ("spec", "replicatedJobs", index)
         job, prefix = (*path, "template", "spec"), f"{name}-{replicated['name']}"
@@ -154,12 +156,12 @@ def _job_set(stored: Raw, name: str) -> Iterator[Plan]:
             own |= {"job-index": "0", "job-key": _digest(prefix)}
         labels = {f"jobset.sigs.k8s.io/{key}": value for key, value in own.items()}
         labels |= _job_labels(f"{prefix}-0") if jobs == 1 else {}
-        yield Plan(
+        yield PodSetSource(
             replicated["name"], (*job, "template"), jobs * size, (*path, "replicas"), _grouped(prefix, size), labels
         )
 
 
-def _leader_worker_set(stored: Raw, name: str) -> Iterator[Plan]:
+def _leader_worker_set(stored: Raw, name: str) -> Iterator[PodSetSource]:
     group, replicas = ("spec", "leaderWorkerTemplate"), ("spec", "replicas")
     groups, workers = _number(stored, replicas, 1), _number(stored, (*group, "size"), 1) - 1
     own = {"name": name, "template-revision-hash": _digest([name, dig(stored, *group)])}
@@ -167,26 +169,28 @@ def _leader_worker_set(stored: Raw, name: str) -> Iterator[Plan]:
         own |= {"group-index": "0", "group-key": _digest(name)}
     labels = {f"leaderworkerset.sigs.k8s.io/{key}": value for key, value in own.items()}
     leader = (*group, "leaderTemplate" if dig(stored, *group, "leaderTemplate") else "workerTemplate")
-    yield Plan(
+    yield PodSetSource(
         "leader", leader, groups, replicas, _numbered(name), labels | {"leaderworkerset.sigs.k8s.io/worker-index": "0"}
     )
     if workers:
-        yield Plan(
+        yield PodSetSource(
             "worker", (*group, "workerTemplate"), groups * workers, (*group, "size"), _grouped(name, workers, 1), labels
         )
 
 
-def _mpi_job(stored: Raw, name: str) -> Iterator[Plan]:
+def _mpi_job(stored: Raw, name: str) -> Iterator[PodSetSource]:
     for role, default in (("Launcher", 1), ("Worker", 0)):
         path, part = ("spec", "mpiReplicaSpecs", role), role.lower()
         own = {"job-name": name, "job-role": part, "operator-name": "mpi-operator"}
         labels = {f"training.kubeflow.org/{key}": value for key, value in own.items()}
         if dig(stored, *path):
             count = _number(stored, (*path, "replicas"), default)
-            yield Plan(part, (*path, "template"), count, (*path, "replicas"), _numbered(f"{name}-{part}"), labels)
+            yield PodSetSource(
+                part, (*path, "template"), count, (*path, "replicas"), _numbered(f"{name}-{part}"), labels
+            )
 
 
-_PLANNERS: dict[str, Callable[[Raw, str], Iterator[Plan]]] = {
+_PLANNERS: dict[str, Callable[[Raw, str], Iterator[PodSetSource]]] = {
     "Pod": _pod,
     "Deployment": _replicated,
     "ReplicaSet": _replicated,

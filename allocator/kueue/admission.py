@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from allocator.kube.core import Namespace
 from allocator.kueue import notes, shortfalls
 from allocator.kueue.api import ClusterQueue, LocalQueue
-from allocator.kueue.charges import Bill, Tariff
-from allocator.kueue.flavors import Assigner, Assignment, Outcome
-from allocator.kueue.intake import Intake, Job, intake, stray_labels
+from allocator.kueue.charges import PodRequests, ResourceMapping
+from allocator.kueue.flavors import Assigner, Assignment, FlavorFit
+from allocator.kueue.intake import Job, JobIntegration, integration, stray_labels
 from allocator.kueue.profiles import STRATEGY
 from allocator.kueue.queues import Queues, mismatch, stopped
-from allocator.kueue.quota import Ledger
-from allocator.kueue.record import WAITS, Finding, Record
+from allocator.kueue.quota import Usage
+from allocator.kueue.record import WAITS, Findings, RefusalReason
 from allocator.values import NANO
 from allocator.values.prose import listed
 
@@ -27,11 +27,11 @@ class Decision:
     `at_most` copies fit when nothing else runs. `fits_now` is a pod set, and the count with which all would fit now.
     """
 
-    record: Record
-    intake: Intake | None = None
+    record: Findings
+    integration: JobIntegration | None = None
     local: LocalQueue | None = None
     queue: ClusterQueue | None = None
-    bills: list[Bill] = field(default_factory=list)
+    pod_set_requests: list[PodRequests] = field(default_factory=list)
     runs: list[tuple[int, Assignment]] = field(default_factory=list)
     refused: Assignment | None = None
     at_most: int | None = None
@@ -45,26 +45,26 @@ class Decision:
     def verdict(self) -> str:
         if self.record.findings:
             return "waiting" if self.record.findings[0].code in WAITS else "inadmissible"
-        return "admitted" if self.intake else "notManaged"
+        return "admitted" if self.integration else "notManaged"
 
     @property
     def certain(self) -> bool:
-        return not self.record.doubts and all(each.certain for each in self.record.findings[:1])
+        return not self.record.input_gaps and all(each.certain for each in self.record.findings[:1])
 
 
-class Admitter:
+class QuotaChecker:
     """Judges workloads in turn. Those that are charged add to the use that later ones see."""
 
-    def __init__(self, queues: Queues, tariff: Tariff, namespaces: Mapping[str, Namespace]) -> None:
-        self._queues, self._tariff, self._namespaces = queues, tariff, namespaces
-        self._setup = tariff.setup
+    def __init__(self, queues: Queues, resource_mapping: ResourceMapping, namespaces: Mapping[str, Namespace]) -> None:
+        self._queues, self._resource_mapping, self._namespaces = queues, resource_mapping, namespaces
+        self._setup = resource_mapping.setup
         self._ledger = queues.ledger()
 
     def decide(self, job: Job, charge: bool = True) -> Decision:
-        record, configuration = Record(), self._setup.configuration
+        record, configuration = Findings(), self._setup.configuration
         default = f"{job.namespace}/default"
         has_default = default in self._queues.local_queues or self._queues.unreadable("LocalQueue", default)
-        taken = intake(job, has_default, configuration.manage_jobs_without_queue_name)
+        taken = integration(job, has_default, configuration.manage_jobs_without_queue_name)
         if stray := [name for name in stray_labels(job) if not taken or name != taken.queue]:
             record.notes.append(f"Queue {listed(stray)} is named where it does not decide for a {job.kind}.")
         decision = Decision(record, taken)
@@ -72,11 +72,13 @@ class Admitter:
             return decision
         namespace = self._namespaces.get(job.namespace)
         labels = namespace.metadata.labels if namespace else None
-        notes.doubt_management(job, taken, configuration, labels, record)
+        notes.note_unsure_management(job, taken, configuration, labels, record)
         record.findings += self._look_up(job, taken, labels, decision)
-        decision.bills = self._tariff.bills(job.namespace, [each.pod.spec for each in taken.sets], record)
+        decision.pod_set_requests = self._resource_mapping.pod_set_requests(
+            job.namespace, [each.pod.spec for each in taken.sets], record
+        )
         if queue := decision.queue:
-            record.findings += self._cover(queue, taken, decision.bills)
+            record.findings += self._cover(queue, taken, decision.pod_set_requests)
             if not record.findings:
                 self._reserve(queue, taken, decision, charge)
         # What is sure decides before what rests on a guess.
@@ -89,38 +91,44 @@ class Admitter:
                 record.left_out.append(gap.topic)
         return decision
 
-    def _look_up(self, job: Job, taken: Intake, labels: Mapping[str, str] | None, decision: Decision) -> list[Finding]:
-        found = Record()
+    def _look_up(
+        self, job: Job, taken: JobIntegration, labels: Mapping[str, str] | None, decision: Decision
+    ) -> list[RefusalReason]:
+        found = Findings()
         if job.kind == "Workload" and job.document.get("spec", {}).get("active") is False:
             message = "The Workload is deactivated, and Kueue passes it over until spec.active is true."
-            found.findings.append(Finding("WorkloadInactive", message, ("spec", "active")))
+            found.findings.append(RefusalReason("WorkloadInactive", message, ("spec", "active")))
         if not taken.queue:
             why = "" if job.stored else ", and under manageJobsWithoutQueueName Kueue holds it back all the same"
-            return [*found.findings, Finding("QueueNotFound", f"It names no queue{why}.", ("spec", "queueName"))]
+            return [*found.findings, RefusalReason("QueueNotFound", f"It names no queue{why}.", ("spec", "queueName"))]
         decision.local, decision.queue = local, queue = self._queues.find(job.namespace, taken.queue, found)
         found.findings += stopped(local) if local else ()
         if queue:
             found.findings += (*self._queues.obstacles(queue), *mismatch(queue, job.namespace, labels))
         return found.findings
 
-    def _cover(self, queue: ClusterQueue, taken: Intake, bills: list[Bill]) -> Iterator[Finding]:
+    def _cover(
+        self, queue: ClusterQueue, taken: JobIntegration, pod_set_requests: list[PodRequests]
+    ) -> Iterator[RefusalReason]:
         covered = queue.covered
-        for bill in bills if "pods" in covered else ():
-            bill.add("pods", NANO, "the pod itself")
+        for requests in pod_set_requests if "pods" in covered else ():
+            requests.add("pods", NANO, "the pod itself")
         if self._setup.resources.quota_check_strategy == "IgnoreUndeclared" and STRATEGY in self._setup.gates:
             return
         seen = set(covered)
-        for index, (each, bill) in enumerate(zip(taken.sets, bills, strict=True)):
-            for name, amount in bill.amounts.items():
+        for index, (each, requests) in enumerate(zip(taken.sets, pod_set_requests, strict=True)):
+            for name, amount in requests.amounts.items():
                 if amount * each.size and name not in seen:
                     seen.add(name)
-                    yield shortfalls.not_covered(queue, index, name, bill, self._setup.known)
+                    yield shortfalls.not_covered(queue, index, name, requests, self._setup.known)
 
-    def _reserve(self, queue: ClusterQueue, taken: Intake, decision: Decision, charge: bool) -> None:
-        assigner = Assigner(queue, self._queues.flavors, [each.pod.spec for each in taken.sets], decision.bills)
+    def _reserve(self, queue: ClusterQueue, taken: JobIntegration, decision: Decision, charge: bool) -> None:
+        assigner = Assigner(
+            queue, self._queues.flavors, [each.pod.spec for each in taken.sets], decision.pod_set_requests
+        )
         sizes = [each.size for each in taken.sets]
         ledger = self._ledger if charge else copy.copy(self._ledger)
-        decision.record.doubts += self._queues.doubts(queue)
+        decision.record.input_gaps += self._queues.input_gaps(queue)
         for copies, assignment in assigner.runs(ledger, sizes, taken.copies):
             if copies:
                 decision.runs.append((copies, assignment))
@@ -130,17 +138,15 @@ class Admitter:
             return
         decision.record.findings += shortfalls.findings(queue, taken, decision.refused)
         if taken.unit:
-            decision.at_most = sum(
-                copies for copies, _ in assigner.runs(Ledger(self._queues.tree), sizes, taken.copies)
-            )
+            decision.at_most = sum(copies for copies, _ in assigner.runs(Usage(self._queues.tree), sizes, taken.copies))
             decision.fits_now = (taken.sets[0].name, decision.admitted) if decision.admitted else None
         else:
             largest = max(reversed(range(len(sizes))), key=sizes.__getitem__)
             fewer = _most_that_fit(assigner, ledger, sizes, largest)
             decision.fits_now = (taken.sets[largest].name, fewer) if fewer else None
 
-    def _gaps(self, job: Job, decision: Decision) -> Iterable[notes.Gap]:
-        yield from notes.of_configuration(self._setup.configuration, decision.bills)
+    def _gaps(self, job: Job, decision: Decision) -> Iterable[notes.UnsimulatedFeature]:
+        yield from notes.of_configuration(self._setup.configuration, decision.pod_set_requests)
         if decision.queue and (decision.runs or decision.refused):
             choices = (choice for _, run in decision.runs for each in run.sets for choice in each)
             chosen = {choice.chosen.flavor.name for choice in choices if choice.chosen}
@@ -149,10 +155,10 @@ class Admitter:
             yield from notes.of_waiting(decision.queue) if decision.verdict == "waiting" else ()
 
 
-def _most_that_fit(assigner: Assigner, ledger: Ledger, sizes: list[int], index: int) -> int:
+def _most_that_fit(assigner: Assigner, ledger: Usage, sizes: list[int], index: int) -> int:
     low, high = 0, sizes[index] - 1
     while low < high:
         middle = (low + high + 1) // 2
-        fits = assigner.assign(ledger, [*sizes[:index], middle, *sizes[index + 1 :]]).outcome is Outcome.FITS
+        fits = assigner.assign(ledger, [*sizes[:index], middle, *sizes[index + 1 :]]).outcome is FlavorFit.FITS
         low, high = (middle, high) if fits else (low, middle - 1)
     return low

@@ -6,16 +6,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from allocator.devices.blocks import Block
+from allocator.devices.blocks import IndexedSlice
 from allocator.kube.core import PodSpec
 from allocator.kube.paths import Path
 from allocator.kube.problems import did_you_mean
 from allocator.kube.resource import DeviceClaim, DeviceRequest, ExactDeviceRequest, ResourceClaimTemplate
 from allocator.kueue.amounts import units
-from allocator.kueue.matching import Matcher, Unmet
+from allocator.kueue.matching import Matcher, UnmetRequest
 from allocator.kueue.profiles import DRA, EXTENDED, REJECT_WHEN_OFF, release_text
-from allocator.kueue.record import Finding, InTemplate, Record
-from allocator.kueue.settings import Setup
+from allocator.kueue.record import Findings, InTemplate, RefusalReason
+from allocator.kueue.settings import EffectiveConfig
 from allocator.nodes.resources import pod_requests
 from allocator.values import NANO
 
@@ -30,7 +30,7 @@ FEATURES = {
 
 
 @dataclass
-class Bill:
+class PodRequests:
     """One pod's charge for each resource, and where each comes from."""
 
     amounts: dict[str, int] = field(default_factory=dict)
@@ -43,21 +43,21 @@ class Bill:
 
 
 @dataclass(frozen=True)
-class Tariff:
+class ResourceMapping:
     """What charges depend on. `served` has the DeviceClass behind each extended resource."""
 
-    setup: Setup
+    setup: EffectiveConfig
     matcher: Matcher
     templates: Mapping[str, ResourceClaimTemplate]
     served: Mapping[str, str]
 
-    def bills(self, namespace: str, specs: list[PodSpec], record: Record) -> list[Bill]:
+    def pod_set_requests(self, namespace: str, specs: list[PodSpec], record: Findings) -> list[PodRequests]:
         """A bill for one pod of each set. Findings are recorded in the order in which Kueue would come upon them."""
-        bills = [Bill() for _ in specs]
+        pod_set_requests = [PodRequests() for _ in specs]
         paths: list[Path] = [("spec", "podSets", index, "template", "spec") for index in range(len(specs))]
         entries = [
-            (bill, (*path, "resourceClaims", index), entry)
-            for bill, path, spec in zip(bills, paths, specs, strict=True)
+            (requests, (*path, "resourceClaims", index), entry)
+            for requests, path, spec in zip(pod_set_requests, paths, specs, strict=True)
             for index, entry in enumerate(spec.resource_claims)
         ]
         if entries and DRA not in self.setup.gates:
@@ -67,31 +67,31 @@ class Tariff:
             if name := entry.resource_claim_name:
                 message = f"Kueue takes claims only from templates, and the pod names ResourceClaim {name} directly."
                 advice = " Put its spec in a ResourceClaimTemplate, and name that."
-                record.findings.append(Finding("DirectClaim", message + advice, (*path, "resourceClaimName")))
-        for bill, path, entry in entries:
+                record.findings.append(RefusalReason("DirectClaim", message + advice, (*path, "resourceClaimName")))
+        for requests, path, entry in entries:
             if name := entry.resource_claim_template_name:
-                _Claim(self, InTemplate(namespace, name), path, bill, record).charge()
-        for bill, path, spec in zip(bills, paths, specs, strict=True):
-            self._requests(spec, path, bill, record)
-        return bills
+                _Claim(self, InTemplate(namespace, name), path, requests, record).charge()
+        for requests, path, spec in zip(pod_set_requests, paths, specs, strict=True):
+            self._requests(spec, path, requests, record)
+        return pod_set_requests
 
-    def _disabled(self, path: Path, record: Record) -> None:
+    def _disabled(self, path: Path, record: Findings) -> None:
         if REJECT_WHEN_OFF in self.setup.gates:
             message = f"The feature gate {DRA} is off, so Kueue turns down every workload that has claims."
-            record.findings.append(Finding("DRADisabled", message, path))
+            record.findings.append(RefusalReason("DRADisabled", message, path))
         else:
             record.notes.append("Kueue's DRA feature gate is off, so it ignores the claims: devices cost no quota.")
 
-    def _requests(self, spec: PodSpec, path: Path, bill: Bill, record: Record) -> None:
+    def _requests(self, spec: PodSpec, path: Path, requests: PodRequests, record: Findings) -> None:
         # A request of zero still has its resource group choose a flavor.
         named = {name: 0 for each in spec.init_containers + spec.containers for name in each.resources.requests}
         for name, nanos in (named | dict(pod_requests(spec))).items():
             if nanos and name in named and name in self.served and EXTENDED in self.setup.gates:
-                self._extended(name, spec, path, bill, record)
+                self._extended(name, spec, path, requests, record)
             elif name != "pods" and not name.startswith(self.setup.resources.exclude_resource_prefixes):
-                bill.add(name, nanos, "requests")
+                requests.add(name, nanos, "requests")
 
-    def _extended(self, name: str, spec: PodSpec, path: Path, bill: Bill, record: Record) -> None:
+    def _extended(self, name: str, spec: PodSpec, path: Path, requests: PodRequests, record: Findings) -> None:
         inits, mains = (
             {
                 index: each.resources.requests[name].nanos
@@ -107,56 +107,56 @@ class Tariff:
                 "Ask for these devices through a ResourceClaimTemplate."
             )
             container = ("initContainers", min(inits)) if inits else ("containers", min(mains))
-            record.findings.append(Finding("ExtendedResourceWithSources", message, (*path, *container)))
+            record.findings.append(RefusalReason("ExtendedResourceWithSources", message, (*path, *container)))
         else:
             nanos = max([*inits.values(), sum(mains.values())])
-            bill.add(mappings[0].name if mappings else name, nanos, f"{name}, served by DeviceClass {served}")
+            requests.add(mappings[0].name if mappings else name, nanos, f"{name}, served by DeviceClass {served}")
 
 
 @dataclass(frozen=True)
 class _Claim:
     """One entry of a pod's `resourceClaims`."""
 
-    tariff: Tariff
+    resource_mapping: ResourceMapping
     template: InTemplate
     path: Path
-    bill: Bill
-    record: Record
+    requests: PodRequests
+    record: Findings
 
     def charge(self) -> None:
         namespace, name, _ = self.template
-        if template := self.tariff.templates.get(f"{namespace}/{name}"):
+        if template := self.resource_mapping.templates.get(f"{namespace}/{name}"):
             self._charge(template.spec.spec.devices)
             return
-        others = (each.name for each in self.tariff.templates.values() if each.namespace == namespace)
+        others = (each.name for each in self.resource_mapping.templates.values() if each.namespace == namespace)
         message = f"ResourceClaimTemplate {namespace}/{name} does not exist{did_you_mean(name, others) or '.'}"
-        self.record.findings.append(Finding("TemplateNotFound", message, self.path, retryable=True))
+        self.record.findings.append(RefusalReason("TemplateNotFound", message, self.path, retryable=True))
 
     def _charge(self, claim: DeviceClaim) -> None:
         for code, used in (("Constraints", claim.constraints), ("Config", claim.config)):
             if used:
                 self._rejected(code, f"Template {self.template.name}", (code.lower(),))
         charged = [(index, request) for index, request in enumerate(claim.requests) if self._features(index, request)]
-        taken: dict[Block, int] = {}
+        taken: dict[IndexedSlice, int] = {}
         unmet = set()
-        for index, request in enumerate(claim.requests) if self.tariff.setup.release.at_least("0.18") else ():
+        for index, request in enumerate(claim.requests) if self.resource_mapping.setup.release.at_least("0.18") else ():
             try:
                 if request.exactly and request.exactly.selectors:
-                    self.tariff.matcher.take(request.exactly, taken)
-            except Unmet as error:
+                    self.resource_mapping.matcher.take(request.exactly, taken)
+            except UnmetRequest as error:
                 unmet.add(index)
                 self._unmet(error, index, request, () if error.code == "ClassNotFound" else ("exactly", "selectors"))
         for index, request in charged:
             try:
                 if request.exactly and self._is_mapped(request.exactly, index) and index not in unmet:
                     self._devices(request.exactly)
-            except Unmet as error:
+            except UnmetRequest as error:
                 self._unmet(error, index, request, ())
 
     def _features(self, index: int, request: DeviceRequest) -> bool:
         """Record what Kueue does not support in a request. False if the request needs no mapping."""
         who, path, ask = self._name(request), ("requests", index), request.exactly
-        release = self.tariff.setup.release
+        release = self.resource_mapping.setup.release
         if ask is None:
             if not self._rejected("FirstAvailable", who, path, index):
                 self._free(who, "firstAvailable")
@@ -174,7 +174,7 @@ class _Claim:
         return True
 
     def _rejected(self, code: str, who: str, path: Path, request: int | None = None, accepted_with: str = "") -> bool:
-        release = self.tariff.setup.release
+        release = self.resource_mapping.setup.release
         if release.rejects(code):
             since = release.first_to_accept(accepted_with or code)
             later = f"{release_text(since)} is the first to accept it." if since else "No later version accepts it."
@@ -183,11 +183,11 @@ class _Claim:
         return release.rejects(code)
 
     def _free(self, who: str, feature: str) -> None:
-        version = release_text(self.tariff.setup.release.name)
+        version = release_text(self.resource_mapping.setup.release.name)
         self.record.notes.append(f"{who} uses {feature}, for which {version} charges 0: its devices cost no quota.")
 
     def _is_mapped(self, ask: ExactDeviceRequest, index: int) -> bool:
-        setup, name = self.tariff.setup, ask.device_class_name
+        setup, name = self.resource_mapping.setup, ask.device_class_name
         mappings = setup.mappings_of(name)
         obstacle = next(filter(None, (setup.obstacle(source) for each in mappings for source in each.sources)), "")
         if obstacle:
@@ -205,21 +205,21 @@ class _Claim:
         path, facts = (*self.path, "resourceClaimTemplateName"), {"deviceClass": name}
         if not any((each.path, each.facts) == (path, facts) for each in self.record.findings):
             self.record.findings.append(
-                Finding(code, message, path, where, certain=code == "ClassNotMapped", facts=facts)
+                RefusalReason(code, message, path, where, certain=code == "ClassNotMapped", facts=facts)
             )
         return False
 
     def _devices(self, ask: ExactDeviceRequest) -> None:
         name = ask.device_class_name
-        for mapping in self.tariff.setup.mappings_of(name):
+        for mapping in self.resource_mapping.setup.mappings_of(name):
             if not mapping.sources:
-                self.bill.add(mapping.name, NANO, f"devices of class {name}", ask.count)
+                self.requests.add(mapping.name, NANO, f"devices of class {name}", ask.count)
             for source in mapping.sources if ask.count else ():
                 meter = source.counter or source.capacity
                 origin = f"the largest {meter and meter.name} among the matching devices of class {name}"
-                self.bill.add(mapping.name, self.tariff.matcher.largest(ask, source), origin, ask.count)
+                self.requests.add(mapping.name, self.resource_mapping.matcher.largest(ask, source), origin, ask.count)
 
-    def _unmet(self, error: Unmet, index: int, request: DeviceRequest, inside: Path) -> None:
+    def _unmet(self, error: UnmetRequest, index: int, request: DeviceRequest, inside: Path) -> None:
         message = f"{self._name(request)} {error.message}"
         self._record(error.code, message, ("requests", index, *inside), retryable=error.retryable)
 
@@ -228,4 +228,4 @@ class _Claim:
 
     def _record(self, code: str, message: str, path: Path, **more: Any) -> None:
         where = self.template._replace(path=path)
-        self.record.findings.append(Finding(code, message, (*self.path, "devices", *path), where, **more))
+        self.record.findings.append(RefusalReason(code, message, (*self.path, "devices", *path), where, **more))

@@ -8,7 +8,7 @@ from allocator.kube.kinds import group_of
 from allocator.kube.paths import Path, Raw, text_at
 from allocator.kube.problems import did_you_mean
 from allocator.kube.reading.entries import Entry, Place
-from allocator.kube.validation.cursor import At, quote, unique
+from allocator.kube.validation.cursor import FieldPath, quote, unique
 from allocator.kube.validation.names import check_labels, check_metadata, dns_label, dns_subdomain, label_key
 from allocator.kube.validation.placement import NODE_EFFECTS, check_label_selector, check_pod_tolerations, check_taint
 from allocator.kube.workloads import MAX_REPLICAS
@@ -37,7 +37,7 @@ def faults(raw: Raw) -> list[tuple[Path, str]]:
     return list(dict.fromkeys(top.review.faults))
 
 
-def _cluster_queue(spec: At, old: bool) -> None:
+def _cluster_queue(spec: FieldPath, old: bool) -> None:
     own, other = ("cohort", "cohortName") if old else ("cohortName", "cohort")
     spec[other].forbid(f"this API version calls the field `{own}`")
     spec[own].check_if_set(dns_subdomain)
@@ -48,13 +48,13 @@ def _cluster_queue(spec: At, old: bool) -> None:
     _groups(spec["resourceGroups"], "" if spec[own] or spec[other] or spec[own].excused else own, lends_own=True)
 
 
-def _cohort(spec: At, _: bool) -> None:
+def _cohort(spec: FieldPath, _: bool) -> None:
     parent = spec["parentName"]
     parent.check_if_set(dns_subdomain)
     _groups(spec["resourceGroups"], "" if parent or parent.excused else "parentName", lends_own=False)
 
 
-def _groups(groups: At, missing_parent: str, lends_own: bool) -> None:
+def _groups(groups: FieldPath, missing_parent: str, lends_own: bool) -> None:
     unique(name for group in groups for name in group["coveredResources"])
     unique(flavor["name"] for group in groups for flavor in group["flavors"])
     for group in groups:
@@ -73,7 +73,7 @@ def _groups(groups: At, missing_parent: str, lends_own: bool) -> None:
                 _quota(quota, missing_parent, lends_own)
 
 
-def _quota(quota: At, missing_parent: str, lends_own: bool) -> None:
+def _quota(quota: FieldPath, missing_parent: str, lends_own: bool) -> None:
     nominal, lending = quota["nominalQuota"], quota["lendingLimit"]
     if not nominal.present:
         nominal.require()
@@ -86,19 +86,19 @@ def _quota(quota: At, missing_parent: str, lends_own: bool) -> None:
             lending.forbid("must not be more than nominalQuota")
 
 
-def _local_queue(spec: At, _: bool) -> None:
+def _local_queue(spec: FieldPath, _: bool) -> None:
     spec["clusterQueue"].check(dns_subdomain, required=True)
     spec["stopPolicy"].choose(*_STOP_POLICIES)
 
 
-def _flavor(spec: At, _: bool) -> None:
+def _flavor(spec: FieldPath, _: bool) -> None:
     check_labels(spec["nodeLabels"])
     check_pod_tolerations(spec["tolerations"])
     for taint in spec["nodeTaints"]:
         check_taint(taint, NODE_EFFECTS)
 
 
-def _workload(spec: At, _: bool) -> None:
+def _workload(spec: FieldPath, _: bool) -> None:
     sets = spec["podSets"]
     spec["queueName"].check_if_set(dns_subdomain)
     sets.require()
@@ -112,7 +112,7 @@ def _workload(spec: At, _: bool) -> None:
             claim.one_of("resourceClaimName", "resourceClaimTemplateName")
 
 
-_RULES: dict[str, Callable[[At, bool], None]] = {
+_RULES: dict[str, Callable[[FieldPath, bool], None]] = {
     "ClusterQueue": _cluster_queue,
     "Cohort": _cohort,
     "LocalQueue": _local_queue,

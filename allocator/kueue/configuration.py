@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from allocator.devices.selectors import Selectors
 from allocator.kube.paths import Key, Path, Raw, dig, render, text_at
 from allocator.kube.problems import Problem
-from allocator.kube.reading.entries import Entry, Finding, locate, plain, read_entries
+from allocator.kube.reading.entries import Entry, UnlocatedProblem, locate, plain, read_entries
 from allocator.kube.reading.text import Unreadable
-from allocator.kube.validation.cursor import At, quote, unique
+from allocator.kube.validation.cursor import FieldPath, quote, unique
 from allocator.kube.validation.names import attribute_name, dns_label, driver_name, label_key
 from allocator.kueue.schema import inspect
 
@@ -29,7 +29,7 @@ class Found(NamedTuple):
         """Faults with their lines, which count from the top of the text that holds the Configuration itself."""
         if self.unreadable:
             return [self.unreadable]
-        return list(locate(Finding("", path, text, self.entry.place.inside(*path)) for path, text in faults))
+        return list(locate(UnlocatedProblem("", path, text, self.entry.place.inside(*path)) for path, text in faults))
 
 
 def entries_of(text: str) -> list[Entry | Problem]:
@@ -75,7 +75,7 @@ def faults_in(found: Found, strict: bool = True) -> tuple[Raw, list[tuple[Path, 
     return cleaned, faults
 
 
-def _check_mapping(mapping: At) -> None:
+def _check_mapping(mapping: FieldPath) -> None:
     mapping["name"].check(label_key, required=True)
     classes = mapping["deviceClassNames"]
     classes.require("list the DeviceClasses that count toward this quota")
@@ -93,7 +93,7 @@ def _check_mapping(mapping: At) -> None:
         mapping["sources"].fail("one mapping cannot have both counter and capacity sources")
 
 
-def _check_meter(meter: At) -> None:
+def _check_meter(meter: FieldPath) -> None:
     meter["driver"].check(driver_name, required=True)
     expression = meter["deviceSelector"]["cel"]["expression"]
     if expression.require('write "true" for every device of the driver') and (
@@ -102,7 +102,7 @@ def _check_meter(meter: At) -> None:
         expression.fail(f"does not compile: {error}")
 
 
-def _check_sharing(mappings: At) -> None:
+def _check_sharing(mappings: FieldPath) -> None:
     """A class is in one mapping, unless each of its mappings tracks another counter."""
     seen: dict[str, dict[str, Path]] = {}
     for mapping in mappings:

@@ -12,12 +12,12 @@ from msgspec.structs import replace
 from allocator.kube.core import PodSpec
 from allocator.kube.taints import taint_text, tolerated
 from allocator.kueue.api import PREFIX, ClusterQueue, ResourceFlavor
-from allocator.kueue.charges import Bill
-from allocator.kueue.quota import Account, Balance, Ledger
+from allocator.kueue.charges import PodRequests
+from allocator.kueue.quota import Account, Balance, Usage
 from allocator.nodes.labels import requirement_text, satisfies
 
 
-class Outcome(IntEnum):
+class FlavorFit(IntEnum):
     """Best first."""
 
     FITS = 0
@@ -26,7 +26,7 @@ class Outcome(IntEnum):
     INELIGIBLE = 3
 
 
-class Line(NamedTuple):
+class ResourceNeed(NamedTuple):
     """One resource in one flavor. `need` adds what earlier pod sets took to the set's own `charge`."""
 
     resource: str
@@ -35,10 +35,10 @@ class Line(NamedTuple):
     balance: Balance
 
     @property
-    def outcome(self) -> Outcome:
+    def outcome(self) -> FlavorFit:
         if self.need <= self.balance.available:
-            return Outcome.FITS
-        return Outcome.WAITS if self.need <= self.balance.ceiling else Outcome.EXCEEDS
+            return FlavorFit.FITS
+        return FlavorFit.WAITS if self.need <= self.balance.ceiling else FlavorFit.EXCEEDS
 
     @property
     def borrowed(self) -> int:
@@ -49,12 +49,12 @@ class Option(NamedTuple):
     """A flavor for the resources of one group. `obstacle` says why the pods cannot use it at all."""
 
     flavor: ResourceFlavor
-    lines: tuple[Line, ...]
+    lines: tuple[ResourceNeed, ...]
     obstacle: str
 
     @property
-    def outcome(self) -> Outcome:
-        return Outcome.INELIGIBLE if self.obstacle else max(line.outcome for line in self.lines)
+    def outcome(self) -> FlavorFit:
+        return FlavorFit.INELIGIBLE if self.obstacle else max(line.outcome for line in self.lines)
 
     @property
     def borrows(self) -> bool:
@@ -69,8 +69,8 @@ class Choice(NamedTuple):
     options: list[Option]
 
     @property
-    def outcome(self) -> Outcome:
-        return self.chosen.outcome if self.chosen else Outcome.INELIGIBLE
+    def outcome(self) -> FlavorFit:
+        return self.chosen.outcome if self.chosen else FlavorFit.INELIGIBLE
 
 
 class Assignment(NamedTuple):
@@ -80,11 +80,11 @@ class Assignment(NamedTuple):
     usage: Counter[Account]
 
     @property
-    def outcome(self) -> Outcome:
-        return max((choice.outcome for choices in self.sets for choice in choices), default=Outcome.FITS)
+    def outcome(self) -> FlavorFit:
+        return max((choice.outcome for choices in self.sets for choice in choices), default=FlavorFit.FITS)
 
     @property
-    def manner(self) -> list[tuple[str, Outcome, bool]]:
+    def manner(self) -> list[tuple[str, FlavorFit, bool]]:
         chosen = (choice.chosen for choices in self.sets for choice in choices)
         return [(each.flavor.name, each.outcome, each.borrows) for each in chosen if each]
 
@@ -97,32 +97,32 @@ class Assigner:
         queue: ClusterQueue,
         flavors: Mapping[str, ResourceFlavor],
         specs: Sequence[PodSpec],
-        bills: Sequence[Bill],
+        pod_set_requests: Sequence[PodRequests],
     ) -> None:
-        self._queue, self._flavors, self._bills = queue, flavors, bills
+        self._queue, self._flavors, self._requests = queue, flavors, pod_set_requests
         self._obstacles = [{name: _obstacle(flavors[name], spec) for name in queue.flavors} for spec in specs]
         self._shuns_loans = queue.spec.flavor_fungibility.when_can_borrow == "TryNextFlavor"
 
-    def assign(self, ledger: Ledger, counts: Sequence[int], before: Mapping[Account, int] | None = None) -> Assignment:
+    def assign(self, ledger: Usage, counts: Sequence[int], before: Mapping[Account, int] | None = None) -> Assignment:
         """`before` is taken as used, beside what the ledger has."""
         usage: Counter[Account] = Counter()
         sets = []
         for index, count in enumerate(counts):
             taken = usage + Counter(before)
             sets.append(list(self._choices(ledger, index, count, taken)))
-            for chosen in (each.chosen for each in sets[-1] if each.outcome <= Outcome.WAITS):
+            for chosen in (each.chosen for each in sets[-1] if each.outcome <= FlavorFit.WAITS):
                 assert chosen
                 usage.update({(chosen.flavor.name, line.resource): line.charge for line in chosen.lines})
         return Assignment(sets, usage)
 
-    def runs(self, ledger: Ledger, counts: Sequence[int], copies: int) -> Iterator[tuple[int, Assignment]]:
+    def runs(self, ledger: Usage, counts: Sequence[int], copies: int) -> Iterator[tuple[int, Assignment]]:
         """Admit copies of the workload in turn and charge them, as runs that get the same flavors.
 
         The first copy that is not admitted ends them, as a run of 0.
         """
         while copies:
             first = self.assign(ledger, counts)
-            if first.outcome is not Outcome.FITS:
+            if first.outcome is not FlavorFit.FITS:
                 yield 0, first
                 return
             # Use only grows, so a choice that is given up does not come back in the same manner.
@@ -135,22 +135,24 @@ class Assigner:
             copies -= low
             yield low, first
 
-    def _choices(self, ledger: Ledger, index: int, count: int, taken: Counter[Account]) -> Iterator[Choice]:
-        amounts = self._bills[index].amounts
+    def _choices(self, ledger: Usage, index: int, count: int, taken: Counter[Account]) -> Iterator[Choice]:
+        amounts = self._requests[index].amounts
         for group in self._queue.spec.resource_groups:
             charges = {name: amounts[name] * count for name in group.covered_resources if name in amounts}
             options = []
             for flavor in (each.name for each in group.flavors) if charges else ():
                 lines = (
-                    Line(name, charge, charge + taken[flavor, name], ledger.balance(self._queue.name, (flavor, name)))
+                    ResourceNeed(
+                        name, charge, charge + taken[flavor, name], ledger.balance(self._queue.name, (flavor, name))
+                    )
                     for name, charge in charges.items()
                 )
                 options.append(Option(self._flavors[flavor], tuple(lines), self._obstacles[index][flavor]))
             if charges:
                 yield Choice(list(charges), min(options, key=self._rank, default=None), options)
 
-    def _rank(self, option: Option) -> tuple[Outcome, bool]:
-        return option.outcome, self._shuns_loans and option.outcome is Outcome.FITS and option.borrows
+    def _rank(self, option: Option) -> tuple[FlavorFit, bool]:
+        return option.outcome, self._shuns_loans and option.outcome is FlavorFit.FITS and option.borrows
 
 
 def _times(usage: Counter[Account], factor: int) -> dict[Account, int]:

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from allocator.kube import Caveat, Objects, Problem
 from allocator.kueue.queues import Queues
-from allocator.kueue.settings import Settings, Setup, read_settings
+from allocator.kueue.settings import EffectiveConfig, Settings, read_settings
 from allocator.kueue.workloads import Workloads
 
 AnySettings = Settings | Mapping[str, object] | None
@@ -28,9 +28,11 @@ class Installation:
     def workloads(self) -> Workloads:
         return Workloads(self._objects.of_kind("Workload"))
 
-    def setup(self, settings: AnySettings) -> Setup:
+    def setup(self, settings: AnySettings) -> EffectiveConfig:
         """Raises InputError for bad settings."""
-        return Setup(settings if isinstance(settings, Settings) else read_settings(settings), self.queues.configuration)
+        return EffectiveConfig(
+            settings if isinstance(settings, Settings) else read_settings(settings), self.queues.configuration
+        )
 
 
 def skipped_caveats(problems: list[Problem]) -> Iterator[Caveat]:

@@ -28,7 +28,7 @@ _NAMED_AT: dict[str, Path] = {
 _OWN_LABEL = ("metadata", "labels", QUEUE_LABEL)
 
 
-class Pods(NamedTuple):
+class JobPods(NamedTuple):
     """Identical pods. `path` leads from the workload's object to their spec."""
 
     name: str
@@ -43,12 +43,12 @@ class Job(NamedTuple):
     kind: str
     namespace: str
     name: str
-    sets: Sequence[Pods]
+    sets: Sequence[JobPods]
     document: Raw
     stored: bool = False
 
 
-class PodSet(NamedTuple):
+class QueuedPodSet(NamedTuple):
     """A pod set of one Workload, and the places in `Job.sets` of the pods that it stands for."""
 
     name: str
@@ -57,18 +57,18 @@ class PodSet(NamedTuple):
     members: tuple[int, ...]
 
 
-class Intake(NamedTuple):
+class JobIntegration(NamedTuple):
     """The job becomes `copies` Workloads, each called a `unit`. `named_at` is the field that names their queue."""
 
     queue: str
     named_at: Path | None
     framework: str
-    sets: list[PodSet]
+    sets: list[QueuedPodSet]
     copies: int = 1
     unit: str = ""
 
 
-def intake(job: Job, has_default: bool, manages_all: bool) -> Intake | None:
+def integration(job: Job, has_default: bool, manages_all: bool) -> JobIntegration | None:
     """None if Kueue leaves the job alone."""
     own, integrated = _NAMED_AT.get(job.kind, _OWN_LABEL), job.kind in _FRAMEWORKS
     if integrated and (name := text_at(job.document, *own)):
@@ -92,17 +92,19 @@ def stray_labels(job: Job) -> list[str]:
     return list(dict.fromkeys(filter(None, names)))
 
 
-def _as_its_kind(job: Job, queue: str, named_at: Path | None) -> Intake:
+def _as_its_kind(job: Job, queue: str, named_at: Path | None) -> JobIntegration:
     framework = _FRAMEWORKS.get(job.kind, "pod")
     if job.kind in ("Deployment", "ReplicaSet"):
         return _one_by_one(job, queue, named_at, framework)
     groups = job.sets[0].number if job.kind == "LeaderWorkerSet" else 0
-    sets = [PodSet(each.name, each.pod, each.number // (groups or 1), (i,)) for i, each in enumerate(job.sets)]
+    sets = [QueuedPodSet(each.name, each.pod, each.number // (groups or 1), (i,)) for i, each in enumerate(job.sets)]
     if groups and len(sets) == 2 and job.sets[0].path == job.sets[1].path:
-        sets = [PodSet("main", sets[1].pod, sets[0].size + sets[1].size, (0, 1))]
-    return Intake(queue, named_at, framework, sets, groups or 1, "group" if groups else "")
+        sets = [QueuedPodSet("main", sets[1].pod, sets[0].size + sets[1].size, (0, 1))]
+    return JobIntegration(queue, named_at, framework, sets, groups or 1, "group" if groups else "")
 
 
-def _one_by_one(job: Job, queue: str, named_at: Path | None, framework: str) -> Intake:
+def _one_by_one(job: Job, queue: str, named_at: Path | None, framework: str) -> JobIntegration:
     name, pod, number, _ = job.sets[0]
-    return Intake(queue, named_at, framework, [PodSet(name, pod, min(number, 1), (0,))], number or 1, "replica")
+    return JobIntegration(
+        queue, named_at, framework, [QueuedPodSet(name, pod, min(number, 1), (0,))], number or 1, "replica"
+    )

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from typing import NamedTuple
 
 from allocator import cel
-from allocator.devices.blocks import Block
+from allocator.devices.blocks import IndexedSlice
 from allocator.devices.capacity import rounded
 from allocator.devices.inventory import Inventory
 from allocator.devices.search.bits import first, positions
@@ -17,7 +17,7 @@ from allocator.kueue.api import Meter, Source
 from allocator.values.prose import agree, plural
 
 
-class Unmet(Exception):
+class UnmetRequest(Exception):
     """A request that Kueue turns down for what the cluster publishes. The message goes on from the request's name."""
 
     def __init__(self, code: str, message: str, retryable: bool = False) -> None:
@@ -38,8 +38,8 @@ class Matcher:
         self._inventory, self._classes, self._selectors = inventory, classes, selectors
         self._readings: dict[Hashable, _Reading] = {}
 
-    def take(self, ask: DeviceAsk, taken: dict[Block, int]) -> None:
-        """Add the first devices that match to those which a claim has taken. Raises Unmet."""
+    def take(self, ask: DeviceAsk, taken: dict[IndexedSlice, int]) -> None:
+        """Add the first devices that match to those which a claim has taken. Raises UnmetRequest."""
         selectors, left = self._chain(ask), ask.count
         for block in self._inventory.blocks if left else ():
             verdicts, gone = chain(selectors, block), taken.get(block, 0)
@@ -53,7 +53,7 @@ class Matcher:
             raise _too_few(ask, ask.count - left, "its selectors")
 
     def largest(self, ask: DeviceAsk, source: Source) -> int:
-        """The most that any device which matches would cost, in billionths. Raises Unmet."""
+        """The most that any device which matches would cost, in billionths. Raises UnmetRequest."""
         meter, kind = source.counter or source.capacity, "counter" if source.counter else "capacity"
         assert meter
         key = source, repr(ask)
@@ -66,14 +66,16 @@ class Matcher:
             message = f"is charged by the {kind} {meter.name}, which none of the devices that match has"
             others = [name for name in names if name.rpartition("/")[2] == meter.name.rpartition("/")[2]]
             hint = f"; Kueue takes {others[0]} for another name" if others else did_you_mean(meter.name, names)
-            raise Unmet("TooFewDevices", message + hint + "." * (not hint.endswith("?")), retryable=True)
+            raise UnmetRequest("TooFewDevices", message + hint + "." * (not hint.endswith("?")), retryable=True)
         if largest is None:
-            raise Unmet("CapacityUnsatisfiable", f"asks for more {meter.name} than any device's requestPolicy allows.")
+            raise UnmetRequest(
+                "CapacityUnsatisfiable", f"asks for more {meter.name} than any device's requestPolicy allows."
+            )
         return largest
 
     def _read(self, ask: DeviceAsk, meter: Meter, counter: bool) -> _Reading:
         selectors, matched = self._chain(ask, meter.device_selector), 0
-        kinds: dict[tuple[int, int], Block] = {}
+        kinds: dict[tuple[int, int], IndexedSlice] = {}
         for (driver, _), pool in self._inventory.pools.items():
             for block in pool.blocks if driver == meter.driver and pool.found == pool.expected else ():
                 verdicts = chain(selectors, block)
@@ -90,10 +92,10 @@ class Matcher:
         name = ask.device_class_name
         if name not in self._classes:
             hint = did_you_mean(name, self._classes) or "."
-            raise Unmet("ClassNotFound", f"names DeviceClass {name}, which does not exist{hint}", retryable=True)
+            raise UnmetRequest("ClassNotFound", f"names DeviceClass {name}, which does not exist{hint}", retryable=True)
         selectors = tuple(map(self._selectors.of, (*before, *self._classes[name].spec.selectors, *ask.selectors)))
         for error in filter(None, (each.compile_error for each in selectors)):
-            raise Unmet("InvalidSelector", f"depends on a selector that does not compile: {error}.")
+            raise UnmetRequest("InvalidSelector", f"depends on a selector that does not compile: {error}.")
         return selectors
 
 
@@ -106,15 +108,15 @@ def _costs(device: Device, ask: DeviceAsk, counter: bool) -> Iterator[tuple[str,
         yield name, None if amount is None else amount.nanos
 
 
-def _failure(selectors: tuple[Selector, ...], block: Block, place: int) -> Unmet:
+def _failure(selectors: tuple[Selector, ...], block: IndexedSlice, place: int) -> UnmetRequest:
     error = next(r for each in selectors if isinstance(r := each.on_device(block, place), cel.EvalError))
     device = f"{block.devices[place].name} of pool {'/'.join(block.pool)}"
-    return Unmet("InvalidSelector", f"depends on a selector that fails on {device}: {error.message}.")
+    return UnmetRequest("InvalidSelector", f"depends on a selector that fails on {device}: {error.message}.")
 
 
-def _too_few(ask: DeviceAsk, found: int, what: str) -> Unmet:
+def _too_few(ask: DeviceAsk, found: int, what: str) -> UnmetRequest:
     have = f"only {found:,}" if found else "none"
-    return Unmet(
+    return UnmetRequest(
         "TooFewDevices",
         f"needs {plural(ask.count, 'device')}, and {have} in the whole cluster {agree(found or 1, 'matches', 'match')} "
         f"{what}. Kueue gives no quota until enough are published, so no autoscaler gets to add the nodes.",

@@ -15,8 +15,8 @@ from allocator.kube.problems import suggest
 from allocator.kube.reading.entries import Entry, Place
 from allocator.kueue.api import ClusterQueue, Cohort, LocalQueue, ResourceFlavor
 from allocator.kueue.configuration import faults_in, find_in
-from allocator.kueue.quota import Ledger, Tree
-from allocator.kueue.record import Finding, Record
+from allocator.kueue.quota import Tree, Usage
+from allocator.kueue.record import Findings, RefusalReason
 from allocator.kueue.schema import typed
 from allocator.nodes.labels import selector_text, selects
 from allocator.values.prose import listed
@@ -58,9 +58,9 @@ class Queues:
     def tree(self) -> Tree:
         return Tree(self.cluster_queues.values(), self.cohorts)
 
-    def ledger(self) -> Ledger:
+    def ledger(self) -> Usage:
         """A new one, with what the queues say that they use."""
-        return Ledger(self.tree, self.cluster_queues.values())
+        return Usage(self.tree, self.cluster_queues.values())
 
     def unreadable(self, kind: str, name: str) -> bool:
         return (kind, name) in self._unread
@@ -71,7 +71,7 @@ class Queues:
             if kind == "ClusterQueue":
                 yield name, f"It cannot be read: {next(each for each in self.skipped if each.object == describe(raw))}."
 
-    def find(self, namespace: str, name: str, record: Record) -> tuple[LocalQueue | None, ClusterQueue | None]:
+    def find(self, namespace: str, name: str, record: Findings) -> tuple[LocalQueue | None, ClusterQueue | None]:
         """The two queues behind a name, with a finding if either is missing."""
         local = self.local_queues.get(f"{namespace}/{name}")
         if local is None:
@@ -81,10 +81,10 @@ class Queues:
         if wanted not in self.cluster_queues:
             absent, sure = self._absent("ClusterQueue", wanted, bool(local.status.condition("Active")))
             message = f"LocalQueue {namespace}/{name} points to ClusterQueue {wanted}, which {absent}."
-            record.findings.append(Finding("QueueNotFound", message, ("spec", "queueName"), certain=sure))
+            record.findings.append(RefusalReason("QueueNotFound", message, ("spec", "queueName"), certain=sure))
         return local, self.cluster_queues.get(wanted)
 
-    def obstacles(self, queue: ClusterQueue) -> Iterator[Finding]:
+    def obstacles(self, queue: ClusterQueue) -> Iterator[RefusalReason]:
         """Why a ClusterQueue admits nothing."""
         yield from stopped(queue)
         head = f"ClusterQueue {queue.name} is inactive"
@@ -92,14 +92,14 @@ class Queues:
             if name not in self.flavors:
                 absent, sure = self._absent("ResourceFlavor", name, bool(queue.status.condition("Active")))
                 message = f"{head if sure else f'ClusterQueue {queue.name} cannot be judged'}: its ResourceFlavor "
-                yield Finding("QueueInactive", f"{message}{name} {absent}.", certain=sure, facts={"flavor": name})
+                yield RefusalReason("QueueInactive", f"{message}{name} {absent}.", certain=sure, facts={"flavor": name})
         if queue.parent in self.tree.cyclic:
-            yield Finding("QueueInactive", f"{head}: the parents of its cohort {queue.parent} form a cycle.")
+            yield RefusalReason("QueueInactive", f"{head}: the parents of its cohort {queue.parent} form a cycle.")
         said = queue.status.condition("Active", "False")
         if said and said.reason not in _RECHECKED:
-            yield Finding("QueueInactive", f"{head} ({said.reason or 'Active=False'}). {said.message}".strip())
+            yield RefusalReason("QueueInactive", f"{head} ({said.reason or 'Active=False'}). {said.message}".strip())
 
-    def doubts(self, queue: ClusterQueue) -> Iterator[str]:
+    def input_gaps(self, queue: ClusterQueue) -> Iterator[str]:
         """The unreadable objects that may lend to this queue, or borrow from it."""
         line = [each.name for each in self.tree.queues[queue.name].lineage()[1:]]
         for (kind, name), raw in self._unread.items() if line else ():
@@ -114,13 +114,13 @@ class Queues:
             cohort = self.cohorts[cohort].parent
         return cohort
 
-    def _no_local_queue(self, namespace: str, name: str) -> Finding:
+    def _no_local_queue(self, namespace: str, name: str) -> RefusalReason:
         absent, sure = self._absent("LocalQueue", f"{namespace}/{name}", not self.cluster_queues)
         own = sorted(each.name for each in self.local_queues.values() if each.namespace == namespace)
         meant = suggest(name, own) if sure else None
         hint = f"; did you mean {meant}?" if meant else f". The namespace has {listed(own)}." if own else "."
         message, facts = f"LocalQueue {namespace}/{name} {absent}{hint}", {"meant": meant}
-        return Finding("QueueNotFound", message, ("spec", "queueName"), certain=sure, facts=facts)
+        return RefusalReason("QueueNotFound", message, ("spec", "queueName"), certain=sure, facts=facts)
 
     def _absent(self, kind: str, name: str, expected: bool) -> tuple[str, bool]:
         """What is known of an object that is not here, and whether it is sure not to exist."""
@@ -155,10 +155,12 @@ class Queues:
         return None
 
 
-def stopped(queue: ClusterQueue | LocalQueue) -> Iterator[Finding]:
+def stopped(queue: ClusterQueue | LocalQueue) -> Iterator[RefusalReason]:
     if queue.spec.stop_policy in _HOLDS:
         name = f"{queue.namespace}/{queue.name}".lstrip("/")
-        yield Finding("QueueStopped", f"{queue.kind} {name} is stopped: its stopPolicy is {queue.spec.stop_policy}.")
+        yield RefusalReason(
+            "QueueStopped", f"{queue.kind} {name} is stopped: its stopPolicy is {queue.spec.stop_policy}."
+        )
 
 
 def takes(selector: LabelSelector, namespace: str, labels: Mapping[str, str] | None) -> bool | None:
@@ -169,12 +171,14 @@ def takes(selector: LabelSelector, namespace: str, labels: Mapping[str, str] | N
     return selects(selector, labels or {_NAME_LABEL: namespace})
 
 
-def mismatch(queue: ClusterQueue, namespace: str, labels: Mapping[str, str] | None) -> Iterator[Finding]:
+def mismatch(queue: ClusterQueue, namespace: str, labels: Mapping[str, str] | None) -> Iterator[RefusalReason]:
     selector, head = queue.spec.namespace_selector, f"ClusterQueue {queue.name}"
     if selector is None:
         advice = "Set it to `{}` to serve them all."
-        yield Finding("NamespaceMismatch", f"{head} has no namespaceSelector, so it serves no namespace. {advice}")
+        yield RefusalReason(
+            "NamespaceMismatch", f"{head} has no namespaceSelector, so it serves no namespace. {advice}"
+        )
     elif not (matches := takes(selector, namespace, labels)):
         state = "is not in the snapshot" if matches is None else "is not one of them"
         message = f"{head} serves namespaces with {selector_text(selector)}, and {namespace} {state}."
-        yield Finding("NamespaceMismatch", message, certain=matches is not None)
+        yield RefusalReason("NamespaceMismatch", message, certain=matches is not None)

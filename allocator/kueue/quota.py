@@ -31,19 +31,19 @@ class Balance(NamedTuple):
 
 
 @dataclass(eq=False)
-class Member:
+class QuotaNode:
     """A ClusterQueue or a cohort. `total` adds what its children lend to its own quota."""
 
     name: str
     limits: dict[Account, Limits]
-    parent: Member | None = None
+    parent: QuotaNode | None = None
     total: Counter[Account] = field(default_factory=Counter)
 
     def kept(self, account: Account) -> int:
         lending = self.limits.get(account, Limits()).lending
         return 0 if lending is None else max(0, self.total[account] - lending)
 
-    def lineage(self) -> list[Member]:
+    def lineage(self) -> list[QuotaNode]:
         """Itself, then each cohort above it."""
         line = [self]
         while line[-1].parent:
@@ -55,22 +55,22 @@ class Tree:
     """Immutable. A cohort in or below a cycle is left without a parent, and is in `cyclic`."""
 
     def __init__(self, queues: Iterable[ClusterQueue], cohorts: Mapping[str, Cohort]) -> None:
-        self.queues: dict[str, Member] = {}
+        self.queues: dict[str, QuotaNode] = {}
         self.cyclic: set[str] = set()
         self._declared = cohorts
-        self._cohorts: dict[str, Member] = {}
+        self._cohorts: dict[str, QuotaNode] = {}
         for name in filter(None, cohorts):
             self._cohort(name)
         for queue in queues:
             parent = self._cohort(queue.parent) if queue.parent else None
-            self.queues[queue.name] = Member(queue.name, _limits(queue.spec.resource_groups), parent)
+            self.queues[queue.name] = QuotaNode(queue.name, _limits(queue.spec.resource_groups), parent)
         # Parents are made before their children, so in reverse each total is whole before it is lent.
         for member in (*self.queues.values(), *reversed(self._cohorts.values())):
             member.total.update({account: limits.nominal for account, limits in member.limits.items()})
             if member.parent:
                 member.parent.total.update({key: total - member.kept(key) for key, total in member.total.items()})
 
-    def _cohort(self, name: str) -> Member:
+    def _cohort(self, name: str) -> QuotaNode:
         unmade: dict[str, Cohort] = {}
         above = name
         while above and above not in self._cohorts and above not in unmade:
@@ -80,21 +80,21 @@ class Tree:
             self.cyclic.update(unmade)
         for own, cohort in reversed(unmade.items()):
             parent = None if own in self.cyclic else self._cohorts.get(cohort.parent)
-            self._cohorts[own] = Member(own, _limits(cohort.spec.resource_groups), parent)
+            self._cohorts[own] = QuotaNode(own, _limits(cohort.spec.resource_groups), parent)
         return self._cohorts[name]
 
 
-class Ledger:
+class Usage:
     """What is in use on a tree."""
 
     def __init__(self, tree: Tree, queues: Iterable[ClusterQueue] = ()) -> None:
         self._tree = tree
-        self._used: Counter[tuple[Member, Account]] = Counter()
+        self._used: Counter[tuple[QuotaNode, Account]] = Counter()
         for queue in queues:
             self.charge(queue.name, reserved(queue))
 
-    def __copy__(self) -> Ledger:
-        twin = Ledger(self._tree)
+    def __copy__(self) -> Usage:
+        twin = Usage(self._tree)
         twin._used = self._used.copy()
         return twin
 

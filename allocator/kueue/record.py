@@ -21,7 +21,7 @@ class InTemplate(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Finding:
+class RefusalReason:
     """Why a workload is not admitted. `path` is in its Workload. One that is not `certain` rests on a guess."""
 
     code: str
@@ -52,14 +52,14 @@ class Finding:
 
 
 @dataclass
-class Record:
-    """`doubts` are gaps in the input on which the verdict rests, and `left_out` names what is not simulated.
+class Findings:
+    """`input_gaps` are gaps in the input on which the verdict rests, and `left_out` names what is not simulated.
 
     `may_refuse` has the notes on those things left out that could keep an admitted workload from starting.
     """
 
-    findings: list[Finding] = field(default_factory=list)
+    findings: list[RefusalReason] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    doubts: list[str] = field(default_factory=list)
+    input_gaps: list[str] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
     may_refuse: list[str] = field(default_factory=list)

@@ -9,11 +9,11 @@ from allocator.kube import Caveat, Uncertainty, to_api
 from allocator.kueue.admission import Decision
 from allocator.kueue.amounts import amount_text, amount_texts
 from allocator.kueue.api import ResourceFlavor
-from allocator.kueue.charges import Bill
-from allocator.kueue.flavors import Assignment, Choice, Line, Outcome, clashes
-from allocator.kueue.intake import Intake
-from allocator.kueue.record import Finding
-from allocator.kueue.settings import Setup
+from allocator.kueue.charges import PodRequests
+from allocator.kueue.flavors import Assignment, Choice, FlavorFit, ResourceNeed, clashes
+from allocator.kueue.intake import JobIntegration
+from allocator.kueue.record import RefusalReason
+from allocator.kueue.settings import EffectiveConfig
 from allocator.kueue.shortfalls import reason
 from allocator.report.kueue import AdmittedReplicas, FlavorOutcome, KueueResult, PodSetQuota, QuotaCharge, SmallerCount
 from allocator.report.records import to_json
@@ -28,12 +28,12 @@ _VERDICTS = ("admitted", "waiting", "inadmissible", "inadmissible")
 _OUTCOMES = ("fits", "waits", "exceeds", "ineligible")
 
 
-def result_of(decision: Decision, setup: Setup) -> KueueResult:
-    record, taken, queue = decision.record, decision.intake, decision.queue
+def result_of(decision: Decision, setup: EffectiveConfig) -> KueueResult:
+    record, taken, queue = decision.record, decision.integration, decision.queue
     if taken is None:
         return KueueResult("notManaged", "It names no queue, so Kueue does not manage it.", notes=record.notes)
     shown = next((each for each in record.findings if _is_about_devices(each)), next(iter(record.findings), None))
-    notes = [*record.doubts, setup.release.note, *_quota_notes(decision, taken), *record.notes]
+    notes = [*record.input_gaps, setup.release.note, *_quota_notes(decision, taken), *record.notes]
     result = KueueResult(
         decision.verdict,
         _summary(decision, taken),
@@ -57,15 +57,15 @@ def result_of(decision: Decision, setup: Setup) -> KueueResult:
     return result
 
 
-def caveats_of(decision: Decision, setup: Setup) -> Iterator[Caveat]:
+def caveats_of(decision: Decision, setup: EffectiveConfig) -> Iterator[Caveat]:
     record = decision.record
-    if decision.intake and not setup.known:
+    if decision.integration and not setup.known:
         yield NO_CONFIGURATION
-    for mapping in setup.resources.device_class_mappings if decision.intake else ():
+    for mapping in setup.resources.device_class_mappings if decision.integration else ():
         if obstacle := next(filter(None, map(setup.obstacle, mapping.sources)), ""):
             message = f"Kueue would not start with the mapping {mapping.name}: {obstacle}."
             yield Caveat("KueueMappingInvalid", f"{message} Other classes are judged as if it were not there.")
-    yield from (Uncertainty("KueueUncertain", doubt, "SnapshotIncomplete") for doubt in record.doubts)
+    yield from (Uncertainty("KueueUncertain", add_gap, "SnapshotIncomplete") for add_gap in record.input_gaps)
     yield from (Uncertainty("NotModelled", note) for note in record.may_refuse)
     if topics := list(dict.fromkeys(record.left_out)):
         yield Caveat("NotModelled", f"Kueue's answer may differ, since this is not simulated: {listed(topics, 12)}.")
@@ -80,12 +80,12 @@ def _clashes(decision: Decision) -> Iterator[str]:
     return (text for _, run in decision.runs for choices in run.sets for text in clashes(flavors_of(choices)))
 
 
-def _is_about_devices(finding: Finding) -> bool:
+def _is_about_devices(finding: RefusalReason) -> bool:
     """Kueue looks at these before it looks for the queue."""
     return len(finding.path) > 3
 
 
-def _summary(decision: Decision, taken: Intake) -> str:
+def _summary(decision: Decision, taken: JobIntegration) -> str:
     findings, done = decision.record.findings, decision.admitted
     if not findings:
         text = _admitted(decision, taken)
@@ -97,10 +97,10 @@ def _summary(decision: Decision, taken: Intake) -> str:
         more = len(findings) - 1
         text = f"{head} {findings[0].message.replace('One ', 'The next ', 1) if done else findings[0].message}"
         text += f" There {agree(more, 'is', 'are')} {plural(more, 'more finding')}." * bool(more)
-    return " ".join([text, *(f"This is not certain: {doubt}" for doubt in decision.record.doubts[:1])])
+    return " ".join([text, *(f"This is not certain: {add_gap}" for add_gap in decision.record.input_gaps[:1])])
 
 
-def _admitted(decision: Decision, taken: Intake) -> str:
+def _admitted(decision: Decision, taken: JobIntegration) -> str:
     assert decision.queue
     charged: dict[str, Counter[str]] = {}
     borrowed: dict[tuple[str, str], int] = {}
@@ -119,7 +119,7 @@ def _amounts(amounts: Counter[str]) -> str:
     return listed((f"{amount_text(name, amount)} {name}" for name, amount in amounts.items() if amount), 5)
 
 
-def _quota_notes(decision: Decision, taken: Intake) -> Iterator[str]:
+def _quota_notes(decision: Decision, taken: JobIntegration) -> Iterator[str]:
     queue, first = decision.queue, decision.runs[0][1] if decision.runs else decision.refused
     if taken.queue and not taken.named_at:
         yield "It names no queue, so it goes to the namespace's LocalQueue default."
@@ -138,7 +138,7 @@ def _quota_notes(decision: Decision, taken: Intake) -> Iterator[str]:
         yield f"ClusterQueue {queue.name} has {plural(pending, 'pending workload')}; this one is judged as if first."
 
 
-def _lines(choices: list[Choice], run: Assignment, copies: int) -> Iterator[tuple[str, Line]]:
+def _lines(choices: list[Choice], run: Assignment, copies: int) -> Iterator[tuple[str, ResourceNeed]]:
     """What a pod set takes from its flavors, in all the copies of a run together."""
     for chosen in (each.chosen for each in choices if each.chosen and not each.chosen.obstacle):
         for line in chosen.lines:
@@ -146,22 +146,22 @@ def _lines(choices: list[Choice], run: Assignment, copies: int) -> Iterator[tupl
             yield chosen.flavor.name, line._replace(charge=line.charge * copies, need=line.need + others)
 
 
-def _pod_sets(decision: Decision, taken: Intake) -> Iterator[PodSetQuota]:
+def _pod_sets(decision: Decision, taken: JobIntegration) -> Iterator[PodSetQuota]:
     """Each run of copies, and then the first copy that is refused."""
     judged: list[tuple[int, Assignment | None]] = [*decision.runs]
     if decision.record.findings:
         judged.append((1, decision.refused))
     for copies, run in judged:
-        for index, (each, bill) in enumerate(zip(taken.sets, decision.bills, strict=True)):
+        for index, (each, requests) in enumerate(zip(taken.sets, decision.pod_set_requests, strict=True)):
             choices = run.sets[index] if run else []
-            worst = max((choice.outcome for choice in choices), default=Outcome.FITS)
+            worst = max((choice.outcome for choice in choices), default=FlavorFit.FITS)
             lines = {line.resource: (flavor, line) for flavor, line in _lines(choices, run, copies)} if run else {}
             given = flavors_of(choices) if run and run is not decision.refused else []
             yield PodSetQuota(
                 name=each.name,
                 count=each.size * copies,
                 verdict=_VERDICTS[worst] if run else decision.verdict,
-                resources=[_charge(name, bill, each.size * copies, lines.get(name)) for name in bill.amounts],
+                resources=[_charge(name, requests, each.size * copies, lines.get(name)) for name in requests.amounts],
                 flavors=[entry for choice in choices for entry in _flavors(choice)],
                 node_labels={key: value for flavor in given for key, value in flavor.spec.node_labels.items()},
                 tolerations=[to_api(toleration) for flavor in given for toleration in flavor.spec.tolerations],
@@ -174,14 +174,16 @@ def _flavors(choice: Choice) -> Iterator[FlavorOutcome]:
         yield FlavorOutcome(name, choice.resources, chosen, _OUTCOMES[each.outcome], f"Flavor {name} {reason(each)}.")
 
 
-def _charge(name: str, bill: Bill, count: int, assigned: tuple[str, Line] | None) -> QuotaCharge:
-    charge = QuotaCharge(name, "; ".join(bill.origins[name]), None, bill.amounts[name], bill.amounts[name] * count)
+def _charge(name: str, requests: PodRequests, count: int, assigned: tuple[str, ResourceNeed] | None) -> QuotaCharge:
+    charge = QuotaCharge(
+        name, "; ".join(requests.origins[name]), None, requests.amounts[name], requests.amounts[name] * count
+    )
     if assigned:
         charge.flavor, line = assigned
         charge.nominal, charge.used, charge.available, charge.ceiling = line.balance
         charge.need, charge.over_by = line.need, max(0, line.need - line.balance.ceiling)
-        charge.short_by = line.need - line.balance.available if line.outcome is Outcome.WAITS else 0
-        charge.borrowed = line.borrowed if line.outcome is Outcome.FITS else 0
+        charge.short_by = line.need - line.balance.available if line.outcome is FlavorFit.WAITS else 0
+        charge.borrowed = line.borrowed if line.outcome is FlavorFit.FITS else 0
     figures = {key: value for key, value in to_json(charge).items() if not isinstance(value, str | dict)}
     figures.pop("flavor", None)
     charge.text = amount_texts(name, figures)

@@ -13,7 +13,7 @@ from allocator.kube.releases import NEWEST, Profile
 from allocator.kube.schema.check import ShapeCheck, to_quantity
 from allocator.kube.schema.hints import explain_unknown
 from allocator.kube.schema.shapes import Shapes, api_shapes
-from allocator.kube.validation.cursor import At, Review
+from allocator.kube.validation.cursor import FieldPath, Validation
 
 T = TypeVar("T", bound=Model)
 _HEAD = "apiVersion:str kind:str metadata:ObjectMeta"
@@ -85,9 +85,9 @@ def _convert(raw: Any, model: type[T]) -> T:
     return msgspec.convert(raw, model, dec_hook=lambda _, value: to_quantity(value))
 
 
-def inspect(raw: Any, type_: str, strict: bool = True) -> At:
+def inspect(raw: Any, type_: str, strict: bool = True) -> FieldPath:
     """A cursor on what fits the type. Its review has the fields that do not and, if `strict`, the unknown ones."""
-    check, review = ShapeCheck(shapes()), Review(Profile(NEWEST, frozenset()))
+    check, review = ShapeCheck(shapes()), Validation(Profile(NEWEST, frozenset()))
     cleaned = check.clean(raw, type_)
     review.faults += check.misfits
     review.excused.update(path for path, _ in check.misfits)
@@ -96,4 +96,4 @@ def inspect(raw: Any, type_: str, strict: bool = True) -> At:
         if hint.meant or unknown in check.unknown:
             review.faults.append((unknown.path, hint.message))
             review.excused.add(hint.meant or unknown.path)
-    return At(cleaned, (), review)
+    return FieldPath(cleaned, (), review)

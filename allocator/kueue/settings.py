@@ -10,7 +10,7 @@ from typing import Any
 
 from allocator.kube.paths import Path, Raw, dig, render, text_at
 from allocator.kube.problems import InputError, Problem
-from allocator.kube.reading.entries import Entry, Finding, Place, locate, read_entries
+from allocator.kube.reading.entries import Entry, Place, UnlocatedProblem, locate, read_entries
 from allocator.kueue.api import Configuration, DeviceClassMapping, Source
 from allocator.kueue.configuration import GROUP, Found, entries_of, find_in, review
 from allocator.kueue.profiles import CAPACITY, COUNTERS, Release, release_of, renamed
@@ -41,7 +41,7 @@ class Settings:
     fields: Raw = field(default_factory=dict)
 
 
-class Setup:
+class EffectiveConfig:
     """How Kueue runs. Without a Configuration, or at least its mappings, the set-up is not `known`."""
 
     def __init__(self, settings: Settings, found: Raw | None = None) -> None:
@@ -123,7 +123,7 @@ class _Whole:
         problems, file = self._found.problems(faults), self._found.file
         if not (problems and file and self._text):
             return problems
-        start = locate([Finding("", file, "", self._holder.place.inside(*file))])[0].line or 0
+        start = locate([UnlocatedProblem("", file, "", self._holder.place.inside(*file))])[0].line or 0
         # Only in a literal block is each line of the file a line of the text.
         literal = _LITERAL_BLOCK.search("".join(self._text.split("\n")[start - 1 : start]))
         return [replace(each, line=start + ((each.line or 0) if literal else 0) or None) for each in problems]
@@ -162,7 +162,7 @@ def _gated_sources(read: Settings, given: Raw, whole: _Whole | None) -> Iterator
 
 
 def _obstacles(read: Settings) -> list[tuple[Path, str]]:
-    setup = Setup(read)
+    setup = EffectiveConfig(read)
     return [
         ((*_MAPPINGS, index, "sources", place), obstacle)
         for index, mapping in enumerate(setup.resources.device_class_mappings)

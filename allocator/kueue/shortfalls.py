@@ -6,17 +6,17 @@ from collections.abc import Iterator
 
 from allocator.kueue.amounts import amount_text
 from allocator.kueue.api import ClusterQueue
-from allocator.kueue.charges import Bill
-from allocator.kueue.flavors import Assignment, Choice, Line, Option, Outcome
-from allocator.kueue.intake import Intake
-from allocator.kueue.record import Finding
+from allocator.kueue.charges import PodRequests
+from allocator.kueue.flavors import Assignment, Choice, FlavorFit, Option, ResourceNeed
+from allocator.kueue.intake import JobIntegration
+from allocator.kueue.record import RefusalReason
 from allocator.values.prose import listed
 
 _MOST_NAMED = 4
 
 
-def not_covered(queue: ClusterQueue, index: int, resource: str, bill: Bill, certain: bool) -> Finding:
-    origins = [each for each in bill.origins[resource] if each != "requests"]
+def not_covered(queue: ClusterQueue, index: int, resource: str, requests: PodRequests, certain: bool) -> RefusalReason:
+    origins = [each for each in requests.origins[resource] if each != "requests"]
     message = (
         f"ClusterQueue {queue.name} has no quota for {resource}{f' ({listed(origins)})' * bool(origins)}. "
         f"It covers {listed(queue.covered, 8) or 'nothing'}."
@@ -24,17 +24,17 @@ def not_covered(queue: ClusterQueue, index: int, resource: str, bill: Bill, cert
     if not certain:
         message += " Kueue's Configuration, which is not known, may map or exclude that resource."
     path = "spec", "podSets", index
-    return Finding("ResourceNotCovered", message, path, certain=certain, facts={"resource": resource})
+    return RefusalReason("ResourceNotCovered", message, path, certain=certain, facts={"resource": resource})
 
 
-def findings(queue: ClusterQueue, taken: Intake, refused: Assignment) -> Iterator[Finding]:
+def findings(queue: ClusterQueue, taken: JobIntegration, refused: Assignment) -> Iterator[RefusalReason]:
     """One for each pod set and resource group that does not fit; those that never will come first."""
     unfit = [(index, each) for index, choices in enumerate(refused.sets) for each in choices if each.outcome]
-    for index, choice in sorted(unfit, key=lambda pair: pair[1].outcome is Outcome.WAITS):
+    for index, choice in sorted(unfit, key=lambda pair: pair[1].outcome is FlavorFit.WAITS):
         who = f"Pod set {taken.sets[index].name}" if len(taken.sets) > 1 else ""
         who = who or (f"One {taken.unit}" if taken.copies > 1 else "It")
         code, message = _explain(queue, who, choice)
-        yield Finding(code, message, ("spec", "podSets", index), facts={"podSet": taken.sets[index].name})
+        yield RefusalReason(code, message, ("spec", "podSets", index), facts={"podSet": taken.sets[index].name})
 
 
 def _explain(queue: ClusterQueue, who: str, choice: Choice) -> tuple[str, str]:
@@ -46,7 +46,7 @@ def _explain(queue: ClusterQueue, who: str, choice: Choice) -> tuple[str, str]:
         return "NoMatchingFlavor", head + rest
     lines, where = _worst(chosen), f"flavor {chosen.flavor.name} of ClusterQueue {queue.name}"
     needs = listed(_need(line) for line in lines)
-    if chosen.outcome is Outcome.WAITS:
+    if chosen.outcome is FlavorFit.WAITS:
         free = listed(amount_text(line.resource, line.balance.available) for line in lines)
         return "WaitingForQuota", f"{who} needs {needs}, and {where} has {free} available: {_gap(chosen)}.{rest}"
     most = listed(amount_text(line.resource, line.balance.ceiling) for line in lines)
@@ -59,22 +59,22 @@ def _explain(queue: ClusterQueue, who: str, choice: Choice) -> tuple[str, str]:
 
 def reason(option: Option) -> str:
     """How a flavor stands, going on from its name."""
-    if option.outcome is Outcome.FITS:
+    if option.outcome is FlavorFit.FITS:
         return "fits by borrowing" if option.borrows else "fits"
     return option.obstacle or f"is {_gap(option)}"
 
 
-def _worst(option: Option) -> list[Line]:
+def _worst(option: Option) -> list[ResourceNeed]:
     return [line for line in option.lines if line.outcome is option.outcome]
 
 
-def _need(line: Line) -> str:
+def _need(line: ResourceNeed) -> str:
     earlier = f" ({amount_text(line.resource, line.need)} with the pod sets before it)" * (line.need > line.charge)
     return f"{amount_text(line.resource, line.charge)} {line.resource}{earlier}"
 
 
 def _gap(option: Option) -> str:
-    waits = option.outcome is Outcome.WAITS
+    waits = option.outcome is FlavorFit.WAITS
     gaps = {
         line.resource: line.need - (line.balance.available if waits else line.balance.ceiling)
         for line in _worst(option)

@@ -9,7 +9,7 @@ from allocator.kube.core import Pod
 from allocator.kube.decoding import Undecodable
 from allocator.kube.kinds import generated_name
 from allocator.kube.paths import Raw, dig
-from allocator.kube.workloads import MAX_REPLICAS, Plan, pod_set
+from allocator.kube.workloads import MAX_REPLICAS, PodSetSource, pod_set
 from allocator.kueue.api import PREFIX, QUEUE_LABEL, AdmissionCheckState, Status, Workload
 from allocator.kueue.queues import problem_with
 from allocator.kueue.schema import inspect, typed
@@ -26,7 +26,7 @@ _ANCESTORS = {
 }
 
 
-def as_workload(raw: Raw, serial: int = 1) -> kube.Workload:
+def as_workload(raw: Raw, serial: int = 1) -> kube.WorkloadManifest:
     """A Workload's pods, like those of any other kind. Raises Undecodable."""
     top = inspect({name: value for name, value in raw.items() if name != "status"}, "Workload", strict=False)
     if top.review.faults:
@@ -43,11 +43,13 @@ def as_workload(raw: Raw, serial: int = 1) -> kube.Workload:
             raise Undecodable(path, "needs a pod template, and a count of at least 0", [])
         names = f"{name}-{each.name}".replace("{", "{{").replace("}", "}}") + "-{}"
         sets.append(
-            pod_set(document, Plan(each.name, (*path, "template"), each.count, (*path, "count"), names.format, {}))
+            pod_set(
+                document, PodSetSource(each.name, (*path, "template"), each.count, (*path, "count"), names.format, {})
+            )
         )
     if not sets:
         raise Undecodable(("spec", "podSets"), "`podSets` is required", [])
-    return kube.Workload("Workload", read.namespace, name, tuple(sets), document | {"status": raw.get("status") or {}})
+    return kube.WorkloadManifest("Workload", read.namespace, name, tuple(sets), document | {"status": raw.get("status") or {}})
 
 
 def said(status: Status) -> list[WorkloadCondition]:
@@ -63,7 +65,7 @@ class Workloads:
 
     def __init__(self, raws: Iterable[Raw]) -> None:
         self.skipped: list[kube.Problem] = []
-        self.waiting: list[kube.Workload] = []
+        self.waiting: list[kube.WorkloadManifest] = []
         self.states: dict[str, str] = {}
         self.awaiting_checks: list[tuple[Workload, AdmissionCheckState]] = []
         self._by_key: dict[tuple[str, str, str], Workload] = {}

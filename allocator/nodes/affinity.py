@@ -8,7 +8,7 @@ from allocator.kube.core import Namespace, Pod
 from allocator.kube.placement import PodAffinityTerm
 from allocator.nodes.labels import selects, with_own_labels
 from allocator.nodes.rejections import Filter, Rejection
-from allocator.nodes.residents import Resident
+from allocator.nodes.residents import PodInfo
 from allocator.nodes.table import NodeTable
 
 NAME_LABEL = "kubernetes.io/metadata.name"
@@ -45,7 +45,7 @@ def attracts(owner: Pod, other: Pod, namespaces: Mapping[str, Namespace]) -> boo
     return bool(terms) and all(term_matches(term, owner, other, namespaces) for term in terms)
 
 
-class Neighbours:
+class AffinityDomains:
     """The domains that one pod is drawn to or kept from. Feed it the cluster's pods through `add`."""
 
     def __init__(self, pod: Pod, table: NodeTable, namespaces: Mapping[str, Namespace]) -> None:
@@ -55,20 +55,20 @@ class Neighbours:
         self._wanted = [term.topology_key for term in attracting_terms(pod)]
         self._may_be_first = attracts(pod, pod, namespaces)
         self.joined: set[Domain] = set()
-        self._kept_from: dict[Filter, dict[str, dict[str, list[Resident]]]] = {
+        self._kept_from: dict[Filter, dict[str, dict[str, list[PodInfo]]]] = {
             Filter.ANTI_AFFINITY: {},
             Filter.REPELLED: {},
         }
 
-    def add(self, resident: Resident) -> None:
-        pod, other, labels = self._pod, resident.pod, self._labels[resident.node]
+    def add(self, pod_info: PodInfo) -> None:
+        pod, other, labels = self._pod, pod_info.pod, self._labels[pod_info.node]
         if self._wanted and attracts(pod, other, self._namespaces):
             self.joined.update((key, labels[key]) for key in self._wanted if key in labels)
         for kind, owner, meant in ((Filter.ANTI_AFFINITY, pod, other), (Filter.REPELLED, other, pod)):
             for term in repelling_terms(owner):
                 key = term.topology_key
                 if key in labels and term_matches(term, owner, meant, self._namespaces):
-                    self._kept_from[kind].setdefault(key, {}).setdefault(labels[key], []).append(resident)
+                    self._kept_from[kind].setdefault(key, {}).setdefault(labels[key], []).append(pod_info)
 
     def check(self, node: int) -> Rejection | None:
         labels = self._labels[node]
@@ -82,13 +82,13 @@ class Neighbours:
                     return Rejection(kind, (key,))
         return None
 
-    def in_the_way(self, node: int) -> list[Resident]:
+    def in_the_way(self, node: int) -> list[PodInfo]:
         """The pods whose presence keeps this one off a node."""
         labels = self._labels[node]
         return [
-            resident
+            pod_info
             for by_key in self._kept_from.values()
             for key, by_value in by_key.items()
             if key in labels
-            for resident in by_value.get(labels[key], ())
+            for pod_info in by_value.get(labels[key], ())
         ]

@@ -11,7 +11,7 @@ from allocator.kube.placement import PodAffinityTerm
 from allocator.kube.releases import Defect
 from allocator.nodes.affinity import NAME_LABEL, attracting_terms, repelling_terms
 from allocator.nodes.labels import selector_text, selects
-from allocator.nodes.residents import Residents
+from allocator.nodes.residents import BoundPods
 from allocator.nodes.resources import Amounts
 from allocator.nodes.table import NodeTable
 from allocator.values.prose import listed
@@ -29,14 +29,14 @@ def of_resources(requests: Amounts, table: NodeTable, profile: Profile) -> Itera
 
 
 def of_namespaces(
-    pod: Pod, residents: Residents, namespaces: Mapping[str, Namespace], profile: Profile
+    pod: Pod, bound_pods: BoundPods, namespaces: Mapping[str, Namespace], profile: Profile
 ) -> Iterator[Caveat]:
     own = _namespace_selectors(attracting_terms(pod) + repelling_terms(pod))
     for selector in own:
         if _keys(selector) and selects(selector, {}):
             yield from profile.defect(Defect.NAMESPACE_SELECTOR, selector_text(selector))
     if not namespaces:
-        others = _namespace_selectors(term for each in residents.repelling for term in repelling_terms(each.pod))
+        others = _namespace_selectors(term for each in bound_pods.repelling for term in repelling_terms(each.pod))
         if keys := sorted({key for selector in own + others for key in _keys(selector)} - {NAME_LABEL}):
             message = f"The snapshot has no Namespaces, so pod affinity takes none to have the label {listed(keys)}."
             yield Uncertainty("NoNamespaces", message, "SnapshotIncomplete")

@@ -7,9 +7,9 @@ from collections.abc import Callable, Collection, Mapping
 from allocator.kube.core import Namespace, Pod
 from allocator.kube.placement import NodeSelector, Taint
 from allocator.kube.taints import taint_text, tolerated
-from allocator.nodes.affinity import Neighbours, attracting_terms, repelling_terms
+from allocator.nodes.affinity import AffinityDomains, attracting_terms, repelling_terms
 from allocator.nodes.rejections import Filter, Rejection
-from allocator.nodes.residents import Resident, Residents
+from allocator.nodes.residents import BoundPods, PodInfo
 from allocator.nodes.resources import clash, host_ports, pod_requests
 from allocator.nodes.spread import Spread, hard_constraints
 from allocator.nodes.table import NodeTable
@@ -19,7 +19,7 @@ Check = Callable[[int], Rejection | None]
 
 
 class PodFilters:
-    """Reads `residents` as they are at each check. Tell it of every pod added since through `add`.
+    """Reads `bound_pods` as they are at each check. Tell it of every pod added since through `add`.
 
     `served_by_dra` gives the extended resources that DRA, not a device plugin, provides on a node. If `relational`,
     pods on other nodes bear on a node's answer.
@@ -29,12 +29,12 @@ class PodFilters:
         self,
         pod: Pod,
         table: NodeTable,
-        residents: Residents,
+        bound_pods: BoundPods,
         namespaces: Mapping[str, Namespace],
         served_by_dra: Callable[[int], Collection[str]] | None = None,
     ) -> None:
         spec = pod.spec
-        self._pod, self._table, self._residents, self._served_by_dra = pod, table, residents, served_by_dra
+        self._pod, self._table, self._bound_pods, self._served_by_dra = pod, table, bound_pods, served_by_dra
         self.requests = pod_requests(spec)
         self.ports = host_ports(spec)
         required = spec.affinity.node_affinity.required_during_scheduling_ignored_during_execution
@@ -43,11 +43,11 @@ class PodFilters:
         if required is not None:
             self._affine = table.matching(required) if self._affine is None else table.matching(required) & self._affine
         self.spreads = [Spread(s, pod, table, self.affine, lambda n: not self.taints(n)) for s in hard_constraints(pod)]
-        self.neighbours = Neighbours(pod, table, namespaces)
+        self.neighbours = AffinityDomains(pod, table, namespaces)
         own_rules = self.spreads or attracting_terms(pod) or repelling_terms(pod)
-        self.relational = bool(own_rules or residents.repelling)
-        for resident in residents if own_rules else residents.repelling:
-            self.add(resident)
+        self.relational = bool(own_rules or bound_pods.repelling)
+        for pod_info in bound_pods if own_rules else bound_pods.repelling:
+            self.add(pod_info)
         checks: list[tuple[object, Check]] = [
             (self.named is not None, self._check_named),
             (table.guarded, self._check_cordon),
@@ -61,10 +61,10 @@ class PodFilters:
         if self.relational:
             self._relations.append(self.neighbours.check)
 
-    def add(self, resident: Resident) -> None:
+    def add(self, pod_info: PodInfo) -> None:
         for spread in self.spreads:
-            spread.add(resident)
-        self.neighbours.add(resident)
+            spread.add(pod_info)
+        self.neighbours.add(pod_info)
 
     def local_rejection(self, node: int) -> Rejection | None:
         """The first to fail of the filters that look only at the node and its own pods."""
@@ -93,9 +93,9 @@ class PodFilters:
             if taint.effect in ("NoSchedule", "NoExecute") and not tolerated(taint, self._pod.spec.tolerations)
         ]
 
-    def port_holders(self, node: int) -> list[Resident]:
-        residents = self._residents.on[node]
-        return [each for each in residents if any(clash(own, port) for port in each.ports for own in self.ports)]
+    def port_holders(self, node: int) -> list[PodInfo]:
+        bound_pods = self._bound_pods.on[node]
+        return [each for each in bound_pods if any(clash(own, port) for port in each.ports for own in self.ports)]
 
     def _check_named(self, node: int) -> Rejection | None:
         return None if self.named is None or self._table.names[node] in self.named else Rejection(Filter.NOT_NAMED)
@@ -114,12 +114,12 @@ class PodFilters:
         return None if self.affine(node) else Rejection(Filter.AFFINITY)
 
     def _check_ports(self, node: int) -> Rejection | None:
-        used = [port for each in self._residents.on[node] for port in each.ports]
+        used = [port for each in self._bound_pods.on[node] for port in each.ports]
         taken = tuple([f"{own[1]}/{own[0]}" for own in self.ports if any(clash(own, port) for port in used)])
         return Rejection(Filter.PORTS, taken) if taken else None
 
     def _check_resources(self, node: int) -> Rejection | None:
-        free = self._residents.free[node]
+        free = self._bound_pods.free[node]
         short: tuple[str, ...] = ()
         for name, amount in self.requests.items():
             if amount > free.get(name, 0):

@@ -11,7 +11,7 @@ from allocator.nodes.resources import Amounts, Port, held_requests, host_ports
 from allocator.nodes.table import NodeTable
 
 
-class Resident(NamedTuple):
+class PodInfo(NamedTuple):
     """A pod on a node. `name` is `namespace/name`; replicas share their `pod`."""
 
     name: str
@@ -21,58 +21,58 @@ class Resident(NamedTuple):
     ports: tuple[Port, ...]
 
     @classmethod
-    def of(cls, pod: Pod, node: int) -> Resident:
+    def of(cls, pod: Pod, node: int) -> PodInfo:
         name = f"{pod.metadata.namespace}/{pod.metadata.name}"
         return cls(name, node, pod, held_requests(pod), host_ports(pod.spec))
 
 
-class Residents:
+class BoundPods:
     """Take a `copy` before changing those of a loaded cluster. `repelling` are the pods with required anti-affinity."""
 
-    def __init__(self, table: NodeTable, residents: Iterable[Resident]) -> None:
+    def __init__(self, table: NodeTable, bound_pods: Iterable[PodInfo]) -> None:
         self._table = table
-        by_node: list[list[Resident]] = [[] for _ in range(len(table))]
-        for resident in residents:
-            by_node[resident.node].append(resident)
+        by_node: list[list[PodInfo]] = [[] for _ in range(len(table))]
+        for pod_info in bound_pods:
+            by_node[pod_info.node].append(pod_info)
         self.on = [tuple(each) for each in by_node]
         self.free = [_less(room, each) for room, each in zip(table.allocatable, self.on, strict=True)]
-        self.repelling = [resident for resident in self if _repels(resident)]
+        self.repelling = [pod_info for pod_info in self if _repels(pod_info)]
 
-    def __iter__(self) -> Iterator[Resident]:
-        return (resident for each in self.on for resident in each)
+    def __iter__(self) -> Iterator[PodInfo]:
+        return (pod_info for each in self.on for pod_info in each)
 
-    def find(self, pod: Pod) -> Resident | None:
+    def find(self, pod: Pod) -> PodInfo | None:
         node = self._table.numbers.get(pod.spec.node_name)
         return None if node is None else next((each for each in self.on[node] if each.pod.key == pod.key), None)
 
-    def copy(self) -> Residents:
+    def copy(self) -> BoundPods:
         twin = copy.copy(self)
         twin.on, twin.free, twin.repelling = self.on[:], self.free[:], self.repelling[:]
         return twin
 
-    def add(self, resident: Resident) -> None:
-        self.on[resident.node] += (resident,)
-        self.free[resident.node] = _less(self.free[resident.node], (resident,))
-        if _repels(resident):
-            self.repelling.append(resident)
+    def add(self, pod_info: PodInfo) -> None:
+        self.on[pod_info.node] += (pod_info,)
+        self.free[pod_info.node] = _less(self.free[pod_info.node], (pod_info,))
+        if _repels(pod_info):
+            self.repelling.append(pod_info)
 
-    def remove(self, resident: Resident) -> None:
-        node = resident.node
-        self.on[node] = tuple(each for each in self.on[node] if each is not resident)
+    def remove(self, pod_info: PodInfo) -> None:
+        node = pod_info.node
+        self.on[node] = tuple(each for each in self.on[node] if each is not pod_info)
         self.free[node] = _less(self._table.allocatable[node], self.on[node])
-        if _repels(resident):
-            self.repelling = [each for each in self.repelling if each is not resident]
+        if _repels(pod_info):
+            self.repelling = [each for each in self.repelling if each is not pod_info]
 
 
-def _less(room: Amounts, residents: tuple[Resident, ...]) -> Amounts:
-    if not residents:
+def _less(room: Amounts, bound_pods: tuple[PodInfo, ...]) -> Amounts:
+    if not bound_pods:
         return room
     left = dict(room)
-    for resident in residents:
-        for name, amount in resident.requests.items():
+    for pod_info in bound_pods:
+        for name, amount in pod_info.requests.items():
             left[name] = left.get(name, 0) - amount
     return left
 
 
-def _repels(resident: Resident) -> bool:
-    return bool(resident.pod.spec.affinity.pod_anti_affinity.required_during_scheduling_ignored_during_execution)
+def _repels(pod_info: PodInfo) -> bool:
+    return bool(pod_info.pod.spec.affinity.pod_anti_affinity.required_during_scheduling_ignored_during_execution)

@@ -9,7 +9,7 @@ from allocator.kube.core import Pod
 from allocator.kube.placement import TopologySpreadConstraint
 from allocator.nodes.labels import selects, with_own_labels
 from allocator.nodes.rejections import Filter, Rejection
-from allocator.nodes.residents import Resident
+from allocator.nodes.residents import PodInfo
 from allocator.nodes.table import NodeTable
 
 
@@ -49,12 +49,12 @@ class Spread:
     def fewest(self) -> int:
         return self._fewest if len(self.counts) >= (self.spec.min_domains or 1) else 0
 
-    def add(self, resident: Resident) -> None:
-        metadata, selector = resident.pod.metadata, self.selector
+    def add(self, pod_info: PodInfo) -> None:
+        metadata, selector = pod_info.pod.metadata, self.selector
         # Unlike everywhere else, an empty selector counts no pods.
         if not (selector and (selector.match_labels or selector.match_expressions)) or metadata.deletion_timestamp:
             return
-        domain = self._domain_of.get(resident.node)
+        domain = self._domain_of.get(pod_info.node)
         if domain is not None and metadata.namespace == self._namespace and selects(selector, metadata.labels):
             self._domains_with[self.counts[domain]] -= 1
             self.counts[domain] += 1

@@ -15,10 +15,10 @@ from allocator.kube import Uncertainty
 from allocator.nodes.affinity import attracting_terms, repelling_terms
 from allocator.nodes.spread import hard_constraints
 from allocator.pipeline.cluster_reasons import disagreement
-from allocator.pipeline.results import Journey
+from allocator.pipeline.results import WorkloadResult
 from allocator.scheduler.caveats import workload_caveats
 from allocator.scheduler.claims import uses_devices
-from allocator.scheduler.schedule import Placing
+from allocator.scheduler.schedule import ScheduleResult
 
 _CAUSES = ("ClusterDisagrees", "SnapshotIncomplete", "KindNotSimulated")
 """Those of an answer that is not certain, in the order in which they lead it."""
@@ -39,27 +39,29 @@ class Certainty:
     disagreement: Uncertainty | None = None
 
 
-def certainty_of(journey: Journey, cluster: Cluster) -> Certainty:
-    subject, said = journey.admission.subject, None
-    if subject.stored and subject.key != cluster.fixed_workload:
-        said = disagreement(cluster, subject, journey.placing, journey.verdict)
-    missing = missing_kinds(cluster, _kinds_behind(journey, cluster))
-    if journey.verdict in FITS:
-        return Certainty(_ordered([said, missing, *_unsimulated(journey.placing)]), said)
-    return Certainty(_ordered([missing, *_may_create_missing_claim(journey.placing)]), said)
+def certainty_of(result: WorkloadResult, cluster: Cluster) -> Certainty:
+    workload, said = result.admission.workload, None
+    if workload.stored and workload.key != cluster.fixed_workload:
+        said = disagreement(cluster, workload, result.scheduling, result.verdict)
+    missing = missing_kinds(cluster, _kinds_behind(result, cluster))
+    if result.verdict in FITS:
+        return Certainty(_ordered([said, missing, *_unsimulated(result.scheduling)]), said)
+    return Certainty(_ordered([missing, *_may_create_missing_claim(result.scheduling)]), said)
 
 
-def uncertainties_of(placing: Placing) -> tuple[Uncertainty, ...]:
+def uncertainties_of(scheduling: ScheduleResult) -> tuple[Uncertainty, ...]:
     """What could stop pods that fit, as far as the nodes go. For a fix, or a pod that is placed again."""
-    if placing.first is None:
-        return placing.subject.uncertainties
-    cluster = placing.first.cluster
-    return _ordered([missing_kinds(cluster, _kinds_for_nodes(placing, cluster, fits=True)), *_unsimulated(placing)])
+    if scheduling.first is None:
+        return scheduling.workload.uncertainties
+    cluster = scheduling.first.cluster
+    return _ordered(
+        [missing_kinds(cluster, _kinds_for_nodes(scheduling, cluster, fits=True)), *_unsimulated(scheduling)]
+    )
 
 
-def refusal_uncertainty(placing: Placing, cluster: Cluster) -> Uncertainty | None:
+def refusal_uncertainty(scheduling: ScheduleResult, cluster: Cluster) -> Uncertainty | None:
     """What could let in pods that fit on no node."""
-    return missing_kinds(cluster, _kinds_for_nodes(placing, cluster, fits=False))
+    return missing_kinds(cluster, _kinds_for_nodes(scheduling, cluster, fits=False))
 
 
 def missing_kinds(cluster: Cluster, kinds: Iterable[str]) -> Uncertainty | None:
@@ -84,34 +86,34 @@ def _ordered(found: Iterable[Uncertainty | None]) -> tuple[Uncertainty, ...]:
     return tuple(sorted(dict.fromkeys(filter(None, found)), key=lambda each: _CAUSES.index(each.cause)))
 
 
-def _unsimulated(placing: Placing) -> Iterator[Uncertainty]:
-    return (each for each in workload_caveats(placing) if isinstance(each, Uncertainty))
+def _unsimulated(scheduling: ScheduleResult) -> Iterator[Uncertainty]:
+    return (each for each in workload_caveats(scheduling) if isinstance(each, Uncertainty))
 
 
-def _may_create_missing_claim(placing: Placing) -> Iterator[Uncertainty]:
-    blocked = placing.stuck and placing.stuck.blocked
+def _may_create_missing_claim(scheduling: ScheduleResult) -> Iterator[Uncertainty]:
+    blocked = scheduling.stuck and scheduling.stuck.blocked
     if blocked and blocked.reason in _ABSENT:
-        yield from (each for each in placing.subject.uncertainties if blocked.name in each.may_create)
+        yield from (each for each in scheduling.workload.uncertainties if blocked.name in each.may_create)
 
 
-def _kinds_behind(journey: Journey, cluster: Cluster) -> Iterator[str]:
+def _kinds_behind(workload_result: WorkloadResult, cluster: Cluster) -> Iterator[str]:
     """The kinds whose objects could change the verdict."""
-    verdict, stuck = journey.verdict, journey.placing.stuck
-    for result in journey.admission.stages.values():
+    verdict, stuck = workload_result.verdict, workload_result.scheduling.stuck
+    for result in workload_result.admission.stages.values():
         yield from result.kinds
-    if journey.placing.first:
-        yield from _kinds_for_nodes(journey.placing, cluster, verdict in FITS)
+    if workload_result.scheduling.first:
+        yield from _kinds_for_nodes(workload_result.scheduling, cluster, verdict in FITS)
     if verdict == "provisionable":
         yield from ("NodeClaim", "DaemonSet")
-    elif verdict == "unschedulable" and journey.launch and stuck and not stuck.blocked:
-        karpenter_considers_it = not stuck.claims or journey.launch.settings.dra == "simulate"
+    elif verdict == "unschedulable" and workload_result.launch and stuck and not stuck.blocked:
+        karpenter_considers_it = not stuck.claims or workload_result.launch.settings.dra == "simulate"
         if karpenter_considers_it:
             yield "NodePool"
 
 
-def _kinds_for_nodes(placing: Placing, cluster: Cluster, fits: bool) -> Iterator[str]:
+def _kinds_for_nodes(scheduling: ScheduleResult, cluster: Cluster, fits: bool) -> Iterator[str]:
     """Pods, claims and taint rules take room away, so a refusal stands without them unless the pod needs one."""
-    blocked = placing.stuck and placing.stuck.blocked
+    blocked = scheduling.stuck and scheduling.stuck.blocked
     if blocked:
         if blocked.reason == "no-class":
             yield "DeviceClass"
@@ -119,7 +121,7 @@ def _kinds_for_nodes(placing: Placing, cluster: Cluster, fits: bool) -> Iterator
             yield _ABSENT[blocked.reason]
         return
     yield "Node"
-    for pod in (each.pod for each in placing.subject.sets):
+    for pod in (each.pod for each in scheduling.workload.sets):
         if fits or attracting_terms(pod) or hard_constraints(pod):
             yield "Pod"
         if any(term.namespace_selector for term in (*attracting_terms(pod), *repelling_terms(pod))):

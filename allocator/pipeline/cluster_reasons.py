@@ -15,8 +15,8 @@ from allocator.kube.paths import text_at
 from allocator.kueue import api
 from allocator.kueue.schema import typed
 from allocator.nodes.rejections import Filter
-from allocator.scheduler.schedule import Placing
-from allocator.scheduler.workloads import Subject
+from allocator.scheduler.schedule import ScheduleResult
+from allocator.scheduler.workloads import Workload
 from allocator.values.prose import duration
 
 _LONGEST_QUOTE = 500
@@ -51,17 +51,17 @@ class ClusterReason(NamedTuple):
         return f'{self.source} said {when}: "{text.removesuffix(".")}".'
 
 
-def disagreement(cluster: Cluster, subject: Subject, placing: Placing, verdict: str) -> Uncertainty | None:
+def disagreement(cluster: Cluster, workload: Workload, scheduling: ScheduleResult, verdict: str) -> Uncertainty | None:
     """For a workload of the snapshot, a reason that the cluster gives and that our own answer does not account for."""
     message = ""
-    if subject.kind == "Workload" and placing.subject.sets:
-        message = _kueue_disagrees(subject)
-    elif subject.kind == "Pod" and placing.first:
-        reasons = _pod_reasons(subject.sets[0].pod, cluster)
-        if reason := next((each for each in reasons if not _accounts_for(placing, verdict, each)), None):
+    if workload.kind == "Workload" and scheduling.workload.sets:
+        message = _kueue_disagrees(workload)
+    elif workload.kind == "Pod" and scheduling.first:
+        reasons = _pod_reasons(workload.sets[0].pod, cluster)
+        if reason := next((each for each in reasons if not _accounts_for(scheduling, verdict, each)), None):
             message = f"{reason.quote} That cannot be reproduced from this snapshot."
-    if not message and verdict == "schedulable" and subject.kind in ("Pod", "Workload"):
-        message = _silence(subject, cluster)
+    if not message and verdict == "schedulable" and workload.kind in ("Pod", "Workload"):
+        message = _silence(workload, cluster)
     return Uncertainty("ClusterDisagrees", message, "ClusterDisagrees") if message else None
 
 
@@ -69,17 +69,17 @@ def _pod_reasons(pod: Pod, cluster: Cluster) -> Iterator[ClusterReason]:
     """The scheduler's latest word on a pending pod, then the latest warning from each other source."""
     warnings = _warnings(pod, cluster)
     by_karpenter = [each for each in warnings if each.message.startswith(_KARPENTERS_OPENING)]
-    attempts = [each for each in warnings if each.reason == "FailedScheduling" and each not in by_karpenter]
+    cycles = [each for each in warnings if each.reason == "FailedScheduling" and each not in by_karpenter]
     own = pod.spec.scheduler_name
     scheduler = "The scheduler" if own == "default-scheduler" else f"Scheduler {own}"
     condition = pod.condition("PodScheduled")
     if condition and condition.status == "False":
         # The condition keeps the time of the first failure, and an event has that of the last.
-        repeated = (each.last_timestamp for each in attempts if each.message == condition.message)
+        repeated = (each.last_timestamp for each in cycles if each.message == condition.message)
         time = next(repeated, "") or condition.last_transition_time
         yield ClusterReason(scheduler, condition.message or condition.reason or "PodScheduled is False", time)
-    elif attempts:
-        yield ClusterReason(scheduler, attempts[0].message, attempts[0].last_timestamp)
+    elif cycles:
+        yield ClusterReason(scheduler, cycles[0].message, cycles[0].last_timestamp)
     elif warnings and not by_karpenter:
         yield _of_event(warnings[0])
     if by_karpenter:
@@ -95,12 +95,12 @@ def _of_event(event: Event) -> ClusterReason:
     return ClusterReason(f"Event {event.reason}", event.message, event.last_timestamp)
 
 
-def _accounts_for(placing: Placing, verdict: str, reason: ClusterReason) -> bool:
+def _accounts_for(scheduling: ScheduleResult, verdict: str, reason: ClusterReason) -> bool:
     """Whether the pod fails here too, and the reason names only checks that are simulated.
 
     The counts need not agree, since the cluster may have changed after the scheduler's last attempt.
     """
-    stuck = placing.stuck
+    stuck = scheduling.stuck
     if stuck is None:
         return False
     if reason.source == "Karpenter":
@@ -110,15 +110,15 @@ def _accounts_for(placing: Placing, verdict: str, reason: ClusterReason) -> bool
     failure = _FIT_ERROR.match(reason.message)
     if failure is None:
         return False
-    if reason.message.startswith(stuck.scheduler_message(placing.stuck_pod) or "\0"):
+    if reason.message.startswith(stuck.scheduler_message(scheduling.stuck_pod) or "\0"):
         return True
     texts = [re.sub(r"^\d+ ", "", each) for each in re.split(r", (?=\d+ )", failure[1])]
     return all(each.startswith(_SIMULATED_FILTERS) for each in texts)
 
 
-def _kueue_disagrees(subject: Subject) -> str:
+def _kueue_disagrees(workload: Workload) -> str:
     """For a Workload that gets quota by our rules."""
-    status = typed(subject.document, api.Workload).status
+    status = typed(workload.document, api.Workload).status
     refusal = status.condition("QuotaReserved", "False")
     if refusal is None or not (refusal.message or refusal.reason):
         return ""
@@ -129,12 +129,12 @@ def _kueue_disagrees(subject: Subject) -> str:
     return message
 
 
-def _silence(subject: Subject, cluster: Cluster) -> str:
+def _silence(workload: Workload, cluster: Cluster) -> str:
     """For a workload that fits and has no reason, but has waited for too long to be merely new."""
-    if subject.kind == "Pod":
-        created, who = subject.sets[0].pod.metadata.creation_timestamp, "its scheduler"
+    if workload.kind == "Pod":
+        created, who = workload.sets[0].pod.metadata.creation_timestamp, "its scheduler"
     else:
-        created, who = text_at(subject.document, "metadata", "creationTimestamp"), "Kueue"
+        created, who = text_at(workload.document, "metadata", "creationTimestamp"), "Kueue"
     since, now = parse_time(created), cluster.collected_at
     if since is None or now is None or now - since <= _LONGEST_SILENCE:
         return ""

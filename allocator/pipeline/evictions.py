@@ -8,18 +8,18 @@ from typing import Literal
 
 from allocator.cluster import budgets
 from allocator.cluster.budgets import Budgets
-from allocator.cluster.changes import Edited, Eviction
+from allocator.cluster.changes import ChangedCluster, Eviction
 from allocator.cluster.cluster import Cluster
 from allocator.cluster.replacements import Replacements, is_already_replaced
-from allocator.cluster.state import State
-from allocator.devices.context import Work
+from allocator.cluster.state import ClusterState
+from allocator.devices.context import RunContext
 from allocator.kube import Caveat, Uncertainty
 from allocator.kube.core import Pod
 from allocator.kube.taints import tolerated
 from allocator.nodes.filters import CORDON_TAINT
-from allocator.nodes.residents import Resident
+from allocator.nodes.residents import PodInfo
 from allocator.pipeline.run import Pipeline
-from allocator.scheduler.schedule import Placing, place
+from allocator.scheduler.schedule import ScheduleResult, place
 from allocator.scheduler.workloads import for_restart
 
 _NO_TIME = "The time limit ended before it was tried."
@@ -27,11 +27,11 @@ _NO_TIME = "The time limit ended before it was tried."
 
 @dataclasses.dataclass(frozen=True)
 class Displaced:
-    """A pod as it ran, and what becomes of it: a `placing` if it is tried again, else an `ending` and its `reason`."""
+    """A pod as it ran, and what becomes of it: a `scheduling` if it is tried again, else an `ending` and its `reason`."""
 
     pod: Pod
     evicted: bool
-    placing: Placing | None = None
+    scheduling: ScheduleResult | None = None
     ending: Literal["stopped", "lost", "blocked", "unknown"] | None = None
     reason: str = ""
 
@@ -39,8 +39,8 @@ class Displaced:
 class Evictions:
     """The pods that changes take off their nodes, placed again highest priority first, each on top of those before."""
 
-    def __init__(self, work: Work, edited: Edited, pipeline: Pipeline) -> None:
-        self._work, self._edited, self._pipeline = work, edited, pipeline
+    def __init__(self, context: RunContext, edited: ChangedCluster, pipeline: Pipeline) -> None:
+        self._context, self._edited, self._pipeline = context, edited, pipeline
         self._cluster = edited.cluster
         self.state = edited.cluster.state
         self._budgets = Budgets(edited.cluster.objects, edited.before.objects.pods)
@@ -67,18 +67,18 @@ class Evictions:
         if replacement.lost:
             self._budgets.lose(pod)
             return Displaced(pod, True, ending="lost", reason=replacement.lost)
-        if self._work.is_overdue():
+        if self._context.is_overdue():
             return Displaced(pod, True, ending="unknown", reason=_NO_TIME)
         uncertainties = tuple(filter(None, [replacement.uncertainty, self._unknown_budget(eviction)]))
-        subject = dataclasses.replace(for_restart(pod), uncertainties=uncertainties)
-        placing = place(self._work, self._cluster, self.state, subject, _remaining_nodes(self._edited, pod))
-        self.state = placing.after
-        if placing.stuck and self._budgets.covering(pod) and not self._gets_new_node(placing):
+        workload = dataclasses.replace(for_restart(pod), uncertainties=uncertainties)
+        scheduling = place(self._context, self._cluster, self.state, workload, _remaining_nodes(self._edited, pod))
+        self.state = scheduling.after
+        if scheduling.stuck and self._budgets.covering(pod) and not self._gets_new_node(scheduling):
             self._budgets.lose(pod)
-        return Displaced(pod, True, placing)
+        return Displaced(pod, True, scheduling)
 
-    def _gets_new_node(self, placing: Placing) -> bool:
-        launch = self._pipeline.run((), placing.after, evicted=[placing]).launch
+    def _gets_new_node(self, scheduling: ScheduleResult) -> bool:
+        launch = self._pipeline.run((), scheduling.after, evicted=[scheduling]).launch
         return bool(launch and launch.claims)
 
     def _keep(self, eviction: Eviction) -> None:
@@ -87,7 +87,7 @@ class Evictions:
         if node is None:
             return
         self.state = self.state.copy()
-        self.state.bind(Resident.of(eviction.pod, node), [(each, each.status.allocation) for each in eviction.claims])
+        self.state.bind(PodInfo.of(eviction.pod, node), [(each, each.status.allocation) for each in eviction.claims])
 
     def _unknown_budget(self, eviction: Eviction) -> Uncertainty | None:
         if eviction.by != "drain":
@@ -109,34 +109,34 @@ class Evictions:
             yield Caveat("BudgetBypassed", message)
 
 
-def restart_each(work: Work, edited: Edited, state: State) -> Iterator[Displaced]:
+def restart_each(context: RunContext, edited: ChangedCluster, state: ClusterState) -> Iterator[Displaced]:
     """Each pod that the changes touch, as if it restarted while all the others kept running.
 
     One that could not have restarted before the changes either is left out.
     """
     names = edited.touched
-    residents = [resident for resident in state.residents if resident.name in names and resident.pod.spec.node_name]
-    for done, resident in enumerate(residents):
-        work.control.report(done, len(residents), "Checking running pods")
-        if work.is_overdue():
-            yield Displaced(resident.pod, False, ending="unknown", reason=_NO_TIME)
+    bound_pods = [pod_info for pod_info in state.bound_pods if pod_info.name in names and pod_info.pod.spec.node_name]
+    for done, pod_info in enumerate(bound_pods):
+        context.control.report(done, len(bound_pods), "Checking running pods")
+        if context.is_overdue():
+            yield Displaced(pod_info.pod, False, ending="unknown", reason=_NO_TIME)
             continue
-        placing = _restart(work, edited.cluster, state, resident)
-        old = edited.before.running.get(resident.name) if placing.stuck else None
-        if old and _restart(work, edited.before, edited.before.state, old).verdict in ("unschedulable", "error"):
+        scheduling = _restart(context, edited.cluster, state, pod_info)
+        old = edited.before.running.get(pod_info.name) if scheduling.stuck else None
+        if old and _restart(context, edited.before, edited.before.state, old).verdict in ("unschedulable", "error"):
             continue
-        yield Displaced(resident.pod, False, placing)
+        yield Displaced(pod_info.pod, False, scheduling)
 
 
-def _restart(work: Work, cluster: Cluster, state: State, resident: Resident) -> Placing:
+def _restart(context: RunContext, cluster: Cluster, state: ClusterState, pod_info: PodInfo) -> ScheduleResult:
     without = state.copy()
-    without.evict(resident.pod)
-    subject = for_restart(resident.pod)
-    placing = place(work, cluster, without, subject, [resident.node])
-    return place(work, cluster, without, subject, range(len(cluster.table))) if placing.stuck else placing
+    without.evict(pod_info.pod)
+    workload = for_restart(pod_info.pod)
+    scheduling = place(context, cluster, without, workload, [pod_info.node])
+    return place(context, cluster, without, workload, range(len(cluster.table))) if scheduling.stuck else scheduling
 
 
-def _remaining_nodes(edited: Edited, pod: Pod) -> list[int]:
+def _remaining_nodes(edited: ChangedCluster, pod: Pod) -> list[int]:
     """Leaving out the nodes that the changes cordon keeps them out of the reason, too."""
     closed = () if tolerated(CORDON_TAINT, pod.spec.tolerations) else edited.cordoned
     return [node for node, name in enumerate(edited.cluster.table.names) if name not in closed]

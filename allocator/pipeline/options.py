@@ -7,14 +7,14 @@ from typing import Any
 
 from allocator.kube import InputError, Problem
 from allocator.kube.problems import did_you_mean
-from allocator.pipeline.stage import Terms
+from allocator.pipeline.stage import Options
 from allocator.pipeline.stages import STAGES
 from allocator.policy import Policies, compile_policies, read_requester
 
 SETTINGS = tuple(name for stage in STAGES for name in stage.settings)
 
 
-def read_terms(policies: Policies = None, settings: object = None, requester: object = None) -> Terms:
+def read_options(policies: Policies = None, settings: object = None, requester: object = None) -> Options:
     """Raises InputError with all that is wrong with any of them."""
     if settings is not None and not isinstance(settings, Mapping):
         raise InputError(Problem("", "settings", None, "must be a map of names to values"))
@@ -32,11 +32,11 @@ def read_terms(policies: Policies = None, settings: object = None, requester: ob
     typed = [read(stage.read_settings, given) for stage in STAGES]
     if problems:
         raise InputError(problems)
-    return Terms(given, compiled, identity, {type(each): each for each in typed})
+    return Options(given, compiled, identity, {type(each): each for each in typed})
 
 
-def with_settings(terms: Terms, settings: Mapping[str, object]) -> Terms:
-    return read_terms(terms.policies, {**terms.given, **settings}, terms.requester) if settings else terms
+def with_settings(options: Options, settings: Mapping[str, object]) -> Options:
+    return read_options(options.policies, {**options.given, **settings}, options.requester) if settings else options
 
 
 def _unknown(name: str) -> Problem:
@@ -46,4 +46,4 @@ def _unknown(name: str) -> Problem:
 
 def check_settings(settings: object, requester: object = None) -> None:
     """Raises InputError, with the path of each setting that is unknown or has a value it cannot have."""
-    read_terms(None, settings, requester)
+    read_options(None, settings, requester)

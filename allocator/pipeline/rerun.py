@@ -11,24 +11,24 @@ from functools import cached_property
 import jsonpatch
 from msgspec.structs import replace
 
-from allocator.cluster.changes import Edited, apply_changes
+from allocator.cluster.changes import ChangedCluster, apply_changes
 from allocator.cluster.cluster import Cluster
-from allocator.cluster.state import State, full_name
+from allocator.cluster.state import ClusterState, full_name
 from allocator.devices.budget import OutOfBudget
-from allocator.devices.context import Work
+from allocator.devices.context import RunContext
 from allocator.kube import InputError, load_manifests
 from allocator.kube.paths import Path, Raw
 from allocator.kube.redaction import redact
 from allocator.pipeline.options import with_settings
 from allocator.pipeline.proposals import Editable, Key, Proposal, settings_of
-from allocator.pipeline.results import Admission, Journey
+from allocator.pipeline.results import AdmissionResult, WorkloadResult
 from allocator.pipeline.run import Pipeline
-from allocator.pipeline.stage import Terms
+from allocator.pipeline.stage import Options
 from allocator.pipeline.stages import STAGES
 from allocator.pipeline.whatif import WhatIf
 from allocator.report.changes import Change
-from allocator.scheduler.schedule import Placing
-from allocator.scheduler.workloads import Subject, for_pod
+from allocator.scheduler.schedule import ScheduleResult
+from allocator.scheduler.workloads import Workload, for_pod
 
 Documents = Mapping[Key, Raw]
 _MOST_RERUNS = 150
@@ -36,11 +36,11 @@ _MOST_SECONDS = 10.0
 _KEPT_METADATA = ("name", "namespace", "labels", "annotations")
 
 
-class Question(ABC):
+class Scenario(ABC):
     """One workload of a what-if or of a diagnosis, which can be run again. `written` are the user's own objects."""
 
-    def __init__(self, work: Work, base: Cluster, terms: Terms, written: Mapping[Key, Raw]) -> None:
-        self.work, self.base, self.terms, self.written = work, base, terms, written
+    def __init__(self, context: RunContext, base: Cluster, options: Options, written: Mapping[Key, Raw]) -> None:
+        self.context, self.base, self.options, self.written = context, base, options, written
 
     def document(self, key: Key, applied: Sequence[Proposal] = ()) -> Raw | None:
         """An object as a patch finds it. One from the snapshot is redacted, and loses what the server added."""
@@ -54,28 +54,28 @@ class Question(ABC):
                 document = jsonpatch.apply_patch(document, list(proposal.patch))
         return document
 
-    def rerun(self, applied: Sequence[Proposal]) -> Placing | None:
+    def rerun(self, applied: Sequence[Proposal]) -> ScheduleResult | None:
         """On the nodes that exist. None also if policy or Kueue would refuse the workload with the proposals."""
-        journey = self.run_again(applied, provision=False)
-        return journey.placing if journey and not journey.admission.refusal else None
+        result = self.run_again(applied, provision=False)
+        return result.scheduling if result and not result.admission.refusal else None
 
-    def run_again(self, applied: Sequence[Proposal], provision: bool = True) -> Journey | None:
+    def run_again(self, applied: Sequence[Proposal], provision: bool = True) -> WorkloadResult | None:
         """None if the proposals are not valid, or spoil something that was fine."""
         try:
             documents = {p.target: self.document(p.target, applied) for p in applied if p.target}
             changes = tuple(change for proposal in applied for change in proposal.changes)
             edits = {key: document for key, document in documents.items() if document}
-            return self._run(edits, changes, with_settings(self.terms, settings_of(applied)), provision)
+            return self._run(edits, changes, with_settings(self.options, settings_of(applied)), provision)
         except (InputError, jsonpatch.JsonPatchException, jsonpatch.JsonPointerException):
             return None
 
     @abstractmethod
     def _run(
-        self, documents: Documents, changes: tuple[Change, ...], terms: Terms, provision: bool
-    ) -> Journey | None: ...
+        self, documents: Documents, changes: tuple[Change, ...], options: Options, provision: bool
+    ) -> WorkloadResult | None: ...
 
 
-class WhatIfQuestion(Question):
+class WhatIfScenario(Scenario):
     """A workload of a what-if. `fitting` are those before it that fit, and must go on doing so.
 
     The workloads of one what-if share `under_settings`, its re-runs under other settings.
@@ -83,68 +83,80 @@ class WhatIfQuestion(Question):
 
     def __init__(
         self,
-        work: Work,
+        context: RunContext,
         base: Cluster,
-        terms: Terms,
+        options: Options,
         written: Mapping[Key, Raw],
         *,
         changes: tuple[Change, ...],
-        edited: Edited,
+        edited: ChangedCluster,
         node: str | None,
-        subject: Key,
+        workload: Key,
         fitting: Collection[Key],
-        under_settings: dict[str, list[Journey]],
+        under_settings: dict[str, list[WorkloadResult]],
     ) -> None:
-        super().__init__(work, base, terms, written)
-        self._changes, self._edited, self._node, self._subject, self._fitting = changes, edited, node, subject, fitting
+        super().__init__(context, base, options, written)
+        self._changes, self._edited, self._node, self._workload, self._fitting = (
+            changes,
+            edited,
+            node,
+            workload,
+            fitting,
+        )
         self._under_settings = under_settings
 
-    def _run(self, documents: Documents, changes: tuple[Change, ...], terms: Terms, provision: bool) -> Journey | None:
+    def _run(
+        self, documents: Documents, changes: tuple[Change, ...], options: Options, provision: bool
+    ) -> WorkloadResult | None:
         if documents or changes:
-            journeys = self._run_whatif(documents, changes, terms, provision)
+            results = self._run_whatif(documents, changes, options, provision)
         else:
-            key = repr({name: value for name, value in terms.given.items() if value is not self.terms.given.get(name)})
+            key = repr(
+                {name: value for name, value in options.given.items() if value is not self.options.given.get(name)}
+            )
             if key not in self._under_settings:
-                self._under_settings[key] = self._run_whatif({}, (), terms, provision=True)
-            journeys = self._under_settings[key]
-        by_key = {each.key: each for each in journeys}
-        return by_key.get(self._subject) if all(key in by_key and by_key[key].fits for key in self._fitting) else None
+                self._under_settings[key] = self._run_whatif({}, (), options, provision=True)
+            results = self._under_settings[key]
+        by_key = {each.key: each for each in results}
+        return by_key.get(self._workload) if all(key in by_key and by_key[key].fits for key in self._fitting) else None
 
     def _run_whatif(
-        self, documents: Documents, changes: tuple[Change, ...], terms: Terms, provision: bool
-    ) -> list[Journey]:
+        self, documents: Documents, changes: tuple[Change, ...], options: Options, provision: bool
+    ) -> list[WorkloadResult]:
         edited = apply_changes(self.base, self._changes + changes) if changes else self._edited
-        whatif = WhatIf(self.work, edited, list({**self.written, **documents}.values()), self._node, terms)
+        whatif = WhatIf(self.context, edited, list({**self.written, **documents}.values()), self._node, options)
         if whatif.manifests.errors:
             return []
-        keys = [each.key for each in whatif.subjects]
-        count = keys.index(self._subject) + 1 if self._subject in keys and not provision else len(keys)
-        return whatif.run(whatif.subjects[:count], provision).journeys
+        keys = [each.key for each in whatif.workloads]
+        count = keys.index(self._workload) + 1 if self._workload in keys and not provision else len(keys)
+        return whatif.run(whatif.workloads[:count], provision).results
 
 
-class StoredQuestion(Question):
+class StoredScenario(Scenario):
     """A pending pod, claim or Kueue Workload. An edited template stands for the pod being made anew from it."""
 
-    def __init__(self, work: Work, base: Cluster, terms: Terms, subject: Subject) -> None:
-        super().__init__(work, base, terms, {})
-        self._subject = subject
+    def __init__(self, context: RunContext, base: Cluster, options: Options, workload: Workload) -> None:
+        super().__init__(context, base, options, {})
+        self._workload = workload
 
-    def _run(self, documents: Documents, changes: tuple[Change, ...], terms: Terms, provision: bool) -> Journey | None:
-        cluster, state, subject = self.changed(documents, changes)
-        (journey,), _ = Pipeline(self.work, cluster, terms).run([subject], state, provision=provision)
-        return None if documents and _denied(journey.admission) and not self._denied_as_it_is else journey
+    def _run(
+        self, documents: Documents, changes: tuple[Change, ...], options: Options, provision: bool
+    ) -> WorkloadResult | None:
+        cluster, state, workload = self.changed(documents, changes)
+        (result,), _ = Pipeline(self.context, cluster, options).run([workload], state, provision=provision)
+        return None if documents and _denied(result.admission) and not self._denied_as_it_is else result
 
     @cached_property
     def _denied_as_it_is(self) -> bool:
-        return _denied(Pipeline(self.work, self.base, self.terms).admit(self._subject, self.base.state))
+        return _denied(Pipeline(self.context, self.base, self.options).admit(self._workload, self.base.state))
 
-    def changed(self, documents: Documents, changes: tuple[Change, ...]) -> tuple[Cluster, State, Subject]:
+    def changed(self, documents: Documents, changes: tuple[Change, ...]) -> tuple[Cluster, ClusterState, Workload]:
         """What a re-run starts from. Raises InputError if a document or a change is not valid."""
-        cluster, subject = apply_changes(self.base, changes).cluster, self._subject
+        cluster, workload = apply_changes(self.base, changes).cluster, self._workload
         loaded = load_manifests(list(documents.values()), cluster.profile, cluster.namespaces)
         if loaded.errors:
             raise InputError(loaded.errors)
-        pod, state = subject.sets[0].pod, cluster.state.copy()
+        pod, state = workload.sets[0].pod, cluster.state.copy()
         specs = {full_name(claim): claim.spec for claim in loaded.objects.claims}
         templates = {full_name(template): template for template in loaded.objects.templates}
         generated = {status.name: status.resource_claim_name for status in pod.status.resource_claim_statuses}
@@ -159,16 +171,16 @@ class StoredQuestion(Question):
             merged = tuple((cluster.templates | templates).values())
             cluster = cluster.holding(dataclasses.replace(cluster.objects, templates=merged))
         for edited in loaded.objects.pods:
-            subject = for_pod(replace(pod, spec=edited.spec), loaded.objects.raw[edited.key] | _metadata(subject))
-        return cluster, state, subject
+            workload = for_pod(replace(pod, spec=edited.spec), loaded.objects.raw[edited.key] | _metadata(workload))
+        return cluster, state, workload
 
 
-def _metadata(subject: Subject) -> Raw:
-    written = subject.sets[0].written
+def _metadata(workload: Workload) -> Raw:
+    written = workload.sets[0].written
     return {"metadata": written["metadata"]} if "metadata" in written else {}
 
 
-def _denied(admission: Admission) -> bool:
+def _denied(admission: AdmissionResult) -> bool:
     """An edited pod is made anew, and so meets the policies that only audit the one in the snapshot."""
     return any(each.would_refuse for each in admission.stages.values())
 
@@ -176,28 +188,28 @@ def _denied(admission: Admission) -> bool:
 class Reruns:
     """Re-runs of one question. Raises OutOfBudget when there have been too many, or they have taken too long."""
 
-    def __init__(self, question: Question) -> None:
-        self.question = question
+    def __init__(self, scenario: Scenario) -> None:
+        self.scenario = scenario
         self.undecided = False
         self._deadline = time.monotonic() + _MOST_SECONDS
-        self._known: dict[tuple[str, ...], Placing | None] = {}
+        self._known: dict[tuple[str, ...], ScheduleResult | None] = {}
 
-    def __call__(self, applied: tuple[Proposal, ...]) -> Placing | None:
+    def __call__(self, applied: tuple[Proposal, ...]) -> ScheduleResult | None:
         key = tuple(proposal.identity for proposal in applied)
         if key not in self._known:
             self.check_clock()
             if len(self._known) >= _MOST_RERUNS:
                 raise OutOfBudget
-            self._known[key] = placing = self.question.rerun(applied)
-            self.undecided |= bool(placing and placing.verdict == "unknown")
+            self._known[key] = scheduling = self.scenario.rerun(applied)
+            self.undecided |= bool(scheduling and scheduling.verdict == "unknown")
         return self._known[key]
 
     def fits(self, applied: tuple[Proposal, ...]) -> bool:
-        placing = self(applied)
-        return bool(placing and not placing.stuck)
+        scheduling = self(applied)
+        return bool(scheduling and not scheduling.stuck)
 
     def check_clock(self) -> None:
-        self.question.work.budget.check_clock()
+        self.scenario.context.budget.check_clock()
         if time.monotonic() > self._deadline:
             raise OutOfBudget
 
@@ -208,17 +220,17 @@ class Trial:
     def __init__(self, reruns: Reruns, applied: tuple[Proposal, ...]) -> None:
         self.reruns, self.applied = reruns, applied
 
-    def after(self, proposal: Proposal) -> Placing | None:
+    def after(self, proposal: Proposal) -> ScheduleResult | None:
         return self.reruns((*self.applied, proposal))
 
     def works(self, proposal: Proposal) -> bool:
         return self.reruns.fits((*self.applied, proposal))
 
     def editable(self, key: Key, path: Path = ()) -> Editable | None:
-        document = self.reruns.question.document(key, self.applied)
+        document = self.reruns.scenario.document(key, self.applied)
         return Editable(key, document, path) if document else None
 
-    def stage_proposals(self, journey: Journey) -> Iterator[Proposal]:
-        question = self.reruns.question
+    def stage_proposals(self, result: WorkloadResult) -> Iterator[Proposal]:
+        scenario = self.reruns.scenario
         for stage in STAGES:
-            yield from stage(question.work, question.base, question.terms).proposals(journey, self)
+            yield from stage(scenario.context, scenario.base, scenario.options).proposals(result, self)

@@ -10,8 +10,8 @@ from allocator.codes import Verdict, worst
 from allocator.kube import Caveat
 from allocator.pipeline.stage import Refusal, StageResult
 from allocator.provisioning.result import Launch
-from allocator.scheduler.schedule import Placing
-from allocator.scheduler.workloads import Subject
+from allocator.scheduler.schedule import ScheduleResult
+from allocator.scheduler.workloads import Workload
 
 T = TypeVar("T")
 SCHEDULER = "scheduler"
@@ -20,15 +20,15 @@ WITH_NEW_NODES: dict[str, Verdict] = {"provisioned": "provisionable", "unknown":
 
 
 @dataclass(frozen=True)
-class Admission:
+class AdmissionResult:
     """What the stages before the scheduler make of a workload.
 
     `stages` has the result of each that ran, by name. `admitted` has the pods that go on, as the stages leave them.
     """
 
-    subject: Subject
+    workload: Workload
     stages: Mapping[str, StageResult]
-    admitted: Subject
+    admitted: Workload
 
     @property
     def refused_by(self) -> str | None:
@@ -48,34 +48,34 @@ class Admission:
 
 
 @dataclass(frozen=True)
-class Journey:
+class WorkloadResult:
     """The results for one workload. There is no `launch` if provisioning was not run, or no pod got that far."""
 
-    admission: Admission
-    placing: Placing
+    admission: AdmissionResult
+    scheduling: ScheduleResult
     launch: Launch | None = None
 
     @property
     def key(self) -> tuple[str, str, str]:
-        return self.admission.subject.key
+        return self.admission.workload.key
 
     @property
     def fits(self) -> bool:
         """All of it, on nodes that exist."""
-        return not (self.admission.refusal or self.placing.stuck)
+        return not (self.admission.refusal or self.scheduling.stuck)
 
     @property
-    def placing_verdict(self) -> Verdict:
+    def scheduling_verdict(self) -> Verdict:
         """That of the pods which were admitted, with any new nodes."""
-        verdict = self.placing.verdict
+        verdict = self.scheduling.verdict
         if verdict == "unschedulable" and self.launch:
-            return WITH_NEW_NODES.get(self.launch.outcome(self.placing.subject.key), verdict)
+            return WITH_NEW_NODES.get(self.launch.outcome(self.scheduling.workload.key), verdict)
         return verdict
 
     @property
     def verdict(self) -> Verdict:
         refusal = self.admission.refusal
-        return worst([self.placing_verdict, refusal.verdict]) if refusal else self.placing_verdict
+        return worst([self.scheduling_verdict, refusal.verdict]) if refusal else self.scheduling_verdict
 
     @property
     def deciding_refusal(self) -> Refusal | None:
@@ -87,4 +87,4 @@ class Journey:
     def decided_by(self) -> str | None:
         if self.deciding_refusal:
             return self.admission.refused_by
-        return SCHEDULER if self.placing_verdict == self.placing.verdict else "provisioning"
+        return SCHEDULER if self.scheduling_verdict == self.scheduling.verdict else "provisioning"

@@ -7,21 +7,21 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from allocator.cluster.cluster import Cluster
-from allocator.cluster.state import State
-from allocator.devices.context import Work
+from allocator.cluster.state import ClusterState
+from allocator.devices.context import RunContext
 from allocator.kube import Uncertainty
-from allocator.pipeline.results import Admission, Journey
-from allocator.pipeline.stage import StageResult, Terms
+from allocator.pipeline.results import AdmissionResult, WorkloadResult
+from allocator.pipeline.stage import Options, StageResult
 from allocator.pipeline.stages import STAGES
 from allocator.provisioning.result import Launch
-from allocator.scheduler.schedule import Placing, place
-from allocator.scheduler.workloads import Subject, pending
+from allocator.scheduler.schedule import ScheduleResult, place
+from allocator.scheduler.workloads import Workload, pending
 
 
 class RunResult(NamedTuple):
     """Each workload's results, in order, and the nodes that would be launched for them all."""
 
-    journeys: list[Journey]
+    results: list[WorkloadResult]
     launch: Launch | None
 
 
@@ -31,62 +31,71 @@ class Pipeline:
     With `nodes`, only those are considered.
     """
 
-    def __init__(self, work: Work, cluster: Cluster, terms: Terms, nodes: Sequence[int] | None = None) -> None:
-        self._work, self._cluster, self._one_node = work, cluster, nodes is not None
+    def __init__(
+        self, context: RunContext, cluster: Cluster, options: Options, nodes: Sequence[int] | None = None
+    ) -> None:
+        self._context, self._cluster, self._one_node = context, cluster, nodes is not None
         self._nodes = range(len(cluster.table)) if nodes is None else nodes
-        self.stages = {stage.name: stage(work, cluster, terms) for stage in STAGES}
+        self.stages = {stage.name: stage(context, cluster, options) for stage in STAGES}
 
     def run(
-        self, subjects: Iterable[Subject], state: State, *, evicted: Sequence[Placing] = (), provision: bool = True
+        self,
+        workloads: Iterable[Workload],
+        state: ClusterState,
+        *,
+        evicted: Sequence[ScheduleResult] = (),
+        provision: bool = True,
     ) -> RunResult:
         """Admit and schedule each workload on top of those before, and then launch nodes for the pods that are left.
 
         The `evicted` pods were scheduled first, and share the NodePools. Once time is up, no further workload is tried.
         """
-        journeys: list[Journey] = []
-        for subject in subjects:
-            admission = self.admit(subject, state)
+        results: list[WorkloadResult] = []
+        for workload in workloads:
+            admission = self.admit(workload, state)
             found = [each for each in admission.caveats if isinstance(each, Uncertainty)]
-            admitted = dataclasses.replace(admission.admitted, uncertainties=(*subject.uncertainties, *found))
-            placing = place(self._work, self._cluster, state, admitted, self._nodes)
-            journeys.append(Journey(admission, placing))
-            state = placing.after
-            if self._work.is_overdue():
+            admitted = dataclasses.replace(admission.admitted, uncertainties=(*workload.uncertainties, *found))
+            scheduling = place(self._context, self._cluster, state, admitted, self._nodes)
+            results.append(WorkloadResult(admission, scheduling))
+            state = scheduling.after
+            if self._context.is_overdue():
                 break
         if not provision:
-            return RunResult(journeys, None)
-        placings = [*evicted, *(each.placing for each in journeys)]
-        launch = next(filter(None, (stage.provision(placings, self._one_node) for stage in self.stages.values())), None)
-        for index, each in enumerate(journeys):
-            if each.placing.subject.sets or not each.admission.refusal:
-                journeys[index] = dataclasses.replace(each, launch=launch)
-        return RunResult(journeys, launch)
+            return RunResult(results, None)
+        schedule_results = [*evicted, *(each.scheduling for each in results)]
+        launch = next(
+            filter(None, (stage.provision(schedule_results, self._one_node) for stage in self.stages.values())), None
+        )
+        for index, each in enumerate(results):
+            if each.scheduling.workload.sets or not each.admission.refusal:
+                results[index] = dataclasses.replace(each, launch=launch)
+        return RunResult(results, launch)
 
-    def admit(self, subject: Subject, state: State) -> Admission:
+    def admit(self, workload: Workload, state: ClusterState) -> AdmissionResult:
         """The stages before the scheduler. When one changes the pods, those before it check them again."""
         results: dict[str, StageResult] = {}
-        current = subject
+        current = workload
         for name, stage in self.stages.items():
             result = stage.admit(current, state)
             if result is None:
                 continue
-            is_changed, current = _changed(current, result.subject), result.subject
+            is_changed, current = _changed(current, result.workload), result.workload
             if is_changed:
                 for earlier in results:
                     results[earlier] = self.stages[earlier].recheck(current, state, results[earlier])
-                    current = results[earlier].subject
+                    current = results[earlier].workload
             results[name] = result
             if not current.sets and any(each.refusal for each in results.values()):
                 break
-        return Admission(subject, results, current)
+        return AdmissionResult(workload, results, current)
 
 
-def waiting(cluster: Cluster) -> list[Subject]:
+def waiting(cluster: Cluster) -> list[Workload]:
     """What a diagnosis is about: pending pods, unused claims, and Kueue's Workloads without quota."""
     return [*pending(cluster), *(each for stage in STAGES for each in stage.own_workloads(cluster, None))]
 
 
-def _changed(before: Subject, after: Subject) -> bool:
+def _changed(before: Workload, after: Workload) -> bool:
     if after is before:
         return False
     specs = {each.name: each.pod.spec for each in before.sets}

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypeVar, cast
 
 from allocator.cluster.cluster import Cluster
-from allocator.cluster.state import State
+from allocator.cluster.state import ClusterState
 from allocator.codes import Verdict
-from allocator.devices.context import Work
+from allocator.devices.context import RunContext
 from allocator.kube import Caveat, Objects
 from allocator.kube.paths import Path, Raw
 from allocator.pipeline.proposals import Editor, Proposal
@@ -19,17 +19,17 @@ from allocator.policy.identity import Identity
 from allocator.provisioning.result import Launch
 from allocator.report.records import Record
 from allocator.report.workloads import Cause, WorkloadReport
-from allocator.scheduler.schedule import Placing
-from allocator.scheduler.workloads import Subject
+from allocator.scheduler.schedule import ScheduleResult
+from allocator.scheduler.workloads import Workload
 
 if TYPE_CHECKING:
-    from allocator.pipeline.results import Journey
+    from allocator.pipeline.results import WorkloadResult
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Terms:
+class Options:
     """The policies, the requester and the settings of one call. `given` are the settings as they were written."""
 
     given: Mapping[str, object]
@@ -56,10 +56,10 @@ class Refusal:
 class StageResult:
     """What a stage makes of one workload.
 
-    `subject` has the pods that go on, as the stage leaves them. After a refusal there are none, or only some.
+    `workload` has the pods that go on, as the stage leaves them. After a refusal there are none, or only some.
     """
 
-    subject: Subject
+    workload: Workload
     refusal: Refusal | None = None
     caveats: tuple[Caveat, ...] = ()
     report: Record | None = None
@@ -101,8 +101,8 @@ class Stage:
     settings: ClassVar[Sequence[str]] = ()
     follows_scheduler: ClassVar[bool] = False
 
-    def __init__(self, work: Work, cluster: Cluster, terms: Terms) -> None:
-        self.work, self.cluster, self.terms = work, cluster, terms
+    def __init__(self, context: RunContext, cluster: Cluster, options: Options) -> None:
+        self.context, self.cluster, self.options = context, cluster, options
 
     @staticmethod
     def read_settings(given: Mapping[str, object], /) -> object:
@@ -115,28 +115,28 @@ class Stage:
         return ()
 
     @staticmethod
-    def with_objects(terms: Terms, applied: Objects) -> Terms:
+    def with_objects(options: Options, applied: Objects) -> Options:
         """The options, without any that an object of the what-if replaces."""
-        return terms
+        return options
 
     @staticmethod
-    def own_workloads(cluster: Cluster, applied: Objects | None) -> list[Subject]:
+    def own_workloads(cluster: Cluster, applied: Objects | None) -> list[Workload]:
         """Its own objects that stand for pods: those of a what-if, or with None the snapshot's that are pending."""
         return []
 
-    def admit(self, subject: Subject, state: State) -> StageResult | None:
+    def admit(self, workload: Workload, state: ClusterState) -> StageResult | None:
         """Before the scheduler. A `stored` workload is in the cluster already, and takes nothing from the next."""
         return None
 
-    def recheck(self, subject: Subject, state: State, earlier: StageResult) -> StageResult:
+    def recheck(self, workload: Workload, state: ClusterState, earlier: StageResult) -> StageResult:
         """After a later stage has changed the pods."""
-        return dataclasses.replace(earlier, subject=subject)
+        return dataclasses.replace(earlier, workload=workload)
 
-    def provision(self, placings: Sequence[Placing], one_node: bool) -> Launch | None:
+    def provision(self, schedule_results: Sequence[ScheduleResult], one_node: bool) -> Launch | None:
         """After the scheduler, for all the workloads at once. With `one_node`, the caller asked about only one."""
         return None
 
-    def proposals(self, journey: Journey, editor: Editor) -> Iterator[Proposal]:
+    def proposals(self, result: WorkloadResult, editor: Editor) -> Iterator[Proposal]:
         """Changes that may get a workload past this stage. Each is offered only if a re-run proves it."""
         return iter(())
 

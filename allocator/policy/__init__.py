@@ -1,14 +1,26 @@
 """SchedulingPolicies: reading them, and judging pods by them."""
 
 from allocator.policy.identity import Identity, read_requester
-from allocator.policy.judge import Judge
+from allocator.policy.judge import Evaluator
 from allocator.policy.model import Policy
 from allocator.policy.reading.resource import faults
-from allocator.policy.ruling import Ruling
+from allocator.policy.ruling import Decision
 from allocator.policy.sets import Policies, PolicySet, compile_policies, merge_policies, narrow_policy
 from allocator.policy.settings import SETTINGS, Settings, read_settings
 
 __all__ = [
-    "SETTINGS", "Identity", "Judge", "Policies", "Policy", "PolicySet", "Ruling", "Settings", "compile_policies",
-    "faults", "merge_policies", "narrow_policy", "read_requester", "read_settings",
+    "SETTINGS",
+    "Decision",
+    "Evaluator",
+    "Identity",
+    "Policies",
+    "Policy",
+    "PolicySet",
+    "Settings",
+    "compile_policies",
+    "faults",
+    "merge_policies",
+    "narrow_policy",
+    "read_requester",
+    "read_settings",
 ]  # fmt: skip

@@ -27,22 +27,22 @@ class Term(NamedTuple):
     expressions: tuple[LabelSelectorRequirement | NodeSelectorRequirement, ...]
 
 
-class Terms(NamedTuple):
+class AffinityTerms(NamedTuple):
     required: tuple[Term, ...]
     preferred: tuple[Term, ...]
 
 
-def node_terms(affinity: NodeAffinity) -> Terms:
+def node_terms(affinity: NodeAffinity) -> AffinityTerms:
     required = affinity.required_during_scheduling_ignored_during_execution
     preferred = affinity.preferred_during_scheduling_ignored_during_execution
-    return Terms(
+    return AffinityTerms(
         tuple([Term("", term.match_expressions) for term in required.node_selector_terms]) if required else (),
         tuple([Term("", each.preference.match_expressions) for each in preferred]),
     )
 
 
-def pod_terms(affinity: PodAffinity) -> Terms:
-    return Terms(
+def pod_terms(affinity: PodAffinity) -> AffinityTerms:
+    return AffinityTerms(
         tuple(map(_term, affinity.required_during_scheduling_ignored_during_execution)),
         tuple([_term(e.pod_affinity_term) for e in affinity.preferred_during_scheduling_ignored_during_execution]),
     )
@@ -61,7 +61,7 @@ def affinity_test(rule: Sections[Any], name: str) -> Test:
         if entries is not None
     ]
 
-    def check(terms: Terms) -> Check:
+    def check(terms: AffinityTerms) -> Check:
         parts = terms.required, terms.preferred, terms.required + terms.preferred
         checks = [test(parts[index]) for index, test in tests]
         return next((each for each in checks if each.outcome == FALSE), checks[0])

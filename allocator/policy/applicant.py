@@ -16,7 +16,7 @@ from allocator.kube.resource import ResourceClaim
 from allocator.policy.identity import Identity, possible_requesters
 from allocator.policy.raw import map_at, placement_of
 from allocator.policy.requests import Claim, Requests, claims_of, requests_of
-from allocator.policy.surroundings import Surroundings
+from allocator.policy.surroundings import ClusterInfo
 
 
 class Origin(NamedTuple):
@@ -28,7 +28,7 @@ class Origin(NamedTuple):
     unseen: tuple[Identity, ...] | None
 
 
-class Applicant:
+class AdmissionRequest:
     """`pod` may be any value. A `stored` one is from a snapshot, which lacks its requester and its redacted fields.
 
     `spec` may have only the fields that rules read. What few rules need is worked out when one asks.
@@ -37,7 +37,7 @@ class Applicant:
     def __init__(
         self,
         pod: Any,
-        around: Surroundings,
+        around: ClusterInfo,
         namespace: str,
         requester: Identity | None,
         claims: Mapping[str, ResourceClaim],
@@ -60,7 +60,7 @@ class Applicant:
         self._variables: Raw | None = None
         self._values: dict[Path, Hashable] = {}
 
-    def changed(self, written: Raw, spec: PodSpec) -> Applicant:
+    def changed(self, written: Raw, spec: PodSpec) -> AdmissionRequest:
         """The same pod with another spec, in both its forms. Its claims and containers must be the same."""
         twin = copy.copy(self)
         twin.raw, twin.spec, twin._variables, twin._values = self.raw | {"spec": written}, spec, None, {}

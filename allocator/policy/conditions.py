@@ -9,7 +9,7 @@ from allocator.cel.paths import EVERY, PRESENCE, Path, overlap
 from allocator.kube.core import REDACTED
 from allocator.kube.paths import Key, render
 from allocator.kube.redaction import dropped_part
-from allocator.policy.applicant import Applicant
+from allocator.policy.applicant import AdmissionRequest
 from allocator.policy.matching import NO_REQUESTER
 from allocator.policy.outcomes import FALSE, HIDDEN, TRUE, UNKNOWN, Check
 from allocator.policy.requests import missing_check
@@ -53,7 +53,7 @@ class ConditionTest:
             Check(TRUE, self._field, "the condition is true"),
         )
 
-    def __call__(self, pod: Applicant) -> Check:
+    def __call__(self, pod: AdmissionRequest) -> Check:
         if path := self._replaced(pod):
             listed = ", unless an admin lists the annotation" if path[0] != "claims" else ""
             return Check(HIDDEN if pod.stored else UNKNOWN, _text(path), f"{NOT_KEPT} this value{listed}")
@@ -70,12 +70,12 @@ class ConditionTest:
             self._known[key] = check
         return check
 
-    def _replaced(self, pod: Applicant) -> Path | None:
+    def _replaced(self, pod: AdmissionRequest) -> Path | None:
         """A path at which it would read a value that redaction has replaced. A new pod's own values are all there."""
         paths = (path for path in self._maybe_replaced if pod.stored or path[0] != "object")
         return next((path for path in paths if REDACTED in repr(pod.values_at([path]))), None)
 
-    def _evaluate(self, pod: Applicant) -> Check:
+    def _evaluate(self, pod: AdmissionRequest) -> Check:
         variables = pod.variables(self._condition.variables)
         try:
             return self._results[self._condition.evaluate(variables)]

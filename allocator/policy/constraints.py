@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from allocator.kube.placement import Toleration
-from allocator.policy.applicant import Applicant
+from allocator.policy.applicant import AdmissionRequest
 from allocator.policy.matching import is_automatic
 from allocator.policy.model import DEFAULT_SCHEDULER, Policy, TolerationEntry
-from allocator.policy.outcomes import Ground
+from allocator.policy.outcomes import DecidingRule
 from allocator.policy.requests import missing_check
 from allocator.policy.wording import any_of, toleration_text
 
@@ -75,39 +75,39 @@ class Limits:
             or any(_fits(toleration, entry) for entry in entries)
         )
 
-    def violations(self, pod: Applicant) -> Iterator[Ground]:
+    def violations(self, pod: AdmissionRequest) -> Iterator[DecidingRule]:
         for slot, values in self.required.items():
             value = self._value(pod, slot)
             if value is None or (values and value not in values):
                 wanted = f"be {any_of(values)}" if values else "be set"
-                yield Ground(f"required.{slot.field}s", slot.path, f"it is {value or 'unset'}, and must {wanted}")
+                yield DecidingRule(f"required.{slot.field}s", slot.path, f"it is {value or 'unset'}, and must {wanted}")
         keys = [Slot(SELECTOR, key) for key in pod.spec.node_selector] if self._closed else ()
         for slot in (*self._names, *keys):
             if not self.permits(slot, value := self._value(pod, slot) or ""):
                 listed = self.allowed.get(slot)
                 wanted = f"may only be {any_of(listed)}" if listed else "may not be set"
-                yield Ground(f"allowed.{slot.field}s", slot.path, f"it is {value or 'empty'}, and {wanted}")
+                yield DecidingRule(f"allowed.{slot.field}s", slot.path, f"it is {value or 'empty'}, and {wanted}")
         for index, each in enumerate(pod.spec.tolerations) if self.policy.allowed.tolerations is not None else ():
             if not self.permits_toleration(each):
-                yield Ground(
+                yield DecidingRule(
                     "allowed.tolerations", f"spec.tolerations[{index}]", f"{toleration_text(each)} is not listed"
                 )
         if (classes := self.policy.allowed.device_class_names) is not None:
             asked = ((field, option.device_class) for field, options in pod.requests().each for option in options)
             for field, name in dict.fromkeys(asked):
                 if name not in classes:
-                    yield Ground("allowed.deviceClassNames", field, f"device class {name} is not listed")
+                    yield DecidingRule("allowed.deviceClassNames", field, f"device class {name} is not listed")
 
-    def doubts(self, pod: Applicant) -> list[Ground]:
+    def doubts(self, pod: AdmissionRequest) -> list[DecidingRule]:
         """What keeps a pod without violations from being known to have none."""
         missing = pod.requests().missing if self.policy.allowed.device_class_names is not None else ()
-        return [Ground("allowed.deviceClassNames", claim.field, missing_check(claim).detail) for claim in missing]
+        return [DecidingRule("allowed.deviceClassNames", claim.field, missing_check(claim).detail) for claim in missing]
 
-    def _value(self, pod: Applicant, slot: Slot) -> str | None:
+    def _value(self, pod: AdmissionRequest, slot: Slot) -> str | None:
         return value_in(pod, slot, self.unset.get(slot, ""))
 
 
-def value_in(pod: Applicant, slot: Slot, unset: str) -> str | None:
+def value_in(pod: AdmissionRequest, slot: Slot, unset: str) -> str | None:
     if slot.field == SELECTOR:
         return pod.spec.node_selector.get(slot.key)
     return (pod.spec.scheduler_name if slot.field == SCHEDULER else pod.spec.priority_class_name) or unset

@@ -11,7 +11,7 @@ from allocator.kube import to_api
 from allocator.kube.core import Pod
 from allocator.kube.paths import Raw
 from allocator.kube.placement import Toleration
-from allocator.policy.applicant import Applicant
+from allocator.policy.applicant import AdmissionRequest
 from allocator.policy.constraints import CLASS, SCHEDULER, SELECTOR, TOLERATIONS, Limits, Slot, value_in
 from allocator.policy.raw import items_at, map_at
 from allocator.policy.surroundings import PriorityClass
@@ -20,7 +20,7 @@ from allocator.policy.wording import toleration_text
 _ADMINS_FORBID = "an admin's constraint does not accept it"
 
 
-class Offer(NamedTuple):
+class DefaultValue(NamedTuple):
     """A value for a pod that has none. `obstacle` says why it is not written after all."""
 
     policy: str
@@ -34,16 +34,18 @@ class Offer(NamedTuple):
         return toleration_text(self.value) if isinstance(self.value, Toleration) else str(self.value)
 
 
-class Filling(NamedTuple):
+class Defaulting(NamedTuple):
     """`pod` is the changed one, and `taken` says which policy each change is from."""
 
-    pod: Applicant
+    pod: AdmissionRequest
     patch: list[Raw]
-    taken: list[Offer]
+    taken: list[DefaultValue]
     warnings: list[str]
 
 
-def offers(collected: Sequence[Limits], guards: Sequence[Limits], classes: Mapping[str, PriorityClass]) -> list[Offer]:
+def offers(
+    collected: Sequence[Limits], guards: Sequence[Limits], classes: Mapping[str, PriorityClass]
+) -> list[DefaultValue]:
     """What these policies would write into an empty pod. Teams come after admins, and within what `guards` accept."""
     admins, teams = ([each for each in collected if bool(each.policy.team) is side] for side in (False, True))
     found = []
@@ -55,11 +57,13 @@ def offers(collected: Sequence[Limits], guards: Sequence[Limits], classes: Mappi
     for each in (*admins, *teams):
         for toleration in each.policy.default.tolerations:
             barred = each.policy.team and not all(guard.permits_toleration(toleration) for guard in guards)
-            found.append(Offer(each.policy.name, Slot(TOLERATIONS), toleration, "", _ADMINS_FORBID if barred else ""))
+            found.append(
+                DefaultValue(each.policy.name, Slot(TOLERATIONS), toleration, "", _ADMINS_FORBID if barred else "")
+            )
     return found
 
 
-def _candidates(slot: Slot, collected: Sequence[Limits], guards: Sequence[Limits]) -> Iterator[Offer]:
+def _candidates(slot: Slot, collected: Sequence[Limits], guards: Sequence[Limits]) -> Iterator[DefaultValue]:
     single = [(each, each.required[slot][0]) for each in collected if len(each.required.get(slot, ())) == 1]
     defaults = [
         (each, each.defaults[slot])
@@ -68,12 +72,12 @@ def _candidates(slot: Slot, collected: Sequence[Limits], guards: Sequence[Limits
     ]
     for each, value in single[:1] or defaults:
         accepted = all(guard.meets_required(slot, value) and guard.permits(slot, value) for guard in guards)
-        yield Offer(each.policy.name, slot, value, each.unset.get(slot, ""), "" if accepted else _ADMINS_FORBID)
+        yield DefaultValue(each.policy.name, slot, value, each.unset.get(slot, ""), "" if accepted else _ADMINS_FORBID)
 
 
-def fill(pod: Applicant, offered: Sequence[Offer], classes: Mapping[str, PriorityClass]) -> Filling:
+def fill(pod: AdmissionRequest, offered: Sequence[DefaultValue], classes: Mapping[str, PriorityClass]) -> Defaulting:
     """Nothing that the pod sets is overwritten."""
-    taken: list[Offer] = []
+    taken: list[DefaultValue] = []
     warnings = []
     for offer in offered if isinstance(pod.raw.get("spec"), dict) else ():
         if not _has_room(pod, offer, taken):
@@ -83,10 +87,10 @@ def fill(pod: Applicant, offered: Sequence[Offer], classes: Mapping[str, Priorit
         else:
             taken.append(offer)
     changed, patch = _written(pod, taken, classes) if taken else (pod, [])
-    return Filling(changed, patch, taken, warnings)
+    return Defaulting(changed, patch, taken, warnings)
 
 
-def _has_room(pod: Applicant, offer: Offer, taken: Sequence[Offer]) -> bool:
+def _has_room(pod: AdmissionRequest, offer: DefaultValue, taken: Sequence[DefaultValue]) -> bool:
     if offer.slot.field == TOLERATIONS:
         held = (*pod.spec.tolerations, *(each.value for each in taken if each.slot == offer.slot))
         return not any(own.key == offer.value.key and own.effect == offer.value.effect for own in held)
@@ -96,8 +100,8 @@ def _has_room(pod: Applicant, offer: Offer, taken: Sequence[Offer]) -> bool:
 
 
 def _written(
-    pod: Applicant, taken: Sequence[Offer], classes: Mapping[str, PriorityClass]
-) -> tuple[Applicant, list[Raw]]:
+    pod: AdmissionRequest, taken: Sequence[DefaultValue], classes: Mapping[str, PriorityClass]
+) -> tuple[AdmissionRequest, list[Raw]]:
     names = {each.slot.field: each.value for each in taken if each.slot.field in (SCHEDULER, CLASS)}
     labels = {each.slot.key: each.value for each in taken if each.slot.field == SELECTOR}
     added = tuple([each.value for each in taken if each.slot.field == TOLERATIONS])
@@ -132,11 +136,11 @@ def _add(value: Any, field: str, key: str = "") -> Raw:
     return {"op": "add", "path": f"/spec/{field}{step}", "value": value}
 
 
-def apply_to(pod: Pod, filling: Filling) -> Pod:
+def apply_to(pod: Pod, defaulting: Defaulting) -> Pod:
     """The typed form of the pod that was filled in, with the same changes."""
-    if not filling.taken:
+    if not defaulting.taken:
         return pod
-    new = filling.pod.spec
+    new = defaulting.pod.spec
     spec = replace(
         pod.spec,
         scheduler_name=new.scheduler_name,

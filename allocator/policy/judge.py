@@ -7,27 +7,27 @@ from typing import Any
 
 from allocator.kube.core import Pod
 from allocator.kube.resource import ResourceClaim
-from allocator.policy.applicant import Applicant
+from allocator.policy.applicant import AdmissionRequest
 from allocator.policy.constraints import Limits
-from allocator.policy.filling import Filling, Offer, fill, offers
+from allocator.policy.filling import Defaulting, DefaultValue, fill, offers
 from allocator.policy.identity import Identity
 from allocator.policy.model import Policy
-from allocator.policy.outcomes import FALSE, HIDDEN, TRUE, UNKNOWN, Ground, Memo, mask_of, members
-from allocator.policy.ruling import Finding, Ruling
+from allocator.policy.outcomes import FALSE, HIDDEN, TRUE, UNKNOWN, DecidingRule, Memo, mask_of, members
+from allocator.policy.ruling import Decision, PolicyOutcome
 from allocator.policy.sets import PolicySet
 from allocator.policy.settings import Settings
-from allocator.policy.standing import RuleTable, Standing
-from allocator.policy.surroundings import Surroundings
+from allocator.policy.standing import RuleResults, RuleTable
+from allocator.policy.surroundings import ClusterInfo
 
 _TEAM_ALLOW = "A team's allow does not count while noMatchAction is deny, so the walk goes on."
 _WOULD_FILL = "If it were enforced, it would fill in what the pod lacks."
 _NOT_ENFORCED = "It is not enforced, so the walk goes on."
 
 
-class Judge:
+class Evaluator:
     """Built once for a cluster, a policy set and settings. Threads may share it, and no pod makes it raise."""
 
-    def __init__(self, policies: PolicySet, around: Surroundings, settings: Settings) -> None:
+    def __init__(self, policies: PolicySet, around: ClusterInfo, settings: Settings) -> None:
         self.policies, self.around, self.settings = policies, around, settings
         self._order = order = policies.policies
         self._table = RuleTable(order, around)
@@ -37,10 +37,10 @@ class Judge:
         self._guards = self.mask(lambda policy: policy.enforced and policy.type == "constraint" and not policy.team)
         self._of_teams = self.mask(lambda policy: bool(policy.team))
         self._offers = Memo(self._offers_of)
-        self._satisfied = {number: Finding(order[number], "satisfied") for number in self._limits}
+        self._satisfied = {number: PolicyOutcome(order[number], "satisfied") for number in self._limits}
 
     def mask(self, wanted: Callable[[Policy], bool]) -> int:
-        """These policies as a Standing has them: one bit for each, by its place in the order."""
+        """These policies as a RuleResults has them: one bit for each, by its place in the order."""
         return mask_of(number for number, policy in enumerate(self._order) if wanted(policy))
 
     def read(
@@ -52,108 +52,114 @@ class Judge:
         claims: Mapping[str, ResourceClaim] | None = None,
         stored: bool = False,
         typed: Pod | None = None,
-    ) -> Applicant:
+    ) -> AdmissionRequest:
         """`namespace` overrides the pod's own, and `claims` the snapshot's. The pod is never changed.
 
         A `stored` pod is judged as if it were created again, and its decision may be `undetermined`.
         `typed` is the same pod decoded, if that is at hand.
         """
         known = self.around.claims if claims is None else claims
-        return Applicant(pod, self.around, namespace, requester, known, stored, typed)
+        return AdmissionRequest(pod, self.around, namespace, requester, known, stored, typed)
 
-    def fill(self, pod: Applicant) -> Filling:
+    def fill(self, pod: AdmissionRequest) -> Defaulting:
         """What a mutating webhook does."""
-        return self._fill(pod, Standing(self._table, pod))
+        return self._fill(pod, RuleResults(self._table, pod))
 
-    def walk(self, pod: Applicant) -> Ruling:
+    def walk(self, pod: AdmissionRequest) -> Decision:
         """What a validating webhook does: the pod is taken as it is."""
-        return self._walk(pod, Standing(self._table, pod), Filling(pod, [], [], []))
+        return self._walk(pod, RuleResults(self._table, pod), Defaulting(pod, [], [], []))
 
-    def decide(self, pod: Applicant) -> Ruling:
+    def decide(self, pod: AdmissionRequest) -> Decision:
         """Both, one after the other."""
-        standing = Standing(self._table, pod)
-        filling = self._fill(pod, standing)
-        unseen = members(standing.hidden & standing.live & (self._fillers | self._opt_outs))
-        doubt = next((n for n in unseen if self._fill(pod, standing, seen=1 << n).patch != filling.patch), None)
-        ruling = self._walk(pod, standing, filling)
+        rule_results = RuleResults(self._table, pod)
+        defaulting = self._fill(pod, rule_results)
+        unseen = members(rule_results.hidden & rule_results.live & (self._fillers | self._opt_outs))
+        doubt = next((n for n in unseen if self._fill(pod, rule_results, seen=1 << n).patch != defaulting.patch), None)
+        decision = self._walk(pod, rule_results, defaulting)
         if doubt is not None:
-            ruling.decision, ruling.deciding = "undetermined", self._hanging(doubt, standing)
-        return ruling
+            decision.decision, decision.deciding = "undetermined", self._hanging(doubt, rule_results)
+        return decision
 
-    def _fill(self, pod: Applicant, standing: Standing, seen: int = 0, enforcing: int = 0) -> Filling:
+    def _fill(self, pod: AdmissionRequest, rule_results: RuleResults, seen: int = 0, enforcing: int = 0) -> Defaulting:
         """Takes the hidden rules of `seen` as true, and the policies of `enforcing` as enforced."""
-        true = standing.live & ~(standing.unknown | standing.hidden & ~seen)
+        true = rule_results.live & ~(rule_results.unknown | rule_results.hidden & ~seen)
         opt_outs = true & self._opt_outs
         before = (opt_outs & -opt_outs) - 1
         collected = true & (self._fillers | enforcing) & before
-        guards = self._guards & ~standing.out_of_scope & before if collected & self._of_teams else 0
+        guards = self._guards & ~rule_results.out_of_scope & before if collected & self._of_teams else 0
         return fill(pod, self._offers[collected, guards], self.around.priority_classes)
 
-    def _offers_of(self, masks: tuple[int, int]) -> list[Offer]:
+    def _offers_of(self, masks: tuple[int, int]) -> list[DefaultValue]:
         collected, guards = ([self._limits[number] for number in members(mask)] for mask in masks)
         return offers(collected, guards, self.around.priority_classes)
 
-    def _walk(self, unfilled: Applicant, standing: Standing, filling: Filling) -> Ruling:
-        standing.complete(filling.pod)
-        ruling = Ruling(self._order, standing, filling, self.settings.no_match_action, reached=len(self._order))
+    def _walk(self, unfilled: AdmissionRequest, rule_results: RuleResults, defaulting: Defaulting) -> Decision:
+        rule_results.complete(defaulting.pod)
+        decision = Decision(
+            self._order, rule_results, defaulting, self.settings.no_match_action, reached=len(self._order)
+        )
         might: dict[str, int] = {}
-        for number in members(standing.live):
-            outcome = standing.outcome(number)
+        for number in members(rule_results.live):
+            outcome = rule_results.outcome(number)
             if outcome == FALSE:
                 continue
-            finding = self._find(number, standing, unfilled)
+            finding = self._find(number, rule_results, unfilled)
             if outcome == HIDDEN:
                 if finding.reason and finding.policy.enforced:
                     might.setdefault(finding.decision, number)
-                finding = Finding(finding.policy, "unknown", note="It cannot be previewed on a snapshot.")
+                finding = PolicyOutcome(finding.policy, "unknown", note="It cannot be previewed on a snapshot.")
             elif not finding.reason:
                 if finding.outcome == "unknown" and finding.policy.enforced and finding.policy.type != "allow":
-                    ruling.skipped.append(finding)
+                    decision.skipped.append(finding)
             elif finding.policy.enforced:
-                ruling.findings[number] = ruling.deciding = finding
-                ruling.decision, ruling.reached = finding.decision, number + 1
+                decision.findings[number] = decision.deciding = finding
+                decision.decision, decision.reached = finding.decision, number + 1
                 break
             else:
-                ruling.recorded.append(finding := finding._replace(note=_NOT_ENFORCED))
-            ruling.findings[number] = finding
-        might.pop(ruling.decision, None)
+                decision.recorded.append(finding := finding._replace(note=_NOT_ENFORCED))
+            decision.findings[number] = finding
+        might.pop(decision.decision, None)
         for number in might.values():
-            ruling.decision, ruling.deciding = "undetermined", self._hanging(number, standing)
-        return ruling
+            decision.decision, decision.deciding = "undetermined", self._hanging(number, rule_results)
+        return decision
 
-    def _find(self, number: int, standing: Standing, unfilled: Applicant) -> Finding:
+    def _find(self, number: int, rule_results: RuleResults, unfilled: AdmissionRequest) -> PolicyOutcome:
         """For a policy with no false rule, taking hidden ones as true."""
         policy = self._order[number]
-        if standing.unknown >> number & 1:
-            return self._unknown(policy, _grounds(standing, number, UNKNOWN))
+        if rule_results.unknown >> number & 1:
+            return self._unknown(policy, _grounds(rule_results, number, UNKNOWN))
         if policy.type == "constraint":
-            return self._constrain(number, standing, unfilled)
+            return self._constrain(number, rule_results, unfilled)
         if policy.type == "allow" and policy.team and self.settings.no_match_action == "deny":
-            return Finding(policy, "matched", note=_TEAM_ALLOW)
+            return PolicyOutcome(policy, "matched", note=_TEAM_ALLOW)
         reason = "PolicyAllowed" if policy.type == "allow" else "PolicyDenied"
-        return Finding(policy, "matched", reason, _grounds(standing, number, TRUE))
+        return PolicyOutcome(policy, "matched", reason, _grounds(rule_results, number, TRUE))
 
-    def _constrain(self, number: int, standing: Standing, unfilled: Applicant) -> Finding:
+    def _constrain(self, number: int, rule_results: RuleResults, unfilled: AdmissionRequest) -> PolicyOutcome:
         limits, satisfied = self._limits[number], self._satisfied[number]
-        violations = list(limits.violations(standing.pod))
+        violations = list(limits.violations(rule_results.pod))
         if violations and not limits.policy.enforced and limits.policy.fills:
-            violations = list(limits.violations(self._fill(unfilled, standing, enforcing=1 << number).pod))
+            violations = list(limits.violations(self._fill(unfilled, rule_results, enforcing=1 << number).pod))
             satisfied = satisfied._replace(note=_WOULD_FILL)
         if violations:
-            return Finding(limits.policy, "violated", "ConstraintViolated", violations)
-        doubts = limits.doubts(standing.pod)
+            return PolicyOutcome(limits.policy, "violated", "ConstraintViolated", violations)
+        doubts = limits.doubts(rule_results.pod)
         return self._unknown(limits.policy, doubts) if doubts else satisfied
 
-    def _unknown(self, policy: Policy, grounds: list[Ground]) -> Finding:
+    def _unknown(self, policy: Policy, grounds: list[DecidingRule]) -> PolicyOutcome:
         if policy.type == "allow":
-            return Finding(policy, "unknown", note="An allow that cannot be decided is skipped.")
+            return PolicyOutcome(policy, "unknown", note="An allow that cannot be decided is skipped.")
         if self.settings.on_unknown == "skip":
-            return Finding(policy, "unknown", "", grounds, "It is skipped, since onUnknown is skip.")
-        return Finding(policy, "unknown", "Indeterminate", grounds, "It denies, since onUnknown is deny.")
+            return PolicyOutcome(policy, "unknown", "", grounds, "It is skipped, since onUnknown is skip.")
+        return PolicyOutcome(policy, "unknown", "Indeterminate", grounds, "It denies, since onUnknown is deny.")
 
-    def _hanging(self, number: int, standing: Standing) -> Finding:
-        return Finding(self._order[number], "unknown", "NotPreviewable", _grounds(standing, number, HIDDEN))
+    def _hanging(self, number: int, rule_results: RuleResults) -> PolicyOutcome:
+        return PolicyOutcome(self._order[number], "unknown", "NotPreviewable", _grounds(rule_results, number, HIDDEN))
 
 
-def _grounds(standing: Standing, number: int, outcome: str) -> list[Ground]:
-    return [Ground(name, each.field, each.detail) for name, each in standing.checks(number) if each.outcome == outcome]
+def _grounds(rule_results: RuleResults, number: int, outcome: str) -> list[DecidingRule]:
+    return [
+        DecidingRule(name, each.field, each.detail)
+        for name, each in rule_results.checks(number)
+        if each.outcome == outcome
+    ]

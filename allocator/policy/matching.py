@@ -18,7 +18,7 @@ from allocator.policy.identity import Grant
 from allocator.policy.model import NAME_LABEL, Principal, TolerationEntry
 from allocator.policy.outcomes import FALSE, HIDDEN, TRUE, UNKNOWN, Check, Test
 from allocator.policy.selectors import requirements
-from allocator.policy.surroundings import Surroundings
+from allocator.policy.surroundings import ClusterInfo
 from allocator.policy.wording import pair_text, principal_text, toleration_text
 from allocator.values.prose import listed
 
@@ -33,7 +33,7 @@ def subjects_test(principals: Sequence[Principal]) -> Test:
     return lambda origin: _comes_from(origin, principals, "is listed") or _unseen(origin, principals) or no
 
 
-def use_test(policy: str, around: Surroundings) -> Test:
+def use_test(policy: str, around: ClusterInfo) -> Test:
     if around.grants is None:
         return lambda _: Check(UNKNOWN, _ACCOUNT, "the snapshot has no RBAC objects")
     grants = [grant for grant in around.grants if grant.policies is None or policy in grant.policies]
@@ -107,7 +107,7 @@ def names_test(names: Collection[str], field: str, unset: str) -> Test:
     )
 
 
-def priority_class_test(names: Collection[str], around: Surroundings) -> Test:
+def priority_class_test(names: Collection[str], around: ClusterInfo) -> Test:
     field = "spec.priorityClassName"
     test = names_test(names, field, around.default_class)
     if "" not in names or "PriorityClass" not in around.missing_kinds:

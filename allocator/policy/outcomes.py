@@ -27,7 +27,7 @@ class Check(NamedTuple):
 Test = Callable[[Any], Check]
 
 
-class Ground(NamedTuple):
+class DecidingRule(NamedTuple):
     """A rule or a constraint on which a decision rests."""
 
     rule: str

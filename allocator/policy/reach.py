@@ -29,7 +29,7 @@ _WITNESSES = 5
 _ANY_NODE = LabelSelector()
 
 
-class Wishes(NamedTuple):
+class NodeConstraints(NamedTuple):
     """All that a pod says about where it may land."""
 
     node_name: str
@@ -38,7 +38,7 @@ class Wishes(NamedTuple):
     tolerations: tuple[Toleration, ...]
 
     @classmethod
-    def of(cls, spec: PodSpec) -> Wishes:
+    def of(cls, spec: PodSpec) -> NodeConstraints:
         required = spec.affinity.node_affinity.required_during_scheduling_ignored_during_execution
         return cls(spec.node_name, tuple(spec.node_selector.items()), required, spec.tolerations)
 
@@ -79,25 +79,27 @@ class Reach:
                     taint = Taint(key=each.key, value=each.value, effect=each.effect)
                     self._tainted[taint] = self._tainted.get(taint, 0) | 1 << number
 
-    def reachable(self, wishes: Wishes) -> Reachable:
-        spec = wishes.spec()
-        if wishes.node_name:
-            number = self._table.numbers.get(wishes.node_name)
-            doubt = f"node {wishes.node_name} is not in the snapshot" if number is None else ""
+    def reachable(self, constraints: NodeConstraints) -> Reachable:
+        spec = constraints.spec()
+        if constraints.node_name:
+            number = self._table.numbers.get(constraints.node_name)
+            doubt = f"node {constraints.node_name} is not in the snapshot" if number is None else ""
             return Reachable(0 if number is None else 1 << number, (), spec, "spec.nodeName", doubt)
         nodes = self._all
-        for pair in wishes.selector:
+        for pair in constraints.selector:
             nodes &= self._labelled[pair]
-        if wishes.required is not None:
+        if constraints.required is not None:
             allowed = 0
-            for term in wishes.required.node_selector_terms:
+            for term in constraints.required.node_selector_terms:
                 allowed |= self._matching(term)
             nodes &= allowed
         for taint, tainted in self._tainted.items():
-            if nodes & tainted and not tolerated(taint, wishes.tolerations):
+            if nodes & tainted and not tolerated(taint, constraints.tolerations):
                 nodes &= ~tainted
         pools = [pool for pool in self._pools if pool.could_host(spec, _ANY_NODE, self._well_known)]
-        field = "spec.affinity.nodeAffinity" if wishes.required and not wishes.selector else "spec.nodeSelector"
+        field = (
+            "spec.affinity.nodeAffinity" if constraints.required and not constraints.selector else "spec.nodeSelector"
+        )
         return Reachable(nodes, pools, spec, field, self._doubt)
 
     def _matching(self, term: NodeSelectorTerm) -> int:

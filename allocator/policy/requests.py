@@ -14,7 +14,7 @@ from allocator.kube.schema.check import to_quantity
 from allocator.policy.model import DeviceRule
 from allocator.policy.outcomes import FALSE, TRUE, UNKNOWN, Check
 from allocator.policy.raw import items_at, map_at
-from allocator.policy.surroundings import Surroundings
+from allocator.policy.surroundings import ClusterInfo
 from allocator.policy.wording import devices_text
 from allocator.values.prose import plural
 
@@ -76,7 +76,7 @@ def _generated(pod: Raw, entry: PodResourceClaim) -> str:
     return next((text_at(each, "resourceClaimName") for each in statuses if dig(each, "name") == entry.name), "")
 
 
-def requests_of(pod: Raw, claims: list[Claim], around: Surroundings) -> Requests:
+def requests_of(pod: Raw, claims: list[Claim], around: ClusterInfo) -> Requests:
     each = [
         (claim.field, tuple([_option(ask) for ask in (request.exactly, *request.first_available) if ask]))
         for claim in claims

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from allocator.policy.filling import Filling
+from allocator.policy.filling import Defaulting
 from allocator.policy.model import RULES, Policy
-from allocator.policy.outcomes import FALSE, UNKNOWN, Ground
-from allocator.policy.standing import Standing
+from allocator.policy.outcomes import FALSE, UNKNOWN, DecidingRule
+from allocator.policy.standing import RuleResults
 from allocator.report.policy import AuditRecord, FilledField, PolicyResult, PolicyTrace, RuleTrace
 from allocator.values.prose import listed, plural
 
@@ -29,13 +29,13 @@ _OPENINGS = {
 }
 
 
-class Finding(NamedTuple):
+class PolicyOutcome(NamedTuple):
     """What one policy makes of a pod: the outcome of its row in the trace, and the decision that follows if any."""
 
     policy: Policy
     outcome: str
     reason: str = ""
-    grounds: Sequence[Ground] = ()
+    grounds: Sequence[DecidingRule] = ()
     note: str = ""
 
     @property
@@ -56,33 +56,33 @@ class Finding(NamedTuple):
 
 
 @dataclass
-class Ruling:
+class Decision:
     """`findings` are by the policy's number, for those that the walk met and that were not ruled out.
 
     `recorded` are those of warn and audit policies that would have decided, and `skipped` those that are unknown.
     """
 
     policies: Sequence[Policy]
-    standing: Standing
-    filling: Filling
+    rule_results: RuleResults
+    defaulting: Defaulting
     decision: str
-    deciding: Finding | None = None
+    deciding: PolicyOutcome | None = None
     reached: int = 0
-    findings: dict[int, Finding] = field(default_factory=dict)
-    recorded: list[Finding] = field(default_factory=list)
-    skipped: list[Finding] = field(default_factory=list)
+    findings: dict[int, PolicyOutcome] = field(default_factory=dict)
+    recorded: list[PolicyOutcome] = field(default_factory=list)
+    skipped: list[PolicyOutcome] = field(default_factory=list)
 
     @property
     def reason(self) -> str:
         return self.deciding.reason if self.deciding else "NoMatch"
 
-    def remarks(self, enforcement: str) -> list[Finding]:
+    def remarks(self, enforcement: str) -> list[PolicyOutcome]:
         """Those of `warn` or of `audit` policies that would have denied. A skipped policy is worth a warning too."""
         found = [each for each in self.recorded if each.policy.enforcement == enforcement and each.decision == "deny"]
         return found + self.skipped if enforcement == "warn" else found
 
     def warnings(self, place: Place = str) -> list[str]:
-        return [*self.filling.warnings, *(each.remark(place) for each in self.remarks("warn"))]
+        return [*self.defaulting.warnings, *(each.remark(place) for each in self.remarks("warn"))]
 
     def message(self, place: Place = str) -> str:
         """One sentence that names the policy, the rule and the pod's field."""
@@ -99,7 +99,7 @@ class Ruling:
         """The policies on the walk that matched, or may have, for who the requester is."""
         for number, finding in self.findings.items():
             condition = finding.policy.rules.condition
-            fields = (check.field for _, check in self.standing.checks(number))
+            fields = (check.field for _, check in self.rule_results.checks(number))
             if (condition and "request" in condition.variables) or "request.userInfo" in fields:
                 yield finding.policy.name
 
@@ -115,8 +115,8 @@ class Ruling:
             deciding_policy=self.deciding.policy.name if self.deciding else None,
             rule=ground.rule if ground else None,
             field=place(ground.field) if ground and ground.field else None,
-            patch=self.filling.patch,
-            filled=[FilledField(each.policy, place(each.slot.path), each.text) for each in self.filling.taken],
+            patch=self.defaulting.patch,
+            filled=[FilledField(each.policy, place(each.slot.path), each.text) for each in self.defaulting.taken],
             warnings=self.warnings(place),
             audit=[
                 AuditRecord(each.policy.name, each.policy.enforcement, each.decision, each.reason, each.remark(place))
@@ -128,7 +128,7 @@ class Ruling:
     def _trace(self) -> list[PolicyTrace]:
         rows = [
             PolicyTrace(policy.name, policy.type, policy.priority, policy.enforcement, "notMatched", "", rules)
-            for policy, rules in zip(self.policies, self.standing.rule_rows(), strict=True)
+            for policy, rules in zip(self.policies, self.rule_results.rule_rows(), strict=True)
         ]
         for row in rows[self.reached :]:
             row.outcome = "notReached"

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 from allocator.kube import Caveat, InputError, Objects, Problem, Source
 from allocator.kube.kinds import describe
 from allocator.kube.paths import Raw, render, text_at
-from allocator.kube.reading.entries import Entry, Finding, locate, read_entries
+from allocator.kube.reading.entries import Entry, UnlocatedProblem, locate, read_entries
 from allocator.kube.validation.cursor import quote
 from allocator.kube.validation.names import dns_label
 from allocator.policy.model import KIND, NAME_LABEL, TEAM_ANNOTATION, Policy
@@ -51,7 +51,7 @@ class Loaded(NamedTuple):
 
 def load(source: Source) -> list[Loaded]:
     """The policies of a source in input order. Raises InputError with all that is wrong with any of them."""
-    findings: list[Finding | Problem] = []
+    findings: list[UnlocatedProblem | Problem] = []
     loaded, names, repeats = [], set(), Repeats()
     for entry in list(read_entries(source)):
         if isinstance(entry, Problem):
@@ -66,7 +66,7 @@ def load(source: Source) -> list[Loaded]:
             faults.append((("metadata", "name"), f"another policy is named {quote(name)} too; each must be unique"))
         names.add(name)
         label = f"{KIND} {name[:300]}".strip() if document else describe(entry.value)
-        findings += [Finding(label, path, message, entry.place.inside(*path)) for path, message in faults]
+        findings += [UnlocatedProblem(label, path, message, entry.place.inside(*path)) for path, message in faults]
         if not faults:
             loaded.append(Loaded(policy_of(document), entry))
     if findings:
@@ -113,7 +113,9 @@ def narrow_policy(policy: Source, team: str, namespaces: Iterable[str]) -> dict[
     (found, entry), names = loaded[0], _checked(team, namespaces)
     if found.priority != "default":
         path = "spec", "priority"
-        raise InputError(locate([Finding(f"{KIND} {found.name}", path, TEAM_PRIORITY, entry.place.inside(*path))]))
+        raise InputError(
+            locate([UnlocatedProblem(f"{KIND} {found.name}", path, TEAM_PRIORITY, entry.place.inside(*path))])
+        )
     if not names:
         return None
     document = found.document()

@@ -13,14 +13,14 @@ from typing import Any, NamedTuple
 from msgspec import UNSET
 
 from allocator.policy import affinities, matching
-from allocator.policy.applicant import Applicant
+from allocator.policy.applicant import AdmissionRequest
 from allocator.policy.conditions import ConditionTest
 from allocator.policy.model import DEFAULT_SCHEDULER, STABLE_RULES, Policy
 from allocator.policy.outcomes import FALSE, HIDDEN, SKIPPED, TRUE, UNKNOWN, Check, Memo, Test, members
-from allocator.policy.reach import Wishes
+from allocator.policy.reach import NodeConstraints
 from allocator.policy.requests import devices_test
 from allocator.policy.selectors import requirements
-from allocator.policy.surroundings import Surroundings
+from allocator.policy.surroundings import ClusterInfo
 from allocator.report.policy import RuleTrace
 
 _NOT_RUN = Check(SKIPPED, "", "the outcome did not depend on it")
@@ -29,7 +29,7 @@ _NOT_RUN = Check(SKIPPED, "", "the outcome did not depend on it")
 class _Kind(NamedTuple):
     """`part` gives all that such rules read of a pod, and `prepare` turns that into what their tests take."""
 
-    part: Callable[[Applicant], Hashable]
+    part: Callable[[AdmissionRequest], Hashable]
     test: Callable[[Any, Policy], Test]
     prepare: Callable[[Any], Any] = lambda part: part
 
@@ -39,13 +39,13 @@ def watched_labels(policies: Iterable[Policy]) -> frozenset[str]:
     return frozenset(each.key for selector in selectors for each in requirements(selector))
 
 
-def _kinds(policies: Sequence[Policy], around: Surroundings) -> dict[str, _Kind]:
+def _kinds(policies: Sequence[Policy], around: ClusterInfo) -> dict[str, _Kind]:
     keys = watched_labels(policies)
     return {
-        "namespaceSelector": _Kind(Applicant.namespace_labels, lambda rule, _: matching.namespace_test(rule)),
+        "namespaceSelector": _Kind(AdmissionRequest.namespace_labels, lambda rule, _: matching.namespace_test(rule)),
         "podSelector": _Kind(lambda pod: pod.labels_under(keys), lambda rule, _: matching.labels_test(rule), dict),
-        "subjects": _Kind(Applicant.origin, lambda rule, _: matching.subjects_test(rule)),
-        "rbacUse": _Kind(Applicant.origin, lambda _, policy: matching.use_test(policy.name, around)),
+        "subjects": _Kind(AdmissionRequest.origin, lambda rule, _: matching.subjects_test(rule)),
+        "rbacUse": _Kind(AdmissionRequest.origin, lambda _, policy: matching.use_test(policy.name, around)),
         "schedulerNames": _Kind(
             lambda pod: pod.spec.scheduler_name,
             lambda rule, _: matching.names_test(rule, "spec.schedulerName", DEFAULT_SCHEDULER),
@@ -75,9 +75,9 @@ def _kinds(policies: Sequence[Policy], around: Surroundings) -> dict[str, _Kind]
             lambda pod: affinities.crossing(pod.spec.affinity, pod.namespace),
             lambda rule, _: affinities.crossing_test(rule),
         ),
-        "devices": _Kind(Applicant.requests, lambda rule, _: devices_test(rule)),
+        "devices": _Kind(AdmissionRequest.requests, lambda rule, _: devices_test(rule)),
         "reachableNodes": _Kind(
-            lambda pod: Wishes.of(pod.spec), lambda rule, _: around.reach.test(rule), around.reach.reachable
+            lambda pod: NodeConstraints.of(pod.spec), lambda rule, _: around.reach.test(rule), around.reach.reachable
         ),
     }
 
@@ -112,7 +112,7 @@ class _Column:
 class RuleTable:
     """`places` gives for each policy its rules' names and positions in their columns, without the condition."""
 
-    def __init__(self, policies: Sequence[Policy], around: Surroundings) -> None:
+    def __init__(self, policies: Sequence[Policy], around: ClusterInfo) -> None:
         self.everyone = (1 << len(policies)) - 1
         self.columns: list[_Column] = []
         self.places: list[list[tuple[str, int]]] = [[] for _ in policies]
@@ -129,14 +129,14 @@ class RuleTable:
         self.unstable = [column for column in self.columns if column.name not in STABLE_RULES]
 
 
-class Standing:
+class RuleResults:
     """How one pod stands with every policy. It starts with the stable rules; `complete` adds the others.
 
     A policy's bit is in `false`, `unknown` or `hidden` if one of its rules is. Conditions, which cost the most, are
     run only when `outcome` asks for them.
     """
 
-    def __init__(self, table: RuleTable, pod: Applicant) -> None:
+    def __init__(self, table: RuleTable, pod: AdmissionRequest) -> None:
         self._table, self.pod = table, pod
         self.false = self.unknown = self.hidden = 0
         self._checks: dict[str, list[Check]] = {}
@@ -144,7 +144,7 @@ class Standing:
         self._add(table.stable)
         self.out_of_scope = self.false
 
-    def complete(self, pod: Applicant) -> None:
+    def complete(self, pod: AdmissionRequest) -> None:
         """`pod` is the first one, after any filling in."""
         self.pod = pod
         self._add(self._table.unstable)

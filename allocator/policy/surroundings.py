@@ -20,7 +20,7 @@ class PriorityClass(NamedTuple):
     global_default: bool
 
 
-class Surroundings(NamedTuple):
+class ClusterInfo(NamedTuple):
     """Claims and templates are by `namespace/name`. `serving` gives the DeviceClass behind an extended resource.
 
     `missing_kinds` are those that the cluster may have and the snapshot lacks.

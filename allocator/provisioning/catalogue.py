@@ -14,7 +14,7 @@ import msgspec
 from allocator.devices.search.bits import positions, union
 from allocator.kube import InputError, Problem, Source
 from allocator.kube.paths import text_at
-from allocator.kube.reading.entries import Entry, Finding, Place, locate, plain, read_entries
+from allocator.kube.reading.entries import Entry, Place, UnlocatedProblem, locate, plain, read_entries
 from allocator.kube.reading.text import Unreadable
 from allocator.nodes.requirements import Requirement
 from allocator.provisioning.entries import EntryReader, InstanceType
@@ -26,7 +26,7 @@ _TWICE = "is used twice for one architecture and operating system; each must be 
 _cached: dict[bytes, Catalogue] = {}
 
 
-class Ladder:
+class ResourceIndex:
     """One amount for each type, sorted so that those with enough are found at once."""
 
     def __init__(self, amounts: Sequence[int]) -> None:
@@ -110,8 +110,8 @@ def from_file(source: Source) -> Catalogue:
 
 def _read(entries: Iterable[Entry | Problem]) -> Catalogue:
     reader, taken, types = EntryReader(), set[tuple[str, str, str]](), []
-    errors: list[Finding | Problem] = []
-    warnings: list[Finding | Problem] = []
+    errors: list[UnlocatedProblem | Problem] = []
+    warnings: list[UnlocatedProblem | Problem] = []
     for index, entry in enumerate(entries):
         if isinstance(entry, Problem):
             errors.append(entry)
@@ -126,7 +126,7 @@ def _read(entries: Iterable[Entry | Problem]) -> Catalogue:
             types.append(found)
         title = f"Instance type {name[:100]}" if name else f"Catalogue entry {index + 1}"
         for findings, listed in ((errors, faults), (warnings, remarks)):
-            findings += [Finding(title, path, message, entry.place.inside(*path)) for path, message in listed]
+            findings += [UnlocatedProblem(title, path, message, entry.place.inside(*path)) for path, message in listed]
     if errors:
         raise InputError(locate(errors[:_MOST_PROBLEMS]))
     return Catalogue(types, locate(warnings[:_MOST_PROBLEMS]))

@@ -8,14 +8,23 @@ from dataclasses import dataclass
 from functools import cache, partial
 from typing import NamedTuple
 
-from allocator.devices.context import Work
+from allocator.devices.context import RunContext
 from allocator.devices.search.bits import union
 from allocator.kube import Caveat
 from allocator.kube.resource import AllocationResult
 from allocator.provisioning.catalogue import Catalogue
-from allocator.provisioning.draft import Draft, Member
-from allocator.provisioning.placeholders import UNLOADED, Load, RealCluster, Site, Taken, UnallocatedClaims, Yard, id_of
-from allocator.provisioning.pods import Asked, Pending, Wanted
+from allocator.provisioning.draft import InflightNodeClaim, Member
+from allocator.provisioning.placeholders import (
+    UNLOADED,
+    NewNodeAllocator,
+    NodeAllocations,
+    PlaceholderCluster,
+    RealCluster,
+    Taken,
+    UnallocatedClaims,
+    id_of,
+)
+from allocator.provisioning.pods import Asked, PendingPods, WantedClaim
 from allocator.provisioning.reasons import Reason, Why
 from allocator.provisioning.shapes import Shape
 from allocator.provisioning.slices import BOUND, Slices, asked_by, placeholder
@@ -31,14 +40,14 @@ class Fitted(NamedTuple):
 
     shape: Shape
     types: int
-    loads: dict[Hardware, Load]
-    wanted: tuple[Wanted, ...] = ()
+    loads: dict[Hardware, NodeAllocations]
+    wanted: tuple[WantedClaim, ...] = ()
 
 
-class Served(NamedTuple):
+class SharedAllocation(NamedTuple):
     """A shared ResourceClaim that this run allocated. Another node can use it if it meets `needs`, unless None."""
 
-    draft: Draft
+    inflight: InflightNodeClaim
     step: int
     place: int
     needs: Asked | None
@@ -82,62 +91,66 @@ class MissingDevices(Reason):
 class Devices:
     """Allocates the claims of pods on NodeClaims. `served` has the shared claims allocated so far."""
 
-    def __init__(self, work: Work, catalogue: Catalogue, real: RealCluster) -> None:
-        self._work, self._catalogue, self._real = work, catalogue, real
+    def __init__(self, context: RunContext, catalogue: Catalogue, real: RealCluster) -> None:
+        self._context, self._catalogue, self._real = context, catalogue, real
         self._nodes = {hardware: node for node, hardware in enumerate(catalogue.hardware)}
         self._slices = Slices(list(self._nodes), real.objects.slices)
-        self._yards: dict[frozenset[Asked], Yard] = {}
-        self._yard = cache(self._yard_for)
+        self._allocators: dict[frozenset[Asked], NewNodeAllocator] = {}
+        self._node_allocator = cache(self._allocator_for)
         self._booked: dict[str, Taken] = {}
         self._users: Counter[str] = Counter()
-        self.served: dict[str, Served] = {}
+        self.served: dict[str, SharedAllocation] = {}
 
     @property
     def caveats(self) -> list[Caveat]:
-        return list(dict.fromkeys(each for yard in self._yards.values() for each in yard.site.caveats))
+        return list(
+            dict.fromkeys(
+                each for node_allocator in self._allocators.values() for each in node_allocator.placeholders.caveats
+            )
+        )
 
     def is_own(self, device: DeviceId) -> bool:
         """Whether a device that was taken comes from a template."""
         return device not in self._slices.needs
 
-    def fit(self, draft: Draft, pending: Pending, shape: Shape, types: int) -> Fitted | Why:
+    def fit(self, inflight: InflightNodeClaim, pending: PendingPods, shape: Shape, types: int) -> Fitted | Why:
         """Changes nothing. Raises OutOfBudget."""
         for each in pending.claims:
-            if each.shared and self._users[each.shared] >= each.seats:
+            if each.shared and self._users[each.shared] >= each.free_reservations:
                 return partial(_unusable, each, "is reserved for as many pods as a claim can be")
             if each.allocation or each.shared in self.served:
-                needs = self._needs(each, draft)
+                needs = self._needs(each, inflight)
                 narrower = None if needs is None else shape.narrowed(needs)
                 if narrower is None or not types & narrower.usable:
                     return partial(_unusable, each, "is allocated already, to devices that a new node could not reach")
                 shape, types = narrower, types & narrower.usable
         wanted = tuple([each for each in pending.claims if not (each.allocation or each.shared in self.served)])
         if not wanted:
-            return Fitted(shape, types, draft.loads)
+            return Fitted(shape, types, inflight.loads)
         # The first devices that fit may lie where no type is on offer, or in two zones; then try each place alone.
         for start in dict.fromkeys([shape, *map(shape.narrowed, self._slices.selectors)]):
-            if start and (fitted := self._allocate(draft, wanted, start, types & start.usable)):
+            if start and (fitted := self._allocate(inflight, wanted, start, types & start.usable)):
                 return fitted
         return partial(self._no_devices, wanted, shape, types)
 
-    def commit(self, draft: Draft, member: Member) -> None:
-        """Record a pod that `draft` has just taken."""
+    def commit(self, inflight: InflightNodeClaim, member: Member) -> None:
+        """Record a pod that `inflight` has just taken."""
         self._users.update(each.shared for each in member.pending.claims if each.shared)
         for place, each in enumerate(member.wanted):
             if each.shared:
-                choices = [load.steps[member.step][place] for load in draft.loads.values()]
-                self.served[each.shared] = Served(draft, member.step, place, self._reach(choices))
-        taken = self._held_by(draft) if self._slices.needs else ()
-        if taken != self._booked.get(draft.holder, ()):
-            self._booked[draft.holder] = taken
-            for yard in self._yards.values():
-                yard.book(draft.holder, taken)
+                choices = [load.steps[member.step][place] for load in inflight.loads.values()]
+                self.served[each.shared] = SharedAllocation(inflight, member.step, place, self._reach(choices))
+        taken = self._held_by(inflight) if self._slices.needs else ()
+        if taken != self._booked.get(inflight.holder, ()):
+            self._booked[inflight.holder] = taken
+            for node_allocator in self._allocators.values():
+                node_allocator.book(inflight.holder, taken)
 
-    def _needs(self, claim: Wanted, draft: Draft) -> Asked | None:
+    def _needs(self, claim: WantedClaim, inflight: InflightNodeClaim) -> Asked | None:
         if claim.allocation:
             return asked_by(claim.allocation.node_selector)
         served = self.served[claim.shared]
-        return frozenset() if served.draft is draft else served.needs
+        return frozenset() if served.inflight is inflight else served.needs
 
     def _reach(self, choices: Sequence[AllocationResult]) -> Asked | None:
         """A claim is free of its node only if every type would give it the same devices of the snapshot."""
@@ -146,10 +159,10 @@ class Devices:
             return None
         return self._slices.needs_of(first)
 
-    def _held_by(self, draft: Draft) -> Taken:
+    def _held_by(self, inflight: InflightNodeClaim) -> Taken:
         """For each device of the snapshot, the most that any of the claim's types takes of it."""
         most: dict[DeviceId, Taken] = {}
-        for load in draft.loads.values():
+        for load in inflight.loads.values():
             own: dict[DeviceId, Taken] = {}
             for result in load.taken:
                 if not self.is_own(device := id_of(result)):
@@ -157,23 +170,29 @@ class Devices:
             most |= {device: taken for device, taken in own.items() if len(taken) > len(most.get(device, ()))}
         return tuple([result for taken in most.values() for result in taken])
 
-    def _yard_for(self, shape: Shape) -> Yard:
+    def _allocator_for(self, shape: Shape) -> NewNodeAllocator:
         met = frozenset(filter(shape.narrowed, self._slices.selectors))
-        if met not in self._yards:
-            site = Site(self._real, [placeholder(node) for node in self._nodes.values()], self._slices.seen_under(met))
-            self._yards[met] = yard = Yard(self._work, site, self._slices)
+        if met not in self._allocators:
+            placeholders = PlaceholderCluster(
+                self._real, [placeholder(node) for node in self._nodes.values()], self._slices.seen_under(met)
+            )
+            self._allocators[met] = node_allocator = NewNodeAllocator(self._context, placeholders, self._slices)
             for holder, taken in self._booked.items():
-                yard.book(holder, taken)
-        return self._yards[met]
+                node_allocator.book(holder, taken)
+        return self._allocators[met]
 
-    def _allocate(self, draft: Draft, wanted: tuple[Wanted, ...], shape: Shape, types: int) -> Fitted | None:
-        yard, masks = self._yard(shape), self._catalogue.hardware
+    def _allocate(
+        self, inflight: InflightNodeClaim, wanted: tuple[WantedClaim, ...], shape: Shape, types: int
+    ) -> Fitted | None:
+        node_allocator, masks = self._node_allocator(shape), self._catalogue.hardware
         loads = {
             hardware: load
-            for hardware in draft.loads or masks
+            for hardware in inflight.loads or masks
             if masks[hardware] & types
             and (
-                load := yard.extended(draft.holder, self._nodes[hardware], draft.loads.get(hardware, UNLOADED), wanted)
+                load := node_allocator.extended(
+                    inflight.holder, self._nodes[hardware], inflight.loads.get(hardware, UNLOADED), wanted
+                )
             )
         }
         settled = {hardware: load for hardware, load in loads.items() if shape.narrowed(load.needs) is shape}
@@ -183,21 +202,21 @@ class Devices:
                 break
             load = loads.get(priced.type.hardware)
             if load and (narrower := shape.narrowed(load.needs)) and narrower.usable & priced.bit:
-                return self._allocate(draft, wanted, narrower, types & narrower.usable)
+                return self._allocate(inflight, wanted, narrower, types & narrower.usable)
         return Fitted(shape, types & union(masks[each] for each in settled), settled, wanted) if settled else None
 
-    def _no_devices(self, wanted: tuple[Wanted, ...], shape: Shape, types: int) -> Reason:
+    def _no_devices(self, wanted: tuple[WantedClaim, ...], shape: Shape, types: int) -> Reason:
         masks = {hardware: mask & types for hardware, mask in self._catalogue.hardware.items() if mask & types}
         return MissingDevices(
             "NoDevices",
             "No suitable instance type has the devices.",
             {"tried": types.bit_count(), "types": []},
-            self._yard(shape).unallocated(wanted),
+            self._node_allocator(shape).unallocated(wanted),
             shape,
             {self._nodes[hardware]: mask for hardware, mask in masks.items()},
             any(hardware.slices for hardware in masks),
         )
 
 
-def _unusable(claim: Wanted, why: str) -> Reason:
+def _unusable(claim: WantedClaim, why: str) -> Reason:
     return Reason("NoDevices", f"Claim {claim.shared} {why}.", {"claim": claim.shared, "types": []})

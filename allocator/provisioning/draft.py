@@ -6,37 +6,37 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from allocator.nodes.resources import Amounts, Port
-from allocator.provisioning.placeholders import Load
-from allocator.provisioning.pods import Form, Pending, Wanted
+from allocator.provisioning.placeholders import NodeAllocations
+from allocator.provisioning.pods import PendingPods, RelaxedPod, WantedClaim
 from allocator.provisioning.shapes import Shape, Shortfall
-from allocator.provisioning.supply import Supply
+from allocator.provisioning.supply import PoolCapacity
 from allocator.provisioning.templates import Hardware
 
 
 class Member(NamedTuple):
-    """One pod of a claim. If it had claims to allocate, they are `wanted`, and `step` is their place in each Load."""
+    """One pod of a claim. If it had claims to allocate, they are `wanted`, and `step` is their place in each NodeAllocations."""
 
-    pending: Pending
+    pending: PendingPods
     replica: int
-    form: Form
-    wanted: tuple[Wanted, ...] = ()
+    form: RelaxedPod
+    wanted: tuple[WantedClaim, ...] = ()
     step: int = 0
 
 
 @dataclass(eq=False)
-class Draft:
+class InflightNodeClaim:
     """`types` are those still possible, and `lowered` the minValues that BestEffort gave up."""
 
     number: int
-    supply: Supply
+    supply: PoolCapacity
     shape: Shape
     types: int
     requests: Amounts = field(default_factory=dict)
     ports: tuple[Port, ...] = ()
     members: list[Member] = field(default_factory=list)
-    kinds: dict[Pending, None] = field(default_factory=dict)
+    kinds: dict[PendingPods, None] = field(default_factory=dict)
     lowered: list[Shortfall] = field(default_factory=list)
-    loads: dict[Hardware, Load] = field(default_factory=dict)
+    loads: dict[Hardware, NodeAllocations] = field(default_factory=dict)
 
     @property
     def holder(self) -> str:

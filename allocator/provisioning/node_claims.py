@@ -23,9 +23,9 @@ from allocator.nodes.requirements import (
 )
 from allocator.nodes.resources import amount_text
 from allocator.provisioning import reasons
-from allocator.provisioning.draft import Draft
+from allocator.provisioning.draft import InflightNodeClaim
 from allocator.provisioning.packing import Unplaced
-from allocator.provisioning.pods import Form, Pending
+from allocator.provisioning.pods import PendingPods, RelaxedPod
 from allocator.provisioning.reasons import Reason
 from allocator.provisioning.settings import Settings
 from allocator.provisioning.shapes import Priced, Shape
@@ -36,7 +36,7 @@ DRIVERS = "karpenter.sh/requested-dra-drivers"
 _FROM_TEMPLATE = ("nodeClassRef", "taints", "startupTaints", "expireAfter", "terminationGracePeriod")
 
 
-class Options(NamedTuple):
+class NodeClaimOptions(NamedTuple):
     """The types that a claim keeps, cheapest first, and its final requirements."""
 
     kept: list[Priced]
@@ -48,8 +48,8 @@ class NodeClaim:
     """`name` stands in for the one that the API server would make up."""
 
     name: str
-    draft: Draft
-    options: Options
+    inflight: InflightNodeClaim
+    options: NodeClaimOptions
 
     @property
     def launch(self) -> Priced:
@@ -57,18 +57,18 @@ class NodeClaim:
 
     @property
     def relaxed(self) -> str:
-        return "true" if self.draft.lowered else "false"
+        return "true" if self.inflight.lowered else "false"
 
     def manifest(self, drivers: Collection[str]) -> Raw:
-        draft, requirements = self.draft, self.options.requirements
-        pool, declared = draft.supply.pool, draft.supply.catalogue.declared
+        inflight, requirements = self.inflight, self.options.requirements
+        pool, declared = inflight.supply.pool, inflight.supply.catalogue.declared
         custom = {
             key: min(each.values)
             for key, each in requirements.items()
             if each.values and not (each.inverted or key in WELL_KNOWN or key in declared)
         }
         annotations = (dig(pool.template, "metadata", "annotations") or {}) | {RELAXED: self.relaxed}
-        requests = Counter(draft.requests) + Counter(draft.supply.least_overhead(draft.types))
+        requests = Counter(inflight.requests) + Counter(inflight.supply.least_overhead(inflight.types))
         written = pool.template.get("spec", {})
         return {
             "apiVersion": "karpenter.sh/v1",
@@ -86,19 +86,19 @@ class NodeClaim:
         }
 
 
-def finish(drafts: Sequence[Draft], settings: Settings) -> tuple[list[NodeClaim], list[Unplaced]]:
+def finish(inflight_claims: Sequence[InflightNodeClaim], settings: Settings) -> tuple[list[NodeClaim], list[Unplaced]]:
     """The claims that pass truncation and validation, and the pods of those that do not."""
     options_of = cache(_options)
     claims: list[NodeClaim] = []
     numbers: Counter[str] = Counter()
-    failed: dict[tuple[Pending, Form, str, str], tuple[list[int], Reason]] = {}
-    for draft in drafts:
-        pool, options = draft.supply.pool.name, options_of(draft.shape, draft.types, settings)
-        if isinstance(options, Options):
+    failed: dict[tuple[PendingPods, RelaxedPod, str, str], tuple[list[int], Reason]] = {}
+    for inflight in inflight_claims:
+        pool, options = inflight.supply.pool.name, options_of(inflight.shape, inflight.types, settings)
+        if isinstance(options, NodeClaimOptions):
             numbers[pool] += 1
-            claims.append(NodeClaim(f"{pool}-{numbers[pool]}", draft, options))
+            claims.append(NodeClaim(f"{pool}-{numbers[pool]}", inflight, options))
             continue
-        for pending, replica, form, *_ in draft.members:
+        for pending, replica, form, *_ in inflight.members:
             failed.setdefault((pending, form, pool, options.message), ([], options))[0].append(replica)
     return claims, [
         Unplaced(pending, sorted(replicas), [(pool, reason)], form.relaxations)
@@ -106,7 +106,7 @@ def finish(drafts: Sequence[Draft], settings: Settings) -> tuple[list[NodeClaim]
     ]
 
 
-def _options(shape: Shape, types: int, settings: Settings) -> Options | Reason:
+def _options(shape: Shape, types: int, settings: Settings) -> NodeClaimOptions | Reason:
     kept = shape.by_price(types)[: settings.max_instance_types]
     mask, on_offer = union(each.bit for each in kept), shape.shapes.catalogue.on_offer
     if settings.strict and (short := shape.shortfalls(mask)):
@@ -117,7 +117,7 @@ def _options(shape: Shape, types: int, settings: Settings) -> Options | Reason:
     }
     own = {key: each for key, each in shape.requirements.items() if key != HOSTNAME and key not in MATCHING_ONLY}
     requirements = intersection(own, chosen)
-    return next(_invalid(requirements), None) or Options(kept, requirements)
+    return next(_invalid(requirements), None) or NodeClaimOptions(kept, requirements)
 
 
 def _invalid(requirements: Requirements) -> Iterator[Reason]:

@@ -14,10 +14,10 @@ from allocator.provisioning.catalogue import Catalogue
 from allocator.provisioning.learning import is_providers
 from allocator.provisioning.node_claims import NodeClaim
 from allocator.provisioning.packing import Unplaced
-from allocator.provisioning.pods import Pending, WorkloadKey
+from allocator.provisioning.pods import PendingPods, WorkloadKey
 from allocator.provisioning.reasons import rests_on_types
 from allocator.provisioning.settings import Settings
-from allocator.provisioning.supply import Supply
+from allocator.provisioning.supply import PoolCapacity
 from allocator.values.prose import agree, listed, plural
 
 LEARNED = "CatalogueLearned"
@@ -35,7 +35,7 @@ _SIMULATED = Caveat(
 def of_learning(
     catalogue: Catalogue,
     given: bool,
-    supplies: Mapping[str, Supply],
+    supplies: Mapping[str, PoolCapacity],
     claims: Sequence[NodeClaim],
     unplaced: Sequence[Unplaced],
 ) -> Iterator[tuple[WorkloadKey, Caveat]]:
@@ -44,7 +44,7 @@ def of_learning(
     if not learned:
         return
     pools = {name for name, each in supplies.items() if learned == catalogue.everything or each.shape.meeting & learned}
-    owners = [each.workload for claim in claims if claim.draft.types & learned for each in claim.draft.kinds]
+    owners = [each.workload for claim in claims if claim.inflight.types & learned for each in claim.inflight.kinds]
     owners += [
         each.pending.workload
         for each in unplaced
@@ -91,7 +91,7 @@ def of_keys(pools: Iterable[NodePool], catalogue: Catalogue) -> Iterator[Caveat]
             )
 
 
-def of_pods(pending: Pending, catalogue: Catalogue, settings: Settings, device_taints: bool) -> Iterator[Caveat]:
+def of_pods(pending: PendingPods, catalogue: Catalogue, settings: Settings, device_taints: bool) -> Iterator[Caveat]:
     pod, spec = pending.pod, pending.pod.spec
     preferred = (spec.affinity.pod_affinity, spec.affinity.pod_anti_affinity)
     rules = {
@@ -119,7 +119,7 @@ def of_pods(pending: Pending, catalogue: Catalogue, settings: Settings, device_t
         yield from _beyond_karpenter(pending, device_taints)
 
 
-def _beyond_karpenter(pending: Pending, device_taints: bool) -> Iterator[Caveat]:
+def _beyond_karpenter(pending: PendingPods, device_taints: bool) -> Iterator[Caveat]:
     claims = [each.spec for each in pending.claims if not each.allocation]
     requests = [request for claim in claims for request in claim.requests]
     constraints = [constraint for claim in claims for constraint in claim.constraints]
@@ -128,7 +128,8 @@ def _beyond_karpenter(pending: Pending, device_taints: bool) -> Iterator[Caveat]
         "does not know matchExpression": any(each.match_expression for each in constraints),
         "knows firstAvailable only after v1.14.1": any(each.first_available for each in requests),
         "does not model adminAccess": any(each.exactly and each.exactly.admin_access for each in requests),
-        "does not model device taints": device_taints or any(ask.tolerations for c in claims for ask in c.asks),
+        "does not model device taints": device_taints
+        or any(subrequest.tolerations for c in claims for subrequest in c.subrequests),
     }
     for text in (text for text, used in features.items() if used):
         yield Caveat("BeyondKarpenter", f"Karpenter's own simulation {text}, so it may answer otherwise.")

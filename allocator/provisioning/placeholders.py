@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from allocator.devices.budget import OutOfBudget
-from allocator.devices.context import Work
-from allocator.devices.holdings import Holdings
+from allocator.devices.context import RunContext
+from allocator.devices.holdings import AllocatedState
 from allocator.devices.inventory import Inventory
 from allocator.devices.results import allocations
 from allocator.devices.solver import Fit, Solver
@@ -23,7 +23,7 @@ from allocator.kube.resource import (
     ResourceSlice,
 )
 from allocator.nodes.table import NodeTable
-from allocator.provisioning.pods import Asked, Wanted
+from allocator.provisioning.pods import Asked, WantedClaim
 from allocator.provisioning.slices import Slices, placeholder
 from allocator.provisioning.templates import DeviceId
 
@@ -39,7 +39,7 @@ class RealCluster(NamedTuple):
     allocations: Mapping[str, AllocationResult]
 
 
-class Site:
+class PlaceholderCluster:
     """Placeholder nodes as a cluster of their own, with the real one's classes, taint rules, version and gates.
 
     A gate that is merely off by default is taken as on if the slices use its fields, as for any snapshot.
@@ -66,13 +66,13 @@ class Site:
 class UnallocatedClaims(NamedTuple):
     """Claims that fit on none of a site's nodes, while these `allocations` hold devices."""
 
-    site: Site
+    placeholders: PlaceholderCluster
     claims: Mapping[str, DeviceClaim]
     allocations: Mapping[str, AllocationResult]
 
 
 @dataclass(frozen=True, eq=False)
-class Load:
+class NodeAllocations:
     """What the pods of a NodeClaim take on one kind of hardware: `steps` by pod and claim, and `taken` in all.
 
     `needs` is what the last pod's devices ask of the node.
@@ -83,7 +83,7 @@ class Load:
     needs: Asked = frozenset()
 
 
-UNLOADED = Load()
+UNLOADED = NodeAllocations()
 
 
 def id_of(result: DeviceRequestAllocationResult) -> DeviceId:
@@ -94,29 +94,31 @@ def _whole(taken: Taken) -> AllocationResult:
     return AllocationResult(devices=DeviceAllocationResult(results=taken))
 
 
-class Yard:
+class NewNodeAllocator:
     """A site, and the snapshot's devices that each NodeClaim of this run holds on it."""
 
-    def __init__(self, work: Work, site: Site, slices: Slices) -> None:
-        self._work, self.site, self._slices = work, site, slices
-        self._classes = {each.name: each for each in site.objects.classes}
-        self._holdings = Holdings(site.inventory, site.allocations.items())
+    def __init__(self, context: RunContext, placeholders: PlaceholderCluster, slices: Slices) -> None:
+        self._context, self.placeholders, self._slices = context, placeholders, slices
+        self._classes = {each.name: each for each in placeholders.objects.classes}
+        self._allocated_state = AllocatedState(placeholders.inventory, placeholders.allocations.items())
         self._booked: dict[str, Taken] = {}
-        self._solvers: dict[tuple[Wanted, ...], Solver] = {}
-        self._known: dict[tuple[Solver, int, Load], Load | None] = {}
+        self._solvers: dict[tuple[WantedClaim, ...], Solver] = {}
+        self._known: dict[tuple[Solver, int, NodeAllocations], NodeAllocations | None] = {}
 
     def book(self, holder: str, taken: Taken) -> None:
         """These devices of the snapshot, and no others, are now the holder's."""
-        self._holdings.release(holder, _whole(self._booked.get(holder, ())))
-        self._holdings.take(holder, _whole(taken))
+        self._allocated_state.release(holder, _whole(self._booked.get(holder, ())))
+        self._allocated_state.take(holder, _whole(taken))
         self._booked[holder] = taken
         self._known.clear()
 
-    def extended(self, holder: str, node: int, load: Load, wanted: tuple[Wanted, ...]) -> Load | None:
+    def extended(
+        self, holder: str, node: int, load: NodeAllocations, wanted: tuple[WantedClaim, ...]
+    ) -> NodeAllocations | None:
         """The load with one more pod's claims, or None if they do not fit. Raises OutOfBudget."""
         if wanted not in self._solvers:
             claims = [self._slices.matchable(each.spec) for each in wanted]
-            self._solvers[wanted] = self._work.solver(self.site.inventory, self._classes, claims)
+            self._solvers[wanted] = self._context.solver(self.placeholders.inventory, self._classes, claims)
         solver = self._solvers[wanted]
         if self._booked.get(holder):
             return self._solve(solver, holder, node, load)
@@ -124,27 +126,29 @@ class Yard:
             self._known[key] = self._solve(solver, holder, node, load)
         return self._known[key]
 
-    def unallocated(self, wanted: Sequence[Wanted]) -> UnallocatedClaims:
+    def unallocated(self, wanted: Sequence[WantedClaim]) -> UnallocatedClaims:
         claims: dict[str, DeviceClaim] = {}
         for each in wanted:
             name = f"{each.label}-{len(claims)}" if each.label in claims else each.label
             claims[name] = self._slices.matchable(each.spec)
         booked = {holder: _whole(taken) for holder, taken in self._booked.items()}
-        return UnallocatedClaims(self.site, claims, {**self.site.allocations, **booked})
+        return UnallocatedClaims(self.placeholders, claims, {**self.placeholders.allocations, **booked})
 
-    def _solve(self, solver: Solver, holder: str, node: int, load: Load) -> Load | None:
-        holdings, view = self._holdings, self.site.inventory.views[node]
+    def _solve(self, solver: Solver, holder: str, node: int, load: NodeAllocations) -> NodeAllocations | None:
+        allocated_state, view = self._allocated_state, self.placeholders.inventory.views[node]
         if load.taken:
-            holdings = holdings.copy()
-            holdings.release(holder, _whole(self._booked.get(holder, ())))
-            holdings.take(holder, _whole(load.taken))
-        outcome = solver.outcome(view, holdings.usage(view))
+            allocated_state = allocated_state.copy()
+            allocated_state.release(holder, _whole(self._booked.get(holder, ())))
+            allocated_state.take(holder, _whole(load.taken))
+        outcome = solver.outcome(view, allocated_state.usage(view))
         if outcome.fit in (Fit.NO, Fit.ERROR):
             return None
         picks = solver.picks(outcome)
         if picks is None:
             raise OutOfBudget
         names = [str(number) for number in range(len(solver.demand.claims))]
-        step = tuple(allocations(solver.demand, picks, view, placeholder(node), names, self.site.inventory.profile))
+        step = tuple(
+            allocations(solver.demand, picks, view, placeholder(node), names, self.placeholders.inventory.profile)
+        )
         taken = tuple([result for each in step for result in each.devices.results])
-        return Load((*load.steps, step), load.taken + taken, self._slices.needs_of(map(id_of, taken)))
+        return NodeAllocations((*load.steps, step), load.taken + taken, self._slices.needs_of(map(id_of, taken)))

@@ -22,18 +22,18 @@ Asked = frozenset[tuple[str, Requirement]]
 
 
 @dataclass(frozen=True, eq=False)
-class Wanted:
-    """One of a pod's claims. `shared` is `namespace/name` unless each pod gets its own; `seats` pods may use it."""
+class WantedClaim:
+    """One of a pod's claims. `shared` is `namespace/name` unless each pod gets its own; `free_reservations` pods may use it."""
 
     label: str
     spec: DeviceClaim
     shared: str = ""
     allocation: AllocationResult | None = None
-    seats: int = 0
+    free_reservations: int = 0
 
 
 @dataclass(frozen=True, eq=False)
-class Pending:
+class PendingPods:
     """`count` pods that are alike. `blocked` says why the scheduler never finds them unschedulable, if that is so.
 
     `served` are their extended resources that DRA provides.
@@ -43,7 +43,7 @@ class Pending:
     pod: Pod
     count: int
     name_of: Callable[[int], str]
-    claims: tuple[Wanted, ...] = ()
+    claims: tuple[WantedClaim, ...] = ()
     blocked: str = ""
     served: tuple[str, ...] = ()
 
@@ -63,7 +63,7 @@ class Pending:
     def full_name(self, index: int) -> str:
         return f"{self.pod.namespace}/{self.name_of(index)}"
 
-    def repels(self, other: Pending, namespaces: Mapping[str, Namespace]) -> bool:
+    def repels(self, other: PendingPods, namespaces: Mapping[str, Namespace]) -> bool:
         """Whether either keeps the other off its node."""
         return any(
             term.topology_key == HOSTNAME and term_matches(term, owner, meant, namespaces)
@@ -73,7 +73,7 @@ class Pending:
 
 
 @dataclass(frozen=True, eq=False)
-class Form:
+class RelaxedPod:
     """A pod after some relaxations. `conflict` is set if no node at all could match it, and says why."""
 
     asked: Asked
@@ -81,12 +81,12 @@ class Form:
     lenient: bool
     relaxations: tuple[str, ...]
 
-    def untolerated(self, pending: Pending, taints: Sequence[Taint]) -> list[Taint]:
+    def untolerated(self, pending: PendingPods, taints: Sequence[Taint]) -> list[Taint]:
         barring = (taint for taint in taints if not (self.lenient and taint.effect == "PreferNoSchedule"))
         return [taint for taint in barring if not tolerated(taint, pending.pod.spec.tolerations)]
 
 
-def refusal(pending: Pending) -> str:
+def refusal(pending: PendingPods) -> str:
     """Why Karpenter would not consider the pod; empty if it would."""
     spec = pending.pod.spec
     expressions = [each for term in pending.terms for each in term.match_expressions]
@@ -105,14 +105,14 @@ def refusal(pending: Pending) -> str:
     return ""
 
 
-def forms(pending: Pending, respect: bool, soft_taints: bool) -> Iterator[Form]:
+def forms(pending: PendingPods, respect: bool, soft_taints: bool) -> Iterator[RelaxedPod]:
     """The pod as it is, then after each relaxation. `soft_taints` says that some pool has a PreferNoSchedule taint."""
     spec = pending.pod.spec
     terms, given_up = list(pending.terms), list[str]()
     written = spec.affinity.node_affinity.preferred_during_scheduling_ignored_during_execution if respect else ()
     preferred = [each.preference for each in sorted(written, key=lambda each: -each.weight)]
 
-    def now(lenient: bool = False) -> Form:
+    def now(lenient: bool = False) -> RelaxedPod:
         return _form(spec.node_selector, terms[:1], preferred[:1], lenient, tuple(given_up))
 
     yield now()
@@ -141,7 +141,7 @@ def _form(
     preferred: Sequence[NodeSelectorTerm],
     lenient: bool,
     relaxations: tuple[str, ...],
-) -> Form:
+) -> RelaxedPod:
     expressions = [each for term in (*required, *preferred) for each in term.match_expressions]
     asked = requirements_of(selector, expressions)
     # The algebra reads a contradiction as "the label is absent"; the scheduler would never use such a node.
@@ -150,7 +150,7 @@ def _form(
     conflict = f"The pod asks for values of {clashes[0]} that exclude each other." if clashes else ""
     if required and not required[0].match_expressions:
         conflict = "The pod's required node affinity term is empty, and so matches no node."
-    return Form(frozenset(asked.items()), conflict, lenient, relaxations)
+    return RelaxedPod(frozenset(asked.items()), conflict, lenient, relaxations)
 
 
 def _text(term: NodeSelectorTerm) -> str:

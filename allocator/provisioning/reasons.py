@@ -11,9 +11,9 @@ from allocator.kube.taints import taint_text
 from allocator.nodes.node_pools import NodePool
 from allocator.nodes.requirements import CAPACITY_TYPE, ZONE
 from allocator.nodes.resources import Amounts, amount_text
-from allocator.provisioning.pods import Form, Pending
+from allocator.provisioning.pods import PendingPods, RelaxedPod
 from allocator.provisioning.shapes import Shape, Shortfall
-from allocator.provisioning.supply import Supply
+from allocator.provisioning.supply import PoolCapacity
 from allocator.values.prose import agree, listed, plural
 
 
@@ -53,7 +53,7 @@ def tainted(taints: Sequence[Taint]) -> Reason:
     return Reason("TaintNotTolerated", message, {"taints": texts})
 
 
-def incompatible(shape: Shape, form: Form) -> Reason:
+def incompatible(shape: Shape, form: RelaxedPod) -> Reason:
     if form.conflict:
         return Reason("IncompatibleRequirements", form.conflict, {"key": None})
     key = shape.clash(form.asked) or ""
@@ -64,7 +64,7 @@ def incompatible(shape: Shape, form: Form) -> Reason:
     return Reason("IncompatibleRequirements", f"The pod needs {asked}, but {but}.", facts)
 
 
-def over_limits(supply: Supply) -> Reason:
+def over_limits(supply: PoolCapacity) -> Reason:
     left = _limits_left(supply, supply.shape.usable)
     message = f"No instance type fits what remains of the pool's limits: {_amounts(left)}."
     return Reason("LimitsExceeded", message, {"remaining": left})
@@ -87,7 +87,7 @@ def too_few_values(shortfalls: Sequence[Shortfall], moment: str) -> Reason:
     return Reason("MinValuesNotMet", message, facts)
 
 
-def no_type(supply: Supply, shape: Shape, among: int, pending: Pending | None) -> Reason:
+def no_type(supply: PoolCapacity, shape: Shape, among: int, pending: PendingPods | None) -> Reason:
     """`among` are the types that were tried. With no pod, it is the pool's own requirements that leave none."""
     requests = pending.requests if pending else {}
     blocked = supply.clashing(pending.ports) if pending else 0
@@ -127,7 +127,7 @@ def _unmet(shape: Shape, among: int) -> str:
     return f"{whose} has {texts}{' together' * (len(keys) > 1)}."
 
 
-def _too_small(supply: Supply, types: int, requests: Amounts) -> str:
+def _too_small(supply: PoolCapacity, types: int, requests: Amounts) -> str:
     for name, amount in requests.items():
         if (most := supply.room(name).most(types)) < amount:
             spare = f"more than {amount_text(name, most)}" if most > 0 else "any"
@@ -139,7 +139,7 @@ def _too_small(supply: Supply, types: int, requests: Amounts) -> str:
     return f"No suitable instance type holds its DaemonSets and the pod{f' ({_amounts(asked)})' if asked else ''}."
 
 
-def _limits_left(supply: Supply, types: int) -> dict[str, str]:
+def _limits_left(supply: PoolCapacity, types: int) -> dict[str, str]:
     biting = (name for name in supply.remaining if supply.over_limit(name) & types)
     return {name: amount_text(name, max(supply.remaining[name], 0)) for name in biting}
 

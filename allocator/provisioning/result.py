@@ -17,7 +17,7 @@ from allocator.provisioning.node_claims import NodeClaim
 from allocator.provisioning.offerings import number
 from allocator.provisioning.packing import Unplaced
 from allocator.provisioning.placeholders import id_of
-from allocator.provisioning.pods import Pending, WorkloadKey
+from allocator.provisioning.pods import PendingPods, WorkloadKey
 from allocator.provisioning.reasons import rests_on_types
 from allocator.provisioning.settings import Settings
 from allocator.report.provisioning import (
@@ -81,7 +81,7 @@ class Launch:
     def _by_workload(self) -> dict[WorkloadKey, dict[NodeClaim, None]]:
         found: dict[WorkloadKey, dict[NodeClaim, None]] = {}
         for claim in self.claims:
-            for pending in claim.draft.kinds:
+            for pending in claim.inflight.kinds:
                 found.setdefault(pending.workload, {})[claim] = None
         return found
 
@@ -91,7 +91,7 @@ class Launch:
         remarks = [note for owner, note in self.notes if key is None or owner in (None, key)]
         if claims:
             remarks.append(notes.ESTIMATE)
-        metrics = Counter((claim.draft.supply.pool.name, claim.relaxed) for claim in claims)
+        metrics = Counter((claim.inflight.supply.pool.name, claim.relaxed) for claim in claims)
         result = ProvisioningResult(
             outcome=self.outcome(key),
             summary="",
@@ -104,7 +104,7 @@ class Launch:
             launches=list(_launches(claims)),
             hourly_price=_total(claim.launch.offering.price for claim in claims) if claims else None,
             metrics=[NodeClaimMetric(_metric_labels(*labels), count) for labels, count in metrics.items()],
-            shared_with=_others((pending for claim in claims for pending in claim.draft.kinds), key),
+            shared_with=_others((pending for claim in claims for pending in claim.inflight.kinds), key),
             unplaced=_unplaced(self.unplaced_of(key)),
             notes=distinct_caveats(remarks),
         )
@@ -112,22 +112,22 @@ class Launch:
         return result
 
     def _claim(self, claim: NodeClaim, key: WorkloadKey | None) -> PlannedNodeClaim:
-        draft, members = claim.draft, _members(claim, key)
+        inflight, members = claim.inflight, _members(claim, key)
         devices = {each.pending.full_name(each.replica): self._devices(claim, each) for each in members[:MOST_PODS]}
         return PlannedNodeClaim(
             name=claim.name,
-            pool=draft.supply.pool.name,
+            pool=inflight.supply.pool.name,
             pods=list(devices),
             pod_count=len(members),
-            shared_with=_others(draft.kinds, key),
+            shared_with=_others(inflight.kinds, key),
             instance_types=list(dict.fromkeys(each.type.name for each in claim.options.kept)),
             launch=Instance(*_instance(claim)),
             devices={pod: found for pod, found in devices.items() if found},
             relaxations=list(dict.fromkeys(text for each in members for text in each.form.relaxations)),
-            min_values_relaxed=bool(draft.lowered),
-            lowered=[LoweredMinValues(*each) for each in draft.lowered],
-            metric_labels=_metric_labels(draft.supply.pool.name, claim.relaxed),
-            manifest=claim.manifest({result.driver for load in draft.loads.values() for result in load.taken}),
+            min_values_relaxed=bool(inflight.lowered),
+            lowered=[LoweredMinValues(*each) for each in inflight.lowered],
+            metric_labels=_metric_labels(inflight.supply.pool.name, claim.relaxed),
+            manifest=claim.manifest({result.driver for load in inflight.loads.values() for result in load.taken}),
         )
 
     def _devices(self, claim: NodeClaim, member: Member) -> list[NewNodeDevice]:
@@ -139,10 +139,12 @@ class Launch:
                 allocation = each.allocation
             else:
                 served = self.devices.served.get(each.shared)
-                draft, step, place = served[:3] if served else (claim.draft, member.step, member.wanted.index(each))
+                inflight, step, place = (
+                    served[:3] if served else (claim.inflight, member.step, member.wanted.index(each))
+                )
                 # A claim that was allocated for another node has the same devices on all of that node's types.
-                hardware = claim.launch.type.hardware if draft is claim.draft else next(iter(draft.loads))
-                allocation = draft.loads[hardware].steps[step][place]
+                hardware = claim.launch.type.hardware if inflight is claim.inflight else next(iter(inflight.loads))
+                allocation = inflight.loads[hardware].steps[step][place]
             for result in allocation.devices.results:
                 own = not each.allocation and self.devices.is_own(id_of(result))
                 pool = f"{claim.name}/{result.pool.partition('/')[2]}" if own else result.pool
@@ -161,14 +163,14 @@ def _shown(claims: Sequence[NodeClaim]) -> list[NodeClaim]:
 
 
 def _kind(claim: NodeClaim) -> object:
-    return claim.draft.supply, claim.launch, claim.relaxed
+    return claim.inflight.supply, claim.launch, claim.relaxed
 
 
 def _members(claim: NodeClaim, key: WorkloadKey | None) -> list[Member]:
-    return [each for each in claim.draft.members if key in (None, each.pending.workload)]
+    return [each for each in claim.inflight.members if key in (None, each.pending.workload)]
 
 
-def _others(kinds: Iterable[Pending], key: WorkloadKey | None) -> list[str]:
+def _others(kinds: Iterable[PendingPods], key: WorkloadKey | None) -> list[str]:
     others = dict.fromkeys(each.workload for each in kinds if key not in (None, each.workload))
     return [_title(each) for each in others][:MOST_PODS]
 
@@ -187,7 +189,9 @@ def _launches(claims: Sequence[NodeClaim]) -> Iterator[InstanceCount]:
     for claim in claims:
         groups.setdefault(_kind(claim), []).append(claim)
     for first, *rest in groups.values():
-        yield InstanceCount(*_instance(first), first.draft.supply.pool.name, len(rest) + 1, bool(first.draft.lowered))
+        yield InstanceCount(
+            *_instance(first), first.inflight.supply.pool.name, len(rest) + 1, bool(first.inflight.lowered)
+        )
 
 
 def _total(prices: Iterable[Decimal | None]) -> float | None:

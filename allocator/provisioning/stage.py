@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from allocator.devices.budget import OutOfBudget
-from allocator.devices.context import Work
+from allocator.devices.context import RunContext
 from allocator.kube import Caveat, Objects
 from allocator.nodes.node_pools import NodePool
 from allocator.provisioning import notes
@@ -16,18 +16,22 @@ from allocator.provisioning.learning import learned_entries
 from allocator.provisioning.node_claims import finish
 from allocator.provisioning.packing import Packing
 from allocator.provisioning.placeholders import RealCluster
-from allocator.provisioning.pods import Pending, WorkloadKey
+from allocator.provisioning.pods import PendingPods, WorkloadKey
 from allocator.provisioning.result import Launch
 from allocator.provisioning.settings import Settings
 from allocator.provisioning.shapes import Shapes
-from allocator.provisioning.supply import Supply, read_daemons
+from allocator.provisioning.supply import PoolCapacity, read_daemons
 
 _NO_CATALOGUE = "No instance catalogue is set, and no node has an instance type to learn one from."
 _UNDECIDED = "The budget ended before it was known what Karpenter would launch."
 
 
 def provision(
-    work: Work, real: RealCluster, pools: Sequence[NodePool], pending: Sequence[Pending], settings: Settings
+    context: RunContext,
+    real: RealCluster,
+    pools: Sequence[NodePool],
+    pending: Sequence[PendingPods],
+    settings: Settings,
 ) -> Launch:
     """`pools` are in Karpenter's order, and there is at least one."""
     objects = real.objects
@@ -43,15 +47,17 @@ def provision(
     daemons, unread = read_daemons(objects)
     daemons = [each for each in daemons if simulate or not each.spec.resource_claims]
     usable = [pool for pool in pools if not pool.code]
-    supplies = {pool.name: Supply(pool, shapes, daemons, objects.nodes) for pool in usable}
+    supplies = {pool.name: PoolCapacity(pool, shapes, daemons, objects.nodes) for pool in usable}
     claimed = simulate and any(each.claims for each in pending)
-    devices = Devices(work, catalogue, real) if claimed else None
-    packing = Packing(pools, supplies, devices, {each.name: each for each in objects.namespaces}, settings, work.budget)
+    devices = Devices(context, catalogue, real) if claimed else None
+    packing = Packing(
+        pools, supplies, devices, {each.name: each for each in objects.namespaces}, settings, context.budget
+    )
     try:
         packing.run(pending)
     except OutOfBudget:
         return Launch(settings, wanted, ("unknown", _UNDECIDED))
-    claims, dropped = finish(packing.drafts, settings)
+    claims, dropped = finish(packing.inflight_claims, settings)
     unplaced = packing.unplaced + dropped
     general = [
         *notes.of_catalogue(catalogue),
@@ -78,7 +84,7 @@ def _learned(objects: Objects) -> Catalogue:
 
 
 def _pod_notes(
-    objects: Objects, pending: Sequence[Pending], catalogue: Catalogue, settings: Settings, claimed: bool
+    objects: Objects, pending: Sequence[PendingPods], catalogue: Catalogue, settings: Settings, claimed: bool
 ) -> Iterator[tuple[WorkloadKey, Caveat]]:
     taints = claimed and notes.has_device_taints(objects, catalogue)
     for each in pending:

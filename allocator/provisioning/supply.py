@@ -17,12 +17,12 @@ from allocator.kube.taints import tolerated
 from allocator.nodes.node_pools import NEW_NODE, NodePool, alternatives
 from allocator.nodes.requirements import HOSTNAME, NODE_POOL, incompatible_key, one_of
 from allocator.nodes.resources import Amounts, Port, clash, host_ports, pod_requests
-from allocator.provisioning.catalogue import Ladder
+from allocator.provisioning.catalogue import ResourceIndex
 from allocator.provisioning.shapes import Shapes
 from allocator.values import NANO
 
 
-class Crew(NamedTuple):
+class DaemonOverhead(NamedTuple):
     """Types that run the same daemons, and what those take."""
 
     types: int
@@ -41,7 +41,7 @@ def read_daemons(objects: Objects) -> tuple[list[Pod], list[str]]:
     return pods, unread
 
 
-class Supply:
+class PoolCapacity:
     """`remaining` is what the limits still allow, and shrinks with each claim that is opened."""
 
     def __init__(self, pool: NodePool, shapes: Shapes, daemons: Sequence[Pod], nodes: Iterable[Node]) -> None:
@@ -52,12 +52,12 @@ class Supply:
             if node.metadata.labels.get(NODE_POOL) == pool.name:
                 used = {name: amount.nanos for name, amount in node.status.capacity.items()} | {"nodes": NANO}
                 self.remaining = {name: left - used.get(name, 0) for name, left in self.remaining.items()}
-        self.crews = [Crew(self.catalogue.everything, Counter(), ())]
+        self.daemon_overheads = [DaemonOverhead(self.catalogue.everything, Counter(), ())]
         for daemon in daemons:
             self._add_daemon(daemon)
         self.room, self.capacity = cache(self._room), cache(self._capacity)
         self._roomy = self.catalogue.everything
-        for name in {name for crew in self.crews for name in crew.requests}:
+        for name in {name for overhead in self.daemon_overheads for name in overhead.requests}:
             self._roomy &= self.room(name).at_least(0)
 
     def holding(self, requests: Amounts) -> int:
@@ -69,7 +69,11 @@ class Supply:
 
     def clashing(self, ports: Sequence[Port]) -> int:
         """The types on which a daemon has one of these host ports."""
-        return union(crew.types for crew in self.crews if any(clash(a, b) for a in crew.ports for b in ports))
+        return union(
+            overhead.types
+            for overhead in self.daemon_overheads
+            if any(clash(a, b) for a in overhead.ports for b in ports)
+        )
 
     def over_limit(self, name: str) -> int:
         """The types that one limit rules out."""
@@ -85,7 +89,7 @@ class Supply:
             self.remaining[name] -= NANO if name == "nodes" else self.capacity(name).most(types)
 
     def least_overhead(self, types: int) -> Amounts:
-        first, *others = (crew.requests for crew in self.crews if crew.types & types)
+        first, *others = (overhead.requests for overhead in self.daemon_overheads if overhead.types & types)
         return {name: min([amount, *(each[name] for each in others)]) for name, amount in first.items()}
 
     def _add_daemon(self, daemon: Pod) -> None:
@@ -101,20 +105,20 @@ class Supply:
         requests, ports = Counter(pod_requests(spec)), host_ports(spec)
         parts = (
             part
-            for crew in self.crews
+            for overhead in self.daemon_overheads
             for part in (
-                Crew(crew.types & runs_on, crew.requests + requests, crew.ports + ports),
-                crew._replace(types=crew.types & ~runs_on),
+                DaemonOverhead(overhead.types & runs_on, overhead.requests + requests, overhead.ports + ports),
+                overhead._replace(types=overhead.types & ~runs_on),
             )
         )
-        self.crews = [part for part in parts if part.types]
+        self.daemon_overheads = [part for part in parts if part.types]
 
-    def _room(self, name: str) -> Ladder:
+    def _room(self, name: str) -> ResourceIndex:
         amounts = [each.allocatable.get(name, 0) for each in self.catalogue.types]
-        for crew in self.crews:
-            for place in positions(crew.types) if crew.requests[name] else ():
-                amounts[place] -= crew.requests[name]
-        return Ladder(amounts)
+        for overhead in self.daemon_overheads:
+            for place in positions(overhead.types) if overhead.requests[name] else ():
+                amounts[place] -= overhead.requests[name]
+        return ResourceIndex(amounts)
 
-    def _capacity(self, name: str) -> Ladder:
-        return Ladder([each.capacity.get(name, 0) for each in self.catalogue.types])
+    def _capacity(self, name: str) -> ResourceIndex:
+        return ResourceIndex([each.capacity.get(name, 0) for each in self.catalogue.types])

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from allocator.cluster.cluster import Cluster
-from allocator.cluster.state import State, full_name
+from allocator.cluster.state import ClusterState, full_name
 from allocator.kube import Caveat
 from allocator.kube.core import Container, Pod, PodResourceClaim, PodSpec
 from allocator.kube.meta import ObjectMeta
@@ -47,7 +47,7 @@ class PodClaim:
         return self.claim or ResourceClaim(metadata=ObjectMeta(name=f"{pod}-{self.entry}", namespace=namespace))
 
 
-class Blocked(Exception):
+class PreFilterFailure(Exception):
     """`name` is the gate, template, claim or class at fault. `text` is the scheduler's, if it says anything."""
 
     def __init__(
@@ -69,10 +69,10 @@ class Blocked(Exception):
         )
 
 
-def resolve_claims(pod: Pod, stored: bool, cluster: Cluster, state: State) -> list[PodClaim]:
-    """The pod's claims in its own order. Raises Blocked."""
+def resolve_claims(pod: Pod, stored: bool, cluster: Cluster, state: ClusterState) -> list[PodClaim]:
+    """The pod's claims in its own order. Raises PreFilterFailure."""
     if pod.spec.scheduling_gates:
-        raise Blocked("gated", ", ".join(gate.name for gate in pod.spec.scheduling_gates))
+        raise PreFilterFailure("gated", ", ".join(gate.name for gate in pod.spec.scheduling_gates))
     found: dict[str, PodClaim] = {}
     for entry in pod.spec.resource_claims:
         if each := _resolve(entry, pod, stored, cluster, state):
@@ -82,11 +82,11 @@ def resolve_claims(pod: Pod, stored: bool, cluster: Cluster, state: State) -> li
             _check_requests(each, name, cluster)
         users = state.users.get(name, ())
         if len(users) >= RESERVATION_LIMIT and not (stored and full_name(pod) in users):
-            raise Blocked("reserved", name, each.entry, each)
+            raise PreFilterFailure("reserved", name, each.entry, each)
     return list(found.values())
 
 
-def _resolve(entry: PodResourceClaim, pod: Pod, stored: bool, cluster: Cluster, state: State) -> PodClaim | None:
+def _resolve(entry: PodResourceClaim, pod: Pod, stored: bool, cluster: Cluster, state: ClusterState) -> PodClaim | None:
     name, template = entry.resource_claim_name, None
     if entry.resource_claim_template_name:
         template_name = f"{pod.namespace}/{entry.resource_claim_template_name}"
@@ -97,16 +97,16 @@ def _resolve(entry: PodResourceClaim, pod: Pod, stored: bool, cluster: Cluster, 
         # A dump with no claims at all has left them out; the template then stands in.
         if not status or (template and not cluster.objects.claims):
             if template is None:
-                raise Blocked("no-template", template_name, entry.name)
+                raise PreFilterFailure("no-template", template_name, entry.name)
             return PodClaim(entry.name, template.spec.spec.devices, None, template)
         name = status.resource_claim_name
     claim = state.claims.get(f"{pod.namespace}/{name}")
     if claim is None:
-        raise Blocked("no-claim", f"{pod.namespace}/{name}", entry.name)
+        raise PreFilterFailure("no-claim", f"{pod.namespace}/{name}", entry.name)
     if claim.metadata.deletion_timestamp:
-        raise Blocked("deleted", full_name(claim), entry.name)
+        raise PreFilterFailure("deleted", full_name(claim), entry.name)
     if entry.resource_claim_template_name and not _controls(pod, claim):
-        raise Blocked("foreign", full_name(claim), entry.name)
+        raise PreFilterFailure("foreign", full_name(claim), entry.name)
     return PodClaim(entry.name, claim.spec.devices, claim, template)
 
 
@@ -124,16 +124,18 @@ def _check_requests(each: PodClaim, name: str, cluster: Cluster) -> None:
         if request.exactly:
             wanted = {request.name: request.exactly.device_class_name}
         elif not request.first_available:
-            raise Blocked("unknown-request", name, each.entry, each, request.name, f"{where}: unknown request type")
+            raise PreFilterFailure(
+                "unknown-request", name, each.entry, each, request.name, f"{where}: unknown request type"
+            )
         elif not cluster.profile.on("DRAPrioritizedList"):
             text = f"{where}: has subrequests, but the DRAPrioritizedList feature is disabled"
-            raise Blocked("no-alternatives", name, each.entry, each, request.name, text)
+            raise PreFilterFailure("no-alternatives", name, each.entry, each, request.name, text)
         else:
             wanted = {f"{request.name}/{sub.name}": sub.device_class_name for sub in request.first_available}
         for label, device_class in wanted.items():
             if device_class not in cluster.classes:
                 text = f"request {label}: device class {device_class} does not exist"
-                raise Blocked("no-class", device_class, each.entry, each, label, text)
+                raise PreFilterFailure("no-class", device_class, each.entry, each, label, text)
 
 
 def serving_classes(cluster: Cluster) -> dict[str, str]:

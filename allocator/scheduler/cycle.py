@@ -8,68 +8,71 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from allocator.cluster.cluster import Cluster
-from allocator.cluster.state import State
-from allocator.devices.context import Work
-from allocator.devices.demand import Ask
+from allocator.cluster.state import ClusterState
+from allocator.devices.context import RunContext
+from allocator.devices.demand import SubRequest
 from allocator.devices.faults import scheduler_text
-from allocator.devices.solver import Fit, Outcome, Solver
+from allocator.devices.solver import Fit, NodeOutcome, Solver
 from allocator.kube.core import Pod
 from allocator.kube.releases import Behaviour
 from allocator.nodes.filters import PodFilters
 from allocator.nodes.rejections import Filter, Rejection
 from allocator.scheduler import plugins
-from allocator.scheduler.claims import ENTRY, Blocked, ExtendedResources, PodClaim, resolve_claims
+from allocator.scheduler.claims import ENTRY, ExtendedResources, PodClaim, PreFilterFailure, resolve_claims
 
-Result = Rejection | Outcome
+Result = Rejection | NodeOutcome
 
 
 @dataclass(frozen=True, eq=False)
-class Wants:
+class PendingClaims:
     """The claims to allocate on a node. `resources` gives the extended resource behind each implicit request."""
 
     claims: tuple[PodClaim, ...]
     solver: Solver
     resources: dict[str, str]
 
-    def resource_of(self, ask: Ask) -> str:
+    def resource_of(self, subrequest: SubRequest) -> str:
         """The extended resource that a request stands for; empty for one that the user wrote."""
-        return self.resources.get(ask.name, "") if ask.claim == len(self.claims) - 1 else ""
+        return self.resources.get(subrequest.name, "") if subrequest.claim == len(self.claims) - 1 else ""
 
-    def label(self, ask: Ask) -> str:
+    def label(self, subrequest: SubRequest) -> str:
         """A request as the user knows it."""
-        if resource := self.resource_of(ask):
+        if resource := self.resource_of(subrequest):
             alone = list(self.resources.values()).count(resource) == 1
-            return resource if alone else f"{resource} of container {container_of(ask)}"
-        twins = any(other.parent == ask.parent and other.claim != ask.claim for other in self.solver.demand.asks)
-        return f"{ask.name} of claim {self.claims[ask.claim].label}" if twins else ask.name
+            return resource if alone else f"{resource} of container {container_of(subrequest)}"
+        twins = any(
+            other.parent == subrequest.parent and other.claim != subrequest.claim
+            for other in self.solver.demand.subrequests
+        )
+        return f"{subrequest.name} of claim {self.claims[subrequest.claim].label}" if twins else subrequest.name
 
 
-class Attempt:
+class SchedulingCycle:
     """One pod against the `nodes`: PreFilter, then Filter. If PreFilter fails, `blocked` says why."""
 
     def __init__(
-        self, work: Work, cluster: Cluster, state: State, pod: Pod, stored: bool, nodes: Sequence[int]
+        self, context: RunContext, cluster: Cluster, state: ClusterState, pod: Pod, stored: bool, nodes: Sequence[int]
     ) -> None:
-        self.work, self.cluster, self.state = work, cluster, state
+        self.context, self.cluster, self.state = context, cluster, state
         self.pod, self.stored, self.nodes = pod, stored, nodes
-        self.blocked: Blocked | None = None
+        self.blocked: PreFilterFailure | None = None
         self.claims: list[PodClaim] = []
         try:
             self.claims = resolve_claims(pod, stored, cluster, state)
-        except Blocked as blocked:
+        except PreFilterFailure as blocked:
             self.blocked = blocked
         self.extended = ExtendedResources(pod.spec, cluster)
         served = self.extended.on_node if self.extended.classes else None
-        self.filters = PodFilters(pod, cluster.table, state.residents, cluster.namespaces, served)
-        self._variants: dict[frozenset[str], Wants] = {}
-        self._only = None if served else self._wants_with(frozenset())
+        self.filters = PodFilters(pod, cluster.table, state.bound_pods, cluster.namespaces, served)
+        self._variants: dict[frozenset[str], PendingClaims] = {}
+        self._only = None if served else self._pending_claims_with(frozenset())
         self._plugin_filters = list(filter(None, (plugin(self) for plugin in plugins.PRE_FILTER)))
 
-    def on(self, state: State) -> Attempt:
-        return Attempt(self.work, self.cluster, state, self.pod, self.stored, self.nodes)
+    def on(self, state: ClusterState) -> SchedulingCycle:
+        return SchedulingCycle(self.context, self.cluster, state, self.pod, self.stored, self.nodes)
 
-    def wants(self, node: int) -> Wants:
-        return self._only or self._wants_with(self.extended.on_node(node))
+    def pending_claims(self, node: int) -> PendingClaims:
+        return self._only or self._pending_claims_with(self.extended.on_node(node))
 
     @property
     def known_claims(self) -> list[PodClaim]:
@@ -77,13 +80,13 @@ class Attempt:
         return [self.blocked.claim] if self.blocked and self.blocked.claim else self.claims
 
     @property
-    def variants(self) -> list[Wants]:
+    def variants(self) -> list[PendingClaims]:
         return list(self._variants.values())
 
-    def devices(self, node: int) -> Outcome:
+    def devices(self, node: int) -> NodeOutcome:
         """The search alone, whatever the other filters say."""
         view = self.cluster.inventory.views[node]
-        return self.wants(node).solver.outcome(view, self.state.holdings.usage(view))
+        return self.pending_claims(node).solver.outcome(view, self.state.allocated_state.usage(view))
 
     def plugin_rejections(self, node: int) -> tuple[Rejection, ...]:
         return tuple(filter(None, [check(node) for check in self._plugin_filters]))
@@ -105,7 +108,7 @@ class Attempt:
             return list(map(self.judge_locally, self.nodes))
         rejections, views = list(map(self.filters.local_rejection, self.nodes)), self.cluster.inventory.views
         passing = [views[node] for node, rejection in zip(self.nodes, rejections, strict=True) if not rejection]
-        outcomes = iter(self._only.solver.outcomes(passing, self.state.holdings))
+        outcomes = iter(self._only.solver.outcomes(passing, self.state.allocated_state))
         return [rejection or next(outcomes) for rejection in rejections]
 
     @cached_property
@@ -124,7 +127,7 @@ class Attempt:
     def by_fit(self) -> dict[Fit, list[int]]:
         """The nodes that pass the other filters, by the outcome of their search."""
         pairs = [
-            (n, result.fit) for n, result in zip(self.nodes, self.results, strict=False) if type(result) is Outcome
+            (n, result.fit) for n, result in zip(self.nodes, self.results, strict=False) if type(result) is NodeOutcome
         ]
         return {fit: [node for node, found in pairs if found is fit] for fit in Fit}
 
@@ -146,9 +149,9 @@ class Attempt:
         if erring := self.by_fit[Fit.ERROR]:
             fault, view = self.devices(erring[0]).fault, self.cluster.inventory.views[erring[0]]
             assert fault
-            wants = self.wants(erring[0])
-            names = [each.for_pod(self.pod.namespace, pod_name).name for each in wants.claims]
-            if wants.resources:
+            pending_claims = self.pending_claims(erring[0])
+            names = [each.for_pod(self.pod.namespace, pod_name).name for each in pending_claims.claims]
+            if pending_claims.resources:
                 names[-1] = f"<{ENTRY}>"
             text = scheduler_text(fault, view, f"{self.pod.namespace}/{names[fault.claim]}")
             return f'running "DynamicResources" filter plugin: {text}'
@@ -163,17 +166,17 @@ class Attempt:
         counts["cannot allocate all claims"] = len(self.by_fit[Fit.NO]) - invalid
         return f"{head}: {', '.join(sorted(f'{count} {text}' for text, count in counts.items() if count))}."
 
-    def _wants_with(self, resources: frozenset[str]) -> Wants:
+    def _pending_claims_with(self, resources: frozenset[str]) -> PendingClaims:
         if resources not in self._variants:
             claims = [each for each in self.claims if not each.allocated]
             spec, origins = self.extended.claim(resources)
             if origins:
                 claims.append(PodClaim(ENTRY, spec))
-            solver = self.work.solver(self.cluster.inventory, self.cluster.classes, [each.spec for each in claims])
-            self._variants[resources] = Wants(tuple(claims), solver, origins)
+            solver = self.context.solver(self.cluster.inventory, self.cluster.classes, [each.spec for each in claims])
+            self._variants[resources] = PendingClaims(tuple(claims), solver, origins)
         return self._variants[resources]
 
 
-def container_of(ask: Ask) -> int:
+def container_of(subrequest: SubRequest) -> int:
     """The container, counting init containers first, that an implicit request is for."""
-    return int(ask.name.split("-")[1])
+    return int(subrequest.name.split("-")[1])

@@ -5,9 +5,9 @@ from __future__ import annotations
 import dataclasses
 
 from allocator.cluster.cluster import Cluster, per_cluster
-from allocator.cluster.state import State, claims_named_by, stays_put
+from allocator.cluster.state import ClusterState, claims_named_by, is_daemon_or_static
 from allocator.nodes.affinity import attracting_terms, attracts
-from allocator.scheduler.workloads import Subject
+from allocator.scheduler.workloads import Workload
 
 _UNUSED: dict[str, list[object]] = {"flavorsReservation": [], "flavorsUsage": []}
 
@@ -24,16 +24,16 @@ def with_idle_queues(cluster: Cluster) -> Cluster:
     return cluster.holding(dataclasses.replace(cluster.objects, others=others))
 
 
-def idle_state(cluster: Cluster, state: State, subject: Subject) -> State:
+def idle_state(cluster: Cluster, state: ClusterState, workload: Workload) -> ClusterState:
     """Keeps DaemonSet and static pods, the pods that the workload's affinity needs, their claims and its own."""
-    pods = [each.pod for each in subject.sets]
+    pods = [each.pod for each in workload.sets]
     drawn = [pod for pod in pods if attracting_terms(pod)]
     kept = [
-        resident
-        for resident in state.residents
-        if stays_put(resident.pod) or any(attracts(pod, resident.pod, cluster.namespaces) for pod in drawn)
+        pod_info
+        for pod_info in state.bound_pods
+        if is_daemon_or_static(pod_info.pod) or any(attracts(pod, pod_info.pod, cluster.namespaces) for pod in drawn)
     ]
-    names = {resident.name for resident in kept}
+    names = {pod_info.name for pod_info in kept}
     own = {name for pod in pods for name in claims_named_by(pod)}
     users = {
         claim: staying
@@ -41,4 +41,4 @@ def idle_state(cluster: Cluster, state: State, subject: Subject) -> State:
         if (staying := tuple(user for user in all_users if user in names))
     }
     claims = {name: state.claims[name] for name in own.union(users) if name in state.claims}
-    return State(cluster.table, cluster.inventory, claims, kept, users)
+    return ClusterState(cluster.table, cluster.inventory, claims, kept, users)

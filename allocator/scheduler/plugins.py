@@ -10,20 +10,20 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from allocator.cluster.cluster import Cluster
-from allocator.cluster.state import State, full_name
+from allocator.cluster.state import ClusterState, full_name
 from allocator.kube.resource import ResourceClaim
 from allocator.nodes.rejections import Filter, Rejection
 
 if TYPE_CHECKING:
-    from allocator.scheduler.cycle import Attempt
-    from allocator.scheduler.schedule import Placing
+    from allocator.scheduler.cycle import SchedulingCycle
+    from allocator.scheduler.schedule import ScheduleResult
 
 NodeFilter = Callable[[int], Rejection | None]
 
 
-def allocated_claims(attempt: Attempt) -> NodeFilter | None:
+def allocated_claims(cycle: SchedulingCycle) -> NodeFilter | None:
     """A claim that is allocated already can be used only from the nodes that its allocation selects."""
-    reach = {full_name(each.claim): _nodes_for(each.claim, attempt.cluster) for each in attempt.claims if each.claim}
+    reach = {full_name(each.claim): _nodes_for(each.claim, cycle.cluster) for each in cycle.claims if each.claim}
     confined = [(name, nodes) for name, nodes in reach.items() if nodes is not None]
 
     def rejection(node: int) -> Rejection | None:
@@ -33,16 +33,16 @@ def allocated_claims(attempt: Attempt) -> NodeFilter | None:
     return rejection if confined else None
 
 
-PRE_FILTER: list[Callable[[Attempt], NodeFilter | None]] = [allocated_claims]
+PRE_FILTER: list[Callable[[SchedulingCycle], NodeFilter | None]] = [allocated_claims]
 """Each looks at a pod once, and gives its Filter for the nodes, or None if it has nothing to check."""
 
-POST_FILTER: list[Callable[[Attempt], State | None]] = []
+POST_FILTER: list[Callable[[SchedulingCycle], ClusterState | None]] = []
 """For a pod that fits no node, each may give a changed copy of the state, in which the pod is tried once more."""
 
-SCORE: list[Callable[[Attempt, int], int]] = []
+SCORE: list[Callable[[SchedulingCycle, int], int]] = []
 """Each gives points to a feasible node. The node with the most gets the pod, and the first by name wins a tie."""
 
-PERMIT: list[Callable[[Placing], bool]] = []
+PERMIT: list[Callable[[ScheduleResult], bool]] = []
 """When only some of a workload's pods fit, each says whether those may keep their nodes."""
 
 

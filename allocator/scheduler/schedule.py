@@ -7,20 +7,20 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from allocator.cluster.cluster import Cluster
-from allocator.cluster.state import State, full_name
+from allocator.cluster.state import ClusterState, full_name
 from allocator.codes import Verdict
-from allocator.devices.context import Work
+from allocator.devices.context import RunContext
 from allocator.devices.results import allocations
-from allocator.devices.solver import Fit, Outcome
+from allocator.devices.solver import Fit, NodeOutcome
 from allocator.devices.walk import Picks
 from allocator.kube import Caveat
 from allocator.kube.resource import AllocationResult
 from allocator.nodes.rejections import Filter
-from allocator.nodes.residents import Resident
+from allocator.nodes.residents import PodInfo
 from allocator.scheduler import plugins
 from allocator.scheduler.claims import RESERVATION_LIMIT
-from allocator.scheduler.cycle import Attempt, Result
-from allocator.scheduler.workloads import Replicas, Subject
+from allocator.scheduler.cycle import Result, SchedulingCycle
+from allocator.scheduler.workloads import PodSet, Workload
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,23 +34,23 @@ class Placement:
 
 
 @dataclass
-class Placing:
+class ScheduleResult:
     """How far a workload got. `first` is the attempt of its first replica, and `stuck` that of the one which failed."""
 
-    subject: Subject
-    before: State
-    after: State
+    workload: Workload
+    before: ClusterState
+    after: ClusterState
     nodes: Sequence[int]
     placements: list[Placement] = field(default_factory=list)
-    attempts: list[Attempt] = field(default_factory=list)
-    stuck: Attempt | None = None
-    stuck_set: Replicas | None = None
+    cycles: list[SchedulingCycle] = field(default_factory=list)
+    stuck: SchedulingCycle | None = None
+    stuck_set: PodSet | None = None
     stuck_pod: str = ""
     caveats: list[Caveat] | None = None  # `workload_caveats` keeps its result here
 
     @property
-    def first(self) -> Attempt | None:
-        return self.attempts[0] if self.attempts else None
+    def first(self) -> SchedulingCycle | None:
+        return self.cycles[0] if self.cycles else None
 
     @property
     def verdict(self) -> Verdict:
@@ -62,57 +62,63 @@ class Placing:
         return "unknown" if by_fit[Fit.UNKNOWN] or by_fit[Fit.YES] else "unschedulable"
 
 
-def place(work: Work, cluster: Cluster, state: State, subject: Subject, nodes: Sequence[int]) -> Placing:
+def place(
+    context: RunContext, cluster: Cluster, state: ClusterState, workload: Workload, nodes: Sequence[int]
+) -> ScheduleResult:
     """Leaves `state` as it is. Stops at the first replica that does not fit."""
-    placing = Placing(subject, state, state, nodes)
-    for replicas in subject.sets:
+    scheduling = ScheduleResult(workload, state, state, nodes)
+    for replicas in workload.sets:
         within = _bound_node(replicas, cluster, nodes)
         done = 0
         while done < replicas.count:
-            attempt = _after_post_filter(Attempt(work, cluster, placing.after, replicas.pod, subject.stored, within))
-            placing.attempts.append(attempt)
-            placed = 0 if done and work.budget.overdue else _place_some(attempt, replicas, done, placing)
+            cycle = _after_post_filter(
+                SchedulingCycle(context, cluster, scheduling.after, replicas.pod, workload.stored, within)
+            )
+            scheduling.cycles.append(cycle)
+            placed = 0 if done and context.budget.overdue else _place_some(cycle, replicas, done, scheduling)
             if not placed:
-                placing.stuck, placing.stuck_set, placing.stuck_pod = attempt, replicas, replicas.name_of(done)
-                if not all(permit(placing) for permit in plugins.PERMIT):
-                    placing.after, placing.placements = state, []
-                return placing
+                scheduling.stuck, scheduling.stuck_set, scheduling.stuck_pod = cycle, replicas, replicas.name_of(done)
+                if not all(permit(scheduling) for permit in plugins.PERMIT):
+                    scheduling.after, scheduling.placements = state, []
+                return scheduling
             done += placed
-    return placing
+    return scheduling
 
 
-def _after_post_filter(attempt: Attempt) -> Attempt:
+def _after_post_filter(cycle: SchedulingCycle) -> SchedulingCycle:
     """The attempt itself, unless it fits no node and a PostFilter plugin makes room."""
     for plugin in plugins.POST_FILTER:
-        if not attempt.feasible and (state := plugin(attempt)):
-            return attempt.on(state)
-    return attempt
+        if not cycle.feasible and (state := plugin(cycle)):
+            return cycle.on(state)
+    return cycle
 
 
-def _bound_node(replicas: Replicas, cluster: Cluster, nodes: Sequence[int]) -> Sequence[int]:
+def _bound_node(replicas: PodSet, cluster: Cluster, nodes: Sequence[int]) -> Sequence[int]:
     name = replicas.pod.spec.node_name
     return [node for node in nodes if cluster.table.names[node] == name] if name else nodes
 
 
-def _place_some(attempt: Attempt, replicas: Replicas, done: int, placing: Placing) -> int:
+def _place_some(cycle: SchedulingCycle, replicas: PodSet, done: int, scheduling: ScheduleResult) -> int:
     """Place replicas for as long as their claims stay the same and a node is left. Gives how many."""
-    if not attempt.feasible:
+    if not cycle.feasible:
         return 0
-    state = attempt.state.copy()
-    live = attempt.on(state)
-    queue = _Queue(live, zip(attempt.nodes, attempt.local_results, strict=True))
+    state = cycle.state.copy()
+    live = cycle.on(state)
+    queue = _Queue(live, zip(cycle.nodes, cycle.local_results, strict=True))
     shared = [full_name(each.claim) for each in live.claims if each.claim]
     changes_claims = any(each.claim and not each.allocated for each in live.claims)
     placed = 0
     while done + placed < replicas.count and (best := queue.best()):
         placement, touched = _bind(live, replicas.name_of(done + placed), *best)
-        placing.placements.append(placement)
-        placing.after = state
+        scheduling.placements.append(placement)
+        scheduling.after = state
         placed += 1
-        live.work.control.report(len(placing.placements), placing.subject.wanted, f"Placing {placing.subject.name}")
+        live.context.control.report(
+            len(scheduling.placements), scheduling.workload.wanted, f"Placing {scheduling.workload.name}"
+        )
         if (
             changes_claims
-            or live.work.budget.overdue
+            or live.context.budget.overdue
             or any(len(state.users[name]) >= RESERVATION_LIMIT for name in shared)
         ):
             break
@@ -121,23 +127,29 @@ def _place_some(attempt: Attempt, replicas: Replicas, done: int, placing: Placin
     return placed
 
 
-def _bind(attempt: Attempt, name: str, node: int, picks: Picks) -> tuple[Placement, set[int]]:
+def _bind(cycle: SchedulingCycle, name: str, node: int, picks: Picks) -> tuple[Placement, set[int]]:
     """Put a replica on a node in the attempt's state. Also gives the nodes whose answer may have changed."""
-    cluster, state, pod, wants = attempt.cluster, attempt.state, attempt.pod, attempt.wants(node)
-    new = [each.for_pod(pod.namespace, name) for each in wants.claims]
+    cluster, state, pod, pending_claims = cycle.cluster, cycle.state, cycle.pod, cycle.pending_claims(node)
+    new = [each.for_pod(pod.namespace, name) for each in pending_claims.claims]
     view, host = cluster.inventory.views[node], cluster.table.names[node]
-    results = allocations(wants.solver.demand, picks, view, host, [full_name(c) for c in new], cluster.profile)
-    resident = Resident(f"{pod.namespace}/{name}", node, pod, attempt.filters.requests, attempt.filters.ports)
-    claims = {each.entry: (claim.name, result) for each, claim, result in zip(wants.claims, new, results, strict=True)}
-    stored = [claim if each.claim else state.unused_name(claim) for each, claim in zip(wants.claims, new, strict=True)]
+    results = allocations(pending_claims.solver.demand, picks, view, host, [full_name(c) for c in new], cluster.profile)
+    pod_info = PodInfo(f"{pod.namespace}/{name}", node, pod, cycle.filters.requests, cycle.filters.ports)
+    claims = {
+        each.entry: (claim.name, result)
+        for each, claim, result in zip(pending_claims.claims, new, results, strict=True)
+    }
+    stored = [
+        claim if each.claim else state.unused_name(claim)
+        for each, claim in zip(pending_claims.claims, new, strict=True)
+    ]
     reserved = list(zip(stored, results, strict=True))
-    for each in attempt.claims:
+    for each in cycle.claims:
         if each.claim and each.claim.status.allocation:
             claims[each.entry] = each.claim.name, each.claim.status.allocation
             reserved.append((each.claim, each.claim.status.allocation))
-    blocks = state.bind(resident, reserved)
-    attempt.filters.add(resident)
-    order = dict.fromkeys(each.entry for each in (*attempt.claims, *wants.claims))
+    blocks = state.bind(pod_info, reserved)
+    cycle.filters.add(pod_info)
+    order = dict.fromkeys(each.entry for each in (*cycle.claims, *pending_claims.claims))
     placement = Placement(name, node, tuple(claims[entry] for entry in order), picks)
     return placement, {node} | cluster.inventory.nodes_affected_by(blocks)
 
@@ -148,10 +160,10 @@ class _Queue:
     A node waits under the best score it could have, and is scored only when it comes to the front.
     """
 
-    def __init__(self, attempt: Attempt, results: Iterable[tuple[int, Result]]) -> None:
-        self._attempt = attempt
-        self.considered = frozenset(attempt.nodes)
-        self._fitting: dict[int, Outcome] = {}
+    def __init__(self, cycle: SchedulingCycle, results: Iterable[tuple[int, Result]]) -> None:
+        self._cycle = cycle
+        self.considered = frozenset(cycle.nodes)
+        self._fitting: dict[int, NodeOutcome] = {}
         self._erring: set[int] = set()
         self._heap: list[tuple[int, int]] = []
         self.update(results)
@@ -160,18 +172,20 @@ class _Queue:
         for node, result in results:
             self._fitting.pop(node, None)
             self._erring.discard(node)
-            if isinstance(result, Outcome) and result.fit is Fit.YES:
+            if isinstance(result, NodeOutcome) and result.fit is Fit.YES:
                 self._fitting[node] = result
-                heapq.heappush(self._heap, (-self._attempt.wants(node).solver.best_score - self._points(node), node))
-            elif isinstance(result, Outcome) and result.fit is Fit.ERROR:
+                heapq.heappush(
+                    self._heap, (-self._cycle.pending_claims(node).solver.best_score - self._points(node), node)
+                )
+            elif isinstance(result, NodeOutcome) and result.fit is Fit.ERROR:
                 self._erring.add(node)
 
     def _points(self, node: int) -> int:
-        return sum([score(self._attempt, node) for score in plugins.SCORE]) if plugins.SCORE else 0
+        return sum([score(self._cycle, node) for score in plugins.SCORE]) if plugins.SCORE else 0
 
     def best(self) -> tuple[int, Picks] | None:
         """Takes the node off the queue; `update` puts it back."""
-        filters, passed_over = self._attempt.filters, set()
+        filters, passed_over = self._cycle.filters, set()
         found = None
         if any(not filters.relation_rejection(node) for node in self._erring):
             return None
@@ -183,7 +197,7 @@ class _Queue:
                 if rejection.filter in (Filter.SPREAD, Filter.POD_AFFINITY):
                     passed_over.add((rank, node))
                 continue
-            solver, outcome = self._attempt.wants(node).solver, self._fitting[node]
+            solver, outcome = self._cycle.pending_claims(node).solver, self._fitting[node]
             picks = solver.picks(outcome)
             if picks is not None and (real := -solver.score(outcome) - self._points(node)) > rank:
                 heapq.heappush(self._heap, (real, node))

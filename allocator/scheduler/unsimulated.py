@@ -8,8 +8,8 @@ from allocator.cluster.state import full_name
 from allocator.kube import Caveat, Uncertainty
 from allocator.kube.kinds import VOLUME_KINDS, describe
 from allocator.kube.paths import Raw, dig
-from allocator.scheduler.cycle import Attempt
-from allocator.scheduler.workloads import Replicas
+from allocator.scheduler.cycle import SchedulingCycle
+from allocator.scheduler.workloads import PodSet
 from allocator.values.prose import listed
 
 _BASELINE_CAPABILITIES = {
@@ -79,32 +79,36 @@ def _restricted(spec: Raw) -> Iterator[str]:
             yield "sets no seccompProfile"
 
 
-def of_pod(attempt: Attempt) -> Iterator[Caveat]:
+def of_pod(cycle: SchedulingCycle) -> Iterator[Caveat]:
     """Its fields, and those of its claims and their classes."""
-    spec = attempt.pod.spec
+    spec = cycle.pod.spec
     if spec.node_name:
-        yield _node_name(attempt)
+        yield _node_name(cycle)
     elif spec.scheduler_name != "default-scheduler":
         message = f"Its scheduler is {spec.scheduler_name}, and only kube-scheduler's rules are simulated."
         yield Uncertainty("OtherScheduler", message)
-    yield from _volumes(attempt)
+    yield from _volumes(cycle)
     if spec.scheduling_group:
         yield _not_simulated("It sets spec.schedulingGroup, and pod groups and their claims are not simulated.")
-    if attempt.claims and not attempt.cluster.profile.on("DynamicResourceAllocation"):
+    if cycle.claims and not cycle.cluster.profile.on("DynamicResourceAllocation"):
         yield _not_simulated("It has claims and DynamicResourceAllocation is off, which is not simulated.")
-    sources = [attempt.pod, *(each.claim or each.template for each in attempt.claims)]
-    classes = [ask.device_class for wants in attempt.variants for ask in wants.solver.demand.asks]
+    sources = [cycle.pod, *(each.claim or each.template for each in cycle.claims)]
+    classes = [
+        subrequest.device_class
+        for pending_claims in cycle.variants
+        for subrequest in pending_claims.solver.demand.subrequests
+    ]
     for source in filter(None, (*sources, *classes)):
         if fields := [each for each in source.unmodelled if each != "spec.schedulingGroup"]:
             yield _not_simulated(f"{source.kind} {source.name} sets {listed(fields)}, which is not simulated.")
 
 
-def of_admission(attempt: Attempt, replicas: Replicas) -> Iterator[Caveat]:
+def of_admission(cycle: SchedulingCycle, replicas: PodSet) -> Iterator[Caveat]:
     """The API server's admission plugins, for a pod or claim that is yet to be created."""
-    pod, cluster = attempt.pod, attempt.cluster
+    pod, cluster = cycle.pod, cycle.cluster
     objects, spec = cluster.objects, pod.spec
     for quota in objects.in_namespace("ResourceQuota", pod.namespace):
-        if _counts(quota, attempt):
+        if _counts(quota, cycle):
             yield _not_simulated(f"{describe(quota)} may refuse it, and quotas are not simulated.")
     if replicas.path is None:
         return
@@ -142,10 +146,10 @@ def _not_simulated(message: str) -> Uncertainty:
     return Uncertainty("NotModelled", message)
 
 
-def _node_name(attempt: Attempt) -> Caveat:
-    node, users = attempt.pod.spec.node_name, attempt.state.users
-    for each in attempt.claims:
-        if not (each.claim and each.allocated and full_name(attempt.pod) in users.get(full_name(each.claim), ())):
+def _node_name(cycle: SchedulingCycle) -> Caveat:
+    node, users = cycle.pod.spec.node_name, cycle.state.users
+    for each in cycle.claims:
+        if not (each.claim and each.allocated and full_name(cycle.pod) in users.get(full_name(each.claim), ())):
             return Uncertainty(
                 "NodeNameSet",
                 f"spec.nodeName skips the scheduler, so nothing allocates claim {each.label}, or reserves it, "
@@ -154,19 +158,19 @@ def _node_name(attempt: Attempt) -> Caveat:
     return Caveat("NodeNameSet", f"spec.nodeName skips the scheduler. Only {node} was tried.")
 
 
-def _volumes(attempt: Attempt) -> Iterator[Caveat]:
+def _volumes(cycle: SchedulingCycle) -> Iterator[Caveat]:
     """Only a dump that was made by hand, with no volume objects at all, is taken as leaving volumes out on purpose."""
-    objects = attempt.cluster.objects
-    if volumes := [f"{v.name} ({v.scheduled_source})" for v in attempt.pod.spec.volumes if v.scheduled_source]:
+    objects = cycle.cluster.objects
+    if volumes := [f"{v.name} ({v.scheduled_source})" for v in cycle.pod.spec.volumes if v.scheduled_source]:
         message = f"spec.volumes has {listed(volumes)}. Volumes can rule nodes out, and are not simulated."
         matters = objects.record.collected or any(map(objects.of_kind, VOLUME_KINDS))
         yield (Uncertainty if matters else Caveat)("NotModelled", message)
 
 
-def _counts(quota: Raw, attempt: Attempt) -> bool:
+def _counts(quota: Raw, cycle: SchedulingCycle) -> bool:
     """Whether the quota limits anything that the pod or its claims would add to."""
     hard = dig(quota, "spec", "hard")
-    has_volumes = any(each.scheduled_source for each in attempt.pod.spec.volumes)
+    has_volumes = any(each.scheduled_source for each in cycle.pod.spec.volumes)
     return any(
         not name.startswith(_NOT_FOR_PODS) and (has_volumes or not name.endswith(_FOR_VOLUMES))
         for name in (hard if isinstance(hard, dict) else ())

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from allocator.cluster.cluster import Cluster
 from allocator.cluster.state import claims_named_by, full_name, is_finished
-from allocator.kube import Uncertainty, Workload, to_api
+from allocator.kube import Uncertainty, WorkloadManifest, to_api
 from allocator.kube.core import NOT_READY_TAINTS, Pod, PodResourceClaim, PodSpec
 from allocator.kube.manifests import CLAIM_KINDS
 from allocator.kube.meta import ObjectMeta
@@ -20,7 +20,7 @@ _SET_BY_ADMISSION = ("nodeSelector", "tolerations", "overhead", "priority", "pri
 
 
 @dataclass(frozen=True)
-class Replicas:
+class PodSet:
     """Identical pods. `path` leads from the workload's object to their spec; a bare claim's pod has none.
 
     `name` is the pod set's, and `written` has the fields that `pod` leaves out. Stages change only `pod`.
@@ -44,7 +44,7 @@ class Replicas:
 
 
 @dataclass(frozen=True)
-class Subject:
+class Workload:
     """A workload. A `stored` one is in the snapshot, where its template claims have been generated already.
 
     `document` is the object of a what-if's Pod or controller. `uncertainties` are those that reading it found, and
@@ -54,7 +54,7 @@ class Subject:
     kind: str
     namespace: str
     name: str
-    sets: tuple[Replicas, ...]
+    sets: tuple[PodSet, ...]
     stored: bool = False
     document: Raw = field(default_factory=dict, compare=False, repr=False)
     uncertainties: tuple[Uncertainty, ...] = ()
@@ -68,37 +68,37 @@ class Subject:
         return sum(each.count for each in self.sets)
 
 
-def from_workload(workload: Workload, cluster: Cluster) -> Subject:
+def from_workload(workload: WorkloadManifest, cluster: Cluster) -> Workload:
     if workload.kind in CLAIM_KINDS:
         return for_claim(workload.kind, workload.namespace, workload.name)
     sets = (
-        Replicas(_admitted(each.pod, cluster), each.count, each.pod_names, each.path, each.name, each.written)
+        PodSet(_admitted(each.pod, cluster), each.count, each.pod_names, each.path, each.name, each.written)
         for each in workload.pod_sets
     )
-    return Subject(workload.kind, workload.namespace, workload.name, tuple(sets), document=workload.document)
+    return Workload(workload.kind, workload.namespace, workload.name, tuple(sets), document=workload.document)
 
 
-def for_claim(kind: str, namespace: str, name: str, stored: bool = False) -> Subject:
+def for_claim(kind: str, namespace: str, name: str, stored: bool = False) -> Workload:
     """A claim or a template, tried as if a pod of its own named it."""
     if kind == "ResourceClaim":
         entry = PodResourceClaim(name=name, resource_claim_name=name)
     else:
         entry = PodResourceClaim(name="claim", resource_claim_template_name=name)
     pod = Pod(metadata=ObjectMeta(name=name, namespace=namespace), spec=PodSpec(resource_claims=(entry,)))
-    return Subject(kind, namespace, name, (Replicas(pod, 1, lambda _: name, None),), stored)
+    return Workload(kind, namespace, name, (PodSet(pod, 1, lambda _: name, None),), stored)
 
 
-def for_pod(pod: Pod, written: Raw | None = None) -> Subject:
-    replicas = Replicas(pod, 1, lambda _: pod.name, ("spec",), written=written or {})
-    return Subject("Pod", pod.namespace, pod.name, (replicas,), stored=True)
+def for_pod(pod: Pod, written: Raw | None = None) -> Workload:
+    replicas = PodSet(pod, 1, lambda _: pod.name, ("spec",), written=written or {})
+    return Workload("Pod", pod.namespace, pod.name, (replicas,), stored=True)
 
 
-def for_restart(pod: Pod) -> Subject:
+def for_restart(pod: Pod) -> Workload:
     """A running pod as if it had no node yet."""
     return for_pod(replace(pod, spec=replace(pod.spec, node_name="")))
 
 
-def pending(cluster: Cluster) -> Iterator[Subject]:
+def pending(cluster: Cluster) -> Iterator[Workload]:
     """Each unbound, unfinished pod, then each unallocated claim that no pod uses."""
     used: set[str] = set()
     for pod in cluster.objects.pods:

@@ -12,15 +12,15 @@ import jsonpatch
 from allocator.cluster.changes import apply_changes, read_changes
 from allocator.cluster.cluster import Cluster
 from allocator.devices.budget import Control
-from allocator.devices.context import Work
+from allocator.devices.context import RunContext
 from allocator.explain.explanation import explain
 from allocator.explain.new_nodes import provisioning_result
-from allocator.explain.reporting import add_stages, placing_report, whole_report
+from allocator.explain.reporting import add_stages, scheduling_report, whole_report
 from allocator.kube import InputError, Source, dump_yaml
 from allocator.kube.paths import Raw
-from allocator.pipeline.options import read_terms, with_settings
+from allocator.pipeline.options import read_options, with_settings
 from allocator.pipeline.proposals import Key
-from allocator.pipeline.rerun import StoredQuestion
+from allocator.pipeline.rerun import StoredScenario
 from allocator.pipeline.run import Pipeline, waiting
 from allocator.pipeline.whatif import WhatIf, read_whatif
 from allocator.policy import Policies
@@ -28,7 +28,7 @@ from allocator.report.changes import Change, SetGate, SetVersion
 from allocator.report.fixes import Fix, FixStep
 from allocator.report.records import from_json, to_json
 from allocator.report.whole import Report
-from allocator.scheduler.workloads import Subject
+from allocator.scheduler.workloads import Workload
 from allocator.whatif.displaced import displaced_pods
 
 Data = Mapping[str, Any]
@@ -54,14 +54,14 @@ def try_fix(
 ) -> Report:
     """The re-run that proved a fix of a workload that `diagnose` reported, under the same policies and settings."""
     fixed, typed = with_fix(cluster, workload, fix), from_json(fix, Fix)
-    work, terms = Work(control or Control()), read_terms(policies, settings)
-    pipeline = Pipeline(work, fixed, with_settings(terms, typed.settings or {}))
-    (journey,), _ = pipeline.run([_pending(fixed, workload)], fixed.state)
-    answer = placing_report(journey.placing, fixed, explain(journey.placing, None))
-    add_stages(answer, journey, fixed, provisioning_result(work, journey.launch, journey.key))
+    context, options = RunContext(control or Control()), read_options(policies, settings)
+    pipeline = Pipeline(context, fixed, with_settings(options, typed.settings or {}))
+    (result,), _ = pipeline.run([_pending(fixed, workload)], fixed.state)
+    answer = scheduling_report(result.scheduling, fixed, explain(result.scheduling, None))
+    add_stages(answer, result, fixed, provisioning_result(context, result.launch, result.key))
     edited, displaced = apply_changes(cluster, _changes(typed)), None
     if edited.evictions:
-        whatif = WhatIf(work, edited, [], None, terms)
+        whatif = WhatIf(context, edited, [], None, options)
         displaced = displaced_pods(whatif, whatif.run().launch, with_causes=True)
     return whole_report(fixed, fixed.caveats, [answer], displaced=displaced)
 
@@ -69,18 +69,18 @@ def try_fix(
 def with_fix(cluster: Cluster, workload: Data, fix: Data) -> Cluster:
     """The cluster as that re-run finds it, for `node_answer`."""
     old, typed = _pending(cluster, workload), from_json(fix, Fix)
-    question = StoredQuestion(Work(Control()), cluster, read_terms(), old)
+    scenario = StoredScenario(RunContext(Control()), cluster, read_options(), old)
     documents: dict[Key, Raw] = {}
     for key, step in _edits(typed):
         try:
-            documents[key] = jsonpatch.apply_patch(documents.get(key) or question.document(key), step.patch or [])
+            documents[key] = jsonpatch.apply_patch(documents.get(key) or scenario.document(key), step.patch or [])
         except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException, TypeError):
             raise InputError(f"the fix does not apply to {step.object}") from None
-    changed, state, subject = question.changed(documents, _changes(typed))
+    changed, state, edited = scenario.changed(documents, _changes(typed))
     objects = changed.objects
-    if subject != old:
-        pods = tuple(subject.sets[0].pod if pod.key == old.key else pod for pod in objects.pods)
-        objects = dataclasses.replace(objects, pods=pods, raw=objects.raw | {old.key: subject.sets[0].written})
+    if edited != old:
+        pods = tuple(edited.sets[0].pod if pod.key == old.key else pod for pod in objects.pods)
+        objects = dataclasses.replace(objects, pods=pods, raw=objects.raw | {old.key: edited.sets[0].written})
     fixed = changed.holding(objects)
     fixed.state = state
     if all(each["code"] != "ClusterDisagrees" for each in workload.get("caveats", ())):
@@ -119,11 +119,11 @@ def _configured(cluster: Cluster, changes: object) -> Cluster:
     return apply_changes(cluster, settings).cluster
 
 
-def _pending(cluster: Cluster, workload: Data) -> Subject:
+def _pending(cluster: Cluster, workload: Data) -> Workload:
     key = workload["kind"], workload["namespace"], workload["name"]
-    for subject in waiting(cluster):
-        if subject.key == key:
-            return subject
+    for each in waiting(cluster):
+        if each.key == key:
+            return each
     raise InputError("{} {}/{} is not pending".format(*key))
 
 

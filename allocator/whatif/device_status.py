@@ -12,7 +12,7 @@ from allocator.devices.search.bits import positions, union
 from allocator.explain.causes.conflicts import conflict_on, viable_funnel
 from allocator.explain.causes.found import clause
 from allocator.explain.funnel import Funnel, clauses_of, passing
-from allocator.explain.node_status import Survey
+from allocator.explain.node_status import Diagnosis
 from allocator.explain.suggestions import value_text
 from allocator.kube.resource import AllocationResult
 from allocator.values.prose import listed
@@ -40,33 +40,33 @@ def chosen_marks(pods: Iterable[tuple[str, Iterable[AllocationResult]]]) -> dict
             "chosen",
             "",
             listed(dict.fromkeys(request for request, _ in own)),
-            [_told(request, "", f"chosen for {pod}") for request, pod in dict.fromkeys(own)],
+            [_reported(request, "", f"chosen for {pod}") for request, pod in dict.fromkeys(own)],
         )
         for device, own in takers.items()
     }
 
 
-def device_marks(survey: Survey, node: int) -> dict[str, dict[str, Any]]:
+def device_marks(diagnosis: Diagnosis, node: int) -> dict[str, dict[str, Any]]:
     """For each device, the test at which each request drops it. The request that takes it furthest sets the mark."""
-    view = survey.view(node)
+    view = diagnosis.view(node)
     stops: dict[int, list[dict[str, str]]] = {position: [] for position in positions(view.reachable)}
-    for funnel in survey.funnels(node).values():
-        label, left = survey.label(node, funnel.ask), view.reachable
+    for funnel in diagnosis.funnels(node).values():
+        label, left = diagnosis.label(node, funnel.subrequest), view.reachable
         for position in positions(left & funnel.slot.candidates.failed):
-            error = failing_selector(funnel.ask, view, position)[1].message
-            stops[position].append(_told(label, "error", f"selector error: {error}"))
+            error = failing_selector(funnel.subrequest, view, position)[1].message
+            stops[position].append(_reported(label, "error", f"selector error: {error}"))
             left ^= 1 << position
-        for test in (*_tests(survey, node, funnel), _Test("", "passes every test", 0)):
+        for test in (*_tests(diagnosis, node, funnel), _Test("", "passes every test", 0)):
             for position in positions(left & ~test.passed):
-                stops[position].append(_told(label, test.step, test.reason))
+                stops[position].append(_reported(label, test.step, test.reason))
             left &= test.passed
     return {view.device_id(position): _furthest(own) for position, own in stops.items() if own}
 
 
-def _tests(survey: Survey, node: int, funnel: Funnel) -> Iterator[_Test]:
-    view, ask = survey.view(node), funnel.ask
-    yield _Test("class", f"not in class {ask.device_class.name}", funnel.classed)
-    for each in clauses_of(ask, survey.selectors):
+def _tests(diagnosis: Diagnosis, node: int, funnel: Funnel) -> Iterator[_Test]:
+    view, subrequest = diagnosis.view(node), funnel.subrequest
+    yield _Test("class", f"not in class {subrequest.device_class.name}", funnel.classed)
+    for each in clauses_of(subrequest, diagnosis.selectors):
         yield _Test("selector", f"fails {clause(each.text)}", passing(each, view, funnel.classed))
     yield _Test("usable", "its pool is skipped", view.usable)
     yield _Test("usable", "needs a feature gate", funnel.usable)
@@ -74,8 +74,8 @@ def _tests(survey: Survey, node: int, funnel: Funnel) -> Iterator[_Test]:
     yield _Test("free", "in use", funnel.free)
     yield _Test("capacity", "too little capacity", funnel.roomy)
     yield _Test("counters", "counters used up", funnel.affordable)
-    for constraint, groups in survey.attempt.wants(node).solver.problem(view).groups.items():
-        if constraint.covers(ask):
+    for constraint, groups in diagnosis.cycle.pending_claims(node).solver.problem(view).groups.items():
+        if constraint.covers(subrequest):
             yield _Test("constraint", f"has no {constraint.text}", union(groups))
 
 
@@ -91,45 +91,47 @@ def _mark(outcome: str, step: str, label: str, requests: list[dict[str, str]]) -
     return {"outcome": outcome, "step": step, "label": label, "requests": requests}
 
 
-def _told(request: str, step: str, reason: str) -> dict[str, str]:
+def _reported(request: str, step: str, reason: str) -> dict[str, str]:
     return {"request": request, "step": step, "reason": reason}
 
 
-def unmet_constraints(survey: Survey, node: int) -> list[dict[str, Any]]:
+def unmet_constraints(diagnosis: Diagnosis, node: int) -> list[dict[str, Any]]:
     """The constraints that cannot all hold, each with the devices that its requests have under each value."""
-    conflict = conflict_on(survey, node, constrained=True)
-    funnels = [viable_funnel(survey, node, request) for request in conflict.requests]
+    conflict = conflict_on(diagnosis, node, constrained=True)
+    funnels = [viable_funnel(diagnosis, node, request) for request in conflict.requests]
     return [
-        _constraint(survey, node, each, [funnel for funnel in funnels if each.covers(funnel.ask)])
+        _constraint(diagnosis, node, each, [funnel for funnel in funnels if each.covers(funnel.subrequest)])
         for each in conflict.constraints
     ]
 
 
-def _constraint(survey: Survey, node: int, constraint: Constraint, funnels: list[Funnel]) -> dict[str, Any]:
-    view, shareable = survey.view(node), survey.start(node)[0].traits.shareable
-    lists = survey.cluster.profile.on("DRAListTypeAttributes")
+def _constraint(diagnosis: Diagnosis, node: int, constraint: Constraint, funnels: list[Funnel]) -> dict[str, Any]:
+    view, shareable = diagnosis.view(node), diagnosis.start(node)[0].traits.shareable
+    lists = diagnosis.cluster.profile.on("DRAListTypeAttributes")
     by_value = {} if constraint.expression else value_groups(view, constraint.attribute, lists)
-    requests = survey.attempt.wants(node).solver.demand.requests
+    requests = diagnosis.cycle.pending_claims(node).solver.demand.requests
     # A request with alternatives is short only where all of them are.
-    options = {f.ask: [survey.funnels(node)[a] for r in requests if f.ask in r for a in r] for f in funnels}
+    options = {
+        f.subrequest: [diagnosis.funnels(node)[a] for r in requests if f.subrequest in r for a in r] for f in funnels
+    }
 
     def lacks(funnel: Funnel, group: int) -> bool:
         devices = funnel.affordable & group
         enough = devices.bit_count() >= funnel.need or (funnel.slot.repeat and devices & shareable)
-        return constraint.kind == "matchAttribute" and constraint.covers(funnel.ask) and not enough
+        return constraint.kind == "matchAttribute" and constraint.covers(funnel.subrequest) and not enough
 
     def side(funnel: Funnel, group: int) -> dict[str, Any]:
         return {
-            "request": survey.label(node, funnel.ask),
+            "request": diagnosis.label(node, funnel.subrequest),
             "needed": funnel.need,
             "devices": [view.device_id(position) for position in positions(funnel.affordable & group)],
-            "short": all(lacks(each, group) for each in options[funnel.ask]),
+            "short": all(lacks(each, group) for each in options[funnel.subrequest]),
         }
 
     return {
         "kind": constraint.kind,
         "text": constraint.text,
-        "requests": [survey.label(node, funnel.ask) for funnel in funnels],
+        "requests": [diagnosis.label(node, funnel.subrequest) for funnel in funnels],
         "groups": [
             {"value": value_text(value), "sides": [side(funnel, group) for funnel in funnels]}
             for (_, value), group in sorted(by_value.items())

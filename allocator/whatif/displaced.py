@@ -8,7 +8,7 @@ from itertools import chain
 from allocator.cluster.cluster import Cluster
 from allocator.explain.explanation import explain
 from allocator.explain.new_nodes import provisioning_result, why_no_new_node
-from allocator.explain.reporting import DisplacedPods, placing_report, uncertain_cause
+from allocator.explain.reporting import DisplacedPods, scheduling_report, uncertain_cause
 from allocator.kube import Caveat
 from allocator.pipeline.certainty import FITS, refusal_uncertainty, uncertainties_of
 from allocator.pipeline.evictions import Displaced
@@ -16,7 +16,7 @@ from allocator.pipeline.results import WITH_NEW_NODES
 from allocator.pipeline.whatif import WhatIf
 from allocator.provisioning.result import Launch
 from allocator.report.whole import OUTCOMES, DisplacedCounts, DisplacedPod
-from allocator.scheduler.schedule import Placing
+from allocator.scheduler.schedule import ScheduleResult
 from allocator.values.prose import lower, plural, sentences
 
 _MOST_ROWS = 200
@@ -28,7 +28,7 @@ def displaced_pods(whatif: WhatIf, launch: Launch | None, with_causes: bool) -> 
     rows, checked, stuck_so_far = [], 0, 0
     for each in chain(whatif.evictions.displaced, whatif.restarts()):
         checked += 1
-        stuck = bool(each.placing and each.placing.stuck)
+        stuck = bool(each.scheduling and each.scheduling.stuck)
         stuck_so_far += stuck
         row = _row(each, whatif.cluster, launch, with_causes and stuck and stuck_so_far <= _MOST_EXPLAINED)
         if each.evicted or row.outcome != "moved":
@@ -47,23 +47,25 @@ def displaced_pods(whatif: WhatIf, launch: Launch | None, with_causes: bool) -> 
 
 
 def _row(displaced: Displaced, cluster: Cluster, launch: Launch | None, with_cause: bool) -> DisplacedPod:
-    pod, placing = displaced.pod, displaced.placing
+    pod, scheduling = displaced.pod, displaced.scheduling
     owners = [f"{owner.kind} {pod.namespace}/{owner.name}" for owner in pod.metadata.owner_references]
-    to_node = cluster.table.names[placing.placements[0].node] if placing and placing.placements else None
+    to_node = cluster.table.names[scheduling.placements[0].node] if scheduling and scheduling.placements else None
     row = DisplacedPod("Pod", pod.namespace, pod.name, owners, displaced.evicted, pod.spec.node_name, to_node)
     if displaced.ending:
         row.outcome, row.verdict, row.summary = displaced.ending, OUTCOMES[displaced.ending], displaced.reason
-    elif placing and (displaced.evicted or placing.stuck or to_node != row.from_node):
-        _add_answer(row, placing, cluster, launch if displaced.evicted else None, with_cause)
+    elif scheduling and (displaced.evicted or scheduling.stuck or to_node != row.from_node):
+        _add_answer(row, scheduling, cluster, launch if displaced.evicted else None, with_cause)
     return row
 
 
-def _add_answer(row: DisplacedPod, placing: Placing, cluster: Cluster, launch: Launch | None, with_cause: bool) -> None:
-    answer = placing_report(placing, cluster, explain(placing, None) if with_cause else None)
+def _add_answer(
+    row: DisplacedPod, scheduling: ScheduleResult, cluster: Cluster, launch: Launch | None, with_cause: bool
+) -> None:
+    answer = scheduling_report(scheduling, cluster, explain(scheduling, None) if with_cause else None)
     row.verdict, row.summary, row.cause = answer.verdict, answer.summary, answer.cause
-    if placing.stuck and not placing.nodes:
+    if scheduling.stuck and not scheduling.nodes:
         row.summary = "No node remains that it could go to."
-    new = provisioning_result(placing.stuck.work, launch, placing.subject.key) if placing.stuck else None
+    new = provisioning_result(scheduling.stuck.context, launch, scheduling.workload.key) if scheduling.stuck else None
     if new and row.verdict == "unschedulable":
         row.verdict = WITH_NEW_NODES.get(new.outcome, row.verdict)
         row.summary = new.summary if row.verdict == "provisionable" else sentences(row.summary, why_no_new_node(new))
@@ -71,9 +73,9 @@ def _add_answer(row: DisplacedPod, placing: Placing, cluster: Cluster, launch: L
     row.outcome = outcomes.get(row.verdict, "stranded")
     if row.verdict in FITS:
         # The new pod is part of the what-if, where binding conditions are taken to be met.
-        reasons = [each for each in uncertainties_of(placing) if each.code != "BindingConditions"]
+        reasons = [each for each in uncertainties_of(scheduling) if each.code != "BindingConditions"]
     else:
-        reasons = list(filter(None, [refusal_uncertainty(placing, cluster)]))
+        reasons = list(filter(None, [refusal_uncertainty(scheduling, cluster)]))
     if reasons:
         row.cause = uncertain_cause(reasons, row.verdict)
         row.summary = f"{row.cause.message} Apart from that, {lower(row.summary)}"

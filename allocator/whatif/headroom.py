@@ -8,50 +8,50 @@ from msgspec.structs import replace
 
 from allocator.cluster.cluster import Cluster
 from allocator.explain.causes import cause_of
-from allocator.explain.node_status import Survey
+from allocator.explain.node_status import Diagnosis
 from allocator.kube.core import PodResourceClaim
 from allocator.kube.resource import ResourceClaimTemplate, ResourceClaimTemplateSpec
 from allocator.kube.workloads import MAX_REPLICAS
 from allocator.report.workloads import Headroom
-from allocator.scheduler.schedule import Placing, place
-from allocator.scheduler.workloads import Replicas
+from allocator.scheduler.schedule import ScheduleResult, place
+from allocator.scheduler.workloads import PodSet
 from allocator.values.prose import agree, lower, plural
 
 _UNITS = {"Pod": "pod", "ResourceClaim": "claim", "ResourceClaimTemplate": "claim"}
 
 
-def headroom(placing: Placing) -> Headroom:
+def headroom(scheduling: ScheduleResult) -> Headroom:
     """For a workload that fits. One with several kinds of pod is counted in whole copies, any other in pods."""
-    attempt, subject = placing.attempts[0], placing.subject
-    cluster, sets, state = attempt.cluster, subject.sets, placing.after
-    if subject.kind in ("Pod", "ResourceClaim"):
-        cluster, sets = _with_own_claims(placing)
+    cycle, workload = scheduling.cycles[0], scheduling.workload
+    cluster, sets, state = cycle.cluster, workload.sets, scheduling.after
+    if workload.kind in ("Pod", "ResourceClaim"):
+        cluster, sets = _with_own_claims(scheduling)
     single = len(sets) == 1
     more = 0
     while True:
         extra = tuple(_further(each, MAX_REPLICAS if single else each.count, more) for each in sets)
-        further = place(attempt.work, cluster, state, dataclasses.replace(subject, sets=extra), attempt.nodes)
+        further = place(cycle.context, cluster, state, dataclasses.replace(workload, sets=extra), cycle.nodes)
         more += len(further.placements) if single else not further.stuck
         state = further.after
-        if further.stuck or single or more * subject.wanted >= MAX_REPLICAS:
+        if further.stuck or single or more * workload.wanted >= MAX_REPLICAS:
             break
-    unit = _UNITS.get(subject.kind, "replica") if single else "copy"
+    unit = _UNITS.get(workload.kind, "replica") if single else "copy"
     count = f"{plural(more, f'more {unit}', '' if single else 'more copies')} {agree(more, 'fits', 'fit')}"
     if not further.stuck or further.verdict == "unknown":
         return Headroom(more, unit, False, None, f"At least {count}.")
-    cause, head = cause_of(Survey(further.stuck)), count if more else f"No further {unit} fits"
+    cause, head = cause_of(Diagnosis(further.stuck)), count if more else f"No further {unit} fits"
     return Headroom(more, unit, True, cause.reported(), f"{head}. For the next, {lower(cause.summary)}")
 
 
-def _further(replicas: Replicas, count: int, copy: int) -> Replicas:
+def _further(replicas: PodSet, count: int, copy: int) -> PodSet:
     name = replicas.name_of(0)
     return dataclasses.replace(replicas, count=count, name_of=lambda index: f"{name}-more-{copy * count + index + 1}")
 
 
-def _with_own_claims(placing: Placing) -> tuple[Cluster, tuple[Replicas, ...]]:
+def _with_own_claims(scheduling: ScheduleResult) -> tuple[Cluster, tuple[PodSet, ...]]:
     """Another pod like this one gets its own copy of each claim that this one had allocated."""
-    attempt, (replicas,) = placing.attempts[0], placing.subject.sets
-    own = {each.entry: each.claim for each in attempt.claims if each.claim and not each.allocated}
+    cycle, (replicas,) = scheduling.cycles[0], scheduling.workload.sets
+    own = {each.entry: each.claim for each in cycle.claims if each.claim and not each.allocated}
     templates = {
         entry: ResourceClaimTemplate(
             metadata=replace(claim.metadata, name=f"{claim.name}:copy"), spec=ResourceClaimTemplateSpec(spec=claim.spec)
@@ -64,7 +64,7 @@ def _with_own_claims(placing: Placing) -> tuple[Cluster, tuple[Replicas, ...]]:
         else each
         for each in replicas.pod.spec.resource_claims
     )
-    objects = attempt.cluster.objects
-    cluster = attempt.cluster.holding(dataclasses.replace(objects, templates=(*objects.templates, *templates.values())))
+    objects = cycle.cluster.objects
+    cluster = cycle.cluster.holding(dataclasses.replace(objects, templates=(*objects.templates, *templates.values())))
     pod = replace(replicas.pod, spec=replace(replicas.pod.spec, resource_claims=entries))
     return cluster, (dataclasses.replace(replicas, pod=pod),)

@@ -10,22 +10,22 @@ from msgspec.structs import replace
 from allocator.cluster.changes import apply_changes, read_changes
 from allocator.cluster.cluster import Cluster
 from allocator.devices.budget import Control, OutOfBudget
-from allocator.devices.context import Work
+from allocator.devices.context import RunContext
 from allocator.explain.causes.found import UNDECIDED
-from allocator.explain.explanation import explain_journey
+from allocator.explain.explanation import explain_result
 from allocator.explain.fixes import reported_fix
 from allocator.explain.new_nodes import provisioning_result
-from allocator.explain.reporting import add_stages, bare_report, placing_report, whole_report
+from allocator.explain.reporting import add_stages, bare_report, scheduling_report, whole_report
 from allocator.kube import InputError, Source, Uncertainty
 from allocator.pipeline.certainty import missing_kinds
-from allocator.pipeline.options import read_terms
-from allocator.pipeline.rerun import WhatIfQuestion
-from allocator.pipeline.results import Journey
+from allocator.pipeline.options import read_options
+from allocator.pipeline.rerun import WhatIfScenario
+from allocator.pipeline.results import WorkloadResult
 from allocator.pipeline.whatif import WhatIf
 from allocator.policy import Policies
 from allocator.report.whole import Report
 from allocator.report.workloads import Cause, WorkloadReport
-from allocator.scheduler.workloads import Subject
+from allocator.scheduler.workloads import Workload
 from allocator.whatif.displaced import displaced_pods
 from allocator.whatif.headroom import headroom as count_headroom
 
@@ -48,15 +48,15 @@ def simulate(
     control: Control | None = None,
 ) -> Report:
     """Take a what-if's workloads through the stages in order. Any bad input gives the verdict `invalid`."""
-    work = Work(control or Control())
+    context = RunContext(control or Control())
     try:
-        terms, wanted = read_terms(policies, settings, requester), read_changes(changes)
-        edited = apply_changes(cluster, wanted, work.budget)
-        whatif = WhatIf(work, edited, workload, node, terms)
+        options, wanted = read_options(policies, settings, requester), read_changes(changes)
+        edited = apply_changes(cluster, wanted, context.budget)
+        whatif = WhatIf(context, edited, workload, node, options)
         if whatif.manifests.errors:
             return whole_report(whatif.cluster, whatif.caveats, errors=whatif.manifests.errors)
         # Every verdict comes first, so that explaining one workload cannot use up the time of the next.
-        journeys, launch = whatif.run()
+        results, launch = whatif.run()
     except InputError as error:
         return whole_report(cluster, cluster.caveats, errors=error.problems)
     except OutOfBudget:
@@ -66,42 +66,42 @@ def simulate(
         )
     disturbs = bool(wanted) or whatif.changes_devices_or_nodes
     displaced = displaced_pods(whatif, launch, explain) if disturbs else None
-    launches = [provisioning_result(work, each.launch, each.key) for each in journeys]
-    failing = [index for index, each in enumerate(journeys) if not each.fits]
+    launches = [provisioning_result(context, each.launch, each.key) for each in results]
+    failing = [index for index, each in enumerate(results) if not each.fits]
     detailed = {*range(_MOST_DETAILED), *failing[:_MOST_DETAILED]}
     workloads = []
-    reruns: dict[str, list[Journey]] = {}
-    for index, journey in enumerate(journeys):
-        work.control.report(index, len(journeys), f"Explaining {journey.placing.subject.name}")
+    reruns: dict[str, list[WorkloadResult]] = {}
+    for index, result in enumerate(results):
+        context.control.report(index, len(results), f"Explaining {result.scheduling.workload.name}")
         if index in detailed and explain:
-            question = WhatIfQuestion(
-                work,
+            scenario = WhatIfScenario(
+                context,
                 cluster,
-                terms,
+                options,
                 whatif.manifests.written,
                 changes=wanted,
                 edited=edited,
                 node=node,
-                subject=journey.key,
-                fitting=[each.key for each in journeys[:index] if each.fits],
+                workload=result.key,
+                fitting=[each.key for each in results[:index] if each.fits],
                 under_settings=reruns,
             )
             # Each re-run places all the workloads before this one again, and this one has a way to run as it is.
-            mend = journey.verdict != "provisionable" or len(journeys) <= _FEW_WORKLOADS
-            explanation = explain_journey(journey, whatif.cluster, whatif.terms, question, mend)
-            answer = placing_report(journey.placing, whatif.cluster, explanation)
-            answer.fixes = [reported_fix(fix, question, {}) for fix in explanation.fixes]
+            mend = result.verdict != "provisionable" or len(results) <= _FEW_WORKLOADS
+            explanation = explain_result(result, whatif.cluster, whatif.options, scenario, mend)
+            answer = scheduling_report(result.scheduling, whatif.cluster, explanation)
+            answer.fixes = [reported_fix(fix, scenario, {}) for fix in explanation.fixes]
         else:
-            answer = placing_report(journey.placing, whatif.cluster, None)
+            answer = scheduling_report(result.scheduling, whatif.cluster, None)
         if index in detailed and headroom:
             with suppress(OutOfBudget):
-                answer.headroom = count_headroom(journey.placing) if answer.placements and journey.fits else None
-        add_stages(answer, journey, whatif.cluster, launches[index])
+                answer.headroom = count_headroom(result.scheduling) if answer.placements and result.fits else None
+        add_stages(answer, result, whatif.cluster, launches[index])
         workloads.append(answer if index in detailed else _brief(answer))
-    workloads += map(_not_tried, whatif.subjects[len(journeys) :])
+    workloads += map(_not_tried, whatif.workloads[len(results) :])
     unseen = missing_kinds(whatif.cluster, ("Pod", "ResourceClaim")) if disturbs else None
     report = whole_report(whatif.cluster, whatif.caveats, workloads, uncertainty=unseen, displaced=displaced)
-    report.provisioning = provisioning_result(work, launch, None)
+    report.provisioning = provisioning_result(context, launch, None)
     return report
 
 
@@ -110,7 +110,7 @@ def _brief(answer: WorkloadReport) -> WorkloadReport:
     return replace(answer, policy=None, kueue=None, provisioning=None, feasible_nodes=[], brief=True)
 
 
-def _not_tried(subject: Subject) -> WorkloadReport:
-    answer = bare_report(subject, "unknown", _NO_TIME)
+def _not_tried(workload: Workload) -> WorkloadReport:
+    answer = bare_report(workload, "unknown", _NO_TIME)
     answer.cause = Cause("SearchIncomplete", _NO_TIME, UNDECIDED.fact)
     return _brief(answer)

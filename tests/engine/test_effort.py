@@ -7,8 +7,8 @@ import pytest
 import allocator
 from allocator import cel, diagnosis
 from allocator.devices.budget import Budget
-from allocator.devices.problem import Problem
-from allocator.scheduler.cycle import Attempt
+from allocator.devices.problem import NodeSearch
+from allocator.scheduler.cycle import SchedulingCycle
 from benchmarks import cases
 from tests.engine import builders as k
 from tests.engine.builders import GPU
@@ -30,8 +30,8 @@ def work(monkeypatch):
 
     count(Budget, "spend", "steps")
     count(cel.Program, "evaluate", "cel")
-    count(Problem, "__init__", "kinds")
-    count(Attempt, "judge_locally", "nodes")
+    count(NodeSearch, "__init__", "kinds")
+    count(SchedulingCycle, "judge_locally", "nodes")
     count(diagnosis, "explain_journey", "explanations")
     return counts
 

@@ -96,16 +96,21 @@ def _with_room(stride: int, wanted: int, totals: int) -> int:
 
 
 def _is_bundled(choice: Choice) -> bool:
-    return len(choice) > 1 or bool(choice[0].ties)
+    return len(choice) > 1 or bool(choice[0].match_ids)
 
 
 def _kinds(choices: Sequence[Choice], options: Sequence[tuple[int, ...]]) -> list[_Kind]:
     alike: dict[object, list[list[Choice]]] = {}
-    for _, item in connected(filter(_is_bundled, choices), lambda c: union(1 << t for need in c for t in need.ties)):
+    for _, item in connected(
+        filter(_is_bundled, choices), lambda c: union(1 << t for need in c for t in need.match_ids)
+    ):
         item.sort()
-        order = list(dict.fromkeys(tie for choice in item for need in choice for tie in need.ties))
+        order = list(dict.fromkeys(match_id for choice in item for need in choice for match_id in need.match_ids))
         shape = tuple(
-            tuple((*need[:-1], tuple((order.index(tie), options[tie]) for tie in need.ties)) for need in choice)
+            tuple(
+                (*need[:-1], tuple((order.index(match_id), options[match_id]) for match_id in need.match_ids))
+                for need in choice
+            )
             for choice in item
         )
         alike.setdefault(shape, []).append(item)
@@ -121,17 +126,17 @@ def _bins(choices: Sequence[Choice], ledger: Ledger, options: Sequence[tuple[int
     links = dict.fromkeys(positions(devices), 0)
     tied: dict[int, int] = {}
     for need in needs:
-        for device in positions(need.mask & ledger.priced(need.tariff)):
-            links[device] |= ledger.reach(need.tariff, 1 << device) << size
-        for tie in need.ties:
-            tied[tie] = tied.get(tie, 0) | need.mask
-    groups = {option & mask for tie, mask in tied.items() for option in options[tie]} - {0}
+        for device in positions(need.mask & ledger.priced(need.cost_table)):
+            links[device] |= ledger.reach(need.cost_table, 1 << device) << size
+        for match_id in need.match_ids:
+            tied[match_id] = tied.get(match_id, 0) | need.mask
+    groups = {option & mask for match_id, mask in tied.items() for option in options[match_id]} - {0}
     for choice in choices:
-        if len(choice) > 1 and len({need.ties for need in choice}) > 1:
+        if len(choice) > 1 and len({need.match_ids for need in choice}) > 1:
             # Which constraints hold this request to the rest of its bundle depends on the alternative.
-            ties = {tie for need in choice for tie in need.ties}
-            groups.add(union(need.mask for need in choice) | union(tied[tie] for tie in ties))
-        elif len(choice) > 1 and not choice[0].ties:
+            match_ids = {match_id for need in choice for match_id in need.match_ids}
+            groups.add(union(need.mask for need in choice) | union(tied[match_id] for match_id in match_ids))
+        elif len(choice) > 1 and not choice[0].match_ids:
             groups.update(need.mask for need in choice if need.units > 1)
     pieces = [*sorted(groups), *(1 << device | fields for device, fields in links.items())]
     return [footprint & devices for footprint, _ in connected(pieces, int)]

@@ -54,7 +54,8 @@ def probe(
     """Whether the needs can all be met, or None if a few steps do not tell."""
     # Tied requests stay together; of the others, the bulkiest and then the choosiest go first.
     ordered = sorted(
-        needs, key=lambda n: (not n.ties, n.ties, -ledger.weight(n.tariff, first(n.mask)), n.mask.bit_count())
+        needs,
+        key=lambda n: (not n.match_ids, n.match_ids, -ledger.weight(n.cost_table, first(n.mask)), n.mask.bit_count()),
     )
     allowance = steps = _SPARE_STEPS + sum(need.mask.bit_count() + need.units for need in needs)
 
@@ -66,16 +67,19 @@ def probe(
                 return True
             units, mask = ordered[index].units, ordered[index].mask & ~taken
         need = ordered[index]
-        for tie in need.ties:
-            mask &= union(values.get(tie) or options[tie])
+        for match_id in need.match_ids:
+            mask &= union(values.get(match_id) or options[match_id])
         repeatable = shareable if need.repeat else 0
         while steps > 0 and (mask.bit_count() >= units or mask & repeatable):
             steps -= 1
             bit = mask & -mask
-            if rest := ledger.after(left, need.tariff, bit.bit_length() - 1):
+            if rest := ledger.after(left, need.cost_table, bit.bit_length() - 1):
                 narrowed = values
-                for tie in need.ties:
-                    narrowed = {**narrowed, tie: tuple(m for m in values.get(tie) or options[tie] if m & bit)}
+                for match_id in need.match_ids:
+                    narrowed = {
+                        **narrowed,
+                        match_id: tuple(m for m in values.get(match_id) or options[match_id] if m & bit),
+                    }
                 onward = mask if bit & repeatable else mask ^ bit
                 if fill(index, units - 1, onward, taken | bit & ~shareable, rest, narrowed):
                     return True
@@ -96,12 +100,12 @@ class Feasibility:
         self._ledger = ledger
         self._budget = budget
         self._options: list[tuple[int, ...]] = []
-        self._ties: dict[tuple[int, tuple[int, ...]], int] = {}
+        self._match_ids: dict[tuple[int, tuple[int, ...]], int] = {}
         self._known: dict[tuple[tuple[Choice, ...], int], bool] = {}
 
-    def tie(self, constraint: int, options: tuple[int, ...]) -> int:
+    def match_id(self, constraint: int, options: tuple[int, ...]) -> int:
         """The number of a matchAttribute constraint whose devices must all lie within one of `options`."""
-        number = self._ties.setdefault((constraint, options), len(self._options))
+        number = self._match_ids.setdefault((constraint, options), len(self._options))
         if number == len(self._options):
             self._options.append(options)
         return number
@@ -110,14 +114,14 @@ class Feasibility:
         self._budget.spend(_STEPS_PER_REQUEST * len(choices))
         if len(choices) == 1 == len(choices[0]):
             need = choices[0][0]
-            if not (need.ties or need.mask & self._ledger.priced(need.tariff)):
+            if not (need.match_ids or need.mask & self._ledger.priced(need.cost_table)):
                 return self._enough(need, need.mask)
         tightened = self._tighten(choices, left)
         if not tightened:
             return tightened is not None
         ledger = self._ledger
         if ledger.accounts:
-            left &= ledger.guards | union(ledger.reach(n.tariff, n.mask) for choice in tightened for n in choice)
+            left &= ledger.guards | union(ledger.reach(n.cost_table, n.mask) for choice in tightened for n in choice)
         key = tightened, left
         answer = self._known.get(key)
         if answer is None:
@@ -133,15 +137,17 @@ class Feasibility:
         """Drop the devices, values and alternatives that cannot be used. None if a request is left with nothing."""
         if self._ledger.accounts:
             affordable = self._ledger.affordable
-            choices = [tuple([n.within(affordable(left, n.tariff, n.mask)) for n in choice]) for choice in choices]
-        ties = [tie for choice in choices for need in choice for tie in need.ties]
-        for tie in sorted(set(ties), key=ties.count, reverse=True):
-            bound = [choice for choice in choices if all([tie in need.ties for need in choice])]  # noqa: C419
-            viable = self._viable(tie, bound)
+            choices = [tuple([n.within(affordable(left, n.cost_table, n.mask)) for n in choice]) for choice in choices]
+        match_ids = [match_id for choice in choices for need in choice for match_id in need.match_ids]
+        for match_id in sorted(set(match_ids), key=match_ids.count, reverse=True):
+            bound = [choice for choice in choices if all([match_id in need.match_ids for need in choice])]  # noqa: C419
+            viable = self._viable(match_id, bound)
             if bound and not viable:
                 return None
-            allowed, settled = union(viable), tie if len(viable) == 1 else -1
-            choices = [tuple([n.within(allowed, settled) if tie in n.ties else n for n in c]) for c in choices]
+            allowed, settled = union(viable), match_id if len(viable) == 1 else -1
+            choices = [
+                tuple([n.within(allowed, settled) if match_id in n.match_ids else n for n in c]) for c in choices
+            ]
         alike: dict[Need, int] = {}
         kept: list[Choice] = []
         for choice in choices:
@@ -150,14 +156,14 @@ class Feasibility:
                 return None
             need = alive[0]
             if len(alive) == 1 and (need.repeat or need.units == 1 or not need.mask & self._shareable):
-                unit = Need(need.mask, 1, need.tariff, True, need.ties)
+                unit = Need(need.mask, 1, need.cost_table, True, need.match_ids)
                 alike[unit] = alike.get(unit, 0) + need.units
             else:
                 kept.append(tuple(sorted(set(alive))))
         kept += [(unit.times(units),) for unit, units in alike.items()]
         return tuple(sorted(kept))
 
-    def _viable(self, tie: int, bound: Sequence[Choice]) -> list[int]:
+    def _viable(self, match_id: int, bound: Sequence[Choice]) -> list[int]:
         """The values of a constraint under which each request that it must cover has enough devices."""
         devices = total = 0
         for choice in bound:
@@ -166,15 +172,15 @@ class Feasibility:
                 total += choice[0].units
         return [
             option
-            for option in self._options[tie]
+            for option in self._options[match_id]
             if (devices & option).bit_count() >= total
             and all(any(self._enough(need, need.mask & option) for need in choice) for choice in bound)
         ]
 
     def _decide(self, choices: tuple[Choice, ...], left: int) -> bool:
         needs = [need for choice in choices for need in choice]
-        ties = Counter(tie for need in needs for tie in need.ties)
-        widest, covered = ties.most_common(1)[0] if ties else (-1, 0)
+        match_ids = Counter(match_id for need in needs for match_id in need.match_ids)
+        widest, covered = match_ids.most_common(1)[0] if match_ids else (-1, 0)
         if covered == len(needs):
             return self._by_value(choices, widest, left)
         groups = connected(choices, self._footprint)
@@ -187,26 +193,29 @@ class Feasibility:
             modest = [(min(choice, key=lambda need: (need.units, -need.mask.bit_count())),) for choice in choices]
             answer = self.holds(modest, left) or self._by_bins(choices, left)
             return self._by_alternative(choices, left) if answer is None else answer
-        priced = any(need.mask & ledger.priced(need.tariff) for need in needs)
-        if not priced and not ties:
+        priced = any(need.mask & ledger.priced(need.cost_table) for need in needs)
+        if not priced and not match_ids:
             return True
         answer = probe(needs, left, ledger, self._shareable, self._options, self._budget)
         if answer is not None:
             return answer
         self._budget.spend(2 * sum(need.mask.bit_count() for need in needs))
-        wants = [(n.tariff, n.mask, n.units, self._shareable if n.repeat else 0) for n in needs]
+        wants = [(n.cost_table, n.mask, n.units, self._shareable if n.repeat else 0) for n in needs]
         if priced and not (ledger.could_cover(left, wants) and ledger.could_seat(left, wants, self._shareable)):
             return False
         answer = self._by_bins(choices, left)
         if answer is not None:
             return answer
-        return self._by_value(choices, widest, left) if ties else self._by_device(needs, left)
+        return self._by_value(choices, widest, left) if match_ids else self._by_device(needs, left)
 
     def _footprint(self, choice: Choice) -> int:
         """The exclusive devices, accounts and constraints through which a request can get in another's way."""
         found = 0
         for need in choice:
-            shared = self._ledger.reach(need.tariff, need.mask) | union(1 << t for t in need.ties) << self._ledger.width
+            shared = (
+                self._ledger.reach(need.cost_table, need.mask)
+                | union(1 << t for t in need.match_ids) << self._ledger.width
+            )
             found |= need.mask & ~self._shareable | shared << self._size
         return found
 
@@ -222,11 +231,14 @@ class Feasibility:
     def _by_bins(self, choices: Sequence[Choice], left: int) -> bool | None:
         return pack(choices, self._ledger, self._options, lambda some: self.holds(some, left), self._budget)
 
-    def _by_value(self, choices: Sequence[Choice], tie: int, left: int) -> bool:
-        bound = [choice for choice in choices if all(tie in need.ties for need in choice)]
+    def _by_value(self, choices: Sequence[Choice], match_id: int, left: int) -> bool:
+        bound = [choice for choice in choices if all(match_id in need.match_ids for need in choice)]
         return any(
-            self.holds([tuple([n.within(option, tie) if tie in n.ties else n for n in c]) for c in choices], left)
-            for option in self._viable(tie, bound)
+            self.holds(
+                [tuple([n.within(option, match_id) if match_id in n.match_ids else n for n in c]) for c in choices],
+                left,
+            )
+            for option in self._viable(match_id, bound)
         )
 
     def _by_alternative(self, choices: Sequence[Choice], left: int) -> bool:
@@ -247,21 +259,24 @@ class Feasibility:
         ledger = self._ledger
         index = min(
             range(len(needs)),
-            key=lambda i: (needs[i].mask.bit_count(), -ledger.weight(needs[i].tariff, first(needs[i].mask))),
+            key=lambda i: (needs[i].mask.bit_count(), -ledger.weight(needs[i].cost_table, first(needs[i].mask))),
         )
         need, others = needs[index], [*needs[:index], *needs[index + 1 :]]
         untried, tried = need.mask, set()
         for device in positions(need.mask):
             bit = 1 << device
             shareable = bool(bit & self._shareable)
-            likeness = shareable, *(ledger.likeness(left, n.tariff, device) if n.mask & bit else None for n in needs)
+            likeness = (
+                shareable,
+                *(ledger.likeness(left, n.cost_table, device) if n.mask & bit else None for n in needs),
+            )
             if likeness not in tried:
                 tried.add(likeness)
                 rest = others if shareable else [other.within(~bit) for other in others]
                 if need.units > 1:
                     again = untried if shareable and need.repeat else untried ^ bit
                     rest = [*rest, need.within(again).times(need.units - 1)]
-                if self.holds(_each(rest), ledger.after(left, need.tariff, device)):
+                if self.holds(_each(rest), ledger.after(left, need.cost_table, device)):
                     return True
             untried ^= bit
         return False

@@ -46,12 +46,12 @@ class Ledger:
     account of its own, which is 1 until then.
     """
 
-    def __init__(self, tariffs: Sequence[Mapping[int, Charges]], openings: Mapping[int, Charges]) -> None:
-        self._tariffs = tariffs
+    def __init__(self, cost_tables: Sequence[Mapping[int, Charges]], openings: Mapping[int, Charges]) -> None:
+        self._cost_tables = cost_tables
         self.flags = {device: Account(None, 1) for device in openings}
         self._openings = {device: {**charges, self.flags[device]: 1} for device, charges in openings.items()}
         largest: dict[Account, int] = {}
-        for prices in (*tariffs, self._openings):
+        for prices in (*cost_tables, self._openings):
             for device, charges in prices.items():
                 for account, amount in charges.items():
                     account.unit = math.gcd(account.unit, amount)
@@ -68,61 +68,61 @@ class Ledger:
             self.full = account.write(self.full | account.guard, account.total)
             width += size + 1
         self.width = width
-        self._prices = [{device: _pack(charges) for device, charges in prices.items()} for prices in tariffs]
+        self._prices = [{device: _pack(charges) for device, charges in prices.items()} for prices in cost_tables]
         self._opening_prices = {device: _pack(charges) for device, charges in self._openings.items()}
-        self._priced = [union(1 << device for device in (*prices, *openings)) for prices in tariffs]
+        self._priced = [union(1 << device for device in (*prices, *openings)) for prices in cost_tables]
         self._reach: dict[tuple[int, int], int] = {}
 
-    def priced(self, tariff: int) -> int:
+    def priced(self, cost_table: int) -> int:
         """The devices that cost anything."""
-        return self._priced[tariff]
+        return self._priced[cost_table]
 
-    def charged(self, left: int, tariff: int, device: int) -> int:
+    def charged(self, left: int, cost_table: int, device: int) -> int:
         """The balance after a pick, overdrawn or not."""
         if device in self.flags and left & self.flags[device].field:
             left -= self._opening_prices[device]
-        return left - self._prices[tariff].get(device, 0)
+        return left - self._prices[cost_table].get(device, 0)
 
-    def after(self, left: int, tariff: int, device: int) -> int:
+    def after(self, left: int, cost_table: int, device: int) -> int:
         """The balance after a pick, or 0 if that overdraws it."""
-        left = self.charged(left, tariff, device)
+        left = self.charged(left, cost_table, device)
         return left if left & self.guards == self.guards else 0
 
-    def affordable(self, left: int, tariff: int, mask: int) -> int:
+    def affordable(self, left: int, cost_table: int, mask: int) -> int:
         """Those of the devices that can each be paid for."""
-        todo, guards = mask & self._priced[tariff], self.guards
+        todo, guards = mask & self._priced[cost_table], self.guards
         while todo:
             bit = todo & -todo
             todo ^= bit
-            if self.charged(left, tariff, bit.bit_length() - 1) & guards != guards:
+            if self.charged(left, cost_table, bit.bit_length() - 1) & guards != guards:
                 mask ^= bit
         return mask
 
-    def charges(self, tariff: int, device: int) -> Charges:
+    def charges(self, cost_table: int, device: int) -> Charges:
         """All that a device may cost, opening included."""
-        return {**self._tariffs[tariff].get(device, {}), **self._openings.get(device, {})}
+        return {**self._cost_tables[cost_table].get(device, {}), **self._openings.get(device, {})}
 
-    def reach(self, tariff: int, mask: int) -> int:
+    def reach(self, cost_table: int, mask: int) -> int:
         """The fields, guards included, that these devices draw on."""
-        key = tariff, mask & self._priced[tariff]
+        key = cost_table, mask & self._priced[cost_table]
         if key not in self._reach:
             self._reach[key] = (
-                union(account.field | account.guard for account in self.charges(tariff, key[1].bit_length() - 1))
+                union(account.field | account.guard for account in self.charges(cost_table, key[1].bit_length() - 1))
                 if key[1].bit_count() == 1
-                else union(self.reach(tariff, 1 << device) for device in positions(key[1]))
+                else union(self.reach(cost_table, 1 << device) for device in positions(key[1]))
             )
         return self._reach[key]
 
-    def likeness(self, left: int, tariff: int, device: int) -> Hashable:
+    def likeness(self, left: int, cost_table: int, device: int) -> Hashable:
         """Equal for two devices that could swap places without the ledger noticing."""
         return tuple(
             (amount, account.family, account.read(left)) if account.users == 1 << device else (amount, account)
-            for account, amount in self.charges(tariff, device).items()
+            for account, amount in self.charges(cost_table, device).items()
         )
 
-    def weight(self, tariff: int, device: int) -> float:
+    def weight(self, cost_table: int, device: int) -> float:
         """How much of its accounts a pick takes, for trying the bulkiest first."""
-        return sum(amount / max(account.total, 1) for account, amount in self.charges(tariff, device).items())
+        return sum(amount / max(account.total, 1) for account, amount in self.charges(cost_table, device).items())
 
     def could_cover(self, left: int, wants: Sequence[tuple[int, int, int, int]]) -> bool:
         """False if the cheapest picks already cost more than a family has left.
@@ -131,15 +131,15 @@ class Ledger:
         """
         demand: dict[Hashable, int] = defaultdict(int)
         reach = 0
-        for tariff, mask, count, repeatable in wants:
-            reach |= self.reach(tariff, mask)
+        for cost_table, mask, count, repeatable in wants:
+            reach |= self.reach(cost_table, mask)
             costs: dict[Hashable, list[int]] = defaultdict(list)
             offers = 0
             for device in positions(mask):
                 copies = count if repeatable >> device & 1 else 1
                 offers += copies
                 by_family: dict[Hashable, int] = defaultdict(int)
-                for account, amount in self._tariffs[tariff].get(device, {}).items():
+                for account, amount in self._cost_tables[cost_table].get(device, {}).items():
                     by_family[account.family] += amount
                 for family, amount in by_family.items():
                     costs[family] += [amount] * copies
@@ -157,8 +157,8 @@ class Ledger:
         seats = (devices & ~shareable).bit_count()
         for device in positions(devices & shareable):
             shares = [
-                self._tariffs[tariff].get(device, {})
-                for tariff, mask, count, repeatable in wants
+                self._cost_tables[cost_table].get(device, {})
+                for cost_table, mask, count, repeatable in wants
                 if mask >> device & 1
                 for _ in range(count if repeatable >> device & 1 else 1)
             ]

@@ -8,22 +8,26 @@ from typing import NamedTuple
 class Need(NamedTuple):
     """`units` devices out of `mask`.
 
-    With `repeat`, a shareable device may be taken more than once. `ties` are its matchAttribute constraints, as
+    With `repeat`, a shareable device may be taken more than once. `match_ids` are its matchAttribute constraints, as
     numbers that the Feasibility resolves to one set of devices for each possible common value.
     """
 
     mask: int
     units: int
-    tariff: int
+    cost_table: int
     repeat: bool
-    ties: tuple[int, ...]
+    match_ids: tuple[int, ...]
 
-    def within(self, mask: int, without_tie: int = -1) -> Need:
-        ties = tuple(tie for tie in self.ties if tie != without_tie) if without_tie >= 0 else self.ties
-        return Need(self.mask & mask, self.units, self.tariff, self.repeat, ties)
+    def within(self, mask: int, without_match: int = -1) -> Need:
+        match_ids = (
+            tuple(match_id for match_id in self.match_ids if match_id != without_match)
+            if without_match >= 0
+            else self.match_ids
+        )
+        return Need(self.mask & mask, self.units, self.cost_table, self.repeat, match_ids)
 
     def times(self, units: int) -> Need:
-        return Need(self.mask, units, self.tariff, self.repeat, self.ties)
+        return Need(self.mask, units, self.cost_table, self.repeat, self.match_ids)
 
 
 Choice = tuple[Need, ...]

@@ -11,10 +11,10 @@ from allocator.devices.demand import Constraint, Request
 from allocator.devices.search.bits import union
 from allocator.devices.solver import Fit
 from allocator.explain.causes.amounts import common, contested_by
-from allocator.explain.causes.found import ABORTS, Told, code, few, similar, tell
+from allocator.explain.causes.found import ABORTS, Wording, code, few, in_words, similar
 from allocator.explain.causes.selection import MOST_VALUES
 from allocator.explain.funnel import Funnel, Step
-from allocator.explain.node_status import Survey
+from allocator.explain.node_status import Diagnosis
 from allocator.explain.suggestions import devices_in, look_alikes, value_text
 from allocator.report import facts
 from allocator.report.facts import AttributeAbsent, Competing, Rule, Side, Tally, Unaligned, names
@@ -32,15 +32,15 @@ class Conflict:
     minimal: bool
 
 
-def conflict_on(survey: Survey, node: int, constrained: bool) -> Conflict:
+def conflict_on(diagnosis: Diagnosis, node: int, constrained: bool) -> Conflict:
     """Leave out each constraint and each request in turn, last first, for as long as the rest still fails."""
-    demand = survey.attempt.wants(node).solver.demand
-    view, usage = survey.view(node), survey.usage(node)
+    demand = diagnosis.cycle.pending_claims(node).solver.demand
+    view, usage = diagnosis.view(node), diagnosis.usage(node)
     requests, constraints = list(demand.requests), list(demand.constraints) if constrained else []
     fits = []
 
     def fails(some: Sequence[Request], rules: Sequence[Constraint]) -> bool:
-        fits.append(survey.part(node, some, rules).outcome(view, usage).fit)
+        fits.append(diagnosis.part(node, some, rules).outcome(view, usage).fit)
         return fits[-1] is Fit.NO
 
     for constraint in reversed(constraints[:]):
@@ -48,55 +48,57 @@ def conflict_on(survey: Survey, node: int, constrained: bool) -> Conflict:
             constraints = rest
     for request in reversed(requests[:]):
         # An expression means something else over fewer devices, so its requests all stay.
-        needed = any(each.expression and each.covers(ask) for each in constraints for ask in request)
+        needed = any(each.expression and each.covers(subrequest) for each in constraints for subrequest in request)
         if not needed and fails(others := [each for each in requests if each is not request], constraints):
             requests = others
-    covering = [each for each in constraints if any(each.covers(ask) for request in requests for ask in request)]
+    covering = [
+        each for each in constraints if any(each.covers(subrequest) for request in requests for subrequest in request)
+    ]
     return Conflict(requests, covering, Fit.UNKNOWN not in fits)
 
 
-def viable_funnel(survey: Survey, node: int, request: Request) -> Funnel:
+def viable_funnel(diagnosis: Diagnosis, node: int, request: Request) -> Funnel:
     """The first alternative that fits alone."""
-    funnels = [survey.funnels(node)[ask] for ask in request]
+    funnels = [diagnosis.funnels(node)[subrequest] for subrequest in request]
     return next((funnel for funnel in funnels if funnel.step is Step.FITS), funnels[0])
 
 
-def competing(survey: Survey, node: int) -> Competing:
-    conflict = conflict_on(survey, node, constrained=False)
-    funnels = [viable_funnel(survey, node, request) for request in conflict.requests]
+def competing(diagnosis: Diagnosis, node: int) -> Competing:
+    conflict = conflict_on(diagnosis, node, constrained=False)
+    funnels = [viable_funnel(diagnosis, node, request) for request in conflict.requests]
     devices = union(funnel.affordable for funnel in funnels)
-    shareable = devices & survey.start(node)[0].traits.shareable
+    shareable = devices & diagnosis.start(node)[0].traits.shareable
     enough = shareable or devices.bit_count() >= sum(funnel.need for funnel in funnels)
     busy = union(funnel.untainted for funnel in funnels)
-    contested, left = contested_by(survey, node, funnels) if enough else ("", "")
+    contested, left = contested_by(diagnosis, node, funnels) if enough else ("", "")
     sides = (
         Side(
-            survey.label(node, each.ask),
+            diagnosis.label(node, each.subrequest),
             each.need,
             each.affordable.bit_count(),
-            capacity=listed(f"{amount} of {name}" for name, amount in each.ask.capacity.items()),
+            capacity=listed(f"{amount} of {name}" for name, amount in each.subrequest.capacity.items()),
         )
         for each in funnels
     )
     return Competing(
-        node=survey.name(node),
+        node=diagnosis.name(node),
         sides=tuple(sides),
         available=devices.bit_count(),
         contested=contested,
         contested_left=left,
         minimal=conflict.minimal,
-        holders=names(survey.holders(survey.claims_on(node, busy))),
+        holders=names(diagnosis.holders(diagnosis.claims_on(node, busy))),
     )
 
 
 def absent_attribute(
-    survey: Survey, node: int, funnel: Funnel, constraint: Constraint, aborts: bool = False
+    diagnosis: Diagnosis, node: int, funnel: Funnel, constraint: Constraint, aborts: bool = False
 ) -> AttributeAbsent:
-    view = survey.view(node)
-    having = union(survey.attempt.wants(node).solver.problem(view).groups[constraint])
+    view = diagnosis.view(node)
+    having = union(diagnosis.cycle.pending_claims(node).solver.problem(view).groups[constraint])
     lacking = funnel.untainted & ~having
     return AttributeAbsent(
-        **common(survey, node, dataclasses.replace(funnel, have=(funnel.untainted & having).bit_count())),
+        **common(diagnosis, node, dataclasses.replace(funnel, have=(funnel.untainted & having).bit_count())),
         constraint=constraint.kind,
         attribute=constraint.text,
         lacking=names(view.names(lacking)),
@@ -105,27 +107,31 @@ def absent_attribute(
     )
 
 
-def unaligned(survey: Survey, node: int, aborting: Constraint | None = None) -> Unaligned:
+def unaligned(diagnosis: Diagnosis, node: int, aborting: Constraint | None = None) -> Unaligned:
     """With `aborting`, for the constraint that an All request broke."""
-    view, usage = survey.view(node), survey.usage(node)
+    view, usage = diagnosis.view(node), diagnosis.usage(node)
     if aborting:
-        covered = [r for r in survey.attempt.wants(node).solver.demand.requests if any(map(aborting.covers, r))]
+        covered = [
+            r for r in diagnosis.cycle.pending_claims(node).solver.demand.requests if any(map(aborting.covers, r))
+        ]
         conflict = Conflict(covered, [aborting], False)
     else:
-        conflict = conflict_on(survey, node, constrained=True)
+        conflict = conflict_on(diagnosis, node, constrained=True)
     if not conflict.constraints:  # The search for a smaller set ran further than the one without constraints did.
-        conflict = Conflict(conflict.requests, list(survey.attempt.wants(node).solver.demand.constraints), False)
+        conflict = Conflict(
+            conflict.requests, list(diagnosis.cycle.pending_claims(node).solver.demand.constraints), False
+        )
     first = conflict.constraints[0]
-    funnels = [viable_funnel(survey, node, request) for request in conflict.requests]
-    shown = [funnel for funnel in funnels if first.covers(funnel.ask)] or funnels
-    groups = value_groups(view, first.attribute, survey.cluster.profile.on("DRAListTypeAttributes"))
-    solver = survey.part(node, conflict.requests, conflict.constraints)
-    everyone = survey.claims_near(node)
-    unused = survey.state.holdings.usage_without(view, {*everyone, *survey.claims_on(node, -1)})
+    funnels = [viable_funnel(diagnosis, node, request) for request in conflict.requests]
+    shown = [funnel for funnel in funnels if first.covers(funnel.subrequest)] or funnels
+    groups = value_groups(view, first.attribute, diagnosis.cluster.profile.on("DRAListTypeAttributes"))
+    solver = diagnosis.part(node, conflict.requests, conflict.constraints)
+    everyone = diagnosis.claims_near(node)
+    unused = diagnosis.state.allocated_state.usage_without(view, {*everyone, *diagnosis.claims_on(node, -1)})
     if_unused = solver.outcome(view, unused) if unused != usage and not aborting else None
     taken = bool(if_unused and if_unused.fit is Fit.YES)
     picks = solver.picks(if_unused) if if_unused and taken else None
-    claims = survey.claims_on(node, union(1 << position for _, position in picks or ()))
+    claims = diagnosis.claims_on(node, union(1 << position for _, position in picks or ()))
     meet = any(all(mask & funnel.untainted for funnel in shown) for mask in groups.values())
     reason: Literal["never-meet", "too-few", "taken", "unsettled"] = "taken" if taken else "too-few"
     if not taken and first.kind == "matchAttribute" and not meet:
@@ -138,25 +144,29 @@ def unaligned(survey: Survey, node: int, aborting: Constraint | None = None) -> 
         tallies = [
             Tally(value_text(value), n) for (_, value), mask in groups.items() if (n := (mask & devices).bit_count())
         ]
-        label = survey.label(node, funnel.ask)
+        label = diagnosis.label(node, funnel.subrequest)
         sides.append(Side(label, funnel.need, devices.bit_count(), tuple(tallies[:MOST_VALUES]), len(tallies)))
     return Unaligned(
-        node=survey.name(node),
+        node=diagnosis.name(node),
         reason=reason,
         constraints=tuple(
-            Rule(each.kind, each.text, tuple(survey.label(node, f.ask) for f in funnels if each.covers(f.ask)))
+            Rule(
+                each.kind,
+                each.text,
+                tuple(diagnosis.label(node, f.subrequest) for f in funnels if each.covers(f.subrequest)),
+            )
             for each in conflict.constraints
         ),
         sides=tuple(sides),
         minimal=conflict.minimal,
-        holders=names(survey.holders(claims or (everyone if taken else ()))),
+        holders=names(diagnosis.holders(claims or (everyone if taken else ()))),
         tainted=union(funnel.usable & ~funnel.untainted for funnel in shown).bit_count(),
         aborts=bool(aborting),
     )
 
 
-@tell.register
-def _absent(fact: facts.AttributeAbsent) -> Told:
+@in_words.register
+def _absent(fact: facts.AttributeAbsent) -> Wording:
     who = f"{few(fact.lacking)} on {fact.node} {agree(fact.lacking.count, 'does', 'do')} not have it"
     summary = (
         f"A {fact.constraint} constraint needs {fact.attribute} on the devices of request {fact.request}, but {who}."
@@ -169,11 +179,11 @@ def _absent(fact: facts.AttributeAbsent) -> Told:
     alike = (
         similar(fact.look_alikes) and f"There is {listed(fact.look_alikes)}, but a constraint compares one name only."
     )
-    return Told(summary, sentences(left, alike, fact.aborts and ABORTS))
+    return Wording(summary, sentences(left, alike, fact.aborts and ABORTS))
 
 
-@tell.register
-def _competing(fact: facts.Competing) -> Told:
+@in_words.register
+def _competing(fact: facts.Competing) -> Wording:
     who, total = listed(side.request for side in fact.sides), sum(side.need for side in fact.sides)
     head = f"Requests {who} each fit alone, but together they need {total} devices"
     if fact.contested:
@@ -182,18 +192,18 @@ def _competing(fact: facts.Competing) -> Told:
         summary = f"{head} and {fact.node} has only {fact.available} free for them."
     else:
         summary = f"{head}, and {fact.node} cannot give each its own."
-    each = listed(map(_wants, fact.sides), 4)
+    each = listed(map(_pending_claims, fact.sides), 4)
     left = fact.contested and f"{fact.contested_left} of it is left."
     held = fact.holders.count and f"Other matching devices are in use by {few(fact.holders)}."
-    return Told(summary, sentences(left, f"Request {each}.", held, not fact.minimal and _UNPROVEN))
+    return Wording(summary, sentences(left, f"Request {each}.", held, not fact.minimal and _UNPROVEN))
 
 
-@tell.register
-def _unaligned(fact: facts.Unaligned) -> Told:
+@in_words.register
+def _unaligned(fact: facts.Unaligned) -> Wording:
     rule, count = fact.constraints[0], len(fact.constraints)
     who = f"{agree(len(rule.requests), 'Request', 'Requests')} {listed(rule.requests)}"
     total, verb = sum(side.need for side in fact.sides), agree(len(rule.requests), "needs", "need")
-    ties = dict.fromkeys("+".join(each.requests) for each in fact.constraints)
+    match_ids = dict.fromkeys("+".join(each.requests) for each in fact.constraints)
     if fact.reason == "unsettled":
         summary = f"No choice of the free devices on {fact.node} meets the constraints on {_subjects(fact)}."
     elif count > 1:
@@ -217,10 +227,10 @@ def _unaligned(fact: facts.Unaligned) -> Told:
             "too-few": f"no value has that many on {fact.node}" if same else f"{fact.node} has too few values",
         }[fact.reason]
         summary = f"{demand}, but {why}."
-    return Told(
+    return Wording(
         summary,
         sentences(
-            len(ties) > 1 and f"They tie {listed(ties, 4)}.",
+            len(match_ids) > 1 and f"They tie {listed(match_ids, 4)}.",
             *(_side(side, fact, rule) for side in fact.sides[:3] if rule.kind != "matchExpression"),
             fact.holders.count and f"Devices that would do are held by {few(fact.holders)}.",
             fact.tainted and f"{plural(fact.tainted, 'tainted device')} {agree(fact.tainted, 'is', 'are')} left out.",
@@ -230,7 +240,7 @@ def _unaligned(fact: facts.Unaligned) -> Told:
     )
 
 
-def _wants(side: facts.Side) -> str:
+def _pending_claims(side: facts.Side) -> str:
     devices = f"{side.need} of {plural(side.free, 'free device')}"
     return f"{side.request} needs {f'{side.capacity} on ' if side.capacity else ''}{devices}"
 

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from allocator import cel
-from allocator.devices.demand import RESULT_LIMIT, Ask
+from allocator.devices.demand import RESULT_LIMIT, SubRequest
 from allocator.devices.faults import failing_selector
 from allocator.devices.search.bits import union
 from allocator.devices.selectors import chain
 from allocator.explain.causes.conflicts import absent_attribute, unaligned
-from allocator.explain.causes.found import ABORTS, FoundCause, Told, code, few, similar, tell
+from allocator.explain.causes.found import ABORTS, FoundCause, Wording, code, few, in_words, similar
 from allocator.explain.causes.requests import pool_fact
-from allocator.explain.node_status import Survey
+from allocator.explain.node_status import Diagnosis
 from allocator.explain.suggestions import Devices, closest, count_of, devices_in, look_alikes, values_of
 from allocator.report import facts
 from allocator.report.facts import (
@@ -23,15 +23,15 @@ from allocator.report.facts import (
     SelectorFailure,
     names,
 )
-from allocator.scheduler.claims import RESERVATION_LIMIT, Blocked
-from allocator.scheduler.cycle import Attempt
+from allocator.scheduler.claims import RESERVATION_LIMIT, PreFilterFailure
+from allocator.scheduler.cycle import SchedulingCycle
 from allocator.values.prose import agree, plural, sentences
 
 _GATES = {"admin access": "DRAAdminAccess", "DRAConsumableCapacity": "DRAConsumableCapacity"}
 
 
-def blocked_cause(blocked: Blocked, attempt: Attempt) -> FoundCause:
-    name, cluster = blocked.name, attempt.cluster
+def blocked_cause(blocked: PreFilterFailure, cycle: SchedulingCycle) -> FoundCause:
+    name, cluster = blocked.name, cycle.cluster
     match blocked.reason:
         case "gated":
             return FoundCause("SchedulingGated", Gated(gates=name))
@@ -44,7 +44,7 @@ def blocked_cause(blocked: Blocked, attempt: Attempt) -> FoundCause:
             fact = ObjectMissing(kind="ResourceClaimTemplate", name=name, user=blocked.entry, meant=meant)
             return FoundCause("TemplateNotFound", fact)
         case "no-claim":
-            meant = _meant(name, [key for key, c in attempt.state.claims.items() if not c.metadata.owner_references])
+            meant = _meant(name, [key for key, c in cycle.state.claims.items() if not c.metadata.owner_references])
             return FoundCause(
                 "ClaimNotFound", ObjectMissing(kind="ResourceClaim", name=name, user=blocked.entry, meant=meant)
             )
@@ -65,60 +65,63 @@ def _meant(name: str, known: list[str]) -> str:
     return f"{namespace}/{near[0]}" if near else next((each for each in known if each.endswith(f"/{own}")), "")
 
 
-def fault_cause(survey: Survey, node: int) -> FoundCause:
-    wants, view = survey.attempt.wants(node), survey.view(node)
-    fault = survey.attempt.devices(node).fault
+def fault_cause(diagnosis: Diagnosis, node: int) -> FoundCause:
+    pending_claims, view = diagnosis.cycle.pending_claims(node), diagnosis.view(node)
+    fault = diagnosis.cycle.devices(node).fault
     assert fault
-    ask, constraint = fault.ask, fault.constraint
-    if fault.kind == "selector" and ask:
-        return FoundCause("SelectorError", selector_failure(survey, node, ask, fault.position))
+    subrequest, constraint = fault.subrequest, fault.constraint
+    if fault.kind == "selector" and subrequest:
+        return FoundCause("SelectorError", selector_failure(diagnosis, node, subrequest, fault.position))
     if fault.kind == "expression" and constraint:
-        fact = ExpressionFailure(expression=constraint.text, node=survey.name(node), error=fault.text)
+        fact = ExpressionFailure(expression=constraint.text, node=diagnosis.name(node), error=fault.text)
         return FoundCause("SelectorError", fact)
     if fault.kind == "limit":
-        open_ended = any(each.takes_all and each.claim == fault.claim for each in wants.solver.demand.asks)
-        claim, all_on = wants.claims[fault.claim].label, survey.name(node) if open_ended else ""
+        open_ended = any(
+            each.takes_all and each.claim == fault.claim for each in pending_claims.solver.demand.subrequests
+        )
+        claim, all_on = pending_claims.claims[fault.claim].label, diagnosis.name(node) if open_ended else ""
         return FoundCause("ResultLimit", OverLimit(claim=claim, count=fault.count, limit=RESULT_LIMIT, all_on=all_on))
-    if fault.kind in ("all-pool", "invalid-pool") and ask:
+    if fault.kind in ("all-pool", "invalid-pool") and subrequest:
         pool = view.pools[fault.pool] if fault.kind == "all-pool" else view.pool_at(fault.position)
         incomplete = fault.kind == "all-pool" and pool.status == "incomplete"
-        broken = pool_fact(survey, node, survey.funnels(node)[ask], pool, incomplete, aborts=True)
+        broken = pool_fact(diagnosis, node, diagnosis.funnels(node)[subrequest], pool, incomplete, aborts=True)
         return FoundCause("PoolIncomplete" if incomplete else "PoolInvalid", broken)
-    if fault.kind == "all-constraint" and ask and constraint:
-        if not union(wants.solver.problem(view).groups[constraint]) >> fault.position & 1:
+    if fault.kind == "all-constraint" and subrequest and constraint:
+        if not union(pending_claims.solver.problem(view).groups[constraint]) >> fault.position & 1:
             return FoundCause(
-                "AttributeMissing", absent_attribute(survey, node, survey.funnels(node)[ask], constraint, True)
+                "AttributeMissing",
+                absent_attribute(diagnosis, node, diagnosis.funnels(node)[subrequest], constraint, True),
             )
-        return FoundCause("ConstraintUnsatisfied", unaligned(survey, node, constraint))
+        return FoundCause("ConstraintUnsatisfied", unaligned(diagnosis, node, constraint))
     gate = next((gate for words, gate in _GATES.items() if words in fault.text), "")
     gate = "DRAConsumableCapacity" if constraint and constraint.text else gate
     return FoundCause("FeatureDisabled" if gate else "UnsupportedRequest", Refused(text=fault.text, gate=gate))
 
 
-def reached_by(survey: Survey, ask: Ask, index: int) -> Devices:
+def reached_by(diagnosis: Diagnosis, subrequest: SubRequest, index: int) -> Devices:
     """The devices on which selector `index` of a request can come to run."""
-    visible = devices_in((view, view.usable) for view in map(survey.view, survey.attempt.nodes))
-    return {block: mask & chain(ask.selectors[:index], block).true for block, mask in visible.items()}
+    visible = devices_in((view, view.usable) for view in map(diagnosis.view, diagnosis.cycle.nodes))
+    return {block: mask & chain(subrequest.selectors[:index], block).true for block, mask in visible.items()}
 
 
-def missing_reference(ask: Ask, index: int, error: cel.EvalError) -> cel.Reference | None:
-    program = ask.selectors[index].program
+def missing_reference(subrequest: SubRequest, index: int, error: cel.EvalError) -> cel.Reference | None:
+    program = subrequest.selectors[index].program
     return next((each for each in program.references if each.name == error.missing_key), None) if program else None
 
 
-def selector_failure(survey: Survey, node: int, ask: Ask, position: int) -> SelectorFailure:
-    view = survey.view(node)
-    index, error = failing_selector(ask, view, position)
-    selector, reference = ask.selectors[index], missing_reference(ask, index, error)
-    reached = reached_by(survey, ask, index) if reference else {}
+def selector_failure(diagnosis: Diagnosis, node: int, subrequest: SubRequest, position: int) -> SelectorFailure:
+    view = diagnosis.view(node)
+    index, error = failing_selector(subrequest, view, position)
+    selector, reference = subrequest.selectors[index], missing_reference(subrequest, index, error)
+    reached = reached_by(diagnosis, subrequest, index) if reference else {}
     name = (reference.domain, reference.name) if reference else ("", "")
     alike = look_alikes(name, reached, capacity=reference.kind == "capacity") if reference else []
     return SelectorFailure(
-        request=survey.label(node, ask),
-        device_class=ask.device_class.name if index < ask.class_selectors else "",
+        request=diagnosis.label(node, subrequest),
+        device_class=subrequest.device_class.name if index < subrequest.class_selectors else "",
         expression=selector.text,
         device=view.device(position).name,
-        node=survey.name(node),
+        node=diagnosis.name(node),
         error=error.message,
         attribute="/".join(name) if reference else "",
         having=values_of(reference, reached).total(),
@@ -128,16 +131,16 @@ def selector_failure(survey: Survey, node: int, ask: Ask, position: int) -> Sele
     )
 
 
-@tell.register
-def _gated(fact: facts.Gated) -> Told:
-    return Told(
+@in_words.register
+def _gated(fact: facts.Gated) -> Wording:
+    return Wording(
         f"The pod is held back by scheduling gate {fact.gates}.",
         "The scheduler ignores it until the controller that set the gate removes it.",
     )
 
 
-@tell.register
-def _missing(fact: facts.ObjectMissing) -> Told:
+@in_words.register
+def _missing(fact: facts.ObjectMissing) -> Wording:
     who = f"Request {fact.user}" if fact.kind == "DeviceClass" else f"The pod's claim {fact.user}"
     state = {"absent": "does not exist", "deleted": "is being deleted", "foreign": "was made for another pod"}[
         fact.state
@@ -147,59 +150,59 @@ def _missing(fact: facts.ObjectMissing) -> Told:
         known = (
             f"The cluster has {few(fact.existing, 6)}." if fact.existing.count else "The cluster has no DeviceClass."
         )
-        return Told(f"{summary}; did you mean {fact.meant}?" if fact.meant else f"{summary}.", known)
+        return Wording(f"{summary}; did you mean {fact.meant}?" if fact.meant else f"{summary}.", known)
     silent = "The pod never reaches the scheduler's queue, so the scheduler reports nothing."
     if fact.meant.partition("/")[0] == fact.name.partition("/")[0]:
-        return Told(f"{summary}; did you mean {fact.meant}?", silent)
+        return Wording(f"{summary}; did you mean {fact.meant}?", silent)
     elsewhere = fact.meant and f"{fact.meant} exists, but a pod can use only those of its own namespace."
-    return Told(f"{summary}.", sentences(elsewhere, silent))
+    return Wording(f"{summary}.", sentences(elsewhere, silent))
 
 
-@tell.register
-def _refused(fact: facts.Refused) -> Told:
-    return Told(
+@in_words.register
+def _refused(fact: facts.Refused) -> Wording:
+    return Wording(
         f"The scheduler refuses the claim: {fact.text}.", fact.gate and f"It needs the feature gate {fact.gate}."
     )
 
 
-@tell.register
-def _reserved(fact: facts.FullyReserved) -> Told:
-    return Told(
+@in_words.register
+def _reserved(fact: facts.FullyReserved) -> Wording:
+    return Wording(
         f"Claim {fact.claim} is in use by {fact.limit} pods, the most that a claim can have.",
         "A further pod passes the scheduler's filters and then fails to bind.",
     )
 
 
-@tell.register
-def _no_nodes(fact: facts.NoNodes) -> Told:
+@in_words.register
+def _no_nodes(fact: facts.NoNodes) -> Wording:
     if fact.named:
-        return Told(f"spec.nodeName is {fact.named}, which is not among the nodes.")
-    return Told("There are no nodes.", "Include Nodes in the snapshot.")
+        return Wording(f"spec.nodeName is {fact.named}, which is not among the nodes.")
+    return Wording("There are no nodes.", "Include Nodes in the snapshot.")
 
 
-@tell.register
-def _undecided(fact: facts.Undecided) -> Told:
+@in_words.register
+def _undecided(fact: facts.Undecided) -> Wording:
     where = f" on {few(fact.nodes)}" if fact.nodes.count else ""
-    return Told(f"The search ran out of budget{where}, so it is not known whether this fits.")
+    return Wording(f"The search ran out of budget{where}, so it is not known whether this fits.")
 
 
-@tell.register
-def _over_limit(fact: facts.OverLimit) -> Told:
+@in_words.register
+def _over_limit(fact: facts.OverLimit) -> Wording:
     why = fact.all_on and f"With allocationMode All, that is how many match on {fact.all_on}."
-    return Told(
+    return Wording(
         f"Claim {fact.claim} asks for {fact.count:,} devices, but a claim can hold at most {fact.limit}.",
         sentences(why, ABORTS, "Ask for fewer, or split the request over several claims."),
     )
 
 
-@tell.register
-def _selector_failure(fact: facts.SelectorFailure) -> Told:
+@in_words.register
+def _selector_failure(fact: facts.SelectorFailure) -> Wording:
     whose = f"DeviceClass {fact.device_class}" if fact.device_class else f"request {fact.request}"
     head = f"A selector of {whose} fails on {fact.device} of {fact.node}"
     if not fact.attribute:
-        return Told(f"{head}: {fact.error}.", sentences(f"The selector is {code(fact.expression)}.", ABORTS))
+        return Wording(f"{head}: {fact.error}.", sentences(f"The selector is {code(fact.expression)}.", ABORTS))
     share, verb = f"{fact.having:,}" if fact.having else "None", agree(fact.having or 1, "has", "have")
-    return Told(
+    return Wording(
         f"{head}, which has no {fact.attribute}.",
         sentences(
             f"{share} of the {plural(fact.reached, 'device')} that it can run on {verb} it.",
@@ -210,6 +213,6 @@ def _selector_failure(fact: facts.SelectorFailure) -> Told:
     )
 
 
-@tell.register
-def _expression_failure(fact: facts.ExpressionFailure) -> Told:
-    return Told(f"The matchExpression {code(fact.expression)} fails on {fact.node}: {fact.error}.", ABORTS)
+@in_words.register
+def _expression_failure(fact: facts.ExpressionFailure) -> Wording:
+    return Wording(f"The matchExpression {code(fact.expression)} fails on {fact.node}: {fact.error}.", ABORTS)

@@ -16,13 +16,13 @@ _LONGEST_CODE = 160
 _DOMAIN = re.compile(r"""device\.(?:attributes|capacity)\[(["'])[^"']*\1\]\.(?=\w)""")
 
 
-class Told(NamedTuple):
+class Wording(NamedTuple):
     summary: str
     more: str = ""
 
 
 @singledispatch
-def tell(fact: Fact) -> Told:
+def in_words(fact: Fact) -> Wording:
     """One sentence for a fact, and the detail that follows it."""
     raise TypeError(f"no wording for {type(fact).__name__}")
 
@@ -81,11 +81,11 @@ class FoundCause(NamedTuple):
     @property
     def summary(self) -> str:
         """The first sentence of the message."""
-        return tell(self.fact).summary
+        return in_words(self.fact).summary
 
     def reported(self) -> Cause:
         aside = self.elsewhere and f"Elsewhere, on {few(self.elsewhere.nodes)}, {lower(self.elsewhere.reason)}"
-        return Cause(self.code, sentences(*tell(self.fact), *self.alternatives, aside), self.fact)
+        return Cause(self.code, sentences(*in_words(self.fact), *self.alternatives, aside), self.fact)
 
 
 UNDECIDED = FoundCause("SearchIncomplete", Undecided(nodes=Names()))

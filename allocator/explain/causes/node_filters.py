@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TypedDict
 
-from allocator.explain.causes.found import Told, few, tell
+from allocator.explain.causes.found import Wording, few, in_words
 from allocator.explain.funnel import Step
-from allocator.explain.node_status import Case, Survey
+from allocator.explain.node_status import Diagnosis, NodeStatus
 from allocator.kube.placement import NodeSelectorRequirement
 from allocator.nodes.affinity import attracting_terms
 from allocator.nodes.labels import requirement_text, selector_text
@@ -25,25 +25,30 @@ class _Details(TypedDict, total=False):
     holders: Names
 
 
-def node_refusal(survey: Survey, case: Case) -> NodeRefusal:
-    rejection = case.rejections[0]
-    alike = [each for each in survey.cases if each.stop.step is case.stop.step and each.rejections[:1] == (rejection,)]
+def node_refusal(diagnosis: Diagnosis, status: NodeStatus) -> NodeRefusal:
+    rejection = status.rejections[0]
+    alike = [
+        each
+        for each in diagnosis.statuses
+        if each.failure.step is status.failure.step and each.rejections[:1] == (rejection,)
+    ]
     if rejection.filter is Filter.RESOURCES:
-        free, resource = survey.state.residents.free, rejection.subjects[0]
-        case = max(alike, key=lambda each: (each.rank[:-1], free[each.node].get(resource, 0), -each.node))
+        free, resource = diagnosis.state.bound_pods.free, rejection.subjects[0]
+        status = max(alike, key=lambda each: (each.rank[:-1], free[each.node].get(resource, 0), -each.node))
     return NodeRefusal(
-        node=survey.name(case.node),
+        node=diagnosis.name(status.node),
         filter=rejection.filter.name.lower(),
         subjects=rejection.subjects,
         alike=len(alike),
-        has_devices=case.stop.step is Step.FITS and bool(survey.attempt.wants(case.node).solver.demand.requests),
-        **_details(survey, case.node, rejection),
+        has_devices=status.failure.step is Step.FITS
+        and bool(diagnosis.cycle.pending_claims(status.node).solver.demand.requests),
+        **_details(diagnosis, status.node, rejection),
     )
 
 
-def unmet_requirements(survey: Survey, node: int) -> list[tuple[tuple[str | int, ...], NodeSelectorRequirement]]:
+def unmet_requirements(diagnosis: Diagnosis, node: int) -> list[tuple[tuple[str | int, ...], NodeSelectorRequirement]]:
     """What a node lacks of the pod's selector and of its nearest affinity term, with the path of each in the spec."""
-    spec, table = survey.attempt.pod.spec, survey.cluster.table
+    spec, table = diagnosis.cycle.pod.spec, diagnosis.cluster.table
     unmet: list[tuple[tuple[str | int, ...], NodeSelectorRequirement]] = [
         (("nodeSelector", key), NodeSelectorRequirement(key=key, operator="In", values=(value,)))
         for key, value in spec.node_selector.items()
@@ -67,19 +72,19 @@ def unmet_requirements(survey: Survey, node: int) -> list[tuple[tuple[str | int,
     return [*unmet, *min(by_term, key=len, default=[])]
 
 
-def _details(survey: Survey, node: int, rejection: Rejection) -> _Details:
-    filters, table, residents = survey.attempt.filters, survey.cluster.table, survey.state.residents
+def _details(diagnosis: Diagnosis, node: int, rejection: Rejection) -> _Details:
+    filters, table, bound_pods = diagnosis.cycle.filters, diagnosis.cluster.table, diagnosis.state.bound_pods
     labels = table.labels[node]
     match rejection.filter:
         case Filter.AFFINITY:
-            for _, unmet in unmet_requirements(survey, node):
-                value = survey.name(node) if unmet.key == "metadata.name" else labels.get(unmet.key)
+            for _, unmet in unmet_requirements(diagnosis, node):
+                value = diagnosis.name(node) if unmet.key == "metadata.name" else labels.get(unmet.key)
                 return {"wanted": requirement_text(unmet), "found": "" if value is None else f"{unmet.key}={value}"}
         case Filter.PORTS:
             return {"holders": names([each.name for each in filters.port_holders(node)])}
         case Filter.RESOURCES:
-            first, amounts = rejection.subjects[0], (filters.requests, residents.free[node], table.allocatable[node])
-            users = sorted((r for r in residents.on[node] if first in r.requests), key=lambda r: -r.requests[first])
+            first, amounts = rejection.subjects[0], (filters.requests, bound_pods.free[node], table.allocatable[node])
+            users = sorted((r for r in bound_pods.on[node] if first in r.requests), key=lambda r: -r.requests[first])
             shortfalls = (
                 Shortfall(name, *(amount_text(name, max(each.get(name, 0), 0)) for each in amounts))
                 for name in rejection.subjects
@@ -96,12 +101,14 @@ def _details(survey: Survey, node: int, rejection: Rejection) -> _Details:
             }
         case Filter.POD_AFFINITY:
             return {
-                "wanted": "; ".join(selector_text(term.label_selector) for term in attracting_terms(survey.attempt.pod))
+                "wanted": "; ".join(
+                    selector_text(term.label_selector) for term in attracting_terms(diagnosis.cycle.pod)
+                )
             }
         case Filter.ANTI_AFFINITY | Filter.REPELLED:
             return {"holders": names(list(dict.fromkeys(each.name for each in filters.neighbours.in_the_way(node))))}
         case Filter.CLAIM:
-            claim = survey.state.claims[rejection.subjects[0]]
+            claim = diagnosis.state.claims[rejection.subjects[0]]
             selector = claim.status.allocation and claim.status.allocation.node_selector
             terms = selector.node_selector_terms if selector else ()
             wanted = ", ".join(
@@ -111,12 +118,12 @@ def _details(survey: Survey, node: int, rejection: Rejection) -> _Details:
     return {}
 
 
-@tell.register
-def _refusal(fact: facts.NodeRefusal) -> Told:
+@in_words.register
+def _refusal(fact: facts.NodeRefusal) -> Wording:
     why, more = _why(fact)
     head = f"Node {fact.node} has the devices, but" if fact.has_devices else f"Node {fact.node} is ruled out:"
     others = fact.alike - 1
-    return Told(f"{head} {why}.", sentences(more, others and f"The same stops {plural(others, 'other node')}."))
+    return Wording(f"{head} {why}.", sentences(more, others and f"The same stops {plural(others, 'other node')}."))
 
 
 def _why(fact: facts.NodeRefusal) -> tuple[str, str]:

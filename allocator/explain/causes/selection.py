@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from allocator import cel
-from allocator.devices.demand import Ask
+from allocator.devices.demand import SubRequest
 from allocator.explain.funnel import Clause, clauses_of
-from allocator.explain.node_status import Survey
+from allocator.explain.node_status import Diagnosis
 from allocator.explain.suggestions import Devices, closest, devices_in, look_alikes, value_text, values_of
 from allocator.report.facts import Tally
 from allocator.values import Quantity, Semver
@@ -19,7 +19,7 @@ MOST_VALUES = 8
 
 
 @dataclass(frozen=True)
-class Culprit:
+class FailingClause:
     """A clause and the devices that reached it. `values` are theirs for what it reads, those likely `meant` first."""
 
     clause: Clause
@@ -46,11 +46,13 @@ class Culprit:
         return look_alikes((reference.domain, reference.name), self.devices, reference.kind == "capacity")
 
 
-def culprit(survey: Survey, ask: Ask, nodes: Iterable[int], of_class: bool = False) -> Culprit | None:
+def failing_clause(
+    diagnosis: Diagnosis, subrequest: SubRequest, nodes: Iterable[int], of_class: bool = False
+) -> FailingClause | None:
     """The first clause, of the request or of its class, that leaves none of these nodes' devices."""
-    views = [(survey.view(node), survey.funnels(node).get(ask)) for node in nodes]
+    views = [(diagnosis.view(node), diagnosis.funnels(node).get(subrequest)) for node in nodes]
     devices = devices_in((view, view.reachable if of_class else f.classed) for view, f in views if f)
-    for clause in clauses_of(ask, survey.selectors, of_class) if devices else ():
+    for clause in clauses_of(subrequest, diagnosis.selectors, of_class) if devices else ():
         left = {block: kept for block, mask in devices.items() if (kept := mask & clause.test.on_block(block).true)}
         if not left:
             return describe(clause, devices)
@@ -58,7 +60,7 @@ def culprit(survey: Survey, ask: Ask, nodes: Iterable[int], of_class: bool = Fal
     return None
 
 
-def describe(clause: Clause, devices: Devices) -> Culprit:
+def describe(clause: Clause, devices: Devices) -> FailingClause:
     program, source = clause.owner.program, clause.source
     start, end = (source.start, source.end) if source else (0, 0)
     comparison = next((each for each in program.comparisons if start <= each.start < end), None) if program else None
@@ -69,7 +71,7 @@ def describe(clause: Clause, devices: Devices) -> Culprit:
     ranked = sorted(
         values.items(), key=lambda pair: (meant.index(pair[0]) if pair[0] in meant else len(meant), -pair[1])
     )
-    return Culprit(clause, devices, comparison, reference, ranked, meant)
+    return FailingClause(clause, devices, comparison, reference, ranked, meant)
 
 
 def _meant(comparison: cel.Comparison, values: Sequence[Value]) -> list[Value]:

@@ -13,19 +13,19 @@ from msgspec.structs import asdict
 from allocator.devices.budget import OutOfBudget
 from allocator.explain.fixes.pod_edits import fewer_replicas
 from allocator.explain.fixes.proposals import proposals
-from allocator.explain.fixes.search import Bench
+from allocator.explain.fixes.search import FixSearch
 from allocator.explain.new_nodes import provisioning_result
-from allocator.explain.node_status import Survey
+from allocator.explain.node_status import Diagnosis
 from allocator.kube import Uncertainty, dump_yaml
 from allocator.kube.core import REDACTED
 from allocator.kube.paths import Raw
 from allocator.pipeline.certainty import FITS, certainty_of, uncertainties_of
 from allocator.pipeline.proposals import Cost, Key, Proposal, settings_of
-from allocator.pipeline.rerun import Question, Reruns, Trial
-from allocator.pipeline.results import Journey
+from allocator.pipeline.rerun import Reruns, Scenario, Trial
+from allocator.pipeline.results import WorkloadResult
 from allocator.report.fixes import Fix, FixStep
 from allocator.report.provisioning import ProvisioningResult
-from allocator.scheduler.schedule import Placing
+from allocator.scheduler.schedule import ScheduleResult
 from allocator.values.prose import lower
 
 _MOST_FIXES = 6
@@ -53,12 +53,12 @@ class ProvenFix:
         return sum(step.cost for step in self.steps)
 
 
-def find_fixes(question: Question, placing: Placing, survey: Survey) -> tuple[list[ProvenFix], bool]:
+def find_fixes(scenario: Scenario, scheduling: ScheduleResult, diagnosis: Diagnosis) -> tuple[list[ProvenFix], bool]:
     """The fixes, and whether the search for them ran to its end."""
-    reruns, found = Reruns(question), []
-    failed: list[tuple[Proposal, Placing]] = []
+    reruns, found = Reruns(scenario), []
+    failed: list[tuple[Proposal, ScheduleResult]] = []
     try:
-        for proposal, after in _tried(Bench(reruns, (), placing, survey)):
+        for proposal, after in _tried(FixSearch(reruns, (), scheduling, diagnosis)):
             if after.stuck:
                 failed.append((proposal, after))
             else:
@@ -69,7 +69,7 @@ def find_fixes(question: Question, placing: Placing, survey: Survey) -> tuple[li
             assert halfway.stuck
             if found and first.cost >= found[0].cost - 1:
                 break
-            for second, after in _tried(Bench(reruns, (first,), halfway, Survey(halfway.stuck))):
+            for second, after in _tried(FixSearch(reruns, (first,), halfway, Diagnosis(halfway.stuck))):
                 if not after.stuck:
                     found = [min([*found, _fix((first, second), after)], key=lambda fix: fix.cost)]
     except OutOfBudget:
@@ -80,27 +80,27 @@ def find_fixes(question: Question, placing: Placing, survey: Survey) -> tuple[li
     ], not reruns.undecided
 
 
-def _tried(bench: Bench) -> Iterator[tuple[Proposal, Placing]]:
+def _tried(search: FixSearch) -> Iterator[tuple[Proposal, ScheduleResult]]:
     seen = set()
-    for proposal in proposals(bench):
+    for proposal in proposals(search):
         if proposal.identity not in seen:
             seen.add(proposal.identity)
-            if after := bench.after(proposal):
+            if after := search.after(proposal):
                 yield proposal, after
 
 
-def _fix(steps: tuple[Proposal, ...], after: Placing) -> ProvenFix:
+def _fix(steps: tuple[Proposal, ...], after: ScheduleResult) -> ProvenFix:
     return ProvenFix(steps, first_node(after), None, uncertainties_of(after))
 
 
-def first_node(placing: Placing) -> str:
-    return placing.attempts[0].cluster.table.names[placing.placements[0].node] if placing.placements else ""
+def first_node(scheduling: ScheduleResult) -> str:
+    return scheduling.cycles[0].cluster.table.names[scheduling.placements[0].node] if scheduling.placements else ""
 
 
-def reported_fix(fix: ProvenFix, question: Question, renamed: Mapping[Key, Key]) -> Fix:
+def reported_fix(fix: ProvenFix, scenario: Scenario, renamed: Mapping[Key, Key]) -> Fix:
     """`renamed` carries a fix over to another pod from the same template."""
     proposals = [dataclasses.replace(s, target=renamed.get(s.target, s.target)) if s.target else s for s in fix.steps]
-    steps = [_step(proposals[: index + 1], question) for index in range(len(proposals))]
+    steps = [_step(proposals[: index + 1], scenario) for index in range(len(proposals))]
     if len(steps) == 1:
         reported = Fix(**asdict(steps[0]))
     else:
@@ -113,7 +113,7 @@ def reported_fix(fix: ProvenFix, question: Question, renamed: Mapping[Key, Key])
     return reported
 
 
-def _step(applied: list[Proposal], question: Question) -> FixStep:
+def _step(applied: list[Proposal], scenario: Scenario) -> FixStep:
     proposal = applied[-1]
     step = FixStep(proposal.kind, proposal.summary, settings=dict(proposal.settings) or UNSET)
     if proposal.released:
@@ -121,10 +121,10 @@ def _step(applied: list[Proposal], question: Question) -> FixStep:
     if proposal.target is None:
         step.changes = list(proposal.changes)
         return step
-    document = question.document(proposal.target, applied)
+    document = scenario.document(proposal.target, applied)
     assert document
     step.object, step.patch = "{} {}/{}".format(*proposal.target), list(proposal.patch)
-    if proposal.target in question.written:
+    if proposal.target in scenario.written:
         step.yaml = dump_yaml(document)
     else:
         step.yaml, step.note, step.partial = stored_yaml(document)
@@ -147,12 +147,12 @@ def stored_yaml(document: Raw) -> StoredYaml:
     return StoredYaml(text, _IMMUTABLE, False)
 
 
-def stage_fixes(question: Question, journey: Journey) -> tuple[list[ProvenFix], bool]:
+def stage_fixes(scenario: Scenario, result: WorkloadResult) -> tuple[list[ProvenFix], bool]:
     """The fixes, and whether the search for them ran to its end. Pairs are tried only if no single change works."""
     found: list[ProvenFix] = []
     complete = True
     try:
-        waiting: list[tuple[Proposal, ...]] = [(each,) for each in Trial(Reruns(question), ()).stage_proposals(journey)]
+        waiting: list[tuple[Proposal, ...]] = [(each,) for each in Trial(Reruns(scenario), ()).stage_proposals(result)]
         for tried, steps in enumerate(waiting):
             if found and len(steps) > len(found[0].steps):
                 break
@@ -161,23 +161,25 @@ def stage_fixes(question: Question, journey: Journey) -> tuple[list[ProvenFix], 
             if any(_covers(steps, fix) for fix in found):
                 continue
             if not all(each.settings for each in steps):  # the re-run under some settings is made only once
-                question.work.budget.check_clock()
-            after = question.run_again(steps)
+                scenario.context.budget.check_clock()
+            after = scenario.run_again(steps)
             verdict = after.verdict if after else ""
             complete &= verdict != "unknown"
             if after and verdict in FITS:
                 launch = (
-                    provisioning_result(question.work, after.launch, after.key) if verdict == "provisionable" else None
+                    provisioning_result(scenario.context, after.launch, after.key)
+                    if verdict == "provisionable"
+                    else None
                 )
                 # What the cluster says is about the workload without the fix.
-                reasons = tuple(r for r in certainty_of(after, question.base).reasons if r.cause != "ClusterDisagrees")
-                found.append(ProvenFix(steps, "" if launch else first_node(after.placing), launch, reasons))
+                reasons = tuple(r for r in certainty_of(after, scenario.base).reasons if r.cause != "ClusterDisagrees")
+                found.append(ProvenFix(steps, "" if launch else first_node(after.scheduling), launch, reasons))
             elif after and len(steps) == 1:
-                if int(steps[0].cost) == Cost.LESS and after.placing.stuck:
+                if int(steps[0].cost) == Cost.LESS and after.scheduling.stuck:
                     # The nodes take fewer replicas still than the quota does.
-                    bench = Bench(Reruns(question), (), after.placing, Survey(after.placing.stuck))
-                    waiting[tried + 1 : tried + 1] = [(each,) for each in fewer_replicas(bench)]
-                further = Trial(Reruns(question), steps).stage_proposals(after)
+                    search = FixSearch(Reruns(scenario), (), after.scheduling, Diagnosis(after.scheduling.stuck))
+                    waiting[tried + 1 : tried + 1] = [(each,) for each in fewer_replicas(search)]
+                further = Trial(Reruns(scenario), steps).stage_proposals(after)
                 waiting += [(*steps, each) for each in further if each.identity != steps[0].identity]
     except OutOfBudget:
         complete = False

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from allocator.explain.causes.requests import blocking_taints, rule_behind
 from allocator.explain.fixes.pod_edits import is_condition
 from allocator.explain.funnel import Funnel
-from allocator.explain.node_status import Case, Survey
+from allocator.explain.node_status import Diagnosis, NodeStatus
 from allocator.kube.releases import Behaviour
 from allocator.kube.taints import taint_text
 from allocator.nodes.rejections import Filter
@@ -17,40 +17,42 @@ from allocator.scheduler.claims import serving_classes
 from allocator.values.prose import listed
 
 
-def node_changes(survey: Survey, case: Case) -> Iterator[Proposal]:
-    name = survey.name(case.node)
-    if any(each.filter is Filter.CORDON for each in case.rejections):
+def node_changes(diagnosis: Diagnosis, status: NodeStatus) -> Iterator[Proposal]:
+    name = diagnosis.name(status.node)
+    if any(each.filter is Filter.CORDON for each in status.rejections):
         yield Proposal("cluster", Cost.UNCORDON, f"Uncordon node {name}.", (UncordonNode(name),))
-    if taints := [taint for taint in survey.attempt.filters.taints(case.node) if not is_condition(taint)]:
+    if taints := [taint for taint in diagnosis.cycle.filters.taints(status.node) if not is_condition(taint)]:
         changes = tuple(UntaintNode(name, key=key) for key in dict.fromkeys(taint.key for taint in taints))
         summary = f"Clear the taint {listed(map(taint_text, taints))} from node {name}."
         yield Proposal("cluster", Cost.UNTAINT, summary, changes)
 
 
-def device_changes(survey: Survey, node: int, funnel: Funnel) -> Iterator[Proposal]:
-    view = survey.view(node)
+def device_changes(diagnosis: Diagnosis, node: int, funnel: Funnel) -> Iterator[Proposal]:
+    view = diagnosis.view(node)
     changes: list[Change] = []
     steps = []
-    for taint, mask in blocking_taints(survey, node, funnel).items():
-        if rule := rule_behind(survey, node, taint, mask):
+    for taint, mask in blocking_taints(diagnosis, node, funnel).items():
+        if rule := rule_behind(diagnosis, node, taint, mask):
             changes.append(DeleteTaintRule(rule))
             steps.append(f"delete DeviceTaintRule {rule}")
         else:
             for block, part in view.split(mask):
                 names = (device.name for place, device in enumerate(block.devices) if part >> place & 1)
                 changes += [UntaintDevices(taint.key, *block.pool, name) for name in names]
-            steps.append(f"clear the taint {taint_text(taint)} from {listed(view.names(mask))} on {survey.name(node)}")
+            steps.append(
+                f"clear the taint {taint_text(taint)} from {listed(view.names(mask))} on {diagnosis.name(node)}"
+            )
     if changes:
         summary = listed(dict.fromkeys(steps))
         yield Proposal("cluster", Cost.UNTAINT, f"{summary[0].upper()}{summary[1:]}.", tuple(dict.fromkeys(changes)))
 
 
-def gate_changes(survey: Survey) -> Iterator[Proposal]:
+def gate_changes(diagnosis: Diagnosis) -> Iterator[Proposal]:
     """Gates that are off although the cluster or the pod has something that they would switch on."""
-    cluster, attempt = survey.cluster, survey.attempt
+    cluster, cycle = diagnosis.cluster, diagnosis.cycle
     blocks = {block.shape: block for block in cluster.inventory.blocks}.values()
     devices = [device for block in blocks for device in block.devices]
-    specs = [each.spec for each in attempt.known_claims]
+    specs = [each.spec for each in cycle.known_claims]
     requests = [request for spec in specs for request in spec.requests]
     binding = any(device.binding_conditions for device in devices)
     in_use = {
@@ -59,11 +61,11 @@ def gate_changes(survey: Survey) -> Iterator[Proposal]:
         "DRAPartitionableDevices": any(device.consumes_counters for device in devices)
         or any(each.spec.per_device_node_selection for each in cluster.objects.slices),
         "DRAConsumableCapacity": any(device.allow_multiple_allocations for device in devices)
-        or any(ask.capacity for spec in specs for ask in spec.asks)
+        or any(subrequest.capacity for spec in specs for subrequest in spec.subrequests)
         or any(constraint.distinct_attribute for spec in specs for constraint in spec.constraints),
         "DRADeviceBindingConditions": binding,
         "DRAResourceClaimDeviceStatus": binding,
-        "DRAExtendedResource": not serving_classes(cluster).keys().isdisjoint(attempt.filters.requests),
+        "DRAExtendedResource": not serving_classes(cluster).keys().isdisjoint(cycle.filters.requests),
         "DRAListTypeAttributes": cluster.profile.has(Behaviour.LIST_ATTRIBUTES)
         and any(block.unreadable for block in blocks),
     }

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from allocator.explain.causes.errors import blocked_cause
 from allocator.explain.causes.node_filters import unmet_requirements
 from allocator.explain.fixes.request_edits import toleration_for
-from allocator.explain.fixes.search import Bench
-from allocator.explain.node_status import Case
+from allocator.explain.fixes.search import FixSearch
+from allocator.explain.node_status import NodeStatus
 from allocator.kube import request_path
 from allocator.kube.paths import dig
 from allocator.kube.placement import Taint
@@ -18,7 +18,7 @@ from allocator.nodes.rejections import Filter
 from allocator.nodes.resources import amount_text
 from allocator.pipeline.proposals import Cost, Editable, Proposal, append, put, remove
 from allocator.report.facts import ObjectMissing
-from allocator.scheduler.claims import Blocked
+from allocator.scheduler.claims import PreFilterFailure
 from allocator.values.prose import listed, plural
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -36,94 +36,94 @@ def is_condition(taint: Taint) -> bool:
     return taint.key.startswith(("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/"))
 
 
-def name_edits(bench: Bench, blocked: Blocked) -> Iterator[Proposal]:
-    fact, workload = blocked_cause(blocked, bench.survey.attempt).fact, bench.workload()
-    if blocked.reason == "gated" and workload:
-        patch = (remove(workload.document, (*workload.path, "schedulingGates")),)
-        yield workload.edit(Cost.DROP, f"Remove the scheduling gate {blocked.name}.", patch)
+def name_edits(search: FixSearch, blocked: PreFilterFailure) -> Iterator[Proposal]:
+    fact, editable = blocked_cause(blocked, search.diagnosis.cycle).fact, search.workload()
+    if blocked.reason == "gated" and editable:
+        patch = (remove(editable.document, (*editable.path, "schedulingGates")),)
+        yield editable.edit(Cost.DROP, f"Remove the scheduling gate {blocked.name}.", patch)
     if not isinstance(fact, ObjectMissing) or not fact.meant:
         return
     summary = f"Use {fact.kind} {fact.meant} instead of {fact.name}."
-    if blocked.claim and (source := bench.source(blocked.claim)):
+    if blocked.claim and (source := search.source(blocked.claim)):
         paths = [
             request_path(source.document, index, alternative)
             for index, request in enumerate(blocked.claim.spec.requests)
-            for alternative, ask in (
+            for alternative, subrequest in (
                 [(None, request.exactly)] if request.exactly else enumerate(request.first_available)
             )
-            if ask.device_class_name == fact.name
+            if subrequest.device_class_name == fact.name
         ]
         patch_all = tuple(put(source.document, (*path, "deviceClassName"), fact.meant) for path in paths)
         yield source.edit(Cost.CORRECTION, summary, patch_all)
-    elif workload:
-        index = [entry.name for entry in bench.survey.attempt.pod.spec.resource_claims].index(blocked.entry)
+    elif editable:
+        index = [entry.name for entry in search.diagnosis.cycle.pod.spec.resource_claims].index(blocked.entry)
         field = "resourceClaimName" if fact.kind == "ResourceClaim" else "resourceClaimTemplateName"
-        renamed = put(workload.document, (*workload.path, "resourceClaims", index, field), fact.meant.partition("/")[2])
-        yield workload.edit(Cost.CORRECTION, summary, (renamed,))
+        renamed = put(editable.document, (*editable.path, "resourceClaims", index, field), fact.meant.partition("/")[2])
+        yield editable.edit(Cost.CORRECTION, summary, (renamed,))
 
 
-def fewer_replicas(bench: Bench) -> Iterator[Proposal]:
-    placed, subject, workload = len(bench.placing.placements), bench.placing.subject, bench.workload()
-    if placed and workload and subject.kind in _REPLICA_FIELDS:
+def fewer_replicas(search: FixSearch) -> Iterator[Proposal]:
+    placed, workload, editable = len(search.scheduling.placements), search.scheduling.workload, search.workload()
+    if placed and editable and workload.kind in _REPLICA_FIELDS:
         # Kueue may have let only some of them through.
-        wanted = dig(workload.document, *_REPLICA_FIELDS[subject.kind]) or subject.wanted
+        wanted = dig(editable.document, *_REPLICA_FIELDS[workload.kind]) or workload.wanted
         summary = f"Run {plural(placed, 'replica')} instead of {wanted:,}."
-        patch = (put(workload.document, _REPLICA_FIELDS[subject.kind], placed),)
-        yield workload.edit(Cost.LESS + 1 - placed / wanted, summary, patch)
+        patch = (put(editable.document, _REPLICA_FIELDS[workload.kind], placed),)
+        yield editable.edit(Cost.LESS + 1 - placed / wanted, summary, patch)
 
 
-def filter_edits(bench: Bench, case: Case) -> Iterator[Proposal]:
-    workload, survey = bench.workload(), bench.survey
-    if workload is None:
+def filter_edits(search: FixSearch, status: NodeStatus) -> Iterator[Proposal]:
+    editable, diagnosis = search.workload(), search.diagnosis
+    if editable is None:
         return
-    document, spec = workload.document, workload.path
-    for rejection in case.rejections:
+    document, spec = editable.document, editable.path
+    for rejection in status.rejections:
         if rejection.filter is Filter.TAINT:
-            if taints := [taint for taint in survey.attempt.filters.taints(case.node) if not is_condition(taint)]:
+            if taints := [taint for taint in diagnosis.cycle.filters.taints(status.node) if not is_condition(taint)]:
                 patch = append(document, (*spec, "tolerations"), list(map(toleration_for, taints)))
-                yield workload.edit(Cost.TOLERATE, f"Tolerate the node taint {listed(map(taint_text, taints))}.", patch)
+                yield editable.edit(Cost.TOLERATE, f"Tolerate the node taint {listed(map(taint_text, taints))}.", patch)
         elif rejection.filter is Filter.AFFINITY:
-            for path, unmet in unmet_requirements(survey, case.node)[:1]:
+            for path, unmet in unmet_requirements(diagnosis, status.node)[:1]:
                 if dig(document, *spec, *path) is not None:  # else a policy, a flavor or the RuntimeClass added it
                     summary = f"Stop demanding {requirement_text(unmet)} of the node."
-                    yield workload.edit(Cost.DROP, summary, (_drop(workload, path),))
+                    yield editable.edit(Cost.DROP, summary, (_drop(editable, path),))
         elif rejection.filter is Filter.RESOURCES:
-            yield from _smaller_request(bench, workload, case.node, rejection.subjects[0])
+            yield from _smaller_request(search, editable, status.node, rejection.subjects[0])
         elif rejection.filter in (Filter.SPREAD, Filter.SPREAD_LABEL):
-            for index, each in enumerate(survey.attempt.pod.spec.topology_spread_constraints):
+            for index, each in enumerate(diagnosis.cycle.pod.spec.topology_spread_constraints):
                 if (each.topology_key, each.when_unsatisfiable) == (rejection.subjects[0], "DoNotSchedule"):
                     soft = put(
                         document, (*spec, "topologySpreadConstraints", index, "whenUnsatisfiable"), "ScheduleAnyway"
                     )
-                    yield workload.edit(Cost.NARROW, f"Make the spread over {each.topology_key} a preference.", (soft,))
+                    yield editable.edit(Cost.NARROW, f"Make the spread over {each.topology_key} a preference.", (soft,))
         elif rejection.filter in (Filter.POD_AFFINITY, Filter.ANTI_AFFINITY):
             field = "podAffinity" if rejection.filter is Filter.POD_AFFINITY else "podAntiAffinity"
-            yield workload.edit(
-                Cost.DROP, f"Drop the required {field}.", (_drop(workload, ("affinity", field, _REQUIRED)),)
+            yield editable.edit(
+                Cost.DROP, f"Drop the required {field}.", (_drop(editable, ("affinity", field, _REQUIRED)),)
             )
 
 
-def _drop(workload: Editable, path: tuple[str | int, ...]) -> dict[str, object]:
+def _drop(editable: Editable, path: tuple[str | int, ...]) -> dict[str, object]:
     """Remove a requirement. An empty node affinity term matches nothing, so the last one takes the rule with it."""
-    document, whole = workload.document, (*workload.path, *path)
+    document, whole = editable.document, (*editable.path, *path)
     if "nodeSelectorTerms" in path and sum(len(each or ()) for each in dig(document, *whole[:-2]).values()) == 1:
         whole = whole[:-4]
     return remove(document, whole)
 
 
-def _smaller_request(bench: Bench, workload: Editable, node: int, resource: str) -> Iterator[Proposal]:
-    survey = bench.survey
-    containers = survey.attempt.pod.spec.containers
+def _smaller_request(search: FixSearch, editable: Editable, node: int, resource: str) -> Iterator[Proposal]:
+    diagnosis = search.diagnosis
+    containers = diagnosis.cycle.pod.spec.containers
     sizes = [
         (each.resources.requests[resource].nanos, i)
         for i, each in enumerate(containers)
         if resource in each.resources.requests
     ]
-    short = survey.attempt.filters.requests[resource] - survey.state.residents.free[node].get(resource, 0)
+    short = diagnosis.cycle.filters.requests[resource] - diagnosis.state.bound_pods.free[node].get(resource, 0)
     if sizes and max(sizes)[0] > short:
         size, index = max(sizes)
-        path = (*workload.path, "containers", index, "resources")
-        written, less = dig(workload.document, *path), amount_text(resource, size - short)
+        path = (*editable.path, "containers", index, "resources")
+        written, less = dig(editable.document, *path), amount_text(resource, size - short)
         # An extended resource's limit must equal its request.
         fields = [f for f in ("requests", "limits") if resource in (written.get(f) or {})][
             : 2 if "/" in resource else 1
@@ -131,5 +131,5 @@ def _smaller_request(bench: Bench, workload: Editable, node: int, resource: str)
         summary = (
             f"Request {less} {resource} instead of {amount_text(resource, size)} in container {containers[index].name}."
         )
-        patch = tuple(put(workload.document, (*path, field, resource), less) for field in fields)
-        yield workload.edit(Cost.LESS + short / size, summary, patch)
+        patch = tuple(put(editable.document, (*path, field, resource), less) for field in fields)
+        yield editable.edit(Cost.LESS + short / size, summary, patch)

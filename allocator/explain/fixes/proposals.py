@@ -16,99 +16,105 @@ from allocator.explain.fixes.request_edits import (
     tolerations,
     without_request,
 )
-from allocator.explain.fixes.search import Bench
+from allocator.explain.fixes.search import FixSearch
 from allocator.explain.fixes.selector_edits import error_edits, selection_edits
 from allocator.explain.funnel import Funnel, Step
-from allocator.explain.node_status import Case, Survey
+from allocator.explain.node_status import Diagnosis, NodeStatus
 from allocator.pipeline.proposals import Proposal
 
 _MOST_CASES = 6
 _MOST_OF_A_CONFLICT = 3
 
 
-def proposals(bench: Bench) -> Iterator[Proposal]:
+def proposals(search: FixSearch) -> Iterator[Proposal]:
     """Unproven, and not free of repeats."""
-    survey, attempt = bench.survey, bench.survey.attempt
-    yield from gate_changes(survey)
-    yield from fewer_replicas(bench)
-    if attempt.blocked:
-        yield from name_edits(bench, attempt.blocked)
+    diagnosis, cycle = search.diagnosis, search.diagnosis.cycle
+    yield from gate_changes(diagnosis)
+    yield from fewer_replicas(search)
+    if cycle.blocked:
+        yield from name_edits(search, cycle.blocked)
         return
-    yield from releases(bench)
-    if erring := attempt.by_fit[Fit.ERROR]:
-        yield from _for_fault(bench, erring[0])
+    yield from releases(search)
+    if erring := cycle.by_fit[Fit.ERROR]:
+        yield from _for_fault(search, erring[0])
         return
-    counted, leading = set(), _leading(survey)
-    for case in leading:
-        if case.stop.step is Step.FITS:
-            yield from node_changes(survey, case)
-            yield from filter_edits(bench, case)
-        for funnel in _at_fault(survey, case):
-            yield from _for_request(bench, case.node, funnel)
-            if funnel.ask not in counted and funnel.selected:
-                counted.add(funnel.ask)
-                yield from fewer_devices(bench, case.node, funnel.ask)
-        yield from _for_conflict(bench, case)
+    counted, leading = set(), _leading(diagnosis)
+    for status in leading:
+        if status.failure.step is Step.FITS:
+            yield from node_changes(diagnosis, status)
+            yield from filter_edits(search, status)
+        for funnel in _at_fault(diagnosis, status):
+            yield from _for_request(search, status.node, funnel)
+            if funnel.subrequest not in counted and funnel.selected:
+                counted.add(funnel.subrequest)
+                yield from fewer_devices(search, status.node, funnel.subrequest)
+        yield from _for_conflict(search, status)
     # These cannot be enough alone, but may be half of a pair.
-    for case in leading:
-        if Step.TOO_FEW <= case.stop.step < Step.UNDECIDED:
-            yield from node_changes(survey, case)
-            yield from filter_edits(bench, case)
+    for status in leading:
+        if Step.TOO_FEW <= status.failure.step < Step.UNDECIDED:
+            yield from node_changes(diagnosis, status)
+            yield from filter_edits(search, status)
 
 
-def _leading(survey: Survey) -> list[Case]:
+def _leading(diagnosis: Diagnosis) -> list[NodeStatus]:
     """The nearest node of each way of failing."""
-    best: dict[object, Case] = {}
-    for case in sorted(survey.cases, key=lambda case: case.rank, reverse=True):
-        stop = case.stop
-        key = stop.step, stop.funnel and stop.funnel.ask, tuple(each.filter for each in case.rejections)
-        best.setdefault(key, case)
-    return sorted(best.values(), key=lambda case: (case.stop.step is not Step.FITS) + len(case.rejections))[
+    best: dict[object, NodeStatus] = {}
+    for status in sorted(diagnosis.statuses, key=lambda status: status.rank, reverse=True):
+        failure = status.failure
+        key = (
+            failure.step,
+            failure.funnel and failure.funnel.subrequest,
+            tuple(each.filter for each in status.rejections),
+        )
+        best.setdefault(key, status)
+    return sorted(best.values(), key=lambda status: (status.failure.step is not Step.FITS) + len(status.rejections))[
         :_MOST_CASES
     ]
 
 
-def _at_fault(survey: Survey, case: Case) -> list[Funnel]:
-    stop = case.stop
-    if stop.funnel:
-        return survey.siblings(case.node, stop.funnel.ask)
-    if stop.step not in (Step.COMPETE, Step.CONSTRAINT):
+def _at_fault(diagnosis: Diagnosis, status: NodeStatus) -> list[Funnel]:
+    failure = status.failure
+    if failure.funnel:
+        return diagnosis.siblings(status.node, failure.funnel.subrequest)
+    if failure.step not in (Step.COMPETE, Step.CONSTRAINT):
         return []
-    conflict = conflict_on(survey, case.node, stop.step is Step.CONSTRAINT)
-    funnels = [viable_funnel(survey, case.node, request) for request in reversed(conflict.requests)]
+    conflict = conflict_on(diagnosis, status.node, failure.step is Step.CONSTRAINT)
+    funnels = [viable_funnel(diagnosis, status.node, request) for request in reversed(conflict.requests)]
     return sorted(funnels, key=lambda funnel: -funnel.need)[:_MOST_OF_A_CONFLICT]
 
 
-def _for_request(bench: Bench, node: int, funnel: Funnel) -> Iterator[Proposal]:
-    yield from selection_edits(bench, node, funnel)
-    yield from tolerations(bench, node, funnel)
-    yield from device_changes(bench.survey, node, funnel)
-    yield from less_capacity(bench, node, funnel)
+def _for_request(search: FixSearch, node: int, funnel: Funnel) -> Iterator[Proposal]:
+    yield from selection_edits(search, node, funnel)
+    yield from tolerations(search, node, funnel)
+    yield from device_changes(search.diagnosis, node, funnel)
+    yield from less_capacity(search, node, funnel)
 
 
-def _for_conflict(bench: Bench, case: Case) -> Iterator[Proposal]:
-    survey, stop = bench.survey, case.stop
-    asks = [funnel.ask for funnel in _at_fault(survey, case)]
-    if stop.constraint:
-        yield from constraint_edits(bench, case.node, stop.constraint, asks)
-    elif stop.step is Step.CONSTRAINT:
-        constraints = conflict_on(survey, case.node, True).constraints[::-1]
+def _for_conflict(search: FixSearch, status: NodeStatus) -> Iterator[Proposal]:
+    diagnosis, failure = search.diagnosis, status.failure
+    subrequests = [funnel.subrequest for funnel in _at_fault(diagnosis, status)]
+    if failure.constraint:
+        yield from constraint_edits(search, status.node, failure.constraint, subrequests)
+    elif failure.step is Step.CONSTRAINT:
+        constraints = conflict_on(diagnosis, status.node, True).constraints[::-1]
         for constraint in list({each.text: each for each in reversed(constraints)}.values())[:_MOST_OF_A_CONFLICT]:
-            yield from constraint_edits(bench, case.node, constraint, asks)
-    elif stop.step is Step.COMPETE:
-        yield from without_request(bench, case.node, asks[-1] if asks[0].spec.count > 1 else asks[0])
+            yield from constraint_edits(search, status.node, constraint, subrequests)
+    elif failure.step is Step.COMPETE:
+        yield from without_request(
+            search, status.node, subrequests[-1] if subrequests[0].spec.count > 1 else subrequests[0]
+        )
 
 
-def _for_fault(bench: Bench, node: int) -> Iterator[Proposal]:
-    attempt = bench.survey.attempt
-    fault = attempt.devices(node).fault
+def _for_fault(search: FixSearch, node: int) -> Iterator[Proposal]:
+    cycle = search.diagnosis.cycle
+    fault = cycle.devices(node).fault
     assert fault
-    if fault.kind == "selector" and fault.ask:
-        yield from error_edits(bench, node, fault.ask, fault.position)
+    if fault.kind == "selector" and fault.subrequest:
+        yield from error_edits(search, node, fault.subrequest, fault.position)
     if fault.constraint:
-        yield from constraint_edits(bench, node, fault.constraint, filter(None, [fault.ask]))
+        yield from constraint_edits(search, node, fault.constraint, filter(None, [fault.subrequest]))
     if fault.kind == "limit":
-        funnels = [each for each in bench.survey.funnels(node).values() if each.ask.claim == fault.claim]
-        yield from fewer_devices(bench, node, max(funnels, key=lambda funnel: funnel.need).ask)
-    elif fault.ask and fault.ask.takes_all:
-        yield from fewer_devices(bench, node, fault.ask)
+        funnels = [each for each in search.diagnosis.funnels(node).values() if each.subrequest.claim == fault.claim]
+        yield from fewer_devices(search, node, max(funnels, key=lambda funnel: funnel.need).subrequest)
+    elif fault.subrequest and fault.subrequest.takes_all:
+        yield from fewer_devices(search, node, fault.subrequest)

@@ -9,13 +9,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from allocator.cluster.state import claims_named_by, full_name, stays_put
+from allocator.cluster.state import claims_named_by, full_name, is_daemon_or_static
 from allocator.devices.search.bits import union
 from allocator.devices.solver import Fit
-from allocator.explain.fixes.search import Bench
-from allocator.explain.node_status import Case, Survey
+from allocator.explain.fixes.search import FixSearch
+from allocator.explain.node_status import Diagnosis, NodeStatus
 from allocator.nodes.rejections import Filter
-from allocator.nodes.residents import Resident
+from allocator.nodes.residents import PodInfo
 from allocator.pipeline.proposals import Cost, Proposal, Released
 from allocator.report.changes import ReleaseClaims
 from allocator.values.prose import agree, listed, plural
@@ -25,28 +25,28 @@ _MOST_VERIFIED = 6
 _FOR_GOOD = (Filter.CORDON, Filter.TAINT, Filter.AFFINITY, Filter.SPREAD_LABEL, Filter.POD_AFFINITY, Filter.CLAIM)
 
 
-def releases(bench: Bench) -> Iterator[Proposal]:
+def releases(fix_search: FixSearch) -> Iterator[Proposal]:
     """At most one proposal. For several replicas, room is made for each in turn."""
-    placing, survey = bench.placing, bench.survey
+    scheduling, diagnosis = fix_search.scheduling, fix_search.diagnosis
     released: tuple[str, ...] = ()
     while True:
-        search = _Search(bench, survey)
+        search = _Search(fix_search, diagnosis)
         for claims in search.candidates():
-            after = bench.after(_proposal(bench, released + claims, False))
-            if after and len(after.placements) > len(placing.placements):
+            after = fix_search.after(_proposal(fix_search, released + claims, False))
+            if after and len(after.placements) > len(scheduling.placements):
                 break
         else:
             return
-        fewest = not released and (len(claims) == 1 or (search.proves(claims) and placing.subject.wanted == 1))
+        fewest = not released and (len(claims) == 1 or (search.proves(claims) and scheduling.workload.wanted == 1))
         released += claims
         if not after.stuck:
-            yield _proposal(bench, released, fewest)
+            yield _proposal(fix_search, released, fewest)
             return
-        placing, survey = after, Survey(after.stuck)
+        scheduling, diagnosis = after, Diagnosis(after.stuck)
 
 
-def _proposal(bench: Bench, claims: tuple[str, ...], fewest: bool) -> Proposal:
-    cluster, state = bench.survey.cluster, bench.survey.state
+def _proposal(search: FixSearch, claims: tuple[str, ...], fewest: bool) -> Proposal:
+    cluster, state = search.diagnosis.cluster, search.diagnosis.state
     pods = list(dict.fromkeys(pod for claim in claims for pod in state.users.get(claim, ())))
     owners = dict.fromkeys(
         f"{owner.kind} {cluster.running[pod].pod.namespace}/{owner.name}"
@@ -55,117 +55,123 @@ def _proposal(bench: Bench, claims: tuple[str, ...], fewest: bool) -> Proposal:
         for owner in cluster.running[pod].pod.metadata.owner_references
     )
     what = f"claim {claims[0]}" if len(claims) == 1 else f"{plural(len(claims), 'claim')} ({listed(claims)})"
-    stop = f", which stops {agree(len(pods), 'pod', 'pods')} {listed(pods)}" if pods else ""
+    failure = f", which stops {agree(len(pods), 'pod', 'pods')} {listed(pods)}" if pods else ""
     of = f" of {listed(owners)}" if owners else ""
     proof = "" if len(claims) == 1 else " No fewer will do." if fewest else " This is the best found; fewer may do."
     released = Released(list(claims), pods, list(owners), fewest)
     cost = Cost.RELEASE + 1 - 1 / len(claims)
-    return Proposal("release", cost, f"Release {what}{stop}{of}.{proof}", (ReleaseClaims(claims),), released=released)
+    return Proposal(
+        "release", cost, f"Release {what}{failure}{of}.{proof}", (ReleaseClaims(claims),), released=released
+    )
 
 
 class _Node:
     """The claims whose release could matter on one node, and the test of a set of them."""
 
-    def __init__(self, survey: Survey, case: Case, releasable: _Releasable) -> None:
-        self._survey, self._case = survey, case
-        node, attempt, state = case.node, survey.attempt, survey.state
-        self._view = survey.view(node)
-        demand = attempt.wants(node).solver.demand
-        self._solver = survey.part(node, demand.requests, demand.constraints)
-        funnels = survey.funnels(node)
+    def __init__(self, diagnosis: Diagnosis, status: NodeStatus, releasable: _Releasable) -> None:
+        self._diagnosis, self._case = diagnosis, status
+        node, cycle, state = status.node, diagnosis.cycle, diagnosis.state
+        self._view = diagnosis.view(node)
+        demand = cycle.pending_claims(node).solver.demand
+        self._solver = diagnosis.part(node, demand.requests, demand.constraints)
+        funnels = diagnosis.funnels(node)
         candidates = union(funnel.usable for funnel in funnels.values())
-        claims = survey.claims_on(node, candidates)
-        if candidates & survey.start(node)[0].traits.counted:
-            claims += survey.claims_near(node)
-        kinds = {rejection.filter for rejection in case.rejections}
-        self._must_go = attempt.filters.port_holders(node) + attempt.filters.neighbours.in_the_way(node)
-        self._short = [name for each in case.rejections if each.filter is Filter.RESOURCES for name in each.subjects]
-        pods: Sequence[Resident] = [
+        claims = diagnosis.claims_on(node, candidates)
+        if candidates & diagnosis.start(node)[0].traits.counted:
+            claims += diagnosis.claims_near(node)
+        kinds = {rejection.filter for rejection in status.rejections}
+        self._must_go = cycle.filters.port_holders(node) + cycle.filters.neighbours.in_the_way(node)
+        self._short = [name for each in status.rejections if each.filter is Filter.RESOURCES for name in each.subjects]
+        pods: Sequence[PodInfo] = [
             *self._must_go,
-            *(state.residents.on[node] if self._short or Filter.SPREAD in kinds else ()),
+            *(state.bound_pods.on[node] if self._short or Filter.SPREAD in kinds else ()),
         ]
-        claims += [claim for resident in pods for claim in claims_named_by(resident.pod)]
+        claims += [claim for pod_info in pods for claim in claims_named_by(pod_info.pod)]
         self.claims = [claim for claim in dict.fromkeys(claims) if releasable(claim)]
 
     def could_fit(self, released: Sequence[str]) -> bool:
-        survey, node = self._survey, self._case.node
+        diagnosis, node = self._diagnosis, self._case.node
         if self._must_go or self._short:
-            gone = {pod for claim in released for pod in survey.state.users.get(claim, ())}
-            leaving = [each for each in survey.state.residents.on[node] if each.name in gone]
-            free, asked = survey.state.residents.free[node], survey.attempt.filters.requests
+            gone = {pod for claim in released for pod in diagnosis.state.users.get(claim, ())}
+            leaving = [each for each in diagnosis.state.bound_pods.on[node] if each.name in gone]
+            free, asked = diagnosis.state.bound_pods.free[node], diagnosis.cycle.filters.requests
             if any(each.name not in gone for each in self._must_go) or any(
                 free.get(name, 0) + sum(each.requests.get(name, 0) for each in leaving) < asked[name]
                 for name in self._short
             ):
                 return False
-        usage = survey.state.holdings.usage_without(self._view, frozenset(released))
+        usage = diagnosis.state.allocated_state.usage_without(self._view, frozenset(released))
         return self._solver.outcome(self._view, usage).fit is not Fit.NO
 
 
 class _Releasable:
     """Claims of the snapshot, but not the pod's own, nor those of DaemonSet and static pods."""
 
-    def __init__(self, survey: Survey) -> None:
-        self._cluster, self._users = survey.cluster, survey.state.users
-        self._own = {full_name(each.claim) for each in survey.attempt.claims if each.claim}
+    def __init__(self, diagnosis: Diagnosis) -> None:
+        self._cluster, self._users = diagnosis.cluster, diagnosis.state.users
+        self._own = {full_name(each.claim) for each in diagnosis.cycle.claims if each.claim}
 
     def __call__(self, name: str) -> bool:
         stored, running = self._cluster.state.claims.get(name), self._cluster.running
-        pinned = any(user in running and stays_put(running[user].pod) for user in self._users.get(name, ()))
+        pinned = any(user in running and is_daemon_or_static(running[user].pod) for user in self._users.get(name, ()))
         return bool(stored and stored.status.allocation) and name not in self._own and not pinned
 
 
 class _Search:
-    def __init__(self, bench: Bench, survey: Survey) -> None:
-        self._bench, self._survey = bench, survey
-        self._releasable = _Releasable(survey)
+    def __init__(self, search: FixSearch, diagnosis: Diagnosis) -> None:
+        self._search, self._diagnosis = search, diagnosis
+        self._releasable = _Releasable(diagnosis)
         self._tests = 0
         self._complete = True
         self._found: list[tuple[str, ...]] = []
 
     def candidates(self) -> Iterator[tuple[str, ...]]:
         """Sets to try, smallest first."""
-        survey = self._survey
-        cases = [case for case in survey.cases if not any(each.filter in _FOR_GOOD for each in case.rejections)]
-        bounded = sorted(((self._at_least(case), case) for case in cases), key=lambda pair: (pair[0], pair[1].node))
+        diagnosis = self._diagnosis
+        statuses = [
+            status for status in diagnosis.statuses if not any(each.filter in _FOR_GOOD for each in status.rejections)
+        ]
+        bounded = sorted(
+            ((self._at_least(status), status) for status in statuses), key=lambda pair: (pair[0], pair[1].node)
+        )
         spare = []
-        for at_least, case in bounded:
+        for at_least, status in bounded:
             best = len(self._found[0]) if self._found else _MOST_TESTS
             if at_least >= best:
-                spare.append(case)
-            elif found := self._fewest_on(_Node(survey, case, self._releasable), at_least, best):
+                spare.append(status)
+            elif found := self._fewest_on(_Node(diagnosis, status, self._releasable), at_least, best):
                 self._found.insert(0, found)
         yield from self._found[:_MOST_VERIFIED]
         # The test overlooks selector errors and topology spread, so its best set can fail.
-        for case in [*spare, *cases][:_MOST_VERIFIED] if self._found or survey.attempt.by_fit[Fit.ERROR] else ():
-            node = _Node(survey, case, self._releasable)
+        for status in [*spare, *statuses][:_MOST_VERIFIED] if self._found or diagnosis.cycle.by_fit[Fit.ERROR] else ():
+            node = _Node(diagnosis, status, self._releasable)
             if node.claims and node.could_fit(node.claims):
                 yield from dict.fromkeys([self._trimmed(node), *((c,) for c in node.claims[:4]), tuple(node.claims)])
 
     def proves(self, claims: tuple[str, ...]) -> bool:
         """Whether no smaller set can work."""
-        attempt = self._survey.attempt
+        cycle = self._diagnosis.cycle
         # Releasing a share can add a member to an All request, and spread depends on pods far away.
-        unruly = attempt.filters.spreads or any(
-            slot.ask.takes_all and problem.traits.shareable
-            for wants in attempt.variants
-            for problem in wants.solver.problems
+        unruly = cycle.filters.spreads or any(
+            slot.subrequest.takes_all and problem.traits.shareable
+            for pending_claims in cycle.variants
+            for problem in pending_claims.solver.problems
             for slot in problem.slots
         )
         return self._complete and not unruly and bool(self._found) and len(claims) == len(self._found[0])
 
-    def _at_least(self, case: Case) -> int:
+    def _at_least(self, status: NodeStatus) -> int:
         """A lower bound, from the exact requests that are short of free devices. Huge if no release can help."""
-        survey, fewest = self._survey, 1
-        for funnel in survey.funnels(case.node).values():
+        diagnosis, fewest = self._diagnosis, 1
+        for funnel in diagnosis.funnels(status.node).values():
             short = funnel.need - funnel.free.bit_count()
-            if funnel.ask.alternative is None and short > 0 and not funnel.ask.takes_all:
-                if funnel.slot.repeat and funnel.untainted & survey.start(case.node)[0].traits.shareable:
+            if funnel.subrequest.alternative is None and short > 0 and not funnel.subrequest.takes_all:
+                if funnel.slot.repeat and funnel.untainted & diagnosis.start(status.node)[0].traits.shareable:
                     continue
                 held = funnel.untainted & ~funnel.free
                 if short > held.bit_count():
                     return _MOST_TESTS
-                sizes = sorted(survey.holdings_on(case.node, held).values(), reverse=True)
+                sizes = sorted(diagnosis.allocated_on(status.node, held).values(), reverse=True)
                 fewest = max(fewest, next(n for n in range(len(sizes) + 1) if sum(sizes[:n]) >= short))
         return fewest
 
@@ -204,5 +210,5 @@ class _Search:
 
     def _test(self, node: _Node, claims: Sequence[str]) -> bool:
         self._tests += 1
-        self._bench.reruns.check_clock()
+        self._search.reruns.check_clock()
         return node.could_fit(claims)

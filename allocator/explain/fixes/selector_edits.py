@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from allocator import cel
-from allocator.devices.demand import Ask
+from allocator.devices.demand import SubRequest
 from allocator.devices.faults import failing_selector
 from allocator.explain.causes.errors import missing_reference, reached_by
 from allocator.explain.causes.found import clause, code
 from allocator.explain.causes.requests import classes_with_matches
-from allocator.explain.causes.selection import Culprit, culprit
-from allocator.explain.fixes.search import Bench
+from allocator.explain.causes.selection import FailingClause, failing_clause
+from allocator.explain.fixes.search import FixSearch
 from allocator.explain.funnel import Clause, Funnel, Step, clauses_of, passing
 from allocator.explain.selector_lints import includes_form, list_comparisons
 from allocator.explain.suggestions import look_alikes, value_text
@@ -26,21 +26,21 @@ _MOST_OTHERS = 3
 class Request:
     """One request, as an object to edit."""
 
-    def __init__(self, source: Editable, ask: Ask, label: str) -> None:
-        self.source, self.ask, self.label = source, ask, label
-        self.path: Path = request_path(source.document, ask.request, ask.alternative)
+    def __init__(self, source: Editable, subrequest: SubRequest, label: str) -> None:
+        self.source, self.subrequest, self.label = source, subrequest, label
+        self.path: Path = request_path(source.document, subrequest.request, subrequest.alternative)
 
     @classmethod
-    def of(cls, bench: Bench, node: int, ask: Ask) -> Request | None:
-        source = bench.claim_of(node, ask)
-        return cls(source, ask, bench.survey.label(node, ask)) if source else None
+    def of(cls, search: FixSearch, node: int, subrequest: SubRequest) -> Request | None:
+        source = search.claim_of(node, subrequest)
+        return cls(source, subrequest, search.diagnosis.label(node, subrequest)) if source else None
 
     def set(self, cost: float, summary: str, *path: str | int, to: object) -> Proposal:
         return self.source.edit(cost, summary, (put(self.source.document, (*self.path, *path), to),))
 
     def rewrite(self, cost: float, summary: str, index: int, text: str | None) -> Proposal:
         """Replace one of the request's own selectors, counted with its class's; None removes it."""
-        where = "selectors", index - self.ask.class_selectors
+        where = "selectors", index - self.subrequest.class_selectors
         if text is None:
             return self.source.edit(cost, summary, (remove(self.source.document, (*self.path, *where)),))
         return self.set(cost, summary, *where, "cel", "expression", to=text)
@@ -51,7 +51,7 @@ class Request:
             yield self.rewrite(Cost.DROP, summary, dropped.index, dropped.owner.program.without(dropped.source))
 
     def renamed(self, index: int, old: cel.Reference, new: tuple[str, str]) -> Proposal:
-        selector = self.ask.selectors[index]
+        selector = self.subrequest.selectors[index]
         text, spans = selector.text, {}
         for each in selector.program.references if selector.program else ():
             if (each.domain, each.name) == (old.domain, old.name):
@@ -65,31 +65,33 @@ class Request:
         return self.rewrite(Cost.CORRECTION, summary, index, text)
 
 
-def selection_edits(bench: Bench, node: int, funnel: Funnel) -> Iterator[Proposal]:
-    survey, ask = bench.survey, funnel.ask
-    request = Request.of(bench, node, ask)
+def selection_edits(search: FixSearch, node: int, funnel: Funnel) -> Iterator[Proposal]:
+    diagnosis, subrequest = search.diagnosis, funnel.subrequest
+    request = Request.of(search, node, subrequest)
     if request is None:
         return
-    if found := culprit(survey, ask, survey.attempt.nodes) if funnel.step is Step.SELECTOR else None:
+    if found := failing_clause(diagnosis, subrequest, diagnosis.cycle.nodes) if funnel.step is Step.SELECTOR else None:
         yield from _corrections(request, found)
-    if survey.cluster.profile.on("DRAListTypeAttributes"):
-        for index, comparison, text, _ in list_comparisons(survey, ask):
+    if diagnosis.cluster.profile.on("DRAListTypeAttributes"):
+        for index, comparison, text, _ in list_comparisons(diagnosis, subrequest):
             better = includes_form(text, comparison)
-            if index >= ask.class_selectors:
+            if index >= subrequest.class_selectors:
                 summary = f"Write {clause(better)} in request {request.label}."
                 whole = text[: comparison.start] + better + text[comparison.end :]
                 yield request.rewrite(Cost.CORRECTION, summary, index, whole)
-    if funnel.step in (Step.NO_DEVICES, Step.SELECTOR) and not any(f.selected for f in survey.funnels_of(ask).values()):
-        others = classes_with_matches(survey, funnel, list(survey.attempt.nodes))
+    if funnel.step in (Step.NO_DEVICES, Step.SELECTOR) and not any(
+        f.selected for f in diagnosis.funnels_of(subrequest).values()
+    ):
+        others = classes_with_matches(diagnosis, funnel, list(diagnosis.cycle.nodes))
         for name in others[:_MOST_OTHERS]:
-            summary = f"Use class {name} instead of {ask.device_class.name} in request {request.label}."
+            summary = f"Use class {name} instead of {subrequest.device_class.name} in request {request.label}."
             yield request.set(Cost.OTHER_DEVICES, summary, "deviceClassName", to=name)
-    for each in clauses_of(ask, survey.selectors):
-        if passing(each, survey.view(node), funnel.classed) != funnel.classed:
+    for each in clauses_of(subrequest, diagnosis.selectors):
+        if passing(each, diagnosis.view(node), funnel.classed) != funnel.classed:
             yield from request.without(each)
 
 
-def _corrections(request: Request, found: Culprit) -> Iterator[Proposal]:
+def _corrections(request: Request, found: FailingClause) -> Iterator[Proposal]:
     index, text, comparison = found.clause.index, found.clause.owner.text, found.comparison
     for name in found.look_alikes if found.reference else ():
         assert found.reference
@@ -109,17 +111,20 @@ def _corrections(request: Request, found: Culprit) -> Iterator[Proposal]:
         yield request.rewrite(cost + rank / 10, summary, index, text[:start] + written + text[end:])
 
 
-def error_edits(bench: Bench, node: int, ask: Ask, position: int) -> Iterator[Proposal]:
+def error_edits(search: FixSearch, node: int, subrequest: SubRequest, position: int) -> Iterator[Proposal]:
     """For a selector that raises an error."""
-    survey, request = bench.survey, Request.of(bench, node, ask)
-    index, error = failing_selector(ask, survey.view(node), position)
-    program, reference = ask.selectors[index].program, missing_reference(ask, index, error)
+    diagnosis, request = search.diagnosis, Request.of(search, node, subrequest)
+    index, error = failing_selector(subrequest, diagnosis.view(node), position)
+    program, reference = subrequest.selectors[index].program, missing_reference(subrequest, index, error)
     guarded = program.guarded(reference.domain, reference.name) if program and reference else None
-    if index < ask.class_selectors:
+    if index < subrequest.class_selectors:
         if guarded and reference:
-            texts = tuple(guarded if i == index else s.text for i, s in enumerate(ask.selectors[: ask.class_selectors]))
-            summary = f"Make DeviceClass {ask.device_class.name} skip devices that have no {reference.name}."
-            yield Proposal("cluster", Cost.CORRECTION, summary, (SetClass(ask.device_class.name, texts),))
+            texts = tuple(
+                guarded if i == index else s.text
+                for i, s in enumerate(subrequest.selectors[: subrequest.class_selectors])
+            )
+            summary = f"Make DeviceClass {subrequest.device_class.name} skip devices that have no {reference.name}."
+            yield Proposal("cluster", Cost.CORRECTION, summary, (SetClass(subrequest.device_class.name, texts),))
         return
     if request is None:
         return
@@ -127,9 +132,9 @@ def error_edits(bench: Bench, node: int, ask: Ask, position: int) -> Iterator[Pr
         if guarded:
             summary = f"Make request {request.label} skip devices that have no {reference.name}."
             yield request.rewrite(Cost.CORRECTION, summary, index, guarded)
-        reached = reached_by(survey, ask, index)
+        reached = reached_by(diagnosis, subrequest, index)
         for name in look_alikes((reference.domain, reference.name), reached, reference.kind == "capacity"):
             yield request.renamed(index, reference, name)
-    for each in clauses_of(ask, survey.selectors):
-        if each.index == index and not isinstance(each.test.on_device(*survey.view(node).locate(position)), bool):
+    for each in clauses_of(subrequest, diagnosis.selectors):
+        if each.index == index and not isinstance(each.test.on_device(*diagnosis.view(node).locate(position)), bool):
             yield from request.without(each)

@@ -94,7 +94,7 @@ class Entry(NamedTuple):
     place: Place
 
 
-class Finding(NamedTuple):
+class UnlocatedProblem(NamedTuple):
     """A problem whose line is not looked up yet. `place` is that of the field."""
 
     object: str
@@ -279,16 +279,16 @@ def plain(value: Any, depth: int = 0) -> Any:
     return value.isoformat().replace("+00:00", "Z") if isinstance(value, date) else str(value)
 
 
-def locate(findings: Iterable[Finding | Problem]) -> tuple[Problem, ...]:
+def locate(findings: Iterable[UnlocatedProblem | Problem]) -> tuple[Problem, ...]:
     """Problems with their lines, from one more pass over each file. A missing field gets its parent's line."""
     listed = list(findings)
     wanted: defaultdict[_Reader, set[Path]] = defaultdict(set)
     for finding in listed:
-        if isinstance(finding, Finding) and finding.place.reader:
+        if isinstance(finding, UnlocatedProblem) and finding.place.reader:
             wanted[finding.place.reader].update(_prefixes(finding.place.path))
     lines = {reader: _lines(reader, paths) for reader, paths in wanted.items()}
 
-    def problem(finding: Finding) -> Problem:
+    def problem(finding: UnlocatedProblem) -> Problem:
         known = lines[finding.place.reader] if finding.place.reader else {}
         line = next((known[path] for path in _prefixes(finding.place.path) if path in known), None)
         return Problem(finding.object, render(finding.path), line, finding.message, finding.place.file)

@@ -24,7 +24,7 @@ class Unknown(NamedTuple):
     trail: Trail
 
 
-class _Misfit(Exception):
+class _WrongType(Exception):
     pass
 
 
@@ -64,7 +64,7 @@ class ShapeCheck:
                 _expect(value, dict)
                 return {key: self._item(item, type_[1:-1], (*path, Key(key)), trail) for key, item in value.items()}
             return _scalar(value, type_)
-        except _Misfit as misfit:
+        except _WrongType as misfit:
             self.misfits.append((path, str(misfit)))
             if type_ == "str" and isinstance(value, int | float):
                 self.unquoted.append(path)
@@ -98,21 +98,21 @@ class ShapeCheck:
 
 def _expect(value: Any, wanted: type, advice: str = "") -> None:
     if not isinstance(value, wanted):
-        raise _Misfit(f"must be {_NAMES[wanted]}, not {_NAMES[type(value)]}{advice}")
+        raise _WrongType(f"must be {_NAMES[wanted]}, not {_NAMES[type(value)]}{advice}")
 
 
 def _scalar(value: Any, type_: str) -> Any:
     if type_ in ("str", "time") or (type_ == "intstr" and isinstance(value, str)):
         _expect(value, str, "" if isinstance(value, list | dict) else "; put the value in quotes")
         if type_ == "time" and not _is_time(value):
-            raise _Misfit("must be a time, written like 2025-01-31T12:00:00Z")
+            raise _WrongType("must be a time, written like 2025-01-31T12:00:00Z")
     elif type_ == "bool":
         _expect(value, bool, "; write it without quotes" if isinstance(value, str) else "")
     elif type_ == "quantity":
         try:
             to_quantity(value)
         except ValueError as error:
-            raise _Misfit(str(error)) from None
+            raise _WrongType(str(error)) from None
     elif type_ != "any":
         return _integer(value, 64 if type_ == "int64" else 32)
     return value
@@ -121,9 +121,9 @@ def _scalar(value: Any, type_: str) -> Any:
 def _integer(value: Any, bits: int) -> int:
     if type(value) is not int and not (isinstance(value, float) and value.is_integer()):
         quoted = isinstance(value, str) and value.lstrip("-").isdigit()
-        raise _Misfit(f"must be a whole number, not {_NAMES[type(value)]}{'; write it without quotes' * quoted}")
+        raise _WrongType(f"must be a whole number, not {_NAMES[type(value)]}{'; write it without quotes' * quoted}")
     if not -(2 ** (bits - 1)) <= value < 2 ** (bits - 1):
-        raise _Misfit(f"does not fit a {bits}-bit number")
+        raise _WrongType(f"does not fit a {bits}-bit number")
     return int(value)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from allocator.cel import CompileError, Dialect, Program, compile_constraint, compile_selector
 from allocator.kube.problems import Uncertainty
 from allocator.kube.releases import Behaviour
-from allocator.kube.validation.cursor import At, unique
+from allocator.kube.validation.cursor import FieldPath, unique
 from allocator.kube.validation.names import (
     check_names,
     check_template_metadata,
@@ -27,7 +27,7 @@ _MOST_TOLERATIONS = 16
 _MOST_BYTES = 10 * 1024
 
 
-def taint_effects(at: At) -> tuple[str, ...]:
+def taint_effects(at: FieldPath) -> tuple[str, ...]:
     return (
         ("NoSchedule", "NoExecute", "None")
         if at.profile.has(Behaviour.TAINT_EFFECT_NONE)
@@ -35,7 +35,7 @@ def taint_effects(at: At) -> tuple[str, ...]:
     )
 
 
-def _expression(field: At, compiler: Callable[[str, Dialect], Program]) -> None:
+def _expression(field: FieldPath, compiler: Callable[[str, Dialect], Program]) -> None:
     if not field.require("write a CEL expression"):
         return
     if field.at_most(_MOST_BYTES, len(field.text.encode(errors="replace")), "bytes"):
@@ -57,7 +57,7 @@ def _position(text: str, offset: int | None) -> str:
     return f" (at its line {line}, column {column})" if "\n" in text.strip() else f" (at column {column})"
 
 
-def _selectors(selectors: At) -> None:
+def _selectors(selectors: FieldPath) -> None:
     if not selectors.at_most(_MOST_ITEMS):
         return
     for selector in selectors:
@@ -67,7 +67,7 @@ def _selectors(selectors: At) -> None:
             selector["cel"].require("write `cel:` with `expression:` indented under it")
 
 
-def _ask(ask: At) -> None:
+def _ask(ask: FieldPath) -> None:
     ask["deviceClassName"].check(dns_subdomain, required=True)
     _selectors(ask["selectors"])
     ask["allocationMode"].choose("ExactCount", "All")
@@ -81,7 +81,7 @@ def _ask(ask: At) -> None:
         check_toleration(toleration, taint_effects(ask))
 
 
-def _opaque(config: At) -> None:
+def _opaque(config: FieldPath) -> None:
     opaque = config["opaque"]
     if not opaque.present:
         opaque.require("give it a `driver` and `parameters`")
@@ -97,14 +97,14 @@ def _opaque(config: At) -> None:
         parameters.at_most(_MOST_BYTES, len(encoded), "bytes")
 
 
-def _references(references: At, names: dict[str, None] | None) -> None:
+def _references(references: FieldPath, names: dict[str, None] | None) -> None:
     references.at_most(_MOST_ITEMS)
     unique(references)
     for reference in references if names is not None else ():
         reference.refer(names or (), "request")
 
 
-def _constraint(constraint: At) -> None:
+def _constraint(constraint: FieldPath) -> None:
     written = [field for field in (constraint["cel"], constraint["matchExpression"]) if field.present]
     if written:
         constraint.one_of("matchAttribute", "distinctAttribute", "matchExpression", "cel")
@@ -118,7 +118,7 @@ def _constraint(constraint: At) -> None:
         _expression(field["expression"] if field.path[-1] == "cel" else field, compile_constraint)
 
 
-def check_claim_spec(spec: At) -> None:
+def check_claim_spec(spec: FieldPath) -> None:
     requests, constraints, configs = (spec["devices"][name] for name in ("requests", "constraints", "config"))
     for items in (requests, constraints, configs):
         items.at_most(_MOST_ITEMS)
@@ -144,16 +144,16 @@ def check_claim_spec(spec: At) -> None:
         _opaque(config)
 
 
-def check_claim(claim: At) -> None:
+def check_claim(claim: FieldPath) -> None:
     check_claim_spec(claim["spec"])
 
 
-def check_template(template: At) -> None:
+def check_template(template: FieldPath) -> None:
     check_template_metadata(template["spec"]["metadata"])
     check_claim_spec(template["spec"]["spec"])
 
 
-def check_class(device_class: At) -> None:
+def check_class(device_class: FieldPath) -> None:
     spec = device_class["spec"]
     _selectors(spec["selectors"])
     spec["config"].at_most(_MOST_ITEMS)
@@ -162,7 +162,7 @@ def check_class(device_class: At) -> None:
     spec["extendedResourceName"].check(extended_resource)
 
 
-def check_taint_rule(rule: At) -> None:
+def check_taint_rule(rule: FieldPath) -> None:
     selector = rule["spec"]["deviceSelector"]
     selector["driver"].check(driver_name)
     selector["pool"].check(pool_name)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from allocator.kube.validation.cursor import At
+from allocator.kube.validation.cursor import FieldPath
 from allocator.kube.validation.names import check_names, check_template_metadata
 from allocator.kube.validation.placement import check_label_keys_of_pod, check_label_selector, selects
 from allocator.kube.validation.pods import check_pod_spec
@@ -14,7 +14,7 @@ _SCHEDULE = re.compile(
 )
 
 
-def check_pod(pod: At) -> None:
+def check_pod(pod: FieldPath) -> None:
     spec = pod["spec"]
     check_pod_spec(spec)
     check_label_keys_of_pod(spec, pod["metadata"]["labels"])
@@ -22,13 +22,13 @@ def check_pod(pod: At) -> None:
         spec["nodeName"].fail("cannot be set while the pod has `schedulingGates`")
 
 
-def _template(template: At) -> None:
+def _template(template: FieldPath) -> None:
     if template.require("it describes the pods"):
         check_template_metadata(template["metadata"])
         check_pod_spec(template["spec"])
 
 
-def _selector(spec: At) -> None:
+def _selector(spec: FieldPath) -> None:
     selector, labels = spec["selector"], spec["template"]["metadata"]["labels"]
     check_label_selector(selector)
     if any(path[: len(part.path)] == part.path for path in spec.review.excused for part in (selector, labels)):
@@ -39,7 +39,7 @@ def _selector(spec: At) -> None:
         labels.fail("the template's labels do not match `spec.selector`; make them agree")
 
 
-def check_replicated(controller: At) -> None:
+def check_replicated(controller: FieldPath) -> None:
     """A Deployment, ReplicaSet or StatefulSet."""
     spec = controller["spec"]
     pod = spec["template"]["spec"]
@@ -57,7 +57,7 @@ def check_replicated(controller: At) -> None:
     spec["podManagementPolicy"].choose("OrderedReady", "Parallel")
 
 
-def _job_spec(spec: At, defaulted: bool = False) -> None:
+def _job_spec(spec: FieldPath, defaulted: bool = False) -> None:
     """With `defaulted`, an operator fills in the restart policy and the completions."""
     for field in ("parallelism", "completions", "backoffLimit", "activeDeadlineSeconds", "ttlSecondsAfterFinished"):
         spec[field].between(0)
@@ -75,7 +75,7 @@ def _job_spec(spec: At, defaulted: bool = False) -> None:
         restart.fail("a Job's pods need `restartPolicy: Never` or `OnFailure`")
 
 
-def check_job(job: At) -> None:
+def check_job(job: FieldPath) -> None:
     _job_spec(job["spec"])
     job["metadata"]["name"].at_most(63, what="characters")
     if job["spec"]["completionMode"].text == "Indexed" and "." in job["metadata"]["name"].text:
@@ -86,14 +86,14 @@ def check_job(job: At) -> None:
         job["spec"]["selector"].fail("the API server makes a Job's selector; remove it, or set `manualSelector: true`")
 
 
-def _has_own_selector(job: At) -> bool:
+def _has_own_selector(job: FieldPath) -> bool:
     """An exported Job has the selector that the API server made from its UID, and can be applied again with it."""
     selector, uid = job["spec"]["selector"], job["metadata"]["uid"].value
     made = (key.endswith("controller-uid") and label.value == uid for key, label in selector["matchLabels"].entries())
     return bool(selector["matchExpressions"]) or not all(made)
 
 
-def check_cron_job(cron_job: At) -> None:
+def check_cron_job(cron_job: FieldPath) -> None:
     spec = cron_job["spec"]
     cron_job["metadata"]["name"].at_most(52, what="characters")
     if spec["schedule"].require() and not _SCHEDULE.fullmatch(spec["schedule"].text.strip()):
@@ -103,7 +103,7 @@ def check_cron_job(cron_job: At) -> None:
     spec["jobTemplate"]["spec"]["selector"].forbid("the API server makes a Job's selector; remove it")
 
 
-def check_job_set(job_set: At) -> None:
+def check_job_set(job_set: FieldPath) -> None:
     jobs = job_set["spec"]["replicatedJobs"]
     check_names(jobs)
     for job in jobs:
@@ -111,7 +111,7 @@ def check_job_set(job_set: At) -> None:
         _job_spec(job["template"]["spec"], defaulted=True)
 
 
-def check_leader_worker_set(group_set: At) -> None:
+def check_leader_worker_set(group_set: FieldPath) -> None:
     spec = group_set["spec"]
     group = spec["leaderWorkerTemplate"]
     spec["replicas"].between(0)
@@ -121,7 +121,7 @@ def check_leader_worker_set(group_set: At) -> None:
     _template(group["workerTemplate"])
 
 
-def check_mpi_job(job: At) -> None:
+def check_mpi_job(job: FieldPath) -> None:
     roles = job["spec"]["mpiReplicaSpecs"]
     roles["Launcher"].require()
     roles["Launcher"]["replicas"].between(1, 1)

@@ -17,7 +17,7 @@ Syntax = Callable[[str], str | None]
 
 
 @dataclass
-class Review:
+class Validation:
     """The state of validating one object.
 
     `excused` holds fields that were misspelt or mistyped. They are reported already, so rules keep quiet about them.
@@ -33,21 +33,21 @@ class Review:
     dropped: dict[Path, str] = field(default_factory=dict)
 
 
-class At:
+class FieldPath:
     """A field, which may be absent. `at["name"]` goes into it; iterating goes over a list's items."""
 
     __slots__ = ("path", "review", "value")
 
-    def __init__(self, value: Any, path: Path, review: Review) -> None:
+    def __init__(self, value: Any, path: Path, review: Validation) -> None:
         self.value = value
         self.path = path
         self.review = review
 
-    def __getitem__(self, name: str) -> At:
-        return At((self.value or {}).get(name), (*self.path, name), self.review)
+    def __getitem__(self, name: str) -> FieldPath:
+        return FieldPath((self.value or {}).get(name), (*self.path, name), self.review)
 
-    def __iter__(self) -> Iterator[At]:
-        return (At(item, (*self.path, index), self.review) for index, item in enumerate(self.value or ()))
+    def __iter__(self) -> Iterator[FieldPath]:
+        return (FieldPath(item, (*self.path, index), self.review) for index, item in enumerate(self.value or ()))
 
     def __len__(self) -> int:
         return len(self.value or ())
@@ -55,7 +55,7 @@ class At:
     def __bool__(self) -> bool:
         return bool(self.value)
 
-    def entries(self) -> Iterator[tuple[str, At]]:
+    def entries(self) -> Iterator[tuple[str, FieldPath]]:
         """The keys and values of a map."""
         return ((key, self[Key(key)]) for key in self.value or ())
 
@@ -151,7 +151,7 @@ def quote(text: str) -> str:
     return f"`{text[:80]}`" if text else "an empty value"
 
 
-def unique(fields: Iterable[At], seen: set[str] | None = None) -> None:
+def unique(fields: Iterable[FieldPath], seen: set[str] | None = None) -> None:
     """No two of these fields may hold the same text."""
     seen = set() if seen is None else seen
     for each in fields:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from allocator.kube.validation.cursor import At, Syntax, unique
+from allocator.kube.validation.cursor import FieldPath, Syntax, unique
 
 _LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 _WORD = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]*[A-Za-z0-9])?"
@@ -87,14 +87,14 @@ def extended_resource(text: str) -> str | None:
     return None
 
 
-def check_labels(labels: At) -> None:
+def check_labels(labels: FieldPath) -> None:
     for key, value in labels.entries():
         if not value.excused:
             labels.check(label_key, text=key)
             labels.check(label_value, text=value.text)
 
 
-def check_template_metadata(metadata: At) -> None:
+def check_template_metadata(metadata: FieldPath) -> None:
     check_labels(metadata["labels"])
     annotations = metadata["annotations"]
     for key, _ in annotations.entries():
@@ -103,7 +103,7 @@ def check_template_metadata(metadata: At) -> None:
     annotations.at_most(_ANNOTATION_BYTES, size, "bytes")
 
 
-def check_metadata(metadata: At, name_syntax: Syntax, namespaced: bool) -> None:
+def check_metadata(metadata: FieldPath, name_syntax: Syntax, namespaced: bool) -> None:
     name, prefix = metadata["name"], metadata["generateName"]
     if prefix:
         prefix.check(lambda text: name_syntax(f"{text[:58]}x"))
@@ -119,7 +119,7 @@ def check_metadata(metadata: At, name_syntax: Syntax, namespaced: bool) -> None:
             owner[field].require()
 
 
-def check_names(items: At, seen: set[str] | None = None) -> None:
+def check_names(items: FieldPath, seen: set[str] | None = None) -> None:
     """Each item of a list has a `name` that is a DNS label, and no two are the same."""
     for item in items:
         item["name"].check(dns_label, required=True)

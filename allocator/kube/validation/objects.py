@@ -13,14 +13,14 @@ from allocator.kube.schema.check import ShapeCheck
 from allocator.kube.schema.hints import explain_unknown
 from allocator.kube.schema.shapes import api_shapes
 from allocator.kube.validation import claims, controllers, slices
-from allocator.kube.validation.cursor import At, Review
+from allocator.kube.validation.cursor import FieldPath, Validation
 from allocator.kube.validation.names import check_labels, check_metadata, dns_label, dns_subdomain
 from allocator.kube.validation.placement import NODE_EFFECTS, check_pod_tolerations, check_taint
 from allocator.kube.versions import is_flat, to_v1, v1_path, written_path
 from allocator.kube.workloads import add_claimed_volumes
 
 
-def _check_node(node: At) -> None:
+def _check_node(node: FieldPath) -> None:
     for taint in node["spec"]["taints"]:
         check_taint(taint, NODE_EFFECTS)
     for side in ("capacity", "allocatable"):
@@ -29,13 +29,13 @@ def _check_node(node: At) -> None:
                 amount.fail("must not be negative")
 
 
-def _check_runtime_class(runtime_class: At) -> None:
+def _check_runtime_class(runtime_class: FieldPath) -> None:
     runtime_class["handler"].check(dns_label, required=True)
     check_labels(runtime_class["scheduling"]["nodeSelector"])
     check_pod_tolerations(runtime_class["scheduling"]["tolerations"])
 
 
-_RULES: dict[str, Callable[[At], None]] = {
+_RULES: dict[str, Callable[[FieldPath], None]] = {
     "Node": _check_node,
     "RuntimeClass": _check_runtime_class,
     "ResourceSlice": slices.check_slice,
@@ -55,12 +55,12 @@ _RULES: dict[str, Callable[[At], None]] = {
 }
 
 
-def validate(raw: Raw, profile: Profile) -> tuple[Raw, Review]:
+def validate(raw: Raw, profile: Profile) -> tuple[Raw, Validation]:
     """The object as the API server would store it, in the v1 shape, and what is wrong with it.
 
     `raw` is of a known kind and holds only JSON's types. The faults of rules have v1 paths, as the API server's do.
     """
-    kind, review = raw["kind"], Review(profile)
+    kind, review = raw["kind"], Validation(profile)
     _check_served(raw, review)
     # Only a Node's status is taken from the manifest.
     stored = _check_fields({name: value for name, value in raw.items() if name != "status" or kind == "Node"}, review)
@@ -69,7 +69,7 @@ def validate(raw: Raw, profile: Profile) -> tuple[Raw, Review]:
         stored["spec"] = {name: value for name, value in stored.get("spec", {}).items() if value not in ("", False)}
     add_claimed_volumes(stored)
     stored = to_v1(stored, fold=False)
-    top = At(stored, (), review)
+    top = FieldPath(stored, (), review)
     check_metadata(
         top["metadata"], dns_label if kind in ("Namespace", "StatefulSet") else dns_subdomain, KINDS[kind].namespaced
     )
@@ -81,7 +81,7 @@ def validate(raw: Raw, profile: Profile) -> tuple[Raw, Review]:
     return to_v1(stored), review
 
 
-def _check_served(raw: Raw, review: Review) -> None:
+def _check_served(raw: Raw, review: Validation) -> None:
     version, profile = raw["apiVersion"], review.profile
     if KINDS[raw["kind"]].has_group(RESOURCE_GROUP) and not profile.on("DynamicResourceAllocation"):
         review.faults.append((("apiVersion",), f"`{version}` is not served while DynamicResourceAllocation is off"))
@@ -94,7 +94,7 @@ def _check_served(raw: Raw, review: Review) -> None:
         review.faults.append((("apiVersion",), message))
 
 
-def _check_fields(raw: Raw, review: Review) -> Raw:
+def _check_fields(raw: Raw, review: Validation) -> Raw:
     profile, shapes = review.profile, api_shapes(is_flat(raw))
     check = ShapeCheck(shapes, profile)
     cleaned: Raw = check.clean(raw, raw["kind"])

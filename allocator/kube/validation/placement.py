@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from allocator.kube.validation.cursor import At, quote
+from allocator.kube.validation.cursor import FieldPath, quote
 from allocator.kube.validation.names import check_labels, dns_label, dns_subdomain, label_key, label_value
 
 NODE_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
@@ -11,7 +11,7 @@ _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
-def _requirement(requirement: At, operators: tuple[str, ...], check_values: bool = True) -> None:
+def _requirement(requirement: FieldPath, operators: tuple[str, ...], check_values: bool = True) -> None:
     operator, values = requirement["operator"], requirement["values"]
     requirement["key"].check(label_key, required=True)
     operator.choose(*operators, required=True)
@@ -25,13 +25,13 @@ def _requirement(requirement: At, operators: tuple[str, ...], check_values: bool
         value.check(label_value)
 
 
-def check_label_selector(selector: At) -> None:
+def check_label_selector(selector: FieldPath) -> None:
     check_labels(selector["matchLabels"])
     for requirement in selector["matchExpressions"]:
         _requirement(requirement, _SET_OPERATORS)
 
 
-def _node_term(term: At, check_values: bool = True) -> None:
+def _node_term(term: FieldPath, check_values: bool = True) -> None:
     for requirement in term["matchExpressions"]:
         _requirement(requirement, (*_SET_OPERATORS, "Gt", "Lt"), check_values)
     for requirement in term["matchFields"]:
@@ -43,21 +43,21 @@ def _node_term(term: At, check_values: bool = True) -> None:
             value.check(dns_subdomain)
 
 
-def check_node_selector(selector: At) -> None:
+def check_node_selector(selector: FieldPath) -> None:
     if selector.present:
         selector["nodeSelectorTerms"].require("give at least one term")
         for term in selector["nodeSelectorTerms"]:
             _node_term(term)
 
 
-def _label_keys(holder: At, field: str) -> None:
+def _label_keys(holder: FieldPath, field: str) -> None:
     if holder[field] and not holder["labelSelector"].present and not holder["labelSelector"].excused:
         holder[field].fail("needs a `labelSelector` beside it")
     for key in holder[field]:
         key.check(label_key)
 
 
-def _pod_term(term: At) -> None:
+def _pod_term(term: FieldPath) -> None:
     check_label_selector(term["labelSelector"])
     check_label_selector(term["namespaceSelector"])
     for namespace in term["namespaces"]:
@@ -70,7 +70,7 @@ def _pod_term(term: At) -> None:
             key.fail(f"{quote(key.text)} is in `mismatchLabelKeys` too; keep it in one of them")
 
 
-def check_affinity(affinity: At) -> None:
+def check_affinity(affinity: FieldPath) -> None:
     check_node_selector(affinity["nodeAffinity"][_REQUIRED])
     for preferred in affinity["nodeAffinity"][_PREFERRED]:
         preferred["weight"].between(1, 100, required=True)
@@ -83,7 +83,7 @@ def check_affinity(affinity: At) -> None:
             _pod_term(preferred["podAffinityTerm"])
 
 
-def check_spread(constraints: At) -> None:
+def check_spread(constraints: FieldPath) -> None:
     seen = set()
     for constraint in constraints:
         key, action = constraint["topologyKey"], constraint["whenUnsatisfiable"]
@@ -102,7 +102,7 @@ def check_spread(constraints: At) -> None:
         _label_keys(constraint, "matchLabelKeys")
 
 
-def check_label_keys_of_pod(spec: At, labels: At) -> None:
+def check_label_keys_of_pod(spec: FieldPath, labels: FieldPath) -> None:
     """The API server adds a requirement for each label key that the pod has, and then allows no other on that key."""
     holders = list(spec["topologySpreadConstraints"])
     for rules in (spec["affinity"]["podAffinity"], spec["affinity"]["podAntiAffinity"]):
@@ -116,13 +116,13 @@ def check_label_keys_of_pod(spec: At, labels: At) -> None:
             used.append(key.text)
 
 
-def check_taint(taint: At, effects: tuple[str, ...]) -> None:
+def check_taint(taint: FieldPath, effects: tuple[str, ...]) -> None:
     taint["key"].check(label_key, required=True)
     taint["value"].check(label_value)
     taint["effect"].choose(*effects, required=True)
 
 
-def check_toleration(toleration: At, effects: tuple[str, ...], value_fault_at: str = "value") -> None:
+def check_toleration(toleration: FieldPath, effects: tuple[str, ...], value_fault_at: str = "value") -> None:
     """The rules that pods and device requests share. They differ in the field at which a bad value is reported."""
     operator, value = toleration["operator"], toleration["value"]
     toleration["key"].check_if_set(label_key)
@@ -134,7 +134,7 @@ def check_toleration(toleration: At, effects: tuple[str, ...], value_fault_at: s
         toleration[value_fault_at].check(label_value, text=value.text)
 
 
-def check_pod_tolerations(tolerations: At) -> None:
+def check_pod_tolerations(tolerations: FieldPath) -> None:
     for toleration in tolerations:
         check_toleration(toleration, NODE_EFFECTS, "operator")
         if not toleration["key"] and not toleration["key"].excused and toleration["operator"].text in ("", "Equal"):
@@ -143,7 +143,7 @@ def check_pod_tolerations(tolerations: At) -> None:
             toleration["effect"].fail("must be NoExecute when `tolerationSeconds` is set")
 
 
-def selects(selector: At, labels: At) -> bool:
+def selects(selector: FieldPath, labels: FieldPath) -> bool:
     """Whether a valid label selector matches these labels."""
     if any(labels[key].value != value.value for key, value in selector["matchLabels"].entries()):
         return False

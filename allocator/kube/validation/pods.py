@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from allocator.kube.problems import did_you_mean
 from allocator.kube.releases import Behaviour
-from allocator.kube.validation.cursor import At, quote, unique
+from allocator.kube.validation.cursor import FieldPath, quote, unique
 from allocator.kube.validation.names import (
     check_labels,
     check_names,
@@ -22,7 +22,7 @@ _RESTART_POLICIES = ("Always", "OnFailure", "Never")
 _STANDARD_RESOURCES = ("cpu", "memory", "ephemeral-storage")
 
 
-def check_pod_spec(spec: At) -> None:
+def check_pod_spec(spec: FieldPath) -> None:
     spec["containers"].require("a pod needs at least one container")
     names: set[str] = set()
     check_names(spec["containers"], names)
@@ -56,7 +56,7 @@ def check_pod_spec(spec: At) -> None:
         gate["name"].check(label_key, required=True)
 
 
-def _claims(claims: At) -> None:
+def _claims(claims: FieldPath) -> None:
     check_names(claims)
     for claim in claims:
         claim.one_of("resourceClaimName", "resourceClaimTemplateName")
@@ -64,7 +64,7 @@ def _claims(claims: At) -> None:
         claim["resourceClaimTemplateName"].check(dns_subdomain)
 
 
-def _volumes(volumes: At) -> None:
+def _volumes(volumes: FieldPath) -> None:
     check_names(volumes)
     for volume in volumes:
         sources = [name for name in volume.value if name != "name"]
@@ -74,13 +74,13 @@ def _volumes(volumes: At) -> None:
             volume["persistentVolumeClaim"]["claimName"].require()
 
 
-def _refer(field: At, items: At, what: str) -> None:
+def _refer(field: FieldPath, items: FieldPath, what: str) -> None:
     """`field` names one of `items`, unless a slip there has been reported already."""
     if field.require() and not items.excused and not any(item["name"].excused for item in items):
         field.refer([item["name"].text for item in items], what)
 
 
-def _container(container: At, spec: At) -> None:
+def _container(container: FieldPath, spec: FieldPath) -> None:
     container["image"].require()
     container["imagePullPolicy"].choose("Always", "IfNotPresent", "Never")
     if container.profile.has(Behaviour.CHECKS_RESTART_POLICY):  # 1.34 takes any value.
@@ -101,7 +101,7 @@ def _container(container: At, spec: At) -> None:
     _claim_references(container["resources"]["claims"], spec["resourceClaims"])
 
 
-def _claim_references(references: At, claims: At) -> None:
+def _claim_references(references: FieldPath, claims: FieldPath) -> None:
     seen: dict[str, set[str]] = {}
     for reference in references:
         name, request = reference["name"].text, reference["request"].text
@@ -113,7 +113,7 @@ def _claim_references(references: At, claims: At) -> None:
         used.add(request)
 
 
-def _host_ports(containers: list[At], spec: At) -> None:
+def _host_ports(containers: list[FieldPath], spec: FieldPath) -> None:
     seen = set()
     for port in (port for container in containers for port in container["ports"]):
         number = port["hostPort"].value or (port["containerPort"].value if spec["hostNetwork"] else 0)
@@ -132,7 +132,7 @@ def _resource_name(name: str) -> str | None:
     return label_key(name) or (None if is_native_resource(name) else extended_resource(name))
 
 
-def _amounts(amounts: At) -> None:
+def _amounts(amounts: FieldPath) -> None:
     for name, amount in amounts.entries():
         amount.check(_resource_name, text=name)
         if amount.quantity.nanos < 0:
@@ -150,7 +150,7 @@ def _whole_pages(size: str, amount: Quantity) -> bool:
         return False
 
 
-def _resources(resources: At) -> None:
+def _resources(resources: FieldPath) -> None:
     requests, limits = resources["requests"], resources["limits"]
     _amounts(requests)
     _amounts(limits)
@@ -169,7 +169,7 @@ def _resources(resources: At) -> None:
         resources.fail("huge pages need a request or limit for cpu or memory beside them")
 
 
-def _pod_resources(spec: At) -> None:
+def _pod_resources(spec: FieldPath) -> None:
     resources = spec["resources"]
     resources["claims"].forbid("claims are named by containers, not in the pod's `resources`")
     _resources(resources)
@@ -188,10 +188,10 @@ def _pod_resources(spec: At) -> None:
                 own.fail(f"{own.quantity} is above the pod's limit, {limit.quantity}")
 
 
-def _needed(spec: At, name: str) -> int:
+def _needed(spec: FieldPath, name: str) -> int:
     """The most that the containers request at any one time, in billionths."""
 
-    def request(container: At) -> int:
+    def request(container: FieldPath) -> int:
         asked, limit = (container["resources"][side][name] for side in ("requests", "limits"))
         return (asked if asked.present else limit).quantity.nanos
 

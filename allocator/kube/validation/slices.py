@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from allocator.kube.releases import Behaviour
 from allocator.kube.validation.claims import taint_effects
-from allocator.kube.validation.cursor import At, quote, unique
+from allocator.kube.validation.cursor import FieldPath, quote, unique
 from allocator.kube.validation.names import (
     attribute_name,
     check_names,
@@ -24,7 +24,7 @@ _NODE_FIELDS = ("nodeName", "nodeSelector", "allNodes")
 _MOST_COUNTERS = 32
 
 
-def check_slice(resource_slice: At) -> None:
+def check_slice(resource_slice: FieldPath) -> None:
     spec = resource_slice["spec"]
     spec["driver"].check(driver_name, required=True)
     spec["pool"]["name"].check(pool_name, required=True)
@@ -47,14 +47,14 @@ def check_slice(resource_slice: At) -> None:
     (_counters_in_own_slices if spec.profile.has(Behaviour.COUNTERS_PER_POOL) else _counters_beside_devices)(spec)
 
 
-def _lowers_the_limit(device: At) -> bool:
+def _lowers_the_limit(device: FieldPath) -> bool:
     has_list = any(attribute[field] for _, attribute in device["attributes"].entries() for field in _LISTS)
     return device.profile.has(Behaviour.COUNTERS_PER_POOL) and bool(
         has_list or device["taints"] or device["consumesCounters"]
     )
 
 
-def _node_selection(holder: At, fields: tuple[str, ...]) -> None:
+def _node_selection(holder: FieldPath, fields: tuple[str, ...]) -> None:
     holder.one_of(*fields)
     for field in fields:
         if holder[field].value in ("", False):
@@ -65,7 +65,7 @@ def _node_selection(holder: At, fields: tuple[str, ...]) -> None:
         holder["nodeSelector"]["nodeSelectorTerms"].at_most(1, what="terms")
 
 
-def _device(device: At) -> None:
+def _device(device: FieldPath) -> None:
     attributes, capacities = device["attributes"], device["capacity"]
     device.at_most(32, len(attributes) + len(capacities), "attributes and capacities")
     values = sum(max(1, *(len(attribute[field]) for field in _LISTS)) for _, attribute in attributes.entries())
@@ -88,7 +88,7 @@ def _device(device: At) -> None:
     _binding_conditions(device["bindingConditions"], device["bindingFailureConditions"])
 
 
-def _attribute(attribute: At) -> None:
+def _attribute(attribute: FieldPath) -> None:
     attribute.one_of("int", "bool", "string", "version", *_LISTS)
     versions = [attribute["version"], *attribute["versions"]]
     for text in (attribute["string"], *attribute["strings"], *versions):
@@ -101,7 +101,7 @@ def _attribute(attribute: At) -> None:
             version.fail(str(error))
 
 
-def _request_policy(capacity: At) -> None:
+def _request_policy(capacity: FieldPath) -> None:
     policy, total = capacity["requestPolicy"], capacity["value"].quantity
     default, values, span = policy["default"], policy["validValues"], policy["validRange"]
     if not values and not span.present:
@@ -122,7 +122,7 @@ def _request_policy(capacity: At) -> None:
         _range(span, default, capacity["value"])
 
 
-def _range(span: At, default: At, total: At) -> None:
+def _range(span: FieldPath, default: FieldPath, total: FieldPath) -> None:
     low, high, step = span["min"], span["max"], span["step"]
     if not low.present:
         low.require()
@@ -145,7 +145,7 @@ def _range(span: At, default: At, total: At) -> None:
             step.fail(f"{amount.path[-1]}, {amount.quantity}, is not min plus a whole number of steps")
 
 
-def _binding_conditions(ready: At, failed: At) -> None:
+def _binding_conditions(ready: FieldPath, failed: FieldPath) -> None:
     for own, other in ((ready, failed), (failed, ready)):
         own.at_most(4)
         unique(own)
@@ -158,14 +158,14 @@ def _binding_conditions(ready: At, failed: At) -> None:
             condition.fail(f"{quote(condition.text)} is a binding condition too; keep it in one list")
 
 
-def _counters(counters: At) -> None:
+def _counters(counters: FieldPath) -> None:
     counters.require()
     counters.at_most(_MOST_COUNTERS)
     for name, counter in counters.entries():
         counter.check(dns_label, text=name)
 
 
-def _counters_in_own_slices(spec: At) -> None:
+def _counters_in_own_slices(spec: FieldPath) -> None:
     if spec["devices"] and spec["sharedCounters"]:
         spec.fail("from Kubernetes 1.35 a slice holds `devices` or `sharedCounters`, not both; split it in two")
     spec["sharedCounters"].at_most(8)
@@ -173,7 +173,7 @@ def _counters_in_own_slices(spec: At) -> None:
         device["consumesCounters"].at_most(2)
 
 
-def _counters_beside_devices(spec: At) -> None:
+def _counters_beside_devices(spec: FieldPath) -> None:
     sets = {each["name"].text: each["counters"].value or {} for each in spec["sharedCounters"]}
     spec["sharedCounters"].at_most(_MOST_COUNTERS, sum(map(len, sets.values())), "counters")
     consumed = 0

@@ -9,23 +9,23 @@ from functools import partial
 
 from allocator import provisioning
 from allocator.cluster.cluster import Cluster
-from allocator.cluster.state import State, full_name
-from allocator.devices.context import Work
+from allocator.cluster.state import ClusterState, full_name
+from allocator.devices.context import RunContext
 from allocator.kube import Caveat
 from allocator.kube.core import Pod
 from allocator.nodes.node_pools import read_pools
 from allocator.pipeline.proposals import Editor, Proposal, for_settings
-from allocator.pipeline.results import Journey
+from allocator.pipeline.results import WorkloadResult
 from allocator.pipeline.stage import NOT_DECIDED, NOT_REACHED, NOT_USED, Stage, StageOutcome
 from allocator.provisioning import Settings
 from allocator.provisioning.placeholders import RealCluster
-from allocator.provisioning.pods import Pending, Wanted, WorkloadKey
+from allocator.provisioning.pods import PendingPods, WantedClaim, WorkloadKey
 from allocator.provisioning.result import Launch
 from allocator.provisioning.stage import provision
 from allocator.report.workloads import WorkloadReport
-from allocator.scheduler.claims import RESERVATION_LIMIT, Blocked, ExtendedResources, PodClaim, resolve_claims
-from allocator.scheduler.schedule import Placing, place
-from allocator.scheduler.workloads import Replicas
+from allocator.scheduler.claims import RESERVATION_LIMIT, ExtendedResources, PodClaim, PreFilterFailure, resolve_claims
+from allocator.scheduler.schedule import ScheduleResult, place
+from allocator.scheduler.workloads import PodSet
 from allocator.values.prose import agree, listed, plural
 
 _BLOCKED = {
@@ -44,24 +44,24 @@ class KarpenterStage(Stage):
     read_settings = staticmethod(provisioning.read_settings)
     validate = staticmethod(provisioning.faults)
 
-    def provision(self, placings: Sequence[Placing], one_node: bool) -> Launch:
-        work, cluster, settings = self.work, self.cluster, self.terms.settings(Settings)
-        state = placings[-1].after if placings else cluster.state
-        unschedulable = [each for each in placings if each.verdict == "unschedulable"]
+    def provision(self, schedule_results: Sequence[ScheduleResult], one_node: bool) -> Launch:
+        context, cluster, settings = self.context, self.cluster, self.options.settings(Settings)
+        state = schedule_results[-1].after if schedule_results else cluster.state
+        unschedulable = [each for each in schedule_results if each.verdict == "unschedulable"]
         stuck = [] if one_node else unschedulable
         pools = read_pools(cluster.objects)
         if not pools:
-            wanted = Counter({each.subject.key: each.subject.wanted - len(each.placements) for each in stuck})
+            wanted = Counter({each.workload.key: each.workload.wanted - len(each.placements) for each in stuck})
             return Launch(settings, wanted, ("skipped", "The cluster has no Karpenter NodePools."), "nodePools")
         if one_node and unschedulable:
             return Launch(settings, Counter(), ("skipped", "New nodes are not considered when you ask about one node."))
-        parts: list[Placing] = []
+        parts: list[ScheduleResult] = []
         remarks: list[tuple[WorkloadKey, Caveat]] = []
-        for placing in stuck:
-            later = list(_later_sets(work, cluster, state, placing))
+        for scheduling in stuck:
+            later = list(_later_sets(context, cluster, state, scheduling))
             state = later[-1].after if later else state
-            parts += placing, *later
-            remarks += ((placing.subject.key, note) for note in _of_later_sets(later, cluster))
+            parts += scheduling, *later
+            remarks += ((scheduling.workload.key, note) for note in _of_later_sets(later, cluster))
         pending = [_left_over(each, each.stuck_set, cluster, state) for each in parts if each.stuck_set]
         allocations = {}
         if pending and settings.dra == "simulate":
@@ -69,18 +69,18 @@ class KarpenterStage(Stage):
                 name: each.status.allocation for name, each in state.claims.items() if each.status.allocation
             }
         real = RealCluster(cluster.objects, cluster.profile, cluster.asked_gates, allocations)
-        launched = provision(work, real, pools, pending, settings)
+        launched = provision(context, real, pools, pending, settings)
         return dataclasses.replace(launched, notes=[*launched.notes, *remarks])
 
-    def proposals(self, journey: Journey, editor: Editor) -> Iterator[Proposal]:
+    def proposals(self, result: WorkloadResult, editor: Editor) -> Iterator[Proposal]:
         """Settings under which the pods might get a node, the smaller change first."""
-        if not journey.launch or journey.verdict != "unschedulable" or journey.admission.refusal:
+        if not result.launch or result.verdict != "unschedulable" or result.admission.refusal:
             return
-        codes = {reason.code for each in journey.launch.unplaced_of(journey.key) for _, reason in each.reasons}
+        codes = {reason.code for each in result.launch.unplaced_of(result.key) for _, reason in each.reasons}
         relax, simulate = {"minValuesPolicy": "BestEffort"}, {"dra": "simulate"}
         relaxing = "`--min-values-policy=BestEffort`"
         simulating = "`--ignore-dra-requests=false` (v1.14 or later, with a provider that supplies slice templates)"
-        strict = journey.launch.settings.min_values_policy == "Strict"
+        strict = result.launch.settings.min_values_policy == "Strict"
         if strict and "MinValuesNotMet" in codes:
             yield for_settings(f"Run Karpenter with {relaxing}, so that it lowers minValues on the NodeClaim.", relax)
         if "DRANotSupported" in codes:
@@ -102,20 +102,24 @@ class KarpenterStage(Stage):
         return {"skipped": NOT_NEEDED, "unknown": NOT_DECIDED}.get(result.outcome, failed)
 
 
-def _later_sets(work: Work, cluster: Cluster, state: State, placing: Placing) -> Iterator[Placing]:
+def _later_sets(
+    context: RunContext, cluster: Cluster, state: ClusterState, scheduling: ScheduleResult
+) -> Iterator[ScheduleResult]:
     """Placing stops at the first pod that fits no node, but the scheduler goes on to those of the other sets."""
-    for replicas in placing.subject.sets[_place_of_stuck(placing) + 1 :]:
-        alone = place(work, cluster, state, dataclasses.replace(placing.subject, sets=(replicas,)), placing.nodes)
+    for replicas in scheduling.workload.sets[_place_of_stuck(scheduling) + 1 :]:
+        alone = place(
+            context, cluster, state, dataclasses.replace(scheduling.workload, sets=(replicas,)), scheduling.nodes
+        )
         state = alone.after
         yield alone
 
 
-def _place_of_stuck(placing: Placing) -> int:
-    return next(index for index, each in enumerate(placing.subject.sets) if each is placing.stuck_set)
+def _place_of_stuck(scheduling: ScheduleResult) -> int:
+    return next(index for index, each in enumerate(scheduling.workload.sets) if each is scheduling.stuck_set)
 
 
-def _of_later_sets(later: Sequence[Placing], cluster: Cluster) -> Iterator[Caveat]:
-    if hosts := [cluster.table.names[each.node] for placing in later for each in placing.placements]:
+def _of_later_sets(later: Sequence[ScheduleResult], cluster: Cluster) -> Iterator[Caveat]:
+    if hosts := [cluster.table.names[each.node] for scheduling in later for each in scheduling.placements]:
         fit = f"{plural(len(hosts), 'pod')} after it {agree(len(hosts), 'fits', 'fit')}"
         yield Caveat(
             "LaterPodsFit",
@@ -126,12 +130,14 @@ def _of_later_sets(later: Sequence[Placing], cluster: Cluster) -> Iterator[Cavea
         yield Caveat("PodsNotTried", "The budget ended before all pods were tried on the nodes that exist.")
 
 
-def _left_over(placing: Placing, replicas: Replicas, cluster: Cluster, state: State) -> Pending:
+def _left_over(scheduling: ScheduleResult, replicas: PodSet, cluster: Cluster, state: ClusterState) -> PendingPods:
     """The unplaced pods of the set at which a placing stopped."""
-    done = len(placing.placements) - sum(each.count for each in placing.subject.sets[: _place_of_stuck(placing)])
-    claims, blocked = _claims(placing, replicas, cluster, state)
-    return Pending(
-        placing.subject.key,
+    done = len(scheduling.placements) - sum(
+        each.count for each in scheduling.workload.sets[: _place_of_stuck(scheduling)]
+    )
+    claims, blocked = _claims(scheduling, replicas, cluster, state)
+    return PendingPods(
+        scheduling.workload.key,
         replicas.pod,
         replicas.count - done,
         partial(_name_after, replicas, done),
@@ -141,27 +147,29 @@ def _left_over(placing: Placing, replicas: Replicas, cluster: Cluster, state: St
     )
 
 
-def _name_after(replicas: Replicas, done: int, index: int) -> str:
+def _name_after(replicas: PodSet, done: int, index: int) -> str:
     return replicas.name_of(done + index)
 
 
-def _claims(placing: Placing, replicas: Replicas, cluster: Cluster, state: State) -> tuple[list[PodClaim], str]:
+def _claims(
+    scheduling: ScheduleResult, replicas: PodSet, cluster: Cluster, state: ClusterState
+) -> tuple[list[PodClaim], str]:
     """The pods' claims, or else why no node would be launched for them."""
     if replicas.path is None:
         return [], "Nodes are launched for pods, and no pod uses this claim."
-    if placing.verdict == "error":
+    if scheduling.verdict == "error":
         return [], "The scheduler fails on the pod with an error, so it never marks it as unschedulable."
     try:
-        return resolve_claims(replicas.pod, placing.subject.stored, cluster, state), ""
-    except Blocked as blocked:
+        return resolve_claims(replicas.pod, scheduling.workload.stored, cluster, state), ""
+    except PreFilterFailure as blocked:
         return [], _BLOCKED.get(blocked.reason, "No node would help while claim {} cannot be used.").format(
             blocked.name
         )
 
 
-def _wanted(each: PodClaim, pod: Pod, state: State) -> Wanted:
+def _wanted(each: PodClaim, pod: Pod, state: ClusterState) -> WantedClaim:
     if each.claim is None:
-        return Wanted(each.label, each.spec)
+        return WantedClaim(each.label, each.spec)
     name = full_name(each.claim)
-    seats = RESERVATION_LIMIT - sum(user != full_name(pod) for user in state.users.get(name, ()))
-    return Wanted(each.label, each.spec, name, each.claim.status.allocation, seats)
+    free_reservations = RESERVATION_LIMIT - sum(user != full_name(pod) for user in state.users.get(name, ()))
+    return WantedClaim(each.label, each.spec, name, each.claim.status.allocation, free_reservations)

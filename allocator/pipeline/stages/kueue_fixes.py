@@ -13,18 +13,18 @@ from allocator.kueue.charges import FEATURES
 from allocator.kueue.profiles import PROFILES, Release, release_text
 from allocator.pipeline.proposals import Cost, Editable, Editor, Key, Proposal, for_settings, put
 from allocator.report.kueue import KueueFinding, KueueResult
-from allocator.scheduler.workloads import Subject
+from allocator.scheduler.workloads import Workload
 from allocator.values.prose import listed, plural, sentences
 
 _DEVICES = ("spec", "spec", "devices")
 _FIELDS = {"CELSelectors": ("selectors",), "AdminAccess": ("adminAccess",), "AllocationModeAll": ("allocationMode",)}
 
 
-def edits(result: KueueResult, subject: Subject, editor: Editor) -> Iterator[Proposal]:
-    """`subject` is the workload as it came to the stage."""
-    if workload := editor.editable(subject.key):
-        yield from _queue_name(result, workload)
-        yield from _fewer(result, subject, workload)
+def edits(result: KueueResult, workload: Workload, editor: Editor) -> Iterator[Proposal]:
+    """`workload` is the workload as it came to the stage."""
+    if editable := editor.editable(workload.key):
+        yield from _queue_name(result, editable)
+        yield from _fewer(result, workload, editable)
     by_template: dict[Key, list[KueueFinding]] = {}
     for finding in result.findings:
         if finding.code in FEATURES and (where := finding.template):
@@ -34,33 +34,35 @@ def edits(result: KueueResult, subject: Subject, editor: Editor) -> Iterator[Pro
             yield from _supported(template, findings, Release(result.profile))
 
 
-def _queue_name(result: KueueResult, workload: Editable) -> Iterator[Proposal]:
+def _queue_name(result: KueueResult, editable: Editable) -> Iterator[Proposal]:
     for finding in result.findings:
         if result.named_at and (meant := finding.facts.get("meant")):
-            patch = (put(workload.document, tuple(result.named_at), meant),)
-            yield workload.edit(Cost.CORRECTION, f"Use LocalQueue {meant} instead of {result.local_queue}.", patch)
+            patch = (put(editable.document, tuple(result.named_at), meant),)
+            yield editable.edit(Cost.CORRECTION, f"Use LocalQueue {meant} instead of {result.local_queue}.", patch)
 
 
-def _fewer(result: KueueResult, subject: Subject, workload: Editable) -> Iterator[Proposal]:
-    if not result.fits_now or not subject.document:
+def _fewer(result: KueueResult, workload: Workload, editable: Editable) -> Iterator[Proposal]:
+    if not result.fits_now or not workload.document:
         return
     name, count = result.fits_now.pod_set, result.fits_now.count
-    index = next((index for index, each in enumerate(subject.sets) if each.name == name), 0)
+    index = next((index for index, each in enumerate(workload.sets) if each.name == name), 0)
     path: Path = (
-        ("spec", "podSets", index, "count") if subject.kind == "Workload" else plans(subject.document)[index].counted_at
+        ("spec", "podSets", index, "count")
+        if workload.kind == "Workload"
+        else plans(workload.document)[index].counted_at
     )
-    wanted, noun = subject.sets[index].count, "group" if subject.kind == "LeaderWorkerSet" else "replica"
-    if subject.kind == "JobSet":
-        jobs = dig(subject.document, *path) or 1
+    wanted, noun = workload.sets[index].count, "group" if workload.kind == "LeaderWorkerSet" else "replica"
+    if workload.kind == "JobSet":
+        jobs = dig(workload.document, *path) or 1
         if count >= wanted // jobs:
             count, wanted, noun = count // (wanted // jobs), jobs, "job"
         elif jobs == 1:
             path = (*path[:-1], "template", "spec", "parallelism")
         else:
             return
-    of = f" of {name}" * (len(subject.sets) > 1 and noun != "group")
+    of = f" of {name}" * (len(workload.sets) > 1 and noun != "group")
     summary = f"Run {plural(count, noun)}{of} instead of {wanted:,}."
-    yield workload.edit(Cost.LESS + 1 - count / wanted, summary, (put(workload.document, path, count),))
+    yield editable.edit(Cost.LESS + 1 - count / wanted, summary, (put(editable.document, path, count),))
 
 
 def _supported(template: Editable, findings: list[KueueFinding], release: Release) -> Iterator[Proposal]:

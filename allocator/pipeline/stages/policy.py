@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from allocator import policy, provisioning
 from allocator.cluster.cluster import Cluster, per_cluster
-from allocator.cluster.state import State
+from allocator.cluster.state import ClusterState
 from allocator.devices.demand import RESULT_LIMIT
 from allocator.kube import Caveat, Objects, Uncertainty, request_path
 from allocator.kube.kinds import RBAC_KINDS
@@ -22,34 +22,34 @@ from allocator.kube.versions import claim_spec_path
 from allocator.nodes.node_pools import read_pools
 from allocator.nodes.table import NodeTable
 from allocator.pipeline.proposals import Cost, Editable, Editor, Proposal, largest, put, remove
-from allocator.pipeline.results import Journey
+from allocator.pipeline.results import WorkloadResult
 from allocator.pipeline.stage import (
     NOT_DECIDED,
     NOT_REACHED,
     NOT_USED,
+    Options,
     Refusal,
     Stage,
     StageOutcome,
     StageResult,
-    Terms,
 )
-from allocator.policy import Judge, PolicySet, Ruling, Settings, merge_policies
-from allocator.policy.applicant import Applicant
+from allocator.policy import Decision, Evaluator, PolicySet, Settings, merge_policies
+from allocator.policy.applicant import AdmissionRequest
 from allocator.policy.constraints import SELECTOR
-from allocator.policy.filling import Filling, apply_to
+from allocator.policy.filling import Defaulting, apply_to
 from allocator.policy.identity import controller_of, read_grants
 from allocator.policy.model import KIND
 from allocator.policy.reach import Reach
 from allocator.policy.ruling import no_policies
-from allocator.policy.surroundings import Surroundings, default_class, priority_classes
+from allocator.policy.surroundings import ClusterInfo, default_class, priority_classes
 from allocator.report.facts import PolicyDenial
 from allocator.report.policy import PolicyResult
 from allocator.report.workloads import Cause, WorkloadReport
 from allocator.scheduler.claims import serving_classes
-from allocator.scheduler.workloads import Replicas, Subject
+from allocator.scheduler.workloads import PodSet, Workload
 from allocator.values.prose import listed, plural, sentences
 
-_JUDGES_KEPT = 4
+_EVALUATORS_KEPT = 4
 _KINDS = ("Namespace", "Node", "PriorityClass", "DeviceClass", "ResourceClaim", "ResourceClaimTemplate", *RBAC_KINDS)
 _CLAIM_SPECS = {"ResourceClaim": "spec.devices.requests", "ResourceClaimTemplate": "spec.spec.devices.requests"}
 _AUDIT = "It was admitted already, so this only says what would happen if it were created now."
@@ -60,7 +60,7 @@ _STAND_IN = "A pod that only names it, and sets nothing else, was checked in its
 class _Checked(StageResult):
     """A result with the defaults that each pod set was given, by the set's name."""
 
-    fillings: Mapping[str, Filling] = field(default_factory=dict)
+    fillings: Mapping[str, Defaulting] = field(default_factory=dict)
 
 
 class PolicyStage(Stage):
@@ -74,55 +74,55 @@ class PolicyStage(Stage):
         return policy.faults(raw) if raw["kind"] == KIND else ()
 
     @staticmethod
-    def with_objects(terms: Terms, applied: Objects) -> Terms:
+    def with_objects(options: Options, applied: Objects) -> Options:
         names = {text_at(raw, "metadata", "name") for raw in applied.of_kind(KIND)}
         if not names:
-            return terms
-        kept = (each for each in terms.policies if each.name not in names)
-        return dataclasses.replace(terms, policies=PolicySet.of(kept, terms.policies.caveats))
+            return options
+        kept = (each for each in options.policies if each.name not in names)
+        return dataclasses.replace(options, policies=PolicySet.of(kept, options.policies.caveats))
 
     @cached_property
-    def _judge(self) -> Judge:
-        return judge_for(self.cluster, self.terms)
+    def _evaluator(self) -> Evaluator:
+        return evaluator_for(self.cluster, self.options)
 
-    def admit(self, subject: Subject, state: State) -> StageResult:
-        given, allows = self.terms.policies, self.terms.settings(Settings).no_match_action == "allow"
+    def admit(self, workload: Workload, state: ClusterState) -> StageResult:
+        given, allows = self.options.policies, self.options.settings(Settings).no_match_action == "allow"
         if allows and not (given or given.caveats or self.cluster.objects.of_kind(KIND)):
-            return StageResult(subject, report=no_policies())
-        rulings = self._rule(subject, state, self._judge.decide, subject.stored)
-        if subject.stored:
-            return self._audit(subject, _results(subject, rulings))
+            return StageResult(workload, report=no_policies())
+        decisions = self._rule(workload, state, self._evaluator.decide, workload.stored)
+        if workload.stored:
+            return self._audit(workload, _results(workload, decisions))
         sets = (
-            dataclasses.replace(replicas, pod=apply_to(replicas.pod, ruling.filling))
-            for replicas, ruling in zip(subject.sets, rulings, strict=True)
+            dataclasses.replace(replicas, pod=apply_to(replicas.pod, decision.defaulting))
+            for replicas, decision in zip(workload.sets, decisions, strict=True)
         )
-        caveats = self._requester_caveats(subject, state, rulings)
-        filled = dataclasses.replace(subject, sets=tuple(sets))
-        return self._checked(filled, rulings, _results(subject, rulings), caveats)
+        caveats = self._requester_caveats(workload, state, decisions)
+        filled = dataclasses.replace(workload, sets=tuple(sets))
+        return self._checked(filled, decisions, _results(workload, decisions), caveats)
 
-    def recheck(self, subject: Subject, state: State, earlier: StageResult) -> StageResult:
+    def recheck(self, workload: Workload, state: ClusterState, earlier: StageResult) -> StageResult:
         """Nothing more is filled in."""
         if not isinstance(earlier, _Checked):
-            return super().recheck(subject, state, earlier)
-        rulings = self._rule(subject, state, self._judge.walk)
-        for replicas, ruling in zip(subject.sets, rulings, strict=True):
-            ruling.filling = earlier.fillings[replicas.name]
-        results = _results(subject, rulings)
+            return super().recheck(workload, state, earlier)
+        decisions = self._rule(workload, state, self._evaluator.walk)
+        for replicas, decision in zip(workload.sets, decisions, strict=True):
+            decision.defaulting = earlier.fillings[replicas.name]
+        results = _results(workload, decisions)
         for result in results:
             result.second_walk, result.note = True, "Policies were checked again after Kueue changed the pod."
             if result.patch:
                 result.note += " The patch is from the first check."
             if result.decision == "deny":
                 result.summary += " It passed until Kueue added its flavor's node selector and tolerations."
-        return self._checked(subject, rulings, results, self._requester_caveats(subject, state, rulings))
+        return self._checked(workload, decisions, results, self._requester_caveats(workload, state, decisions))
 
-    def proposals(self, journey: Journey, editor: Editor) -> Iterator[Proposal]:
-        result, subject = journey.admission.report(PolicyResult), journey.admission.subject
-        if result and journey.admission.refused_by == self.name:
-            if workload := editor.editable(subject.key):
-                yield from _without_field(result, subject, workload)
+    def proposals(self, workload_result: WorkloadResult, editor: Editor) -> Iterator[Proposal]:
+        result, workload = workload_result.admission.report(PolicyResult), workload_result.admission.workload
+        if result and workload_result.admission.refused_by == self.name:
+            if editable := editor.editable(workload.key):
+                yield from _without_field(result, workload, editable)
             if (result.reason, result.rule) == ("PolicyDenied", "devices") and not editor.applied:
-                yield from _fewer_devices(subject, editor)
+                yield from _fewer_devices(workload, editor)
 
     @staticmethod
     def outcome(workload: WorkloadReport) -> StageOutcome:
@@ -141,25 +141,29 @@ class PolicyStage(Stage):
         text = "Allowed, with defaults" if result.patch and not result.audit_only else "Allowed"
         return StageOutcome("passed", f"{text}, {plural(len(result.warnings), 'warning')}" if result.warnings else text)
 
-    def _audit(self, subject: Subject, results: list[PolicyResult]) -> StageResult:
+    def _audit(self, workload: Workload, results: list[PolicyResult]) -> StageResult:
         """What would happen to a stored pod if it were created now. It is neither refused nor changed."""
         for result in results:
             result.audit_only, result.note = True, sentences(_AUDIT, result.note)
             if result.decision == "deny":
                 result.summary = f"It would be denied if it were created now. {result.summary}"
-        report = _combined(subject, results)
+        report = _combined(workload, results)
         outcomes = tuple(row.outcome for row in report.trace)
-        caveats = self._judge.policies.caveats
-        return StageResult(subject, None, caveats, report, would_refuse=report.decision == "deny", key=outcomes)
+        caveats = self._evaluator.policies.caveats
+        return StageResult(workload, None, caveats, report, would_refuse=report.decision == "deny", key=outcomes)
 
     def _rule(
-        self, subject: Subject, state: State, step: Callable[[Applicant], Ruling], stored: bool = False
-    ) -> list[Ruling]:
-        self.work.control.stop_if_cancelled()
-        read = partial(self._judge.read, requester=None if stored else self.terms.requester, claims=state.claims)
-        return [step(read(self._document(each, stored), stored=stored, typed=each.pod)) for each in subject.sets]
+        self,
+        workload: Workload,
+        state: ClusterState,
+        step: Callable[[AdmissionRequest], Decision],
+        stored: bool = False,
+    ) -> list[Decision]:
+        self.context.control.stop_if_cancelled()
+        read = partial(self._evaluator.read, requester=None if stored else self.options.requester, claims=state.claims)
+        return [step(read(self._document(each, stored), stored=stored, typed=each.pod)) for each in workload.sets]
 
-    def _document(self, replicas: Replicas, stored: bool) -> Raw:
+    def _document(self, replicas: PodSet, stored: bool) -> Raw:
         if stored:
             return replicas.written or self.cluster.objects.raw.get(replicas.pod.key) or replicas.document()
         document = replicas.document()
@@ -169,63 +173,65 @@ class PolicyStage(Stage):
         return document | {"spec": spec | {"serviceAccountName": account}}
 
     def _checked(
-        self, subject: Subject, rulings: Sequence[Ruling], results: list[PolicyResult], caveats: list[Caveat]
+        self, workload: Workload, decisions: Sequence[Decision], results: list[PolicyResult], caveats: list[Caveat]
     ) -> StageResult:
-        report, refusal = _combined(subject, results), None
+        report, refusal = _combined(workload, results), None
         if report.decision == "deny":
             facts = PolicyDenial(policy=report.deciding_policy, rule=report.rule, field=report.field)
             refusal = Refusal("denied", Cause(report.reason, report.summary, facts), report.summary, False)
-        defaults = [each for ruling in rulings for each in ruling.filling.taken if each.slot.field == SELECTOR]
+        defaults = [each for decision in decisions for each in decision.defaulting.taken if each.slot.field == SELECTOR]
         return _Checked(
-            dataclasses.replace(subject, sets=()) if refusal else subject,
+            dataclasses.replace(workload, sets=()) if refusal else workload,
             refusal,
-            (*self._judge.policies.caveats, *caveats),
+            (*self._evaluator.policies.caveats, *caveats),
             report,
             kinds=_KINDS if any(row.outcome == "unknown" for row in report.trace) else (),
             added_selectors={each.slot.key: f"Policy {each.policy}" for each in reversed(defaults)},
-            fillings={each.name: ruling.filling for each, ruling in zip(subject.sets, rulings, strict=True)},
+            fillings={each.name: decision.defaulting for each, decision in zip(workload.sets, decisions, strict=True)},
         )
 
-    def _requester_caveats(self, subject: Subject, state: State, rulings: Sequence[Ruling]) -> list[Caveat]:
-        if not (self.terms.requester and subject.kind != "Pod" and subject.document):
+    def _requester_caveats(
+        self, workload: Workload, state: ClusterState, decisions: Sequence[Decision]
+    ) -> list[Caveat]:
+        if not (self.options.requester and workload.kind != "Pod" and workload.document):
             return []
-        names = dict.fromkeys(name for ruling in rulings for name in ruling.read_requester())
+        names = dict.fromkeys(name for decision in decisions for name in decision.read_requester())
         message = (
-            f"The pods of a {subject.kind} are created by a controller, which in a live cluster is the requester. "
+            f"The pods of a {workload.kind} are created by a controller, which in a live cluster is the requester. "
             f"The one given here may change the outcome of {listed(names)}."
         )
         if not names:
             return []
-        read = partial(self._judge.read, requester=controller_of(subject.kind), claims=state.claims)
-        live = (self._judge.decide(read(self._document(each, False), typed=each.pod)) for each in subject.sets)
-        if any(ruling.decision == "deny" for ruling in live):
+        read = partial(self._evaluator.read, requester=controller_of(workload.kind), claims=state.claims)
+        live = (self._evaluator.decide(read(self._document(each, False), typed=each.pod)) for each in workload.sets)
+        if any(decision.decision == "deny" for decision in live):
             return [Uncertainty("ControllerIsRequester", f"{message} With the controller as requester, it is denied.")]
         return [Caveat("ControllerIsRequester", message)]
 
 
 @per_cluster
-def _judges(cluster: Cluster) -> Callable[[PolicySet, Settings, frozenset[str]], Judge]:
+def _evaluators(cluster: Cluster) -> Callable[[PolicySet, Settings, frozenset[str]], Evaluator]:
     alive = weakref.proxy(cluster)  # or the cache would keep the cluster in memory
 
-    @lru_cache(_JUDGES_KEPT)
-    def judge(policies: PolicySet, settings: Settings, well_known: frozenset[str]) -> Judge:
-        return Judge(merge_policies(policies, alive.objects), _surroundings(alive, well_known), settings)
+    @lru_cache(_EVALUATORS_KEPT)
+    def evaluator(policies: PolicySet, settings: Settings, well_known: frozenset[str]) -> Evaluator:
+        return Evaluator(merge_policies(policies, alive.objects), _cluster_info(alive, well_known), settings)
 
-    return judge
+    return evaluator
 
 
-def judge_for(cluster: Cluster, terms: Terms) -> Judge:
+def evaluator_for(cluster: Cluster, options: Options) -> Evaluator:
     """For the given policies and the cluster's own. The last few are kept for as long as the cluster is."""
-    catalogue = terms.settings(provisioning.Settings).catalogue  # a NodePool may leave its labels open
-    return _judges(cluster)(
-        terms.policies, terms.settings(Settings), frozenset(catalogue.declared if catalogue else ())
+    catalogue = options.settings(provisioning.Settings).catalogue  # a NodePool may leave its labels open
+    return _evaluators(cluster)(
+        options.policies, options.settings(Settings), frozenset(catalogue.declared if catalogue else ())
     )
 
 
-def _surroundings(cluster: Cluster, well_known: Collection[str]) -> Surroundings:
+def _cluster_info(cluster: Cluster, well_known: Collection[str]) -> ClusterInfo:
     objects, inferred = cluster.objects, cluster.nodes_inferred and bool(cluster.objects.nodes)
     reach = Reach(NodeTable(()) if inferred else cluster.table, read_pools(objects), inferred, well_known)
-    return Surroundings(
+    return ClusterInfo(
         namespaces=cluster.namespaces,
         claims=cluster.state.claims,
         templates=cluster.templates,
@@ -238,42 +244,42 @@ def _surroundings(cluster: Cluster, well_known: Collection[str]) -> Surroundings
     )
 
 
-def _results(subject: Subject, rulings: Sequence[Ruling]) -> list[PolicyResult]:
+def _results(workload: Workload, decisions: Sequence[Decision]) -> list[PolicyResult]:
     results = []
-    for replicas, ruling in zip(subject.sets, rulings, strict=True):
-        results.append(ruling.result(partial(_own_path, subject, replicas)))
+    for replicas, decision in zip(workload.sets, decisions, strict=True):
+        results.append(decision.result(partial(_own_path, workload, replicas)))
         if not replicas.path:
             results[-1].note = _STAND_IN
     return results
 
 
-def _own_path(subject: Subject, replicas: Replicas, field: str) -> str:
+def _own_path(workload: Workload, replicas: PodSet, field: str) -> str:
     """The path of a pod's field in the object that the user wrote."""
     if replicas.path is None:
-        return _CLAIM_SPECS.get(subject.kind, field) if field.startswith("spec.resourceClaims") else field
+        return _CLAIM_SPECS.get(workload.kind, field) if field.startswith("spec.resourceClaims") else field
     if field == "metadata.namespace" or not field.startswith(("spec", "metadata")):
         return field
     return render((*replicas.path[:-1], field))
 
 
-def _combined(subject: Subject, results: list[PolicyResult]) -> PolicyResult:
+def _combined(workload: Workload, results: list[PolicyResult]) -> PolicyResult:
     """That of the first pod set that is denied, else of the first with something to say."""
     if len(results) < 2:
         return results[0] if results else no_policies()
-    named = [replace(result, name=replicas.name) for replicas, result in zip(subject.sets, results, strict=True)]
+    named = [replace(result, name=replicas.name) for replicas, result in zip(workload.sets, results, strict=True)]
     deciding = min(results, key=lambda r: (r.decision != "deny", not r.warnings, not r.patch, not r.rule))
     return replace(deciding, pod_sets=named)
 
 
-def _without_field(result: PolicyResult, subject: Subject, workload: Editable) -> Iterator[Proposal]:
+def _without_field(result: PolicyResult, workload: Workload, editable: Editable) -> Iterator[Proposal]:
     """Leaving out the field that the denial names, or one entry of it. A policy's default may then fill it in."""
     if result.reason not in ("PolicyDenied", "ConstraintViolated") or not result.field:
         return
-    for spec in dict.fromkeys(each.path for each in subject.sets if each.path):
-        for path in _removable(dig(workload.document, *spec)):
+    for spec in dict.fromkeys(each.path for each in workload.sets if each.path):
+        for path in _removable(dig(editable.document, *spec)):
             named = render((*spec, *path))
             if named == result.field or named.startswith((f"{result.field}[", f"{result.field}.")):
-                yield workload.edit(Cost.DROP, f"Leave out `{named}`.", (remove(workload.document, (*spec, *path)),))
+                yield editable.edit(Cost.DROP, f"Leave out `{named}`.", (remove(editable.document, (*spec, *path)),))
 
 
 def _removable(spec: Raw) -> Iterator[Path]:
@@ -283,9 +289,9 @@ def _removable(spec: Raw) -> Iterator[Path]:
     yield from (("affinity", kind) for kind in spec.get("affinity") or ())
 
 
-def _fewer_devices(subject: Subject, editor: Editor) -> Iterator[Proposal]:
+def _fewer_devices(workload: Workload, editor: Editor) -> Iterator[Proposal]:
     """The most that one request can ask for and still be allowed and placed."""
-    for source in filter(None, map(editor.editable, sorted(claims_named(each.pod for each in subject.sets)))):
+    for source in filter(None, map(editor.editable, sorted(claims_named(each.pod for each in workload.sets)))):
         document = source.document
         for index, request in enumerate(dig(document, *claim_spec_path(document), "devices", "requests") or ()):
             path = (*request_path(document, index), "count")

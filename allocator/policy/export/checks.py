@@ -31,49 +31,51 @@ _FIELDS = {
 }
 
 
-class Demand(NamedTuple):
+class Validation(NamedTuple):
     """`why` is said of a pod for which the expression is false."""
 
     expression: str
     why: str
 
 
-def demands(policy: Policy, view: Views) -> list[Demand]:
+def demands(policy: Policy, view: Views) -> list[Validation]:
     if policy.type == "deny":
         clauses = [f"rule {name} matches {_FIELDS.get(name, 'the pod')}" for name in policy.rules.given()]
-        return [Demand(FALSE, listed(clauses, 15) or "it has no rules, so it matches every pod")]
+        return [Validation(FALSE, listed(clauses, 15) or "it has no rules, so it matches every pod")]
     limits = Limits(policy, view.default_class)
     found = [*_required(limits, view), *_allowed(limits, view)]
     # A constraint that restricts nothing is still unknown where its condition fails.
-    return found or ([Demand(TRUE, "its condition fails")] if policy.rules.condition else [])
+    return found or ([Validation(TRUE, "its condition fails")] if policy.rules.condition else [])
 
 
-def _required(limits: Limits, view: Views) -> Iterator[Demand]:
+def _required(limits: Limits, view: Views) -> Iterator[Validation]:
     for slot, values in limits.required.items():
         own = view(slot.field)
         holds = has_label(own, slot.key, values or None) if slot.field == SELECTOR else one_of(own, values)
         wanted = alternatives(values) if values else "set"
-        yield Demand(holds, f"{slot.path} violates required.{slot.field}s (it must be {wanted})")
+        yield Validation(holds, f"{slot.path} violates required.{slot.field}s (it must be {wanted})")
 
 
-def _allowed(limits: Limits, view: Views) -> Iterator[Demand]:
+def _allowed(limits: Limits, view: Views) -> Iterator[Validation]:
     allowed = limits.policy.allowed
     for slot, unset in limits.unset.items():
         if (names := limits.allowed[slot]) is not None:
             wanted = f"may only be {alternatives(names)}" if names else "may not be set"
             why = f"{slot.path} violates allowed.{slot.field}s (it {wanted})"
-            yield Demand(one_of(view(slot.field), (*names, unset)), why)
+            yield Validation(one_of(view(slot.field), (*names, unset)), why)
     if allowed.node_selectors is not None:
         own = view(SELECTOR)
         keys = sorted((slot.key, values) for slot, values in limits.allowed.items() if slot.field == SELECTOR)
         fits = [all_of([one_of("k", [k]), TRUE if v is None else one_of(f"{own}[k]", v)]) for k, v in keys]
         texts = [key if values is None else f"{key}={'|'.join(values)}" for key, values in keys if values != ()]
-        yield Demand(f"{own}.all(k, {any_of(fits)})", _only("spec.nodeSelector", "nodeSelectors", texts))
+        yield Validation(f"{own}.all(k, {any_of(fits)})", _only("spec.nodeSelector", "nodeSelectors", texts))
     if allowed.tolerations is not None:
         defaults = limits.policy.default.tolerations
         fits = [AUTOMATIC, *map(_fits, allowed.tolerations), *map(_equals, defaults)]
         texts = [*map(toleration_text, allowed.tolerations), *map(toleration_text, defaults)]
-        yield Demand(f"{view('tolerations')}.all(t, {any_of(fits)})", _only("spec.tolerations", "tolerations", texts))
+        yield Validation(
+            f"{view('tolerations')}.all(t, {any_of(fits)})", _only("spec.tolerations", "tolerations", texts)
+        )
 
 
 def _only(path: str, rule: str, texts: list[str]) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from allocator.kube.paths import Raw
 from allocator.kube.validation.names import dns_subdomain
-from allocator.policy.export.checks import Demand, demands
+from allocator.policy.export.checks import Validation, demands
 from allocator.policy.export.rules import matching
 from allocator.policy.export.text import FALSE, any_of
 from allocator.policy.export.views import Views
@@ -49,15 +49,15 @@ def for_policy(name: str, policy: Policy, allows: Sequence[Policy], view: Views,
     verb = "denies" if policy.enforced else "would deny"
     validations = [
         # With `||`, a pod that meets the demand would hide that the rules are unknown.
-        Demand(any_of([f"!{matches}" if holds == FALSE else f"({matches} ? {holds} : true)", exempt]), why)
+        Validation(any_of([f"!{matches}" if holds == FALSE else f"({matches} ? {holds} : true)", exempt]), why)
         for holds, why in wanted
     ]
-    messages = [Demand(holds, f"Policy {policy.name} {verb} the pod: {why}.") for holds, why in validations]
+    messages = [Validation(holds, f"Policy {policy.name} {verb} the pod: {why}.") for holds, why in validations]
     return _pair(name, messages, view, policy.enforcement, lenient, {"dra-portal.io/policy": policy.name})
 
 
 def for_no_match(allows: Sequence[Policy], view: Views) -> list[Raw]:
-    demand = Demand(_exempt(allows, view), "No policy allows the pod, and noMatchAction is deny.")
+    demand = Validation(_exempt(allows, view), "No policy allows the pod, and noMatchAction is deny.")
     return _pair(NO_MATCH, [demand], view, "enforce", False, {})
 
 
@@ -70,7 +70,7 @@ def _exempt(allows: Sequence[Policy], view: Views) -> str:
     return view.define("exempt", any_of(names)) if names else FALSE
 
 
-def _pair(name: str, checks: list[Demand], view: Views, enforcement: str, lenient: bool, notes: Raw) -> list[Raw]:
+def _pair(name: str, checks: list[Validation], view: Views, enforcement: str, lenient: bool, notes: Raw) -> list[Raw]:
     def whole(kind: str, spec: Raw) -> Raw:
         metadata = {"name": name, "labels": dict(MANAGED)} | ({"annotations": dict(notes)} if notes else {})
         return {"apiVersion": API_VERSION, "kind": kind, "metadata": metadata, "spec": spec}

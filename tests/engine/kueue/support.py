@@ -1,10 +1,10 @@
 """Kueue's objects, and a short way to put workloads through the stage."""
 
 from allocator import Control
-from allocator.devices.context import Work
+from allocator.devices.context import RunContext
 from allocator.kube import load_manifests
 from allocator.kueue import faults
-from allocator.pipeline.options import read_terms
+from allocator.pipeline.options import read_options
 from allocator.pipeline.stages.kueue import KueueStage
 from allocator.report.records import to_json
 from allocator.scheduler.workloads import from_workload
@@ -109,7 +109,7 @@ def load(*objects):
 
 
 def stage(cluster, settings=None):
-    return KueueStage(Work(Control()), cluster, read_terms(settings=settings))
+    return KueueStage(RunContext(Control()), cluster, read_options(settings=settings))
 
 
 def subjects(cluster, manifests):

@@ -4,8 +4,8 @@ from collections import Counter
 import pytest
 
 import allocator
-from allocator.pipeline.options import read_terms
-from allocator.pipeline.stages.policy import judge_for
+from allocator.pipeline.options import read_options
+from allocator.pipeline.stages.policy import evaluator_for
 from benchmarks import objects as k
 from benchmarks import policies as fleet
 from tests.engine.policy.support import SPECS, deny, pod, policy, world
@@ -139,7 +139,7 @@ def test_sharing_rulings_between_like_pods_changes_no_count():
     objects = fleet.cluster() + pods
     by_name = deny("condition: object.metadata.name.endsWith('7')")
     cluster, policies = allocator.load_cluster(objects), allocator.compile_policies([*fleet.policies(), by_name])
-    judge = judge_for(cluster, read_terms(policies))
+    judge = evaluator_for(cluster, read_options(policies))
     unbound = (each | {"spec": each["spec"] | {"nodeName": ""}} for each in pods)
     rulings = [judge.decide(judge.read(each)) for each in unbound]
     expected = Counter(each.deciding.policy.name for each in rulings if each.decision == "deny")

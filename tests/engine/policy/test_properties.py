@@ -5,8 +5,8 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 
 import allocator
-from allocator.pipeline.options import read_terms
-from allocator.pipeline.stages.policy import judge_for
+from allocator.pipeline.options import read_options
+from allocator.pipeline.stages.policy import evaluator_for
 from benchmarks import objects as k
 from tests.engine.policy.support import (
     SPECS,
@@ -72,7 +72,7 @@ def some_sets(pick):
 def test_filling_in_is_idempotent_and_the_patch_gives_the_pod_that_was_judged():
     cluster, pick, changed = allocator.load_cluster(world()), random.Random(2), 0
     for _ in range(120):
-        judge = judge_for(cluster, read_terms(some_sets(pick)))
+        judge = evaluator_for(cluster, read_options(some_sets(pick)))
         for raw in (some_pod(pick) for _ in range(8)):
             ruling = judge.decide(judge.read(raw))
             after = patched(raw, ruling.filling.patch)
@@ -88,7 +88,7 @@ def test_no_team_policy_overrides_an_admin_or_touches_another_namespace():
     for _ in range(200):
         admins, teams = some_sets(pick)
         settings = {"noMatchAction": pick.choice(["allow", "deny"]), "onUnknown": pick.choice(["deny", "skip"])}
-        alone, both = (judge_for(cluster, read_terms(each, settings)) for each in (admins, teams + admins))
+        alone, both = (evaluator_for(cluster, read_options(each, settings)) for each in (admins, teams + admins))
         for raw in (some_pod(pick) for _ in range(12)):
             before, after = alone.decide(alone.read(raw)), both.decide(both.read(raw))
             assert set(before.filling.taken) <= set(after.filling.taken)
@@ -112,7 +112,7 @@ def everything():
         "{required: {nodeSelectors: {a: [b]}}, default: {tolerations: [{key: a}]}, allowed: {deviceClassNames: [a]}}"
     )
     policies = [policy(name, spec | {"enforcement": "warn"}) for name, spec in SPECS.items()] + [policy("p", limits)]
-    return judge_for(allocator.load_cluster(world()), read_terms(policies))
+    return evaluator_for(allocator.load_cluster(world()), read_options(policies))
 
 
 def odd_pods(count):

@@ -9,9 +9,9 @@ import pytest
 from msgspec.structs import replace
 
 import allocator
-from allocator.devices.context import Work
+from allocator.devices.context import RunContext
 from allocator.kube import load_manifests
-from allocator.pipeline.options import read_terms
+from allocator.pipeline.options import read_options
 from allocator.pipeline.stages.policy import PolicyStage
 from allocator.report.records import to_json
 from allocator.scheduler.workloads import from_workload, pending
@@ -21,7 +21,7 @@ from tests.engine.policy.support import deny, judged, outcomes, pod, policy, wit
 
 def stage(policies, workload=None, extra=()):
     cluster = allocator.load_cluster([*world(), *extra])
-    policing = PolicyStage(Work(allocator.Control()), cluster, read_terms(policies))
+    policing = PolicyStage(RunContext(allocator.Control()), cluster, read_options(policies))
     if workload is None:
         return policing, next(pending(cluster)), cluster.state
     (found,) = load_manifests(workload, cluster.profile, cluster.namespaces).workloads
