@@ -27,7 +27,7 @@ def register(collector: Collector) -> None:
 
 
 class _WhileTheDatabaseAnswers(Collector):
-    """The other metrics matter most when the database is down."""
+    """A collector that is skipped while the database is down, when the other metrics matter most."""
 
     def __init__(self, collector: Collector) -> None:
         self._collector = collector
@@ -59,7 +59,7 @@ def readyz(request: HttpRequest) -> HttpResponse:
 
 
 class JobCollector(Collector):
-    """Reads the job table, so every web process reports the same figures."""
+    """The metrics of jobs. They come from the job table, so every web process reports the same figures."""
 
     def collect(self) -> Iterator[Metric]:
         jobs = GaugeMetricFamily("dra_portal_jobs", "Jobs by kind and state.", labels=["kind", "state"])

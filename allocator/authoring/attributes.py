@@ -71,6 +71,8 @@ class Term:
 
 @dataclass(frozen=True)
 class AttributeCounts:
+    """The attributes and capacities of a class's devices, with how many devices have each value."""
+
     devices: int
     attributes: tuple[Term, ...]
     capacities: tuple[Term, ...]

@@ -18,7 +18,7 @@ _BY_OUTCOMES = {tuple(holds(outcome, 0) for outcome in _OUTCOMES): name for name
 
 @dataclass(frozen=True)
 class Comparison:
-    """`reference operator value`, whichever way it was written. No reference means `device.driver`."""
+    """A comparison as `reference operator value`, whichever way it was written. No reference means `device.driver`."""
 
     reference: Reference | None
     operator: str

@@ -17,7 +17,7 @@ _LONGEST_REWRITTEN = 2000
 
 @dataclass(frozen=True)
 class Overrun:
-    """`cause` ends a sentence. `rewrite` is a whole selector with the same meaning, if there is a simple one."""
+    """Why a selector costs too much. `cause` ends a sentence. `rewrite` is a cheaper selector that means the same."""
 
     cause: str
     rewrite: str | None

@@ -246,7 +246,7 @@ _HANDLERS: dict[str, Callable[[list[Any]], Any]] = {
 
 
 class _Rules:
-    """Gives Lark a callback for each rule. A rule without a handler hands its parts to the rule above."""
+    """Lark's callbacks, one for each rule. A rule without a handler hands its parts to the rule above."""
 
     def __getattr__(self, rule: str) -> Callable[[list[Any]], Any]:
         if rule.startswith("_") or rule.isupper():

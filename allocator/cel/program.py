@@ -24,7 +24,10 @@ LONGEST = 10 * 1024
 
 @dataclass(frozen=True)
 class Conjunct:
-    """`bindings` enclose it, outermost first. `cut` is the text to remove to be rid of it, unless it is alone."""
+    """An operand of `&&`, inside its `bindings`, outermost first.
+
+    Removing the text `cut` drops it, unless it is alone.
+    """
 
     node: Node
     bindings: tuple[Node, ...] = ()

@@ -57,7 +57,8 @@ class _Part:
 
 @dataclass
 class ReadSites:
-    """`references` has the nodes that read a name. `subjects` has all that stand for one, or (None) the driver."""
+    """The syntax nodes that read a name (`references`), and that stand for one or, under None, the driver (`subjects`).
+    """
 
     references: dict[Node, Reference] = field(default_factory=dict)
     subjects: dict[Node, Reference | None] = field(default_factory=dict)

@@ -78,7 +78,7 @@ def _format(template: Node, args: list[Node]) -> None:
 
 
 class Runner:
-    """Checks a tree and builds its closures. An input that `may_be_absent` is given as the EvalError of using it."""
+    """A checked and built expression. An input that `may_be_absent` is given as the EvalError of using it."""
 
     def __init__(self, tree: Node, inputs: Mapping[str, Type], dialect: Dialect, may_be_absent: bool = False) -> None:
         slots = check(tree, inputs, dialect)

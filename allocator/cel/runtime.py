@@ -24,6 +24,8 @@ Closure = Callable[[Frame], Any]
 
 
 class UInt(int):
+    """CEL's unsigned integer."""
+
     __slots__ = ()
 
 

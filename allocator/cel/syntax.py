@@ -33,7 +33,10 @@ _CONVERSIONS = ("bool", "bytes", "double", "duration", "dyn", "int", "string", "
 
 @dataclass(eq=False, slots=True)
 class Node:
-    """`span` is the node's own text, `outer` adds its parentheses, and `mark` is its name or operator."""
+    """A node of the syntax tree.
+
+    `span` is its text, `outer` adds its parentheses, and `mark` is its name or operator.
+    """
 
     kind: Kind
     name: str

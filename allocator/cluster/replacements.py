@@ -57,14 +57,14 @@ class Job(Model, frozen=True, kw_only=True):
 
 
 class Replacement(NamedTuple):
-    """`lost` says why no pod takes this one's place, and `uncertainty` why that is not known."""
+    """The pod that replaces an evicted one. `lost` says why there is none, and `uncertainty` why that is not known."""
 
     lost: str = ""
     uncertainty: Uncertainty | None = None
 
 
 class Replacements:
-    """For pods that are evicted together, since the failures of one Job add up."""
+    """What controllers do about pods that are evicted together. The failures of one Job add up."""
 
     def __init__(self, objects: Objects, evicted: Iterable[Pod]) -> None:
         self._record = objects.record

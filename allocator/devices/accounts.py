@@ -15,7 +15,7 @@ from allocator.values import Quantity
 
 
 class Accounts:
-    """Opens an account only for what some candidate device draws on."""
+    """The counters and capacities that a node's candidate devices consume, numbered for the ledger."""
 
     def __init__(
         self,

@@ -27,7 +27,7 @@ class Column:
 
 @dataclass(eq=False, slots=True)
 class IndexedSlice:
-    """A slice. Blocks of equal `shape` differ at most in names, attributes and which nodes they serve."""
+    """A ResourceSlice, indexed. Those of equal `shape` differ only in names, attributes and the nodes they serve."""
 
     number: int
     slice: ResourceSlice
@@ -54,7 +54,7 @@ def nodes_named_by(published: ResourceSlice) -> set[str]:
 
 
 class SliceIndexer:
-    """Makes the blocks of one cluster, sharing whatever repeats between them."""
+    """The builder of one cluster's IndexedSlices, which share whatever repeats between them."""
 
     def __init__(self, lists: bool) -> None:
         self._lists = lists

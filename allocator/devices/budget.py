@@ -40,7 +40,7 @@ class Control:
 
 
 class Budget:
-    """Counts steps against a Control. A step is about the work of trying one device."""
+    """The steps and time left under a Control. A step is about the work of trying one device."""
 
     def __init__(self, control: Control) -> None:
         self.control = control

@@ -56,7 +56,7 @@ Request = tuple[SubRequest, ...]
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Constraint:
-    """`index` counts within the claim, and `text` is the attribute or the expression."""
+    """A constraint of a claim. `index` counts within the claim, and `text` is the attribute or the expression."""
 
     claim: int
     index: int

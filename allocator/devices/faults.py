@@ -12,7 +12,7 @@ from allocator.devices.views import NodeDevices
 
 @dataclass(frozen=True, slots=True)
 class AllocatorError:
-    """Refers to devices and pools by position, so that it holds for every node that looks alike."""
+    """An error that stops the scheduler. It names devices and pools by position, so it holds for like nodes."""
 
     kind: Literal["selector", "expression", "limit", "all-pool", "all-constraint", "invalid-pool", "unsupported"]
     claim: int
@@ -25,6 +25,8 @@ class AllocatorError:
 
 
 class Aborted(Exception):
+    """The search met an AllocatorError."""
+
     def __init__(self, fault: AllocatorError) -> None:
         self.fault = fault
 

@@ -20,7 +20,7 @@ Usage = tuple[tuple[int, ...], tuple[Shares, ...], tuple[tuple[int, ...], ...]]
 
 
 class DeviceAllocation(NamedTuple):
-    """A claim (`namespace/name`) on a device of a block. `share` is None if it holds the whole device."""
+    """A claim (`namespace/name`) on a device of a slice. `share` is None if it holds the whole device."""
 
     claim: str
     place: int

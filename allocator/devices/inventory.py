@@ -23,8 +23,9 @@ PROJECTED = "~"
 
 
 class Inventory:
-    """Immutable once built. `views` has an entry for each node, and `fault` fails every allocation if it is set.
+    """All the published devices, by pool and by node.
 
+    Immutable once built. `views` has an entry for each node, and `fault` fails every allocation if it is set.
     `twin_counter_pool` and `broken_counter_pool` name a pool that triggers a defect of the scheduler, if there is one.
     """
 

@@ -17,10 +17,11 @@ from allocator.devices.views import NodeDevices
 
 
 class NodeSearches:
-    """Nodes are alike if they have the same values in all that the demand reads.
+    """One NodeSearch for each group of like nodes.
 
-    Failing that, they are if their selectors give the same results and their constraints' values group the devices in
-    the same way. Values that differ from node to node, such as UUIDs, matter no further.
+    Nodes are alike if they have the same values in all that the demand reads. Failing that, they are if their selectors
+    give the same results and their constraints' values group the devices in the same way. Values that differ from node
+    to node, such as UUIDs, matter no further.
     """
 
     def __init__(self, demand: CompiledClaims, inventory: Inventory, budget: Budget) -> None:

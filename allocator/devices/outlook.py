@@ -21,7 +21,11 @@ class Branch(NamedTuple):
 
 
 class Lookahead:
-    """Never rules out a branch that holds a solution or an error. `expression_ends` are requests that complete one."""
+    """The pruning of the search.
+
+    It never rules out a branch that holds a solution or an error. `expression_ends` has the index of the last request
+    of each matchExpression.
+    """
 
     def __init__(self, problem: NodeSearch, start: InitialState, expression_ends: Collection[int]) -> None:
         self._problem = problem

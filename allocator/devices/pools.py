@@ -18,7 +18,7 @@ Status = Literal["ready", "incomplete", "invalid"]
 
 @dataclass(eq=False, slots=True)
 class CounterScope:
-    """Counters, and all the blocks whose devices draw on them: one slice up to 1.34, a whole pool since."""
+    """Counters, and all the slices whose devices consume them: one slice up to 1.34, a whole pool since."""
 
     blocks: tuple[IndexedSlice, ...]
     names: tuple[tuple[str, str], ...]
@@ -60,7 +60,7 @@ class Pool:
 
 
 class PoolMaker:
-    """Judges pools by the rules of one Kubernetes version."""
+    """The builder of Pools, which validates them by the rules of one Kubernetes version."""
 
     def __init__(self, published: Mapping[PoolId, Sequence[IndexedSlice]], profile: Profile) -> None:
         self._published = published

@@ -20,7 +20,7 @@ from allocator.kube.releases import Behaviour
 
 @dataclass(frozen=True, eq=False, slots=True)
 class NodeRequest:
-    """An SubRequest on this kind of node. `eligible` passes every test but those that depend on what is in use."""
+    """A SubRequest on one kind of node. `eligible` passes every test but those that depend on what is in use."""
 
     number: int
     subrequest: SubRequest
@@ -34,10 +34,10 @@ class NodeRequest:
 
 @dataclass(slots=True)
 class InitialState:
-    """A Problem under one usage, with a list entry for each slot.
+    """Where a NodeSearch starts, given what is allocated.
 
-    `open` is what a slot may pick, `units` how many it must, `members` the set of an All request, and `error_devices` the
-    devices on which the walk would abort.
+    Its lists have an entry for each NodeRequest. `open` is what it may pick, `units` how many it must, `members` the
+    set of an All request, and `error_devices` those on which the search would abort.
     """
 
     busy: int
@@ -56,9 +56,10 @@ class InitialState:
 
 
 class NodeSearch:
-    """`groups` has, for each attribute constraint, the sets of devices that share a value.
+    """The claims of one pod against one kind of node.
 
-    `breakable` are the All requests on which a constraint may abort the walk.
+    `groups` has, for each attribute constraint, the sets of devices that share a value. `breakable` are the All
+    requests on which a constraint may abort the search.
     """
 
     def __init__(

@@ -35,7 +35,11 @@ class _Part:
 
 
 class FastFilter:
-    """Only for a NodeSearch whose answer never depends on the order of the walk; see `suits`."""
+    """A quick test for a NodeSearch whose answer never depends on the order of the search; see `suits`.
+
+    A constraint on every request splits a node into parts, one for each value, and the claims fit if they fit one part.
+    Within a part it matters only how many interchangeable devices are busy, so few distinct questions remain.
+    """
 
     def __init__(self, problem: NodeSearch) -> None:
         self._problem = problem
@@ -88,6 +92,8 @@ class FastFilter:
 
 
 class Fit(Enum):
+    """Whether claims fit a node."""
+
     YES = "yes"
     NO = "no"
     ERROR = "error"
@@ -108,7 +114,7 @@ NO_FIT, UNKNOWN = NodeOutcome(Fit.NO), NodeOutcome(Fit.UNKNOWN)
 
 
 class Solver:
-    """`problem` gives the NodeSearch of a view, and may raise OutOfBudget while it evaluates selectors."""
+    """The allocator for one pod's claims, on any node. `problem` may raise OutOfBudget while it evaluates selectors."""
 
     def __init__(self, demand: CompiledClaims, inventory: Inventory, budget: Budget) -> None:
         self.demand = demand

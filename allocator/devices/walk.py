@@ -55,7 +55,7 @@ class _NeedsBacktracking(Exception):
 
 
 class Backtracker:
-    """One search on one node."""
+    """The scheduler's depth-first search, on one node."""
 
     def __init__(
         self,

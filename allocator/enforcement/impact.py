@@ -61,6 +61,8 @@ class _Group:
 
 
 class Tally:
+    """Counts of pods by decision, with examples of each."""
+
     def __init__(self, effects: Iterable[str]) -> None:
         self._groups: dict[str, dict[tuple[str, ...], _Group]] = {effect: {} for effect in effects}
 

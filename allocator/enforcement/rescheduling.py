@@ -22,7 +22,7 @@ _POOLS = " Nodes that a NodePool might add are not counted."
 
 
 class Rescheduler:
-    """Tries each pod on its own, as if it restarted while all others kept running. One time limit covers them all."""
+    """A trial of each pod on its own, as if it restarted while all others kept running. One time limit covers all."""
 
     def __init__(self, cluster: Cluster, control: Control) -> None:
         # Placing reports its own progress, which would drown that of the whole job.

@@ -24,7 +24,10 @@ _LONGEST_WARNING, _LONGEST_ANNOTATION = 256, 4096
 
 
 class Review:
-    """Raises InputError unless `body` is a v1 review with a uid. Its other fields may be anything."""
+    """An AdmissionReview.
+
+    Raises InputError unless `body` is a v1 review with a uid. Its other fields may be anything.
+    """
 
     def __init__(self, body: Any, mode: str) -> None:
         if mode not in MODES:

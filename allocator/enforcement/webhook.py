@@ -51,7 +51,7 @@ _NOT_FILLED = "The portal's mutating webhook did not fill that in, so a retry ma
 
 
 class _WithDeadline(AdmissionRequest):
-    """Conditions are all that can take long, and each starts by asking for its variables."""
+    """A request that checks the time before each condition, since only conditions can take long."""
 
     deadline = math.inf
 

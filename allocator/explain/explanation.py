@@ -29,7 +29,7 @@ from allocator.values.prose import lower
 
 @dataclass
 class Explanation:
-    """Why a placing went as it did. What the budget did not reach stays empty."""
+    """Why a workload was or was not scheduled. What there was no time for stays empty."""
 
     cause: FoundCause | None = None
     waiting_helps: bool | None = None

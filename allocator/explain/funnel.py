@@ -16,7 +16,7 @@ from allocator.devices.views import NodeDevices
 
 
 class Step(IntEnum):
-    """How far a node gets. A broken pool ranks by how much it accounts for."""
+    """The first check that a node fails. A broken pool is the cause if it holds the devices that the request needs."""
 
     NO_DEVICES = auto()
     POOL_UNSEEN = auto()
@@ -41,7 +41,7 @@ POOL_STEPS = (Step.POOL_UNSEEN, Step.POOL_SHORT, Step.POOL)
 
 @dataclass(frozen=True, slots=True)
 class Funnel:
-    """Each mask is a subset of the one before. `have` is the count at the failing `step`."""
+    """The devices left after each check of one request. `have` is the count at the failing `step`."""
 
     slot: NodeRequest
     need: int
@@ -127,7 +127,7 @@ def _shortage(subrequest: SubRequest, view: NodeDevices, classed: int, selected:
 
 @dataclass(frozen=True, slots=True)
 class Clause:
-    """One conjunct of selector `index` of an SubRequest, counting its class's selectors too."""
+    """One conjunct of selector `index` of a SubRequest, counting its class's selectors too."""
 
     index: int
     owner: Selector

@@ -41,7 +41,7 @@ _MIRRORED_CORDON = Rejection(Filter.TAINT, (taint_text(CORDON_TAINT),))
 
 @dataclass(frozen=True, eq=False, slots=True)
 class FailurePoint:
-    """Where the devices of a node give out. `funnel` is the request at fault, if it is a single one."""
+    """The first check that a node's devices fail. `funnel` is the request at fault, if it is a single one."""
 
     step: Step
     code: str
@@ -78,7 +78,7 @@ class NodeStatus:
 
 
 class Diagnosis:
-    """May raise OutOfBudget."""
+    """For each node, the first check that this pod fails. Its methods may raise OutOfBudget."""
 
     def __init__(self, cycle: SchedulingCycle) -> None:
         self.cycle = cycle

@@ -87,7 +87,10 @@ def _capacity_bars(item: Item, state: ClusterState) -> list[dict[str, Any]]:
 
 @dataclass(eq=False)
 class Card:
-    """`slots` are its numbered slices, and `covers` has for each partition the places of those that it takes."""
+    """A card with partitions.
+
+    `slots` are its numbered slices, and `covers` has for each partition the places of those that it takes.
+    """
 
     label: str
     source: str

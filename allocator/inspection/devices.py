@@ -60,7 +60,7 @@ def class_devices(cluster: Cluster, name: str | None) -> Devices:
 
 @dataclass(frozen=True, slots=True)
 class Item:
-    """A device is `blocked` when its counters are used up. `node` is empty for one that serves several nodes."""
+    """A published device. It is `blocked` when its counters are used up. `node` is empty if it serves several nodes."""
 
     block: IndexedSlice
     place: int

@@ -41,7 +41,7 @@ def stated(item: Item, names: Iterable[Name]) -> Place:
 
 
 class NumaNodes:
-    """A device that names no NUMA node takes that of its PCIe root, if all the others under that root agree on it."""
+    """The NUMA node of each device. One that names none takes that of its PCIe root, if the others there agree."""
 
     def __init__(self, local: Sequence[Item]) -> None:
         names = sorted({name for item in local for name in item.block.columns})
@@ -70,7 +70,7 @@ class NumaNodes:
 
 @dataclass(eq=False)
 class _Group:
-    """`linked` are devices that sit further up, because their attribute lists this group among others."""
+    """A group in the tree. `linked` are devices further up, whose attribute lists this group among others."""
 
     kind: str
     value: str

@@ -16,7 +16,7 @@ _MOST_NAMED = 5
 
 
 class Collector:
-    """Keeps the last object of each kind, namespace and name, at the position of the first."""
+    """The objects read so far: the last of each kind, namespace and name, at the position of the first."""
 
     def __init__(self) -> None:
         self.typed: dict[ObjectKey, KubeObject] = {}

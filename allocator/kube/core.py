@@ -115,7 +115,7 @@ class ContainerPort(Model, frozen=True, kw_only=True):
 
 
 class Container(Model, frozen=True, kw_only=True):
-    """A resource with a limit and no request requests its limit."""
+    """A container. A resource with a limit and no request requests its limit."""
 
     name: str = ""
     resources: ResourceRequirements = field(default_factory=ResourceRequirements)
@@ -129,7 +129,7 @@ class Container(Model, frozen=True, kw_only=True):
 
 
 class VolumeSource(Model, frozen=True, kw_only=True):
-    """Only the presence of a source is kept."""
+    """A volume's source, of which only the presence is kept."""
 
 
 class Volume(Model, frozen=True, kw_only=True):

@@ -54,7 +54,7 @@ class OwnerReference(Model, frozen=True, kw_only=True):
 
 
 class ObjectMeta(Model, frozen=True, kw_only=True):
-    """Timestamps are RFC 3339 text."""
+    """An object's metadata. Timestamps are RFC 3339 text."""
 
     name: str = ""
     generate_name: str = ""
@@ -97,7 +97,7 @@ class KubeObject(Model, frozen=True, kw_only=True):
 
 
 class PartlyModelled(KubeObject, frozen=True, kw_only=True):
-    """`unmodelled` holds the paths of fields that could change a verdict and are not simulated."""
+    """An object with `unmodelled` fields: the paths of those that could change a verdict and are not simulated."""
 
     unmodelled: tuple[str, ...] = field(default=(), name="$unmodelled")
 

@@ -33,7 +33,7 @@ class NodeAffinity(Model, frozen=True, kw_only=True):
 
 
 class PodAffinityTerm(Model, frozen=True, kw_only=True):
-    """The label keys are as written: they are not merged into the selector."""
+    """A term of pod affinity. Its label keys are as written: they are not merged into the selector."""
 
     label_selector: LabelSelector | None = None
     namespaces: tuple[str, ...] = ()

@@ -14,7 +14,7 @@ DeviceToleration = Toleration
 
 
 class DeviceAttribute(ClosedModel, frozen=True, kw_only=True):
-    """One of the fields is set. Versions are kept as text."""
+    """An attribute's value. One of the fields is set. Versions are kept as text."""
 
     int_: int | None = field(default=None, name="int")
     bool_: bool | None = field(default=None, name="bool")
@@ -249,7 +249,7 @@ class ResourceClaimTemplate(PartlyModelled, frozen=True, kw_only=True):
 
 
 class DeviceTaintSelector(ClosedModel, frozen=True, kw_only=True):
-    """The class name and the selectors exist only up to 1.34."""
+    """The devices that a rule taints. The class name and the selectors exist only up to 1.34."""
 
     driver: str = ""
     pool: str = ""

@@ -22,8 +22,9 @@ from allocator.values.prose import listed
 
 @dataclass
 class Decision:
-    """`runs` are the copies that get quota, in order, and `refused` is the assignment of the first that does not.
+    """Kueue's answer for one workload.
 
+    `runs` are the copies that get quota, in order, and `refused` is the assignment of the first that does not.
     `at_most` copies fit when nothing else runs. `fits_now` is a pod set, and the count with which all would fit now.
     """
 
@@ -53,7 +54,7 @@ class Decision:
 
 
 class QuotaChecker:
-    """Judges workloads in turn. Those that are charged add to the use that later ones see."""
+    """Kueue's scheduler, for one workload after another. Those that are charged add to the use that later ones see."""
 
     def __init__(self, queues: Queues, resource_mapping: ResourceMapping, namespaces: Mapping[str, Namespace]) -> None:
         self._queues, self._resource_mapping, self._namespaces = queues, resource_mapping, namespaces

@@ -128,7 +128,7 @@ class ResourceFlavor(KubeObject, frozen=True, kw_only=True):
 
 
 class WorkloadPodSet(Model, frozen=True, kw_only=True):
-    """Its template is decoded only when the Workload is judged."""
+    """A pod set of a Workload. Its template is decoded only when the Workload is checked."""
 
     name: str = "main"
     count: int = 1

@@ -18,7 +18,7 @@ from allocator.nodes.labels import requirement_text, satisfies
 
 
 class FlavorFit(IntEnum):
-    """Best first."""
+    """How well a flavor fits, best first."""
 
     FITS = 0
     WAITS = 1
@@ -90,7 +90,7 @@ class Assignment(NamedTuple):
 
 
 class Assigner:
-    """For the pod sets of one workload in one ClusterQueue."""
+    """Kueue's flavor assigner, for the pod sets of one workload in one ClusterQueue."""
 
     def __init__(
         self,

@@ -58,7 +58,7 @@ class QueuedPodSet(NamedTuple):
 
 
 class JobIntegration(NamedTuple):
-    """The job becomes `copies` Workloads, each called a `unit`. `named_at` is the field that names their queue."""
+    """How Kueue takes in a job: as `copies` Workloads, each called a `unit`. `named_at` names their queue."""
 
     queue: str
     named_at: Path | None

@@ -34,6 +34,8 @@ class _Reading(NamedTuple):
 
 
 class Matcher:
+    """The published devices that a request matches, for mappings that charge counters or capacity."""
+
     def __init__(self, inventory: Inventory, classes: Mapping[str, DeviceClass], selectors: Selectors) -> None:
         self._inventory, self._classes, self._selectors = inventory, classes, selectors
         self._readings: dict[Hashable, _Reading] = {}

@@ -38,7 +38,10 @@ def problem_with(raw: Raw, error: Undecodable) -> Problem:
 
 
 class Queues:
-    """Immutable. Of objects with one name the last counts, and keeps an earlier one's status if it has none."""
+    """A cluster's queues.
+
+    Of objects with one name the last counts, and keeps an earlier one's status if it has none.
+    """
 
     def __init__(self, objects: Objects) -> None:
         self._objects = objects

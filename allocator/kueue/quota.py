@@ -52,7 +52,10 @@ class QuotaNode:
 
 
 class Tree:
-    """Immutable. A cohort in or below a cycle is left without a parent, and is in `cyclic`."""
+    """The cohorts and their ClusterQueues.
+
+    A cohort in or below a cycle is left without a parent, and is in `cyclic`.
+    """
 
     def __init__(self, queues: Iterable[ClusterQueue], cohorts: Mapping[str, Cohort]) -> None:
         self.queues: dict[str, QuotaNode] = {}

@@ -53,8 +53,9 @@ class RefusalReason:
 
 @dataclass
 class Findings:
-    """`input_gaps` are gaps in the input on which the verdict rests, and `left_out` names what is not simulated.
+    """All that was found about one workload.
 
+    `input_gaps` are gaps in the input on which the verdict rests, and `left_out` names what is not simulated.
     `may_refuse` has the notes on those things left out that could keep an admitted workload from starting.
     """
 

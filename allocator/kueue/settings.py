@@ -34,7 +34,7 @@ _LITERAL_BLOCK = re.compile(r":\s*\|[-+0-9]*\s*(#.*)?$")
 
 @dataclass(frozen=True)
 class Settings:
-    """`configuration` is a whole one, if given, and `fields` are those that win over it. Both are valid."""
+    """Kueue's settings, validated: a whole `configuration`, if one was given, and the `fields` that win over it."""
 
     release: Release = field(default_factory=Release)
     configuration: Raw | None = None

@@ -19,10 +19,11 @@ Check = Callable[[int], Rejection | None]
 
 
 class PodFilters:
-    """Reads `bound_pods` as they are at each check. Tell it of every pod added since through `add`.
+    """The scheduler's Filter plugins for one pod, apart from DRA's.
 
-    `served_by_dra` gives the extended resources that DRA, not a device plugin, provides on a node. If `relational`,
-    pods on other nodes bear on a node's answer.
+    It reads `bound_pods` as they are at each check. Tell it of every pod added since through `add`. `served_by_dra`
+    gives the extended resources that DRA, not a device plugin, provides on a node. If `relational`, pods on other nodes
+    affect a node's answer.
     """
 
     def __init__(

@@ -64,10 +64,11 @@ _SHAPES: Shapes = {
 
 @dataclass(frozen=True)
 class NodePool:
-    """A pool with a `code` launches nothing for pending pods, and `reason` says why.
+    """A Karpenter NodePool.
 
-    The codes are PoolInvalid, PoolDeleting, PoolStatic and PoolNotReady. `limits` are in billionths. `template` is
-    `spec.template` as written, and `labels` are those that every node of the pool gets.
+    One with a `code` launches nothing for pending pods, and `reason` says why. The codes are PoolInvalid, PoolDeleting,
+    PoolStatic and PoolNotReady. `limits` are in billionths. `template` is `spec.template` as written, and `labels` are
+    those that every node of the pool gets.
     """
 
     name: str

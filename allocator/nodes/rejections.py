@@ -28,7 +28,7 @@ class Filter(Enum):
 
 
 class Rejection(NamedTuple):
-    """`subjects` are what the filter tripped on: resources, taints, ports, a topology key or a claim."""
+    """A filter that a node fails. `subjects` are the resources, taints, ports, topology key or claim at fault."""
 
     filter: Filter
     subjects: tuple[str, ...] = ()

@@ -27,7 +27,7 @@ class PodInfo(NamedTuple):
 
 
 class BoundPods:
-    """Take a `copy` before changing those of a loaded cluster. `repelling` are the pods with required anti-affinity."""
+    """The pods on nodes. Take a `copy` before changing a loaded cluster's. `repelling` have required anti-affinity."""
 
     def __init__(self, table: NodeTable, bound_pods: Iterable[PodInfo]) -> None:
         self._table = table

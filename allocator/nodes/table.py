@@ -11,9 +11,10 @@ from allocator.nodes.resources import counted
 
 
 class NodeTable:
-    """Immutable. A node that states no resources at all is `unmeasured`, and passes the resource filter.
+    """A cluster's nodes, numbered and indexed.
 
-    `guarded` says that some node is cordoned or tainted.
+    It never changes. A node that states no resources at all is `unmeasured`, and passes the resource filter. `guarded`
+    says that some node is cordoned or tainted.
     """
 
     def __init__(self, nodes: Iterable[Node]) -> None:

@@ -60,7 +60,7 @@ class Items:
 
 @dataclass(frozen=True)
 class Section:
-    """`badge` is a verdict or a severity. A `folded` section is detail: HTML shows it on demand, text not at all."""
+    """A heading and its parts. `badge` is a verdict or a severity. HTML shows a `folded` one on demand, text never."""
 
     title: str
     parts: Sequence[Part]

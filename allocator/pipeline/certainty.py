@@ -30,9 +30,10 @@ _ABSENT = {"no-claim": "ResourceClaim", "no-template": "ResourceClaimTemplate"}
 
 @dataclass(frozen=True)
 class Certainty:
-    """With any `reasons`, the verdict is `unknown`.
+    """Whether a verdict can be trusted.
 
-    `disagreement` is set whenever the cluster gives a reason that cannot be reproduced, even if a refusal stands.
+    With any `reasons`, the verdict is `unknown`. `disagreement` is set whenever the cluster gives a reason that cannot
+    be reproduced, even if a refusal stands.
     """
 
     reasons: tuple[Uncertainty, ...] = ()

@@ -20,7 +20,7 @@ from allocator.policy.surroundings import ClusterInfo
 
 
 class Origin(NamedTuple):
-    """`unseen` are those who may have been the requester without our knowing; None is anyone."""
+    """Who created a pod. `unseen` are those who may have been the requester without our knowing; None is anyone."""
 
     namespace: str
     account: Identity
@@ -29,9 +29,10 @@ class Origin(NamedTuple):
 
 
 class AdmissionRequest:
-    """`pod` may be any value. A `stored` one is from a snapshot, which lacks its requester and its redacted fields.
+    """A pod to be checked, which may be any value, and its requester.
 
-    `spec` may have only the fields that rules read. What few rules need is worked out when one asks.
+    A `stored` one is from a snapshot, which lacks its requester and its redacted fields. `spec` may have only the
+    fields that rules read. What few rules need is worked out when one asks.
     """
 
     def __init__(

@@ -18,7 +18,7 @@ _MOST_KEPT = 20_000
 
 
 class Auditor:
-    """For one pass by one thread. Like pods share one Decision, whose filling is that of the first of them."""
+    """One thread's pass over many pods. Like pods share one Decision, whose defaulting is that of the first of them."""
 
     def __init__(self, evaluator: Evaluator) -> None:
         self.evaluator = evaluator

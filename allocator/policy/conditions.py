@@ -40,6 +40,8 @@ def _text(path: tuple[str, ...]) -> str:
 
 
 class ConditionTest:
+    """A policy's `condition`, ready to evaluate."""
+
     def __init__(self, condition: Condition) -> None:
         self._condition = condition
         read = sorted(condition.paths, key=lambda path: (path[0] != "object", path))

@@ -35,7 +35,7 @@ class DefaultValue(NamedTuple):
 
 
 class Defaulting(NamedTuple):
-    """`pod` is the changed one, and `taken` says which policy each change is from."""
+    """The defaults written into a pod. `pod` is the changed one, and `taken` says which policy each is from."""
 
     pod: AdmissionRequest
     patch: list[Raw]

@@ -26,6 +26,8 @@ _POD_MAKERS = {"Deployment": "ReplicaSet", "CronJob": "Job", "JobSet": "Job", "L
 
 
 class Identity(NamedTuple):
+    """A user with their groups."""
+
     username: str
     groups: tuple[str, ...] = ()
 

@@ -25,7 +25,10 @@ _NOT_ENFORCED = "It is not enforced, so the walk goes on."
 
 
 class Evaluator:
-    """Built once for a cluster, a policy set and settings. Threads may share it, and no pod makes it raise."""
+    """The policy evaluator for one cluster, policy set and settings.
+
+    Threads may share it, and no pod makes it raise.
+    """
 
     def __init__(self, policies: PolicySet, around: ClusterInfo, settings: Settings) -> None:
         self.policies, self.around, self.settings = policies, around, settings

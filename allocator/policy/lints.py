@@ -18,7 +18,7 @@ _BYPASSABLE = ("tolerations", "nodeSelectors", "nodeAffinities")
 
 
 class Lint(NamedTuple):
-    """`path` is in the canonical object."""
+    """A warning about a policy. `path` is in the canonical object."""
 
     code: str
     path: str

@@ -33,7 +33,7 @@ STABLE_RULES = ("namespaceSelector", "podSelector", "subjects", "rbacUse", "devi
 
 
 class TolerationEntry(Model, frozen=True, kw_only=True):
-    """What is omitted is empty. `values` has one element unless a list was written; None if there is no `value`."""
+    """A toleration in a policy. What is omitted is empty, but `values` is None if there is no `value`."""
 
     key: str = ""
     operator: str = ""
@@ -58,7 +58,7 @@ class Principal(Model, frozen=True, kw_only=True):
 
 
 class DeviceRule(Model, frozen=True, kw_only=True):
-    """An empty field filters nothing."""
+    """A rule on device requests. An empty field filters nothing."""
 
     class_names: tuple[str, ...] = ()
     admin_access: bool | None = None
@@ -82,7 +82,7 @@ class Sections(Generic[T]):
 
 @dataclass(frozen=True)
 class Rules:
-    """`node_selectors` holds the pairs of all its entries; `[{}]`, which has none and is always true, is None."""
+    """A policy's rules. `node_selectors` holds the pairs of all its entries; `[{}]`, which is always true, is None."""
 
     namespace_selector: LabelSelector | None = None
     pod_selector: LabelSelector | None = None
@@ -120,7 +120,7 @@ RULES = {_camel(attribute): attribute for attribute in Rules.__dataclass_fields_
 
 @dataclass(frozen=True)
 class Required:
-    """A selector key with no values must be set to anything."""
+    """What a policy requires. A selector key with no values must be set to anything."""
 
     scheduler_names: tuple[str, ...] | None = None
     priority_class_names: tuple[str, ...] | None = None
@@ -129,7 +129,7 @@ class Required:
 
 @dataclass(frozen=True)
 class Allowed:
-    """As written: what the policy requires or defaults is allowed too. A selector key with None takes any value."""
+    """What a policy allows, besides what it requires or defaults. A selector key with None takes any value."""
 
     scheduler_names: tuple[str, ...] | None = None
     priority_class_names: tuple[str, ...] | None = None
@@ -148,7 +148,10 @@ class Defaults:
 
 @dataclass(frozen=True, eq=False)
 class Policy:
-    """`type` is one of TYPES. `team` is empty for an admin's policy. `text` is the canonical object, as JSON."""
+    """A SchedulingPolicy.
+
+    `type` is one of TYPES. `team` is empty for an admin's. `text` is the canonical object, as JSON.
+    """
 
     name: str
     type: str

@@ -16,7 +16,7 @@ _MOST_REMEMBERED = 4096
 
 
 class Check(NamedTuple):
-    """`field` is the pod's. `detail` is a clause that says why. Only `reachableNodes` has `witnesses`."""
+    """The outcome of a rule. `field` is the pod's, and `detail` says why. Only `reachableNodes` has `witnesses`."""
 
     outcome: str
     field: str

@@ -50,7 +50,7 @@ class NodeConstraints(NamedTuple):
 
 
 class Reachable(NamedTuple):
-    """`nodes` is a set of bits. `doubt` says why there may be more."""
+    """The nodes that a pod may land on, as a set of bits. `doubt` says why there may be more."""
 
     nodes: int
     pools: Sequence[NodePool]
@@ -60,7 +60,7 @@ class Reachable(NamedTuple):
 
 
 class Reach:
-    """`table` has only nodes whose labels are known; `partial` says that the cluster has others."""
+    """The finder of reachable nodes. `table` has those whose labels are known; if `partial`, the cluster has others."""
 
     def __init__(self, table: NodeTable, pools: Sequence[NodePool], partial: bool, well_known: Collection[str]) -> None:
         self._table, self._pools, self._well_known = table, pools, well_known

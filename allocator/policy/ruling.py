@@ -57,9 +57,10 @@ class PolicyOutcome(NamedTuple):
 
 @dataclass
 class Decision:
-    """`findings` are by the policy's number, for those that the walk met and that were not ruled out.
+    """What the policies make of one pod.
 
-    `recorded` are those of warn and audit policies that would have decided, and `skipped` those that are unknown.
+    `findings` are by the policy's number, for those that were evaluated and not ruled out. `recorded` are those of warn
+    and audit policies that would have decided, and `skipped` those that are unknown.
     """
 
     policies: Sequence[Policy]

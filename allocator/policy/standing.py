@@ -27,7 +27,10 @@ _NOT_RUN = Check(SKIPPED, "", "the outcome did not depend on it")
 
 
 class _Kind(NamedTuple):
-    """`part` gives all that such rules read of a pod, and `prepare` turns that into what their tests take."""
+    """A kind of rule.
+
+    `part` gives all that such rules read of a pod, and `prepare` makes that ready for their tests.
+    """
 
     part: Callable[[AdmissionRequest], Hashable]
     test: Callable[[Any, Policy], Test]
@@ -110,7 +113,7 @@ class _Column:
 
 
 class RuleTable:
-    """`places` gives for each policy its rules' names and positions in their columns, without the condition."""
+    """All policies' rules, by kind. `places` gives each policy's rule names and positions, without the condition."""
 
     def __init__(self, policies: Sequence[Policy], around: ClusterInfo) -> None:
         self.everyone = (1 << len(policies)) - 1

@@ -21,8 +21,9 @@ class PriorityClass(NamedTuple):
 
 
 class ClusterInfo(NamedTuple):
-    """Claims and templates are by `namespace/name`. `serving` gives the DeviceClass behind an extended resource.
+    """What policies read of a cluster.
 
+    Claims and templates are by `namespace/name`. `serving` gives the DeviceClass behind an extended resource.
     `missing_kinds` are those that the cluster may have and the snapshot lacks.
     """
 

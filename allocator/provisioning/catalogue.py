@@ -45,7 +45,7 @@ class ResourceIndex:
 
 
 class Catalogue:
-    """Immutable. `on_offer` has the types available in each zone and capacity type."""
+    """The instance types, indexed. `on_offer` has those that are available in each zone and capacity type."""
 
     def __init__(self, types: Sequence[InstanceType], warnings: Sequence[Problem] = ()) -> None:
         self.types, self.warnings = types, warnings

@@ -89,7 +89,7 @@ class MissingDevices(Reason):
 
 
 class Devices:
-    """Allocates the claims of pods on NodeClaims. `served` has the shared claims allocated so far."""
+    """The allocator of pods' claims on NodeClaims. `served` has the shared claims allocated so far."""
 
     def __init__(self, context: RunContext, catalogue: Catalogue, real: RealCluster) -> None:
         self._context, self._catalogue, self._real = context, catalogue, real

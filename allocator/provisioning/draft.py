@@ -25,7 +25,7 @@ class Member(NamedTuple):
 
 @dataclass(eq=False)
 class InflightNodeClaim:
-    """`types` are those still possible, and `lowered` the minValues that BestEffort gave up."""
+    """A NodeClaim that is taking pods. `types` are still possible, and BestEffort has `lowered` these minValues."""
 
     number: int
     supply: PoolCapacity

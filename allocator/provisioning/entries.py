@@ -43,7 +43,10 @@ _SHAPES: Shapes = {
 
 @dataclass(frozen=True, eq=False)
 class InstanceType:
-    """Amounts are in billionths. `declared` has the values of each label key, and `fields` the entry as written."""
+    """An instance type.
+
+    Amounts are in billionths. `declared` has each label's values, `fields` the entry as written.
+    """
 
     name: str
     declared: Mapping[str, frozenset[str]]
@@ -62,7 +65,7 @@ class InstanceType:
 
 
 class EntryReader:
-    """Reads the entries of one catalogue. Types with equal templates share their Hardware."""
+    """The reader of one catalogue's entries. Types with equal templates share their Hardware."""
 
     def __init__(self) -> None:
         self._hardware: dict[str, tuple[Hardware, Faults]] = {}

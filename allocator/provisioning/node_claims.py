@@ -45,7 +45,7 @@ class NodeClaimOptions(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class NodeClaim:
-    """`name` stands in for the one that the API server would make up."""
+    """A NodeClaim that Karpenter would create. `name` stands in for the one that the API server would make up."""
 
     name: str
     inflight: InflightNodeClaim

@@ -22,7 +22,7 @@ _zone_fault = lru_cache(maxsize=256)(label_value)
 
 
 class Offering(NamedTuple):
-    """`price` is for an hour, and None if it is not known."""
+    """An instance type in one zone and capacity type. `price` is for an hour, and None if it is not known."""
 
     zone: str
     capacity_type: str

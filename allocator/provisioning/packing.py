@@ -33,7 +33,10 @@ class Unplaced(NamedTuple):
 
 
 class Packing:
-    """`supplies` has the pools that can launch nodes, and `devices` is None unless claims are simulated."""
+    """The pods packed onto new NodeClaims.
+
+    `supplies` has the pools that can launch nodes, and `devices` is None unless claims are simulated.
+    """
 
     def __init__(
         self,

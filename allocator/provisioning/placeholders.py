@@ -95,7 +95,7 @@ def _whole(taken: Taken) -> AllocationResult:
 
 
 class NewNodeAllocator:
-    """A site, and the snapshot's devices that each NodeClaim of this run holds on it."""
+    """The allocator of devices on nodes that Karpenter would create. It tracks the snapshot's devices too."""
 
     def __init__(self, context: RunContext, placeholders: PlaceholderCluster, slices: Slices) -> None:
         self._context, self.placeholders, self._slices = context, placeholders, slices

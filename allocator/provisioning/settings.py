@@ -20,7 +20,7 @@ SETTINGS = ("minValuesPolicy", "preferencePolicy", "maxInstanceTypes", "dra", "c
 
 @dataclass(frozen=True)
 class Settings:
-    """With no `catalogue`, one is learned from the snapshot's nodes."""
+    """Karpenter's settings. With no `catalogue`, one is learned from the snapshot's nodes."""
 
     min_values_policy: str = "Strict"
     preference_policy: str = "Respect"

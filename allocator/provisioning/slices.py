@@ -43,7 +43,7 @@ def asked_by(selector: NodeSelector | None) -> Asked | None:
 
 
 class Slices:
-    """`needs` has the snapshot's devices that a new node might reach, each with what it asks of that node."""
+    """The slices that a new node would see. `needs` has the snapshot's devices, each with what it asks of that node."""
 
     def __init__(self, hardware: Sequence[Hardware], snapshot: Sequence[ResourceSlice]) -> None:
         self._bound = {name for each in hardware for name in each.bound}

@@ -23,7 +23,7 @@ from allocator.values import NANO
 
 
 class DaemonOverhead(NamedTuple):
-    """Types that run the same daemons, and what those take."""
+    """Instance types that run the same DaemonSet pods, and what those take."""
 
     types: int
     requests: Counter[str]
@@ -42,7 +42,7 @@ def read_daemons(objects: Objects) -> tuple[list[Pod], list[str]]:
 
 
 class PoolCapacity:
-    """`remaining` is what the limits still allow, and shrinks with each claim that is opened."""
+    """What a NodePool can launch. `remaining` is what its limits still allow, and shrinks with each NodeClaim."""
 
     def __init__(self, pool: NodePool, shapes: Shapes, daemons: Sequence[Pod], nodes: Iterable[Node]) -> None:
         self.pool, self._shapes, self.catalogue = pool, shapes, shapes.catalogue

@@ -48,7 +48,7 @@ class PodClaim:
 
 
 class PreFilterFailure(Exception):
-    """`name` is the gate, template, claim or class at fault. `text` is the scheduler's, if it says anything."""
+    """Why no node is tried. `name` is the gate, template, claim or class at fault, and `text` the scheduler's."""
 
     def __init__(
         self,

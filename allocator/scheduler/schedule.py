@@ -35,7 +35,7 @@ class Placement:
 
 @dataclass
 class ScheduleResult:
-    """How far a workload got. `first` is the attempt of its first replica, and `stuck` that of the one which failed."""
+    """How far a workload got. `first` is the cycle of its first replica, and `stuck` that of the one which failed."""
 
     workload: Workload
     before: ClusterState

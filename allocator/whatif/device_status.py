@@ -22,7 +22,7 @@ _STEPS = ("class", "selector", "usable", "untainted", "free", "capacity", "count
 
 
 class _Test(NamedTuple):
-    """`passed` are the devices that get through it, and `reason` is for the others."""
+    """A check on devices. `passed` are those that get through it, and `reason` is for the others."""
 
     step: str
     reason: str

@@ -22,6 +22,8 @@ class Scope(models.TextChoices):
 
 
 class User(AbstractBaseUser):
+    """A person or a service account, with a role."""
+
     username = models.CharField(max_length=150, unique=True, validators=[ASCIIUsernameValidator()])
     role = models.CharField(max_length=10, choices=Role.choices, default=Role.VIEWER)
     is_active = models.BooleanField(default=True)

@@ -20,7 +20,10 @@ _LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
 
 
 class Scheduler(beat.Scheduler):
-    """Keeps no file, and starts each chore at once, so that frequent restarts cannot starve one."""
+    """Celery's scheduler, with no file.
+
+    It starts each periodic task at once, so frequent restarts cannot starve one.
+    """
 
     def setup_schedule(self) -> None:
         self.add(name=RETAIN, task=RETAIN, schedule=settings.RETENTION_SECONDS, last_run_at=_LONG_AGO)

@@ -28,7 +28,7 @@ class Collection(models.Model):
 
 
 class Schedule(models.Model):
-    """Marks a cluster that the operator's file names. How to reach it is only ever read from that file."""
+    """The mark of a cluster that the operator's file names. How to reach it is only ever read from that file."""
 
     cluster = models.OneToOneField(Cluster, models.CASCADE, related_name="schedule")
     seconds = models.PositiveIntegerField()

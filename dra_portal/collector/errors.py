@@ -1,2 +1,2 @@
 class CollectError(Exception):
-    """Its text is for the user, and holds no credential."""
+    """A failure to collect. Its text is for the user, and holds no credential."""

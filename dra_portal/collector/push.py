@@ -19,7 +19,7 @@ _UNFINISHED = ("queued", "running")
 
 
 class Portal:
-    """One instance makes one upload: all its tries carry the same Idempotency-Key."""
+    """The client for one upload: all its tries carry the same Idempotency-Key."""
 
     def __init__(self, url: str, token: str, ca_file: str | None, seconds: float) -> None:
         address = _address(url)

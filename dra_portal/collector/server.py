@@ -25,9 +25,10 @@ class Unsupported(CollectError):
 
 
 class Version(NamedTuple):
-    """Each is empty if the server does not say.
+    """The API server's version.
 
-    A server that emulates an older release has the gates of that one, the `effective`, and the defects of its `binary`.
+    Each is empty if the server does not say. A server that emulates an older release has the gates of that one, the
+    `effective`, and the defects of its `binary`.
     """
 
     effective: str = ""

@@ -14,9 +14,10 @@ _BOOLEAN = ("true", "false", "True", "False", "1", "0")
 
 
 class KnownQuery(permissions.BasePermission):
-    """Raises ValidationError. It is a permission class, since every view runs those after authentication.
+    """The check for unknown query parameters.
 
-    The actions that a view names in `fields_in_query` take any field of their body there, and check those themselves.
+    Raises ValidationError. It is a permission class, since every view runs those after authentication. The actions that
+    a view names in `fields_in_query` take any field of their body there, and check those themselves.
     """
 
     def has_permission(self, request: Request, view: Any) -> bool:

@@ -16,7 +16,7 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 
 
 class StrictSerializer(serializers.Serializer):
-    """Refuses unknown fields: a misspelt option that is ignored would give the answer to another question."""
+    """A serializer that refuses unknown fields, since ignoring a misspelt one would answer another question."""
 
     def takes_an_answer(self) -> bool:
         """Whether it passes over fields that only an answer has, so that one can be sent back as it is."""

@@ -110,7 +110,7 @@ def _with_totals(counts: dict[str, int]) -> Row:
 
 
 class Look(NamedTuple):
-    """Besides its colour, a cell has a mark, or a shape that its style gives it."""
+    """How a cell is drawn. Besides its colour it has a mark, or a shape that its style gives it."""
 
     title: str
     style: str

@@ -39,6 +39,8 @@ class Ready(NamedTuple):
 
 
 class Standby:
+    """The clusters and policies that the webhook keeps ready in this process."""
+
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._changed, self._compiling, self._wake = threading.Condition(), threading.Lock(), threading.Event()

@@ -60,7 +60,7 @@ class JobFilter(django_filters.FilterSet):
 
 
 class JobViewSet(viewsets.ReadOnlyModelViewSet):
-    """For a model with a `job`."""
+    """The routes of a model with a `job`."""
 
     def seconds_to_wait(self) -> float:
         try:

@@ -13,7 +13,10 @@ from dra_portal.common import storage
 
 
 class _Body(OverflowableBuffer):
-    """Once a write has failed it discards the rest, since a client reads no answer until it has sent everything."""
+    """A body on disk.
+
+    After a failed write it discards the rest, since a client reads no answer until it has sent all.
+    """
 
     is_lost = False
 

@@ -17,6 +17,8 @@ Document = dict[str, Any]
 
 @dataclass(frozen=True)
 class InForce:
+    """The policies in force, with their revisions. Its fields are stored as JSON with each result."""
+
     policies: list[Document]
     """For the engine. A team's are narrowed to its namespaces, and left out if it has none."""
     revisions: list[dict[str, Any]]

@@ -15,7 +15,7 @@ OFFERED_SNAPSHOTS = 20
 
 
 class YamlField(forms.CharField):
-    """As typed, but for the line ends that a browser adds."""
+    """YAML as it was typed, but for the line ends that a browser adds."""
 
     def __init__(self, rows: int, **options: Any) -> None:
         widget = forms.Textarea({"rows": rows, "class": "code", "spellcheck": "false", "wrap": "off"})
@@ -26,7 +26,7 @@ class YamlField(forms.CharField):
 
 
 class OwnerForm(forms.Form):
-    """Offers the user's own teams. It takes any, since the services are what refuses."""
+    """A form that offers the user's own teams. It takes any team, since the services do the refusing."""
 
     team = forms.ModelChoiceField(Team.objects.all(), required=False, to_field_name="name", label="Owner")
 

@@ -23,7 +23,7 @@ _STARTERS = (
 
 @dataclass(frozen=True)
 class Facts:
-    """The defaults stand in where there is no snapshot, or it has nothing of the kind."""
+    """Names from the snapshot, for the presets. The defaults are used where it has nothing of the kind."""
 
     namespace: str = "ml"
     label: tuple[str, str] = ("pool", "ml")

@@ -151,6 +151,8 @@ class FixForm(forms.Form):
 
 
 class WhatIfForm(OverridesForm, SettingsFields):
+    """The what-if page's form."""
+
     manifests = forms.CharField(
         required=False,
         strip=False,

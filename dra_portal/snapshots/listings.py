@@ -8,7 +8,7 @@ import allocator
 
 @dataclass(frozen=True, eq=False)
 class Listing:
-    """In the name of a field, a dot steps into an object."""
+    """A list of a snapshot, with its columns. In the name of a field, a dot steps into an object."""
 
     name: str
     search: tuple[str, ...]

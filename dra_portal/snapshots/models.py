@@ -21,6 +21,8 @@ def this_second() -> datetime:
 
 
 class Cluster(models.Model):
+    """A Kubernetes cluster, to which snapshots, policies and settings belong."""
+
     name = models.CharField(max_length=100, unique=True)
     description = models.CharField(max_length=300, blank=True)
     members = models.ManyToManyField(User, related_name="clusters", blank=True)
@@ -49,7 +51,10 @@ class Document(models.Model):
 
 
 class UnderTerms(models.Model):
-    """What holds an answer of the engine's. `terms` writes and reads these; null is that there were none."""
+    """A result, with the settings, catalogue and policies that it was computed with.
+
+    Null means that there were none.
+    """
 
     settings_used = models.ForeignKey(Document, models.RESTRICT, null=True, related_name="+")
     catalogue_used = models.ForeignKey(Document, models.RESTRICT, null=True, related_name="+")

@@ -73,7 +73,7 @@ class CaveatSerializer(serializers.Serializer):
 
 
 class SnapshotSerializer(JobSerializer):
-    """What the import works out is null until it has succeeded."""
+    """A snapshot. What the import works out is null until it has succeeded."""
 
     cluster = serializers.CharField(source="cluster.name")
     createdAt = serializers.DateTimeField(source="created_at")

@@ -5,6 +5,8 @@ from dra_portal.snapshots.models import Cluster
 
 
 class Team(models.Model):
+    """A group of users that owns namespaces and their policies."""
+
     name = models.SlugField(max_length=63, unique=True)
     members = models.ManyToManyField(User, related_name="teams", blank=True)
     clusters = models.ManyToManyField(Cluster, related_name="teams", blank=True, help_text="Those its members see.")

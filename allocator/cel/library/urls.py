@@ -22,7 +22,7 @@ _ESCAPED_PATH = re.compile(r"[\w\-.~$&+,/:;=@!'()*\[\]%]*", re.ASCII)
 
 @dataclass(frozen=True, slots=True)
 class Url(Opaque):
-    """`query` keeps its question mark. `opaque` is what follows the scheme in the likes of mailto:."""
+    """A parsed URL. `query` keeps its question mark. `opaque` is what follows the scheme in the likes of mailto:."""
 
     type = URL
     scheme: str = ""

@@ -92,7 +92,7 @@ def probe(
 
 
 class Feasibility:
-    """Answers for one layout of devices, and remembers them across nodes that look alike."""
+    """The exact test of whether requests fit one layout of devices. It remembers answers across like nodes."""
 
     def __init__(self, size: int, shareable: int, ledger: Ledger, budget: Budget) -> None:
         self._size = size

@@ -40,10 +40,10 @@ Charges = Mapping[Account, int]
 
 
 class Ledger:
-    """The price of each device under each tariff. Requests that pay alike share a tariff.
+    """What each device consumes, under each cost table.
 
-    A shareable device pays its `opening` charges, its counters, only with the first share. These include a flag
-    account of its own, which is 1 until then.
+    Requests that consume alike share a cost table. A shareable device consumes its counters (`opening`) only with the
+    first share. These include a flag account of its own, which is 1 until then.
     """
 
     def __init__(self, cost_tables: Sequence[Mapping[int, Charges]], openings: Mapping[int, Charges]) -> None:

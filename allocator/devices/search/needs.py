@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 
 class Need(NamedTuple):
-    """`units` devices out of `mask`.
+    """A request as the feasibility test sees it: `units` devices out of `mask`.
 
-    With `repeat`, a shareable device may be taken more than once. `match_ids` are its matchAttribute constraints, as
-    numbers that the Feasibility resolves to one set of devices for each possible common value.
+    With `repeat`, a shareable device may be taken more than once. `match_ids` number its matchAttribute constraints.
+    Feasibility resolves each to one set of devices for each possible common value.
     """
 
     mask: int

@@ -25,7 +25,7 @@ _UNPROVEN = "The budget ended before this set could be narrowed further."
 
 @dataclasses.dataclass(frozen=True)
 class Conflict:
-    """If `minimal`, leaving out any one of these lets the rest fit."""
+    """Requests and constraints that cannot all hold. If `minimal`, leaving out any one of them lets the rest fit."""
 
     requests: list[Request]
     constraints: list[Constraint]

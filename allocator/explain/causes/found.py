@@ -17,6 +17,8 @@ _DOMAIN = re.compile(r"""device\.(?:attributes|capacity)\[(["'])[^"']*\1\]\.(?=\
 
 
 class Wording(NamedTuple):
+    """A fact in words: one sentence, and the detail that follows it."""
+
     summary: str
     more: str = ""
 

@@ -65,7 +65,7 @@ def is_manifest(name: str) -> bool:
 
 
 class _TarHeader(tarfile.TarInfo):
-    """Older Pythons loop for ever on a negative size, and take quadratic time over an extended header."""
+    """A tar header with limits. Older Pythons hang on a negative size, and are slow on a long extended header."""
 
     def _proc_member(self, archive: tarfile.TarFile) -> tarfile.TarInfo:
         """The step after a header is parsed, which `tarfile` marks as the one for subclasses to override."""
@@ -77,7 +77,7 @@ class _TarHeader(tarfile.TarInfo):
 
 
 class Unpacker:
-    """Opens the files of one source and the archives inside them, all from one allowance."""
+    """The reader of one source's files and the archives inside them, all under one size limit."""
 
     def __init__(self) -> None:
         self._packed = self._unpacked = self._members = 0

@@ -210,7 +210,7 @@ class _Reading:
 
 
 class Spellings:
-    """Finds how unquoted YAML scalars were written, by reading a file once more when it is first asked about."""
+    """How unquoted YAML scalars were written. A file is read once more when it is first asked about."""
 
     def __init__(self) -> None:
         self._reader: YamlReader | None = None

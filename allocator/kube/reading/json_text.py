@@ -63,7 +63,7 @@ def single_document(data: bytes | msgspec.Raw) -> Any:
 
 
 class JsonReader:
-    """Reads one file. A document is known by its position among the file's documents."""
+    """The reader of one JSON file. A document is known by its position among the file's documents."""
 
     def __init__(self, data: bytes) -> None:
         self.data = data

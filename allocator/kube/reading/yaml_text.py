@@ -31,7 +31,7 @@ _ADVICE = {
 
 
 class YamlReader:
-    """Reads one file. A document is known by the line on which it starts."""
+    """The reader of one YAML file. A document is known by the line on which it starts."""
 
     def __init__(
         self, data: bytes, aliases: bool = True, verbatim: Verbatim = Verbatim.NONE, spare: int = ALIAS_ALLOWANCE

@@ -40,7 +40,7 @@ _NOT_TOGETHER = (
 
 
 class Frames:
-    """Lays groups out. `marked` says that one of them falls short of a constraint."""
+    """The layout of a topology's groups. `marked` says that one of them fails a constraint."""
 
     def __init__(self, tiles: Tiles, constraints: Sequence[Data]) -> None:
         self._tiles = tiles

@@ -34,9 +34,10 @@ _GUTTER, _SLOT, _NARROWEST, _GAP = 76, 42, 34, 3
 
 
 class Tiles:
-    """Draws the devices of one topology. `reasons` numbers the reasons for which some are rejected.
+    """The drawings of one topology's devices.
 
-    Devices that a selector rejects are drawn faintly, unless that is all there is to see or is the cause.
+    `reasons` numbers the reasons for which some are rejected. Devices that a selector rejects are drawn faintly, unless
+    that is all there is to see or is the cause.
     """
 
     def __init__(self, topology: Data, link: Link | None, stretch: float) -> None:

@@ -148,7 +148,7 @@ def hatching(x: float, y: float, width: float, height: float) -> str:
 
 @dataclass(frozen=True)
 class Box:
-    """`draw` gives its markup at the origin, for a size that is at least its own. Only frames use the surplus."""
+    """A part of a drawing. `draw` gives its markup at the origin, for a size that is at least its own."""
 
     width: float
     height: float

@@ -32,7 +32,7 @@ _FIELDS = {
 
 
 class Validation(NamedTuple):
-    """`why` is said of a pod for which the expression is false."""
+    """One validation of a ValidatingAdmissionPolicy. `why` is said of a pod for which the expression is false."""
 
     expression: str
     why: str

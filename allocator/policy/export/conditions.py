@@ -51,7 +51,7 @@ def _guarded(condition: Condition) -> str:
 
 
 class _Guards:
-    """Raises OverflowError once it has written too much."""
+    """The writer of a condition's guards. Raises OverflowError once it has written too much."""
 
     def __init__(self, text: str) -> None:
         self._text, self._written = text, 0

@@ -122,9 +122,10 @@ def skipping(allows: Sequence[Policy]) -> Iterator[Caveat]:
 
 
 class Export:
-    """`objects` are for the cluster, and `rows` say what became of each policy.
+    """Policies as ValidatingAdmissionPolicies.
 
-    `default_class` is the global default PriorityClass: empty if there is none, None if that is not known.
+    `objects` are for the cluster, and `rows` say what became of each policy. `default_class` is the global default
+    PriorityClass: empty if there is none, None if that is not known.
     """
 
     def __init__(self, policies: PolicySet, settings: Settings, default_class: str | None) -> None:

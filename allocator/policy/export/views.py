@@ -10,7 +10,7 @@ _TOLERATION = {"key": "", "operator": "Equal", "value": "", "effect": "", "toler
 
 
 class Views:
-    """Remembers which were asked for, each after those that it reads."""
+    """The variables that exported expressions use, each after those that it reads."""
 
     def __init__(self, default_class: str) -> None:
         self.default_class = default_class

@@ -15,7 +15,7 @@ from allocator.policy.reading.fields import Fault
 
 
 class Repeats:
-    """Each file is read once more, when it is first asked about."""
+    """The keys that a file writes twice. Each file is read once more, when it is first asked about."""
 
     def __init__(self) -> None:
         self._in_file = cache(_repeated)

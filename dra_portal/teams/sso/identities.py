@@ -15,7 +15,7 @@ from dra_portal.teams.models import Team
 
 
 class SignInError(Exception):
-    """Its message is for the person who is signing in."""
+    """A failed sign-in. Its message is for the person who is signing in."""
 
     def __init__(self, message: str, status: int = 403, username: str = "") -> None:
         super().__init__(message)
