@@ -10,8 +10,8 @@ from typing import Any
 from allocator import cel
 from allocator.cluster.cluster import Cluster, per_cluster
 from allocator.devices.attributes import Name, elements, is_list, split_name
-from allocator.devices.blocks import Column, IndexedSlice
 from allocator.devices.search.bits import positions
+from allocator.devices.slices import Column, IndexedSlice
 from allocator.explain.suggestions import Devices, count_of
 from allocator.inspection.devices import class_devices
 from allocator.kube.resource import DeviceAttribute
@@ -109,7 +109,7 @@ def counts(devices: Devices) -> AttributeCounts:
 
 def _attributes(devices: Devices) -> tuple[Term, ...]:
     columns: Counter[tuple[Name, Column, int]] = Counter(
-        (name, column, mask) for block, mask in devices.items() for name, column in block.columns.items()
+        (name, column, mask) for indexed, mask in devices.items() for name, column in indexed.columns.items()
     )
     found: dict[Name, Counter[DeviceAttribute]] = {}
     for (name, column, mask), times in columns.items():
@@ -134,14 +134,14 @@ def _attribute(name: Name, published: Counter[DeviceAttribute]) -> Term:
 
 def _capacities(devices: Devices) -> tuple[Term, ...]:
     """Blocks of one shape have the same capacities, so one of them stands for all."""
-    examples: dict[int, IndexedSlice] = {block.shape: block for block in devices}
+    examples: dict[int, IndexedSlice] = {indexed.shape: indexed for indexed in devices}
     found: dict[tuple[Name, str], Counter[str]] = {}
     shareable: set[Name] = set()
-    for (shape, mask), times in Counter((block.shape, mask) for block, mask in devices.items()).items():
-        block = examples[shape]
-        for device in (block.devices[place] for place in positions(mask)):
+    for (shape, mask), times in Counter((indexed.shape, mask) for indexed, mask in devices.items()).items():
+        indexed = examples[shape]
+        for device in (indexed.devices[place] for place in positions(mask)):
             for key, capacity in device.capacity.items():
-                name = split_name(key, block.driver)
+                name = split_name(key, indexed.driver)
                 found.setdefault((name, key), Counter())[str(capacity.value)] += times
                 shareable.update([name] if device.allow_multiple_allocations else ())
     return tuple(

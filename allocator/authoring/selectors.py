@@ -10,10 +10,10 @@ from allocator import cel
 from allocator.authoring.attributes import AttributeCounts, class_attributes, counts
 from allocator.cluster.cluster import Cluster
 from allocator.devices.attributes import by_name, plain_value
-from allocator.devices.blocks import IndexedSlice
 from allocator.devices.budget import Budget, Control, OutOfBudget
 from allocator.devices.search.bits import positions
 from allocator.devices.selectors import Selector, Selectors
+from allocator.devices.slices import IndexedSlice
 from allocator.explain.suggestions import Devices
 from allocator.inspection.arguments import node_number, one_of, refusal, whole_number
 from allocator.inspection.devices import class_devices, device_id, node_of
@@ -72,7 +72,7 @@ def _scope(cluster: Cluster, device_class: str | None, node: str | None) -> tupl
     if node is None:
         return devices, class_attributes(cluster, device_class)
     view = cluster.inventory.views[node_number(cluster, node)]
-    own = {block: both for block, mask in view.split(view.reachable) if (both := mask & devices.get(block, 0))}
+    own = {indexed: both for indexed, mask in view.split(view.reachable) if (both := mask & devices.get(indexed, 0))}
     return own, counts(own)
 
 
@@ -84,14 +84,14 @@ def _compile_error(text: str, error: cel.CompileError) -> dict[str, Any]:
 def _judge(selector: Selector, devices: Devices) -> list[_Judged]:
     judged: list[_Judged] = []
     with suppress(OutOfBudget):
-        for block, mask in devices.items():
-            true, failed = selector.on_block(block)
-            judged.append((block, (mask & true, mask & ~(true | failed), mask & failed)))
+        for indexed, mask in devices.items():
+            true, failed = selector.on_block(indexed)
+            judged.append((indexed, (mask & true, mask & ~(true | failed), mask & failed)))
     return judged
 
 
 def _page(judged: list[_Judged], wanted: list[int], offset: int, limit: int) -> Iterator[tuple[IndexedSlice, int, str]]:
-    for block, masks in judged:
+    for indexed, masks in judged:
         if not limit:
             return
         shown = sum([masks[index] for index in wanted])
@@ -99,51 +99,51 @@ def _page(judged: list[_Judged], wanted: list[int], offset: int, limit: int) -> 
             offset -= shown.bit_count()
             continue
         for place in list(positions(shown))[offset : offset + limit]:
-            yield block, place, next(name for name, mask in zip(RESULTS, masks, strict=True) if mask >> place & 1)
+            yield indexed, place, next(name for name, mask in zip(RESULTS, masks, strict=True) if mask >> place & 1)
             limit -= 1
         offset = 0
 
 
-def _row(selectors: Selectors, selector: Selector, block: IndexedSlice, place: int, result: str) -> dict[str, Any]:
+def _row(selectors: Selectors, selector: Selector, indexed: IndexedSlice, place: int, result: str) -> dict[str, Any]:
     row = {
-        "id": device_id(block, place),
-        "driver": block.driver,
-        "pool": block.pool[1],
-        "name": block.devices[place].name,
-        "node": node_of(block, place),
+        "id": device_id(indexed, place),
+        "driver": indexed.driver,
+        "pool": indexed.pool[1],
+        "name": indexed.devices[place].name,
+        "node": node_of(indexed, place),
         "result": result,
         "error": None,
         "clause": None,
-        "values": _values_read(selector, block, place),
+        "values": _values_read(selector, indexed, place),
     }
     with suppress(OutOfBudget):
-        if isinstance(error := selector.on_device(block, place), cel.EvalError):
+        if isinstance(error := selector.on_device(indexed, place), cel.EvalError):
             row["error"] = error.message
-        if result != "true" and selector.program and not block.unreadable >> place & 1:
-            row["clause"] = _deciding(selectors, selector.program, block, place, result == "error")
+        if result != "true" and selector.program and not indexed.unreadable >> place & 1:
+            row["clause"] = _deciding(selectors, selector.program, indexed, place, result == "error")
     return row
 
 
 def _deciding(
-    selectors: Selectors, program: cel.Program, block: IndexedSlice, place: int, failed: bool
+    selectors: Selectors, program: cel.Program, indexed: IndexedSlice, place: int, failed: bool
 ) -> dict[str, Any] | None:
     """The first clause with the result of the whole. One that is false overrules the errors of others."""
     for clause in program.clauses:
-        own = selectors.clause(clause).on_device(block, place)
+        own = selectors.clause(clause).on_device(indexed, place)
         if isinstance(own, cel.EvalError) if failed else own is False:
             return {"text": clause.text, "start": clause.start, "end": clause.end}
     return None
 
 
-def _values_read(selector: Selector, block: IndexedSlice, place: int) -> dict[str, object]:
+def _values_read(selector: Selector, indexed: IndexedSlice, place: int) -> dict[str, object]:
     """The device's value for everything that the expression names; None where it has none."""
     found: dict[str, object] = {}
     for reference in selector.program.references if selector.program else ():
         name = reference.domain, reference.name
         if reference.kind == "attribute":
-            attribute = block.attribute(name, place)
+            attribute = indexed.attribute(name, place)
             found["/".join(name)] = attribute and plain_value(attribute)
         else:
-            capacity = by_name(block.devices[place].capacity, block.driver).get(name)
+            capacity = by_name(indexed.devices[place].capacity, indexed.driver).get(name)
             found["/".join(name)] = capacity and str(capacity.value)
     return found

@@ -57,8 +57,7 @@ class _Part:
 
 @dataclass
 class ReadSites:
-    """The syntax nodes that read a name (`references`), and that stand for one or, under None, the driver (`subjects`).
-    """
+    """The nodes that read a name (`references`), and that stand for one or, under None, the driver (`subjects`)."""
 
     references: dict[Node, Reference] = field(default_factory=dict)
     subjects: dict[Node, Reference | None] = field(default_factory=dict)

@@ -309,7 +309,7 @@ class _Editor:
         before, after = _usable_devices(old), _usable_devices(self.cluster)
         evicted: set[str] = set()
         for claim in self.objects.claims:
-            for result in claim.status.allocation.devices.results if claim.status.allocation else ():
+            for result in claim.results:
                 key = result.driver, result.pool, result.device
                 (was, old_taints), (now, new_taints) = before.get(key, (None, ())), after.get(key, (None, ()))
                 if (was, old_taints) != (now, new_taints):
@@ -353,7 +353,7 @@ class _Editor:
         users = self._users_of(
             full_name(claim)
             for claim in self.objects.claims
-            for result in (claim.status.allocation.devices.results if claim.status.allocation else ())
+            for result in claim.results
             if (result.driver, result.pool, result.device) in tainted and not tolerated(taint, result.tolerations)
         )
         self.touched |= users
@@ -389,11 +389,11 @@ def _is_running(pod: Pod) -> bool:
 def _usable_devices(cluster: Cluster) -> dict[tuple[str, str, str], tuple[Device | None, tuple[Taint, ...]]]:
     """Each device of a pool that the scheduler can use, with its taints."""
     return {
-        (*block.pool, device.name): (device, taints)
+        (*indexed.pool, device.name): (device, taints)
         for pool in cluster.inventory.pools.values()
         if pool.usable
-        for block in pool.blocks
-        for device, taints in zip(block.devices, block.taints, strict=True)
+        for indexed in pool.indexed_slices
+        for device, taints in zip(indexed.devices, indexed.taints, strict=True)
     }
 
 

@@ -12,17 +12,17 @@ from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 from allocator.cluster.state import ClusterState, full_name
-from allocator.devices.blocks import nodes_named_by
 from allocator.devices.inventory import Inventory
+from allocator.devices.slices import nodes_named_by
 from allocator.kube import Caveat, Objects, Profile, resolve_profile
 from allocator.kube.core import Event, Node, Pod
 from allocator.kube.meta import ObjectMeta
 from allocator.kube.resource import ResourceSlice
 from allocator.kueue.installation import Installation
 from allocator.kueue.queues import uses_kueue
-from allocator.nodes.residents import PodInfo
+from allocator.nodes.bound_pods import PodInfo
 from allocator.nodes.table import NodeTable
-from allocator.policy.surroundings import PriorityClass, default_class, priority_classes
+from allocator.policy.cluster_info import PriorityClass, default_class, priority_classes
 from allocator.values.prose import listed, plural
 
 _SYSTEM_CLASSES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
@@ -168,7 +168,7 @@ class Cluster:
             and _same_layout(like, self.table, self.profile)
         ):
             self.inventory = Inventory(objects, self.profile, self.table.numbers, self.table.strictly_matching)
-            self.unmodelled_slices = [block for block in self.inventory.blocks if block.slice.unmodelled]
+            self.unmodelled_slices = [indexed for indexed in self.inventory.indexed_slices if indexed.slice.unmodelled]
         if not (
             like
             and same("claims", "pods")

@@ -8,13 +8,13 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from allocator.devices.blocks import IndexedSlice
-from allocator.devices.holdings import AllocatedState
+from allocator.devices.allocated import AllocatedState
 from allocator.devices.inventory import Inventory
+from allocator.devices.slices import IndexedSlice
 from allocator.kube.core import Pod
 from allocator.kube.meta import KubeObject
 from allocator.kube.resource import AllocationResult, ResourceClaim, ResourceClaimStatus
-from allocator.nodes.residents import BoundPods, PodInfo
+from allocator.nodes.bound_pods import BoundPods, PodInfo
 from allocator.nodes.table import NodeTable
 
 

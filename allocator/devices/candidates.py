@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from allocator.devices.attributes import Element, Name, elements, is_list
 from allocator.devices.capacity import consumption
-from allocator.devices.demand import SubRequest
+from allocator.devices.compiled import SubRequest
+from allocator.devices.node_devices import NodeDevices
 from allocator.devices.search.bits import mask_of, positions
 from allocator.devices.selectors import chain
 from allocator.devices.taints import untolerated
-from allocator.devices.views import NodeDevices
 from allocator.kube import Profile
 from allocator.values import Quantity
 
@@ -42,7 +42,7 @@ class Traits:
 
 
 def traits_of(view: NodeDevices, profile: Profile) -> Traits:
-    devices = [block.devices[place] for block, place in view.places()]
+    devices = [indexed.devices[place] for indexed, place in view.places()]
     counted = mask_of(device.consumes_counters for device in devices)
     binding = profile.on("DRADeviceBindingConditions") and profile.on("DRAResourceClaimDeviceStatus")
     sharing = profile.on("DRAConsumableCapacity")
@@ -55,22 +55,22 @@ def traits_of(view: NodeDevices, profile: Profile) -> Traits:
 
 
 def candidates_of(subrequest: SubRequest, view: NodeDevices, profile: Profile) -> Candidates:
-    verdicts = [chain(subrequest.selectors, block) for block in view.blocks]
+    verdicts = [chain(subrequest.selectors, indexed) for indexed in view.indexed_slices]
     selected = view.join([each.true for each in verdicts]) & view.reachable
     sized = untainted = selected
     amounts = {}
     sharing = profile.on("DRAConsumableCapacity")
     for position in positions(selected):
-        block, place = view.locate(position)
-        if block.taints[place] and untolerated(block.taints[place], subrequest.spec.tolerations):
+        indexed, place = view.locate(position)
+        if indexed.taints[place] and untolerated(indexed.taints[place], subrequest.spec.tolerations):
             untainted ^= 1 << position
-        taken = consumption(block.devices[place], subrequest.capacity) if sharing else {}
+        taken = consumption(indexed.devices[place], subrequest.capacity) if sharing else {}
         if taken is None:
             sized ^= 1 << position
         else:
             amounts[position] = taken
     classed = view.join(
-        [chain(subrequest.selectors[: subrequest.class_selectors], block).true for block in view.blocks]
+        [chain(subrequest.selectors[: subrequest.class_selectors], indexed).true for indexed in view.indexed_slices]
     )
     failed = view.join([each.failed for each in verdicts])
     return Candidates(classed & view.reachable, selected, failed, sized, untainted, amounts)
@@ -79,8 +79,8 @@ def candidates_of(subrequest: SubRequest, view: NodeDevices, profile: Profile) -
 def value_groups(view: NodeDevices, name: Name, lists: bool) -> dict[Element, int]:
     """For each value of an attribute, the devices that have it. Lists count only where their gate is on."""
     groups: dict[Element, int] = {}
-    for block, offset in zip(view.blocks, view.offsets, strict=True):
-        for attribute, devices in block.columns[name].groups.items() if name in block.columns else ():
+    for indexed, offset in zip(view.indexed_slices, view.offsets, strict=True):
+        for attribute, devices in indexed.columns[name].groups.items() if name in indexed.columns else ():
             if lists or not is_list(attribute):
                 for element in elements(attribute):
                     groups[element] = groups.get(element, 0) | devices << offset

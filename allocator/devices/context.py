@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping, Sequence
 
 from allocator.devices.budget import Budget, Control
-from allocator.devices.demand import Constraint, Request, compile_claims
+from allocator.devices.compiled import Constraint, Request, compile_claims
 from allocator.devices.inventory import Inventory
 from allocator.devices.selectors import Selectors
 from allocator.devices.solver import Solver
@@ -37,13 +37,13 @@ class RunContext:
         subrequests = [subrequest for claim in claims for subrequest in claim.subrequests]
         key = inventory, repr(claims), *(id(classes[subrequest.device_class_name]) for subrequest in subrequests)
         if key not in self._solvers:
-            demand = compile_claims(claims, classes, inventory.profile, self.selectors(inventory.profile))
-            self._solvers[key] = Solver(demand, inventory, self.budget)
+            compiled = compile_claims(claims, classes, inventory.profile, self.selectors(inventory.profile))
+            self._solvers[key] = Solver(compiled, inventory, self.budget)
         return self._solvers[key]
 
     def part(self, solver: Solver, requests: Sequence[Request], constraints: Sequence[Constraint]) -> Solver:
         """A lenient solver for some of another's requests and constraints."""
         key = solver.inventory, tuple(requests), tuple(constraints)
         if key not in self._solvers:
-            self._solvers[key] = Solver(solver.demand.part(requests, constraints), solver.inventory, self.budget)
+            self._solvers[key] = Solver(solver.compiled.part(requests, constraints), solver.inventory, self.budget)
         return self._solvers[key]

@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 
 from allocator.devices.attributes import Name
-from allocator.devices.blocks import Column, IndexedSlice, PoolId, SliceIndexer
+from allocator.devices.node_devices import NodeDevices
 from allocator.devices.pools import CounterScope, Pool, PoolMaker
 from allocator.devices.selectors import Selectors
+from allocator.devices.slices import Column, IndexedSlice, PoolId, SliceIndexer
 from allocator.devices.taints import effective_taints
-from allocator.devices.views import NodeDevices
 from allocator.kube import Objects, Profile
 from allocator.kube.placement import NodeSelector
 from allocator.kube.releases import Behaviour
@@ -34,59 +34,61 @@ class Inventory:
         self.fault = ""
         self._nodes = nodes
         self._select = select
-        self.blocks = _blocks(objects, profile)
-        self.shapes = [block.shape for block in self.blocks]
+        self.indexed_slices = _indexed_slices(objects, profile)
+        self.shapes = [indexed.shape for indexed in self.indexed_slices]
         self.published: dict[PoolId, list[IndexedSlice]] = {}
         self._columns: dict[Name, dict[int, Column]] = {}
-        for block in self.blocks:
-            for name, column in block.columns.items():
-                self._columns.setdefault(name, {})[block.number] = column
-            self.published.setdefault(block.pool, []).append(block)
+        for indexed in self.indexed_slices:
+            for name, column in indexed.columns.items():
+                self._columns.setdefault(name, {})[indexed.number] = column
+            self.published.setdefault(indexed.pool, []).append(indexed)
         self._pools = PoolMaker(self.published, profile)
         self.views = self._views()
         self.pools = {pool: self._pools.whole(pool) for pool in self.published}
         self.scopes_of: dict[IndexedSlice, list[CounterScope]] = {}
         for scope in self._pools.scopes:
-            for block in scope.blocks:
-                self.scopes_of.setdefault(block, []).append(scope)
-        self.seen_from: dict[IndexedSlice, list[int]] = {block: [] for block in self.blocks}
+            for indexed in scope.indexed_slices:
+                self.scopes_of.setdefault(indexed, []).append(scope)
+        self.seen_from: dict[IndexedSlice, list[int]] = {indexed: [] for indexed in self.indexed_slices}
         for node, view in enumerate(self.views):
             for pool in view.pools:
-                for block in pool.blocks:
-                    self.seen_from[block].append(node)
+                for indexed in pool.indexed_slices:
+                    self.seen_from[indexed].append(node)
         self.sees_invalid_pool = frozenset(
             node for node, view in enumerate(self.views) if any(pool.status == "invalid" for pool in view.pools)
         )
-        counted = {block.pool: None for block in self.blocks if block.slice.spec.shared_counters}
+        counted = {indexed.pool: None for indexed in self.indexed_slices if indexed.slice.spec.shared_counters}
         names = Counter(name for _, name in counted)
         self.twin_counter_pool = next((name for name, drivers in names.items() if drivers > 1), "")
         self.broken_counter_pool = next(("/".join(id_) for id_ in counted if self.pools[id_].status != "ready"), "")
 
     def columns(self, name: Name) -> list[Column | None]:
         """One attribute's column in each block."""
-        return list(map(self._columns.get(name, {}).get, range(len(self.blocks))))
+        return list(map(self._columns.get(name, {}).get, range(len(self.indexed_slices))))
 
-    def nodes_affected_by(self, blocks: Iterable[IndexedSlice]) -> set[int]:
+    def nodes_affected_by(self, indexed_slices: Iterable[IndexedSlice]) -> set[int]:
         """The nodes whose allocations may change when devices of these blocks are taken or released."""
-        linked = {other for b in blocks for scope in self.scopes_of.get(b, ()) for other in scope.blocks}
-        return {node for block in linked.union(blocks) for node in self.seen_from[block]}
+        linked = {
+            other for b in indexed_slices for scope in self.scopes_of.get(b, ()) for other in scope.indexed_slices
+        }
+        return {node for indexed in linked.union(indexed_slices) for node in self.seen_from[indexed]}
 
     def _views(self) -> list[NodeDevices]:
         visible: list[dict[PoolId, list[IndexedSlice]]] = [{} for _ in self._nodes]
         reach: list[dict[IndexedSlice, int]] = [{} for _ in self._nodes]
-        for block in self.blocks:
-            spec = block.slice.spec
+        for indexed in self.indexed_slices:
+            spec = indexed.slice.spec
             if self._ignored(spec):
                 continue
-            nodes = self._served_by(spec, block)
+            nodes = self._served_by(spec, indexed)
             if spec.per_device_node_selection:
                 masks: dict[int, int] = {}
-                for place, device in enumerate(block.devices):
-                    for node in self._served_by(device, block):
-                        masks[node] = reach[node][block] = masks.get(node, 0) | 1 << place
+                for place, device in enumerate(indexed.devices):
+                    for node in self._served_by(device, indexed):
+                        masks[node] = reach[node][indexed] = masks.get(node, 0) | 1 << place
                 nodes = masks
             for node in nodes:
-                visible[node].setdefault(block.pool, []).append(block)
+                visible[node].setdefault(indexed.pool, []).append(indexed)
         layouts: dict[Hashable, int] = {}
         return [NodeDevices(self._ordered(seen), masks, layouts) for seen, masks in zip(visible, reach, strict=True)]
 
@@ -97,7 +99,7 @@ class Inventory:
             bool(spec.shared_counters) and self.profile.has(Behaviour.COUNTERS_PER_POOL)
         )
 
-    def _served_by(self, source: ResourceSliceSpec | Device, block: IndexedSlice) -> Iterable[int]:
+    def _served_by(self, source: ResourceSliceSpec | Device, indexed: IndexedSlice) -> Iterable[int]:
         if source.node_name:
             return (self._nodes[source.node_name],) if source.node_name in self._nodes else ()
         if source.all_nodes:
@@ -105,23 +107,23 @@ class Inventory:
         try:
             return self._select(source.node_selector) if source.node_selector else ()
         except ValueError as error:
-            self.fault = f"failed to perform node selection for slice {block.slice.name}: {error}"
+            self.fault = f"failed to perform node selection for slice {indexed.slice.name}: {error}"
             return ()
 
     def _ordered(self, visible: Mapping[PoolId, Sequence[IndexedSlice]]) -> list[Pool]:
-        pools = [pool for blocks in visible.values() if (pool := self._pools.seen_as(tuple(blocks)))]
+        pools = [pool for indexed_slices in visible.values() if (pool := self._pools.seen_as(tuple(indexed_slices)))]
         if len(pools) > 1 and not self.profile.uses_basic_allocator:
-            pools.sort(key=lambda pool: any(block.binding for block in pool.blocks))
+            pools.sort(key=lambda pool: any(indexed.binding for indexed in pool.indexed_slices))
         return pools
 
 
-def _blocks(objects: Objects, profile: Profile) -> list[IndexedSlice]:
+def _indexed_slices(objects: Objects, profile: Profile) -> list[IndexedSlice]:
     """The slices in the order of the search: by driver, pool and name."""
     maker, selectors = SliceIndexer(profile.on("DRAListTypeAttributes")), Selectors(profile)
     classes = {each.name: each for each in objects.classes}
     ordered = sorted(objects.slices, key=lambda each: (each.spec.driver, each.spec.pool.name, each.metadata.name))
     ordered.sort(key=lambda each: each.metadata.name.startswith(PROJECTED))
-    blocks = [maker.start(number, published) for number, published in enumerate(ordered)]
-    for block in blocks:
-        maker.finish(block, effective_taints(block, objects.taint_rules, classes, selectors, profile))
-    return blocks
+    indexed_slices = [maker.start(number, published) for number, published in enumerate(ordered)]
+    for indexed in indexed_slices:
+        maker.finish(indexed, effective_taints(indexed, objects.taint_rules, classes, selectors, profile))
+    return indexed_slices

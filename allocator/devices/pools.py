@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from allocator.devices.blocks import IndexedSlice, PoolId
+from allocator.devices.slices import IndexedSlice, PoolId
 from allocator.kube import Profile
 from allocator.kube.releases import Behaviour
 from allocator.kube.resource import Device
@@ -20,7 +20,7 @@ Status = Literal["ready", "incomplete", "invalid"]
 class CounterScope:
     """Counters, and all the slices whose devices consume them: one slice up to 1.34, a whole pool since."""
 
-    blocks: tuple[IndexedSlice, ...]
+    indexed_slices: tuple[IndexedSlice, ...]
     names: tuple[tuple[str, str], ...]
     totals: tuple[Quantity, ...]
     index: Mapping[tuple[str, str], int]
@@ -46,7 +46,7 @@ class Pool:
     """
 
     id: PoolId
-    blocks: tuple[IndexedSlice, ...]
+    indexed_slices: tuple[IndexedSlice, ...]
     status: Status
     usable: bool
     found: int
@@ -90,37 +90,37 @@ class PoolMaker:
     def _judge(self, visible: tuple[IndexedSlice, ...]) -> Pool | None:
         old = not self._profile.has(Behaviour.WHOLE_POOLS)
         generation = max(map(generation_of, visible))
-        blocks = counted = tuple(block for block in visible if generation_of(block) == generation)
-        expected = blocks[0].slice.spec.pool.resource_slice_count
-        if len(blocks) != expected and not old:
-            everywhere = self._published[blocks[0].pool]
-            if any(generation_of(block) > generation for block in everywhere):
+        indexed_slices = counted = tuple(indexed for indexed in visible if generation_of(indexed) == generation)
+        expected = indexed_slices[0].slice.spec.pool.resource_slice_count
+        if len(indexed_slices) != expected and not old:
+            everywhere = self._published[indexed_slices[0].pool]
+            if any(generation_of(indexed) > generation for indexed in everywhere):
                 return None
-            counted = tuple(block for block in everywhere if generation_of(block) == generation)
+            counted = tuple(indexed for indexed in everywhere if generation_of(indexed) == generation)
         complete = len(counted) == expected
         scopes: dict[IndexedSlice, CounterScope] = {}
-        flaw = _repeated_device(blocks) if complete or old else ""
+        flaw = _repeated_device(indexed_slices) if complete or old else ""
         if self._profile.on("DRAPartitionableDevices"):
-            scopes, counter_flaw = self._scopes_of(blocks, counted)
+            scopes, counter_flaw = self._scopes_of(indexed_slices, counted)
             flaw = flaw or (counter_flaw if complete and not old else "")
         status: Status = "incomplete" if not complete else "invalid" if flaw else "ready"
         usable = not flaw and (complete or old)
-        return Pool(blocks[0].pool, blocks, status, usable, len(counted), expected, flaw, scopes)
+        return Pool(indexed_slices[0].pool, indexed_slices, status, usable, len(counted), expected, flaw, scopes)
 
     def _scopes_of(
-        self, blocks: tuple[IndexedSlice, ...], counted: tuple[IndexedSlice, ...]
+        self, indexed_slices: tuple[IndexedSlice, ...], counted: tuple[IndexedSlice, ...]
     ) -> tuple[dict[IndexedSlice, CounterScope], str]:
         if not self._profile.has(Behaviour.COUNTERS_PER_POOL):
-            own = {block: self._checked_scope((block,)) for block in blocks}
+            own = {indexed: self._checked_scope((indexed,)) for indexed in indexed_slices}
             # Slices written for a later version keep their counters apart; those are read by that version's rule.
             if not any(flaw for _, flaw in own.values()):
-                return {block: scope for block, (scope, _) in own.items() if scope}, ""
+                return {indexed: scope for indexed, (scope, _) in own.items() if scope}, ""
         scope, flaw = self._checked_scope(counted)
-        return dict.fromkeys(blocks, scope) if scope else {}, flaw
+        return dict.fromkeys(indexed_slices, scope) if scope else {}, flaw
 
-    def _checked_scope(self, blocks: tuple[IndexedSlice, ...]) -> tuple[CounterScope | None, str]:
-        if blocks not in self._checked:
-            sets = [each for block in blocks for each in block.slice.spec.shared_counters]
+    def _checked_scope(self, indexed_slices: tuple[IndexedSlice, ...]) -> tuple[CounterScope | None, str]:
+        if indexed_slices not in self._checked:
+            sets = [each for indexed in indexed_slices for each in indexed.slice.spec.shared_counters]
             counters = {(each.name, name): counter.value for each in sets for name, counter in each.counters.items()}
             key = tuple([(name, total.nanos) for name, total in counters.items()]), tuple([each.name for each in sets])
             if key not in self._layouts:
@@ -130,29 +130,31 @@ class PoolMaker:
                 )
             like = self._layouts[key]
             flaws = [f"duplicate counter set name {name}" for name, times in Counter(key[1]).items() if times > 1]
-            for block in blocks:
-                if (like.shape, block.shape) not in self._references:
-                    self._references[like.shape, block.shape] = _unknown_counter(block, like, key[1])
-                flaws.append(self._references[like.shape, block.shape])
+            for indexed in indexed_slices:
+                if (like.shape, indexed.shape) not in self._references:
+                    self._references[like.shape, indexed.shape] = _unknown_counter(indexed, like, key[1])
+                flaws.append(self._references[like.shape, indexed.shape])
             if counters:
-                self._scopes[blocks] = CounterScope(blocks, like.names, like.totals, like.index, like.shape)
-            self._checked[blocks] = self._scopes.get(blocks), next(filter(None, flaws), "")
-        return self._checked[blocks]
+                self._scopes[indexed_slices] = CounterScope(
+                    indexed_slices, like.names, like.totals, like.index, like.shape
+                )
+            self._checked[indexed_slices] = self._scopes.get(indexed_slices), next(filter(None, flaws), "")
+        return self._checked[indexed_slices]
 
 
-def generation_of(block: IndexedSlice) -> int:
-    return block.slice.spec.pool.generation
+def generation_of(indexed: IndexedSlice) -> int:
+    return indexed.slice.spec.pool.generation
 
 
-def _repeated_device(blocks: Sequence[IndexedSlice]) -> str:
-    if len(blocks) == 1 and len(blocks[0].places) == len(blocks[0].devices):
+def _repeated_device(indexed_slices: Sequence[IndexedSlice]) -> str:
+    if len(indexed_slices) == 1 and len(indexed_slices[0].places) == len(indexed_slices[0].devices):
         return ""
-    names = Counter(device.name for block in blocks for device in block.devices)
+    names = Counter(device.name for indexed in indexed_slices for device in indexed.devices)
     return next((f"duplicate device name {name}" for name, times in names.items() if times > 1), "")
 
 
-def _unknown_counter(block: IndexedSlice, scope: CounterScope, sets: Sequence[str]) -> str:
-    for device in block.devices:
+def _unknown_counter(indexed: IndexedSlice, scope: CounterScope, sets: Sequence[str]) -> str:
+    for device in indexed.devices:
         for use in device.consumes_counters:
             if use.counter_set not in sets:
                 return f"counter set {use.counter_set} not found"

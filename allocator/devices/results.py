@@ -5,10 +5,10 @@ from __future__ import annotations
 import uuid
 from collections.abc import Iterator, Sequence
 
+from allocator.devices.backtracker import Picks
 from allocator.devices.capacity import consumption
-from allocator.devices.demand import CompiledClaims, SubRequest
-from allocator.devices.views import NodeDevices
-from allocator.devices.walk import Picks
+from allocator.devices.compiled import CompiledClaims, SubRequest
+from allocator.devices.node_devices import NodeDevices
 from allocator.kube import Profile
 from allocator.kube.placement import NodeSelector, NodeSelectorRequirement, NodeSelectorTerm
 from allocator.kube.resource import (
@@ -21,11 +21,11 @@ from allocator.kube.resource import (
 
 
 def allocations(
-    demand: CompiledClaims, picks: Picks, view: NodeDevices, node: str, claims: Sequence[str], profile: Profile
+    compiled: CompiledClaims, picks: Picks, view: NodeDevices, node: str, claims: Sequence[str], profile: Profile
 ) -> list[AllocationResult]:
     """One result for each claim. Share IDs, random in a cluster, are derived from the claims' names."""
     results = []
-    for number, (claim, name) in enumerate(zip(demand.claims, claims, strict=True)):
+    for number, (claim, name) in enumerate(zip(compiled.claims, claims, strict=True)):
         own = [(slot.subrequest, position) for slot, position in picks if slot.subrequest.claim == number]
         devices = DeviceAllocationResult(
             results=tuple(_result(*pick, view, f"{name}/{index}", profile) for index, pick in enumerate(own)),
@@ -38,13 +38,13 @@ def allocations(
 def _result(
     subrequest: SubRequest, position: int, view: NodeDevices, seed: str, profile: Profile
 ) -> DeviceRequestAllocationResult:
-    block, place = view.locate(position)
-    device = block.devices[place]
+    indexed, place = view.locate(position)
+    device = indexed.devices[place]
     shared = device.allow_multiple_allocations and profile.on("DRAConsumableCapacity")
     return DeviceRequestAllocationResult(
         request=subrequest.name,
-        driver=block.driver,
-        pool=block.pool[1],
+        driver=indexed.driver,
+        pool=indexed.pool[1],
         device=device.name,
         admin_access=subrequest.admin or None,
         tolerations=subrequest.spec.tolerations,

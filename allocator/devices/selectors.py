@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from allocator import cel
 from allocator.devices.attributes import Name, by_name, cel_value, defect
-from allocator.devices.blocks import IndexedSlice
 from allocator.devices.budget import Budget
+from allocator.devices.slices import IndexedSlice
 from allocator.kube import Profile
 from allocator.kube.resource import DeviceSelector
 
@@ -42,57 +42,57 @@ class Selector:
         self._unreadable_kinds: dict[int, str] = {}
         self._by_kinds: dict[tuple[int, ...], bool] = {(): True}
 
-    def block_key(self, block: IndexedSlice) -> Hashable:
+    def block_key(self, indexed: IndexedSlice) -> Hashable:
         """Equal for blocks that this expression cannot tell apart."""
         if self.reads_everything:
-            return block.shape, *block.columns.items()
-        return block.shape, *map(block.columns.get, self.attributes)
+            return indexed.shape, *indexed.columns.items()
+        return indexed.shape, *map(indexed.columns.get, self.attributes)
 
-    def device_key(self, block: IndexedSlice, place: int) -> Hashable:
+    def device_key(self, indexed: IndexedSlice, place: int) -> Hashable:
         """Equal for devices that this expression cannot tell apart."""
-        device = block.devices[place]
-        head = block.driver, device.allow_multiple_allocations
+        device = indexed.devices[place]
+        head = indexed.driver, device.allow_multiple_allocations
         if self.reads_everything:
             return head, frozenset(device.attributes.items()), repr(device.capacity)
-        values: list[Hashable] = [block.attribute(name, place) for name in self.attributes]
+        values: list[Hashable] = [indexed.attribute(name, place) for name in self.attributes]
         if self._capacities:
-            sizes = map(by_name(device.capacity, block.driver).get, self._capacities)
+            sizes = map(by_name(device.capacity, indexed.driver).get, self._capacities)
             values += [size and (size.value.nanos, size.value.style) for size in sizes]
         return head, *values
 
-    def device_value(self, block: IndexedSlice, place: int) -> cel.DeviceValue:
+    def device_value(self, indexed: IndexedSlice, place: int) -> cel.DeviceValue:
         """The device as CEL sees it. Raises EvalError if any of its attributes is unreadable, read or not."""
-        device = block.devices[place]
-        if block.unreadable >> place & 1:
+        device = indexed.devices[place]
+        if indexed.unreadable >> place & 1:
             name, why = next((n, why) for n, a in device.attributes.items() if (why := defect(a, self._lists)))
             raise cel.EvalError(f"attribute {name}: {why}")
-        names = block.columns if self.reads_everything else self.attributes
-        attributes = {name: cel_value(found) for name in names if (found := block.attribute(name, place))}
-        capacity = {name: each.value for name, each in by_name(device.capacity, block.driver).items()}
-        return cel.make_device(block.driver, attributes, capacity, device.allow_multiple_allocations)
+        names = indexed.columns if self.reads_everything else self.attributes
+        attributes = {name: cel_value(found) for name in names if (found := indexed.attribute(name, place))}
+        capacity = {name: each.value for name, each in by_name(device.capacity, indexed.driver).items()}
+        return cel.make_device(indexed.driver, attributes, capacity, device.allow_multiple_allocations)
 
-    def on_device(self, block: IndexedSlice, place: int) -> bool | cel.EvalError:
+    def on_device(self, indexed: IndexedSlice, place: int) -> bool | cel.EvalError:
         if self.program is None:
             return cel.EvalError(self.compile_error)
-        key = (block, place) if block.unreadable >> place & 1 else self.device_key(block, place)
+        key = (indexed, place) if indexed.unreadable >> place & 1 else self.device_key(indexed, place)
         if key not in self._by_values:
             if self._budget:
                 self._budget.check_clock()
             try:
-                self._by_values[key] = self.program.evaluate(self.device_value(block, place))
+                self._by_values[key] = self.program.evaluate(self.device_value(indexed, place))
             except cel.EvalError as error:
                 self._by_values[key] = error.with_traceback(None)
         return self._by_values[key]
 
-    def kind_of(self, block: IndexedSlice, place: int) -> int:
+    def kind_of(self, indexed: IndexedSlice, place: int) -> int:
         """A number that is equal for devices which this expression cannot tell apart."""
-        key = (block, place) if block.unreadable >> place & 1 else self.device_key(block, place)
+        key = (indexed, place) if indexed.unreadable >> place & 1 else self.device_key(indexed, place)
         kind = self._kinds.setdefault(key, len(self._kinds))
         if kind == len(self._kind_values):
             try:
-                self._kind_values.append(self.device_value(block, place))
+                self._kind_values.append(self.device_value(indexed, place))
             except cel.EvalError as error:
-                self._kind_values.append(cel.make_device(block.driver, {}, {}, False))
+                self._kind_values.append(cel.make_device(indexed.driver, {}, {}, False))
                 self._unreadable_kinds[kind] = error.message
         return kind
 
@@ -109,12 +109,12 @@ class Selector:
                 self._by_kinds[kinds] = answer
         return answer
 
-    def on_block(self, block: IndexedSlice) -> Verdicts:
-        key = self.block_key(block)
+    def on_block(self, indexed: IndexedSlice) -> Verdicts:
+        key = self.block_key(indexed)
         if key not in self._by_block:
             true = failed = 0
-            for place in range(len(block.devices)):
-                result = self.on_device(block, place)
+            for place in range(len(indexed.devices)):
+                result = self.on_device(indexed, place)
                 true |= (result is True) << place
                 failed |= (not isinstance(result, bool)) << place
             self._by_block[key] = Verdicts(true, failed)
@@ -150,11 +150,11 @@ class Selectors:
         return self._known[key]
 
 
-def chain(selectors: tuple[Selector, ...], block: IndexedSlice) -> Verdicts:
+def chain(selectors: tuple[Selector, ...], indexed: IndexedSlice) -> Verdicts:
     """Selectors in order, stopping for each device at the first that is not true."""
-    true, failed = (1 << len(block.devices)) - 1, 0
+    true, failed = (1 << len(indexed.devices)) - 1, 0
     for selector in selectors:
         if true:
-            verdicts = selector.on_block(block)
+            verdicts = selector.on_block(indexed)
             true, failed = true & verdicts.true, failed | true & verdicts.failed
     return Verdicts(true, failed)

@@ -8,17 +8,17 @@ from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import cached_property
 
+from allocator.devices.allocated import AllocatedState, Usage
+from allocator.devices.backtracker import Backtracker, Expression, Picks
 from allocator.devices.budget import Budget, OutOfBudget
-from allocator.devices.demand import CompiledClaims
-from allocator.devices.faults import Aborted, AllocatorError
-from allocator.devices.holdings import AllocatedState, Usage
+from allocator.devices.compiled import CompiledClaims
+from allocator.devices.errors import Aborted, AllocatorError
 from allocator.devices.inventory import Inventory
-from allocator.devices.likeness import NodeSearches
-from allocator.devices.outlook import Lookahead
-from allocator.devices.problem import InitialState, NodeSearch
+from allocator.devices.like_nodes import NodeSearches
+from allocator.devices.lookahead import Lookahead
+from allocator.devices.node_devices import NodeDevices
+from allocator.devices.node_search import InitialState, NodeSearch
 from allocator.devices.search.bits import union
-from allocator.devices.views import NodeDevices
-from allocator.devices.walk import Backtracker, Expression, Picks
 
 _BEST_SCORE = 8
 
@@ -116,12 +116,12 @@ NO_FIT, UNKNOWN = NodeOutcome(Fit.NO), NodeOutcome(Fit.UNKNOWN)
 class Solver:
     """The allocator for one pod's claims, on any node. `problem` may raise OutOfBudget while it evaluates selectors."""
 
-    def __init__(self, demand: CompiledClaims, inventory: Inventory, budget: Budget) -> None:
-        self.demand = demand
+    def __init__(self, compiled: CompiledClaims, inventory: Inventory, budget: Budget) -> None:
+        self.compiled = compiled
         self.inventory = inventory
-        self.best_score = _BEST_SCORE * sum(request[0].alternative is not None for request in demand.requests)
+        self.best_score = _BEST_SCORE * sum(request[0].alternative is not None for request in compiled.requests)
         self._budget = budget
-        self._problems = NodeSearches(demand, inventory, budget)
+        self._problems = NodeSearches(compiled, inventory, budget)
         self.problem = self._problems.of
         self._by_usage: dict[tuple[NodeSearch, Usage], NodeOutcome] = {}
         self._by_start: dict[tuple[NodeSearch, Hashable], NodeOutcome] = {}
@@ -175,7 +175,7 @@ class Solver:
     def _solve(self, problem: NodeSearch, usage: Usage) -> NodeOutcome:
         self._budget.begin_search()
         try:
-            if self.inventory.fault and self.demand.claims and not self.demand.lenient:
+            if self.inventory.fault and self.compiled.claims and not self.compiled.lenient:
                 raise Aborted(AllocatorError("unsupported", -1, text=self.inventory.fault))
             if problem not in self._screens:
                 self._screens[problem] = FastFilter(problem) if FastFilter.suits(problem, usage) else None
@@ -228,10 +228,10 @@ class Solver:
     @cached_property
     def _expression_alone(self) -> Solver | None:
         """If a lone matchExpression is never true for its own requests, no choice for the others can help."""
-        expressions = [each for each in self.demand.constraints if each.expression]
+        expressions = [each for each in self.compiled.constraints if each.expression]
         if len(expressions) != 1:
             return None
-        covered = [request for request in self.demand.requests if any(map(expressions[0].covers, request))]
-        if len(covered) == len(self.demand.requests):
+        covered = [request for request in self.compiled.requests if any(map(expressions[0].covers, request))]
+        if len(covered) == len(self.compiled.requests):
             return None
-        return Solver(self.demand.part(covered, self.demand.constraints), self.inventory, self._budget)
+        return Solver(self.compiled.part(covered, self.compiled.constraints), self.inventory, self._budget)

@@ -25,10 +25,10 @@ from allocator.pipeline.stages.policy import evaluator_for
 from allocator.policy import Decision, Evaluator, Policies, Policy, PolicySet, compile_policies
 from allocator.policy.auditing import Auditor
 from allocator.policy.conditions import redacted_field
-from allocator.policy.filling import Defaulting, DefaultValue
+from allocator.policy.defaulting import Defaulting, DefaultValue
 from allocator.policy.outcomes import members
 from allocator.policy.raw import items_at
-from allocator.policy.standing import RuleResults
+from allocator.policy.rule_results import RuleResults
 from allocator.values.prose import listed, plural
 
 _MOST_GROUPS = 200

@@ -12,7 +12,7 @@ from allocator.cluster.state import ClusterState, full_name
 from allocator.devices.budget import Control
 from allocator.devices.context import RunContext
 from allocator.kube.core import Pod, PodSpec
-from allocator.policy.filling import Defaulting, apply_to
+from allocator.policy.defaulting import Defaulting, apply_to
 from allocator.scheduler.schedule import place
 from allocator.scheduler.workloads import for_pod
 

@@ -19,8 +19,8 @@ from allocator.kube.manifests import CLAIM_KINDS
 from allocator.kube.meta import KubeObject
 from allocator.kube.paths import Raw
 from allocator.kube.resource import ResourceClaim, ResourceClaimTemplate
+from allocator.policy.cluster_info import ClusterInfo
 from allocator.policy.raw import map_at, placement_of
-from allocator.policy.surroundings import ClusterInfo
 
 _MOST_COMBINATIONS = 64
 _FIELDS = {"Namespace": "namespaces", "ResourceClaim": "claims", "ResourceClaimTemplate": "templates"}

@@ -34,11 +34,11 @@ from allocator.kube.resource import ResourceClaim, ResourceClaimTemplate
 from allocator.pipeline.options import read_options
 from allocator.pipeline.stages.policy import evaluator_for
 from allocator.policy import Decision, Evaluator, Identity, Policies, Policy, PolicySet
-from allocator.policy.applicant import AdmissionRequest
+from allocator.policy.admission_request import AdmissionRequest
+from allocator.policy.cluster_info import ClusterInfo
 from allocator.policy.conditions import NOT_KEPT
+from allocator.policy.decision import PolicyOutcome
 from allocator.policy.outcomes import UNKNOWN
-from allocator.policy.ruling import PolicyOutcome
-from allocator.policy.surroundings import ClusterInfo
 from allocator.values.prose import listed, sentences
 
 _FAILS = "the condition fails"

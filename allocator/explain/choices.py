@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from allocator.devices.demand import RESULT_LIMIT, Request, SubRequest
+from allocator.devices.compiled import RESULT_LIMIT, Request, SubRequest
 from allocator.devices.search.bits import union
 from allocator.explain.funnel import Step
 from allocator.explain.groups import request_text
@@ -18,7 +18,7 @@ def choices(diagnosis: Diagnosis, placement: Placement) -> Iterator[DeviceChoice
     """For each request of the first replica, its devices and the alternatives that lost."""
     node, view = placement.node, diagnosis.view(placement.node)
     earlier = 0
-    for request in diagnosis.cycle.pending_claims(node).solver.demand.requests:
+    for request in diagnosis.cycle.pending_claims(node).solver.compiled.requests:
         picks = [(slot.subrequest, position) for slot, position in placement.picks if slot.subrequest in request]
         subrequest, mask = picks[0][0], union(1 << position for _, position in picks)
         yield DeviceChoice(
@@ -55,8 +55,8 @@ def _lost(diagnosis: Diagnosis, placement: Placement, request: Request, subreque
     elif funnel.need + others > RESULT_LIMIT:
         message = f"Request {label} would take its claim past {RESULT_LIMIT} devices."
     else:
-        demand = diagnosis.cycle.pending_claims(node).solver.demand
-        rivals = ["the other requests"] * (len(demand.requests) > 1)
-        rivals += ["the constraints"] * any(each.covers(subrequest) for each in demand.constraints)
+        compiled = diagnosis.cycle.pending_claims(node).solver.compiled
+        rivals = ["the other requests"] * (len(compiled.requests) > 1)
+        rivals += ["the constraints"] * any(each.covers(subrequest) for each in compiled.constraints)
         message = f"Request {label} finds enough devices alone, but not given {listed(rivals)}."
     return LostAlternative(label, message)

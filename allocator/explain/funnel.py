@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from enum import IntEnum, auto
 
 from allocator import cel
-from allocator.devices.demand import SubRequest
+from allocator.devices.compiled import SubRequest
+from allocator.devices.node_devices import NodeDevices
+from allocator.devices.node_search import InitialState, NodeRequest, NodeSearch
 from allocator.devices.pools import Pool
-from allocator.devices.problem import InitialState, NodeRequest, NodeSearch
 from allocator.devices.search.needs import Need
 from allocator.devices.selectors import Selector, Selectors
-from allocator.devices.views import NodeDevices
 
 
 class Step(IntEnum):
@@ -65,7 +65,7 @@ def broken_pools(subrequest: SubRequest, view: NodeDevices, classed: int) -> lis
     skipped = [pool for pool in view.pools if not pool.usable]
     if not skipped:
         return []
-    drivers = {block.driver for block, _ in view.split(classed)} | class_drivers(subrequest)
+    drivers = {indexed.driver for indexed, _ in view.split(classed)} | class_drivers(subrequest)
     return [pool for pool in skipped if pool.id[0] in drivers or not subrequest.class_selectors]
 
 
@@ -149,4 +149,4 @@ def clauses_of(subrequest: SubRequest, selectors: Selectors, of_class: bool = Fa
 
 
 def passing(clause: Clause, view: NodeDevices, mask: int) -> int:
-    return mask and mask & view.join([clause.test.on_block(block).true for block in view.blocks])
+    return mask and mask & view.join([clause.test.on_block(indexed).true for indexed in view.indexed_slices])

@@ -125,7 +125,7 @@ def _stages(diagnosis: Diagnosis, node: int, funnel: Funnel) -> Iterator[tuple[s
     problem, funnels = diagnosis.cycle.pending_claims(node).solver.problem(view), diagnosis.funnels(node)
     for constraint, groups in problem.groups.items():
         if constraint.covers(subrequest):
-            bound = [r for r in problem.demand.requests if all(map(constraint.covers, r))]
+            bound = [r for r in problem.compiled.requests if all(map(constraint.covers, r))]
             # A value is of use only if every request that must match on it has enough devices with it.
             useful = (
                 group

@@ -6,9 +6,9 @@ import dataclasses
 from contextlib import suppress
 
 from allocator.cluster.cluster import Cluster
+from allocator.devices.allocated import AllocatedState
 from allocator.devices.budget import OutOfBudget
 from allocator.devices.context import RunContext
-from allocator.devices.holdings import AllocatedState
 from allocator.devices.solver import Fit
 from allocator.explain.causes.errors import fault_cause
 from allocator.explain.funnel import Step

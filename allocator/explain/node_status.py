@@ -7,13 +7,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from allocator.devices.demand import Constraint, Request, SubRequest
-from allocator.devices.holdings import Usage
+from allocator.devices.allocated import Usage
+from allocator.devices.compiled import Constraint, Request, SubRequest
+from allocator.devices.node_devices import NodeDevices
+from allocator.devices.node_search import InitialState, NodeSearch
 from allocator.devices.pools import Pool
-from allocator.devices.problem import InitialState, NodeSearch
 from allocator.devices.search.bits import union
 from allocator.devices.solver import Fit, Solver
-from allocator.devices.views import NodeDevices
 from allocator.explain.funnel import POOL_STEPS, Funnel, Step, broken_pools, funnel_of
 from allocator.kube.taints import taint_text
 from allocator.nodes.filters import CORDON_TAINT
@@ -118,7 +118,7 @@ class Diagnosis:
         """The node's demand without its constraints."""
         solver = self.cycle.pending_claims(node).solver
         if solver not in self._loose:
-            self._loose[solver] = self.part(node, solver.demand.requests, ())
+            self._loose[solver] = self.part(node, solver.compiled.requests, ())
         return self._loose[solver]
 
     def start(self, node: int) -> tuple[NodeSearch, InitialState]:
@@ -163,12 +163,14 @@ class Diagnosis:
     def allocated_on(self, node: int, mask: int) -> Counter[str]:
         """How many of these devices each claim holds or shares."""
         holds, parts = self.state.allocated_state.holds, self.view(node).split(mask)
-        return Counter([hold.claim for block, part in parts for hold in holds[block.number] if part >> hold.place & 1])
+        return Counter(
+            [hold.claim for indexed, part in parts for hold in holds[indexed.number] if part >> hold.place & 1]
+        )
 
     def claims_near(self, node: int) -> list[str]:
         """The claims that draw on the node's counters, from this node or another."""
         holds, scopes = self.state.allocated_state.holds, self.view(node).scopes
-        return [hold.claim for scope in scopes for block in scope.blocks for hold in holds[block.number]]
+        return [hold.claim for scope in scopes for indexed in scope.indexed_slices for hold in holds[indexed.number]]
 
     def _case(self, node: int) -> NodeStatus:
         cycle = self.cycle
@@ -187,7 +189,7 @@ class Diagnosis:
         return NodeStatus(node, self._stops[key], rejections, unselected)
 
     def _alone(self, node: int, funnels: dict[SubRequest, Funnel]) -> FailurePoint | None:
-        requests = self.cycle.pending_claims(node).solver.demand.requests
+        requests = self.cycle.pending_claims(node).solver.compiled.requests
         best = [
             max((funnels[subrequest] for subrequest in each), key=lambda f: (f.step, f.have - f.need))
             for each in requests
@@ -204,15 +206,15 @@ class Diagnosis:
     def broken_pool(self, node: int, funnel: Funnel) -> Pool:
         """The skipped pool that has most to do with a request's shortage."""
         view = self.view(node)
-        holding = {block.pool for block, _ in view.split(funnel.selected)}
+        holding = {indexed.pool for indexed, _ in view.split(funnel.selected)}
         pools = broken_pools(funnel.subrequest, view, funnel.classed)
         return max(pools, key=lambda pool: (pool.id in holding, pool.status == "incomplete"))
 
     def _together(self, node: int, problem: NodeSearch, funnels: dict[SubRequest, Funnel], fit: Fit) -> FailurePoint:
-        demand, view, usage = problem.demand, self.view(node), self.usage(node)
+        compiled, view, usage = problem.compiled, self.view(node), self.usage(node)
         for constraint, groups in problem.groups.items():
             having = union(groups)
-            for request in demand.requests:
+            for request in compiled.requests:
                 viable = [funnels[subrequest] for subrequest in request if funnels[subrequest].step is Step.FITS]
                 if all(constraint.covers(each.subrequest) and _lacks(each, having, problem) for each in viable):
                     return FailurePoint(Step.ATTRIBUTE, _CODES[Step.ATTRIBUTE], viable[0], constraint)
@@ -220,10 +222,10 @@ class Diagnosis:
         together = self.loose(node).outcome(view, usage).fit
         if (
             fit is Fit.ERROR
-            and self.part(node, demand.requests, demand.constraints).outcome(view, usage).fit is not Fit.NO
+            and self.part(node, compiled.requests, compiled.constraints).outcome(view, usage).fit is not Fit.NO
         ):
             return _FITS
-        step = Step.COMPETE if together is Fit.NO or not demand.constraints else Step.CONSTRAINT
+        step = Step.COMPETE if together is Fit.NO or not compiled.constraints else Step.CONSTRAINT
         return FailurePoint(step, _CODES[step], closeness=(spare, 0))
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from allocator import cel
-from allocator.devices.demand import SubRequest
+from allocator.devices.compiled import SubRequest
 from allocator.devices.search.bits import first
 from allocator.devices.solver import Fit
 from allocator.explain.causes.errors import reached_by, selector_failure
@@ -38,7 +38,7 @@ def selector_warnings(diagnosis: Diagnosis) -> Iterator[Caveat]:
             ),
         )
     for pending_claims in cycle.variants if diagnosis.cluster.profile.on("DRAListTypeAttributes") else ():
-        for subrequest in pending_claims.solver.demand.subrequests:
+        for subrequest in pending_claims.solver.compiled.subrequests:
             for _, comparison, text, lists in list_comparisons(diagnosis, subrequest):
                 assert comparison.reference
                 better = includes_form(text, comparison)

@@ -9,9 +9,9 @@ from difflib import SequenceMatcher
 
 from allocator import cel
 from allocator.devices.attributes import Name, by_name, cel_value
-from allocator.devices.blocks import IndexedSlice
+from allocator.devices.node_devices import NodeDevices
 from allocator.devices.search.bits import positions
-from allocator.devices.views import NodeDevices
+from allocator.devices.slices import IndexedSlice
 from allocator.values import Quantity
 
 Devices = Mapping[IndexedSlice, int]
@@ -23,8 +23,8 @@ def devices_in(masks: Iterable[tuple[NodeDevices, int]]) -> dict[IndexedSlice, i
     """The union of sets of devices from several nodes, with those that nodes share counted once."""
     found: dict[IndexedSlice, int] = {}
     for view, mask in masks:
-        for block, part in view.split(mask):
-            found[block] = found.get(block, 0) | part
+        for indexed, part in view.split(mask):
+            found[indexed] = found.get(indexed, 0) | part
     return found
 
 
@@ -49,14 +49,16 @@ def closest(word: str, choices: Iterable[str], most: int = 1) -> list[str]:
 def values_of(reference: cel.Reference | None, devices: Devices) -> Counter[cel.Value | Quantity]:
     """How many devices have each value of an attribute, a capacity or, for None, the driver."""
     found: Counter[cel.Value | Quantity] = Counter()
-    for block, mask in devices.items():
-        for place in positions(mask & ~block.unreadable):
+    for indexed, mask in devices.items():
+        for place in positions(mask & ~indexed.unreadable):
             if reference is None:
-                found[block.driver] += 1
+                found[indexed.driver] += 1
             elif reference.kind == "attribute":
-                if attribute := block.attribute((reference.domain, reference.name), place):
+                if attribute := indexed.attribute((reference.domain, reference.name), place):
                     found[cel_value(attribute)] += 1
-            elif size := by_name(block.devices[place].capacity, block.driver).get((reference.domain, reference.name)):
+            elif size := by_name(indexed.devices[place].capacity, indexed.driver).get(
+                (reference.domain, reference.name)
+            ):
                 found[size.value] += 1
     return found
 
@@ -70,11 +72,13 @@ def value_text(value: object) -> str:
 def look_alikes(name: Name, devices: Devices, capacity: bool = False) -> list[Name]:
     """Attributes or capacities of these devices that have the same name in another domain, or nearly the same."""
     known: set[Name] = set()
-    for block, mask in devices.items():
+    for indexed, mask in devices.items():
         if capacity:
-            known.update(n for place in positions(mask) for n in by_name(block.devices[place].capacity, block.driver))
+            known.update(
+                n for place in positions(mask) for n in by_name(indexed.devices[place].capacity, indexed.driver)
+            )
         else:
-            unseen = ((each, column) for each, column in block.columns.items() if each not in known)
+            unseen = ((each, column) for each, column in indexed.columns.items() if each not in known)
             known.update([each for each, column in unseen if any(column.values[p] for p in positions(mask))])
     scored = sorted((-similarity(name[1], each[1]), each[0] != name[0], each) for each in known - {name})
     return [each for score, _, each in scored[:3] if -score >= _CLOSE]

@@ -8,7 +8,7 @@ from typing import Any
 from allocator.cluster.cluster import Cluster
 from allocator.codes import FINDINGS, SEVERITIES
 from allocator.health import claims, classes, nodes, pools, quotas
-from allocator.health.cases import ABSENT_KIND, Occurrence
+from allocator.health.occurrence import ABSENT_KIND, Occurrence
 from allocator.kueue.installation import AnySettings
 from allocator.report.records import to_json
 from allocator.report.whole import HealthFinding

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from allocator.cluster.cluster import Cluster
 from allocator.cluster.state import claims_named_by, full_name, is_finished
-from allocator.health.cases import Occurrence
+from allocator.health.occurrence import Occurrence
 from allocator.health.pools import current_blocks
 from allocator.values import Quantity
 from allocator.values.prose import listed
@@ -18,32 +18,32 @@ def _objects(claims: Iterable[str]) -> tuple[str, ...]:
 
 def _overbooked_devices(cluster: Cluster) -> Iterator[Occurrence]:
     allocated_state = cluster.state.allocated_state
-    for block in current_blocks(cluster):
-        holds = allocated_state.holds[block.number]
+    for indexed in current_blocks(cluster):
+        holds = allocated_state.holds[indexed.number]
         places = [hold.place for hold in holds]
         for place in sorted({place for place in places if places.count(place) > 1}):
-            on = allocated_state.on(block, place)
+            on = allocated_state.on(indexed, place)
             if any(hold.share is None for hold in on):
-                device, claims = "/".join((*block.pool, block.devices[place].name)), [hold.claim for hold in on]
+                device, claims = "/".join((*indexed.pool, indexed.devices[place].name)), [hold.claim for hold in on]
                 yield Occurrence(
                     "DeviceAllocatedTwice",
-                    block.driver,
+                    indexed.driver,
                     _objects(claims),
                     f"Device {device} is allocated to {listed(claims)} at once.",
                 )
-        for place, used in allocated_state.shares[block.number]:
+        for place, used in allocated_state.shares[indexed.number]:
             for name, amount in used:
-                capacity = block.devices[place].capacity.get(name)
+                capacity = indexed.devices[place].capacity.get(name)
                 if capacity and amount > capacity.value.nanos:
                     device, taken = (
-                        "/".join((*block.pool, block.devices[place].name)),
+                        "/".join((*indexed.pool, indexed.devices[place].name)),
                         Quantity(amount, capacity.value.style),
                     )
                     message = f"Shares of device {device} use {taken} of {name}, which has only {capacity.value}."
                     yield Occurrence(
                         "CapacityOverdrawn",
-                        block.driver,
-                        _objects(h.claim for h in allocated_state.on(block, place)),
+                        indexed.driver,
+                        _objects(h.claim for h in allocated_state.on(indexed, place)),
                         message,
                     )
 
@@ -65,9 +65,9 @@ def _overdrawn_counters(cluster: Cluster) -> Iterator[Occurrence]:
 def _vanished_devices(cluster: Cluster) -> Iterator[Occurrence]:
     pools = cluster.inventory.pools
     for name, claim in cluster.state.claims.items() if pools else ():
-        for result in claim.status.allocation.devices.results if claim.status.allocation else ():
+        for result in claim.results:
             pool = pools.get((result.driver, result.pool))
-            if not (pool and any(result.device in block.places for block in pool.blocks)):
+            if not (pool and any(result.device in indexed.places for indexed in pool.indexed_slices)):
                 message = (
                     f"Claim {name} holds {result.driver}/{result.pool}/{result.device}, which is no longer published."
                 )

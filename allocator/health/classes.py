@@ -10,7 +10,7 @@ from allocator.cluster.state import full_name
 from allocator.devices.search.bits import first
 from allocator.devices.selectors import Selectors, chain
 from allocator.explain.suggestions import closest
-from allocator.health.cases import Occurrence
+from allocator.health.occurrence import Occurrence
 from allocator.health.pools import current_blocks, slice_names
 from allocator.values.prose import plural
 
@@ -29,20 +29,22 @@ def _missing_classes(cluster: Cluster) -> Iterator[Occurrence]:
 
 
 def _useless_classes(cluster: Cluster) -> Iterator[Occurrence]:
-    compiled, blocks = Selectors(cluster.profile), list(current_blocks(cluster))
+    compiled, indexed_slices = Selectors(cluster.profile), list(current_blocks(cluster))
     for name, device_class in cluster.classes.items():
         selectors, label = tuple(map(compiled.of, device_class.spec.selectors)), f"DeviceClass {name}"
-        verdicts = [(block, chain(selectors, block)) for block in blocks]
-        if failing := [(block, failed) for block, each in verdicts if (failed := each.failed & ~block.unreadable)]:
-            block, place = failing[0][0], first(failing[0][1])
-            error = next(r for each in selectors if isinstance(r := each.on_device(block, place), cel.EvalError))
+        verdicts = [(indexed, chain(selectors, indexed)) for indexed in indexed_slices]
+        if failing := [
+            (indexed, failed) for indexed, each in verdicts if (failed := each.failed & ~indexed.unreadable)
+        ]:
+            indexed, place = failing[0][0], first(failing[0][1])
+            error = next(r for each in selectors if isinstance(r := each.on_device(indexed, place), cel.EvalError))
             count = plural(sum(failed.bit_count() for _, failed in failing), "device")
-            example = f"{block.devices[place].name} of pool {'/'.join(block.pool)}"
+            example = f"{indexed.devices[place].name} of pool {'/'.join(indexed.pool)}"
             message = f"{label} fails on {count}, such as {example}: {error.message}."
             yield Occurrence(
-                "ClassSelectorError", name, (label, *slice_names([block for block, _ in failing[:10]])), message
+                "ClassSelectorError", name, (label, *slice_names([indexed for indexed, _ in failing[:10]])), message
             )
-        elif blocks and not any(each.true for _, each in verdicts):
+        elif indexed_slices and not any(each.true for _, each in verdicts):
             yield Occurrence("ClassMatchesNothing", name, (label,), f"{label} matches no published device.")
 
 

@@ -7,19 +7,19 @@ from collections import Counter
 from collections.abc import Hashable, Iterator
 
 from allocator.cluster.cluster import Cluster
-from allocator.devices.blocks import nodes_named_by
 from allocator.devices.selectors import Selectors, chain
-from allocator.health.cases import Occurrence
+from allocator.devices.slices import nodes_named_by
+from allocator.health.occurrence import Occurrence
 from allocator.health.pools import current_blocks, slice_names
 from allocator.values import NANO
 from allocator.values.prose import listed
 
 
 def _unknown_nodes(cluster: Cluster) -> Iterator[Occurrence]:
-    for block in current_blocks(cluster):
-        if unknown := sorted(name for name in nodes_named_by(block.slice) if name not in cluster.table.numbers):
-            message = f"ResourceSlice {block.slice.name} is for node {listed(unknown)}, which is not in the snapshot."
-            yield Occurrence("SliceForUnknownNode", block.driver, slice_names([block]), message)
+    for indexed in current_blocks(cluster):
+        if unknown := sorted(name for name in nodes_named_by(indexed.slice) if name not in cluster.table.numbers):
+            message = f"ResourceSlice {indexed.slice.name} is for node {listed(unknown)}, which is not in the snapshot."
+            yield Occurrence("SliceForUnknownNode", indexed.driver, slice_names([indexed]), message)
 
 
 def _kind_of(cluster: Cluster, node: int) -> Hashable:
@@ -34,9 +34,9 @@ def _kind_of(cluster: Cluster, node: int) -> Hashable:
 def _missing_slices(cluster: Cluster) -> Iterator[Occurrence]:
     names = cluster.table.names
     drivers: list[set[str]] = [set() for _ in names]
-    for block in cluster.inventory.blocks:
-        if block.slice.spec.node_name in cluster.table.numbers:
-            drivers[cluster.table.numbers[block.slice.spec.node_name]].add(block.driver)
+    for indexed in cluster.inventory.indexed_slices:
+        if indexed.slice.spec.node_name in cluster.table.numbers:
+            drivers[cluster.table.numbers[indexed.slice.spec.node_name]].add(indexed.driver)
     kinds: dict[Hashable, list[int]] = {}
     for node in range(len(names)):
         kinds.setdefault(_kind_of(cluster, node), []).append(node)
@@ -61,19 +61,21 @@ def _plugin_overlap(cluster: Cluster) -> Iterator[Occurrence]:
             domain, _, kind = resource.partition("/")
             # nvidia.com/gpu and nvidia.com/mig-1g.5gb go with gpu.nvidia.com, gpu.intel.com/i915 with gpu.intel.com.
             kin = (domain, f"{kind}.{domain}", f"gpu.{domain}" if kind.startswith(("mig-", "gpu.")) else "")
-            local = (block for block in view.blocks if block.slice.spec.node_name)
-            for block in local:
-                if block.driver in kin or (resource in classes and chain(classes[resource], block).true):
+            local = (indexed for indexed in view.indexed_slices if indexed.slice.spec.node_name)
+            for indexed in local:
+                if indexed.driver in kin or (resource in classes and chain(classes[resource], indexed).true):
                     offer = f"Node {name} offers {room[resource] // NANO} {resource} through a device plugin"
-                    message = f"{offer}, and devices of {block.driver} through DRA."
-                    yield Occurrence("DevicePluginOverlap", resource, (f"Node {name}", *slice_names([block])), message)
+                    message = f"{offer}, and devices of {indexed.driver} through DRA."
+                    yield Occurrence(
+                        "DevicePluginOverlap", resource, (f"Node {name}", *slice_names([indexed])), message
+                    )
                     break
 
 
 def _not_ready(cluster: Cluster) -> Iterator[Occurrence]:
     for number in sorted(cluster.table.not_ready):
-        name, blocks = cluster.table.names[number], cluster.inventory.views[number].blocks
-        has_devices = any(block.slice.spec.node_name and block.devices for block in blocks)
+        name, indexed_slices = cluster.table.names[number], cluster.inventory.views[number].indexed_slices
+        has_devices = any(indexed.slice.spec.node_name and indexed.devices for indexed in indexed_slices)
         message = f"Node {name} is not ready{', so no pod can use its devices' if has_devices else ''}."
         yield Occurrence("NodeNotReady", str(has_devices), (f"Node {name}",), message)
 

@@ -6,64 +6,68 @@ from collections.abc import Iterator
 
 from allocator.cluster.cluster import Cluster
 from allocator.devices.attributes import Name, defect, elements, is_list
-from allocator.devices.blocks import Column, IndexedSlice
 from allocator.devices.pools import generation_of
 from allocator.devices.search.bits import first
-from allocator.health.cases import Occurrence
+from allocator.devices.slices import Column, IndexedSlice
+from allocator.health.occurrence import Occurrence
 from allocator.kube.releases import Behaviour
 from allocator.values.prose import listed, plural
 
 
-def slice_names(blocks: list[IndexedSlice] | tuple[IndexedSlice, ...]) -> tuple[str, ...]:
-    return tuple(f"ResourceSlice {block.slice.name}" for block in blocks)
+def slice_names(indexed_slices: list[IndexedSlice] | tuple[IndexedSlice, ...]) -> tuple[str, ...]:
+    return tuple(f"ResourceSlice {indexed.slice.name}" for indexed in indexed_slices)
 
 
 def _pools(cluster: Cluster) -> Iterator[Occurrence]:
     for (driver, _), pool in cluster.inventory.pools.items():
         published = cluster.inventory.published[pool.id]
-        current = slice_names(pool.blocks)
+        current = slice_names(pool.indexed_slices)
         if pool.status == "incomplete":
             message = f"Pool {pool.label} has {plural(pool.found, 'ResourceSlice')} but announces {pool.expected}"
             effect = "allocationMode All fails there" if pool.usable else "the scheduler skips its devices"
             yield Occurrence("PoolIncomplete", driver, current, f"{message}, so {effect}.")
-        elif not any(block.devices for block in pool.blocks):
+        elif not any(indexed.devices for indexed in pool.indexed_slices):
             yield Occurrence("PoolEmpty", driver, current, f"Pool {pool.label} has no devices.")
         if pool.flaw:
             yield Occurrence("PoolInvalid", driver, current, f"Pool {pool.label} is invalid: {pool.flaw}.")
-        if old := [block for block in published if block not in pool.blocks]:
+        if old := [indexed for indexed in published if indexed not in pool.indexed_slices]:
             older = plural(len(old), "older ResourceSlice")
-            message = f"Pool {pool.label} is at generation {generation_of(pool.blocks[0])}, but still has {older}."
+            message = (
+                f"Pool {pool.label} is at generation {generation_of(pool.indexed_slices[0])}, but still has {older}."
+            )
             yield Occurrence("PoolStale", driver, slice_names(old), message)
         if (
             not cluster.profile.has(Behaviour.WHOLE_POOLS)
             and pool.status == "ready"
-            and len({b.slice.spec.node_name for b in pool.blocks} - {""}) > 1
+            and len({b.slice.spec.node_name for b in pool.indexed_slices} - {""}) > 1
         ):
             message = f"Pool {pool.label} spans nodes, so in 1.34 it is incomplete and allocationMode All fails."
             yield Occurrence("PoolIncomplete", f"{driver} split", current, message)
 
 
 def current_blocks(cluster: Cluster) -> Iterator[IndexedSlice]:
-    return (block for pool in cluster.inventory.pools.values() for block in pool.blocks)
+    return (indexed for pool in cluster.inventory.pools.values() for indexed in pool.indexed_slices)
 
 
 def _attribute_types(cluster: Cluster) -> Iterator[Occurrence]:
     kinds: dict[Name, dict[str, list[IndexedSlice]]] = {}
     of_column: dict[Column, list[str]] = {}
-    for block in current_blocks(cluster):
-        for name, column in block.columns.items():
+    for indexed in current_blocks(cluster):
+        for name, column in indexed.columns.items():
             if column not in of_column:
                 typed = ((elements(value), is_list(value)) for value in column.groups)
                 of_column[column] = sorted({values[0][0] + "s" * many for values, many in typed if values})
             for kind in of_column[column]:
-                kinds.setdefault(name, {}).setdefault(kind, []).append(block)
+                kinds.setdefault(name, {}).setdefault(kind, []).append(indexed)
     for name, by_kind in kinds.items():
         # One driver's list beside another's scalar is by design: a constraint reads a scalar as a list of one.
-        drivers = [driver for blocks in by_kind.values() for driver in {block.driver for block in blocks}]
+        drivers = [
+            driver for indexed_slices in by_kind.values() for driver in {indexed.driver for indexed in indexed_slices}
+        ]
         if len({kind.removesuffix("s") for kind in by_kind}) > 1 or len(set(drivers)) < len(drivers):
             ranked = sorted(by_kind.items(), key=lambda pair: (len(pair[1]), pair[0]))
-            uses = listed(f"{kind} in {plural(len(blocks), 'slice')}" for kind, blocks in ranked)
-            objects = slice_names([block for _, blocks in ranked for block in blocks[:10]])
+            uses = listed(f"{kind} in {plural(len(indexed_slices), 'slice')}" for kind, indexed_slices in ranked)
+            objects = slice_names([indexed for _, indexed_slices in ranked for indexed in indexed_slices[:10]])
             yield Occurrence(
                 "AttributeTypeConflict", "/".join(name), objects, f"Attribute {'/'.join(name)} is published as {uses}."
             )
@@ -71,18 +75,18 @@ def _attribute_types(cluster: Cluster) -> Iterator[Occurrence]:
 
 def _attributes(cluster: Cluster) -> Iterator[Occurrence]:
     lists = cluster.profile.on("DRAListTypeAttributes")
-    for block in current_blocks(cluster):
-        where = f"in ResourceSlice {block.slice.name}"
-        if block.unreadable:
-            device = block.devices[first(block.unreadable)]
+    for indexed in current_blocks(cluster):
+        where = f"in ResourceSlice {indexed.slice.name}"
+        if indexed.unreadable:
+            device = indexed.devices[first(indexed.unreadable)]
             name, why = next((name, why) for name, value in device.attributes.items() if (why := defect(value, lists)))
             message = f"Every selector fails on {device.name} {where}, because of its attribute {name} ({why})."
-            yield Occurrence("AttributeUnreadable", block.driver, slice_names([block]), message)
-        prefix = f"{block.driver}/"
-        for keys in {tuple(device.attributes) for device in block.devices}:
+            yield Occurrence("AttributeUnreadable", indexed.driver, slice_names([indexed]), message)
+        prefix = f"{indexed.driver}/"
+        for keys in {tuple(device.attributes) for device in indexed.devices}:
             if twice := [key for key in keys if key.startswith(prefix) and key.removeprefix(prefix) in keys]:
                 message = f"A device {where} has both {twice[0]} and {twice[0].removeprefix(prefix)}."
-                yield Occurrence("AttributeNamedTwice", block.driver, slice_names([block]), message)
+                yield Occurrence("AttributeNamedTwice", indexed.driver, slice_names([indexed]), message)
                 break
 
 

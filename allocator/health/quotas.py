@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from allocator.cluster.cluster import Cluster
 from allocator.cluster.state import full_name
-from allocator.health.cases import Occurrence
+from allocator.health.occurrence import Occurrence
 from allocator.kueue.installation import AnySettings
 from allocator.kueue.profiles import EXTENDED
 from allocator.kueue.queues import uses_kueue

@@ -36,12 +36,12 @@ def node_items(cluster: Cluster, state: ClusterState, node: int) -> list[Item]:
 
 
 def item_id(item: Item) -> str:
-    return device_id(item.block, item.place)
+    return device_id(item.indexed, item.place)
 
 
 def values(item: Item, name: Name) -> tuple[str, ...]:
     """An attribute's values as text: none, one, or those of a list."""
-    attribute = item.block.attribute(name, item.place)
+    attribute = item.indexed.attribute(name, item.place)
     return tuple(dict.fromkeys(value_text(value) for _, value in elements(attribute))) if attribute else ()
 
 
@@ -65,7 +65,7 @@ def device_dict(item: Item, state: ClusterState) -> dict[str, Any]:
     row = {key: value for key, value in to_json(device_row(item)).items() if key != "node"}
     return row | {
         "id": item_id(item),
-        "kind": next((_KINDS[word] for word in item.block.driver.split(".")[:2] if word in _KINDS), ""),
+        "kind": next((_KINDS[word] for word in item.indexed.driver.split(".")[:2] if word in _KINDS), ""),
         "profile": item.text("profile", "partitionProfile"),
         "holders": holders(state, item.claims),
         "bars": _capacity_bars(item, state) if item.device.allow_multiple_allocations else [],
@@ -77,7 +77,7 @@ def device_dict(item: Item, state: ClusterState) -> dict[str, Any]:
 
 
 def _capacity_bars(item: Item, state: ClusterState) -> list[dict[str, Any]]:
-    holds, bars = state.allocated_state.on(item.block, item.place), []
+    holds, bars = state.allocated_state.on(item.indexed, item.place), []
     for name, capacity in item.device.capacity.items():
         taken = [(h.claim, capacity.value.nanos if h.share is None else h.share.get(name, 0)) for h in holds]
         claims = (claim for claim, amount in taken if amount)
@@ -107,7 +107,7 @@ def cards(every: Sequence[Item], state: ClusterState) -> Iterator[Card]:
         if item.scope and item.scope.uses(item.device):
             by_scope.setdefault(item.scope, []).append(item)
         elif parent := item.text(*_PARENTS):
-            by_parent.setdefault((item.block.driver, parent), []).append(item)
+            by_parent.setdefault((item.indexed.driver, parent), []).append(item)
     for scope, sharing in by_scope.items():
         yield from (_counted_card(scope, members, state) for members in _linked(scope, sharing))
     yield from (_parent_card(parent, members, state) for (_, parent), members in by_parent.items())

@@ -9,7 +9,6 @@ from typing import Literal
 
 from allocator.cluster.cluster import Cluster, per_cluster
 from allocator.devices.attributes import plain_value
-from allocator.devices.blocks import IndexedSlice
 from allocator.devices.budget import Budget, Control, OutOfBudget
 from allocator.devices.pools import CounterScope, Pool
 from allocator.devices.search.bits import connected, union
@@ -17,6 +16,7 @@ from allocator.devices.search.feasibility import Feasibility
 from allocator.devices.search.ledger import Account, Ledger
 from allocator.devices.search.needs import Need
 from allocator.devices.selectors import Selectors, Verdicts, chain
+from allocator.devices.slices import IndexedSlice
 from allocator.explain.suggestions import Devices
 from allocator.kube.resource import Device
 from allocator.kube.taints import taint_text
@@ -26,19 +26,19 @@ _PRODUCT_ATTRIBUTES = ("productName", "model", "pciDevice", "tpuGen", "family")
 _LIMIT = Control(seconds=2, steps=200_000)
 
 
-def device_id(block: IndexedSlice, place: int) -> str:
-    return "/".join((*block.pool, block.devices[place].name))
+def device_id(indexed: IndexedSlice, place: int) -> str:
+    return "/".join((*indexed.pool, indexed.devices[place].name))
 
 
-def node_of(block: IndexedSlice, place: int) -> str | None:
+def node_of(indexed: IndexedSlice, place: int) -> str | None:
     """None for a device that serves several nodes."""
-    return block.slice.spec.node_name or block.devices[place].node_name or None
+    return indexed.slice.spec.node_name or indexed.devices[place].node_name or None
 
 
 @per_cluster
 def current_devices(cluster: Cluster) -> Devices:
-    blocks = (block for pool in cluster.inventory.pools.values() for block in pool.blocks)
-    return {block: (1 << len(block.devices)) - 1 for block in blocks if block.devices}
+    indexed_slices = (indexed for pool in cluster.inventory.pools.values() for indexed in pool.indexed_slices)
+    return {indexed: (1 << len(indexed.devices)) - 1 for indexed in indexed_slices if indexed.devices}
 
 
 @per_cluster
@@ -47,7 +47,7 @@ def class_verdicts(cluster: Cluster) -> dict[str, dict[IndexedSlice, Verdicts]]:
     compiled, found = Selectors(cluster.profile), {}
     for name, device_class in sorted(cluster.classes.items()):
         selectors = tuple(map(compiled.of, device_class.spec.selectors))
-        found[name] = {block: each for block in current_devices(cluster) if any(each := chain(selectors, block))}
+        found[name] = {indexed: each for indexed in current_devices(cluster) if any(each := chain(selectors, indexed))}
     return found
 
 
@@ -55,14 +55,14 @@ def class_devices(cluster: Cluster, name: str | None) -> Devices:
     """The devices of a class, or all of them."""
     if name is None:
         return current_devices(cluster)
-    return {block: each.true for block, each in class_verdicts(cluster)[name].items() if each.true}
+    return {indexed: each.true for indexed, each in class_verdicts(cluster)[name].items() if each.true}
 
 
 @dataclass(frozen=True, slots=True)
 class Item:
     """A published device. It is `blocked` when its counters are used up. `node` is empty if it serves several nodes."""
 
-    block: IndexedSlice
+    indexed: IndexedSlice
     place: int
     scope: CounterScope | None
     node: str
@@ -74,16 +74,16 @@ class Item:
 
     @property
     def device(self) -> Device:
-        return self.block.devices[self.place]
+        return self.indexed.devices[self.place]
 
     def text(self, *names: str) -> str:
-        return attribute_text(self.block, self.place, names)
+        return attribute_text(self.indexed, self.place, names)
 
 
-def attribute_text(block: IndexedSlice, place: int, names: tuple[str, ...]) -> str:
+def attribute_text(indexed: IndexedSlice, place: int, names: tuple[str, ...]) -> str:
     """The first of these attributes of the driver's own that the device has."""
     for name in names:
-        if attribute := block.attribute((block.driver, name), place):
+        if attribute := indexed.attribute((indexed.driver, name), place):
             return str(plain_value(attribute))
     return ""
 
@@ -92,48 +92,48 @@ def items(cluster: Cluster) -> Iterator[Item]:
     compiled = Selectors(cluster.profile)
     classes = {name: tuple(map(compiled.of, each.spec.selectors)) for name, each in sorted(cluster.classes.items())}
     for pool in cluster.inventory.pools.values():
-        for block in pool.blocks:
-            members = {name: mask for name, selectors in classes.items() if (mask := chain(selectors, block).true)}
-            for place, device in enumerate(block.devices):
-                holds = cluster.state.allocated_state.on(block, place)
-                node = block.slice.spec.node_name or device.node_name
+        for indexed in pool.indexed_slices:
+            members = {name: mask for name, selectors in classes.items() if (mask := chain(selectors, indexed).true)}
+            for place, device in enumerate(indexed.devices):
+                holds = cluster.state.allocated_state.on(indexed, place)
+                node = indexed.slice.spec.node_name or device.node_name
                 state: tuple[State, str]
                 if holds:
                     state = "held" if any(hold.share is None for hold in holds) else "shared", ""
                 else:
-                    state = _unallocated(cluster, pool, block, place, node)
+                    state = _unallocated(cluster, pool, indexed, place, node)
                 yield Item(
-                    block,
+                    indexed,
                     place,
-                    pool.scopes.get(block) if device.consumes_counters else None,
+                    pool.scopes.get(indexed) if device.consumes_counters else None,
                     node,
-                    attribute_text(block, place, _PRODUCT_ATTRIBUTES) or block.driver,
+                    attribute_text(indexed, place, _PRODUCT_ATTRIBUTES) or indexed.driver,
                     tuple([name for name, mask in members.items() if mask >> place & 1]),
                     *state,
                     tuple(dict.fromkeys(hold.claim for hold in holds)),
                 )
 
 
-def _unallocated(cluster: Cluster, pool: Pool, block: IndexedSlice, place: int, node: str) -> tuple[State, str]:
-    device, profile, table = block.devices[place], cluster.profile, cluster.table
+def _unallocated(cluster: Cluster, pool: Pool, indexed: IndexedSlice, place: int, node: str) -> tuple[State, str]:
+    device, profile, table = indexed.devices[place], cluster.profile, cluster.table
     if not pool.usable:
         return "unusable", f"its pool is {pool.status}"
-    seen_from = cluster.inventory.seen_from[block]
+    seen_from = cluster.inventory.seen_from[indexed]
     if not seen_from or (node and node not in table.numbers):
         return "unusable", "no node of the snapshot can use it"
     if table.not_ready and table.not_ready.issuperset([table.numbers[node]] if node else seen_from):
         return "unusable", "its node is not ready" if node else "no node that can use it is ready"
     if node and table.nodes[table.numbers[node]].spec.unschedulable:
         return "unusable", "its node is cordoned"
-    if block.unreadable >> place & 1:
+    if indexed.unreadable >> place & 1:
         return "unusable", "selectors fail on one of its attributes"
     if device.consumes_counters and not profile.on("DRAPartitionableDevices"):
         return "unusable", "DRAPartitionableDevices is off"
     if device.binding_conditions and not profile.on("DRADeviceBindingConditions"):
         return "unusable", "DRADeviceBindingConditions is off"
-    if block.taints[place]:
-        return "tainted", ", ".join(map(taint_text, block.taints[place]))
-    if device.consumes_counters and (scope := pool.scopes.get(block)):
+    if indexed.taints[place]:
+        return "tainted", ", ".join(map(taint_text, indexed.taints[place]))
+    if device.consumes_counters and (scope := pool.scopes.get(indexed)):
         uses = scope.uses(device)
         for index, (total, drawn) in enumerate(
             zip(scope.totals, cluster.state.allocated_state.drawn[scope], strict=True)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from allocator.cluster.cluster import Cluster
 from allocator.cluster.state import full_name, is_finished
 from allocator.devices.attributes import plain_value
-from allocator.devices.blocks import IndexedSlice
+from allocator.devices.slices import IndexedSlice
 from allocator.inspection.arguments import refusal, whole_number
 from allocator.inspection.devices import current_devices, device_id, node_of
 from allocator.kube import to_api
@@ -170,15 +170,15 @@ def _notes(old: Cluster, new: Cluster) -> Iterator[str]:
 
 def _devices(old: Cluster, new: Cluster) -> Sections:
     before, after = (
-        {device_id(block, place): (block, place) for block in current_devices(each) for place in _places(block)}
+        {device_id(indexed, place): (indexed, place) for indexed in current_devices(each) for place in _places(indexed)}
         for each in (old, new)
     )
     changed = []
-    for key, (block, place) in after.items():
-        if key not in before or _essence(old, *before[key]) == _essence(new, block, place):
+    for key, (indexed, place) in after.items():
+        if key not in before or _essence(old, *before[key]) == _essence(new, indexed, place):
             continue
-        if fields := changed_fields(_fields(old, *before[key]), _fields(new, block, place)):
-            changed.append(_device_row(block, place) | {"fields": fields})
+        if fields := changed_fields(_fields(old, *before[key]), _fields(new, indexed, place)):
+            changed.append(_device_row(indexed, place) | {"fields": fields})
     return {
         "appeared": [_device_row(*where) for key, where in after.items() if key not in before],
         "vanished": [_device_row(*where) for key, where in before.items() if key not in after],
@@ -186,18 +186,18 @@ def _devices(old: Cluster, new: Cluster) -> Sections:
     }
 
 
-def _places(block: IndexedSlice) -> range:
-    return range(len(block.devices))
+def _places(indexed: IndexedSlice) -> range:
+    return range(len(indexed.devices))
 
 
-def _essence(cluster: Cluster, block: IndexedSlice, place: int) -> tuple[object, ...]:
+def _essence(cluster: Cluster, indexed: IndexedSlice, place: int) -> tuple[object, ...]:
     """Quick to compare, and equal wherever the fields are."""
-    spec, status = block.slice.spec, cluster.inventory.pools[block.pool].status
-    return block.devices[place], block.taints[place], spec.node_name, spec.node_selector, spec.all_nodes, status
+    spec, status = indexed.slice.spec, cluster.inventory.pools[indexed.pool].status
+    return indexed.devices[place], indexed.taints[place], spec.node_name, spec.node_selector, spec.all_nodes, status
 
 
-def _fields(cluster: Cluster, block: IndexedSlice, place: int) -> Row:
-    device, spec = block.devices[place], block.slice.spec
+def _fields(cluster: Cluster, indexed: IndexedSlice, place: int) -> Row:
+    device, spec = indexed.devices[place], indexed.slice.spec
     fields: Row = {key: value for key, value in to_api(device).items() if key not in ("attributes", "capacity")}
     fields |= {f"attributes.{name}": plain_value(value) for name, value in device.attributes.items()}
     for name, capacity in device.capacity.items():
@@ -205,23 +205,29 @@ def _fields(cluster: Cluster, block: IndexedSlice, place: int) -> Row:
         fields[f"capacity.{name}.requestPolicy"] = capacity.request_policy and to_api(capacity.request_policy)
     selector = spec.node_selector or device.node_selector
     return fields | {
-        "taints": sorted({taint_text(each) for each in (*device.taints, *block.taints[place])}),
+        "taints": sorted({taint_text(each) for each in (*device.taints, *indexed.taints[place])}),
         "consumesCounters": {
             f"{use.counter_set}/{name}": str(counter.value)
             for use in sorted(device.consumes_counters, key=lambda use: use.counter_set)
             for name, counter in sorted(use.counters.items())
         },
-        "nodeName": node_of(block, place),
+        "nodeName": node_of(indexed, place),
         "nodeSelector": selector and to_api(selector),
         "allNodes": spec.all_nodes or device.all_nodes,
-        "poolState": cluster.inventory.pools[block.pool].status,
+        "poolState": cluster.inventory.pools[indexed.pool].status,
     }
 
 
-def _device_row(block: IndexedSlice, place: int) -> Row:
-    driver, pool = block.pool
-    name = block.devices[place].name
-    return {"id": device_id(block, place), "driver": driver, "pool": pool, "name": name, "node": node_of(block, place)}
+def _device_row(indexed: IndexedSlice, place: int) -> Row:
+    driver, pool = indexed.pool
+    name = indexed.devices[place].name
+    return {
+        "id": device_id(indexed, place),
+        "driver": driver,
+        "pool": pool,
+        "name": name,
+        "node": node_of(indexed, place),
+    }
 
 
 def _allocations(old: Cluster, new: Cluster) -> Sections:

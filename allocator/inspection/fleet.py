@@ -74,8 +74,8 @@ def _useful_labels(cluster: Cluster) -> list[dict[str, Any]]:
 def list_pools(cluster: Cluster) -> list[dict[str, Any]]:
     inventory, allocated_state, rows = cluster.inventory, cluster.state.allocated_state, []
     for pool in inventory.pools.values():
-        nodes = sorted({node for block in pool.blocks for node in inventory.seen_from[block]})
-        named = {block.slice.spec.node_name for block in pool.blocks}
+        nodes = sorted({node for indexed in pool.indexed_slices for node in inventory.seen_from[indexed]})
+        named = {indexed.slice.spec.node_name for indexed in pool.indexed_slices}
         rows.append(
             PoolRow(
                 driver=pool.id[0],
@@ -83,16 +83,16 @@ def list_pools(cluster: Cluster) -> list[dict[str, Any]]:
                 node=named.pop() or None if len(named) == 1 else None,
                 nodes=[cluster.table.names[node] for node in nodes[:_MOST_NAMES]],
                 node_count=len(nodes),
-                generation=generation_of(pool.blocks[0]),
+                generation=generation_of(pool.indexed_slices[0]),
                 state=pool.status,
                 usable=pool.usable,
                 reason=pool.flaw,
                 slices=pool.found,
                 expected_slices=pool.expected,
-                stale_slices=len(inventory.published[pool.id]) - len(pool.blocks),
-                devices=sum(len(block.devices) for block in pool.blocks),
-                allocated=sum(allocated_state.in_use(block).bit_count() for block in pool.blocks),
-                counter_sets=sum(len(block.slice.spec.shared_counters) for block in pool.blocks),
+                stale_slices=len(inventory.published[pool.id]) - len(pool.indexed_slices),
+                devices=sum(len(indexed.devices) for indexed in pool.indexed_slices),
+                allocated=sum(allocated_state.in_use(indexed).bit_count() for indexed in pool.indexed_slices),
+                counter_sets=sum(len(indexed.slice.spec.shared_counters) for indexed in pool.indexed_slices),
             )
         )
     return list(map(to_json, rows))
@@ -105,16 +105,19 @@ def list_classes(cluster: Cluster) -> list[dict[str, Any]]:
         asking.update({subrequest.device_class_name for subrequest in claim.spec.devices.subrequests})
     rows = []
     for name, verdicts in class_verdicts(cluster).items():
-        spec, own = cluster.classes[name].spec, [(block, each.true) for block, each in verdicts.items() if each.true]
+        spec, own = (
+            cluster.classes[name].spec,
+            [(indexed, each.true) for indexed, each in verdicts.items() if each.true],
+        )
         rows.append(
             {
                 "name": name,
                 "selectors": [each.cel.expression for each in spec.selectors if each.cel],
                 "extendedResourceName": spec.extended_resource_name or None,
-                "drivers": sorted({block.driver for block, _ in own}),
+                "drivers": sorted({indexed.driver for indexed, _ in own}),
                 "devices": sum(mask.bit_count() for _, mask in own),
                 "allocated": sum(
-                    (mask & cluster.state.allocated_state.in_use(block)).bit_count() for block, mask in own
+                    (mask & cluster.state.allocated_state.in_use(indexed)).bit_count() for indexed, mask in own
                 ),
                 "errors": sum(each.failed.bit_count() for each in verdicts.values()),
                 "claims": asking[name],

@@ -127,8 +127,8 @@ def list_devices(cluster: Cluster) -> list[dict[str, Any]]:
 
 def device_row(item: Item) -> DeviceRow:
     return DeviceRow(
-        driver=item.block.driver,
-        pool=item.block.pool[1],
+        driver=item.indexed.driver,
+        pool=item.indexed.pool[1],
         name=item.device.name,
         node=item.node or None,
         product=item.product,
@@ -138,7 +138,7 @@ def device_row(item: Item) -> DeviceRow:
         claims=list(item.claims),
         attributes={name: plain_value(value) for name, value in item.device.attributes.items()},
         capacity={name: str(each.value) for name, each in item.device.capacity.items()},
-        taints=list(map(taint_text, item.block.taints[item.place])),
+        taints=list(map(taint_text, item.indexed.taints[item.place])),
     )
 
 

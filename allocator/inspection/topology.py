@@ -44,7 +44,7 @@ class NumaNodes:
     """The NUMA node of each device. One that names none takes that of its PCIe root, if the others there agree."""
 
     def __init__(self, local: Sequence[Item]) -> None:
-        names = sorted({name for item in local for name in item.block.columns})
+        names = sorted({name for item in local for name in item.indexed.columns})
         alike = [name for name in names if name[1].lower() in _NUMA_LIKE and name not in _NUMA]
         self._names = (*_NUMA, *alike)
         self.guessed = ["/".join(name) for name in alike]
@@ -124,7 +124,7 @@ class _Tree:
         elif item.node:
             group = self._by_hardware(item)
         else:
-            label = "/".join(item.block.pool)
+            label = "/".join(item.indexed.pool)
             group = self.top.child("pool", label, f"Network pool {label}")
         if card:
             group = group.child("card", card.label, card=card)
@@ -150,7 +150,7 @@ class _Tree:
         elif socket.values:
             group = self._enter(self.top, "socket", socket, item)
         elif not root.values:
-            return self.top.child("driver", item.block.driver)
+            return self.top.child("driver", item.indexed.driver)
         else:
             group = self.top.child("unplaced", "", "NUMA node not published") if self._placed else self.top
         group = self._enter(group, "root", root, item)
@@ -204,7 +204,7 @@ def topology_in(cluster: Cluster, state: ClusterState, node: int, group_by: str 
 def _groupable(every: Sequence[Item]) -> list[dict[str, Any]]:
     """Every attribute. Those that put some devices together and others apart come first."""
     rows = []
-    for name in sorted({name for item in every for name in item.block.columns}):
+    for name in sorted({name for item in every for name in item.indexed.columns}):
         if having := [found for item in every if (found := values(item, name))]:
             counts = Counter(value for found in having for value in found)
             useful = len(counts) > 1 and max(counts.values()) > 1
@@ -216,7 +216,7 @@ def _fabric(cluster: Cluster, node: int, every: Sequence[Item]) -> list[dict[str
     labels = cluster.table.labels[node]
     found = {(key, labels[key]): None for key in _FABRIC_LABELS if key in labels}
     for item in every:
-        for name in item.block.columns if item.node else ():
+        for name in item.indexed.columns if item.node else ():
             if name[0] in _FABRIC_DOMAINS or name == ("tpu.google.com", "topology"):
                 found.update({("/".join(name), value): None for value in values(item, name)})
     return [{"name": name, "value": value} for name, value in found]

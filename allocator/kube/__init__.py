@@ -1,6 +1,5 @@
 """Kubernetes objects: reading dumps and manifests, typed forms, validation and feature gates."""
 
-from allocator.kube.blanking import blank_secrets
 from allocator.kube.gates import resolve_profile
 from allocator.kube.manifests import Manifests, load_manifests
 from allocator.kube.meta import to_api
@@ -9,6 +8,7 @@ from allocator.kube.problems import Caveat, InputError, Problem, Uncertainty, su
 from allocator.kube.reading.scalars import dump_yaml
 from allocator.kube.reading.sources import NamedBytes, Source
 from allocator.kube.releases import Profile
+from allocator.kube.secrets import blank_secrets
 from allocator.kube.snapshot import RedactedSnapshot, load_objects, read_snapshot
 from allocator.kube.versions import request_path
 from allocator.kube.workloads import PodSetManifest, WorkloadManifest

@@ -12,9 +12,9 @@ from allocator.kube.collecting import Collector, ObjectKey, some
 from allocator.kube.core import Namespace, Pod
 from allocator.kube.decoding import decode
 from allocator.kube.headers import header_fault, is_known
+from allocator.kube.ignored import controller_gaps, could_run_pods, is_custom, passed_over
 from allocator.kube.kinds import KINDS, describe, generated_name, is_consulted, is_for_later_stage
 from allocator.kube.objects import Objects, other_key
-from allocator.kube.omissions import controller_gaps, could_run_pods, is_custom, passed_over
 from allocator.kube.ownership import Owners
 from allocator.kube.paths import Path, Raw, dig, text_at
 from allocator.kube.problems import Caveat, Problem, Uncertainty

@@ -237,6 +237,11 @@ class ResourceClaim(PartlyModelled, frozen=True, kw_only=True):
     spec: ResourceClaimSpec = field(default_factory=ResourceClaimSpec)
     status: ResourceClaimStatus = field(default_factory=ResourceClaimStatus)
 
+    @property
+    def results(self) -> tuple[DeviceRequestAllocationResult, ...]:
+        """The devices that it is allocated."""
+        return self.status.allocation.devices.results if self.status.allocation else ()
+
 
 class ResourceClaimTemplateSpec(ClosedModel, frozen=True, kw_only=True):
     metadata: ObjectMeta = field(default_factory=ObjectMeta)

@@ -10,12 +10,12 @@ from allocator.kube.core import Namespace
 from allocator.kueue import notes, shortfalls
 from allocator.kueue.api import ClusterQueue, LocalQueue
 from allocator.kueue.charges import PodRequests, ResourceMapping
+from allocator.kueue.findings import WAITS, Findings, RefusalReason
 from allocator.kueue.flavors import Assigner, Assignment, FlavorFit
-from allocator.kueue.intake import Job, JobIntegration, integration, stray_labels
+from allocator.kueue.integrations import Job, JobIntegration, integration, stray_labels
 from allocator.kueue.profiles import STRATEGY
 from allocator.kueue.queues import Queues, mismatch, stopped
 from allocator.kueue.quota import Usage
-from allocator.kueue.record import WAITS, Findings, RefusalReason
 from allocator.values import NANO
 from allocator.values.prose import listed
 
@@ -58,11 +58,11 @@ class QuotaChecker:
 
     def __init__(self, queues: Queues, resource_mapping: ResourceMapping, namespaces: Mapping[str, Namespace]) -> None:
         self._queues, self._resource_mapping, self._namespaces = queues, resource_mapping, namespaces
-        self._setup = resource_mapping.setup
+        self._config = resource_mapping.config
         self._ledger = queues.ledger()
 
     def decide(self, job: Job, charge: bool = True) -> Decision:
-        record, configuration = Findings(), self._setup.configuration
+        record, configuration = Findings(), self._config.configuration
         default = f"{job.namespace}/default"
         has_default = default in self._queues.local_queues or self._queues.unreadable("LocalQueue", default)
         taken = integration(job, has_default, configuration.manage_jobs_without_queue_name)
@@ -114,14 +114,14 @@ class QuotaChecker:
         covered = queue.covered
         for requests in pod_set_requests if "pods" in covered else ():
             requests.add("pods", NANO, "the pod itself")
-        if self._setup.resources.quota_check_strategy == "IgnoreUndeclared" and STRATEGY in self._setup.gates:
+        if self._config.resources.quota_check_strategy == "IgnoreUndeclared" and STRATEGY in self._config.gates:
             return
         seen = set(covered)
         for index, (each, requests) in enumerate(zip(taken.sets, pod_set_requests, strict=True)):
             for name, amount in requests.amounts.items():
                 if amount * each.size and name not in seen:
                     seen.add(name)
-                    yield shortfalls.not_covered(queue, index, name, requests, self._setup.known)
+                    yield shortfalls.not_covered(queue, index, name, requests, self._config.known)
 
     def _reserve(self, queue: ClusterQueue, taken: JobIntegration, decision: Decision, charge: bool) -> None:
         assigner = Assigner(
@@ -147,7 +147,7 @@ class QuotaChecker:
             decision.fits_now = (taken.sets[largest].name, fewer) if fewer else None
 
     def _gaps(self, job: Job, decision: Decision) -> Iterable[notes.UnsimulatedFeature]:
-        yield from notes.of_configuration(self._setup.configuration, decision.pod_set_requests)
+        yield from notes.of_configuration(self._config.configuration, decision.pod_set_requests)
         if decision.queue and (decision.runs or decision.refused):
             choices = (choice for _, run in decision.runs for each in run.sets for choice in each)
             chosen = {choice.chosen.flavor.name for choice in choices if choice.chosen}

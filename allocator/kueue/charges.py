@@ -6,15 +6,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from allocator.devices.blocks import IndexedSlice
+from allocator.devices.slices import IndexedSlice
 from allocator.kube.core import PodSpec
 from allocator.kube.paths import Path
 from allocator.kube.problems import did_you_mean
 from allocator.kube.resource import DeviceClaim, DeviceRequest, ExactDeviceRequest, ResourceClaimTemplate
 from allocator.kueue.amounts import units
+from allocator.kueue.findings import Findings, InTemplate, RefusalReason
 from allocator.kueue.matching import Matcher, UnmetRequest
 from allocator.kueue.profiles import DRA, EXTENDED, REJECT_WHEN_OFF, release_text
-from allocator.kueue.record import Findings, InTemplate, RefusalReason
 from allocator.kueue.settings import EffectiveConfig
 from allocator.nodes.resources import pod_requests
 from allocator.values import NANO
@@ -46,7 +46,7 @@ class PodRequests:
 class ResourceMapping:
     """What charges depend on. `served` has the DeviceClass behind each extended resource."""
 
-    setup: EffectiveConfig
+    config: EffectiveConfig
     matcher: Matcher
     templates: Mapping[str, ResourceClaimTemplate]
     served: Mapping[str, str]
@@ -60,7 +60,7 @@ class ResourceMapping:
             for requests, path, spec in zip(pod_set_requests, paths, specs, strict=True)
             for index, entry in enumerate(spec.resource_claims)
         ]
-        if entries and DRA not in self.setup.gates:
+        if entries and DRA not in self.config.gates:
             self._disabled(entries[0][1], record)
             entries = []
         for _, path, entry in entries:
@@ -76,7 +76,7 @@ class ResourceMapping:
         return pod_set_requests
 
     def _disabled(self, path: Path, record: Findings) -> None:
-        if REJECT_WHEN_OFF in self.setup.gates:
+        if REJECT_WHEN_OFF in self.config.gates:
             message = f"The feature gate {DRA} is off, so Kueue turns down every workload that has claims."
             record.findings.append(RefusalReason("DRADisabled", message, path))
         else:
@@ -86,9 +86,9 @@ class ResourceMapping:
         # A request of zero still has its resource group choose a flavor.
         named = {name: 0 for each in spec.init_containers + spec.containers for name in each.resources.requests}
         for name, nanos in (named | dict(pod_requests(spec))).items():
-            if nanos and name in named and name in self.served and EXTENDED in self.setup.gates:
+            if nanos and name in named and name in self.served and EXTENDED in self.config.gates:
                 self._extended(name, spec, path, requests, record)
-            elif name != "pods" and not name.startswith(self.setup.resources.exclude_resource_prefixes):
+            elif name != "pods" and not name.startswith(self.config.resources.exclude_resource_prefixes):
                 requests.add(name, nanos, "requests")
 
     def _extended(self, name: str, spec: PodSpec, path: Path, requests: PodRequests, record: Findings) -> None:
@@ -100,7 +100,7 @@ class ResourceMapping:
             }
             for group in (spec.init_containers, spec.containers)
         )
-        served, mappings = self.served[name], self.setup.mappings_of(self.served[name])
+        served, mappings = self.served[name], self.config.mappings_of(self.served[name])
         if any(each.sources for each in mappings):
             message = (
                 f"The resource {name} stands for DeviceClass {served}, whose mapping {mappings[0].name} has sources. "
@@ -139,7 +139,9 @@ class _Claim:
         charged = [(index, request) for index, request in enumerate(claim.requests) if self._features(index, request)]
         taken: dict[IndexedSlice, int] = {}
         unmet = set()
-        for index, request in enumerate(claim.requests) if self.resource_mapping.setup.release.at_least("0.18") else ():
+        for index, request in (
+            enumerate(claim.requests) if self.resource_mapping.config.release.at_least("0.18") else ()
+        ):
             try:
                 if request.exactly and request.exactly.selectors:
                     self.resource_mapping.matcher.take(request.exactly, taken)
@@ -156,7 +158,7 @@ class _Claim:
     def _features(self, index: int, request: DeviceRequest) -> bool:
         """Record what Kueue does not support in a request. False if the request needs no mapping."""
         who, path, ask = self._name(request), ("requests", index), request.exactly
-        release = self.resource_mapping.setup.release
+        release = self.resource_mapping.config.release
         if ask is None:
             if not self._rejected("FirstAvailable", who, path, index):
                 self._free(who, "firstAvailable")
@@ -174,7 +176,7 @@ class _Claim:
         return True
 
     def _rejected(self, code: str, who: str, path: Path, request: int | None = None, accepted_with: str = "") -> bool:
-        release = self.resource_mapping.setup.release
+        release = self.resource_mapping.config.release
         if release.rejects(code):
             since = release.first_to_accept(accepted_with or code)
             later = f"{release_text(since)} is the first to accept it." if since else "No later version accepts it."
@@ -183,18 +185,18 @@ class _Claim:
         return release.rejects(code)
 
     def _free(self, who: str, feature: str) -> None:
-        version = release_text(self.resource_mapping.setup.release.name)
+        version = release_text(self.resource_mapping.config.release.name)
         self.record.notes.append(f"{who} uses {feature}, for which {version} charges 0: its devices cost no quota.")
 
     def _is_mapped(self, ask: ExactDeviceRequest, index: int) -> bool:
-        setup, name = self.resource_mapping.setup, ask.device_class_name
-        mappings = setup.mappings_of(name)
-        obstacle = next(filter(None, (setup.obstacle(source) for each in mappings for source in each.sources)), "")
+        config, name = self.resource_mapping.config, ask.device_class_name
+        mappings = config.mappings_of(name)
+        obstacle = next(filter(None, (config.obstacle(source) for each in mappings for source in each.sources)), "")
         if obstacle:
             code, message = "ConfigurationInvalid", f"The mapping of DeviceClass {name} is invalid: {obstacle}."
         elif mappings:
             return True
-        elif setup.known:
+        elif config.known:
             code, message = "ClassNotMapped", f"DeviceClass {name} is in none of Kueue's deviceClassMappings."
         else:
             code = "ConfigurationUnknown"
@@ -211,7 +213,7 @@ class _Claim:
 
     def _devices(self, ask: ExactDeviceRequest) -> None:
         name = ask.device_class_name
-        for mapping in self.resource_mapping.setup.mappings_of(name):
+        for mapping in self.resource_mapping.config.mappings_of(name):
             if not mapping.sources:
                 self.requests.add(mapping.name, NANO, f"devices of class {name}", ask.count)
             for source in mapping.sources if ask.count else ():

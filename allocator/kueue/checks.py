@@ -8,7 +8,7 @@ from allocator.kube.kinds import group_of
 from allocator.kube.paths import Path, Raw, text_at
 from allocator.kube.problems import did_you_mean
 from allocator.kube.reading.entries import Entry, Place
-from allocator.kube.validation.cursor import FieldPath, quote, unique
+from allocator.kube.validation.field_path import FieldPath, quote, unique
 from allocator.kube.validation.names import check_labels, check_metadata, dns_label, dns_subdomain, label_key
 from allocator.kube.validation.placement import NODE_EFFECTS, check_label_selector, check_pod_tolerations, check_taint
 from allocator.kube.workloads import MAX_REPLICAS

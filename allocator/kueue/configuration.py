@@ -9,7 +9,7 @@ from allocator.kube.paths import Key, Path, Raw, dig, render, text_at
 from allocator.kube.problems import Problem
 from allocator.kube.reading.entries import Entry, UnlocatedProblem, locate, plain, read_entries
 from allocator.kube.reading.text import Unreadable
-from allocator.kube.validation.cursor import FieldPath, quote, unique
+from allocator.kube.validation.field_path import FieldPath, quote, unique
 from allocator.kube.validation.names import attribute_name, dns_label, driver_name, label_key
 from allocator.kueue.schema import inspect
 

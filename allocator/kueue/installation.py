@@ -28,7 +28,7 @@ class Installation:
     def workloads(self) -> Workloads:
         return Workloads(self._objects.of_kind("Workload"))
 
-    def setup(self, settings: AnySettings) -> EffectiveConfig:
+    def config(self, settings: AnySettings) -> EffectiveConfig:
         """Raises InputError for bad settings."""
         return EffectiveConfig(
             settings if isinstance(settings, Settings) else read_settings(settings), self.queues.configuration

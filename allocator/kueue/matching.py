@@ -6,11 +6,11 @@ from collections.abc import Hashable, Iterator, Mapping
 from typing import NamedTuple
 
 from allocator import cel
-from allocator.devices.blocks import IndexedSlice
 from allocator.devices.capacity import rounded
 from allocator.devices.inventory import Inventory
 from allocator.devices.search.bits import first, positions
 from allocator.devices.selectors import Selector, Selectors, chain
+from allocator.devices.slices import IndexedSlice
 from allocator.kube.problems import did_you_mean
 from allocator.kube.resource import Device, DeviceAsk, DeviceClass, DeviceSelector
 from allocator.kueue.api import Meter, Source
@@ -43,12 +43,12 @@ class Matcher:
     def take(self, ask: DeviceAsk, taken: dict[IndexedSlice, int]) -> None:
         """Add the first devices that match to those which a claim has taken. Raises UnmetRequest."""
         selectors, left = self._chain(ask), ask.count
-        for block in self._inventory.blocks if left else ():
-            verdicts, gone = chain(selectors, block), taken.get(block, 0)
+        for indexed in self._inventory.indexed_slices if left else ():
+            verdicts, gone = chain(selectors, indexed), taken.get(indexed, 0)
             for place in positions((verdicts.true | verdicts.failed) & ~gone):
                 if verdicts.failed >> place & 1:
-                    raise _failure(selectors, block, place)
-                taken[block] = taken.get(block, 0) | 1 << place
+                    raise _failure(selectors, indexed, place)
+                taken[indexed] = taken.get(indexed, 0) | 1 << place
                 if not (left := left - 1):
                     return
         if left:
@@ -79,13 +79,13 @@ class Matcher:
         selectors, matched = self._chain(ask, meter.device_selector), 0
         kinds: dict[tuple[int, int], IndexedSlice] = {}
         for (driver, _), pool in self._inventory.pools.items():
-            for block in pool.blocks if driver == meter.driver and pool.found == pool.expected else ():
-                verdicts = chain(selectors, block)
+            for indexed in pool.indexed_slices if driver == meter.driver and pool.found == pool.expected else ():
+                verdicts = chain(selectors, indexed)
                 if verdicts.failed:
-                    raise _failure(selectors, block, first(verdicts.failed))
+                    raise _failure(selectors, indexed, first(verdicts.failed))
                 matched += verdicts.true.bit_count()
-                kinds.setdefault((block.shape, verdicts.true), block)
-        devices = [block.devices[place] for (_, mask), block in kinds.items() for place in positions(mask)]
+                kinds.setdefault((indexed.shape, verdicts.true), indexed)
+        devices = [indexed.devices[place] for (_, mask), indexed in kinds.items() for place in positions(mask)]
         costs = [cost for device in devices for cost in _costs(device, ask, counter)]
         amounts = [max(0, nanos) for name, nanos in costs if name == meter.name and nanos is not None]
         return _Reading(matched, frozenset(name for name, _ in costs), max(amounts, default=None))
@@ -110,9 +110,9 @@ def _costs(device: Device, ask: DeviceAsk, counter: bool) -> Iterator[tuple[str,
         yield name, None if amount is None else amount.nanos
 
 
-def _failure(selectors: tuple[Selector, ...], block: IndexedSlice, place: int) -> UnmetRequest:
-    error = next(r for each in selectors if isinstance(r := each.on_device(block, place), cel.EvalError))
-    device = f"{block.devices[place].name} of pool {'/'.join(block.pool)}"
+def _failure(selectors: tuple[Selector, ...], indexed: IndexedSlice, place: int) -> UnmetRequest:
+    error = next(r for each in selectors if isinstance(r := each.on_device(indexed, place), cel.EvalError))
+    device = f"{indexed.devices[place].name} of pool {'/'.join(indexed.pool)}"
     return UnmetRequest("InvalidSelector", f"depends on a selector that fails on {device}: {error.message}.")
 
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from allocator.kube.paths import dig, text_at
 from allocator.kueue.api import PREFIX, ClusterQueue, Configuration
 from allocator.kueue.charges import PodRequests
-from allocator.kueue.intake import Job, JobIntegration
+from allocator.kueue.findings import Findings
+from allocator.kueue.integrations import Job, JobIntegration
 from allocator.kueue.queues import Queues, takes
-from allocator.kueue.record import Findings
 from allocator.values.prose import listed
 
 _CONTROLLERS = {f"{PREFIX}multikueue": "MultiKueue", f"{PREFIX}provisioning-request": "ProvisioningRequest"}

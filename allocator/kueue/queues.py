@@ -15,8 +15,8 @@ from allocator.kube.problems import suggest
 from allocator.kube.reading.entries import Entry, Place
 from allocator.kueue.api import ClusterQueue, Cohort, LocalQueue, ResourceFlavor
 from allocator.kueue.configuration import faults_in, find_in
+from allocator.kueue.findings import Findings, RefusalReason
 from allocator.kueue.quota import Tree, Usage
-from allocator.kueue.record import Findings, RefusalReason
 from allocator.kueue.schema import typed
 from allocator.nodes.labels import selector_text, selects
 from allocator.values.prose import listed

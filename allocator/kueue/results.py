@@ -10,9 +10,9 @@ from allocator.kueue.admission import Decision
 from allocator.kueue.amounts import amount_text, amount_texts
 from allocator.kueue.api import ResourceFlavor
 from allocator.kueue.charges import PodRequests
+from allocator.kueue.findings import RefusalReason
 from allocator.kueue.flavors import Assignment, Choice, FlavorFit, ResourceNeed, clashes
-from allocator.kueue.intake import JobIntegration
-from allocator.kueue.record import RefusalReason
+from allocator.kueue.integrations import JobIntegration
 from allocator.kueue.settings import EffectiveConfig
 from allocator.kueue.shortfalls import reason
 from allocator.report.kueue import AdmittedReplicas, FlavorOutcome, KueueResult, PodSetQuota, QuotaCharge, SmallerCount
@@ -28,17 +28,17 @@ _VERDICTS = ("admitted", "waiting", "inadmissible", "inadmissible")
 _OUTCOMES = ("fits", "waits", "exceeds", "ineligible")
 
 
-def result_of(decision: Decision, setup: EffectiveConfig) -> KueueResult:
+def result_of(decision: Decision, config: EffectiveConfig) -> KueueResult:
     record, taken, queue = decision.record, decision.integration, decision.queue
     if taken is None:
         return KueueResult("notManaged", "It names no queue, so Kueue does not manage it.", notes=record.notes)
     shown = next((each for each in record.findings if _is_about_devices(each)), next(iter(record.findings), None))
-    notes = [*record.input_gaps, setup.release.note, *_quota_notes(decision, taken), *record.notes]
+    notes = [*record.input_gaps, config.release.note, *_quota_notes(decision, taken), *record.notes]
     result = KueueResult(
         decision.verdict,
         _summary(decision, taken),
         certain=decision.certain,
-        profile=setup.release.name,
+        profile=config.release.name,
         local_queue=taken.queue or None,
         named_at=None if taken.named_at is None else list(taken.named_at),
         cluster_queue=decision.local.spec.cluster_queue if decision.local else None,
@@ -52,17 +52,17 @@ def result_of(decision: Decision, setup: EffectiveConfig) -> KueueResult:
     if queue:
         result.cohort, result.pending_workloads = queue.parent or None, queue.status.pending_workloads
         if any(each.code in ("ClassNotMapped", "ConfigurationUnknown") for each in record.findings):
-            result.device_class_mappings = list(map(to_api, setup.resources.device_class_mappings))
+            result.device_class_mappings = list(map(to_api, config.resources.device_class_mappings))
             result.covered_resources = list(queue.covered)
     return result
 
 
-def caveats_of(decision: Decision, setup: EffectiveConfig) -> Iterator[Caveat]:
+def caveats_of(decision: Decision, config: EffectiveConfig) -> Iterator[Caveat]:
     record = decision.record
-    if decision.integration and not setup.known:
+    if decision.integration and not config.known:
         yield NO_CONFIGURATION
-    for mapping in setup.resources.device_class_mappings if decision.integration else ():
-        if obstacle := next(filter(None, map(setup.obstacle, mapping.sources)), ""):
+    for mapping in config.resources.device_class_mappings if decision.integration else ():
+        if obstacle := next(filter(None, map(config.obstacle, mapping.sources)), ""):
             message = f"Kueue would not start with the mapping {mapping.name}: {obstacle}."
             yield Caveat("KueueMappingInvalid", f"{message} Other classes are judged as if it were not there.")
     yield from (Uncertainty("KueueUncertain", add_gap, "SnapshotIncomplete") for add_gap in record.input_gaps)

@@ -13,7 +13,7 @@ from allocator.kube.releases import NEWEST, Profile
 from allocator.kube.schema.check import ShapeCheck, to_quantity
 from allocator.kube.schema.hints import explain_unknown
 from allocator.kube.schema.shapes import Shapes, api_shapes
-from allocator.kube.validation.cursor import FieldPath, Validation
+from allocator.kube.validation.field_path import FieldPath, Validation
 
 T = TypeVar("T", bound=Model)
 _HEAD = "apiVersion:str kind:str metadata:ObjectMeta"

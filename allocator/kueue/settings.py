@@ -162,10 +162,10 @@ def _gated_sources(read: Settings, given: Raw, whole: _Whole | None) -> Iterator
 
 
 def _obstacles(read: Settings) -> list[tuple[Path, str]]:
-    setup = EffectiveConfig(read)
+    config = EffectiveConfig(read)
     return [
         ((*_MAPPINGS, index, "sources", place), obstacle)
-        for index, mapping in enumerate(setup.resources.device_class_mappings)
+        for index, mapping in enumerate(config.resources.device_class_mappings)
         for place, source in enumerate(mapping.sources)
-        if (obstacle := setup.obstacle(source))
+        if (obstacle := config.obstacle(source))
     ]

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from allocator.kueue.amounts import amount_text
 from allocator.kueue.api import ClusterQueue
 from allocator.kueue.charges import PodRequests
+from allocator.kueue.findings import RefusalReason
 from allocator.kueue.flavors import Assignment, Choice, FlavorFit, Option, ResourceNeed
-from allocator.kueue.intake import JobIntegration
-from allocator.kueue.record import RefusalReason
+from allocator.kueue.integrations import JobIntegration
 from allocator.values.prose import listed
 
 _MOST_NAMED = 4

@@ -49,7 +49,9 @@ def as_workload(raw: Raw, serial: int = 1) -> kube.WorkloadManifest:
         )
     if not sets:
         raise Undecodable(("spec", "podSets"), "`podSets` is required", [])
-    return kube.WorkloadManifest("Workload", read.namespace, name, tuple(sets), document | {"status": raw.get("status") or {}})
+    return kube.WorkloadManifest(
+        "Workload", read.namespace, name, tuple(sets), document | {"status": raw.get("status") or {}}
+    )
 
 
 def said(status: Status) -> list[WorkloadCondition]:

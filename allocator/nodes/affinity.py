@@ -6,9 +6,9 @@ from collections.abc import Mapping
 
 from allocator.kube.core import Namespace, Pod
 from allocator.kube.placement import PodAffinityTerm
+from allocator.nodes.bound_pods import PodInfo
 from allocator.nodes.labels import selects, with_own_labels
 from allocator.nodes.rejections import Filter, Rejection
-from allocator.nodes.residents import PodInfo
 from allocator.nodes.table import NodeTable
 
 NAME_LABEL = "kubernetes.io/metadata.name"

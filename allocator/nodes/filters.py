@@ -8,8 +8,8 @@ from allocator.kube.core import Namespace, Pod
 from allocator.kube.placement import NodeSelector, Taint
 from allocator.kube.taints import taint_text, tolerated
 from allocator.nodes.affinity import AffinityDomains, attracting_terms, repelling_terms
+from allocator.nodes.bound_pods import BoundPods, PodInfo
 from allocator.nodes.rejections import Filter, Rejection
-from allocator.nodes.residents import BoundPods, PodInfo
 from allocator.nodes.resources import clash, host_ports, pod_requests
 from allocator.nodes.spread import Spread, hard_constraints
 from allocator.nodes.table import NodeTable

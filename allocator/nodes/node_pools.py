@@ -15,7 +15,7 @@ from allocator.kube.placement import NodeSelectorTerm, Taint
 from allocator.kube.schema.check import ShapeCheck, to_quantity
 from allocator.kube.schema.shapes import OPEN, Shapes
 from allocator.kube.taints import tolerated
-from allocator.kube.validation.cursor import quote
+from allocator.kube.validation.field_path import quote
 from allocator.kube.validation.names import label_key, label_value
 from allocator.nodes.requirements import (
     BOUNDS,

@@ -16,8 +16,8 @@ from allocator.devices.context import RunContext
 from allocator.kube import Caveat, Uncertainty
 from allocator.kube.core import Pod
 from allocator.kube.taints import tolerated
+from allocator.nodes.bound_pods import PodInfo
 from allocator.nodes.filters import CORDON_TAINT
-from allocator.nodes.residents import PodInfo
 from allocator.pipeline.run import Pipeline
 from allocator.scheduler.schedule import ScheduleResult, place
 from allocator.scheduler.workloads import for_restart
@@ -27,7 +27,7 @@ _NO_TIME = "The time limit ended before it was tried."
 
 @dataclasses.dataclass(frozen=True)
 class Displaced:
-    """A pod as it ran, and what becomes of it: a `scheduling` if it is tried again, else an `ending` and its `reason`."""
+    """An evicted pod: with a `scheduling` if it is tried again, else with an `ending` and its `reason`."""
 
     pod: Pod
     evicted: bool

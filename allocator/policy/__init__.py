@@ -1,10 +1,10 @@
 """SchedulingPolicies: reading them, and judging pods by them."""
 
+from allocator.policy.decision import Decision
+from allocator.policy.evaluator import Evaluator
 from allocator.policy.identity import Identity, read_requester
-from allocator.policy.judge import Evaluator
 from allocator.policy.model import Policy
 from allocator.policy.reading.resource import faults
-from allocator.policy.ruling import Decision
 from allocator.policy.sets import Policies, PolicySet, compile_policies, merge_policies, narrow_policy
 from allocator.policy.settings import SETTINGS, Settings, read_settings
 

@@ -7,12 +7,12 @@ from collections.abc import Hashable
 from allocator.cel.paths import Path
 from allocator.kube.core import Pod
 from allocator.kube.paths import Raw
-from allocator.policy.applicant import AdmissionRequest
+from allocator.policy.admission_request import AdmissionRequest
 from allocator.policy.conditions import redacted_field
-from allocator.policy.judge import Evaluator
+from allocator.policy.decision import Decision
+from allocator.policy.evaluator import Evaluator
 from allocator.policy.outcomes import members
-from allocator.policy.ruling import Decision
-from allocator.policy.standing import watched_labels
+from allocator.policy.rule_results import watched_labels
 
 _MOST_KEPT = 20_000
 

@@ -9,7 +9,7 @@ from allocator.cel.paths import EVERY, PRESENCE, Path, overlap
 from allocator.kube.core import REDACTED
 from allocator.kube.paths import Key, render
 from allocator.kube.redaction import dropped_part
-from allocator.policy.applicant import AdmissionRequest
+from allocator.policy.admission_request import AdmissionRequest
 from allocator.policy.matching import NO_REQUESTER
 from allocator.policy.outcomes import FALSE, HIDDEN, TRUE, UNKNOWN, Check
 from allocator.policy.requests import missing_check

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from allocator.kube.placement import Toleration
-from allocator.policy.applicant import AdmissionRequest
+from allocator.policy.admission_request import AdmissionRequest
 from allocator.policy.matching import is_automatic
 from allocator.policy.model import DEFAULT_SCHEDULER, Policy, TolerationEntry
 from allocator.policy.outcomes import DecidingRule

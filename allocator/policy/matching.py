@@ -13,12 +13,12 @@ from allocator.kube.placement import (
     Toleration,
 )
 from allocator.nodes.labels import satisfies, selector_text, selects
-from allocator.policy.applicant import Origin
+from allocator.policy.admission_request import Origin
+from allocator.policy.cluster_info import ClusterInfo
 from allocator.policy.identity import Grant
 from allocator.policy.model import NAME_LABEL, Principal, TolerationEntry
 from allocator.policy.outcomes import FALSE, HIDDEN, TRUE, UNKNOWN, Check, Test
 from allocator.policy.selectors import requirements
-from allocator.policy.surroundings import ClusterInfo
 from allocator.policy.wording import pair_text, principal_text, toleration_text
 from allocator.values.prose import listed
 

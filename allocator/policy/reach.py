@@ -50,13 +50,13 @@ class NodeConstraints(NamedTuple):
 
 
 class Reachable(NamedTuple):
-    """The nodes that a pod may land on, as a set of bits. `doubt` says why there may be more."""
+    """The nodes that a pod may land on, as a set of bits. `uncertainty` says why there may be more."""
 
     nodes: int
     pools: Sequence[NodePool]
     spec: PodSpec
     field: str
-    doubt: str
+    uncertainty: str
 
 
 class Reach:
@@ -64,7 +64,7 @@ class Reach:
 
     def __init__(self, table: NodeTable, pools: Sequence[NodePool], partial: bool, well_known: Collection[str]) -> None:
         self._table, self._pools, self._well_known = table, pools, well_known
-        self._doubt = "the snapshot has no Nodes" if partial or not (len(table) or pools) else ""
+        self._uncertainty = "the snapshot has no Nodes" if partial or not (len(table) or pools) else ""
         self._all = (1 << len(table)) - 1
         self._meeting: Memo[NodeSelectorRequirement, int] = Memo(lambda each: mask_of(table.meeting(each)))
         self._named: Memo[NodeSelectorRequirement, int] = Memo(lambda each: mask_of(table.named(each)))
@@ -83,8 +83,8 @@ class Reach:
         spec = constraints.spec()
         if constraints.node_name:
             number = self._table.numbers.get(constraints.node_name)
-            doubt = f"node {constraints.node_name} is not in the snapshot" if number is None else ""
-            return Reachable(0 if number is None else 1 << number, (), spec, "spec.nodeName", doubt)
+            uncertainty = f"node {constraints.node_name} is not in the snapshot" if number is None else ""
+            return Reachable(0 if number is None else 1 << number, (), spec, "spec.nodeName", uncertainty)
         nodes = self._all
         for pair in constraints.selector:
             nodes &= self._labelled[pair]
@@ -100,7 +100,7 @@ class Reach:
         field = (
             "spec.affinity.nodeAffinity" if constraints.required and not constraints.selector else "spec.nodeSelector"
         )
-        return Reachable(nodes, pools, spec, field, self._doubt)
+        return Reachable(nodes, pools, spec, field, self._uncertainty)
 
     def _matching(self, term: NodeSelectorTerm) -> int:
         nodes = self._all if term.match_expressions or term.match_fields else 0
@@ -132,8 +132,8 @@ class Reach:
                 if pool.name in offering and pool.could_host(reachable.spec, selector, self._well_known):
                     witness = f"NodePool {pool.name}"
                     return Check(TRUE, reachable.field, f"{witness} could add a node for it with {text}", (witness,))
-            if reachable.doubt:
-                return Check(UNKNOWN, reachable.field, reachable.doubt)
+            if reachable.uncertainty:
+                return Check(UNKNOWN, reachable.field, reachable.uncertainty)
             return nowhere[reachable.field]
 
         return check

@@ -11,10 +11,10 @@ from allocator.kube.core import PodResourceClaim, PodSpec
 from allocator.kube.paths import Key, Raw, dig, render, text_at
 from allocator.kube.resource import DeviceAsk, ResourceClaim, ResourceClaimSpec, ResourceClaimTemplate
 from allocator.kube.schema.check import to_quantity
+from allocator.policy.cluster_info import ClusterInfo
 from allocator.policy.model import DeviceRule
 from allocator.policy.outcomes import FALSE, TRUE, UNKNOWN, Check
 from allocator.policy.raw import items_at, map_at
-from allocator.policy.surroundings import ClusterInfo
 from allocator.policy.wording import devices_text
 from allocator.values.prose import plural
 

@@ -10,7 +10,7 @@ from allocator.kube import Caveat, InputError, Objects, Problem, Source
 from allocator.kube.kinds import describe
 from allocator.kube.paths import Raw, render, text_at
 from allocator.kube.reading.entries import Entry, UnlocatedProblem, locate, read_entries
-from allocator.kube.validation.cursor import quote
+from allocator.kube.validation.field_path import quote
 from allocator.kube.validation.names import dns_label
 from allocator.policy.model import KIND, NAME_LABEL, TEAM_ANNOTATION, Policy
 from allocator.policy.reading.repeats import Repeats

@@ -13,7 +13,7 @@ from allocator.devices.search.bits import union
 from allocator.kube import Caveat
 from allocator.kube.resource import AllocationResult
 from allocator.provisioning.catalogue import Catalogue
-from allocator.provisioning.draft import InflightNodeClaim, Member
+from allocator.provisioning.inflight import InflightNodeClaim, Member
 from allocator.provisioning.placeholders import (
     UNLOADED,
     NewNodeAllocator,

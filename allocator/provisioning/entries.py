@@ -11,7 +11,7 @@ from allocator.kube.paths import Key, Path, Raw
 from allocator.kube.schema.check import ShapeCheck, to_quantity
 from allocator.kube.schema.hints import explain_unknown
 from allocator.kube.schema.shapes import Shapes
-from allocator.kube.validation.cursor import quote
+from allocator.kube.validation.field_path import quote
 from allocator.kube.validation.names import label_key, label_value
 from allocator.nodes.requirements import ARCH, CAPACITY_TYPE, INSTANCE_TYPE, NODE_POOL, OS, RENAMED, ZONE, is_restricted
 from allocator.provisioning.offerings import Offering, read_offering

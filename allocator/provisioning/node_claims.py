@@ -23,7 +23,7 @@ from allocator.nodes.requirements import (
 )
 from allocator.nodes.resources import amount_text
 from allocator.provisioning import reasons
-from allocator.provisioning.draft import InflightNodeClaim
+from allocator.provisioning.inflight import InflightNodeClaim
 from allocator.provisioning.packing import Unplaced
 from allocator.provisioning.pods import PendingPods, RelaxedPod
 from allocator.provisioning.reasons import Reason

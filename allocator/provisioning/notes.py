@@ -10,6 +10,7 @@ from allocator.kube.paths import dig, text_at
 from allocator.nodes.affinity import attracting_terms, repelling_terms
 from allocator.nodes.node_pools import NodePool
 from allocator.nodes.requirements import HOSTNAME, REGION
+from allocator.provisioning.capacity import PoolCapacity
 from allocator.provisioning.catalogue import Catalogue
 from allocator.provisioning.learning import is_providers
 from allocator.provisioning.node_claims import NodeClaim
@@ -17,7 +18,6 @@ from allocator.provisioning.packing import Unplaced
 from allocator.provisioning.pods import PendingPods, WorkloadKey
 from allocator.provisioning.reasons import rests_on_types
 from allocator.provisioning.settings import Settings
-from allocator.provisioning.supply import PoolCapacity
 from allocator.values.prose import agree, listed, plural
 
 LEARNED = "CatalogueLearned"

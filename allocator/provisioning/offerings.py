@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from allocator.kube.paths import Path, Raw
 from allocator.kube.problems import did_you_mean
-from allocator.kube.validation.cursor import quote
+from allocator.kube.validation.field_path import quote
 from allocator.kube.validation.names import label_value
 from allocator.nodes.requirements import CAPACITY_TYPE, RENAMED, ZONE
 from allocator.provisioning.templates import Faults

@@ -12,12 +12,12 @@ from allocator.kube.core import Namespace
 from allocator.nodes.node_pools import NodePool
 from allocator.nodes.resources import clash
 from allocator.provisioning import reasons
+from allocator.provisioning.capacity import PoolCapacity
 from allocator.provisioning.devices import Devices, Fitted
-from allocator.provisioning.draft import InflightNodeClaim, Member
+from allocator.provisioning.inflight import InflightNodeClaim, Member
 from allocator.provisioning.pods import PendingPods, RelaxedPod, forms, refusal
 from allocator.provisioning.reasons import Reason, Why
 from allocator.provisioning.settings import Settings
-from allocator.provisioning.supply import PoolCapacity
 
 _TRIES_BETWEEN_CHECKS = 200
 _SHARES_NO_NODE = partial(Reason, "PodAffinity", "The pod cannot share a node with one that is there.", {})

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from allocator.devices.allocated import AllocatedState
 from allocator.devices.budget import OutOfBudget
 from allocator.devices.context import RunContext
-from allocator.devices.holdings import AllocatedState
 from allocator.devices.inventory import Inventory
 from allocator.devices.results import allocations
 from allocator.devices.solver import Fit, Solver
@@ -146,9 +146,9 @@ class NewNodeAllocator:
         picks = solver.picks(outcome)
         if picks is None:
             raise OutOfBudget
-        names = [str(number) for number in range(len(solver.demand.claims))]
+        names = [str(number) for number in range(len(solver.compiled.claims))]
         step = tuple(
-            allocations(solver.demand, picks, view, placeholder(node), names, self.placeholders.inventory.profile)
+            allocations(solver.compiled, picks, view, placeholder(node), names, self.placeholders.inventory.profile)
         )
         taken = tuple([result for each in step for result in each.devices.results])
         return NodeAllocations((*load.steps, step), load.taken + taken, self._slices.needs_of(map(id_of, taken)))

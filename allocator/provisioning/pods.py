@@ -23,7 +23,7 @@ Asked = frozenset[tuple[str, Requirement]]
 
 @dataclass(frozen=True, eq=False)
 class WantedClaim:
-    """One of a pod's claims. `shared` is `namespace/name` unless each pod gets its own; `free_reservations` pods may use it."""
+    """A pod's claim. `shared` is `namespace/name` unless each pod gets its own. `free_reservations` pods may use it."""
 
     label: str
     spec: DeviceClaim

@@ -11,9 +11,9 @@ from allocator.kube.taints import taint_text
 from allocator.nodes.node_pools import NodePool
 from allocator.nodes.requirements import CAPACITY_TYPE, ZONE
 from allocator.nodes.resources import Amounts, amount_text
+from allocator.provisioning.capacity import PoolCapacity
 from allocator.provisioning.pods import PendingPods, RelaxedPod
 from allocator.provisioning.shapes import Shape, Shortfall
-from allocator.provisioning.supply import PoolCapacity
 from allocator.values.prose import agree, listed, plural
 
 

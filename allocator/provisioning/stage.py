@@ -10,6 +10,7 @@ from allocator.devices.context import RunContext
 from allocator.kube import Caveat, Objects
 from allocator.nodes.node_pools import NodePool
 from allocator.provisioning import notes
+from allocator.provisioning.capacity import PoolCapacity, read_daemons
 from allocator.provisioning.catalogue import Catalogue, catalogue_of
 from allocator.provisioning.devices import Devices
 from allocator.provisioning.learning import learned_entries
@@ -20,7 +21,6 @@ from allocator.provisioning.pods import PendingPods, WorkloadKey
 from allocator.provisioning.result import Launch
 from allocator.provisioning.settings import Settings
 from allocator.provisioning.shapes import Shapes
-from allocator.provisioning.supply import PoolCapacity, read_daemons
 
 _NO_CATALOGUE = "No instance catalogue is set, and no node has an instance type to learn one from."
 _UNDECIDED = "The budget ended before it was known what Karpenter would launch."

@@ -11,7 +11,7 @@ from allocator.kube.decoding import decode
 from allocator.kube.paths import Path, Raw
 from allocator.kube.releases import NEWEST
 from allocator.kube.resource import ResourceSlice, ResourceSliceSpec
-from allocator.kube.validation.cursor import quote
+from allocator.kube.validation.field_path import quote
 from allocator.kube.validation.names import qualified_attribute
 from allocator.kube.validation.objects import validate
 

@@ -10,7 +10,7 @@ from allocator.devices.solver import Fit
 from allocator.kube import Caveat, Uncertainty
 from allocator.kube.core import Pod
 from allocator.kube.releases import Defect
-from allocator.nodes import doubts
+from allocator.nodes import unsupported
 from allocator.nodes.rejections import Filter, Rejection
 from allocator.scheduler import unsimulated
 from allocator.scheduler.cycle import SchedulingCycle
@@ -47,8 +47,8 @@ def _caveats(scheduling: ScheduleResult) -> list[Caveat]:
 
 def _of_filters(cycle: SchedulingCycle) -> Iterator[Caveat]:
     cluster = cycle.cluster
-    yield from doubts.of_resources(cycle.filters.requests, cluster.table, cluster.profile)
-    yield from doubts.of_namespaces(cycle.pod, cycle.state.bound_pods, cluster.namespaces, cluster.profile)
+    yield from unsupported.of_resources(cycle.filters.requests, cluster.table, cluster.profile)
+    yield from unsupported.of_namespaces(cycle.pod, cycle.state.bound_pods, cluster.namespaces, cluster.profile)
     yield from cycle.extended.caveats(bool(cycle.claims))
 
 
@@ -99,14 +99,19 @@ def _unmodelled_slices(cycle: SchedulingCycle) -> Iterator[tuple[Caveat, Collect
     """A node is in doubt if the pod would take a device of a pool with fields that are not simulated."""
     cluster, inventory = cycle.cluster, cycle.cluster.inventory
     if not (
-        cluster.unmodelled_slices and any(pending_claims.solver.demand.subrequests for pending_claims in cycle.variants)
+        cluster.unmodelled_slices
+        and any(pending_claims.solver.compiled.subrequests for pending_claims in cycle.variants)
     ):
         return
     nodes = frozenset(cycle.nodes)
-    if blocks := [block for block in cluster.unmodelled_slices if nodes.intersection(inventory.seen_from[block])]:
-        fields = dict.fromkeys(path.rpartition("].")[2] for block in blocks for path in block.slice.unmodelled)
-        where = f"ResourceSlice {listed(block.slice.name for block in blocks)}"
-        pools = {block.pool for block in blocks}
+    if indexed_slices := [
+        indexed for indexed in cluster.unmodelled_slices if nodes.intersection(inventory.seen_from[indexed])
+    ]:
+        fields = dict.fromkeys(
+            path.rpartition("].")[2] for indexed in indexed_slices for path in indexed.slice.unmodelled
+        )
+        where = f"ResourceSlice {listed(indexed.slice.name for indexed in indexed_slices)}"
+        pools = {indexed.pool for indexed in indexed_slices}
         using = [node for node in cycle.feasible if not pools.isdisjoint(_pools_used(cycle, node))]
         yield Caveat("NotModelled", f"{listed(fields, 6)} in {where} is not simulated."), using
 
@@ -129,7 +134,10 @@ def _of_claims(cycle: SchedulingCycle) -> Iterator[Caveat]:
             yield Caveat("ClaimNotGenerated", message)
     for pending_claims in cycle.variants:
         yield from known_defects(
-            pending_claims.solver.demand, pending_claims.solver.problems, cluster.inventory, cluster.objects.taint_rules
+            pending_claims.solver.compiled,
+            pending_claims.solver.problems,
+            cluster.inventory,
+            cluster.objects.taint_rules,
         )
     allocated = {each.allocated for each in cycle.claims}
     if len(allocated) == 2 and len(cycle.feasible) > 1:
@@ -177,7 +185,7 @@ def _of_placements(scheduling: ScheduleResult) -> Iterator[Caveat]:
 def _of_failure(cycle: SchedulingCycle) -> Iterator[Caveat]:
     if not cycle.cluster.profile.orders_pools and (erring := cycle.by_fit[Fit.ERROR]):
         fault, view = cycle.devices(erring[0]).fault, cycle.cluster.inventory.views[erring[0]]
-        if fault and fault.kind in ("selector", "invalid-pool") and len(view.blocks) > 1:
+        if fault and fault.kind in ("selector", "invalid-pool") and len(view.indexed_slices) > 1:
             message = "This scheduler visits pools and slices in no fixed order, so it may not always meet this error."
             yield Caveat("DeviceOrder", message)
     rejected = [(n, r) for n, r in zip(cycle.nodes, cycle.results, strict=False) if isinstance(r, Rejection)]

@@ -9,9 +9,9 @@ from functools import cached_property
 
 from allocator.cluster.cluster import Cluster
 from allocator.cluster.state import ClusterState
+from allocator.devices.compiled import SubRequest
 from allocator.devices.context import RunContext
-from allocator.devices.demand import SubRequest
-from allocator.devices.faults import scheduler_text
+from allocator.devices.errors import scheduler_text
 from allocator.devices.solver import Fit, NodeOutcome, Solver
 from allocator.kube.core import Pod
 from allocator.kube.releases import Behaviour
@@ -42,7 +42,7 @@ class PendingClaims:
             return resource if alone else f"{resource} of container {container_of(subrequest)}"
         twins = any(
             other.parent == subrequest.parent and other.claim != subrequest.claim
-            for other in self.solver.demand.subrequests
+            for other in self.solver.compiled.subrequests
         )
         return f"{subrequest.name} of claim {self.claims[subrequest.claim].label}" if twins else subrequest.name
 

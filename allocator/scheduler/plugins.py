@@ -48,7 +48,7 @@ PERMIT: list[Callable[[ScheduleResult], bool]] = []
 
 def failed_binding(claim: ResourceClaim) -> str:
     """A failure condition that a driver has set on one of the claim's devices; empty if there is none."""
-    for result in claim.status.allocation.devices.results if claim.status.allocation else ():
+    for result in claim.results:
         for status in claim.status.devices:
             if (status.driver, status.pool, status.device) == (result.driver, result.pool, result.device):
                 for condition in status.conditions:

@@ -9,14 +9,14 @@ from dataclasses import dataclass, field
 from allocator.cluster.cluster import Cluster
 from allocator.cluster.state import ClusterState, full_name
 from allocator.codes import Verdict
+from allocator.devices.backtracker import Picks
 from allocator.devices.context import RunContext
 from allocator.devices.results import allocations
 from allocator.devices.solver import Fit, NodeOutcome
-from allocator.devices.walk import Picks
 from allocator.kube import Caveat
 from allocator.kube.resource import AllocationResult
+from allocator.nodes.bound_pods import PodInfo
 from allocator.nodes.rejections import Filter
-from allocator.nodes.residents import PodInfo
 from allocator.scheduler import plugins
 from allocator.scheduler.claims import RESERVATION_LIMIT
 from allocator.scheduler.cycle import Result, SchedulingCycle
@@ -132,7 +132,9 @@ def _bind(cycle: SchedulingCycle, name: str, node: int, picks: Picks) -> tuple[P
     cluster, state, pod, pending_claims = cycle.cluster, cycle.state, cycle.pod, cycle.pending_claims(node)
     new = [each.for_pod(pod.namespace, name) for each in pending_claims.claims]
     view, host = cluster.inventory.views[node], cluster.table.names[node]
-    results = allocations(pending_claims.solver.demand, picks, view, host, [full_name(c) for c in new], cluster.profile)
+    results = allocations(
+        pending_claims.solver.compiled, picks, view, host, [full_name(c) for c in new], cluster.profile
+    )
     pod_info = PodInfo(f"{pod.namespace}/{name}", node, pod, cycle.filters.requests, cycle.filters.ports)
     claims = {
         each.entry: (claim.name, result)
@@ -147,11 +149,11 @@ def _bind(cycle: SchedulingCycle, name: str, node: int, picks: Picks) -> tuple[P
         if each.claim and each.claim.status.allocation:
             claims[each.entry] = each.claim.name, each.claim.status.allocation
             reserved.append((each.claim, each.claim.status.allocation))
-    blocks = state.bind(pod_info, reserved)
+    indexed_slices = state.bind(pod_info, reserved)
     cycle.filters.add(pod_info)
     order = dict.fromkeys(each.entry for each in (*cycle.claims, *pending_claims.claims))
     placement = Placement(name, node, tuple(claims[entry] for entry in order), picks)
-    return placement, {node} | cluster.inventory.nodes_affected_by(blocks)
+    return placement, {node} | cluster.inventory.nodes_affected_by(indexed_slices)
 
 
 class _Queue:

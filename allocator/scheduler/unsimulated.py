@@ -96,7 +96,7 @@ def of_pod(cycle: SchedulingCycle) -> Iterator[Caveat]:
     classes = [
         subrequest.device_class
         for pending_claims in cycle.variants
-        for subrequest in pending_claims.solver.demand.subrequests
+        for subrequest in pending_claims.solver.compiled.subrequests
     ]
     for source in filter(None, (*sources, *classes)):
         if fields := [each for each in source.unmodelled if each != "spec.schedulingGroup"]:

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from allocator.devices.candidates import value_groups
-from allocator.devices.demand import Constraint
-from allocator.devices.faults import failing_selector
+from allocator.devices.compiled import Constraint
+from allocator.devices.errors import failing_selector
 from allocator.devices.search.bits import positions, union
 from allocator.explain.causes.conflicts import conflict_on, viable_funnel
 from allocator.explain.causes.found import clause
@@ -109,7 +109,7 @@ def _constraint(diagnosis: Diagnosis, node: int, constraint: Constraint, funnels
     view, shareable = diagnosis.view(node), diagnosis.start(node)[0].traits.shareable
     lists = diagnosis.cluster.profile.on("DRAListTypeAttributes")
     by_value = {} if constraint.expression else value_groups(view, constraint.attribute, lists)
-    requests = diagnosis.cycle.pending_claims(node).solver.demand.requests
+    requests = diagnosis.cycle.pending_claims(node).solver.compiled.requests
     # A request with alternatives is short only where all of them are.
     options = {
         f.subrequest: [diagnosis.funnels(node)[a] for r in requests if f.subrequest in r for a in r] for f in funnels

@@ -25,8 +25,8 @@ from allocator.explain.node_status import Diagnosis
 from allocator.inspection.arguments import node_number, one_of, refusal, whole_number
 from allocator.inspection.topology import topology_in
 from allocator.kube import InputError, Source, Uncertainty
+from allocator.nodes.bound_pods import PodInfo
 from allocator.nodes.rejections import Filter
-from allocator.nodes.residents import PodInfo
 from allocator.pipeline.certainty import certainty_of, uncertainties_of
 from allocator.pipeline.options import read_options
 from allocator.pipeline.results import WorkloadResult

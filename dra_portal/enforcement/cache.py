@@ -38,7 +38,7 @@ class Ready(NamedTuple):
     admission: allocator.Admission
 
 
-class Standby:
+class WebhookCache:
     """The clusters and policies that the webhook keeps ready in this process."""
 
     def __init__(self, cluster: Cluster) -> None:
@@ -118,12 +118,12 @@ class Standby:
                 self._changed.notify_all()
 
 
-_standbys: dict[tuple[int, datetime], Standby] = {}
+_caches: dict[tuple[int, datetime], WebhookCache] = {}
 
 
-def of(cluster: Cluster) -> Standby:
+def of(cluster: Cluster) -> WebhookCache:
     key = cluster.pk, cluster.created_at
-    return _standbys.get(key) or _standbys.setdefault(key, Standby(cluster))
+    return _caches.get(key) or _caches.setdefault(key, WebhookCache(cluster))
 
 
 def start_all() -> None:

@@ -23,7 +23,7 @@ MAX_LINE = 5000
 
 
 @dataclass(frozen=True)
-class Notation:
+class Codec:
     show: Callable[[Any], str]
     read: Callable[[str], Any]
 
@@ -55,8 +55,8 @@ def _entries(value: Any) -> list[Any]:
     return list(_of_type(value["match"] if isinstance(value, dict) and list(value) == ["match"] else value, list))
 
 
-def _listed(show: Callable[[Any], str], read: Callable[[str], Any]) -> Notation:
-    return Notation(
+def _listed(show: Callable[[Any], str], read: Callable[[str], Any]) -> Codec:
+    return Codec(
         lambda value: ", ".join(_UNSET if each == "" else show(each) for each in _entries(value)),
         lambda line: ["" if part == _UNSET else read(part) for part in _parts(line)],
     )
@@ -152,7 +152,7 @@ def _show_pair(entry: Any) -> str:
     return _show_labels(entry)
 
 
-def _exactly(show: Callable[[dict[str, Any]], str], read: Callable[[str], Any]) -> Notation:
+def _exactly(show: Callable[[dict[str, Any]], str], read: Callable[[str], Any]) -> Codec:
     """A list of mappings, each shown only if reading that gives it back."""
 
     def checked(entry: Any) -> str:
@@ -190,15 +190,15 @@ def _read_subject(part: str) -> dict[str, str]:
     return {"kind": "ServiceAccount", "namespace": found["namespace"], "name": found[4]}
 
 
-LINE = Notation(_show_line, str)
-TEXT = Notation(lambda value: _of_type(value, str).strip(), str)
-COUNT = Notation(_word, _read_count)
-FLAG = Notation(_word, lambda line: line == "true")
+LINE = Codec(_show_line, str)
+TEXT = Codec(lambda value: _of_type(value, str).strip(), str)
+COUNT = Codec(_word, _read_count)
+FLAG = Codec(_word, lambda line: line == "true")
 NAMES = _listed(_word, _read_name)
-SELECTOR = Notation(_show_selector, _read_selector)
-LABELS = Notation(_show_labels, _read_labels)
+SELECTOR = Codec(_show_selector, _read_selector)
+LABELS = Codec(_show_labels, _read_labels)
 PAIRS = _listed(_show_pair, _read_labels)
-CHOICES = Notation(_show_choices, _read_choices)
+CHOICES = Codec(_show_choices, _read_choices)
 TOLERATIONS = _exactly(_show_toleration, _read_toleration)
 TOLERATION_PATTERNS = _exactly(_show_toleration, _read_pattern)
 SUBJECTS = _exactly(_show_subject, _read_subject)

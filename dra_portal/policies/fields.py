@@ -6,7 +6,7 @@ from typing import Any
 
 from dra_portal.policies import codecs as n
 from dra_portal.policies import yaml_edit
-from dra_portal.policies.codecs import Notation
+from dra_portal.policies.codecs import Codec
 from dra_portal.policies.drafts import MAX_CHARACTERS
 from dra_portal.policies.yaml_edit import Unfit
 
@@ -15,7 +15,7 @@ from dra_portal.policies.yaml_edit import Unfit
 class Field:
     path: str
     label: str
-    notation: Notation
+    codec: Codec
     example: str = ""
     choices: tuple[tuple[str, str], ...] = ()
     """The first stands for a field that is left out."""
@@ -24,11 +24,11 @@ class Field:
 
     @property
     def multiline(self) -> bool:
-        return self.notation is n.TEXT
+        return self.codec is n.TEXT
 
     @property
     def wide(self) -> bool:
-        return self.notation in (n.TEXT, n.SELECTOR, n.CHOICES, n.LABELS)
+        return self.codec in (n.TEXT, n.SELECTOR, n.CHOICES, n.LABELS)
 
     def shown(self, document: Any) -> str | None:
         """None if the field cannot hold what the text has there."""
@@ -38,7 +38,7 @@ class Field:
             if (document := document.get(key)) in (None, [], {}):
                 return ""
         try:
-            line = self.notation.show(document)
+            line = self.codec.show(document)
         except ValueError:
             return None
         line = "" if line == self.default else line
@@ -163,7 +163,7 @@ def _written(text: str, document: Any, field: Field, line: str) -> str:
         raise ValueError("This is too long for the form. Write it in the YAML.")
     if line == shown:
         return text
-    value = field.notation.read(line) if line else None
+    value = field.codec.read(line) if line else None
     return yaml_edit.changed(text, field.path.split("."), None if value in ([], {}) else value)
 
 

@@ -13,7 +13,7 @@ from dra_portal.snapshots.models import Cluster, Snapshot
 from dra_portal.teams.models import Team
 
 _POOL_WORDS = ("team", "pool", "group", "product", "accelerator", "instance-type", "zone")
-_STARTERS = (
+_PRESETS = (
     ("own-nodes", "Keep a team on its nodes", "Gives its pods a node selector, and denies those that choose another."),
     ("gpu-cap", "Cap GPUs per pod", "Denies a pod whose claims add up to more."),
     ("no-admin-access", "Forbid adminAccess", "Denies claims that would reach devices which others are using."),
@@ -32,7 +32,7 @@ class Facts:
     priority_class: str = "critical"
 
 
-def starters(cluster: Cluster, team: Team | None) -> list[dict[str, str]]:
+def presets(cluster: Cluster, team: Team | None) -> list[dict[str, str]]:
     snapshot = impact.snapshots_of(cluster).first()
     facts = _facts(snapshot, team) if snapshot else Facts()
     values = {
@@ -44,7 +44,7 @@ def starters(cluster: Cluster, team: Team | None) -> list[dict[str, str]]:
     }
     context = {name: yaml_edit.inline(value) for name, value in values.items()}
     return [
-        {"title": title, "note": note, "yaml": _text(name, team, context, facts.cap)} for name, title, note in _STARTERS
+        {"title": title, "note": note, "yaml": _text(name, team, context, facts.cap)} for name, title, note in _PRESETS
     ]
 
 
@@ -52,10 +52,10 @@ def blank(team: Team | None) -> str:
     return _text("new-policy", team, {}, 0)
 
 
-def _text(starter: str, team: Team | None, values: dict[str, str], cap: int) -> str:
+def _text(preset: str, team: Team | None, values: dict[str, str], cap: int) -> str:
     """Names are unique in a cluster, so a team's start with its own."""
-    name = yaml_edit.inline(f"{team.name.lower().replace('_', '-')}-{starter}" if team else starter)
-    context = values | {"starter": starter, "name": name, "team": team, "cap": cap, "too_many": cap + 1}
+    name = yaml_edit.inline(f"{team.name.lower().replace('_', '-')}-{preset}" if team else preset)
+    context = values | {"starter": preset, "name": name, "team": team, "cap": cap, "too_many": cap + 1}
     return render_to_string("policies/starter.yaml", context).strip() + "\n"
 
 

@@ -362,9 +362,9 @@ def sync_fields(request: HttpRequest, cluster: Cluster, policy: Policy | None) -
 
 
 @of_a_draft
-def offer_starters(request: HttpRequest, cluster: Cluster, policy: Policy | None) -> HttpResponse:
+def offer_presets(request: HttpRequest, cluster: Cluster, policy: Policy | None) -> HttpResponse:
     team = posted(OwnerForm(signed_in(request), request.GET))["team"]
-    return render(request, "workbench/examples.html", {"examples": presets.starters(cluster, team)})
+    return render(request, "workbench/examples.html", {"examples": presets.presets(cluster, team)})
 
 
 def _impact_context(impact: Impact) -> dict[str, Any]:

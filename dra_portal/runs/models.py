@@ -4,10 +4,10 @@ from django.db import models
 
 from dra_portal.common.fields import PackedField
 from dra_portal.jobs.models import Job
-from dra_portal.snapshots.models import Snapshot, UnderTerms
+from dra_portal.snapshots.models import Snapshot, UsesConfig
 
 
-class Run(UnderTerms):
+class Run(UsesConfig):
     """One what-if: what was asked, of which snapshot, and the answer."""
 
     snapshot = models.ForeignKey(Snapshot, models.CASCADE, related_name="runs")

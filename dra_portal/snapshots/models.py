@@ -50,7 +50,7 @@ class Document(models.Model):
         constraints = (models.UniqueConstraint(fields=("digest", "cluster"), name="one_document_of_a_digest"),)
 
 
-class UnderTerms(models.Model):
+class UsesConfig(models.Model):
     """A result, with the settings, catalogue and policies that it was computed with.
 
     Null means that there were none.
@@ -64,7 +64,7 @@ class UnderTerms(models.Model):
         abstract = True
 
 
-class Snapshot(UnderTerms):
+class Snapshot(UsesConfig):
     """One dump of a cluster. Once its job has ended, only `dra-portal redact` changes its contents."""
 
     cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="snapshots")

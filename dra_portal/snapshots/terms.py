@@ -13,31 +13,31 @@ from msgspec import json
 
 import allocator
 from dra_portal.common.fields import unpack_text
-from dra_portal.snapshots.models import Cluster, Document, UnderTerms
+from dra_portal.snapshots.models import Cluster, Document, UsesConfig
 
 KINDS = ("settings", "catalogue", "policies")
 _GRACE = timedelta(hours=1)
 
 
-def record(subject: UnderTerms, cluster: Cluster, texts: Mapping[str, bytes]) -> list[str]:
+def record(subject: UsesConfig, cluster: Cluster, texts: Mapping[str, bytes]) -> list[str]:
     """Gives the subject this JSON for each kind, and returns the fields to save."""
     for kind in KINDS:
         setattr(subject, f"{kind}_used_id", _stored(cluster, texts[kind]) if texts[kind] else None)
     return [f"{kind}_used" for kind in KINDS]
 
 
-def changed(subject: UnderTerms, texts: Mapping[str, bytes]) -> list[str]:
+def changed(subject: UsesConfig, texts: Mapping[str, bytes]) -> list[str]:
     """The kinds whose JSON is not what the subject has."""
     then = _digests(subject)
     return [kind for kind in KINDS if then[kind] != _digest(texts[kind])]
 
 
-def copy(source: UnderTerms, subject: UnderTerms) -> None:
+def copy(source: UsesConfig, subject: UsesConfig) -> None:
     for kind in KINDS:
         setattr(subject, f"{kind}_used_id", getattr(source, f"{kind}_used_id"))
 
 
-def arguments(subject: UnderTerms, over: Mapping[str, Any] | None = None) -> dict[str, Any]:
+def arguments(subject: UsesConfig, over: Mapping[str, Any] | None = None) -> dict[str, Any]:
     """`policies` and `settings` for the engine, with the settings `over` on top."""
     then = _digests(subject)
     catalogue = {"catalogue": _text(then["catalogue"])} if then["catalogue"] else {}
@@ -47,7 +47,7 @@ def arguments(subject: UnderTerms, over: Mapping[str, Any] | None = None) -> dic
     }
 
 
-def described(subject: UnderTerms, over: Mapping[str, Any] | None = None) -> dict[str, Any]:
+def described(subject: UsesConfig, over: Mapping[str, Any] | None = None) -> dict[str, Any]:
     """As the API and the pages show them."""
     then, over = _digests(subject), dict(over or {})
     settings = _settings(then["settings"]) | over
@@ -81,7 +81,7 @@ def _stored(cluster: Cluster, text: bytes) -> int:
     return found.pk
 
 
-def _digests(subject: UnderTerms) -> dict[str, str]:
+def _digests(subject: UsesConfig) -> dict[str, str]:
     ids = {kind: getattr(subject, f"{kind}_used_id") for kind in KINDS}
     found = dict(Document.objects.filter(pk__in=list(filter(None, ids.values()))).values_list("pk", "digest"))
     if not found.keys() >= set(filter(None, ids.values())):

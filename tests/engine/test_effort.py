@@ -7,7 +7,7 @@ import pytest
 import allocator
 from allocator import cel, diagnosis
 from allocator.devices.budget import Budget
-from allocator.devices.problem import NodeSearch
+from allocator.devices.node_search import NodeSearch
 from allocator.scheduler.cycle import SchedulingCycle
 from benchmarks import cases
 from tests.engine import builders as k

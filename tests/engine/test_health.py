@@ -4,7 +4,7 @@ import pytest
 
 import allocator
 from allocator.codes import FINDINGS
-from allocator.health.cases import ABSENT_KIND
+from allocator.health.occurrence import ABSENT_KIND
 from tests.engine import builders as k
 from tests.engine.builders import GPU, NIC
 from tests.engine.expected import Expected

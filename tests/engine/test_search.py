@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 import allocator
-from allocator.devices import walk
+from allocator.devices import backtracker
 from allocator.devices.search import feasibility
 from tests.engine import builders as k
 from tests.engine.generate import GATES, NAMESPACE, Generator
@@ -26,7 +26,7 @@ ERRORS = {
 def cuts(request, monkeypatch):
     """Small cases end before the cuts come into play, so the short cuts that precede them are taken away in turn."""
     if request.param != "as shipped":
-        monkeypatch.setattr(walk, "_SPARE_STEPS", -1000)
+        monkeypatch.setattr(backtracker, "_SPARE_STEPS", -1000)
         monkeypatch.setattr(feasibility, "probe", lambda *_: None)
     if request.param == "cuts, and no bins":
         monkeypatch.setattr(feasibility, "pack", lambda *_: None)

@@ -12,7 +12,7 @@ import allocator
 from benchmarks.portal import eventually
 from dra_portal.accounts.models import AuditEntry
 from dra_portal.enforcement import answering, decisions, services
-from dra_portal.enforcement import cache as standby
+from dra_portal.enforcement import cache as webhook_cache
 from dra_portal.enforcement.models import Decision, ReviewedObject, Webhook
 from dra_portal.policies import services as policies
 from dra_portal.snapshots import cache
@@ -49,7 +49,7 @@ class Hook:
 def hook(cast, settings, monkeypatch):
     """Its deadlines are long, so that a busy machine does not change the answers."""
     settings.PUBLIC_URL = "https://dra.example.com"
-    monkeypatch.setattr(standby, "LOAD_WAIT_SECONDS", 60)
+    monkeypatch.setattr(webhook_cache, "LOAD_WAIT_SECONDS", 60)
     monkeypatch.setattr(answering, "DEADLINE_SECONDS", 60)
     yield Hook(cast)
     decisions.flush()
@@ -59,8 +59,8 @@ def hook(cast, settings, monkeypatch):
 def slow_load(monkeypatch):
     """While the event is clear, no snapshot finishes loading and no request waits for one."""
     gate, load = threading.Event(), cache.cluster
-    monkeypatch.setattr(standby.cache, "cluster", lambda snapshot: gate.wait(60) and load(snapshot))
-    monkeypatch.setattr(standby, "LOAD_WAIT_SECONDS", 0)
+    monkeypatch.setattr(webhook_cache.cache, "cluster", lambda snapshot: gate.wait(60) and load(snapshot))
+    monkeypatch.setattr(webhook_cache, "LOAD_WAIT_SECONDS", 0)
     yield gate
     gate.set()
 
@@ -177,7 +177,7 @@ def test_what_one_process_has_learned_another_knows_and_a_dry_run_teaches_nothin
     assert hook.post(review_of(secret, dryRun=True)).json()["response"]["allowed"]
     assert "retry" in hook.ask(using_template())["status"]["message"]
     hook.post(review_of(secret))
-    standby._standbys.clear()
+    webhook_cache._caches.clear()
     assert hook.ask(using_template())["allowed"]
     assert samples.SECRET not in str([each.document for each in ReviewedObject.objects.all()])
 
@@ -219,7 +219,7 @@ def test_it_waits_neither_for_a_page_that_has_the_cluster_nor_for_a_writer(hook,
 @pytest.mark.parametrize("reason", ["Deadline", "Failed"])
 def test_a_missed_deadline_or_a_fault_follows_on_unknown(hook, monkeypatch, reason):
     hook.save("cel")
-    monkeypatch.setattr(*(answering, "DEADLINE_SECONDS", 0) if reason == "Deadline" else (standby, "_version", None))
+    monkeypatch.setattr(*(answering, "DEADLINE_SECONDS", 0) if reason == "Deadline" else (webhook_cache, "_version", None))
     assert not hook.ask()["allowed"] and hook.ask(mode="mutate")["allowed"]
     hook.admin.send("PATCH", hook.path, {"onUnknown": "skip"})
     assert "was not checked" in hook.ask()["warnings"][0]

@@ -130,7 +130,7 @@ def test_a_pod_is_tried_against_the_saved_set_with_the_draft_in_it_even_with_no_
 def test_the_starters_can_be_saved_and_take_their_values_from_the_snapshot(cast):
     def saved(user, team):
         Policy.objects.all().delete()
-        texts = [each["yaml"] for each in presets.starters(cast.cluster, team)]
+        texts = [each["yaml"] for each in presets.presets(cast.cluster, team)]
         return [services.save_policy(user, cast.cluster, text, team=team).document["spec"] for text in texts]
 
     assert len(saved(cast.admin, None)) == len(saved(cast.editor, cast.team)) == 4

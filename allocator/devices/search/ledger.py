@@ -129,7 +129,7 @@ class Ledger:
 
         Each want is a tariff, the candidates, how many are needed, and those that can be taken repeatedly.
         """
-        demand: dict[Hashable, int] = defaultdict(int)
+        compiled: dict[Hashable, int] = defaultdict(int)
         reach = 0
         for cost_table, mask, count, repeatable in wants:
             reach |= self.reach(cost_table, mask)
@@ -145,11 +145,11 @@ class Ledger:
                     costs[family] += [amount] * copies
             for family, amounts in costs.items():
                 paying = count - (offers - len(amounts))
-                demand[family] += sum(sorted(amounts)[: max(paying, 0)])
+                compiled[family] += sum(sorted(amounts)[: max(paying, 0)])
         for account in self.accounts:
             if account.guard & reach:
-                demand[account.family] -= account.read(left)
-        return all(short <= 0 for short in demand.values())
+                compiled[account.family] -= account.read(left)
+        return all(short <= 0 for short in compiled.values())
 
     def could_seat(self, left: int, wants: Sequence[tuple[int, int, int, int]], shareable: int) -> bool:
         """False if there are more picks than the devices have room for, each filled with the smallest shares."""

@@ -52,7 +52,7 @@ def _alternatives(diagnosis: Diagnosis, status: NodeStatus) -> Iterator[str]:
         for other in diagnosis.siblings(node, failure.funnel.subrequest):
             if other is not failure.funnel:
                 yield request_text(diagnosis.label(node, other.subrequest), [other])
-    elif failure.step is not Step.FITS and any(len(each) > 1 for each in diagnosis.loose(node).demand.requests):
+    elif failure.step is not Step.FITS and any(len(each) > 1 for each in diagnosis.loose(node).compiled.requests):
         yield "No other choice of alternatives fits there either."
 
 

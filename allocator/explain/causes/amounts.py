@@ -60,12 +60,12 @@ def _capacity_gap(
     diagnosis: Diagnosis, node: int, funnel: Funnel, position: int, fields: RequestFields
 ) -> tuple[float, CapacityShort] | None:
     """The first thing that a device lacks, if any, with a measure of how close it comes."""
-    block, place = diagnosis.view(node).locate(position)
-    device, asked = block.devices[place], funnel.subrequest.capacity
+    indexed, place = diagnosis.view(node).locate(position)
+    device, asked = indexed.devices[place], funnel.subrequest.capacity
     fact = partial(CapacityShort, **fields, device=device.name)
     if absent := asked.keys() - device.capacity.keys():
         return -2, fact(reason="absent", capacity=min(absent), others=tuple(device.capacity))
-    holds = diagnosis.state.allocated_state.on(block, place)
+    holds = diagnosis.state.allocated_state.on(indexed, place)
     for name, capacity in device.capacity.items():
         amount, total = rounded(capacity, asked.get(name)), capacity.value
         short = partial(fact, capacity=name, total=str(total), implied=name not in asked)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from allocator.devices.candidates import value_groups
-from allocator.devices.demand import Constraint, Request
+from allocator.devices.compiled import Constraint, Request
 from allocator.devices.search.bits import union
 from allocator.devices.solver import Fit
 from allocator.explain.causes.amounts import common, contested_by
@@ -34,9 +34,9 @@ class Conflict:
 
 def conflict_on(diagnosis: Diagnosis, node: int, constrained: bool) -> Conflict:
     """Leave out each constraint and each request in turn, last first, for as long as the rest still fails."""
-    demand = diagnosis.cycle.pending_claims(node).solver.demand
+    compiled = diagnosis.cycle.pending_claims(node).solver.compiled
     view, usage = diagnosis.view(node), diagnosis.usage(node)
-    requests, constraints = list(demand.requests), list(demand.constraints) if constrained else []
+    requests, constraints = list(compiled.requests), list(compiled.constraints) if constrained else []
     fits = []
 
     def fails(some: Sequence[Request], rules: Sequence[Constraint]) -> bool:
@@ -112,14 +112,14 @@ def unaligned(diagnosis: Diagnosis, node: int, aborting: Constraint | None = Non
     view, usage = diagnosis.view(node), diagnosis.usage(node)
     if aborting:
         covered = [
-            r for r in diagnosis.cycle.pending_claims(node).solver.demand.requests if any(map(aborting.covers, r))
+            r for r in diagnosis.cycle.pending_claims(node).solver.compiled.requests if any(map(aborting.covers, r))
         ]
         conflict = Conflict(covered, [aborting], False)
     else:
         conflict = conflict_on(diagnosis, node, constrained=True)
     if not conflict.constraints:  # The search for a smaller set ran further than the one without constraints did.
         conflict = Conflict(
-            conflict.requests, list(diagnosis.cycle.pending_claims(node).solver.demand.constraints), False
+            conflict.requests, list(diagnosis.cycle.pending_claims(node).solver.compiled.constraints), False
         )
     first = conflict.constraints[0]
     funnels = [viable_funnel(diagnosis, node, request) for request in conflict.requests]
@@ -207,18 +207,18 @@ def _unaligned(fact: facts.Unaligned) -> Wording:
     if fact.reason == "unsettled":
         summary = f"No choice of the free devices on {fact.node} meets the constraints on {_subjects(fact)}."
     elif count > 1:
-        demand = f"The {count} constraints on {_subjects(fact)} cannot all hold on {fact.node}"
+        compiled = f"The {count} constraints on {_subjects(fact)} cannot all hold on {fact.node}"
         summary = (
-            f"{demand} with the devices that are free."
+            f"{compiled} with the devices that are free."
             if fact.reason == "taken"
-            else f"{demand}, even with all devices free."
+            else f"{compiled}, even with all devices free."
         )
     elif rule.kind == "matchExpression":
         free = "free " * (fact.reason == "taken")
         summary = f"No choice of {free}devices on {fact.node} makes {code(rule.text)} true."
     else:
         same = rule.kind == "matchAttribute"
-        demand = (
+        compiled = (
             f"{who} {verb} {plural(total, 'device')} with {'the same' if same else 'different values of'} {rule.text}"
         )
         why = {
@@ -226,7 +226,7 @@ def _unaligned(fact: facts.Unaligned) -> Wording:
             "taken": f"on {fact.node} the devices that {'line up' if same else 'would do'} are taken",
             "too-few": f"no value has that many on {fact.node}" if same else f"{fact.node} has too few values",
         }[fact.reason]
-        summary = f"{demand}, but {why}."
+        summary = f"{compiled}, but {why}."
     return Wording(
         summary,
         sentences(

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from allocator import cel
-from allocator.devices.demand import RESULT_LIMIT, SubRequest
-from allocator.devices.faults import failing_selector
+from allocator.devices.compiled import RESULT_LIMIT, SubRequest
+from allocator.devices.errors import failing_selector
 from allocator.devices.search.bits import union
 from allocator.devices.selectors import chain
 from allocator.explain.causes.conflicts import absent_attribute, unaligned
@@ -77,7 +77,7 @@ def fault_cause(diagnosis: Diagnosis, node: int) -> FoundCause:
         return FoundCause("SelectorError", fact)
     if fault.kind == "limit":
         open_ended = any(
-            each.takes_all and each.claim == fault.claim for each in pending_claims.solver.demand.subrequests
+            each.takes_all and each.claim == fault.claim for each in pending_claims.solver.compiled.subrequests
         )
         claim, all_on = pending_claims.claims[fault.claim].label, diagnosis.name(node) if open_ended else ""
         return FoundCause("ResultLimit", OverLimit(claim=claim, count=fault.count, limit=RESULT_LIMIT, all_on=all_on))
@@ -101,7 +101,7 @@ def fault_cause(diagnosis: Diagnosis, node: int) -> FoundCause:
 def reached_by(diagnosis: Diagnosis, subrequest: SubRequest, index: int) -> Devices:
     """The devices on which selector `index` of a request can come to run."""
     visible = devices_in((view, view.usable) for view in map(diagnosis.view, diagnosis.cycle.nodes))
-    return {block: mask & chain(subrequest.selectors[:index], block).true for block, mask in visible.items()}
+    return {indexed: mask & chain(subrequest.selectors[:index], indexed).true for indexed, mask in visible.items()}
 
 
 def missing_reference(subrequest: SubRequest, index: int, error: cel.EvalError) -> cel.Reference | None:

@@ -41,7 +41,7 @@ def node_refusal(diagnosis: Diagnosis, status: NodeStatus) -> NodeRefusal:
         subjects=rejection.subjects,
         alike=len(alike),
         has_devices=status.failure.step is Step.FITS
-        and bool(diagnosis.cycle.pending_claims(status.node).solver.demand.requests),
+        and bool(diagnosis.cycle.pending_claims(status.node).solver.compiled.requests),
         **_details(diagnosis, status.node, rejection),
     )
 

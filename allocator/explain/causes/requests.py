@@ -82,7 +82,9 @@ def pool_fact(
         expected=pool.expected,
         flaw="" if incomplete else pool.flaw,
         matching=sum(
-            part.bit_count() for block, part in diagnosis.view(node).split(funnel.selected) if block in pool.blocks
+            part.bit_count()
+            for indexed, part in diagnosis.view(node).split(funnel.selected)
+            if indexed in pool.indexed_slices
         ),
         aborts=aborts,
     )
@@ -92,8 +94,8 @@ def blocking_taints(diagnosis: Diagnosis, node: int, funnel: Funnel) -> dict[Tai
     """The taints that a request does not tolerate, each with the matching devices that carry it."""
     found: dict[Taint, int] = {}
     for position in positions(funnel.usable & ~funnel.untainted):
-        block, place = diagnosis.view(node).locate(position)
-        for taint in untolerated(block.taints[place], funnel.subrequest.spec.tolerations):
+        indexed, place = diagnosis.view(node).locate(position)
+        for taint in untolerated(indexed.taints[place], funnel.subrequest.spec.tolerations):
             taint = Taint(key=taint.key, value=taint.value, effect=taint.effect)
             found[taint] = found.get(taint, 0) | 1 << position
     return found
@@ -104,8 +106,8 @@ def rule_behind(diagnosis: Diagnosis, node: int, taint: Taint, mask: int) -> str
     cluster = diagnosis.cluster
     for rule in cluster.objects.taint_rules if cluster.profile.on("DRADeviceTaintRules") else ():
         if taint_text(rule.spec.taint) == taint_text(taint) and any(
-            part & ruled_devices(rule, block, cluster.classes, diagnosis.selectors, cluster.profile)
-            for block, part in diagnosis.view(node).split(mask)
+            part & ruled_devices(rule, indexed, cluster.classes, diagnosis.selectors, cluster.profile)
+            for indexed, part in diagnosis.view(node).split(mask)
         ):
             return rule.name
     return ""
@@ -125,7 +127,7 @@ def classes_with_matches(diagnosis: Diagnosis, funnel: Funnel, nodes: list[int])
     subrequest = funnel.subrequest
     devices = devices_in((view, view.reachable & view.usable) for view in map(diagnosis.view, nodes))
     if not subrequest.spec.selectors:
-        devices = {block: mask for block, mask in devices.items() if block.driver in class_drivers(subrequest)}
+        devices = {indexed: mask for indexed, mask in devices.items() if indexed.driver in class_drivers(subrequest)}
     return [
         name
         for name, other in sorted(diagnosis.cluster.classes.items())
@@ -133,7 +135,7 @@ def classes_with_matches(diagnosis: Diagnosis, funnel: Funnel, nodes: list[int])
         for selectors in [
             (*map(diagnosis.selectors.of, other.spec.selectors), *subrequest.selectors[subrequest.class_selectors :])
         ]
-        if any(mask & chain(selectors, block).true for block, mask in devices.items())
+        if any(mask & chain(selectors, indexed).true for indexed, mask in devices.items())
     ]
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from allocator import cel
-from allocator.devices.demand import SubRequest
+from allocator.devices.compiled import SubRequest
 from allocator.explain.funnel import Clause, clauses_of
 from allocator.explain.node_status import Diagnosis
 from allocator.explain.suggestions import Devices, closest, devices_in, look_alikes, value_text, values_of
@@ -53,7 +53,9 @@ def failing_clause(
     views = [(diagnosis.view(node), diagnosis.funnels(node).get(subrequest)) for node in nodes]
     devices = devices_in((view, view.reachable if of_class else f.classed) for view, f in views if f)
     for clause in clauses_of(subrequest, diagnosis.selectors, of_class) if devices else ():
-        left = {block: kept for block, mask in devices.items() if (kept := mask & clause.test.on_block(block).true)}
+        left = {
+            indexed: kept for indexed, mask in devices.items() if (kept := mask & clause.test.on_block(indexed).true)
+        }
         if not left:
             return describe(clause, devices)
         devices = left

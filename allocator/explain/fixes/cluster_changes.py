@@ -36,9 +36,9 @@ def device_changes(diagnosis: Diagnosis, node: int, funnel: Funnel) -> Iterator[
             changes.append(DeleteTaintRule(rule))
             steps.append(f"delete DeviceTaintRule {rule}")
         else:
-            for block, part in view.split(mask):
-                names = (device.name for place, device in enumerate(block.devices) if part >> place & 1)
-                changes += [UntaintDevices(taint.key, *block.pool, name) for name in names]
+            for indexed, part in view.split(mask):
+                names = (device.name for place, device in enumerate(indexed.devices) if part >> place & 1)
+                changes += [UntaintDevices(taint.key, *indexed.pool, name) for name in names]
             steps.append(
                 f"clear the taint {taint_text(taint)} from {listed(view.names(mask))} on {diagnosis.name(node)}"
             )
@@ -50,8 +50,8 @@ def device_changes(diagnosis: Diagnosis, node: int, funnel: Funnel) -> Iterator[
 def gate_changes(diagnosis: Diagnosis) -> Iterator[Proposal]:
     """Gates that are off although the cluster or the pod has something that they would switch on."""
     cluster, cycle = diagnosis.cluster, diagnosis.cycle
-    blocks = {block.shape: block for block in cluster.inventory.blocks}.values()
-    devices = [device for block in blocks for device in block.devices]
+    indexed_slices = {indexed.shape: indexed for indexed in cluster.inventory.indexed_slices}.values()
+    devices = [device for indexed in indexed_slices for device in indexed.devices]
     specs = [each.spec for each in cycle.known_claims]
     requests = [request for spec in specs for request in spec.requests]
     binding = any(device.binding_conditions for device in devices)
@@ -67,7 +67,7 @@ def gate_changes(diagnosis: Diagnosis) -> Iterator[Proposal]:
         "DRAResourceClaimDeviceStatus": binding,
         "DRAExtendedResource": not serving_classes(cluster).keys().isdisjoint(cycle.filters.requests),
         "DRAListTypeAttributes": cluster.profile.has(Behaviour.LIST_ATTRIBUTES)
-        and any(block.unreadable for block in blocks),
+        and any(indexed.unreadable for indexed in indexed_slices),
     }
     for gate, wanted in in_use.items():
         if wanted and not cluster.profile.on(gate):

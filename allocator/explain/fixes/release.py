@@ -14,8 +14,8 @@ from allocator.devices.search.bits import union
 from allocator.devices.solver import Fit
 from allocator.explain.fixes.search import FixSearch
 from allocator.explain.node_status import Diagnosis, NodeStatus
+from allocator.nodes.bound_pods import PodInfo
 from allocator.nodes.rejections import Filter
-from allocator.nodes.residents import PodInfo
 from allocator.pipeline.proposals import Cost, Proposal, Released
 from allocator.report.changes import ReleaseClaims
 from allocator.values.prose import agree, listed, plural
@@ -72,8 +72,8 @@ class _Node:
         self._diagnosis, self._case = diagnosis, status
         node, cycle, state = status.node, diagnosis.cycle, diagnosis.state
         self._view = diagnosis.view(node)
-        demand = cycle.pending_claims(node).solver.demand
-        self._solver = diagnosis.part(node, demand.requests, demand.constraints)
+        compiled = cycle.pending_claims(node).solver.compiled
+        self._solver = diagnosis.part(node, compiled.requests, compiled.constraints)
         funnels = diagnosis.funnels(node)
         candidates = union(funnel.usable for funnel in funnels.values())
         claims = diagnosis.claims_on(node, candidates)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from allocator.devices.demand import RESULT_LIMIT, Constraint, SubRequest
+from allocator.devices.compiled import RESULT_LIMIT, Constraint, SubRequest
 from allocator.explain.causes.amounts import capacity_short, common
 from allocator.explain.causes.found import code
 from allocator.explain.causes.requests import blocking_taints
@@ -46,7 +46,7 @@ def fewer_devices(search: FixSearch, node: int, subrequest: SubRequest) -> Itera
     most = min(funnel.need - (not subrequest.takes_all), RESULT_LIMIT)
     if not search.scheduling.placements and not funnel.slot.repeat:
         most = min(most, max(each.affordable.bit_count() for each in diagnosis.funnels_of(subrequest).values()))
-    constraints = diagnosis.cycle.pending_claims(node).solver.demand.constraints
+    constraints = diagnosis.cycle.pending_claims(node).solver.compiled.constraints
     if found := search.largest(most, propose, orderly=not any(each.expression for each in constraints)):
         yield found
     elif 0 < (fallback := funnel.have if funnel.step is not Step.FITS else most) <= most:
@@ -117,7 +117,7 @@ def constraint_edits(
     if source is None:
         return
     path, document = (*source.path, "constraints", constraint.index), source.document
-    covered = [subrequest for subrequest in pending_claims.solver.demand.subrequests if constraint.covers(subrequest)]
+    covered = [subrequest for subrequest in pending_claims.solver.compiled.subrequests if constraint.covers(subrequest)]
     parents = list(dict.fromkeys(subrequest.parent for subrequest in covered))
     what = f"{constraint.kind} constraint on {code(constraint.text) if constraint.expression else constraint.text}"
     if not constraint.expression:
@@ -136,5 +136,5 @@ def constraint_edits(
                 names = [name for name in constraint.requests or parents if name.partition("/")[0] != parent]
                 summary = f"Leave request {parent} out of the {what}."
                 yield source.edit(Cost.NARROW, summary, (put(document, (*path, "requests"), names),))
-    between = f" for {listed(parents)}" if len(pending_claims.solver.demand.constraints) > 1 else ""
+    between = f" for {listed(parents)}" if len(pending_claims.solver.compiled.constraints) > 1 else ""
     yield source.edit(Cost.DROP, f"Drop the {what}{between}.", (remove(document, path),))

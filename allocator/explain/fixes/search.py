@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from allocator.devices.demand import SubRequest
+from allocator.devices.compiled import SubRequest
 from allocator.explain.node_status import Diagnosis
 from allocator.pipeline.proposals import Editable, Proposal, largest
 from allocator.pipeline.rerun import Reruns, Trial

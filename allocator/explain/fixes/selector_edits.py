@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from allocator import cel
-from allocator.devices.demand import SubRequest
-from allocator.devices.faults import failing_selector
+from allocator.devices.compiled import SubRequest
+from allocator.devices.errors import failing_selector
 from allocator.explain.causes.errors import missing_reference, reached_by
 from allocator.explain.causes.found import clause, code
 from allocator.explain.causes.requests import classes_with_matches

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from allocator.cel import CompileError, Dialect, Program, compile_constraint, compile_selector
 from allocator.kube.problems import Uncertainty
 from allocator.kube.releases import Behaviour
-from allocator.kube.validation.cursor import FieldPath, unique
+from allocator.kube.validation.field_path import FieldPath, unique
 from allocator.kube.validation.names import (
     check_names,
     check_template_metadata,

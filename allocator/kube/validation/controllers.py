@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from allocator.kube.validation.cursor import FieldPath
+from allocator.kube.validation.field_path import FieldPath
 from allocator.kube.validation.names import check_names, check_template_metadata
 from allocator.kube.validation.placement import check_label_keys_of_pod, check_label_selector, selects
 from allocator.kube.validation.pods import check_pod_spec

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from allocator.kube.validation.cursor import FieldPath, Syntax, unique
+from allocator.kube.validation.field_path import FieldPath, Syntax, unique
 
 _LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 _WORD = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]*[A-Za-z0-9])?"

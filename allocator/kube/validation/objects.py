@@ -13,7 +13,7 @@ from allocator.kube.schema.check import ShapeCheck
 from allocator.kube.schema.hints import explain_unknown
 from allocator.kube.schema.shapes import api_shapes
 from allocator.kube.validation import claims, controllers, slices
-from allocator.kube.validation.cursor import FieldPath, Validation
+from allocator.kube.validation.field_path import FieldPath, Validation
 from allocator.kube.validation.names import check_labels, check_metadata, dns_label, dns_subdomain
 from allocator.kube.validation.placement import NODE_EFFECTS, check_pod_tolerations, check_taint
 from allocator.kube.versions import is_flat, to_v1, v1_path, written_path

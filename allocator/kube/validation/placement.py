@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from allocator.kube.validation.cursor import FieldPath, quote
+from allocator.kube.validation.field_path import FieldPath, quote
 from allocator.kube.validation.names import check_labels, dns_label, dns_subdomain, label_key, label_value
 
 NODE_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")

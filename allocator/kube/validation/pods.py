@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from allocator.kube.problems import did_you_mean
 from allocator.kube.releases import Behaviour
-from allocator.kube.validation.cursor import FieldPath, quote, unique
+from allocator.kube.validation.field_path import FieldPath, quote, unique
 from allocator.kube.validation.names import (
     check_labels,
     check_names,

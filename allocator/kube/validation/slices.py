@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from allocator.kube.releases import Behaviour
 from allocator.kube.validation.claims import taint_effects
-from allocator.kube.validation.cursor import FieldPath, quote, unique
+from allocator.kube.validation.field_path import FieldPath, quote, unique
 from allocator.kube.validation.names import (
     attribute_name,
     check_names,

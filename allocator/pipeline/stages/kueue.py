@@ -22,7 +22,7 @@ from allocator.kueue.admission import Decision, QuotaChecker
 from allocator.kueue.charges import ResourceMapping
 from allocator.kueue.flavors import flavored
 from allocator.kueue.installation import skipped_caveats
-from allocator.kueue.intake import Job, JobPods, integration, stray_labels
+from allocator.kueue.integrations import Job, JobPods, integration, stray_labels
 from allocator.kueue.matching import Matcher
 from allocator.kueue.results import caveats_of, flavors_of, result_of
 from allocator.kueue.schema import typed
@@ -121,7 +121,7 @@ class KueueStage(Stage):
 
     @cached_property
     def _setup(self) -> EffectiveConfig:
-        return self.cluster.kueue.setup(self.options.settings(Settings))
+        return self.cluster.kueue.config(self.options.settings(Settings))
 
     @cached_property
     def _admitter(self) -> QuotaChecker:

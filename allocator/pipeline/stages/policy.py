@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from allocator import policy, provisioning
 from allocator.cluster.cluster import Cluster, per_cluster
 from allocator.cluster.state import ClusterState
-from allocator.devices.demand import RESULT_LIMIT
+from allocator.devices.compiled import RESULT_LIMIT
 from allocator.kube import Caveat, Objects, Uncertainty, request_path
 from allocator.kube.kinds import RBAC_KINDS
 from allocator.kube.manifests import claims_named
@@ -34,14 +34,14 @@ from allocator.pipeline.stage import (
     StageResult,
 )
 from allocator.policy import Decision, Evaluator, PolicySet, Settings, merge_policies
-from allocator.policy.applicant import AdmissionRequest
+from allocator.policy.admission_request import AdmissionRequest
+from allocator.policy.cluster_info import ClusterInfo, default_class, priority_classes
 from allocator.policy.constraints import SELECTOR
-from allocator.policy.filling import Defaulting, apply_to
+from allocator.policy.decision import no_policies
+from allocator.policy.defaulting import Defaulting, apply_to
 from allocator.policy.identity import controller_of, read_grants
 from allocator.policy.model import KIND
 from allocator.policy.reach import Reach
-from allocator.policy.ruling import no_policies
-from allocator.policy.surroundings import ClusterInfo, default_class, priority_classes
 from allocator.report.facts import PolicyDenial
 from allocator.report.policy import PolicyResult
 from allocator.report.workloads import Cause, WorkloadReport

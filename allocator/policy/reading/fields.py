@@ -8,7 +8,7 @@ from typing import Any
 
 from allocator.kube.paths import Key, Path, Raw
 from allocator.kube.problems import did_you_mean
-from allocator.kube.validation.cursor import Syntax, quote
+from allocator.kube.validation.field_path import Syntax, quote
 
 Fault = tuple[Path, str]
 _TYPES = {str: "text", bool: "true or false", int: "a number", float: "a fraction", list: "a list", dict: "a mapping"}

@@ -9,7 +9,7 @@ from allocator.kube.paths import Path, Raw, dig, text_at
 from allocator.kube.problems import did_you_mean
 from allocator.kube.reading.entries import plain
 from allocator.kube.reading.text import Unreadable
-from allocator.kube.validation.cursor import quote
+from allocator.kube.validation.field_path import quote
 from allocator.kube.validation.names import label_key
 from allocator.policy.model import API_VERSION, ENFORCEMENTS, KIND, PRIORITIES, RULES, STABLE_RULES, TEAM_ANNOTATION
 from allocator.policy.reading.entries import labels

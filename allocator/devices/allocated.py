@@ -6,11 +6,11 @@ import copy
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from allocator.devices.blocks import IndexedSlice
 from allocator.devices.inventory import Inventory
+from allocator.devices.node_devices import NodeDevices
 from allocator.devices.pools import CounterScope
 from allocator.devices.search.bits import positions
-from allocator.devices.views import NodeDevices
+from allocator.devices.slices import IndexedSlice
 from allocator.kube.resource import AllocationResult
 
 Shares = tuple[tuple[int, tuple[tuple[str, int], ...]], ...]
@@ -34,10 +34,10 @@ class AllocatedState:
         self._inventory = inventory
         self._sharing = inventory.profile.on("DRAConsumableCapacity")
         self._uses: dict[tuple[int, int], list[dict[int, int]]] = {}
-        holds: list[list[DeviceAllocation]] = [[] for _ in inventory.blocks]
+        holds: list[list[DeviceAllocation]] = [[] for _ in inventory.indexed_slices]
         for claim, allocation in allocations:
-            for block, hold in self._holds_of(claim, allocation):
-                holds[block.number].append(hold)
+            for indexed, hold in self._holds_of(claim, allocation):
+                holds[indexed.number].append(hold)
         self.holds = [tuple(each) for each in holds]
         self.held = [_held(each) for each in self.holds]
         self.shares = [_shares(each) for each in self.holds]
@@ -52,16 +52,16 @@ class AllocatedState:
     def take(self, claim: str, allocation: AllocationResult) -> set[IndexedSlice]:
         """Record an allocation, and give the blocks that it changed."""
         changed = set()
-        for block, hold in self._holds_of(claim, allocation):
-            self.holds[block.number] += (hold,)
-            changed.add(block)
+        for indexed, hold in self._holds_of(claim, allocation):
+            self.holds[indexed.number] += (hold,)
+            changed.add(indexed)
         self._refresh(changed)
         return changed
 
     def release(self, claim: str, allocation: AllocationResult) -> None:
-        changed = {block for block, _ in self._holds_of(claim, allocation)}
-        for block in changed:
-            self.holds[block.number] = _without(self.holds[block.number], (claim,))
+        changed = {indexed for indexed, _ in self._holds_of(claim, allocation)}
+        for indexed in changed:
+            self.holds[indexed.number] = _without(self.holds[indexed.number], (claim,))
         self._refresh(changed)
 
     def usage(self, view: NodeDevices) -> Usage:
@@ -73,41 +73,41 @@ class AllocatedState:
         holds = [_without(each, claims) for each in view.pick(self.holds)]
         return tuple(map(_held, holds)), tuple(map(_shares, holds)), tuple(self._draw(s, claims) for s in view.scopes)
 
-    def on(self, block: IndexedSlice, place: int) -> list[DeviceAllocation]:
-        return [hold for hold in self.holds[block.number] if hold.place == place]
+    def on(self, indexed: IndexedSlice, place: int) -> list[DeviceAllocation]:
+        return [hold for hold in self.holds[indexed.number] if hold.place == place]
 
     def drawing_on(self, scope: CounterScope, counter: int) -> list[str]:
         """The claims whose devices use a counter."""
-        holds = ((block, hold) for block in scope.blocks for hold in self.holds[block.number])
-        return list(dict.fromkeys(h.claim for block, h in holds if scope.uses(block.devices[h.place]).get(counter)))
+        holds = ((indexed, hold) for indexed in scope.indexed_slices for hold in self.holds[indexed.number])
+        return list(dict.fromkeys(h.claim for indexed, h in holds if scope.uses(indexed.devices[h.place]).get(counter)))
 
-    def in_use(self, block: IndexedSlice, released: Collection[str] = ()) -> int:
+    def in_use(self, indexed: IndexedSlice, released: Collection[str] = ()) -> int:
         """The devices of a block that are held or shared, and so draw on their counters."""
-        return sum({1 << hold.place for hold in self.holds[block.number] if hold.claim not in released})
+        return sum({1 << hold.place for hold in self.holds[indexed.number] if hold.claim not in released})
 
     def _holds_of(self, claim: str, allocation: AllocationResult) -> Iterable[tuple[IndexedSlice, DeviceAllocation]]:
         for result in allocation.devices.results:
             if not result.admin_access:
                 shared = self._sharing and result.share_id is not None
                 share = {name: amount.nanos for name, amount in result.consumed_capacity.items()} if shared else None
-                for block in self._inventory.published.get((result.driver, result.pool), ()):
-                    for place in block.places.get(result.device, ()):
-                        yield block, DeviceAllocation(claim, place, share)
+                for indexed in self._inventory.published.get((result.driver, result.pool), ()):
+                    for place in indexed.places.get(result.device, ()):
+                        yield indexed, DeviceAllocation(claim, place, share)
 
-    def _refresh(self, blocks: Collection[IndexedSlice]) -> None:
-        for block in blocks:
-            holds = self.holds[block.number]
-            self.held[block.number], self.shares[block.number] = _held(holds), _shares(holds)
-        for scope in {scope for block in blocks for scope in self._inventory.scopes_of.get(block, ())}:
+    def _refresh(self, indexed_slices: Collection[IndexedSlice]) -> None:
+        for indexed in indexed_slices:
+            holds = self.holds[indexed.number]
+            self.held[indexed.number], self.shares[indexed.number] = _held(holds), _shares(holds)
+        for scope in {scope for indexed in indexed_slices for scope in self._inventory.scopes_of.get(indexed, ())}:
             self.drawn[scope] = self._draw(scope)
 
     def _draw(self, scope: CounterScope, released: Collection[str] = ()) -> tuple[int, ...]:
         drawn = [0] * len(scope.totals)
-        for block in scope.blocks:
-            if in_use := self.in_use(block, released):
-                key = scope.shape, block.shape
+        for indexed in scope.indexed_slices:
+            if in_use := self.in_use(indexed, released):
+                key = scope.shape, indexed.shape
                 if key not in self._uses:
-                    self._uses[key] = [scope.uses(device) for device in block.devices]
+                    self._uses[key] = [scope.uses(device) for device in indexed.devices]
                 for place in positions(in_use):
                     for counter, amount in self._uses[key][place].items():
                         drawn[counter] += amount

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from allocator import cel
-from allocator.devices.demand import RESULT_LIMIT, Constraint, SubRequest
-from allocator.devices.views import NodeDevices
+from allocator.devices.compiled import RESULT_LIMIT, Constraint, SubRequest
+from allocator.devices.node_devices import NodeDevices
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,17 +7,17 @@ from typing import Any
 
 from allocator.kube.core import Pod
 from allocator.kube.resource import ResourceClaim
-from allocator.policy.applicant import AdmissionRequest
+from allocator.policy.admission_request import AdmissionRequest
+from allocator.policy.cluster_info import ClusterInfo
 from allocator.policy.constraints import Limits
-from allocator.policy.filling import Defaulting, DefaultValue, fill, offers
+from allocator.policy.decision import Decision, PolicyOutcome
+from allocator.policy.defaulting import Defaulting, DefaultValue, fill, offers
 from allocator.policy.identity import Identity
 from allocator.policy.model import Policy
 from allocator.policy.outcomes import FALSE, HIDDEN, TRUE, UNKNOWN, DecidingRule, Memo, mask_of, members
-from allocator.policy.ruling import Decision, PolicyOutcome
+from allocator.policy.rule_results import RuleResults, RuleTable
 from allocator.policy.sets import PolicySet
 from allocator.policy.settings import Settings
-from allocator.policy.standing import RuleResults, RuleTable
-from allocator.policy.surroundings import ClusterInfo
 
 _TEAM_ALLOW = "A team's allow does not count while noMatchAction is deny, so the walk goes on."
 _WOULD_FILL = "If it were enforced, it would fill in what the pod lacks."
@@ -77,10 +77,12 @@ class Evaluator:
         rule_results = RuleResults(self._table, pod)
         defaulting = self._fill(pod, rule_results)
         unseen = members(rule_results.hidden & rule_results.live & (self._fillers | self._opt_outs))
-        doubt = next((n for n in unseen if self._fill(pod, rule_results, seen=1 << n).patch != defaulting.patch), None)
+        uncertainty = next(
+            (n for n in unseen if self._fill(pod, rule_results, seen=1 << n).patch != defaulting.patch), None
+        )
         decision = self._walk(pod, rule_results, defaulting)
-        if doubt is not None:
-            decision.decision, decision.deciding = "undetermined", self._hanging(doubt, rule_results)
+        if uncertainty is not None:
+            decision.decision, decision.deciding = "undetermined", self._hanging(uncertainty, rule_results)
         return decision
 
     def _fill(self, pod: AdmissionRequest, rule_results: RuleResults, seen: int = 0, enforcing: int = 0) -> Defaulting:

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from allocator.policy.filling import Defaulting
+from allocator.policy.defaulting import Defaulting
 from allocator.policy.model import RULES, Policy
 from allocator.policy.outcomes import FALSE, UNKNOWN, DecidingRule
-from allocator.policy.standing import RuleResults
+from allocator.policy.rule_results import RuleResults
 from allocator.report.policy import AuditRecord, FilledField, PolicyResult, PolicyTrace, RuleTrace
 from allocator.values.prose import listed, plural
 

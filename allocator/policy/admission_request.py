@@ -13,10 +13,10 @@ from allocator.kube import to_api
 from allocator.kube.core import Pod, PodSpec
 from allocator.kube.paths import Raw, text_at
 from allocator.kube.resource import ResourceClaim
+from allocator.policy.cluster_info import ClusterInfo
 from allocator.policy.identity import Identity, possible_requesters
 from allocator.policy.raw import map_at, placement_of
 from allocator.policy.requests import Claim, Requests, claims_of, requests_of
-from allocator.policy.surroundings import ClusterInfo
 
 
 class Origin(NamedTuple):

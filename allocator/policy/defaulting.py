@@ -11,10 +11,10 @@ from allocator.kube import to_api
 from allocator.kube.core import Pod
 from allocator.kube.paths import Raw
 from allocator.kube.placement import Toleration
-from allocator.policy.applicant import AdmissionRequest
+from allocator.policy.admission_request import AdmissionRequest
+from allocator.policy.cluster_info import PriorityClass
 from allocator.policy.constraints import CLASS, SCHEDULER, SELECTOR, TOLERATIONS, Limits, Slot, value_in
 from allocator.policy.raw import items_at, map_at
-from allocator.policy.surroundings import PriorityClass
 from allocator.policy.wording import toleration_text
 
 _ADMINS_FORBID = "an admin's constraint does not accept it"

@@ -7,9 +7,9 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from operator import itemgetter, lshift
 from typing import Any
 
-from allocator.devices.blocks import IndexedSlice
 from allocator.devices.pools import CounterScope, Pool
 from allocator.devices.search.bits import positions
+from allocator.devices.slices import IndexedSlice
 from allocator.kube.resource import Device
 
 
@@ -20,60 +20,60 @@ class NodeDevices:
     per-device node selection gives to other nodes.
     """
 
-    __slots__ = ("blocks", "layout", "offsets", "pick", "pools", "reachable", "scopes", "size", "usable")
+    __slots__ = ("indexed_slices", "layout", "offsets", "pick", "pools", "reachable", "scopes", "size", "usable")
 
     def __init__(self, pools: Sequence[Pool], reach: Mapping[IndexedSlice, int], layouts: dict[Hashable, int]) -> None:
         self.pools = tuple(pools)
-        self.blocks = tuple([block for pool in pools for block in pool.blocks if block.devices])
+        self.indexed_slices = tuple([indexed for pool in pools for indexed in pool.indexed_slices if indexed.devices])
         self.scopes: tuple[CounterScope, ...] = tuple({scope: None for pool in pools for scope in pool.scopes.values()})
         self.offsets: list[int] = []
         self.size = self.usable = self.reachable = 0
         layout: list[Hashable] = [scope.shape for scope in self.scopes]
         for pool in pools:
             layout.append((pool.id[0], pool.status, pool.usable))
-            for block in pool.blocks:
-                if block.devices:
-                    every = (1 << len(block.devices)) - 1
+            for indexed in pool.indexed_slices:
+                if indexed.devices:
+                    every = (1 << len(indexed.devices)) - 1
                     self.offsets.append(self.size)
                     self.usable |= pool.usable * every << self.size
-                    self.reachable |= reach.get(block, every) << self.size
-                    self.size += len(block.devices)
-                    layout.append(self.scopes.index(pool.scopes[block]) if block in pool.scopes else -1)
+                    self.reachable |= reach.get(indexed, every) << self.size
+                    self.size += len(indexed.devices)
+                    layout.append(self.scopes.index(pool.scopes[indexed]) if indexed in pool.scopes else -1)
         # Views of equal layout differ only in what their blocks hold.
         self.layout = layouts.setdefault((self.reachable, *layout), len(layouts))
-        self.pick = _picker([block.number for block in self.blocks])
+        self.pick = _picker([indexed.number for indexed in self.indexed_slices])
 
     def locate(self, position: int) -> tuple[IndexedSlice, int]:
         index = bisect_right(self.offsets, position) - 1
-        return self.blocks[index], position - self.offsets[index]
+        return self.indexed_slices[index], position - self.offsets[index]
 
     def device(self, position: int) -> Device:
-        block, place = self.locate(position)
-        return block.devices[place]
+        indexed, place = self.locate(position)
+        return indexed.devices[place]
 
     def device_id(self, position: int) -> str:
-        block, place = self.locate(position)
-        return "/".join((*block.pool, block.devices[place].name))
+        indexed, place = self.locate(position)
+        return "/".join((*indexed.pool, indexed.devices[place].name))
 
     def pool_at(self, position: int) -> Pool:
-        block, _ = self.locate(position)
-        return next(pool for pool in self.pools if block in pool.blocks)
+        indexed, _ = self.locate(position)
+        return next(pool for pool in self.pools if indexed in pool.indexed_slices)
 
     def scope_at(self, position: int) -> CounterScope | None:
         return self.pool_at(position).scopes.get(self.locate(position)[0])
 
     def places(self) -> Iterator[tuple[IndexedSlice, int]]:
         """Every device, by position."""
-        return ((block, place) for block in self.blocks for place in range(len(block.devices)))
+        return ((indexed, place) for indexed in self.indexed_slices for place in range(len(indexed.devices)))
 
     def split(self, mask: int) -> Iterator[tuple[IndexedSlice, int]]:
         """The blocks that have devices in a mask, each with its own part of it."""
-        for block, offset in zip(self.blocks, self.offsets, strict=True):
-            if part := mask >> offset & (1 << len(block.devices)) - 1:
-                yield block, part
+        for indexed, offset in zip(self.indexed_slices, self.offsets, strict=True):
+            if part := mask >> offset & (1 << len(indexed.devices)) - 1:
+                yield indexed, part
 
     def names(self, mask: int) -> list[str]:
-        return [block.devices[place].name for block, part in self.split(mask) for place in positions(part)]
+        return [indexed.devices[place].name for indexed, part in self.split(mask) for place in positions(part)]
 
     def join(self, masks: Sequence[int]) -> int:
         """One mask from one for each block."""

@@ -7,10 +7,10 @@ from enum import Enum, auto
 
 from allocator import cel
 from allocator.devices.budget import Budget
-from allocator.devices.demand import RESULT_LIMIT, Constraint
-from allocator.devices.faults import Aborted, AllocatorError
-from allocator.devices.outlook import Branch, Lookahead
-from allocator.devices.problem import InitialState, NodeRequest, NodeSearch
+from allocator.devices.compiled import RESULT_LIMIT, Constraint
+from allocator.devices.errors import Aborted, AllocatorError
+from allocator.devices.lookahead import Branch, Lookahead
+from allocator.devices.node_search import InitialState, NodeRequest, NodeSearch
 from allocator.devices.search.bits import mask_of, positions, union
 from allocator.devices.selectors import Selector
 
@@ -31,7 +31,7 @@ class Expression:
         self._budget = budget
         self._covered = {slot for slot in problem.slots if constraint.covers(slot.subrequest)}
         self.last = max((i for i, request in enumerate(problem.requests) if self._covered & {*request}), default=-1)
-        self.kinds = [selector.kind_of(block, place) for block, place in problem.view.places()]
+        self.kinds = [selector.kind_of(indexed, place) for indexed, place in problem.view.places()]
 
     def holds(self, picks: Sequence[tuple[NodeRequest, int]]) -> bool:
         """Whether the covered picks satisfy it. Raises Aborted if it fails to run."""
@@ -208,7 +208,7 @@ class Backtracker:
         if short & accounts.counter_guards:
             return 0
         broken = next((each for each in problem.groups if self._breaks(each, slot, bit, short, branch)), None)
-        if broken and not problem.demand.lenient:
+        if broken and not problem.compiled.lenient:
             raise Aborted(AllocatorError("all-constraint", slot.subrequest.claim, slot.subrequest, broken, position))
         return 0 if broken or short else left
 

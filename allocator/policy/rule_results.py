@@ -13,14 +13,14 @@ from typing import Any, NamedTuple
 from msgspec import UNSET
 
 from allocator.policy import affinities, matching
-from allocator.policy.applicant import AdmissionRequest
+from allocator.policy.admission_request import AdmissionRequest
+from allocator.policy.cluster_info import ClusterInfo
 from allocator.policy.conditions import ConditionTest
 from allocator.policy.model import DEFAULT_SCHEDULER, STABLE_RULES, Policy
 from allocator.policy.outcomes import FALSE, HIDDEN, SKIPPED, TRUE, UNKNOWN, Check, Memo, Test, members
 from allocator.policy.reach import NodeConstraints
 from allocator.policy.requests import devices_test
 from allocator.policy.selectors import requirements
-from allocator.policy.surroundings import ClusterInfo
 from allocator.report.policy import RuleTrace
 
 _NOT_RUN = Check(SKIPPED, "", "the outcome did not depend on it")

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from allocator.devices.demand import RESULT_LIMIT
-from allocator.devices.problem import InitialState, NodeRequest, NodeSearch
+from allocator.devices.compiled import RESULT_LIMIT
+from allocator.devices.node_search import InitialState, NodeRequest, NodeSearch
 from allocator.devices.search.bits import positions
 from allocator.devices.search.needs import Choice, Need
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from allocator.nodes.resources import Amounts, Port
+from allocator.provisioning.capacity import PoolCapacity
 from allocator.provisioning.placeholders import NodeAllocations
 from allocator.provisioning.pods import PendingPods, RelaxedPod, WantedClaim
 from allocator.provisioning.shapes import Shape, Shortfall
-from allocator.provisioning.supply import PoolCapacity
 from allocator.provisioning.templates import Hardware
 
 

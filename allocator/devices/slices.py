@@ -77,22 +77,22 @@ class SliceIndexer:
             unreadable |= column.unreadable
         return IndexedSlice(number, published, (spec.driver, spec.pool.name), spec.devices, columns, unreadable, ())
 
-    def finish(self, block: IndexedSlice, taints: tuple[tuple[Taint, ...], ...]) -> None:
-        block.taints = taints
+    def finish(self, indexed: IndexedSlice, taints: tuple[tuple[Taint, ...], ...]) -> None:
+        indexed.taints = taints
         shape = (
-            block.driver,
-            block.unreadable,
+            indexed.driver,
+            indexed.unreadable,
             tuple([tuple([(t.key, t.value, t.effect) for t in each]) if each else () for each in taints]),
-            tuple([_device_shape(device) for device in block.devices]),
+            tuple([_device_shape(device) for device in indexed.devices]),
         )
-        block.shape = self._shapes.setdefault(shape, len(self._shapes))
-        block.binding = any(device.binding_conditions for device in block.devices)
-        names = tuple([device.name for device in block.devices])
+        indexed.shape = self._shapes.setdefault(shape, len(self._shapes))
+        indexed.binding = any(device.binding_conditions for device in indexed.devices)
+        names = tuple([device.name for device in indexed.devices])
         if names not in self._places:
             self._places[names] = places = dict.fromkeys(names, tuple[int, ...]())
             for place, name in enumerate(names):
                 places[name] += (place,)
-        block.places = self._places[names]
+        indexed.places = self._places[names]
 
     def _spellings(self, driver: str, keys: tuple[str, ...]) -> list[tuple[Name, list[str]]]:
         if (driver, keys) not in self._names:
