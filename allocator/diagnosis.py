@@ -28,7 +28,7 @@ from allocator.health import health_findings
 from allocator.kube import Caveat, InputError, Problem, Uncertainty
 from allocator.kube.core import Pod
 from allocator.kube.placement import PodAffinityTerm, TopologySpreadConstraint
-from allocator.kube.problems import did_you_mean, distinct_caveats
+from allocator.kube.problems import distinct_caveats
 from allocator.kueue.installation import skipped_caveats
 from allocator.nodes.affinity import attracting_terms, repelling_terms
 from allocator.pipeline.certainty import WORKLOAD_KINDS, missing_kinds
@@ -46,7 +46,7 @@ from allocator.scheduler.claims import PreFilterFailure, resolve_claims
 from allocator.scheduler.cycle import SchedulingCycle
 from allocator.scheduler.schedule import ScheduleResult, place
 from allocator.scheduler.workloads import Workload, for_pod
-from allocator.values.prose import listed
+from allocator.values.prose import did_you_mean, listed
 
 _MOST_EVENTS = 5
 _LONG_WALK = 100_000

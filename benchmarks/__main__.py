@@ -55,7 +55,7 @@ def main() -> None:
         parser.error(f"no table {unknown[0]}; there are {', '.join(TABLES)}")
     for name in names:
         for index, row in enumerate(TABLES[name]()):
-            print(f"| {' | '.join(map(str, row))} |" + f"\n|{'---|' * len(row)}" * (not index), flush=True)
+            print(f"| {' | '.join(map(str, row))} |" + (f"\n|{'---|' * len(row)}" if not index else ""), flush=True)
         print()
 
 

@@ -293,7 +293,9 @@ def share_mix(seed: int) -> Case:
 
 def pending(pods: int = 500, templates: int = 10) -> list[Object]:
     """Stuck pods as a controller leaves them: each with a claim of its own, generated from one of a few templates."""
-    sources = [k.template(f"gpus-{n}", k.request("gpus", GPU, 4 + n % 5, *[H100] * (n < 5))) for n in range(templates)]
+    sources = [
+        k.template(f"gpus-{n}", k.request("gpus", GPU, 4 + n % 5, *([H100] if n < 5 else []))) for n in range(templates)
+    ]
     objects = list(sources)
     for number in range(pods):
         source, name = sources[number % templates], f"job-{number}"

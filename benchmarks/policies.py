@@ -30,7 +30,7 @@ def cluster() -> list[Object]:
     objects = [k.device_class(k.GPU, extendedResourceName="example.com/gpu")]
     for n in range(NODES):
         labels = {"pool": f"pool-{n % POOLS}", "region": f"region-{n % 7}", "rack": f"rack-{n // 20}"}
-        taints = [{"key": "dedicated", "value": labels["pool"], "effect": "NoSchedule"}] * (n % POOLS < 10)
+        taints = [{"key": "dedicated", "value": labels["pool"], "effect": "NoSchedule"}] if n % POOLS < 10 else []
         objects.append(k.node(f"node-{n:04}", labels, taints=taints))
     for n in range(NAMESPACES):
         objects.append(k.kube("Namespace", f"ns-{n}", "v1", {"labels": {"team": f"team-{n % TEAMS}"}}))

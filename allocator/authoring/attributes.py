@@ -94,7 +94,7 @@ def class_attributes(cluster: Cluster, name: str | None) -> AttributeCounts:
     """Of one class, or of every device."""
     known = _censuses(cluster)
     if name not in known:
-        known[name] = counts(class_devices(cluster, name))
+        known[name] = attribute_counts(class_devices(cluster, name))
     return known[name]
 
 
@@ -103,7 +103,7 @@ def _censuses(cluster: Cluster) -> dict[str | None, AttributeCounts]:
     return {}
 
 
-def counts(devices: Devices) -> AttributeCounts:
+def attribute_counts(devices: Devices) -> AttributeCounts:
     return AttributeCounts(count_of(devices), _attributes(devices), _capacities(devices))
 
 

@@ -11,9 +11,8 @@ from allocator.authoring.attributes import OPERATORS, Term, class_attributes
 from allocator.cluster.cluster import Cluster
 from allocator.devices.attributes import split_name
 from allocator.kube import InputError, Problem, dump_yaml, load_manifests
-from allocator.kube.problems import did_you_mean
 from allocator.values import Quantity, Semver
-from allocator.values.prose import listed
+from allocator.values.prose import did_you_mean, listed
 
 Values = Mapping[str, Any]
 _KINDS = ("ResourceClaimTemplate", "ResourceClaim")
@@ -48,7 +47,7 @@ def _test(term: Term, operator: str, value: object) -> str:
         return f"{operand} in [{', '.join(literals)}]"
     literal = _literal(term.type, value)
     if term.is_list:
-        return f"{'!' * (operator == '!=')}{operand}.includes({literal})"
+        return f"{'!' if operator == '!=' else ''}{operand}.includes({literal})"
     if operator.isalpha():
         return f"{operand}.{operator}({literal})"
     if term.type in ("version", "quantity"):

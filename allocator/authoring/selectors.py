@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from allocator import cel
-from allocator.authoring.attributes import AttributeCounts, class_attributes, counts
+from allocator.authoring.attributes import AttributeCounts, attribute_counts, class_attributes
 from allocator.cluster.cluster import Cluster
 from allocator.devices.attributes import by_name, plain_value
 from allocator.devices.budget import Budget, Control, OutOfBudget
@@ -73,7 +73,7 @@ def _scope(cluster: Cluster, device_class: str | None, node: str | None) -> tupl
         return devices, class_attributes(cluster, device_class)
     view = cluster.inventory.views[node_number(cluster, node)]
     own = {indexed: both for indexed, mask in view.split(view.reachable) if (both := mask & devices.get(indexed, 0))}
-    return own, counts(own)
+    return own, attribute_counts(own)
 
 
 def _compile_error(text: str, error: cel.CompileError) -> dict[str, Any]:
@@ -138,12 +138,13 @@ def _deciding(
 def _values_read(selector: Selector, indexed: IndexedSlice, place: int) -> dict[str, object]:
     """The device's value for everything that the expression names; None where it has none."""
     found: dict[str, object] = {}
-    for reference in selector.program.references if selector.program else ():
-        name = reference.domain, reference.name
-        if reference.kind == "attribute":
-            attribute = indexed.attribute(name, place)
-            found["/".join(name)] = attribute and plain_value(attribute)
-        else:
-            capacity = by_name(indexed.devices[place].capacity, indexed.driver).get(name)
-            found["/".join(name)] = capacity and str(capacity.value)
+    if selector.program:
+        for reference in selector.program.references:
+            name = reference.domain, reference.name
+            if reference.kind == "attribute":
+                attribute = indexed.attribute(name, place)
+                found["/".join(name)] = attribute and plain_value(attribute)
+            else:
+                capacity = by_name(indexed.devices[place].capacity, indexed.driver).get(name)
+                found["/".join(name)] = capacity and str(capacity.value)
     return found

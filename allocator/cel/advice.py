@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from difflib import get_close_matches
 
 from allocator.cel.errors import CompileError
 from allocator.cel.syntax import Node
 from allocator.cel.types import ANY, BOOL, DEVICE, MAP, NUMBERS, OPTIONAL, QUANTITY, SEMVER, STRING, Type
+from allocator.values.prose import did_you_mean
 
 _CURLY = "\u201c\u201d\u2018\u2019\u201e"
 _INSTEAD = {
@@ -62,10 +62,8 @@ def _error(problem: str, remedy: str | None, offset: int) -> CompileError:
     return CompileError(f"{problem}; {remedy}" if remedy else problem, offset)
 
 
-def _meant(name: str, known: Iterable[str]) -> str | None:
-    by_lower = {word.lower(): word for word in known}
-    close = get_close_matches(name.lower()[:64], by_lower, 1, 0.75)
-    return f"did you mean `{by_lower[close[0]]}`?" if close else None
+def _meant(name: str, known: Iterable[str]) -> str:
+    return did_you_mean(name, known).removeprefix("; ")
 
 
 def syntax(text: str, offset: int) -> CompileError:

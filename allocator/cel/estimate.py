@@ -51,7 +51,7 @@ def price(call: Node, sizes: list[Bound]) -> Price:
 
 
 def sorting(size: Bound, item: Type) -> Price:
-    return _new_list(size * size, 2 + _CHARACTER * (item in (STRING, BYTES) or item.is_open))
+    return _new_list(size * size, 2 + (_CHARACTER if item in (STRING, BYTES) or item.is_open else 0))
 
 
 def _may_take(call: Node, position: int, *kinds: Type) -> bool:

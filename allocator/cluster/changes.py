@@ -20,13 +20,13 @@ from allocator.kube.meta import LabelSelector
 from allocator.kube.objects import other_key
 from allocator.kube.paths import Raw
 from allocator.kube.placement import Taint
-from allocator.kube.problems import did_you_mean
 from allocator.kube.resource import Device, ResourceClaim, ResourceClaimStatus, ResourceSlice
 from allocator.kube.taints import tolerated
 from allocator.nodes.filters import CORDON_TAINT
 from allocator.nodes.labels import parse_selector, selector_text, selects
 from allocator.report import changes as ops
 from allocator.report.changes import MOST_NEW_NODES, AddNodes, Change, NodeChange
+from allocator.values.prose import did_you_mean
 
 MOST_CHANGES = 1000
 _BY_OP = {str(kind.__struct_config__.tag): kind for kind in get_args(Change)}

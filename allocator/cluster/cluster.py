@@ -205,9 +205,10 @@ def _workloads_of(pod: Pod) -> Iterator[tuple[str, str, str]]:
         yield owner.kind, namespace, owner.name
         if owner.kind == "ReplicaSet":
             yield "Deployment", namespace, owner.name.rpartition("-")[0]
-    for label, kind in _MEMBER_LABELS.items() if labels else ():
-        if label in labels:
-            yield kind, namespace, labels[label]
+    if labels:
+        for label, kind in _MEMBER_LABELS.items():
+            if label in labels:
+                yield kind, namespace, labels[label]
 
 
 def _same_layout(like: Cluster, table: NodeTable, profile: Profile) -> bool:

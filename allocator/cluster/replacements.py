@@ -114,12 +114,13 @@ def _is_job(owner: OwnerReference) -> bool:
 
 def _action(job: Job, exit_code: int) -> Action:
     """That of the first rule that matches. Every kind of eviction gives the pod the condition DisruptionTarget."""
-    for rule in job.spec.pod_failure_policy.rules if job.spec.pod_failure_policy else ():
-        codes = rule.on_exit_codes
-        if codes and (exit_code in codes.values) == (codes.operator == "In"):
-            return rule.action
-        if any((each.type, each.status) == ("DisruptionTarget", "True") for each in rule.on_pod_conditions or ()):
-            return rule.action
+    if job.spec.pod_failure_policy:
+        for rule in job.spec.pod_failure_policy.rules:
+            codes = rule.on_exit_codes
+            if codes and (exit_code in codes.values) == (codes.operator == "In"):
+                return rule.action
+            if any((each.type, each.status) == ("DisruptionTarget", "True") for each in rule.on_pod_conditions or ()):
+                return rule.action
     return "Count"
 
 

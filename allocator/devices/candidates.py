@@ -80,8 +80,9 @@ def value_groups(view: NodeDevices, name: Name, lists: bool) -> dict[Element, in
     """For each value of an attribute, the devices that have it. Lists count only where their gate is on."""
     groups: dict[Element, int] = {}
     for indexed, offset in zip(view.indexed_slices, view.offsets, strict=True):
-        for attribute, devices in indexed.columns[name].groups.items() if name in indexed.columns else ():
-            if lists or not is_list(attribute):
-                for element in elements(attribute):
-                    groups[element] = groups.get(element, 0) | devices << offset
+        if name in indexed.columns:
+            for attribute, devices in indexed.columns[name].groups.items():
+                if lists or not is_list(attribute):
+                    for element in elements(attribute):
+                        groups[element] = groups.get(element, 0) | devices << offset
     return groups

@@ -52,9 +52,12 @@ class Lookahead:
         for later in range(index + 1, len(requests)):
             if later - 1 in self._expression_ends:
                 break
-            for error_device in self._error_devices(requests[later], branch) if self.may_abort else ():
-                if self._hold(index, [tuple(need.within(~error_device) for need in row) for row in rows], branch.left):
-                    return True
+            if self.may_abort:
+                for error_device in self._error_devices(requests[later], branch):
+                    if self._hold(
+                        index, [tuple(need.within(~error_device) for need in row) for row in rows], branch.left
+                    ):
+                        return True
             room = self._room(index, later, size) if self.may_pass_limit else RESULT_LIMIT
             rows.append(self._choice(requests[later], branch, slot.subrequest.claim, match_ids, room))
         return self._hold(index, rows, branch.left)

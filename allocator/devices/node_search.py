@@ -75,20 +75,21 @@ class Accounts:
             if any(map(int.__gt__, amounts, totals)):
                 overdrawn |= consumers
         no_capacity: dict[SubRequest, int] = {}
-        for block_shares, offset in zip(shares, self._view.offsets, strict=True) if any(shares) else ():
-            for place, amounts_used in block_shares:
-                position, used = offset + place, dict(amounts_used)
-                capacity = self._view.device(position).capacity
-                room = {name: each.value.nanos - used.get(name, 0) for name, each in capacity.items()}
-                for subrequest, found in self._candidates.items():
-                    if any(amount.nanos > room[name] for name, amount in found.amounts.get(position, {}).items()):
-                        no_capacity[subrequest] = no_capacity.get(subrequest, 0) | 1 << position
-                for name, amount in room.items():
-                    if (position, name) in self._capacities:
-                        left = self._capacities[position, name].write(left, amount)
-                if position in self.ledger.flags:
-                    left = self.ledger.flags[position].write(left, 0)
-                    overdrawn &= ~(1 << position)
+        if any(shares):
+            for block_shares, offset in zip(shares, self._view.offsets, strict=True):
+                for place, amounts_used in block_shares:
+                    position, used = offset + place, dict(amounts_used)
+                    capacity = self._view.device(position).capacity
+                    room = {name: each.value.nanos - used.get(name, 0) for name, each in capacity.items()}
+                    for subrequest, found in self._candidates.items():
+                        if any(amount.nanos > room[name] for name, amount in found.amounts.get(position, {}).items()):
+                            no_capacity[subrequest] = no_capacity.get(subrequest, 0) | 1 << position
+                    for name, amount in room.items():
+                        if (position, name) in self._capacities:
+                            left = self._capacities[position, name].write(left, amount)
+                    if position in self.ledger.flags:
+                        left = self.ledger.flags[position].write(left, 0)
+                        overdrawn &= ~(1 << position)
         return left, overdrawn, no_capacity
 
     def describe(self, account: Account, view: NodeDevices, usage: Usage) -> tuple[str, Quantity] | None:

@@ -102,8 +102,9 @@ class Selector:
         if answer is None:
             if self.program is None:
                 raise cel.EvalError(self.compile_error)
-            for kind in self._unreadable_kinds.keys() & kinds if self._unreadable_kinds else ():
-                raise cel.EvalError(self._unreadable_kinds[kind])
+            if self._unreadable_kinds:
+                for kind in self._unreadable_kinds.keys() & kinds:
+                    raise cel.EvalError(self._unreadable_kinds[kind])
             answer = self.program.evaluate([self._kind_values[kind] for kind in kinds])
             if len(self._by_kinds) < _MOST_REMEMBERED:
                 self._by_kinds[kinds] = answer

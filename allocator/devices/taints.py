@@ -46,9 +46,10 @@ def effective_taints(
     if not profile.on("DRADeviceTaints"):
         return ((),) * len(indexed.devices)
     taints = [device.taints for device in indexed.devices]
-    for rule in rules if profile.on("DRADeviceTaintRules") else ():
-        if mask := ruled_devices(rule, indexed, classes, selectors, profile):
-            taints = [(*own, rule.spec.taint) if mask >> place & 1 else own for place, own in enumerate(taints)]
+    if profile.on("DRADeviceTaintRules"):
+        for rule in rules:
+            if mask := ruled_devices(rule, indexed, classes, selectors, profile):
+                taints = [(*own, rule.spec.taint) if mask >> place & 1 else own for place, own in enumerate(taints)]
     if profile.has(Behaviour.TAINT_EFFECT_NONE):
         taints = [own and tuple(t for t in own if t.effect in ("NoSchedule", "NoExecute")) for own in taints]
     return tuple(taints)

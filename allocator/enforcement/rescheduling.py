@@ -50,7 +50,7 @@ class Rescheduler:
             return None
         if "unknown" in (now, then):
             return "unknown", "The search for a place ran out of budget."
-        return "unschedulable", _NO_ROOM + _POOLS * bool(self._cluster.objects.of_kind("NodePool"))
+        return "unschedulable", _NO_ROOM + (_POOLS if self._cluster.objects.of_kind("NodePool") else "")
 
     def _verdict(self, state: ClusterState, pod: Pod, home: list[int]) -> str:
         key, verdict = (pod.namespace, *pod.spec.node_selector.items()), "unschedulable"

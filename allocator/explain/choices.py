@@ -56,7 +56,8 @@ def _lost(diagnosis: Diagnosis, placement: Placement, request: Request, subreque
         message = f"Request {label} would take its claim past {RESULT_LIMIT} devices."
     else:
         compiled = diagnosis.cycle.pending_claims(node).solver.compiled
-        rivals = ["the other requests"] * (len(compiled.requests) > 1)
-        rivals += ["the constraints"] * any(each.covers(subrequest) for each in compiled.constraints)
+        rivals = ["the other requests"] if len(compiled.requests) > 1 else []
+        if any(each.covers(subrequest) for each in compiled.constraints):
+            rivals.append("the constraints")
         message = f"Request {label} finds enough devices alone, but not given {listed(rivals)}."
     return LostAlternative(label, message)

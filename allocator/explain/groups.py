@@ -98,7 +98,7 @@ def request_text(label: str, funnels: Sequence[Funnel]) -> str:
     need = (
         f"all {span(min(needs), max(needs))} matching devices" if subrequest.takes_all else plural(needs[0], "device")
     )
-    found = f"{'at most ' * (min(counts) < max(counts))}{max(counts) or 'none'}"
+    found = f"{'at most ' if min(counts) < max(counts) else ''}{max(counts) or 'none'}"
     return f"Request {label} needs {need}; {found} {state}."
 
 

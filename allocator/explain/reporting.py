@@ -205,7 +205,7 @@ def _summary(scheduling: ScheduleResult, names: Sequence[str], cause: str | None
     if wanted == 1:
         plain = {"error": "The scheduler fails with an error.", "unknown": "The search ran out of budget."}
         return cause or plain.get(scheduling.verdict, "It fits on no node.")
-    head = f"{'At least ' * (scheduling.verdict == 'unknown')}{placed:,} of {wanted:,} replicas fit"
+    head = f"{'At least ' if scheduling.verdict == 'unknown' else ''}{placed:,} of {wanted:,} replicas fit"
     if cause is None:
         return f"{head}."
     # The cause then comes from the idle cluster, where more of the replicas may have found room.

@@ -21,11 +21,12 @@ def selector_warnings(diagnosis: Diagnosis) -> Iterator[Caveat]:
     if cycle.blocked:
         return
     failing: dict[SubRequest, tuple[int, int]] = {}
-    for node in () if cycle.by_fit[Fit.ERROR] else cycle.nodes:
-        view = diagnosis.view(node)
-        for slot in cycle.pending_claims(node).solver.problem(view).slots:
-            if failed := slot.candidates.failed & view.usable:
-                failing.setdefault(slot.subrequest, (node, first(failed)))
+    if not cycle.by_fit[Fit.ERROR]:
+        for node in cycle.nodes:
+            view = diagnosis.view(node)
+            for slot in cycle.pending_claims(node).solver.problem(view).slots:
+                if failed := slot.candidates.failed & view.usable:
+                    failing.setdefault(slot.subrequest, (node, first(failed)))
     for subrequest, (node, position) in failing.items():
         fact = selector_failure(diagnosis, node, subrequest, position)
         whose = f"DeviceClass {fact.device_class}" if fact.device_class else f"request {fact.request}"
@@ -37,31 +38,33 @@ def selector_warnings(diagnosis: Diagnosis) -> Iterator[Caveat]:
                 fact.rewrite and f"Guard it: {code(fact.rewrite, whole=True)}.",
             ),
         )
-    for pending_claims in cycle.variants if diagnosis.cluster.profile.on("DRAListTypeAttributes") else ():
-        for subrequest in pending_claims.solver.compiled.subrequests:
+    if not diagnosis.cluster.profile.on("DRAListTypeAttributes"):
+        return
+    for claims in cycle.variants:
+        for subrequest in claims.solver.compiled.subrequests:
             for _, comparison, text, lists in list_comparisons(diagnosis, subrequest):
                 assert comparison.reference
-                better = includes_form(text, comparison)
                 yield Caveat(
                     "ListComparedToScalar",
-                    f"Request {pending_claims.label(subrequest)} tests {clause(text[comparison.start : comparison.end])}, but on "
-                    f"{plural(lists, 'device')} {comparison.reference.name} is a list, which never "
-                    f"equals a single value. Use {clause(better)}.",
+                    f"Request {claims.label(subrequest)} tests {clause(text[comparison.start : comparison.end])}, "
+                    f"but on {plural(lists, 'device')} {comparison.reference.name} is a list, which never "
+                    f"equals a single value. Use {clause(includes_form(text, comparison))}.",
                 )
 
 
 def list_comparisons(diagnosis: Diagnosis, subrequest: SubRequest) -> Iterator[tuple[int, cel.Comparison, str, int]]:
     """Each `==` or `!=` between a scalar and an attribute that some devices have as a list, with how many do."""
     for index, selector in enumerate(subrequest.selectors):
-        for each in selector.program.comparisons if selector.program else ():
-            if each.reference and each.operator in ("==", "!=") and not isinstance(each.value, tuple):
-                values = values_of(each.reference, reached_by(diagnosis, subrequest, index))
-                if lists := sum(count for value, count in values.items() if isinstance(value, tuple)):
-                    yield index, each, selector.text, lists
+        if selector.program:
+            for each in selector.program.comparisons:
+                if each.reference and each.operator in ("==", "!=") and not isinstance(each.value, tuple):
+                    values = values_of(each.reference, reached_by(diagnosis, subrequest, index))
+                    if lists := sum(count for value, count in values.items() if isinstance(value, tuple)):
+                        yield index, each, selector.text, lists
 
 
 def includes_form(text: str, comparison: cel.Comparison) -> str:
     """A comparison within `text`, written with `includes`."""
     assert comparison.reference
     attribute, value = text[comparison.reference.start : comparison.reference.end], text[slice(*comparison.value_span)]
-    return f"{'!' * (comparison.operator == '!=')}{attribute}.includes({value})"
+    return f"{'!' if comparison.operator == '!=' else ''}{attribute}.includes({value})"

@@ -64,13 +64,14 @@ def _overdrawn_counters(cluster: Cluster) -> Iterator[Occurrence]:
 
 def _vanished_devices(cluster: Cluster) -> Iterator[Occurrence]:
     pools = cluster.inventory.pools
-    for name, claim in cluster.state.claims.items() if pools else ():
+    if not pools:
+        return
+    for name, claim in cluster.state.claims.items():
         for result in claim.results:
             pool = pools.get((result.driver, result.pool))
             if not (pool and any(result.device in indexed.places for indexed in pool.indexed_slices)):
-                message = (
-                    f"Claim {name} holds {result.driver}/{result.pool}/{result.device}, which is no longer published."
-                )
+                device = f"{result.driver}/{result.pool}/{result.device}"
+                message = f"Claim {name} holds {device}, which is no longer published."
                 yield Occurrence("DeviceNotPublished", result.driver, _objects([name]), message)
 
 
@@ -101,13 +102,14 @@ def _idle_claims(cluster: Cluster) -> Iterator[Occurrence]:
 def _missing_templates(cluster: Cluster) -> Iterator[Occurrence]:
     for pod in cluster.objects.pods:
         generated = {status.name for status in pod.status.resource_claim_statuses}
-        for entry in () if is_finished(pod) else pod.spec.resource_claims:
-            name = f"{pod.namespace}/{entry.resource_claim_template_name}"
-            # A dump with no templates at all may have left them out; then only a pod still waiting for one tells.
-            telling = cluster.templates or (entry.name not in generated and not pod.spec.node_name)
-            if entry.resource_claim_template_name and name not in cluster.templates and telling:
-                message = f"Pod {full_name(pod)} names ResourceClaimTemplate {name}, which does not exist."
-                yield Occurrence("TemplateMissing", name, (f"Pod {full_name(pod)}",), message)
+        if not is_finished(pod):
+            for entry in pod.spec.resource_claims:
+                name = f"{pod.namespace}/{entry.resource_claim_template_name}"
+                # A dump with no templates at all may have left them out; then only a pod still waiting for one tells.
+                telling = cluster.templates or (entry.name not in generated and not pod.spec.node_name)
+                if entry.resource_claim_template_name and name not in cluster.templates and telling:
+                    message = f"Pod {full_name(pod)} names ResourceClaimTemplate {name}, which does not exist."
+                    yield Occurrence("TemplateMissing", name, (f"Pod {full_name(pod)}",), message)
 
 
 CHECKS = (_overbooked_devices, _overdrawn_counters, _vanished_devices, _idle_claims, _missing_templates)

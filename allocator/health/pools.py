@@ -56,7 +56,7 @@ def _attribute_types(cluster: Cluster) -> Iterator[Occurrence]:
         for name, column in indexed.columns.items():
             if column not in of_column:
                 typed = ((elements(value), is_list(value)) for value in column.groups)
-                of_column[column] = sorted({values[0][0] + "s" * many for values, many in typed if values})
+                of_column[column] = sorted({values[0][0] + ("s" if many else "") for values, many in typed if values})
             for kind in of_column[column]:
                 kinds.setdefault(name, {}).setdefault(kind, []).append(indexed)
     for name, by_kind in kinds.items():

@@ -20,7 +20,7 @@ def occurrences(cluster: Cluster, settings: AnySettings) -> Iterator[Occurrence]
     if not uses_kueue(cluster.objects):
         return
     installed = cluster.kueue
-    queues, setup = installed.queues, installed.setup(settings)
+    queues, setup = installed.queues, installed.config(settings)
     for problem in queues.skipped + installed.workloads.skipped:
         yield Occurrence("ObjectSkipped", "Kueue", (problem.object,), f"An object cannot be read: {problem}.")
     # A queue that cannot be read may be the one that covers a class.

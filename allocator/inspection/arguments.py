@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from allocator.cluster.cluster import Cluster
 from allocator.kube import InputError, Problem
-from allocator.kube.problems import did_you_mean
+from allocator.values.prose import did_you_mean
 
 
 def refusal(path: str, message: str) -> InputError:

@@ -76,8 +76,9 @@ def _row(cluster: Cluster, name: str, members: Sequence[tuple[list[Item], list[I
     partitions: dict[str, Counter[str]] = {}
     for unit, own in members:
         kinds: dict[str, list[Item]] = {}
-        for item in own if len(unit) > 1 else ():
-            kinds.setdefault(_kind(item), []).append(item)
+        if len(unit) > 1:
+            for item in own:
+                kinds.setdefault(_kind(item), []).append(item)
         for kind, alike in kinds.items():
             free = [item for item in alike if item.state == "free"]
             scope = alike[0].scope

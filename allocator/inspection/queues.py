@@ -22,7 +22,7 @@ from allocator.nodes.labels import selector_text
 def list_queues(cluster: Cluster, *, settings: AnySettings = None) -> list[dict[str, Any]]:
     """A row for each ClusterQueue, by name. Its `state` is active, stopped, inactive or unknown."""
     installed = cluster.kueue
-    queues, setup = installed.queues, installed.setup(settings)
+    queues, setup = installed.queues, installed.config(settings)
     ledger = queues.ledger()
     waiting = Counter(
         (each.namespace, text_at(each.document, "spec", "queueName")) for each in installed.workloads.waiting

@@ -216,9 +216,10 @@ def _fabric(cluster: Cluster, node: int, every: Sequence[Item]) -> list[dict[str
     labels = cluster.table.labels[node]
     found = {(key, labels[key]): None for key in _FABRIC_LABELS if key in labels}
     for item in every:
-        for name in item.indexed.columns if item.node else ():
-            if name[0] in _FABRIC_DOMAINS or name == ("tpu.google.com", "topology"):
-                found.update({("/".join(name), value): None for value in values(item, name)})
+        if item.node:
+            for name in item.indexed.columns:
+                if name[0] in _FABRIC_DOMAINS or name == ("tpu.google.com", "topology"):
+                    found.update({("/".join(name), value): None for value in values(item, name)})
     return [{"name": name, "value": value} for name, value in found]
 
 

@@ -4,7 +4,7 @@ from allocator.kube.gates import resolve_profile
 from allocator.kube.manifests import Manifests, load_manifests
 from allocator.kube.meta import to_api
 from allocator.kube.objects import Objects
-from allocator.kube.problems import Caveat, InputError, Problem, Uncertainty, suggest
+from allocator.kube.problems import Caveat, InputError, Problem, Uncertainty
 from allocator.kube.reading.scalars import dump_yaml
 from allocator.kube.reading.sources import NamedBytes, Source
 from allocator.kube.releases import Profile
@@ -33,6 +33,5 @@ __all__ = [
     "read_snapshot",
     "request_path",
     "resolve_profile",
-    "suggest",
     "to_api",
 ]

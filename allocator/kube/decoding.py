@@ -73,7 +73,8 @@ def _newer_features(raw: Raw, typed: KubeObject) -> Iterator[str]:
                 yield f"status.reservedFor[{index}]"
     elif isinstance(typed, ResourceSlice):
         for index, device in enumerate(typed.spec.devices):
-            for name, capacity in device.capacity.items() if device.allow_multiple_allocations else ():
-                span = capacity.request_policy and capacity.request_policy.valid_range
-                if span and any(end and end.nanos % NANO for end in (span.min, span.max, span.step)):
-                    yield f"spec.devices[{index}].capacity[{name}].requestPolicy.validRange"
+            if device.allow_multiple_allocations:
+                for name, capacity in device.capacity.items():
+                    span = capacity.request_policy and capacity.request_policy.valid_range
+                    if span and any(end and end.nanos % NANO for end in (span.min, span.max, span.step)):
+                        yield f"spec.devices[{index}].capacity[{name}].requestPolicy.validRange"

@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 
 from allocator.kube.objects import Objects
-from allocator.kube.problems import Caveat, InputError, did_you_mean
+from allocator.kube.problems import Caveat, InputError
 from allocator.kube.releases import GATES_ON_FROM, NEWEST, OLDEST, Behaviour, Profile, default_profile
 from allocator.kube.resource import Device, DeviceAsk, DeviceClaim, DeviceRequestAllocationResult
+from allocator.values.prose import did_you_mean
 
 _VERSION = re.compile(r"v?([0-9]{1,3})\.([0-9]{1,3})(?:\.([0-9]{1,4}))?(?:[-+].*)?")
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from allocator.kube.kinds import KINDS, RESOURCE_GROUP, group_of
 from allocator.kube.paths import Path, text_at
-from allocator.kube.problems import did_you_mean, suggest
 from allocator.kube.releases import NEWEST, OLDEST
+from allocator.values.prose import did_you_mean, suggest
 
 # The other kinds of the built-in groups that hold workloads, so that a kind outside this list is a slip.
 _OTHER_KINDS = {

@@ -60,7 +60,7 @@ class Manifests:
         others = {}
         for raw in self.objects.others:
             kind, namespace, name = other_key(raw)
-            others[kind, namespace or "default" * (kind == "Workload"), name] = raw
+            others[kind, namespace or ("default" if kind == "Workload" else ""), name] = raw
         return self.objects.raw | others
 
     def with_errors(self, more: Iterable[Problem]) -> Manifests:
@@ -191,7 +191,9 @@ class _Loader:
             self._caveats += review.caveats
             return
         if kind == "DeviceTaintRule" and not self.profile.on("DRADeviceTaintRules"):
-            gates = "DRADeviceTaints" + " and DRADeviceTaintRules" * (self.profile.has(Behaviour.TAINT_RULE_GATE))
+            gates = "DRADeviceTaints" + (
+                " and DRADeviceTaintRules" if self.profile.has(Behaviour.TAINT_RULE_GATE) else ""
+            )
             self._caveats.append(Caveat("KindIgnored", f"{describe(stored)} has no effect without {gates} turned on."))
         metadata = stored["metadata"]
         if not metadata.get("name"):

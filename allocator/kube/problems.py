@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
-from itertools import islice
 from typing import Any, Literal
 
 _MOST_SHOWN = 20
-_MOST_COMPARED = 5000
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,16 +77,3 @@ class InputError(ValueError):
         lines = [str(problem) for problem in self.problems[:_MOST_SHOWN]]
         hidden = len(self.problems) - len(lines)
         return "\n".join([*lines, f"and {hidden} more"] if hidden else lines)
-
-
-def suggest(word: str, choices: Iterable[str]) -> str | None:
-    """The choice that `word` is most likely a misspelling of."""
-    folded = {choice.lower(): choice for choice in islice(choices, _MOST_COMPARED)}
-    close = difflib.get_close_matches(word[:100].lower(), folded, n=1, cutoff=0.72)
-    return folded[close[0]] if close else None
-
-
-def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """The end of a message that offers the closest choice, or nothing."""
-    closest = suggest(word, choices)
-    return f"; did you mean `{closest}`?" if closest else ""

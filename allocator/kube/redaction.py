@@ -66,9 +66,10 @@ def _keep_only_the_schedulers_message(pod: Raw) -> None:
     """The kubelet's may quote what a container or a probe printed."""
     status = pod.get("status")
     conditions = status.get("conditions") if isinstance(status, dict) else None
-    for each in conditions if isinstance(conditions, list) else ():
-        if isinstance(each, dict) and each.get("type") != "PodScheduled" and each.get("message"):
-            each["message"] = REDACTED
+    if isinstance(conditions, list):
+        for each in conditions:
+            if isinstance(each, dict) and each.get("type") != "PodScheduled" and each.get("message"):
+                each["message"] = REDACTED
 
 
 def _is_kueue_configuration(text: Any, config_map: Raw) -> bool:

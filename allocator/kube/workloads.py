@@ -90,10 +90,11 @@ def add_claimed_volumes(stored: Raw) -> None:
     holder = dig(stored, "spec", "leaderWorkerTemplate") or stored.get("spec") or {}
     names = (dig(claim, "metadata", "name") for claim in holder.get("volumeClaimTemplates", ()))
     claimed = dict.fromkeys(filter(None, names))
-    for template in ("template", "leaderTemplate", "workerTemplate") if claimed else ():
-        if spec := dig(holder, template, "spec"):
-            spec["volumes"] = [volume for volume in spec.get("volumes", ()) if volume.get("name") not in claimed]
-            spec["volumes"] += [{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claimed]
+    if claimed:
+        for template in ("template", "leaderTemplate", "workerTemplate"):
+            if spec := dig(holder, template, "spec"):
+                spec["volumes"] = [volume for volume in spec.get("volumes", ()) if volume.get("name") not in claimed]
+                spec["volumes"] += [{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claimed]
 
 
 def _number(stored: Raw, path: Path, default: int) -> int:

@@ -112,8 +112,9 @@ class QuotaChecker:
         self, queue: ClusterQueue, taken: JobIntegration, pod_set_requests: list[PodRequests]
     ) -> Iterator[RefusalReason]:
         covered = queue.covered
-        for requests in pod_set_requests if "pods" in covered else ():
-            requests.add("pods", NANO, "the pod itself")
+        if "pods" in covered:
+            for requests in pod_set_requests:
+                requests.add("pods", NANO, "the pod itself")
         if self._config.resources.quota_check_strategy == "IgnoreUndeclared" and STRATEGY in self._config.gates:
             return
         seen = set(covered)

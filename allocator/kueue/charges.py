@@ -9,7 +9,6 @@ from typing import Any
 from allocator.devices.slices import IndexedSlice
 from allocator.kube.core import PodSpec
 from allocator.kube.paths import Path
-from allocator.kube.problems import did_you_mean
 from allocator.kube.resource import DeviceClaim, DeviceRequest, ExactDeviceRequest, ResourceClaimTemplate
 from allocator.kueue.amounts import units
 from allocator.kueue.findings import Findings, InTemplate, RefusalReason
@@ -18,6 +17,7 @@ from allocator.kueue.profiles import DRA, EXTENDED, REJECT_WHEN_OFF, release_tex
 from allocator.kueue.settings import EffectiveConfig
 from allocator.nodes.resources import pod_requests
 from allocator.values import NANO
+from allocator.values.prose import did_you_mean
 
 FEATURES = {
     "Constraints": "constraints",
@@ -139,15 +139,16 @@ class _Claim:
         charged = [(index, request) for index, request in enumerate(claim.requests) if self._features(index, request)]
         taken: dict[IndexedSlice, int] = {}
         unmet = set()
-        for index, request in (
-            enumerate(claim.requests) if self.resource_mapping.config.release.at_least("0.18") else ()
-        ):
-            try:
-                if request.exactly and request.exactly.selectors:
-                    self.resource_mapping.matcher.take(request.exactly, taken)
-            except UnmetRequest as error:
-                unmet.add(index)
-                self._unmet(error, index, request, () if error.code == "ClassNotFound" else ("exactly", "selectors"))
+        if self.resource_mapping.config.release.at_least("0.18"):
+            for index, request in enumerate(claim.requests):
+                try:
+                    if request.exactly and request.exactly.selectors:
+                        self.resource_mapping.matcher.take(request.exactly, taken)
+                except UnmetRequest as error:
+                    unmet.add(index)
+                    self._unmet(
+                        error, index, request, () if error.code == "ClassNotFound" else ("exactly", "selectors")
+                    )
         for index, request in charged:
             try:
                 if request.exactly and self._is_mapped(request.exactly, index) and index not in unmet:
@@ -216,10 +217,13 @@ class _Claim:
         for mapping in self.resource_mapping.config.mappings_of(name):
             if not mapping.sources:
                 self.requests.add(mapping.name, NANO, f"devices of class {name}", ask.count)
-            for source in mapping.sources if ask.count else ():
-                meter = source.counter or source.capacity
-                origin = f"the largest {meter and meter.name} among the matching devices of class {name}"
-                self.requests.add(mapping.name, self.resource_mapping.matcher.largest(ask, source), origin, ask.count)
+            if ask.count:
+                for source in mapping.sources:
+                    meter = source.counter or source.capacity
+                    origin = f"the largest {meter and meter.name} among the matching devices of class {name}"
+                    self.requests.add(
+                        mapping.name, self.resource_mapping.matcher.largest(ask, source), origin, ask.count
+                    )
 
     def _unmet(self, error: UnmetRequest, index: int, request: DeviceRequest, inside: Path) -> None:
         message = f"{self._name(request)} {error.message}"

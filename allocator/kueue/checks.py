@@ -6,7 +6,6 @@ from collections.abc import Callable
 
 from allocator.kube.kinds import group_of
 from allocator.kube.paths import Path, Raw, text_at
-from allocator.kube.problems import did_you_mean
 from allocator.kube.reading.entries import Entry, Place
 from allocator.kube.validation.field_path import FieldPath, quote, unique
 from allocator.kube.validation.names import check_labels, check_metadata, dns_label, dns_subdomain, label_key
@@ -14,6 +13,7 @@ from allocator.kube.validation.placement import NODE_EFFECTS, check_label_select
 from allocator.kube.workloads import MAX_REPLICAS
 from allocator.kueue.configuration import faults_in, find_in
 from allocator.kueue.schema import inspect
+from allocator.values.prose import did_you_mean
 
 _GROUP = "kueue.x-k8s.io"
 _VERSIONS = (f"{_GROUP}/v1beta2", f"{_GROUP}/v1beta1")
@@ -43,7 +43,7 @@ def _cluster_queue(spec: FieldPath, old: bool) -> None:
     spec[own].check_if_set(dns_subdomain)
     spec["stopPolicy"].choose(*_STOP_POLICIES)
     spec["queueingStrategy"].choose("BestEffortFIFO", "StrictFIFO")
-    spec["flavorFungibility"]["whenCanBorrow"].choose("MayStopSearch", "TryNextFlavor", *["Borrow"] * old)
+    spec["flavorFungibility"]["whenCanBorrow"].choose("MayStopSearch", "TryNextFlavor", *(["Borrow"] if old else []))
     check_label_selector(spec["namespaceSelector"])
     _groups(spec["resourceGroups"], "" if spec[own] or spec[other] or spec[own].excused else own, lends_own=True)
 

@@ -42,12 +42,14 @@ def find_in(entry: Entry) -> Found | None:
     if text_at(raw, "kind") == "Configuration" and text_at(raw, "apiVersion").startswith(GROUP):
         return Found(entry)
     files = dig(raw, "data") if text_at(raw, "kind") == "ConfigMap" else None
-    for name, text in files.items() if isinstance(files, dict) else ():
-        for inner in entries_of(text) if isinstance(text, str) and GROUP in text else ():
-            if isinstance(inner, Problem):
-                return Found(entry, ("data", Key(name)), inner)
-            if text_at(inner.value, "kind") == "Configuration":
-                return Found(inner, ("data", Key(name)))
+    if isinstance(files, dict):
+        for name, text in files.items():
+            if isinstance(text, str) and GROUP in text:
+                for inner in entries_of(text):
+                    if isinstance(inner, Problem):
+                        return Found(entry, ("data", Key(name)), inner)
+                    if text_at(inner.value, "kind") == "Configuration":
+                        return Found(inner, ("data", Key(name)))
     return None
 
 

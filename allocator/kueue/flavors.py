@@ -140,14 +140,15 @@ class Assigner:
         for group in self._queue.spec.resource_groups:
             charges = {name: amounts[name] * count for name in group.covered_resources if name in amounts}
             options = []
-            for flavor in (each.name for each in group.flavors) if charges else ():
-                lines = (
-                    ResourceNeed(
-                        name, charge, charge + taken[flavor, name], ledger.balance(self._queue.name, (flavor, name))
+            if charges:
+                for flavor in (each.name for each in group.flavors):
+                    lines = (
+                        ResourceNeed(
+                            name, charge, charge + taken[flavor, name], ledger.balance(self._queue.name, (flavor, name))
+                        )
+                        for name, charge in charges.items()
                     )
-                    for name, charge in charges.items()
-                )
-                options.append(Option(self._flavors[flavor], tuple(lines), self._obstacles[index][flavor]))
+                    options.append(Option(self._flavors[flavor], tuple(lines), self._obstacles[index][flavor]))
             if charges:
                 yield Choice(list(charges), min(options, key=self._rank, default=None), options)
 

@@ -81,7 +81,7 @@ def integration(job: Job, has_default: bool, manages_all: bool) -> JobIntegratio
     name = job.sets[0].pod.metadata.labels.get(QUEUE_LABEL, "") if len(job.sets) == 1 else ""
     if name and job.kind != "Workload" and (not manages_all or job.kind in ("Deployment", "ReplicaSet")):
         return _one_by_one(job, name, (*job.sets[0].path[:-1], *_OWN_LABEL), "pod")
-    return _as_its_kind(job, "default" * has_default, None) if has_default or manages_all else None
+    return _as_its_kind(job, ("default" if has_default else ""), None) if has_default or manages_all else None
 
 
 def stray_labels(job: Job) -> list[str]:

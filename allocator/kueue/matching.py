@@ -11,10 +11,9 @@ from allocator.devices.inventory import Inventory
 from allocator.devices.search.bits import first, positions
 from allocator.devices.selectors import Selector, Selectors, chain
 from allocator.devices.slices import IndexedSlice
-from allocator.kube.problems import did_you_mean
 from allocator.kube.resource import Device, DeviceAsk, DeviceClass, DeviceSelector
 from allocator.kueue.api import Meter, Source
-from allocator.values.prose import agree, plural
+from allocator.values.prose import agree, did_you_mean, plural
 
 
 class UnmetRequest(Exception):
@@ -43,14 +42,15 @@ class Matcher:
     def take(self, ask: DeviceAsk, taken: dict[IndexedSlice, int]) -> None:
         """Add the first devices that match to those which a claim has taken. Raises UnmetRequest."""
         selectors, left = self._chain(ask), ask.count
-        for indexed in self._inventory.indexed_slices if left else ():
-            verdicts, gone = chain(selectors, indexed), taken.get(indexed, 0)
-            for place in positions((verdicts.true | verdicts.failed) & ~gone):
-                if verdicts.failed >> place & 1:
-                    raise _failure(selectors, indexed, place)
-                taken[indexed] = taken.get(indexed, 0) | 1 << place
-                if not (left := left - 1):
-                    return
+        if left:
+            for indexed in self._inventory.indexed_slices:
+                verdicts, gone = chain(selectors, indexed), taken.get(indexed, 0)
+                for place in positions((verdicts.true | verdicts.failed) & ~gone):
+                    if verdicts.failed >> place & 1:
+                        raise _failure(selectors, indexed, place)
+                    taken[indexed] = taken.get(indexed, 0) | 1 << place
+                    if not (left := left - 1):
+                        return
         if left:
             raise _too_few(ask, ask.count - left, "its selectors")
 
@@ -68,7 +68,9 @@ class Matcher:
             message = f"is charged by the {kind} {meter.name}, which none of the devices that match has"
             others = [name for name in names if name.rpartition("/")[2] == meter.name.rpartition("/")[2]]
             hint = f"; Kueue takes {others[0]} for another name" if others else did_you_mean(meter.name, names)
-            raise UnmetRequest("TooFewDevices", message + hint + "." * (not hint.endswith("?")), retryable=True)
+            raise UnmetRequest(
+                "TooFewDevices", message + hint + ("." if not hint.endswith("?") else ""), retryable=True
+            )
         if largest is None:
             raise UnmetRequest(
                 "CapacityUnsatisfiable", f"asks for more {meter.name} than any device's requestPolicy allows."
@@ -79,12 +81,13 @@ class Matcher:
         selectors, matched = self._chain(ask, meter.device_selector), 0
         kinds: dict[tuple[int, int], IndexedSlice] = {}
         for (driver, _), pool in self._inventory.pools.items():
-            for indexed in pool.indexed_slices if driver == meter.driver and pool.found == pool.expected else ():
-                verdicts = chain(selectors, indexed)
-                if verdicts.failed:
-                    raise _failure(selectors, indexed, first(verdicts.failed))
-                matched += verdicts.true.bit_count()
-                kinds.setdefault((indexed.shape, verdicts.true), indexed)
+            if driver == meter.driver and pool.found == pool.expected:
+                for indexed in pool.indexed_slices:
+                    verdicts = chain(selectors, indexed)
+                    if verdicts.failed:
+                        raise _failure(selectors, indexed, first(verdicts.failed))
+                    matched += verdicts.true.bit_count()
+                    kinds.setdefault((indexed.shape, verdicts.true), indexed)
         devices = [indexed.devices[place] for (_, mask), indexed in kinds.items() for place in positions(mask)]
         costs = [cost for device in devices for cost in _costs(device, ask, counter)]
         amounts = [max(0, nanos) for name, nanos in costs if name == meter.name and nanos is not None]

@@ -58,7 +58,7 @@ def of_queue(queue: ClusterQueue, queues: Queues, chosen: set[str]) -> Iterator[
     spec, name = queue.spec, f"ClusterQueue {queue.name}"
     if checks := admission_checks(queue):
         kinds = [kind for check in checks if (kind := _CONTROLLERS.get(queues.controllers.get(check, "")))]
-        named = listed(checks) + f"; {listed(dict.fromkeys(kinds))}" * bool(kinds)
+        named = listed(checks) + (f"; {listed(dict.fromkeys(kinds))}" if kinds else "")
         note = f"{name} has admission checks ({named}), which must pass too and are not simulated."
         yield UnsimulatedFeature("admission checks", note, may_refuse=True)
     if spec.queueing_strategy == "StrictFIFO":

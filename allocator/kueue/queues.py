@@ -11,7 +11,6 @@ from allocator.kube.decoding import Undecodable
 from allocator.kube.kinds import describe
 from allocator.kube.meta import KubeObject, LabelSelector
 from allocator.kube.paths import Raw, dig, render, text_at
-from allocator.kube.problems import suggest
 from allocator.kube.reading.entries import Entry, Place
 from allocator.kueue.api import ClusterQueue, Cohort, LocalQueue, ResourceFlavor
 from allocator.kueue.configuration import faults_in, find_in
@@ -19,7 +18,7 @@ from allocator.kueue.findings import Findings, RefusalReason
 from allocator.kueue.quota import Tree, Usage
 from allocator.kueue.schema import typed
 from allocator.nodes.labels import selector_text, selects
-from allocator.values.prose import listed
+from allocator.values.prose import listed, suggest
 
 T = TypeVar("T", bound=KubeObject)
 _KINDS = ("ClusterQueue", "LocalQueue", "ResourceFlavor", "Cohort", "Workload")
@@ -105,12 +104,15 @@ class Queues:
     def input_gaps(self, queue: ClusterQueue) -> Iterator[str]:
         """The unreadable objects that may lend to this queue, or borrow from it."""
         line = [each.name for each in self.tree.queues[queue.name].lineage()[1:]]
-        for (kind, name), raw in self._unread.items() if line else ():
-            parents = [dig(raw, "spec", field) for field in ("cohortName", "cohort", "parentName")]
-            unclear = not isinstance(raw.get("spec"), dict) or not all(isinstance(p, str | None) for p in parents)
-            related = unclear or (kind == "Cohort" and name in line) or any(self._root(p) == line[-1] for p in parents)
-            if kind in ("ClusterQueue", "Cohort") and related:
-                yield f"{kind} {name} cannot be read, and may share quota with ClusterQueue {queue.name}."
+        if line:
+            for (kind, name), raw in self._unread.items():
+                parents = [dig(raw, "spec", field) for field in ("cohortName", "cohort", "parentName")]
+                unclear = not isinstance(raw.get("spec"), dict) or not all(isinstance(p, str | None) for p in parents)
+                related = (
+                    unclear or (kind == "Cohort" and name in line) or any(self._root(p) == line[-1] for p in parents)
+                )
+                if kind in ("ClusterQueue", "Cohort") and related:
+                    yield f"{kind} {name} cannot be read, and may share quota with ClusterQueue {queue.name}."
 
     def _root(self, cohort: str | None) -> str | None:
         while cohort in self.cohorts and cohort not in self.tree.cyclic and self.cohorts[cohort].parent:
@@ -136,7 +138,7 @@ class Queues:
     def _read(self, model: type[T]) -> dict[str, T]:
         raws: dict[str, Raw] = {}
         for raw in self._objects.of_kind(model.__name__):
-            prefix = f"{text_at(raw, 'metadata', 'namespace') or 'default'}/" * model.namespaced
+            prefix = f"{text_at(raw, 'metadata', 'namespace') or 'default'}/" if model.namespaced else ""
             name = prefix + text_at(raw, "metadata", "name")
             raws[name] = raw | {"status": raw.get("status") or dig(raws, name, "status") or {}}
         found = {}

@@ -61,10 +61,11 @@ def caveats_of(decision: Decision, config: EffectiveConfig) -> Iterator[Caveat]:
     record = decision.record
     if decision.integration and not config.known:
         yield NO_CONFIGURATION
-    for mapping in config.resources.device_class_mappings if decision.integration else ():
-        if obstacle := next(filter(None, map(config.obstacle, mapping.sources)), ""):
-            message = f"Kueue would not start with the mapping {mapping.name}: {obstacle}."
-            yield Caveat("KueueMappingInvalid", f"{message} Other classes are judged as if it were not there.")
+    if decision.integration:
+        for mapping in config.resources.device_class_mappings:
+            if obstacle := next(filter(None, map(config.obstacle, mapping.sources)), ""):
+                message = f"Kueue would not start with the mapping {mapping.name}: {obstacle}."
+                yield Caveat("KueueMappingInvalid", f"{message} Other classes are judged as if it were not there.")
     yield from (Uncertainty("KueueUncertain", add_gap, "SnapshotIncomplete") for add_gap in record.input_gaps)
     yield from (Uncertainty("NotModelled", note) for note in record.may_refuse)
     if topics := list(dict.fromkeys(record.left_out)):
@@ -96,7 +97,8 @@ def _summary(decision: Decision, taken: JobIntegration) -> str:
         head = f"Kueue admits {done:,} of {plural(taken.copies, taken.unit)}." if done else head
         more = len(findings) - 1
         text = f"{head} {findings[0].message.replace('One ', 'The next ', 1) if done else findings[0].message}"
-        text += f" There {agree(more, 'is', 'are')} {plural(more, 'more finding')}." * bool(more)
+        if more:
+            text += f" There {agree(more, 'is', 'are')} {plural(more, 'more finding')}."
     return " ".join([text, *(f"This is not certain: {add_gap}" for add_gap in decision.record.input_gaps[:1])])
 
 
@@ -112,7 +114,7 @@ def _admitted(decision: Decision, taken: JobIntegration) -> str:
     loans = sum((Counter({resource: amount}) for (_, resource), amount in borrowed.items()), Counter[str]())
     whom = f"all {plural(taken.copies, taken.unit)}" if taken.copies > 1 else "it"
     text = f"ClusterQueue {decision.queue.name} admits {whom}, charging {'; '.join(parts) or 'nothing'}."
-    return text + f" The queue then borrows {_amounts(loans)} from cohort {decision.queue.parent}." * bool(loans)
+    return text + (f" The queue then borrows {_amounts(loans)} from cohort {decision.queue.parent}." if loans else "")
 
 
 def _amounts(amounts: Counter[str]) -> str:

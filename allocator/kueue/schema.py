@@ -91,9 +91,10 @@ def inspect(raw: Any, type_: str, strict: bool = True) -> FieldPath:
     cleaned = check.clean(raw, type_)
     review.faults += check.misfits
     review.excused.update(path for path, _ in check.misfits)
-    for unknown in (*check.unknown, *check.passed_over) if strict else ():
-        hint = explain_unknown(unknown, shapes())
-        if hint.meant or unknown in check.unknown:
-            review.faults.append((unknown.path, hint.message))
-            review.excused.add(hint.meant or unknown.path)
+    if strict:
+        for unknown in (*check.unknown, *check.passed_over):
+            hint = explain_unknown(unknown, shapes())
+            if hint.meant or unknown in check.unknown:
+                review.faults.append((unknown.path, hint.message))
+                review.excused.add(hint.meant or unknown.path)
     return FieldPath(cleaned, (), review)

@@ -18,7 +18,7 @@ _MOST_NAMED = 4
 def not_covered(queue: ClusterQueue, index: int, resource: str, requests: PodRequests, certain: bool) -> RefusalReason:
     origins = [each for each in requests.origins[resource] if each != "requests"]
     message = (
-        f"ClusterQueue {queue.name} has no quota for {resource}{f' ({listed(origins)})' * bool(origins)}. "
+        f"ClusterQueue {queue.name} has no quota for {resource}{f' ({listed(origins)})' if origins else ''}. "
         f"It covers {listed(queue.covered, 8) or 'nothing'}."
     )
     if not certain:
@@ -50,7 +50,7 @@ def _explain(queue: ClusterQueue, who: str, choice: Choice) -> tuple[str, str]:
         free = listed(amount_text(line.resource, line.balance.available) for line in lines)
         return "WaitingForQuota", f"{who} needs {needs}, and {where} has {free} available: {_gap(chosen)}.{rest}"
     most = listed(amount_text(line.resource, line.balance.ceiling) for line in lines)
-    loans = ", even by borrowing" * bool(queue.parent)
+    loans = ", even by borrowing" if queue.parent else ""
     return (
         "ExceedsMaxQuota",
         f"{who} needs {needs}, and {where} never has more than {most}{loans}: {_gap(chosen)}.{rest}",
@@ -69,7 +69,9 @@ def _worst(option: Option) -> list[ResourceNeed]:
 
 
 def _need(line: ResourceNeed) -> str:
-    earlier = f" ({amount_text(line.resource, line.need)} with the pod sets before it)" * (line.need > line.charge)
+    earlier = (
+        f" ({amount_text(line.resource, line.need)} with the pod sets before it)" if line.need > line.charge else ""
+    )
     return f"{amount_text(line.resource, line.charge)} {line.resource}{earlier}"
 
 

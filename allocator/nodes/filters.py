@@ -133,9 +133,12 @@ class PodFilters:
 def _named_nodes(required: NodeSelector | None) -> set[str] | None:
     """If every term lists nodes by name, those names: the scheduler then looks at no other node."""
     names: set[str] = set()
-    for term in required.node_selector_terms if required else ():
-        lists = [set(each.values) for each in term.match_fields if (each.key, each.operator) == ("metadata.name", "In")]
-        if not lists:
-            return None
-        names |= set.intersection(*lists)
+    if required:
+        for term in required.node_selector_terms:
+            lists = [
+                set(each.values) for each in term.match_fields if (each.key, each.operator) == ("metadata.name", "In")
+            ]
+            if not lists:
+                return None
+            names |= set.intersection(*lists)
     return names if required and required.node_selector_terms else None

@@ -109,7 +109,8 @@ def _text(parts: Sequence[Part]) -> Iterator[str]:
                     yield marker + _clean(item.text)
                     yield from _indented(_text(item.parts), len(marker))
             case Section(title, inner, _, badge, folded) if not folded:
-                yield from [""] * bool(index)
+                if index:
+                    yield ""
                 yield _clean(f"{title}: {badge}" if badge else title)
                 yield from _indented(_text(inner), 2)
 
@@ -134,7 +135,7 @@ def _markdown(parts: Sequence[Part], level: int) -> Iterator[str]:
             case Items(items, ordered):
                 for number, item in enumerate(items, 1):
                     marker = f"{number}. " if ordered else "- "
-                    yield from (marker + _markdown_inline(item.text), *[""] * bool(item.parts))
+                    yield from (marker + _markdown_inline(item.text), *([""] if item.parts else []))
                     yield from _indented(_markdown(item.parts, level), len(marker))
             case Section(title, inner, _, badge, folded):
                 heading = _markdown_inline(f"{title}: {badge}" if badge else title)

@@ -35,24 +35,24 @@ def inventory_parts(inventory: Mapping[str, Any]) -> list[Part]:
     parts: list[Part] = [Paragraph(note, "note") for note in inventory.get("notes", ())]
     for key, title in (("byClass", "Class"), ("byProduct", "Product"), ("byNode", "Node")):
         if rows := inventory.get(key):
-            split = any(row["partitions"] for row in rows)
-            head = (title, *map(str.capitalize, _COUNTS), *["Partitions that still fit"] * split, "Held by")
-            table = [
-                (
-                    row["name"],
-                    *(row[count] for count in _COUNTS[:-1]),
-                    f"at most {row['free']}" if uncertainty and row["free"] else row["free"],
-                    *[" or ".join(f"{p['free']} of {p['kind']}" for p in row["partitions"] if p["free"])] * split,
-                    listed(row["holders"], 2, total=row["holderCount"]),
-                )
-                for row in rows
-            ]
+            head = [title, *map(str.capitalize, _COUNTS), "Held by"]
+            table = [_totals_row(row, is_certain=not uncertainty) for row in rows]
+            if any(row["partitions"] for row in rows):
+                head.insert(-1, "Partitions that still fit")
+                for cells, row in zip(table, rows, strict=True):
+                    cells.insert(-1, " or ".join(f"{p['free']} of {p['kind']}" for p in row["partitions"] if p["free"]))
             parts.append(Section(f"By {title.lower()}", [Table(head, table)]))
     if rows := inventory.get("byNamespace"):
-        table = [(row["name"], row["held"], row["partitions"], row["shares"], row["claims"]) for row in rows]
+        table = [[row["name"], row["held"], row["partitions"], row["shares"], row["claims"]] for row in rows]
         parts.append(
             Section("By namespace", [Table(("Namespace", "Whole devices", "Partitions", "Shares", "Claims"), table)])
         )
     if uncertainty:
         parts.insert(0, Paragraph(uncertainty, "summary"))
     return [*(parts or [Paragraph("No devices are published.")]), age_part(inventory.get("collectedAt"))]
+
+
+def _totals_row(row: Mapping[str, Any], is_certain: bool) -> list[Any]:
+    free = row["free"] if is_certain or not row["free"] else f"at most {row['free']}"
+    holders = listed(row["holders"], 2, total=row["holderCount"])
+    return [row["name"], *(row[count] for count in _COUNTS[:-1]), free, holders]

@@ -73,5 +73,5 @@ def _flavors(result: KueueResult) -> Iterator[str]:
 
 def _said(result: KueueResult) -> Iterator[str]:
     for each in result.kueue_said:
-        reason = f" ({each.reason})" * bool(each.reason)
-        yield f"Kueue said {each.type}={each.status}{reason}{': ' * bool(each.message)}{each.message}"
+        reason = f" ({each.reason})" if each.reason else ""
+        yield f"Kueue said {each.type}={each.status}{reason}{': ' if each.message else ''}{each.message}"

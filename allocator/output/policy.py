@@ -78,7 +78,7 @@ def _trace(rows: Sequence[PolicyTrace], most: int) -> Iterator[Part]:
 
 
 def _steps(rows: Sequence[PolicyTrace]) -> Items:
-    return Items([Item(_heading(row), [Items(list(map(_rule, row.rules)))] * bool(row.rules)) for row in rows])
+    return Items([Item(_heading(row), ([Items(list(map(_rule, row.rules)))] if row.rules else [])) for row in rows])
 
 
 def _heading(row: PolicyTrace) -> str:

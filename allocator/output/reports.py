@@ -130,7 +130,7 @@ def workload_section(workload: WorkloadReport, details: bool) -> Section:
 def _outlook(workload: WorkloadReport) -> str:
     verdict, helps = workload.verdict, workload.waiting_helps
     if verdict == "provisionable":
-        return "It waits for the new nodes" + ", or for other workloads to finish" * bool(helps) + "."
+        return "It waits for the new nodes" + (", or for other workloads to finish" if helps else "") + "."
     if verdict == "queued" and helps:
         return "Waiting can help: it gets quota once other workloads finish."
     return _WAITING[helps]
@@ -234,7 +234,7 @@ def _scheduler(workload: WorkloadReport) -> Iterator[Part]:
     if events:
         yield Items([Item(f"Event {each.reason}: {each.message}") for each in events])
     if workload.scheduler_message and not condition.startswith(workload.scheduler_message):
-        yield Paragraph(f"It would {'now ' * bool(condition)}say: {workload.scheduler_message}")
+        yield Paragraph(f"It would {'now ' if condition else ''}say: {workload.scheduler_message}")
     if reasons := workload.possible_reasons:
         yield Paragraph("What could account for the difference:")
         yield Items([Item(each.message) for each in reasons])

@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from allocator.kube import InputError, Problem
-from allocator.kube.problems import did_you_mean
 from allocator.pipeline.stage import Options
 from allocator.pipeline.stages import STAGES
 from allocator.policy import Policies, compile_policies, read_requester
+from allocator.values.prose import did_you_mean
 
 SETTINGS = tuple(name for stage in STAGES for name in stage.settings)
 

@@ -13,13 +13,13 @@ from allocator.devices.context import RunContext
 from allocator.kube import Caveat, InputError, Problem, Source, load_manifests
 from allocator.kube.kinds import describe
 from allocator.kube.manifests import Manifests, claims_named
-from allocator.kube.problems import did_you_mean
 from allocator.kube.reading.entries import UnlocatedProblem, locate
 from allocator.pipeline.evictions import Displaced, Evictions, restart_each
 from allocator.pipeline.run import Pipeline, RunResult
 from allocator.pipeline.stage import Options
 from allocator.pipeline.stages import STAGES
 from allocator.scheduler.workloads import Workload, from_workload
+from allocator.values.prose import did_you_mean
 
 
 def read_whatif(cluster: Cluster, workload: Source) -> Manifests:

@@ -87,11 +87,12 @@ class Limits:
                 listed = self.allowed.get(slot)
                 wanted = f"may only be {any_of(listed)}" if listed else "may not be set"
                 yield DecidingRule(f"allowed.{slot.field}s", slot.path, f"it is {value or 'empty'}, and {wanted}")
-        for index, each in enumerate(pod.spec.tolerations) if self.policy.allowed.tolerations is not None else ():
-            if not self.permits_toleration(each):
-                yield DecidingRule(
-                    "allowed.tolerations", f"spec.tolerations[{index}]", f"{toleration_text(each)} is not listed"
-                )
+        if self.policy.allowed.tolerations is not None:
+            for index, each in enumerate(pod.spec.tolerations):
+                if not self.permits_toleration(each):
+                    yield DecidingRule(
+                        "allowed.tolerations", f"spec.tolerations[{index}]", f"{toleration_text(each)} is not listed"
+                    )
         if (classes := self.policy.allowed.device_class_names) is not None:
             asked = ((field, option.device_class) for field, options in pod.requests().each for option in options)
             for field, name in dict.fromkeys(asked):

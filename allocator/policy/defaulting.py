@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from jsonpointer import JsonPointer
 from msgspec.structs import replace
 
 from allocator.kube import to_api
@@ -79,13 +80,14 @@ def fill(pod: AdmissionRequest, offered: Sequence[DefaultValue], classes: Mappin
     """Nothing that the pod sets is overwritten."""
     taken: list[DefaultValue] = []
     warnings = []
-    for offer in offered if isinstance(pod.raw.get("spec"), dict) else ():
-        if not _has_room(pod, offer, taken):
-            continue
-        if offer.obstacle:
-            warnings.append(f"{offer.policy}: {offer.text} is not written to {offer.slot.path}: {offer.obstacle}")
-        else:
-            taken.append(offer)
+    if isinstance(pod.raw.get("spec"), dict):
+        for offer in offered:
+            if not _has_room(pod, offer, taken):
+                continue
+            if offer.obstacle:
+                warnings.append(f"{offer.policy}: {offer.text} is not written to {offer.slot.path}: {offer.obstacle}")
+            else:
+                taken.append(offer)
     changed, patch = _written(pod, taken, classes) if taken else (pod, [])
     return Defaulting(changed, patch, taken, warnings)
 
@@ -132,8 +134,7 @@ def _written(
 
 
 def _add(value: Any, field: str, key: str = "") -> Raw:
-    step = f"/{key.replace('~', '~0').replace('/', '~1')}" if key else ""
-    return {"op": "add", "path": f"/spec/{field}{step}", "value": value}
+    return {"op": "add", "path": JsonPointer.from_parts(filter(None, ["spec", field, key])).path, "value": value}
 
 
 def apply_to(pod: Pod, defaulting: Defaulting) -> Pod:

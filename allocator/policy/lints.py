@@ -82,10 +82,11 @@ def _of_scope(policy: Policy) -> Iterator[Lint]:
     if rules.rbac_use and policy.type != "allow":
         message = "A role with wildcards grants `use` on every policy, so this also applies to cluster admins."
         yield Lint("UseOnDeny", "spec.rules.rbacUse", message)
-    for name in rules.given() if policy.type == "deny" else ():
-        if name in _BYPASSABLE:
-            message = "A pod can say the same in other words and pass; use `reachableNodes`, or `allowed`."
-            yield Lint("Bypassable", f"spec.rules.{name}", message)
+    if policy.type == "deny":
+        for name in rules.given():
+            if name in _BYPASSABLE:
+                message = "A pod can say the same in other words and pass; use `reachableNodes`, or `allowed`."
+                yield Lint("Bypassable", f"spec.rules.{name}", message)
 
 
 def _of_effect(policy: Policy, settings: Settings) -> Iterator[Lint]:

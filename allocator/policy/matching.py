@@ -57,8 +57,9 @@ def _granted(origin: Origin, grant: Grant) -> Check | None:
 
 def _comes_from(origin: Origin, principals: Sequence[Principal], ending: str) -> Check | None:
     for field, identity in (_ACCOUNT, origin.account), ("request.userInfo", origin.requester):
-        for principal in filter(identity.is_, principals) if identity else ():
-            return Check(TRUE, field, f"{principal_text(principal)} {ending}")
+        if identity:
+            for principal in filter(identity.is_, principals):
+                return Check(TRUE, field, f"{principal_text(principal)} {ending}")
     return None
 
 

@@ -150,7 +150,7 @@ def devices_test(rule: DeviceRule) -> Callable[[Requests], Check]:
         count = "all devices" if total == math.inf else plural(int(total), "device") if total else "no device"
         if total >= rule.min_count:
             return Check(TRUE, first, f"it requests {count}{kind}")
-        return Check(FALSE, first or _CLAIMS, f"it requests {'only ' * bool(total)}{count}{kind}")
+        return Check(FALSE, first or _CLAIMS, f"it requests {'only ' if total else ''}{count}{kind}")
 
     return check
 

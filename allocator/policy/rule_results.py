@@ -169,9 +169,12 @@ class RuleResults:
         bit = 1 << number
         if bit & self._table.conditional & ~self.false and number not in self._conditions:
             check = self._conditions[number] = self._table.conditions[number](self.pod)
-            self.false |= bit * (check.outcome == FALSE)
-            self.unknown |= bit * (check.outcome == UNKNOWN)
-            self.hidden |= bit * (check.outcome == HIDDEN)
+            if check.outcome == FALSE:
+                self.false |= bit
+            if check.outcome == UNKNOWN:
+                self.unknown |= bit
+            if check.outcome == HIDDEN:
+                self.hidden |= bit
         return FALSE if bit & self.false else HIDDEN if bit & self.hidden else UNKNOWN if bit & self.unknown else TRUE
 
     def settle(self) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from allocator.kube import InputError, Problem
-from allocator.kube.problems import did_you_mean
+from allocator.values.prose import did_you_mean
 
 SETTINGS = {"noMatchAction": ("allow", "deny"), "onUnknown": ("deny", "skip")}
 

@@ -53,7 +53,7 @@ def toleration_text(toleration: Toleration | TolerationEntry) -> str:
     operator = "" if toleration.operator in ("", "Equal") else f" ({toleration.operator})"
     seconds = "" if toleration.toleration_seconds is None else f" for {toleration.toleration_seconds} s"
     effect = f":{toleration.effect}" if toleration.effect else ""
-    return f"{toleration.key or 'any key'}{'=' * bool(value)}{value}{effect}{operator}{seconds}"
+    return f"{toleration.key or 'any key'}{'=' if value else ''}{value}{effect}{operator}{seconds}"
 
 
 def pair_text(pair: tuple[str, str]) -> str:

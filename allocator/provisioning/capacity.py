@@ -48,10 +48,11 @@ class PoolCapacity:
         self.pool, self._shapes, self.catalogue = pool, shapes, shapes.catalogue
         self.shape = shapes.of({**pool.requirements, HOSTNAME: one_of(NEW_NODE)})
         self.remaining = dict(pool.limits)
-        for node in nodes if pool.limits else ():
-            if node.metadata.labels.get(NODE_POOL) == pool.name:
-                used = {name: amount.nanos for name, amount in node.status.capacity.items()} | {"nodes": NANO}
-                self.remaining = {name: left - used.get(name, 0) for name, left in self.remaining.items()}
+        if pool.limits:
+            for node in nodes:
+                if node.metadata.labels.get(NODE_POOL) == pool.name:
+                    used = {name: amount.nanos for name, amount in node.status.capacity.items()} | {"nodes": NANO}
+                    self.remaining = {name: left - used.get(name, 0) for name, left in self.remaining.items()}
         self.daemon_overheads = [DaemonOverhead(self.catalogue.everything, Counter(), ())]
         for daemon in daemons:
             self._add_daemon(daemon)
@@ -116,8 +117,9 @@ class PoolCapacity:
     def _room(self, name: str) -> ResourceIndex:
         amounts = [each.allocatable.get(name, 0) for each in self.catalogue.types]
         for overhead in self.daemon_overheads:
-            for place in positions(overhead.types) if overhead.requests[name] else ():
-                amounts[place] -= overhead.requests[name]
+            if overhead.requests[name]:
+                for place in positions(overhead.types):
+                    amounts[place] -= overhead.requests[name]
         return ResourceIndex(amounts)
 
     def _capacity(self, name: str) -> ResourceIndex:

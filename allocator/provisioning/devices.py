@@ -197,12 +197,13 @@ class Devices:
         }
         settled = {hardware: load for hardware, load in loads.items() if shape.narrowed(load.needs) is shape}
         # Where devices ask more of the node, the choice of the cheapest type that can live with its own stands.
-        for priced in shape.by_price(types) if len(settled) < len(loads) else ():
-            if priced.type.hardware in settled:
-                break
-            load = loads.get(priced.type.hardware)
-            if load and (narrower := shape.narrowed(load.needs)) and narrower.usable & priced.bit:
-                return self._allocate(inflight, wanted, narrower, types & narrower.usable)
+        if len(settled) < len(loads):
+            for priced in shape.by_price(types):
+                if priced.type.hardware in settled:
+                    break
+                load = loads.get(priced.type.hardware)
+                if load and (narrower := shape.narrowed(load.needs)) and narrower.usable & priced.bit:
+                    return self._allocate(inflight, wanted, narrower, types & narrower.usable)
         return Fitted(shape, types & union(masks[each] for each in settled), settled, wanted) if settled else None
 
     def _no_devices(self, wanted: tuple[WantedClaim, ...], shape: Shape, types: int) -> Reason:

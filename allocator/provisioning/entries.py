@@ -99,9 +99,10 @@ def _faults(fields: Raw) -> Iterator[tuple[Path, str]]:
     for name in ("name", "architecture", "operatingSystems", "resources", "offerings"):
         if not fields.get(name):
             yield (name,), "is required"
-    for name in ("cpu", "memory") if fields.get("resources") else ():
-        if name not in fields["resources"]:
-            yield ("resources", Key(name)), "is required"
+    if fields.get("resources"):
+        for name in ("cpu", "memory"):
+            if name not in fields["resources"]:
+                yield ("resources", Key(name)), "is required"
     for name in ("resources", "overhead"):
         for resource, amount in fields.get(name, {}).items():
             if to_quantity(amount).nanos < 0:

@@ -14,7 +14,7 @@ from allocator.provisioning.templates import Hardware
 
 
 class Member(NamedTuple):
-    """One pod of a claim. If it had claims to allocate, they are `wanted`, and `step` is their place in each NodeAllocations."""
+    """A pod on a NodeClaim. Its claims to allocate are `wanted`, and `step` is their place in each NodeAllocations."""
 
     pending: PendingPods
     replica: int

@@ -9,11 +9,11 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from allocator.kube.paths import Path, Raw
-from allocator.kube.problems import did_you_mean
 from allocator.kube.validation.field_path import quote
 from allocator.kube.validation.names import label_value
 from allocator.nodes.requirements import CAPACITY_TYPE, RENAMED, ZONE
 from allocator.provisioning.templates import Faults
+from allocator.values.prose import did_you_mean
 
 CAPACITY_TYPES = ("spot", "on-demand", "reserved")
 _KEYS = ("price", "available", "requirements", "zone", "capacitytype", "reservationcapacity", "compatible")

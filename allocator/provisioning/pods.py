@@ -126,10 +126,11 @@ def forms(pending: PendingPods, respect: bool, soft_taints: bool) -> Iterator[Re
     while preferred:
         given_up.append(f"dropped the preferred node affinity term {_text(preferred.pop(0))}")
         yield now()
-    for spread in spec.topology_spread_constraints if respect else ():
-        if spread.when_unsatisfiable == "ScheduleAnyway":
-            given_up.append(f"dropped the ScheduleAnyway spread over {spread.topology_key}")
-            yield now()
+    if respect:
+        for spread in spec.topology_spread_constraints:
+            if spread.when_unsatisfiable == "ScheduleAnyway":
+                given_up.append(f"dropped the ScheduleAnyway spread over {spread.topology_key}")
+                yield now()
     if soft_taints:
         given_up.append("tolerated PreferNoSchedule taints")
         yield now(lenient=True)

@@ -97,7 +97,7 @@ def no_type(supply: PoolCapacity, shape: Shape, among: int, pending: PendingPods
         message = _unmet(shape, among)
     elif not among & shape.usable:
         where = [shape.requirements[key].text(key) for key in (ZONE, CAPACITY_TYPE) if key in shape.requirements]
-        message = f"No suitable instance type has an available offering{' for ' * bool(where)}{listed(where)}."
+        message = f"No suitable instance type has an available offering{' for ' if where else ''}{listed(where)}."
     elif among & shape.usable & supply.holding(requests):
         message = "A DaemonSet takes one of the pod's host ports on every suitable instance type."
     else:
@@ -124,7 +124,7 @@ def _unmet(shape: Shape, among: int) -> str:
     ]
     texts = listed((shape.requirements[key].text(key) for key in keys), 5)
     whose = "No instance type" if among == shape.shapes.catalogue.everything else "No instance type open to the pool"
-    return f"{whose} has {texts}{' together' * (len(keys) > 1)}."
+    return f"{whose} has {texts}{' together' if len(keys) > 1 else ''}."
 
 
 def _too_small(supply: PoolCapacity, types: int, requests: Amounts) -> str:

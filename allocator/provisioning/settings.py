@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from allocator.kube import InputError, Problem
-from allocator.kube.problems import did_you_mean
 from allocator.provisioning.catalogue import Catalogue, catalogue_of
+from allocator.values.prose import did_you_mean
 
 _CHOICES = {
     "minValuesPolicy": ("Strict", "BestEffort"),

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import difflib
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
+from itertools import islice
+
+_MOST_COMPARED = 5000
 
 
 def plural(count: int, noun: str, many: str = "") -> str:
@@ -62,3 +66,16 @@ def capital(sentence: str) -> str:
 def sentences(*parts: object) -> str:
     """Those of the parts that are text, one after another."""
     return " ".join(part for part in parts if part and isinstance(part, str))
+
+
+def suggest(word: str, choices: Iterable[str]) -> str | None:
+    """The choice that `word` is most likely a misspelling of."""
+    folded = {choice.lower(): choice for choice in islice(choices, _MOST_COMPARED)}
+    close = difflib.get_close_matches(word[:100].lower(), folded, n=1, cutoff=0.72)
+    return folded[close[0]] if close else None
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """The end of a message that offers the closest choice, or nothing."""
+    closest = suggest(word, choices)
+    return f"; did you mean `{closest}`?" if closest else ""

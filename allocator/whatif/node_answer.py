@@ -48,7 +48,7 @@ FITS = "Fits"
 
 @dataclass(frozen=True)
 class PlacedWorkload:
-    """A placed workload. A pod that is `running` is placed as if it were started anew."""
+    """A workload as the scheduler left it. A pod that is `running` is placed as if it were started anew."""
 
     context: RunContext
     cluster: Cluster
@@ -80,8 +80,8 @@ class PlacedWorkload:
         return place(self.context, self.cluster, state, workload, nodes)
 
 
-def subrequest(
-    context: RunContext,
+def _place_workload(
+    control: Control | None,
     cluster: Cluster,
     workload: Source | None,
     index: int,
@@ -91,6 +91,7 @@ def subrequest(
     claim: str | None,
     options: Options,
 ) -> PlacedWorkload:
+    context = RunContext(control or Control())
     if sum(each is not None for each in (workload, pod, claim)) != 1:
         raise refusal("workload", "give exactly one of a workload, a pod and a claim")
     if workload is None:
@@ -162,17 +163,15 @@ def node_answer(
     placed on this node, else the first.
     """
     options = read_options(policies, settings, requester)
-    scenario = subrequest(
-        RunContext(control or Control()), cluster, workload, index, changes, within, pod, claim, options
-    )
-    number = node_number(scenario.cluster, node)
-    answer: dict[str, Any] = {"node": node, "workload": scenario.about(), "cause": None}
+    placed_workload = _place_workload(control, cluster, workload, index, changes, within, pod, claim, options)
+    number = node_number(placed_workload.cluster, node)
+    answer: dict[str, Any] = {"node": node, "workload": placed_workload.about(), "cause": None}
     answer |= {key: [] for key in ("placed", "reasons", "funnels", "choices", "constraints", "caveats")}
-    if scenario.running and scenario.running.node == number:
-        state, marks = cluster.state, _running(answer, scenario.running, cluster.state)
+    if placed_workload.running and placed_workload.running.node == number:
+        state, marks = cluster.state, _running(answer, placed_workload.running, cluster.state)
     else:
-        state, marks = _tried(answer, scenario, number)
-    picture = topology_in(scenario.cluster, state, number, group_by)
+        state, marks = _tried(answer, placed_workload, number)
+    picture = topology_in(placed_workload.cluster, state, number, group_by)
     for device in picture["devices"]:
         device["answer"] = marks.get(device["id"])
     picture["answer"] = {key: answer[key] for key in ("verdict", "summary", "replica", "constraints")} | {
@@ -190,23 +189,23 @@ def _running(answer: dict[str, Any], pod_info: PodInfo, state: ClusterState) -> 
     return marks
 
 
-def _tried(answer: dict[str, Any], scenario: PlacedWorkload, node: int) -> tuple[ClusterState, Marks]:
+def _tried(answer: dict[str, Any], placed_workload: PlacedWorkload, node: int) -> tuple[ClusterState, Marks]:
     """Fills in the answer, and gives the state that the replica meets."""
-    whole = scenario.scheduling
+    whole = placed_workload.scheduling
     here = {replica: each for replica, each in enumerate(whole.placements) if each.node == node}
-    alone = scenario.alone_on(node, len(whole.placements) if whole.stuck else min(here, default=0))
+    alone = placed_workload.alone_on(node, len(whole.placements) if whole.stuck else min(here, default=0))
     placements = {each.pod: each for each in (*alone.placements, *here.values())}.values()
     chosen = chosen_marks((each.pod, [result for _, result in each.claims]) for each in placements)
     answer.update(
         verdict=alone.verdict,
         replica=alone.workload.sets[0].name_of(0),
-        placed=[] if scenario.running else [each.pod for each in here.values()],
+        placed=[] if placed_workload.running else [each.pod for each in here.values()],
         caveats=[each.to_dict() for each in dict.fromkeys(workload_caveats(alone))],
     )
     marks = _diagnosed(answer, alone, node)
     if not alone.stuck:
-        answer["summary"] = _fit_summary(scenario, answer, chosen)
-        if reasons := scenario.uncertainties or uncertainties_of(alone):
+        answer["summary"] = _fit_summary(placed_workload, answer, chosen)
+        if reasons := placed_workload.uncertainties or uncertainties_of(alone):
             summary = f"{reasons[0].message} Apart from that, {lower(answer['summary'])}"
             answer.update(verdict="unknown", summary=summary)
     elif not answer["cause"]:
@@ -241,10 +240,14 @@ def _reported(cause: FoundCause) -> tuple[dict[str, Any], str]:
     return to_json(cause.reported()), cause.summary
 
 
-def _fit_summary(scenario: PlacedWorkload, answer: Mapping[str, Any], chosen: Marks) -> str:
-    whole, names, where = scenario.scheduling, scenario.cluster.table.names, f"on {answer['node']}{_with(chosen)}"
-    if scenario.running:
-        return f"It runs on {names[scenario.running.node]}. Started anew, it would fit {where}."
+def _fit_summary(placed_workload: PlacedWorkload, answer: Mapping[str, Any], chosen: Marks) -> str:
+    whole, names, where = (
+        placed_workload.scheduling,
+        placed_workload.cluster.table.names,
+        f"on {answer['node']}{_with(chosen)}",
+    )
+    if placed_workload.running:
+        return f"It runs on {names[placed_workload.running.node]}. Started anew, it would fit {where}."
     if whole.verdict == "error":
         return f"It would fit {where}, but an error on another node ends the scheduler's whole attempt."
     if len(answer["placed"]) > 1:
@@ -274,17 +277,15 @@ def node_causes(
 ) -> dict[str, Any]:
     """Where each node stops the replica that is stuck, or else the first. The arguments are those of `node_answer`."""
     options = read_options(policies, settings, requester)
-    scenario = subrequest(
-        RunContext(control or Control()), cluster, workload, index, changes, within, pod, claim, options
-    )
-    scheduling, names = scenario.scheduling, scenario.cluster.table.names
+    placed_workload = _place_workload(control, cluster, workload, index, changes, within, pod, claim, options)
+    scheduling, names = placed_workload.scheduling, placed_workload.cluster.table.names
     cycle = scheduling.stuck or scheduling.cycles[0]
-    # The attempt leaves out only the nodes that the pod's spec.nodeName rules out.
+    # The cycle leaves out only the nodes that the pod's spec.nodeName rules out.
     codes = dict.fromkeys(scheduling.nodes, "NodeAffinity") | dict.fromkeys(cycle.nodes, "SearchIncomplete")
     with suppress(OutOfBudget):
         codes.update(_codes(Diagnosis(cycle)))
     return {
-        "workload": scenario.about(),
+        "workload": placed_workload.about(),
         "causes": [{"code": code, "count": count} for code, count in Counter(codes.values()).most_common()],
         "nodes": {names[node]: code for node, code in codes.items()},
     }

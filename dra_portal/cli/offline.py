@@ -56,7 +56,7 @@ def read_settings(options: argparse.Namespace) -> dict[str, Any]:
         raise UsageError(f"{options.settings} must hold a map of settings, such as {{minValuesPolicy: BestEffort}}")
     chosen |= {name: value for name in _KUEUE | _OTHERS if (value := getattr(options, name, None)) is not None}
     if options.kueue_config:
-        chosen["kueueConfiguration"] = _read(options.kueue_config).decode("utf-8-sig", "replace")
+        chosen["kueueConfiguration"] = allocator.decode_text(_read(options.kueue_config))
     if getattr(options, "catalogue", None):
         catalogue = allocator.read_catalogue([allocator.NamedBytes(options.catalogue, _read(options.catalogue))])
         for warning in catalogue["warnings"]:

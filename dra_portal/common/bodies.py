@@ -1,11 +1,13 @@
 """Request bodies, read by what they hold: curl labels every body a form unless it is told otherwise."""
 
+import re
 from collections.abc import Iterable
 from typing import IO, Any
 
 import msgspec
 from django.conf import settings
 from django.core.files.uploadedfile import UploadedFile
+from django.http import QueryDict
 from rest_framework import parsers
 from rest_framework.exceptions import ParseError
 from rest_framework.negotiation import DefaultContentNegotiation
@@ -19,6 +21,9 @@ from dra_portal.common.validation import is_longer, screen
 MAX_DEPTH = 64
 MAX_JSON_BYTES = 2**20
 _HEADER = {"kind", "apiVersion"}
+_FORM = re.compile(r"\w+=")
+_ENVELOPE = re.compile(r'\s*\{\s*"(snapshot|cluster|manifests|changes|team|yaml|policy|pod|revision)"')
+DOCUMENT_BOUNDARY = re.compile(r"^---[ \t]*(?:\r?\n|\Z)", re.MULTILINE)
 
 
 def decode_text(data: bytes) -> str:
@@ -65,6 +70,25 @@ def uploaded_files(request: Request) -> list[UploadedFile]:
 def raw_body(request: Request) -> bytes:
     check_size(request, settings.MAX_UPLOAD_BYTES)
     return bytes(request.stream.read()) if request.stream else b""
+
+
+def read_fields(request: Request, limit: int, bare: str) -> tuple[Any, str]:
+    """A body's JSON value or form fields, and its text. Files, and any other text, are given as the field `bare`."""
+    check_size(request, limit)
+    if is_multipart(request):
+        texts = [request.POST.get(bare), *(decode_text(file.read()) for file in uploaded_files(request))]
+        return request.POST.dict() | ({bare: "\n---\n".join(filter(None, texts))} if texts[1:] else {}), ""
+    text = decode_text(raw_body(request))
+    if not text.strip():
+        return {}, text
+    if _FORM.match(text):
+        return QueryDict(text).dict(), text
+    try:
+        return decode_json(text), text
+    except ParseError:
+        if ("json" in request.content_type and text.lstrip().startswith("{")) or _ENVELOPE.match(text):
+            raise
+        return {bare: text}, text
 
 
 class JSONParser(parsers.BaseParser):

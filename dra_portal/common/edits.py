@@ -87,8 +87,9 @@ class EditForm(forms.Form):
         self.add_error(
             None, "Someone else saved this meanwhile, so nothing is saved. Saving again replaces their change."
         )
-        for name in differing if self.stored is None else ():
-            self.add_error(name, f"The saved value is now: {_shown(self[name].initial)}")
+        if self.stored is None:
+            for name in differing:
+                self.add_error(name, f"The saved value is now: {_shown(self[name].initial)}")
 
 
 def is_outdated(request: HttpRequest, form: EditForm) -> bool:

@@ -1,4 +1,8 @@
-"""The request rate: so many a minute for each token, user or anonymous address, over all web processes."""
+"""The request rate: so many a minute for each token, user or anonymous address, over all web processes.
+
+A caller may use a minute's requests at once, and gets them back evenly. For each, the time is kept at which it has all
+of them back.
+"""
 
 import logging
 import math

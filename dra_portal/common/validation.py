@@ -55,7 +55,7 @@ def _faults(value: Any, path: str) -> Iterator[tuple[str, str]]:
             yield from _faults(item, f"{path}[{index}]")
     elif isinstance(value, Mapping):
         for key, item in value.items():
-            inner = f"{path}{'.' * bool(path)}{_UNSTORABLE.sub('?', key)[:100]}"
+            inner = f"{path}{'.' if path else ''}{_UNSTORABLE.sub('?', key)[:100]}"
             yield from _faults(key, inner)
             yield from _faults(item, inner)
 

@@ -164,7 +164,7 @@ def describe(result: dict[str, Any], **_: object) -> dict[str, Any]:
         "description": text,
         "schema": {"type": "string", "maxLength": MAX_LENGTH},
     }
-    refusals = {"409": "The state of things does not allow it.", "422": f"The {HEADER} belongs to another request."}
+    refusals = {"409": "It conflicts with the current state.", "422": f"The {HEADER} belongs to another request."}
     for operation in (each["post"] for each in result["paths"].values() if "post" in each):
         responses = operation["responses"]
         if "202" in responses:

@@ -1,13 +1,11 @@
 """The forms that a body takes: a JSON envelope, a bare policy as YAML or JSON, a form, or files."""
 
 import json
-import re
 from collections.abc import Mapping
 from typing import Any
 
 from django.conf import settings
-from django.http import QueryDict
-from rest_framework.exceptions import ParseError, ValidationError
+from rest_framework.exceptions import ValidationError
 from rest_framework.request import Request
 
 import allocator
@@ -18,8 +16,6 @@ from dra_portal.snapshots.services import named_bytes
 
 _OTHER_NAMES = ("text", "manifest", "manifests", "source", "document", "object", "policies")
 _OF_A_POLICY = ("apiVersion", "kind", "metadata", "spec", "items")
-_FORM = re.compile(r"\w+=")
-_ENVELOPE = re.compile(r'\s*\{\s*"(cluster|team|yaml|policy|pod|snapshot|revision)"')
 
 
 def fields_of(request: Request, bare: str = "yaml") -> dict[str, Any]:
@@ -29,21 +25,7 @@ def fields_of(request: Request, bare: str = "yaml") -> dict[str, Any]:
 
 
 def _body(request: Request, bare: str) -> dict[str, Any]:
-    bodies.check_size(request, 2 * settings.MAX_MANIFEST_BYTES)
-    if bodies.is_multipart(request):
-        texts = [bodies.decode_text(file.read()) for file in bodies.uploaded_files(request)]
-        return request.POST.dict() | ({bare: "\n---\n".join(texts)} if texts else {})
-    text = bodies.decode_text(bodies.raw_body(request))
-    if not text.strip():
-        return {}
-    if _FORM.match(text):
-        return dict(QueryDict(text).dict())
-    try:
-        value = bodies.decode_json(text)
-    except ParseError:
-        if ("json" in request.content_type and text.lstrip().startswith("{")) or _ENVELOPE.match(text):
-            raise
-        return {bare: text}
+    value, _ = bodies.read_fields(request, 2 * settings.MAX_MANIFEST_BYTES, bare)
     if not isinstance(value, dict):
         return {bare: value}
     if value.keys() & {"apiVersion", "kind", "metadata"}:

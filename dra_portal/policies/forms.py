@@ -33,7 +33,7 @@ class OwnerForm(forms.Form):
     def __init__(self, user: User, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         teams = [(each.name, f"Team {each.name}") for each in access.teams(user)]
-        self.fields["team"].widget.choices = [("", "The admins: cluster-wide")] * user.is_admin + teams
+        self.fields["team"].widget.choices = ([("", "The admins: cluster-wide")] if user.is_admin else []) + teams
 
 
 class BaseRevisionForm(forms.Form):

@@ -12,6 +12,7 @@ from django.db import transaction
 
 import allocator
 from dra_portal.accounts.models import User
+from dra_portal.common.bodies import DOCUMENT_BOUNDARY
 from dra_portal.policies import access, active, annotations, drafts, impact, services
 from dra_portal.policies.drafts import Draft
 from dra_portal.policies.models import Policy, Revision
@@ -21,7 +22,7 @@ from dra_portal.teams.models import Team
 
 MAX_POLICIES = 1000
 NOTE = "Imported"
-_BOUNDARY = re.compile(r"^---[ \t]*(?:\r?\n|\Z)", re.MULTILINE)
+
 REVISIONS_COMPARED = 50
 _BREAKS_A_STREAM = re.compile(r"^(---|\.\.\.|%|\ufeff)", re.MULTILINE)
 _BLOCK_SCALAR = re.compile(r": +[|>]")
@@ -163,8 +164,9 @@ def _documents(file: allocator.NamedBytes) -> Iterator[tuple[dict[str, Any], str
         whole = allocator.decode_text(file.data)
     except allocator.InputError:  # an archive
         return
-    for text in () if "\0" in whole else _BOUNDARY.split(whole):  # a tar archive can pass for text
-        with suppress(allocator.InputError):
-            entries = allocator.read_policies(text.encode()) if _BLOCK_STYLE.search(text) else []
-            if len(entries) == 1:
-                yield entries[0], text
+    if "\0" not in whole:
+        for text in DOCUMENT_BOUNDARY.split(whole):
+            with suppress(allocator.InputError):
+                entries = allocator.read_policies(text.encode()) if _BLOCK_STYLE.search(text) else []
+                if len(entries) == 1:
+                    yield entries[0], text

@@ -1,6 +1,7 @@
 from typing import Any
 
 import django_filters
+from django.conf import settings
 from django.db.models import QuerySet
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter, extend_schema, extend_schema_field
@@ -11,12 +12,12 @@ from rest_framework.response import Response
 
 import allocator
 from dra_portal.accounts.services import signed_in
+from dra_portal.common import bodies
 from dra_portal.common.filters import IdFilter
 from dra_portal.common.schema import ChangeField, report_type, verdict_field
 from dra_portal.common.serializers import StrictSerializer, validated
 from dra_portal.jobs.api import WAIT, AcceptedSerializer, JobFilter, JobSerializer, JobViewSet
 from dra_portal.runs import fixes, services
-from dra_portal.runs.bodies import run_fields
 from dra_portal.runs.models import Run
 from dra_portal.snapshots import terms
 from dra_portal.snapshots.serializers import OverridesSerializer, TermsSerializer
@@ -120,10 +121,21 @@ class RunViewSet(JobViewSet):
         user = signed_in(request)
         user.require_editor()
         seconds = self.seconds_to_wait()
-        fields = validated(WhatIfSerializer, run_fields(request, self.query_fields()))
+        fields = validated(WhatIfSerializer, self._given_fields())
         snapshot = services.find_snapshot(user, fields.pop("snapshot", None), fields.pop("cluster", None))
         if "fix" in fields:
             if others := sorted(fields.keys() - {"fix"}):
                 raise serializers.ValidationError(dict.fromkeys(others, "A fix is tried as it was offered."))
             return self.started(fixes.start(user, snapshot, **fields["fix"]), seconds)
         return self.started(services.start_run(user, snapshot, **fields), seconds)
+
+    def _given_fields(self) -> dict[str, Any]:
+        """From the query, and from a body that is a JSON envelope, bare manifests, a form or files. The body wins."""
+        body, text = bodies.read_fields(self.request, 4 * settings.MAX_MANIFEST_BYTES, "manifests")
+        if not isinstance(body, dict) or "kind" in body or "apiVersion" in body:
+            body = {"manifests": text}
+        fields = self.query_fields() | body
+        for name in ("changes", "settings", "requester"):  # a query or a form has these as JSON text
+            if isinstance(fields.get(name), str) and fields[name].startswith(("{", "[")):
+                fields[name] = bodies.decode_json(fields[name])
+        return fields

@@ -32,7 +32,7 @@ def answer(lease: Lease) -> None:
     with lease.finishing():
         count_node_claims(report)
         Run.objects.filter(pk=run.pk).update(
-            report=report, verdict=verdict, title=_title(report) + ", with a fix" * bool(run.origin)
+            report=report, verdict=verdict, title=_title(report) + (", with a fix" if run.origin else "")
         )
 
 

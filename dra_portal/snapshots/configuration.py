@@ -1,12 +1,12 @@
 """A cluster's settings for policies, Kueue and Karpenter."""
 
-import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from django.core.exceptions import ValidationError
 
 import allocator
+from dra_portal.common.bodies import DOCUMENT_BOUNDARY
 
 KUEUE_CONFIGURATION = "kueueConfiguration"
 
@@ -39,7 +39,7 @@ def _configuration_alone(whole: Any) -> Any:
         return _configuration_alone(whole["items"])
     if not isinstance(whole, str):
         return whole
-    documents = re.split(r"^---[ \t]*\r?\n", allocator.blank_secrets(whole), flags=re.MULTILINE)
+    documents = DOCUMENT_BOUNDARY.split(allocator.blank_secrets(whole))
     return "---\n".join(list(filter(holds_one, documents)) or documents)
 
 

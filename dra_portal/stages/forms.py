@@ -148,9 +148,9 @@ class CatalogueForm(EditForm):
 
     def holding(self, refused: allocator.NamedBytes) -> "CatalogueForm":
         """A browser forgets the file that was chosen, so its text comes back to be mended in the form."""
-        if refused.name and len(refused.data) <= MAX_TEXT_RETURNED and b"\0" not in refused.data:
-            with suppress(UnicodeError):
-                return CatalogueForm(
-                    {"text": refused.data.decode("utf-8-sig"), "version": self["version"].value()}, stored=self.stored
-                )
+        if refused.name and len(refused.data) <= MAX_TEXT_RETURNED:
+            with suppress(allocator.InputError):
+                text = allocator.decode_text(refused.data)
+                if "\0" not in text:
+                    return CatalogueForm({"text": text, "version": self["version"].value()}, stored=self.stored)
         return self

@@ -35,8 +35,9 @@ def settings(request: HttpRequest, pk: int) -> HttpResponse:
             messages.success(request, "The settings are saved. They hold for what-ifs and imports from now on.")
             return redirect("stage-settings", pk)
     form.show_fallbacks({}, "default")
-    for field in () if user.is_admin else form.fields.values():
-        field.widget.attrs["disabled" if hasattr(field, "choices") else "readonly"] = True
+    if not user.is_admin:
+        for field in form.fields.values():
+            field.widget.attrs["disabled" if hasattr(field, "choices") else "readonly"] = True
     return render(request, "stages/settings.html", {"cluster": cluster, "form": form})
 
 

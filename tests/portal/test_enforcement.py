@@ -219,7 +219,9 @@ def test_it_waits_neither_for_a_page_that_has_the_cluster_nor_for_a_writer(hook,
 @pytest.mark.parametrize("reason", ["Deadline", "Failed"])
 def test_a_missed_deadline_or_a_fault_follows_on_unknown(hook, monkeypatch, reason):
     hook.save("cel")
-    monkeypatch.setattr(*(answering, "DEADLINE_SECONDS", 0) if reason == "Deadline" else (webhook_cache, "_version", None))
+    monkeypatch.setattr(
+        *(answering, "DEADLINE_SECONDS", 0) if reason == "Deadline" else (webhook_cache, "_version", None)
+    )
     assert not hook.ask()["allowed"] and hook.ask(mode="mutate")["allowed"]
     hook.admin.send("PATCH", hook.path, {"onUnknown": "skip"})
     assert "was not checked" in hook.ask()["warnings"][0]

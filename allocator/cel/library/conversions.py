@@ -44,7 +44,7 @@ def _show_double(number: float) -> str:
     if not number or -4 <= exact.adjusted() < 6:
         return positional(number)
     digits = "".join(map(str, exact.as_tuple().digits)).rstrip("0")
-    return f"{'-' * (number < 0)}{digits[0]}{'.' * (len(digits) > 1)}{digits[1:]}e{exact.adjusted():+03d}"
+    return f"{'-' if number < 0 else ''}{digits[0]}{'.' if len(digits) > 1 else ''}{digits[1:]}e{exact.adjusted():+03d}"
 
 
 def _parse_whole(text: str, target: Type) -> int:

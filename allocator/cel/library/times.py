@@ -26,11 +26,12 @@ _RFC3339 = re.compile(
 def _parse_duration(text: str) -> Duration:
     body = text[1:] if text[:1] in ("+", "-") else text
     total = 0
-    for whole, fraction, unit in [] if body == "0" else _TERM.findall(body)[:-1] or [("", "", "")]:
-        if not (whole or fraction) or unit not in _UNITS:
-            raise inconvertible(STRING, DURATION)
-        fraction = fraction[:20]
-        total += int((whole.lstrip("0")[:21] + fraction) or "0") * _UNITS[unit] // 10 ** len(fraction)
+    if body != "0":
+        for whole, fraction, unit in _TERM.findall(body)[:-1] or [("", "", "")]:
+            if not (whole or fraction) or unit not in _UNITS:
+                raise inconvertible(STRING, DURATION)
+            fraction = fraction[:20]
+            total += int((whole.lstrip("0")[:21] + fraction) or "0") * _UNITS[unit] // 10 ** len(fraction)
     total = -total if text[0] == "-" else total
     if not MIN_INT <= total <= MAX_INT:
         raise inconvertible(STRING, DURATION)
@@ -93,7 +94,7 @@ def show_timestamp(stamp: Timestamp) -> str:
 
 def show_duration(duration: Duration) -> str:
     seconds, nanos = divmod(abs(duration.nanos), NANO)
-    return f"{'-' * (duration.nanos < 0)}{positional(seconds + nanos / NANO)}s"
+    return f"{'-' if duration.nanos < 0 else ''}{positional(seconds + nanos / NANO)}s"
 
 
 _FIELDS: dict[str, Callable[[int, datetime], int]] = {

@@ -192,7 +192,7 @@ def _competing(fact: facts.Competing) -> Wording:
         summary = f"{head} and {fact.node} has only {fact.available} free for them."
     else:
         summary = f"{head}, and {fact.node} cannot give each its own."
-    each = listed(map(_pending_claims, fact.sides), 4)
+    each = listed(map(_side_text, fact.sides), 4)
     left = fact.contested and f"{fact.contested_left} of it is left."
     held = fact.holders.count and f"Other matching devices are in use by {few(fact.holders)}."
     return Wording(summary, sentences(left, f"Request {each}.", held, not fact.minimal and _UNPROVEN))
@@ -214,7 +214,7 @@ def _unaligned(fact: facts.Unaligned) -> Wording:
             else f"{compiled}, even with all devices free."
         )
     elif rule.kind == "matchExpression":
-        free = "free " * (fact.reason == "taken")
+        free = "free " if fact.reason == "taken" else ""
         summary = f"No choice of {free}devices on {fact.node} makes {code(rule.text)} true."
     else:
         same = rule.kind == "matchAttribute"
@@ -240,7 +240,7 @@ def _unaligned(fact: facts.Unaligned) -> Wording:
     )
 
 
-def _pending_claims(side: facts.Side) -> str:
+def _side_text(side: facts.Side) -> str:
     devices = f"{side.need} of {plural(side.free, 'free device')}"
     return f"{side.request} needs {f'{side.capacity} on ' if side.capacity else ''}{devices}"
 
@@ -252,5 +252,5 @@ def _subjects(fact: facts.Unaligned) -> str:
 def _side(side: facts.Side, fact: facts.Unaligned, rule: facts.Rule) -> str:
     values = (each.value if each.devices == 1 else f"{each.value} ({each.devices})" for each in side.values)
     which = "free devices" if fact.reason == "taken" else "devices"
-    name = f"{rule.text.rpartition('/')[2]} " * (len(fact.constraints) > 1)
+    name = f"{rule.text.rpartition('/')[2]} " if len(fact.constraints) > 1 else ""
     return f"The {which} for {side.request} have {name}{listed(values, 8, total=side.value_count) or 'no value'}."

@@ -50,7 +50,7 @@ def hold(holders: Names) -> str:
 def needs(fact: RequestFact) -> str:
     if fact.takes_all:
         return f"Request {fact.request} needs all {plural(fact.need, 'matching device')} of a node"
-    return f"Request {fact.request} needs {plural(fact.need, 'device')}{' on one node' * (fact.need > 1)}"
+    return f"Request {fact.request} needs {plural(fact.need, 'device')}{' on one node' if fact.need > 1 else ''}"
 
 
 def having(tallies: Sequence[Tally], total: int = 0) -> str:

@@ -104,12 +104,13 @@ def blocking_taints(diagnosis: Diagnosis, node: int, funnel: Funnel) -> dict[Tai
 def rule_behind(diagnosis: Diagnosis, node: int, taint: Taint, mask: int) -> str:
     """The DeviceTaintRule that puts a taint on some of these devices, if one does."""
     cluster = diagnosis.cluster
-    for rule in cluster.objects.taint_rules if cluster.profile.on("DRADeviceTaintRules") else ():
-        if taint_text(rule.spec.taint) == taint_text(taint) and any(
-            part & ruled_devices(rule, indexed, cluster.classes, diagnosis.selectors, cluster.profile)
-            for indexed, part in diagnosis.view(node).split(mask)
-        ):
-            return rule.name
+    if cluster.profile.on("DRADeviceTaintRules"):
+        for rule in cluster.objects.taint_rules:
+            if taint_text(rule.spec.taint) == taint_text(taint) and any(
+                part & ruled_devices(rule, indexed, cluster.classes, diagnosis.selectors, cluster.profile)
+                for indexed, part in diagnosis.view(node).split(mask)
+            ):
+                return rule.name
     return ""
 
 

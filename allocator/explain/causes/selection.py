@@ -52,13 +52,16 @@ def failing_clause(
     """The first clause, of the request or of its class, that leaves none of these nodes' devices."""
     views = [(diagnosis.view(node), diagnosis.funnels(node).get(subrequest)) for node in nodes]
     devices = devices_in((view, view.reachable if of_class else f.classed) for view, f in views if f)
-    for clause in clauses_of(subrequest, diagnosis.selectors, of_class) if devices else ():
-        left = {
-            indexed: kept for indexed, mask in devices.items() if (kept := mask & clause.test.on_block(indexed).true)
-        }
-        if not left:
-            return describe(clause, devices)
-        devices = left
+    if devices:
+        for clause in clauses_of(subrequest, diagnosis.selectors, of_class):
+            left = {
+                indexed: kept
+                for indexed, mask in devices.items()
+                if (kept := mask & clause.test.on_block(indexed).true)
+            }
+            if not left:
+                return describe(clause, devices)
+            devices = left
     return None
 
 

@@ -143,10 +143,13 @@ class _Search:
                 self._found.insert(0, found)
         yield from self._found[:_MOST_VERIFIED]
         # The test overlooks selector errors and topology spread, so its best set can fail.
-        for status in [*spare, *statuses][:_MOST_VERIFIED] if self._found or diagnosis.cycle.by_fit[Fit.ERROR] else ():
-            node = _Node(diagnosis, status, self._releasable)
-            if node.claims and node.could_fit(node.claims):
-                yield from dict.fromkeys([self._trimmed(node), *((c,) for c in node.claims[:4]), tuple(node.claims)])
+        if self._found or diagnosis.cycle.by_fit[Fit.ERROR]:
+            for status in [*spare, *statuses][:_MOST_VERIFIED]:
+                node = _Node(diagnosis, status, self._releasable)
+                if node.claims and node.could_fit(node.claims):
+                    yield from dict.fromkeys(
+                        [self._trimmed(node), *((c,) for c in node.claims[:4]), tuple(node.claims)]
+                    )
 
     def proves(self, claims: tuple[str, ...]) -> bool:
         """Whether no smaller set can work."""

@@ -68,14 +68,15 @@ def _count_fields(search: FixSearch, node: int, subrequest: SubRequest) -> tuple
 
 def tolerations(search: FixSearch, node: int, funnel: Funnel) -> Iterator[Proposal]:
     request, taints = Request.of(search, node, funnel.subrequest), list(blocking_taints(search.diagnosis, node, funnel))
-    for some in [*([taint] for taint in taints[:3]), taints] if request and taints else ():
-        assert request
-        patch = append(request.source.document, (*request.path, "tolerations"), list(map(toleration_for, some)))
-        summary = f"Tolerate the device taint {listed(map(taint_text, some))} in request {request.label}."
-        proposal = request.source.edit(Cost.TOLERATE, summary, patch)
-        if some is taints or search.works(proposal):
-            yield proposal
-            return
+    if request and taints:
+        for some in [*([taint] for taint in taints[:3]), taints]:
+            assert request
+            patch = append(request.source.document, (*request.path, "tolerations"), list(map(toleration_for, some)))
+            summary = f"Tolerate the device taint {listed(map(taint_text, some))} in request {request.label}."
+            proposal = request.source.edit(Cost.TOLERATE, summary, patch)
+            if some is taints or search.works(proposal):
+                yield proposal
+                return
 
 
 def less_capacity(search: FixSearch, node: int, funnel: Funnel) -> Iterator[Proposal]:

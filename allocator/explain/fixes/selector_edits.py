@@ -53,12 +53,13 @@ class Request:
     def renamed(self, index: int, old: cel.Reference, new: tuple[str, str]) -> Proposal:
         selector = self.subrequest.selectors[index]
         text, spans = selector.text, {}
-        for each in selector.program.references if selector.program else ():
-            if (each.domain, each.name) == (old.domain, old.name):
-                written = text[slice(*each.name_span)]
-                spans[each.name_span] = written.replace(old.name, new[1])
-                if each.domain_span:
-                    spans[each.domain_span] = cel.literal(new[0], text[slice(*each.domain_span)])
+        if selector.program:
+            for each in selector.program.references:
+                if (each.domain, each.name) == (old.domain, old.name):
+                    written = text[slice(*each.name_span)]
+                    spans[each.name_span] = written.replace(old.name, new[1])
+                    if each.domain_span:
+                        spans[each.domain_span] = cel.literal(new[0], text[slice(*each.domain_span)])
         for (start, end), replacement in sorted(spans.items(), reverse=True):
             text = text[:start] + replacement + text[end:]
         summary = f"Read {'/'.join(new)} instead of {old.domain}/{old.name} in request {self.label}."
@@ -93,9 +94,10 @@ def selection_edits(search: FixSearch, node: int, funnel: Funnel) -> Iterator[Pr
 
 def _corrections(request: Request, found: FailingClause) -> Iterator[Proposal]:
     index, text, comparison = found.clause.index, found.clause.owner.text, found.comparison
-    for name in found.look_alikes if found.reference else ():
-        assert found.reference
-        yield request.renamed(index, found.reference, name)
+    if found.reference:
+        for name in found.look_alikes:
+            assert found.reference
+            yield request.renamed(index, found.reference, name)
     if comparison is None:
         return
     ordering = comparison.operator in (">", ">=", "<", "<=")

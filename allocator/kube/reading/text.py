@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import json
 import re
 
 from allocator.kube.problems import InputError, Problem
@@ -10,12 +11,6 @@ from allocator.kube.problems import InputError, Problem
 MAX_DEPTH = 150
 TOO_DEEP = f"the data is nested more than {MAX_DEPTH} levels deep"
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 # What kubectl prints on standard error, a shell prompt, and the fences of a pasted code block.
 _CHATTER = re.compile(
     rb"\n(?:\x1b\[[0-9;]*m)?(?:[Ww]arning:|WARNING:|[Ee]rror: |Error from server|[IWEF][0-9]{4} [0-9]{2}:[0-9]{2}:"
@@ -34,21 +29,21 @@ class Unreadable(Exception):
 
 def to_utf8(data: bytes) -> bytes:
     """UTF-8 without byte-order marks, from UTF-8, UTF-16 or UTF-32."""
-    if data.isascii() and b"\0" not in data[:2]:
+    encoding = json.detect_encoding(data)
+    if encoding == "utf-8" and data.isascii():
         return data
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8")
-    if encoding == "utf-8" and data[:4].count(0) == 2:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+    # Piece by piece, because a dump with one emoji takes four times its size when it is decoded whole.
+    pieces, done = (data[start : start + 2**20] for start in range(0, len(data), 2**20)), bytearray()
     try:
-        if encoding == "utf-8" and codecs.BOM_UTF8 not in data and _is_utf8(data):
-            return data
-        text = data.decode(encoding)
+        for text in codecs.iterdecode(pieces, encoding):
+            done += text.encode()
     except UnicodeDecodeError as error:
-        if encoding == "utf-8" and b"\0" in data[:4096]:
+        if encoding not in ("utf-16", "utf-32") and b"\0" in data[:4096]:
             raise Unreadable("this is not YAML or JSON text, nor a gzip, tar or zip archive") from None
-        line = data.count(b"\n", 0, error.start) + 1
-        raise Unreadable(f"the text is not valid {encoding.upper()}; save the file as UTF-8", line) from None
-    return text.removeprefix("\ufeff").replace("\n\ufeff", "\n").encode()
+        line = done.count(b"\n") + error.object.count(b"\n", 0, error.start) + 1
+        name = encoding.removesuffix("-sig").upper()
+        raise Unreadable(f"the text is not valid {name}; save the file as UTF-8", line) from None
+    return bytes(done).replace(b"\n" + codecs.BOM_UTF8, b"\n")
 
 
 def decode_text(data: bytes) -> str:
@@ -57,18 +52,6 @@ def decode_text(data: bytes) -> str:
         return to_utf8(data).decode()
     except Unreadable as error:
         raise InputError(Problem("", "", error.line, error.message)) from None
-
-
-def _is_utf8(data: bytes) -> bool:
-    """Checks piece by piece: decoded whole, a dump with one emoji takes four times its size."""
-    decoder = codecs.getincrementaldecoder("utf-8")()
-    try:
-        for start in range(0, len(data), 2**20):
-            decoder.decode(data[start : start + 2**20])
-        decoder.decode(b"", final=True)
-    except UnicodeDecodeError:
-        return False
-    return True
 
 
 def without_chatter(data: bytes) -> bytes:

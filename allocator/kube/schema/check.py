@@ -121,7 +121,9 @@ def _scalar(value: Any, type_: str) -> Any:
 def _integer(value: Any, bits: int) -> int:
     if type(value) is not int and not (isinstance(value, float) and value.is_integer()):
         quoted = isinstance(value, str) and value.lstrip("-").isdigit()
-        raise _WrongType(f"must be a whole number, not {_NAMES[type(value)]}{'; write it without quotes' * quoted}")
+        raise _WrongType(
+            f"must be a whole number, not {_NAMES[type(value)]}{'; write it without quotes' if quoted else ''}"
+        )
     if not -(2 ** (bits - 1)) <= value < 2 ** (bits - 1):
         raise _WrongType(f"does not fit a {bits}-bit number")
     return int(value)

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from allocator.kube.paths import Path, render
-from allocator.kube.problems import suggest
 from allocator.kube.schema.check import Unknown
 from allocator.kube.schema.shapes import OPEN, Shapes
 from allocator.kube.versions import EXACT_FIELDS
+from allocator.values.prose import suggest
 
 _MOST_LISTED = 12
 # Fields of other API versions, by the type that they are not in.

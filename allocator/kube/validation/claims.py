@@ -100,8 +100,9 @@ def _opaque(config: FieldPath) -> None:
 def _references(references: FieldPath, names: dict[str, None] | None) -> None:
     references.at_most(_MOST_ITEMS)
     unique(references)
-    for reference in references if names is not None else ():
-        reference.refer(names or (), "request")
+    if names is not None:
+        for reference in references:
+            reference.refer(names or (), "request")
 
 
 def _constraint(constraint: FieldPath) -> None:

@@ -6,7 +6,7 @@ import re
 
 from allocator.kube.validation.field_path import FieldPath
 from allocator.kube.validation.names import check_names, check_template_metadata
-from allocator.kube.validation.placement import check_label_keys_of_pod, check_label_selector, selects
+from allocator.kube.validation.placement import check_label_keys_of_pod, check_label_selector, selects_labels
 from allocator.kube.validation.pods import check_pod_spec
 
 _SCHEDULE = re.compile(
@@ -35,7 +35,7 @@ def _selector(spec: FieldPath) -> None:
         return
     if not selector["matchLabels"] and not selector["matchExpressions"]:
         selector.fail("`selector` is required; give it `matchLabels` that the template's labels match")
-    elif spec["template"] and not selects(selector, labels):
+    elif spec["template"] and not selects_labels(selector, labels):
         labels.fail("the template's labels do not match `spec.selector`; make them agree")
 
 

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from allocator.kube.paths import Key, Path
-from allocator.kube.problems import Caveat, did_you_mean
+from allocator.kube.problems import Caveat
 from allocator.kube.releases import Profile
 from allocator.kube.schema.check import to_quantity
 from allocator.values import Quantity
+from allocator.values.prose import did_you_mean
 
 # Says what is wrong with a text, or returns None.
 Syntax = Callable[[str], str | None]
@@ -141,9 +142,10 @@ class FieldPath:
         message = f"set exactly one of {', '.join(map(quote, names))}"
         if given:
             message += f", not {' and '.join(map(quote, given))} together"
-        for name in () if given else names:
-            if gate := self.review.dropped.get(self[name].path):
-                message += f"; `{name}` is dropped because the feature gate {gate} is off"
+        if not given:
+            for name in names:
+                if gate := self.review.dropped.get(self[name].path):
+                    message += f"; `{name}` is dropped because the feature gate {gate} is off"
         self.fail(message)
 
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from allocator.kube.meta import LabelSelector, LabelSelectorRequirement
 from allocator.kube.validation.field_path import FieldPath, quote
 from allocator.kube.validation.names import check_labels, dns_label, dns_subdomain, label_key, label_value
+from allocator.nodes.labels import selects
 
 NODE_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 _SET_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
@@ -21,8 +23,9 @@ def _requirement(requirement: FieldPath, operators: tuple[str, ...], check_value
         values.fail(f"{operator.text} takes no values; remove them, or use In or NotIn")
     elif operator.text in ("Gt", "Lt") and len(values) != 1:
         values.fail(f"{operator.text} takes exactly one value")
-    for value in values if check_values else ():
-        value.check(label_value)
+    if check_values:
+        for value in values:
+            value.check(label_value)
 
 
 def check_label_selector(selector: FieldPath) -> None:
@@ -143,13 +146,11 @@ def check_pod_tolerations(tolerations: FieldPath) -> None:
             toleration["effect"].fail("must be NoExecute when `tolerationSeconds` is set")
 
 
-def selects(selector: FieldPath, labels: FieldPath) -> bool:
+def selects_labels(selector: FieldPath, labels: FieldPath) -> bool:
     """Whether a valid label selector matches these labels."""
-    if any(labels[key].value != value.value for key, value in selector["matchLabels"].entries()):
-        return False
-    for requirement in selector["matchExpressions"]:
-        label, operator = labels[requirement["key"].text], requirement["operator"].text
-        holds = label.value in (requirement["values"].value or ()) if operator.endswith("In") else label.present
-        if holds == ("Not" in operator):
-            return False
-    return True
+    requirements = tuple(
+        LabelSelectorRequirement(key=e["key"].text, operator=e["operator"].text, values=tuple(e["values"].value or ()))
+        for e in selector["matchExpressions"]
+    )
+    typed = LabelSelector(match_labels=selector["matchLabels"].value or {}, match_expressions=requirements)
+    return selects(typed, labels.value or {})

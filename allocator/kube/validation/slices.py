@@ -184,7 +184,8 @@ def _counters_beside_devices(spec: FieldPath) -> None:
         for consumption in device["consumesCounters"]:
             name = consumption["counterSet"]
             name.refer(sets, "counter set of this slice")
-            for counter, _ in consumption["counters"].entries() if name.text in sets else ():
-                if counter not in sets[name.text]:
-                    consumption["counters"].fail(f"counter set {quote(name.text)} has no counter {quote(counter)}")
+            if name.text in sets:
+                for counter, _ in consumption["counters"].entries():
+                    if counter not in sets[name.text]:
+                        consumption["counters"].fail(f"counter set {quote(name.text)} has no counter {quote(counter)}")
     spec["devices"].at_most(1024, consumed, "consumed counters")

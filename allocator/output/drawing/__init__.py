@@ -120,7 +120,7 @@ def frame(label: str, inside: Box, room: float, paint: str, *, title: str, aside
         content = titled(name, "".join(parts)) + moved(_PAD, _HEAD, inside.draw(width - 2 * _PAD, inside.height))
         return element("g", {"role": "group", "aria-label": name}, content)
 
-    return Box(min(needed + 2 * _PAD, room), inside.height + _HEAD + _PAD + 15 * bool(unmet), draw, grows=True)
+    return Box(min(needed + 2 * _PAD, room), inside.height + _HEAD + _PAD + (15 if unmet else 0), draw, grows=True)
 
 
 def _counters(bars: Sequence[Data], room: float) -> Box:

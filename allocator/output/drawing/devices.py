@@ -80,7 +80,7 @@ class Tiles:
             moved(12, 13, svg.STATES[device["state"]][1]),
             text(22, 17, name, size, paint, room=room - 10, bold=True),
             text(8, 31, _description(device), 10, "muted", room=room + 4),
-            text(8, 44, _status(device), 10, paint, room=room - 10 * bool(device["inferred"])),
+            text(8, 44, _status(device), 10, paint, room=room - (10 if device["inferred"] else 0)),
             moved(width - 10, 40, svg.INFERRED if device["inferred"] else ""),
             *(
                 moved(8, _TILE_HEIGHT - 3 + BAR * n, bar(each, room))
@@ -94,7 +94,7 @@ class Tiles:
         mark, paint = self._mark(device), "muted" if self._is_faint(device) else "text"
         return (
             moved(10, CELL / 2, svg.STATES[device["state"]][1])
-            + text(18, 12.5, label, 10, paint, room=width - 20 - 15 * bool(mark))
+            + text(18, 12.5, label, 10, paint, room=width - 20 - (15 if mark else 0))
             + moved(width - 10, CELL / 2, mark)
         )
 
@@ -174,8 +174,9 @@ def _headlines(device: Data) -> Iterator[str]:
         yield f"{state} by {listed(device['holders'], 8)}"
     else:
         yield f"{state}: {device['reason']}" if device["reason"] else state
-    for each in device["answer"]["requests"] if device["answer"] else ():
-        yield f"Request {each['request']}: {each['reason']}"
+    if device["answer"]:
+        for each in device["answer"]["requests"]:
+            yield f"Request {each['request']}: {each['reason']}"
     if device["inferred"]:
         yield device["inferred"].rstrip(".")
 

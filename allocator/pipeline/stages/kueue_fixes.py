@@ -60,7 +60,7 @@ def _fewer(result: KueueResult, workload: Workload, editable: Editable) -> Itera
             path = (*path[:-1], "template", "spec", "parallelism")
         else:
             return
-    of = f" of {name}" * (len(workload.sets) > 1 and noun != "group")
+    of = f" of {name}" if len(workload.sets) > 1 and noun != "group" else ""
     summary = f"Run {plural(count, noun)}{of} instead of {wanted:,}."
     yield editable.edit(Cost.LESS + 1 - count / wanted, summary, (put(editable.document, path, count),))
 
@@ -103,10 +103,11 @@ def _referring(document: Raw, field: str, kept: list[str], drop: bool) -> list[R
     """Constraints or configuration, dropped, or made to name the requests that stand for the kept alternatives."""
     entries = dig(document, *_DEVICES, field) or []
     left = []
-    for entry in () if drop else entries:
-        names = [name.partition("/")[0] for name in entry.get("requests") or () if "/" not in name or name in kept]
-        if names or not entry.get("requests"):
-            left.append(entry | {"requests": list(dict.fromkeys(names))} if names else entry)
+    if not drop:
+        for entry in entries:
+            names = [name.partition("/")[0] for name in entry.get("requests") or () if "/" not in name or name in kept]
+            if names or not entry.get("requests"):
+                left.append(entry | {"requests": list(dict.fromkeys(names))} if names else entry)
     if left == entries:
         return []
     return [

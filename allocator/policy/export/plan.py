@@ -31,11 +31,13 @@ def obstacles(policy: Policy) -> list[Caveat]:
     """What keeps the policy's own rules from being exported."""
     condition = policy.rules.condition
     parts = [f"`{name}`" for name in policy.rules.given() if name not in TRANSLATED]
-    parts += ["`allowed.deviceClassNames`"] * (policy.allowed.device_class_names is not None)
-    parts += ["a `condition` that reads `claims`"] * bool(condition and "claims" in condition.variables)
+    if policy.allowed.device_class_names is not None:
+        parts.append("`allowed.deviceClassNames`")
+    if condition and "claims" in condition.variables:
+        parts.append("a `condition` that reads `claims`")
     found = [Caveat("NeedsOtherObjects", f"An admission policy sees only the pod, so it cannot check {listed(parts)}.")]
     binds = [Caveat("UnsupportedCEL", "Its `condition` uses `cel.bind`, which admission policies do not have.")]
-    return found * bool(parts) + binds * bool(condition and condition.binds)
+    return (found if parts else []) + (binds if condition and condition.binds else [])
 
 
 @lru_cache(maxsize=4096)
@@ -93,7 +95,7 @@ def missed_defaults(policy: Policy | None, allows: Sequence[Policy], fillers: Se
 def _written(policy: Policy) -> frozenset[Slot]:
     limits = Limits(policy, "")
     single = [slot for slot, values in limits.required.items() if len(values) == 1]
-    return frozenset([*single, *limits.defaults, *[Slot(TOLERATIONS)] * bool(policy.default.tolerations)])
+    return frozenset([*single, *limits.defaults, *([Slot(TOLERATIONS)] if policy.default.tolerations else [])])
 
 
 def _reads(policy: Policy, slot: Slot) -> bool:

@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from allocator.kube.paths import Raw
-from allocator.kube.problems import suggest
 from allocator.kube.validation.names import dns_label, label_key, label_value
 from allocator.kube.validation.placement import NODE_EFFECTS
 from allocator.policy.model import NAME_LABEL
 from allocator.policy.reading.fields import Field, present
+from allocator.values.prose import suggest
 
 SET_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
 TOLERATION_OPERATORS = ("Equal", "Exists", "Gt", "Lt")

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from allocator.kube.paths import Key, Path, Raw
-from allocator.kube.problems import did_you_mean
 from allocator.kube.validation.field_path import Syntax, quote
+from allocator.values.prose import did_you_mean
 
 Fault = tuple[Path, str]
 _TYPES = {str: "text", bool: "true or false", int: "a number", float: "a fraction", list: "a list", dict: "a mapping"}
@@ -52,14 +52,15 @@ class Field:
     ) -> dict[str, Field]:
         """A field for each of `names`, whether written or not. Any other that is written is a fault."""
         found: dict[str, Field] = {}
-        for written, value in self.value.items() if not self.empty and self.holds(dict) else ():
-            name, child = (spellings or {}).get(written, written), self.child(written, value)
-            if name in found:
-                child.fail(f"`{found[name].path[-1]}` and `{written}` are two spellings of one field; keep one")
-            elif name in names:
-                found[name] = child
-            else:
-                child.fail(f"unknown field {quote(written)}{_advice(written, names, hints or {})}")
+        if not self.empty and self.holds(dict):
+            for written, value in self.value.items():
+                name, child = (spellings or {}).get(written, written), self.child(written, value)
+                if name in found:
+                    child.fail(f"`{found[name].path[-1]}` and `{written}` are two spellings of one field; keep one")
+                elif name in names:
+                    found[name] = child
+                else:
+                    child.fail(f"unknown field {quote(written)}{_advice(written, names, hints or {})}")
         return {name: found.get(name) or self.child(name) for name in names}
 
     def items(self) -> list[Field]:
@@ -71,11 +72,12 @@ class Field:
         return self.items() if self.empty or isinstance(self.value, list) else [self]
 
     def pairs(self, keys: Syntax) -> Iterator[tuple[str, Field]]:
-        for key, value in self.value.items() if not self.empty and self.holds(dict) else ():
-            child = self.child(Key(key), value)
-            if fault := keys(key):
-                child.fail(f"{quote(key)} {fault}")
-            yield key, child
+        if not self.empty and self.holds(dict):
+            for key, value in self.value.items():
+                child = self.child(Key(key), value)
+                if fault := keys(key):
+                    child.fail(f"{quote(key)} {fault}")
+                yield key, child
 
     def text(self, syntax: Syntax | None = None) -> str:
         """The text, which may be empty. Null is no text: it would read as `""`, which has a meaning."""

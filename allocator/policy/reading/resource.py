@@ -6,7 +6,6 @@ from typing import Any
 
 from allocator.kube.headers import header_fault
 from allocator.kube.paths import Path, Raw, dig, text_at
-from allocator.kube.problems import did_you_mean
 from allocator.kube.reading.entries import plain
 from allocator.kube.reading.text import Unreadable
 from allocator.kube.validation.field_path import quote
@@ -15,6 +14,7 @@ from allocator.policy.model import API_VERSION, ENFORCEMENTS, KIND, PRIORITIES, 
 from allocator.policy.reading.entries import labels
 from allocator.policy.reading.fields import Fault, Field, present
 from allocator.policy.reading.rules import SECTIONS, SPELLINGS, read_inside_out, read_rules, read_section
+from allocator.values.prose import did_you_mean
 
 LEGACY_VERSION = "extensions/valpha1"
 TEAM_PRIORITY = "a team's policy must have priority `default`; `cluster` and `exception` are for admins"
@@ -91,7 +91,7 @@ def _spec(field: Field) -> Raw:
     inside_out = dig(field.value, "nodeSelectors")
     legacy = isinstance(inside_out, dict) and bool(inside_out.keys() & SECTIONS)
     known = len(field.faults)
-    parts = field.fields((*_SPEC, *["nodeSelectors"] * legacy), hints=_UNDER_RULES)
+    parts = field.fields((*_SPEC, *(["nodeSelectors"] if legacy else [])), hints=_UNDER_RULES)
     misspelt = len(field.faults) > known
     sections = {name: read_section(name, parts[name]) for name in SECTIONS if parts[name].value is not None}
     if legacy:
@@ -102,12 +102,13 @@ def _spec(field: Field) -> Raw:
         parts["action"].fail(f"a policy has an `action` or constraints, not both; move `{next(iter(sections))}` out")
     elif not decides and not sections and not misspelt:
         field.fail("needs an `action` (allow or deny), or at least one of `required`, `allowed` and `default`")
-    for name in rules if sections.get("required") or sections.get("default") else ():
-        if name not in STABLE_RULES:
-            written[name].fail(
-                f"a policy with `required` or `default` may use only the rules {', '.join(STABLE_RULES)}, "
-                "which filling in cannot change"
-            )
+    if sections.get("required") or sections.get("default"):
+        for name in rules:
+            if name not in STABLE_RULES:
+                written[name].fail(
+                    f"a policy with `required` or `default` may use only the rules {', '.join(STABLE_RULES)}, "
+                    "which filling in cannot change"
+                )
     head = present(
         priority=parts["priority"].choice(PRIORITIES, {"user": "use `default`"}) or "default",
         action=parts["action"].choice(("allow", "deny"), _OLD_ACTIONS),
