@@ -14,7 +14,7 @@ from prometheus_client.core import GaugeMetricFamily, SummaryMetricFamily
 from prometheus_client.registry import Collector
 
 from dra_portal.common import storage
-from dra_portal.jobs import heartbeats, queues, recovery
+from dra_portal.jobs import queues, recovery
 from dra_portal.jobs.models import Job, JobTotal, State
 
 REGISTRY = CollectorRegistry()
@@ -49,7 +49,7 @@ def readyz(request: HttpRequest) -> HttpResponse:
     checks["disk"] = "full" if storage.is_full() else "ok"
     workers = None
     try:
-        live = heartbeats.counts()
+        live = recovery.counts()
         workers = {queue: live[queue] for queue in queues.NAMES}
     except DatabaseError:
         checks["database"] = "unavailable"
@@ -75,7 +75,7 @@ class JobCollector(Collector):
 
 class QueueCollector(Collector):
     def collect(self) -> Iterator[Metric]:
-        now, live = timezone.now(), heartbeats.counts()
+        now, live = timezone.now(), recovery.counts()
         workers = GaugeMetricFamily("dra_portal_workers", "Live workers that serve a queue.", labels=["queue"])
         ages = GaugeMetricFamily("dra_portal_queue_age_seconds", "Age of the oldest queued job.", labels=["queue"])
         for queue in queues.NAMES:
@@ -85,7 +85,7 @@ class QueueCollector(Collector):
         yield from (workers, ages)
         worst = max(sample.value for sample in ages.samples)
         yield GaugeMetricFamily("dra_portal_oldest_queued_job_seconds", "Grows while no worker is free.", worst)
-        yield GaugeMetricFamily("dra_portal_schedulers", "Live `beat` processes.", live[heartbeats.BEAT])
+        yield GaugeMetricFamily("dra_portal_schedulers", "Live `beat` processes.", live[recovery.BEAT])
 
 
 register(JobCollector())

@@ -9,9 +9,8 @@ from typing import Any
 
 from allocator import cel
 from allocator.cluster.cluster import Cluster, per_cluster
-from allocator.devices.attributes import Name, elements, is_list, split_name
 from allocator.devices.search.bits import positions
-from allocator.devices.slices import Column, IndexedSlice
+from allocator.devices.slices import Column, IndexedSlice, Name, elements, is_list, split_name
 from allocator.explain.suggestions import Devices, count_of
 from allocator.inspection.devices import class_devices
 from allocator.kube.resource import DeviceAttribute

@@ -9,7 +9,7 @@ from typing import Any
 from allocator import cel
 from allocator.authoring.attributes import OPERATORS, Term, class_attributes
 from allocator.cluster.cluster import Cluster
-from allocator.devices.attributes import split_name
+from allocator.devices.slices import split_name
 from allocator.kube import InputError, Problem, dump_yaml, load_manifests
 from allocator.values import Quantity, Semver
 from allocator.values.prose import did_you_mean, listed

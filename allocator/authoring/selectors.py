@@ -9,11 +9,10 @@ from typing import Any
 from allocator import cel
 from allocator.authoring.attributes import AttributeCounts, attribute_counts, class_attributes
 from allocator.cluster.cluster import Cluster
-from allocator.devices.attributes import by_name, plain_value
 from allocator.devices.budget import Budget, Control, OutOfBudget
 from allocator.devices.search.bits import positions
 from allocator.devices.selectors import Selector, Selectors
-from allocator.devices.slices import IndexedSlice
+from allocator.devices.slices import IndexedSlice, by_name, plain_value
 from allocator.explain.suggestions import Devices
 from allocator.inspection.arguments import node_number, one_of, refusal, whole_number
 from allocator.inspection.devices import class_devices, device_id, node_of

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
 from allocator.cel import advice
-from allocator.cel.comparisons import Comparison, comparisons
 from allocator.cel.device import DeviceValue, device_type
 from allocator.cel.dialect import Dialect
 from allocator.cel.errors import CompileError
@@ -14,7 +13,7 @@ from allocator.cel.estimate import check_cost
 from allocator.cel.guards import add_guards
 from allocator.cel.overrun import Overrun, overrun
 from allocator.cel.parser import parse
-from allocator.cel.reads import Reference, survey
+from allocator.cel.reads import Comparison, Reference, comparisons, survey
 from allocator.cel.runner import Runner, byte_length, nesting_refused
 from allocator.cel.syntax import Node, Span
 from allocator.cel.types import ANY, BOOL, DYN, LIST, Type

@@ -12,9 +12,9 @@ import msgspec
 from allocator.cluster.state import is_finished
 from allocator.kube import Objects
 from allocator.kube.core import Pod
+from allocator.kube.labels import selects
 from allocator.kube.meta import LabelSelector, Model
 from allocator.kube.paths import Raw, dig, text_at
-from allocator.nodes.labels import selects
 from allocator.values.prose import listed
 
 KIND = "PodDisruptionBudget"

@@ -16,14 +16,13 @@ from allocator.devices.budget import Budget
 from allocator.devices.taints import untolerated
 from allocator.kube import Caveat, InputError, Objects, Problem, load_manifests
 from allocator.kube.core import Node, NodeSpec, Pod, PodStatus
+from allocator.kube.labels import parse_selector, selector_text, selects
 from allocator.kube.meta import LabelSelector
 from allocator.kube.objects import other_key
 from allocator.kube.paths import Raw
-from allocator.kube.placement import Taint
+from allocator.kube.placement import Taint, tolerated
 from allocator.kube.resource import Device, ResourceClaim, ResourceClaimStatus, ResourceSlice
-from allocator.kube.taints import tolerated
 from allocator.nodes.filters import CORDON_TAINT
-from allocator.nodes.labels import parse_selector, selector_text, selects
 from allocator.report import changes as ops
 from allocator.report.changes import MOST_NEW_NODES, AddNodes, Change, NodeChange
 from allocator.values.prose import did_you_mean

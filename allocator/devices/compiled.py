@@ -6,8 +6,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from allocator.devices.attributes import Name, split_name
 from allocator.devices.selectors import Selector, Selectors
+from allocator.devices.slices import Name, split_name
 from allocator.kube import Profile
 from allocator.kube.resource import DeviceAsk, DeviceClaim, DeviceClass, DeviceConstraint, DeviceSubRequest
 from allocator.values import Quantity

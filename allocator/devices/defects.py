@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from allocator.devices.attributes import is_list
 from allocator.devices.compiled import CompiledClaims
 from allocator.devices.inventory import Inventory
 from allocator.devices.node_search import NodeSearch
 from allocator.devices.search.bits import positions
+from allocator.devices.slices import is_list
 from allocator.kube import Caveat
 from allocator.kube.releases import Defect
 from allocator.kube.resource import DeviceTaintRule

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 
-from allocator.devices.attributes import Name
 from allocator.devices.node_devices import NodeDevices
 from allocator.devices.pools import CounterScope, Pool, PoolMaker
 from allocator.devices.selectors import Selectors
-from allocator.devices.slices import Column, IndexedSlice, PoolId, SliceIndexer
+from allocator.devices.slices import Column, IndexedSlice, Name, PoolId, SliceIndexer
 from allocator.devices.taints import effective_taints
 from allocator.kube import Objects, Profile
 from allocator.kube.placement import NodeSelector

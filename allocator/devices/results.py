@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Iterator, Sequence
 
 from allocator.devices.backtracker import Picks
-from allocator.devices.capacity import consumption
+from allocator.devices.candidates import consumption
 from allocator.devices.compiled import CompiledClaims, SubRequest
 from allocator.devices.node_devices import NodeDevices
 from allocator.kube import Profile

@@ -6,9 +6,8 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from allocator import cel
-from allocator.devices.attributes import Name, by_name, cel_value, defect
 from allocator.devices.budget import Budget
-from allocator.devices.slices import IndexedSlice
+from allocator.devices.slices import IndexedSlice, Name, by_name, cel_value, defect
 from allocator.kube import Profile
 from allocator.kube.resource import DeviceSelector
 

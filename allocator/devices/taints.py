@@ -7,10 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from allocator.devices.selectors import Selectors, chain
 from allocator.devices.slices import IndexedSlice
 from allocator.kube import Profile
-from allocator.kube.placement import Taint, Toleration
+from allocator.kube.placement import Taint, Toleration, tolerated
 from allocator.kube.releases import Behaviour
 from allocator.kube.resource import DeviceClass, DeviceTaintRule
-from allocator.kube.taints import tolerated
 
 
 def ruled_devices(

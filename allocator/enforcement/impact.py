@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import dataclasses
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from msgspec.structs import replace
+
 from allocator.cluster.cluster import Cluster
-from allocator.cluster.state import is_finished
+from allocator.cluster.state import ClusterState, full_name, is_finished
 from allocator.devices.budget import Control
-from allocator.enforcement.rescheduling import Rescheduler
+from allocator.devices.context import RunContext
 from allocator.kube import Caveat, InputError, Problem, Source
-from allocator.kube.core import Pod
-from allocator.kube.headers import is_known
+from allocator.kube.core import Pod, PodSpec
+from allocator.kube.kinds import is_known
 from allocator.kube.paths import Raw, dig, text_at
 from allocator.kube.reading.entries import read_entries
 from allocator.kube.reading.scalars import Verbatim
@@ -23,14 +25,19 @@ from allocator.kube.snapshot import collector_paused
 from allocator.pipeline.options import read_options
 from allocator.pipeline.stages.policy import evaluator_for
 from allocator.policy import Decision, Evaluator, Policies, Policy, PolicySet, compile_policies
-from allocator.policy.auditing import Auditor
 from allocator.policy.conditions import redacted_field
-from allocator.policy.defaulting import Defaulting, DefaultValue
+from allocator.policy.defaulting import Defaulting, DefaultValue, apply_to
+from allocator.policy.evaluator import Auditor
 from allocator.policy.outcomes import members
 from allocator.policy.raw import items_at
 from allocator.policy.rule_results import RuleResults
+from allocator.scheduler.schedule import place
+from allocator.scheduler.workloads import for_pod
 from allocator.values.prose import listed, plural
 
+_OUT_OF_TIME = "unknown", "The time ran out before it was tried."
+_NO_ROOM = "No node takes it as changed, even with its own place and devices freed."
+_POOLS = " Nodes that a NodePool might add are not counted."
 _MOST_GROUPS = 200
 _MOST_PODS = 5
 _PODS_BETWEEN_REPORTS = 250
@@ -51,6 +58,68 @@ _CHANGE = {
     "unknown": "may no longer schedule",
     "undetermined": "cannot be previewed",
 }
+
+
+class Rescheduler:
+    """A trial of each pod on its own, as if it restarted while all others kept running. One time limit covers all."""
+
+    def __init__(self, cluster: Cluster, control: Control) -> None:
+        # Placing reports its own progress, which would drown that of the whole job.
+        self._cluster, self._context = cluster, RunContext(dataclasses.replace(control, progress=None))
+        self._last_fit: dict[Hashable, int] = {}
+
+    def loss(self, stored: Pod, before: Defaulting, after: Defaulting) -> tuple[str, str] | None:
+        """`unschedulable` or `unknown` and why; None if it fits now, or did not fit before either."""
+        old, new = (_as_new(stored, defaulting) for defaulting in (before, after))
+        if old.spec.scheduler_name != new.spec.scheduler_name:
+            return "unknown", f"It would go to scheduler {new.spec.scheduler_name}, which may place it differently."
+        if _no_narrower(new.spec, old.spec):
+            return None
+        if self._cluster.nodes_inferred:
+            return "unknown", "The snapshot has no Nodes, so their labels and taints are not known."
+        if self._context.budget.overdue:
+            return _OUT_OF_TIME
+        state, home = self._cluster.state, []
+        if pod_info := self._cluster.running.get(full_name(stored)):
+            state, home = state.copy(), [pod_info.node]
+            state.evict(pod_info.pod)
+        now = self._verdict(state, new, home)
+        then = "" if now == "schedulable" else self._verdict(state, old, home)
+        if then not in ("schedulable", "unknown"):
+            return None
+        if "unknown" in (now, then):
+            return "unknown", "The search for a place ran out of budget."
+        return "unschedulable", _NO_ROOM + (_POOLS if self._cluster.objects.of_kind("NodePool") else "")
+
+    def _verdict(self, state: ClusterState, pod: Pod, home: list[int]) -> str:
+        key, verdict = (pod.namespace, *pod.spec.node_selector.items()), "unschedulable"
+        for nodes in self._rounds(pod, home, self._last_fit.get(key)):
+            scheduling = place(self._context, self._cluster, state, for_pod(pod), nodes)
+            if (verdict := scheduling.verdict) == "schedulable":
+                self._last_fit[key] = scheduling.placements[0].node
+                break
+        return verdict
+
+    def _rounds(self, pod: Pod, home: list[int], last: int | None) -> Iterator[Sequence[int]]:
+        """Likely nodes first, since one that fits settles it; then all that its selector leaves."""
+        table, selector = self._cluster.table, pod.spec.node_selector
+        for node in dict.fromkeys([*home, *([] if last is None else [last])]):
+            if selector.items() <= table.labels[node].items():
+                yield [node]
+        if nodes := sorted(table.labelled(selector)):
+            yield nodes
+
+
+def _as_new(stored: Pod, defaulting: Defaulting) -> Pod:
+    pod = apply_to(stored, defaulting)
+    return replace(pod, spec=replace(pod.spec, node_name=defaulting.pod.spec.node_name))
+
+
+def _no_narrower(new: PodSpec, old: PodSpec) -> bool:
+    """Spread counts only the nodes that a pod selects, so with it even a wider choice can be a worse one."""
+    if new.topology_spread_constraints:
+        return new.node_selector == old.node_selector and set(new.tolerations) == set(old.tolerations)
+    return new.node_selector.items() <= old.node_selector.items() and set(new.tolerations) >= set(old.tolerations)
 
 
 @dataclass

@@ -17,9 +17,8 @@ from allocator.pipeline.options import read_options
 from allocator.pipeline.stages.policy import PolicyStage
 from allocator.pipeline.whatif import WhatIf
 from allocator.policy import Policies, Policy, compile_policies, merge_policies, read_settings
-from allocator.policy.lints import lints
+from allocator.policy.lints import lints, shadows
 from allocator.policy.sets import load
-from allocator.policy.shadows import shadows
 from allocator.policy.wording import summary
 from allocator.report.policy import JudgedWorkload, PolicyResult, PolicyTrial
 from allocator.report.records import to_json

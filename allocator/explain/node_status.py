@@ -15,7 +15,7 @@ from allocator.devices.pools import Pool
 from allocator.devices.search.bits import union
 from allocator.devices.solver import Fit, Solver
 from allocator.explain.funnel import POOL_STEPS, Funnel, Step, broken_pools, funnel_of
-from allocator.kube.taints import taint_text
+from allocator.kube.placement import taint_text
 from allocator.nodes.filters import CORDON_TAINT
 from allocator.nodes.rejections import Filter, Rejection
 from allocator.scheduler.cycle import SchedulingCycle

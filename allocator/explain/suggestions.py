@@ -8,10 +8,9 @@ from collections.abc import Iterable, Mapping
 from difflib import SequenceMatcher
 
 from allocator import cel
-from allocator.devices.attributes import Name, by_name, cel_value
 from allocator.devices.node_devices import NodeDevices
 from allocator.devices.search.bits import positions
-from allocator.devices.slices import IndexedSlice
+from allocator.devices.slices import IndexedSlice, Name, by_name, cel_value
 from allocator.values import Quantity
 
 Devices = Mapping[IndexedSlice, int]

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from allocator.cluster.cluster import Cluster
-from allocator.devices.attributes import Name, defect, elements, is_list
 from allocator.devices.pools import generation_of
 from allocator.devices.search.bits import first
-from allocator.devices.slices import Column, IndexedSlice
+from allocator.devices.slices import Column, IndexedSlice, Name, defect, elements, is_list
 from allocator.health.occurrence import Occurrence
 from allocator.kube.releases import Behaviour
 from allocator.values.prose import listed, plural

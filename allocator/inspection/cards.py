@@ -11,9 +11,9 @@ from typing import Any
 
 from allocator.cluster.cluster import Cluster
 from allocator.cluster.state import ClusterState
-from allocator.devices.attributes import Name, elements
 from allocator.devices.pools import CounterScope
 from allocator.devices.search.bits import connected, union
+from allocator.devices.slices import Name, elements
 from allocator.explain.suggestions import value_text
 from allocator.inspection.devices import Item, device_id, items
 from allocator.inspection.inventory import device_row

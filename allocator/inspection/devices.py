@@ -8,7 +8,6 @@ from functools import lru_cache
 from typing import Literal
 
 from allocator.cluster.cluster import Cluster, per_cluster
-from allocator.devices.attributes import plain_value
 from allocator.devices.budget import Budget, Control, OutOfBudget
 from allocator.devices.pools import CounterScope, Pool
 from allocator.devices.search.bits import connected, union
@@ -16,10 +15,10 @@ from allocator.devices.search.feasibility import Feasibility
 from allocator.devices.search.ledger import Account, Ledger
 from allocator.devices.search.needs import Need
 from allocator.devices.selectors import Selectors, Verdicts, chain
-from allocator.devices.slices import IndexedSlice
+from allocator.devices.slices import IndexedSlice, plain_value
 from allocator.explain.suggestions import Devices
+from allocator.kube.placement import taint_text
 from allocator.kube.resource import Device
-from allocator.kube.taints import taint_text
 
 State = Literal["free", "held", "shared", "blocked", "tainted", "unusable"]
 _PRODUCT_ATTRIBUTES = ("productName", "model", "pciDevice", "tpuGen", "family")

@@ -7,15 +7,14 @@ from typing import Any, TypeVar
 
 from allocator.cluster.cluster import Cluster
 from allocator.cluster.state import full_name, is_finished
-from allocator.devices.attributes import plain_value
-from allocator.devices.slices import IndexedSlice
+from allocator.devices.slices import IndexedSlice, plain_value
 from allocator.inspection.arguments import refusal, whole_number
 from allocator.inspection.devices import current_devices, device_id, node_of
 from allocator.kube import to_api
 from allocator.kube.core import Node, Pod
 from allocator.kube.meta import KubeObject
+from allocator.kube.placement import taint_text
 from allocator.kube.resource import DeviceClass, ResourceClaim
-from allocator.kube.taints import taint_text
 
 Row = dict[str, Any]
 Sections = dict[str, list[Row]]

@@ -10,11 +10,11 @@ from msgspec import to_builtins
 
 from allocator.cluster.cluster import Cluster
 from allocator.cluster.state import claims_named_by, full_name, is_finished
-from allocator.devices.attributes import plain_value
+from allocator.devices.slices import plain_value
 from allocator.inspection.devices import Item, fit_at_once, items, units
 from allocator.kube import to_api
+from allocator.kube.placement import taint_text
 from allocator.kube.resource import ResourceClaim
-from allocator.kube.taints import taint_text
 from allocator.pipeline.certainty import free_count_uncertainty
 from allocator.report.rows import ClaimRow, DeviceRow, NodeRow
 from allocator.values.prose import time_text

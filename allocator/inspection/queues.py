@@ -8,6 +8,7 @@ from typing import Any
 
 from allocator.cluster.cluster import Cluster
 from allocator.kube import to_api
+from allocator.kube.labels import selector_text
 from allocator.kube.paths import Raw, text_at
 from allocator.kueue.amounts import amount_texts
 from allocator.kueue.api import ClusterQueue, LocalQueue
@@ -16,7 +17,6 @@ from allocator.kueue.notes import admission_checks
 from allocator.kueue.queues import Queues, mismatch, stopped
 from allocator.kueue.quota import Usage
 from allocator.kueue.settings import EffectiveConfig
-from allocator.nodes.labels import selector_text
 
 
 def list_queues(cluster: Cluster, *, settings: AnySettings = None) -> list[dict[str, Any]]:

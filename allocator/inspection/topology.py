@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from allocator.cluster.cluster import Cluster
 from allocator.cluster.state import ClusterState
-from allocator.devices.attributes import Name, split_name
+from allocator.devices.slices import Name, split_name
 from allocator.inspection.arguments import node_number, one_of
 from allocator.inspection.cards import Card, cards, device_dict, item_id, node_items, values
 from allocator.inspection.devices import Item, units

@@ -11,11 +11,17 @@ from typing import Any
 from allocator.kube.collecting import Collector, ObjectKey, some
 from allocator.kube.core import Namespace, Pod
 from allocator.kube.decoding import decode
-from allocator.kube.headers import header_fault, is_known
 from allocator.kube.ignored import controller_gaps, could_run_pods, is_custom, passed_over
-from allocator.kube.kinds import KINDS, describe, generated_name, is_consulted, is_for_later_stage
+from allocator.kube.kinds import (
+    KINDS,
+    describe,
+    generated_name,
+    header_fault,
+    is_consulted,
+    is_for_later_stage,
+    is_known,
+)
 from allocator.kube.objects import Objects, other_key
-from allocator.kube.ownership import Owners
 from allocator.kube.paths import Path, Raw, dig, text_at
 from allocator.kube.problems import Caveat, Problem, Uncertainty
 from allocator.kube.reading.archives import File
@@ -25,7 +31,15 @@ from allocator.kube.reading.text import Unreadable
 from allocator.kube.releases import Behaviour, Profile
 from allocator.kube.validation.objects import validate
 from allocator.kube.versions import claim_spec_path, written_path
-from allocator.kube.workloads import MAX_REPLICAS, WORKLOAD_KINDS, WorkloadManifest, plans, pod_set, scale_from_zero
+from allocator.kube.workloads import (
+    MAX_REPLICAS,
+    WORKLOAD_KINDS,
+    Owners,
+    WorkloadManifest,
+    plans,
+    pod_set,
+    scale_from_zero,
+)
 
 ADMIN_LABEL = "resource.kubernetes.io/admin-access"
 CLAIM_KINDS = ("ResourceClaim", "ResourceClaimTemplate")

@@ -9,9 +9,8 @@ from typing import Any
 
 from allocator.cel.paths import EVERY, PRESENCE
 from allocator.kube.core import EXPLAINED_EVENTS, REDACTED
-from allocator.kube.headers import is_known
 from allocator.kube.kept_fields import ANNOTATIONS, kept_shapes
-from allocator.kube.kinds import KINDS, is_kept_untyped
+from allocator.kube.kinds import KINDS, is_kept_untyped, is_known
 from allocator.kube.paths import Raw, text_at
 from allocator.kube.provenance import is_record
 from allocator.kube.reading.entries import Entry, read_entries

@@ -15,8 +15,7 @@ from allocator.kube import provenance
 from allocator.kube.collecting import Collector
 from allocator.kube.core import Pod
 from allocator.kube.decoding import Undecodable, decode
-from allocator.kube.headers import header_fault, is_known
-from allocator.kube.kinds import KINDS, describe, generated_name, is_kept_untyped
+from allocator.kube.kinds import KINDS, describe, generated_name, header_fault, is_kept_untyped, is_known
 from allocator.kube.meta import KubeObject
 from allocator.kube.objects import Objects
 from allocator.kube.paths import Path, Raw, dig, text_at

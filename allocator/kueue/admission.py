@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from allocator.kube.core import Namespace
-from allocator.kueue import notes, shortfalls
+from allocator.kueue import flavors, notes
 from allocator.kueue.api import ClusterQueue, LocalQueue
 from allocator.kueue.charges import PodRequests, ResourceMapping
 from allocator.kueue.findings import WAITS, Findings, RefusalReason
@@ -122,7 +122,7 @@ class QuotaChecker:
             for name, amount in requests.amounts.items():
                 if amount * each.size and name not in seen:
                     seen.add(name)
-                    yield shortfalls.not_covered(queue, index, name, requests, self._config.known)
+                    yield flavors.not_covered(queue, index, name, requests, self._config.known)
 
     def _reserve(self, queue: ClusterQueue, taken: JobIntegration, decision: Decision, charge: bool) -> None:
         assigner = Assigner(
@@ -138,7 +138,7 @@ class QuotaChecker:
                 decision.refused = assignment
         if decision.refused is None:
             return
-        decision.record.findings += shortfalls.findings(queue, taken, decision.refused)
+        decision.record.findings += flavors.findings(queue, taken, decision.refused)
         if taken.unit:
             decision.at_most = sum(copies for copies, _ in assigner.runs(Usage(self._queues.tree), sizes, taken.copies))
             decision.fits_now = (taken.sets[0].name, decision.admitted) if decision.admitted else None

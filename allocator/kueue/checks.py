@@ -11,8 +11,8 @@ from allocator.kube.validation.field_path import FieldPath, quote, unique
 from allocator.kube.validation.names import check_labels, check_metadata, dns_label, dns_subdomain, label_key
 from allocator.kube.validation.placement import NODE_EFFECTS, check_label_selector, check_pod_tolerations, check_taint
 from allocator.kube.workloads import MAX_REPLICAS
-from allocator.kueue.configuration import faults_in, find_in
 from allocator.kueue.schema import inspect
+from allocator.kueue.settings import faults_in, find_in
 from allocator.values.prose import did_you_mean
 
 _GROUP = "kueue.x-k8s.io"

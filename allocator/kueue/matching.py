@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from typing import NamedTuple
 
 from allocator import cel
-from allocator.devices.capacity import rounded
+from allocator.devices.candidates import rounded
 from allocator.devices.inventory import Inventory
 from allocator.devices.search.bits import first, positions
 from allocator.devices.selectors import Selector, Selectors, chain

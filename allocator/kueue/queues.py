@@ -9,15 +9,15 @@ from typing import TypeVar
 from allocator.kube import Objects, Problem
 from allocator.kube.decoding import Undecodable
 from allocator.kube.kinds import describe
+from allocator.kube.labels import selector_text, selects
 from allocator.kube.meta import KubeObject, LabelSelector
 from allocator.kube.paths import Raw, dig, render, text_at
 from allocator.kube.reading.entries import Entry, Place
 from allocator.kueue.api import ClusterQueue, Cohort, LocalQueue, ResourceFlavor
-from allocator.kueue.configuration import faults_in, find_in
 from allocator.kueue.findings import Findings, RefusalReason
 from allocator.kueue.quota import Tree, Usage
 from allocator.kueue.schema import typed
-from allocator.nodes.labels import selector_text, selects
+from allocator.kueue.settings import faults_in, find_in
 from allocator.values.prose import listed, suggest
 
 T = TypeVar("T", bound=KubeObject)

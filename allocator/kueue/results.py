@@ -11,10 +11,9 @@ from allocator.kueue.amounts import amount_text, amount_texts
 from allocator.kueue.api import ResourceFlavor
 from allocator.kueue.charges import PodRequests
 from allocator.kueue.findings import RefusalReason
-from allocator.kueue.flavors import Assignment, Choice, FlavorFit, ResourceNeed, clashes
+from allocator.kueue.flavors import Assignment, Choice, FlavorFit, ResourceNeed, clashes, reason
 from allocator.kueue.integrations import JobIntegration
 from allocator.kueue.settings import EffectiveConfig
-from allocator.kueue.shortfalls import reason
 from allocator.report.kueue import AdmittedReplicas, FlavorOutcome, KueueResult, PodSetQuota, QuotaCharge, SmallerCount
 from allocator.report.records import to_json
 from allocator.values.prose import agree, listed, plural

@@ -10,8 +10,7 @@ import msgspec
 from allocator.kube.decoding import Undecodable
 from allocator.kube.meta import Model
 from allocator.kube.releases import NEWEST, Profile
-from allocator.kube.schema.check import ShapeCheck, to_quantity
-from allocator.kube.schema.hints import explain_unknown
+from allocator.kube.schema.check import ShapeCheck, explain_unknown, to_quantity
 from allocator.kube.schema.shapes import Shapes, api_shapes
 from allocator.kube.validation.field_path import FieldPath, Validation
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from allocator.kube.core import Namespace, Pod
+from allocator.kube.labels import selects, with_own_labels
 from allocator.kube.placement import PodAffinityTerm
 from allocator.nodes.bound_pods import PodInfo
-from allocator.nodes.labels import selects, with_own_labels
 from allocator.nodes.rejections import Filter, Rejection
 from allocator.nodes.table import NodeTable
 

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping
 
 from allocator.kube.core import Namespace, Pod
-from allocator.kube.placement import NodeSelector, Taint
-from allocator.kube.taints import taint_text, tolerated
+from allocator.kube.placement import NodeSelector, Taint, taint_text, tolerated
 from allocator.nodes.affinity import AffinityDomains, attracting_terms, repelling_terms
 from allocator.nodes.bound_pods import BoundPods, PodInfo
 from allocator.nodes.rejections import Filter, Rejection

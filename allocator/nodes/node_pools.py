@@ -11,10 +11,9 @@ from allocator.kube.kinds import group_of
 from allocator.kube.meta import LabelSelector
 from allocator.kube.objects import Objects
 from allocator.kube.paths import Key, Path, Raw, dig, render, text_at
-from allocator.kube.placement import NodeSelectorTerm, Taint
+from allocator.kube.placement import NodeSelectorTerm, Taint, tolerated
 from allocator.kube.schema.check import ShapeCheck, to_quantity
 from allocator.kube.schema.shapes import OPEN, Shapes
-from allocator.kube.taints import tolerated
 from allocator.kube.validation.field_path import quote
 from allocator.kube.validation.names import label_key, label_value
 from allocator.nodes.requirements import (

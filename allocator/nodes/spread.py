@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from allocator.kube.core import Pod
+from allocator.kube.labels import selects, with_own_labels
 from allocator.kube.placement import TopologySpreadConstraint
 from allocator.nodes.bound_pods import PodInfo
-from allocator.nodes.labels import selects, with_own_labels
 from allocator.nodes.rejections import Filter, Rejection
 from allocator.nodes.table import NodeTable
 

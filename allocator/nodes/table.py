@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 
 from allocator.kube.core import Node
+from allocator.kube.labels import flaw, satisfies
 from allocator.kube.placement import NodeSelector, NodeSelectorRequirement, NodeSelectorTerm
-from allocator.nodes.labels import flaw, satisfies
 from allocator.nodes.resources import counted
 
 

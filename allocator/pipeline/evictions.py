@@ -15,7 +15,7 @@ from allocator.cluster.state import ClusterState
 from allocator.devices.context import RunContext
 from allocator.kube import Caveat, Uncertainty
 from allocator.kube.core import Pod
-from allocator.kube.taints import tolerated
+from allocator.kube.placement import tolerated
 from allocator.nodes.bound_pods import PodInfo
 from allocator.nodes.filters import CORDON_TAINT
 from allocator.pipeline.run import Pipeline

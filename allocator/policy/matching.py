@@ -8,11 +8,11 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, TypeVar
 
+from allocator.kube.labels import satisfies, selector_text, selects
 from allocator.kube.meta import LabelSelector
 from allocator.kube.placement import (
     Toleration,
 )
-from allocator.nodes.labels import satisfies, selector_text, selects
 from allocator.policy.admission_request import Origin
 from allocator.policy.cluster_info import ClusterInfo
 from allocator.policy.identity import Grant

@@ -7,6 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from allocator.kube.core import PodSpec
+from allocator.kube.labels import selector_text
 from allocator.kube.meta import LabelSelector
 from allocator.kube.placement import (
     Affinity,
@@ -16,9 +17,8 @@ from allocator.kube.placement import (
     NodeSelectorTerm,
     Taint,
     Toleration,
+    tolerated,
 )
-from allocator.kube.taints import tolerated
-from allocator.nodes.labels import selector_text
 from allocator.nodes.node_pools import NodePool
 from allocator.nodes.table import NodeTable
 from allocator.policy.outcomes import FALSE, TRUE, UNKNOWN, Check, Memo, mask_of, members

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from allocator.kube.labels import satisfies
 from allocator.kube.meta import LabelSelector, LabelSelectorRequirement
-from allocator.nodes.labels import satisfies
 
 _ANY_OTHER = "\0"
 

@@ -13,8 +13,7 @@ from allocator.kube.reading.entries import Entry, UnlocatedProblem, locate, read
 from allocator.kube.validation.field_path import quote
 from allocator.kube.validation.names import dns_label
 from allocator.policy.model import KIND, NAME_LABEL, TEAM_ANNOTATION, Policy
-from allocator.policy.reading.repeats import Repeats
-from allocator.policy.reading.resource import TEAM_PRIORITY, canonical
+from allocator.policy.reading.resource import TEAM_PRIORITY, Repeats, canonical
 from allocator.policy.reading.typed import policy_of
 
 _UNSEPARATED = "a line with `---` is missing above this object, so kubectl would lose the one before"

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from allocator.kube.labels import requirement_text, selector_text
 from allocator.kube.meta import LabelSelector
 from allocator.kube.placement import Toleration
-from allocator.nodes.labels import requirement_text, selector_text
 from allocator.policy.model import (
     NAME_LABEL,
     Allowed,

@@ -13,7 +13,7 @@ from allocator.kube.core import Node, Pod
 from allocator.kube.decoding import Undecodable, decode
 from allocator.kube.kinds import describe
 from allocator.kube.paths import dig
-from allocator.kube.taints import tolerated
+from allocator.kube.placement import tolerated
 from allocator.nodes.node_pools import NEW_NODE, NodePool, alternatives
 from allocator.nodes.requirements import HOSTNAME, NODE_POOL, incompatible_key, one_of
 from allocator.nodes.resources import Amounts, Port, clash, host_ports, pod_requests

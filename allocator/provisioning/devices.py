@@ -15,19 +15,22 @@ from allocator.kube.resource import AllocationResult
 from allocator.provisioning.catalogue import Catalogue
 from allocator.provisioning.inflight import InflightNodeClaim, Member
 from allocator.provisioning.placeholders import (
+    BOUND,
     UNLOADED,
     NewNodeAllocator,
     NodeAllocations,
     PlaceholderCluster,
     RealCluster,
+    Slices,
     Taken,
     UnallocatedClaims,
+    asked_by,
     id_of,
+    placeholder,
 )
 from allocator.provisioning.pods import Asked, PendingPods, WantedClaim
 from allocator.provisioning.reasons import Reason, Why
 from allocator.provisioning.shapes import Shape
-from allocator.provisioning.slices import BOUND, Slices, asked_by, placeholder
 from allocator.provisioning.templates import DeviceId, Hardware
 from allocator.values.prose import listed
 

@@ -18,8 +18,7 @@ from allocator.kube.validation.names import label_value
 from allocator.nodes.node_pools import read_pools
 from allocator.nodes.requirements import ARCH, CAPACITY_TYPE, INSTANCE_TYPE, OS, REGION, RENAMED, ZONE
 from allocator.nodes.resources import amount_text
-from allocator.provisioning.entries import EntryReader, InstanceType, huge_pages, label_fault
-from allocator.provisioning.offerings import CAPACITY_TYPES, Offering
+from allocator.provisioning.entries import CAPACITY_TYPES, EntryReader, InstanceType, Offering, huge_pages, label_fault
 
 _IDENTITY = re.compile(
     r"(uuid|guid|serial|serialnumber)$|(^|/)(mac|macaddress|ipv4|ipv6|parentdeviceid)$"

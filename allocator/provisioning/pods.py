@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from allocator.kube.core import Namespace, Pod
-from allocator.kube.placement import NodeSelectorTerm, Taint
+from allocator.kube.labels import requirement_text
+from allocator.kube.placement import NodeSelectorTerm, Taint, tolerated
 from allocator.kube.resource import AllocationResult, DeviceClaim
-from allocator.kube.taints import tolerated
 from allocator.nodes.affinity import repelling_terms, term_matches
-from allocator.nodes.labels import requirement_text
 from allocator.nodes.requirements import HOSTNAME, NODE_POOL, RENAMED, Requirement, is_restricted, requirements_of
 from allocator.nodes.resources import Amounts, Port, host_ports, pod_requests
 from allocator.values.prose import plural

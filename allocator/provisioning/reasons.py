@@ -6,8 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from allocator.kube.placement import Taint
-from allocator.kube.taints import taint_text
+from allocator.kube.placement import Taint, taint_text
 from allocator.nodes.node_pools import NodePool
 from allocator.nodes.requirements import CAPACITY_TYPE, ZONE
 from allocator.nodes.resources import Amounts, amount_text

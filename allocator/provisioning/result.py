@@ -12,9 +12,9 @@ from allocator.kube import Caveat
 from allocator.kube.problems import distinct_caveats
 from allocator.provisioning import notes
 from allocator.provisioning.devices import Devices
+from allocator.provisioning.entries import number
 from allocator.provisioning.inflight import Member
 from allocator.provisioning.node_claims import NodeClaim
-from allocator.provisioning.offerings import number
 from allocator.provisioning.packing import Unplaced
 from allocator.provisioning.placeholders import id_of
 from allocator.provisioning.pods import PendingPods, WorkloadKey

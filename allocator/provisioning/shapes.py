@@ -9,8 +9,7 @@ from typing import NamedTuple
 from allocator.devices.search.bits import union
 from allocator.nodes.requirements import CAPACITY_TYPE, ZONE, Requirement, Requirements, incompatible_key, intersection
 from allocator.provisioning.catalogue import Catalogue
-from allocator.provisioning.entries import InstanceType
-from allocator.provisioning.offerings import Offering
+from allocator.provisioning.entries import InstanceType, Offering
 from allocator.provisioning.pods import Asked
 
 Markets = frozenset[tuple[str, str]]

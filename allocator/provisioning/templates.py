@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from allocator.devices.attributes import Name, split_name
+from allocator.devices.slices import Name, split_name
 from allocator.kube import Profile
 from allocator.kube.decoding import decode
 from allocator.kube.paths import Path, Raw

@@ -23,9 +23,8 @@ from dra_portal.accounts.models import AuditEntry, User
 from dra_portal.accounts.services import signed_in
 from dra_portal.common.edits import edits
 from dra_portal.common.errors import Conflict, refusal
-from dra_portal.common.filters import MomentFilter
-from dra_portal.common.forms import errors_shown_on
-from dra_portal.common.pages import page_of, render_list
+from dra_portal.common.pages import errors_shown_on, page_of, render_list
+from dra_portal.common.query import MomentFilter
 
 _KEY = "shown_secrets"
 _MOST_REMEMBERED = 20

@@ -13,7 +13,7 @@ from dra_portal.collector.credentials import read_yaml
 from dra_portal.collector.errors import CollectError
 from dra_portal.collector.kinds import KUEUE_NAMESPACE
 from dra_portal.collector.server import PAGE_SIZE
-from dra_portal.snapshots import overrides
+from dra_portal.snapshots import configuration
 
 _SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _PERIOD = re.compile(r"([1-9][0-9]{0,3})([smhd])")
@@ -36,7 +36,7 @@ class Source(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
 
     @property
     def overrides(self) -> dict[str, Any]:
-        return overrides.checked(self.kubernetes, self.feature_gates)
+        return configuration.checked(self.kubernetes, self.feature_gates)
 
 
 class _File(msgspec.Struct, forbid_unknown_fields=True):
@@ -82,6 +82,6 @@ def _faults(source: Source, earlier: dict[str, Source]) -> Iterator[tuple[str, s
     if source.page_size < 1:
         yield "pageSize", "Give a number above zero."
     try:
-        overrides.checked(source.kubernetes, source.feature_gates)
+        configuration.checked(source.kubernetes, source.feature_gates)
     except ValidationError as error:
         yield from ((field, f"{'; '.join(messages)}.") for field, messages in error.message_dict.items())

@@ -7,14 +7,13 @@ from dra_portal.celery import app
 from dra_portal.collecting import beat, retention, services, sources
 from dra_portal.collecting.models import Collection
 from dra_portal.collector.credentials import connect
-from dra_portal.collector.dump import Dump, collect
+from dra_portal.collector.dump import Dump, collect, fingerprint
 from dra_portal.collector.errors import CollectError
-from dra_portal.collector.fingerprint import fingerprint
 from dra_portal.collector.server import Server
 from dra_portal.jobs.execution import Lease, job_kind
 from dra_portal.jobs.models import State
 from dra_portal.jobs.services import problem
-from dra_portal.snapshots import dedup
+from dra_portal.snapshots import services as dedup
 from dra_portal.snapshots.services import stage
 
 

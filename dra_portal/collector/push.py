@@ -9,9 +9,8 @@ from urllib.parse import urlencode
 
 import urllib3
 
-from dra_portal.collector.dump import Dump
+from dra_portal.collector.dump import Dump, fingerprint
 from dra_portal.collector.errors import CollectError
-from dra_portal.collector.fingerprint import fingerprint
 from dra_portal.collector.transport import Transport, open_pool, trusting
 
 _SNAPSHOTS = "/api/v1/snapshots/"

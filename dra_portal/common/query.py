@@ -1,16 +1,39 @@
-"""Refuses a query that the API's schema does not describe. A filter that is passed over would give every row."""
+"""Filters of lists. A query that the schema does not describe is refused, since ignoring it would mislead."""
 
 from collections.abc import Callable
+from datetime import UTC, datetime
 from functools import cache
 from typing import Any
 
+from django import forms
+from django_filters import Filter, IsoDateTimeFilter
 from rest_framework import permissions, serializers
 from rest_framework.request import Request
 
 from dra_portal.common.serializers import suggestion
 
+MAX_ID = 2**63 - 1
 _MOST_NAMED = 20
 _BOOLEAN = ("true", "false", "True", "False", "1", "0")
+
+
+class IdFilter(Filter):
+    field_class = forms.IntegerField
+
+    def __init__(self, field_name: str) -> None:
+        super().__init__(field_name, min_value=1, max_value=MAX_ID)
+
+
+def _check_in_range(moment: datetime) -> None:
+    try:
+        moment.astimezone(UTC)
+    except OverflowError:
+        raise forms.ValidationError("In UTC this is outside the years 1 to 9999.") from None
+
+
+class MomentFilter(IsoDateTimeFilter):
+    def __init__(self, field_name: str, lookup: str) -> None:
+        super().__init__(field_name, lookup, validators=[_check_in_range])
 
 
 class KnownQuery(permissions.BasePermission):

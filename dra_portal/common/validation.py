@@ -18,7 +18,7 @@ from rest_framework.exceptions import Throttled
 
 from dra_portal.common import storage
 from dra_portal.common.errors import invalid, refusal
-from dra_portal.common.filters import MAX_ID
+from dra_portal.common.query import MAX_ID
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _MOST_NAMED = 20

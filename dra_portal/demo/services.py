@@ -5,7 +5,7 @@ from django.db import transaction
 
 import allocator
 from dra_portal.accounts.models import Role, User
-from dra_portal.demo import node_pools, policies, queues
+from dra_portal.demo import stages
 from dra_portal.demo.workloads import demo_objects
 from dra_portal.policies.services import save_policy
 from dra_portal.snapshots import services
@@ -39,10 +39,10 @@ def load_demo() -> None:
 
 def configure(admin: User, cluster: Cluster) -> None:
     """Gives it the demo's settings, catalogue, teams and policies."""
-    change_settings(admin, cluster, {"kueueProfile": queues.PROFILE, "kueueConfiguration": queues.CONFIGURATION})
-    catalogues.upload(admin, cluster, [allocator.NamedBytes("", msgspec.json.encode(node_pools.catalogue()))])
-    teams = {name: _team(admin, cluster, name, namespaces) for name, namespaces in policies.TEAMS.items()}
-    for text, owner in policies.POLICIES:
+    change_settings(admin, cluster, {"kueueProfile": stages.PROFILE, "kueueConfiguration": stages.CONFIGURATION})
+    catalogues.upload(admin, cluster, [allocator.NamedBytes("", msgspec.json.encode(stages.catalogue()))])
+    teams = {name: _team(admin, cluster, name, namespaces) for name, namespaces in stages.TEAMS.items()}
+    for text, owner in stages.POLICIES:
         save_policy(admin, cluster, text, team=teams[owner] if owner else None)
 
 

@@ -5,9 +5,8 @@ from typing import Any
 
 from dra_portal.demo import hardware
 from dra_portal.demo.hardware import A100, AMD, CPU, GB200, H100, H200, INTEL, MIG, NET, NVIDIA, PCIE_ROOT, TPU
-from dra_portal.demo.node_pools import node_pools
 from dra_portal.demo.objects import Object, resource, selectors, uid
-from dra_portal.demo.queues import queues
+from dra_portal.demo.stages import node_pools, queues
 
 
 def _request(name: str, device_class: str, count: int = 1, *expressions: str, **rest: Any) -> Object:

@@ -20,15 +20,14 @@ from rest_framework.reverse import reverse
 import allocator
 from dra_portal.accounts.services import signed_in
 from dra_portal.common import bodies
-from dra_portal.common.converters import NameConverter
 from dra_portal.common.errors import Conflict
-from dra_portal.common.pages import Pagination
+from dra_portal.common.pages import NameConverter, Pagination
 from dra_portal.common.schema import report_type
 from dra_portal.common.serializers import location, validated
 from dra_portal.diagnoses import comparison, fleet, hardware, history
 from dra_portal.diagnoses.services import changed_since, diagnose_again
 from dra_portal.jobs.api import WAIT, AcceptedSerializer, JobFilter, JobViewSet
-from dra_portal.snapshots import access, cache, listings, queues, services, spreadsheets, terms
+from dra_portal.snapshots import access, cache, listings, queues, services, tables, terms
 from dra_portal.snapshots.models import Snapshot
 from dra_portal.snapshots.serializers import (
     ImportSerializer,
@@ -190,7 +189,7 @@ class Contents(viewsets.GenericViewSet):
             raise serializers.ValidationError({"sort": f"Choose one of {', '.join(columns)}."})
         rows = table.select(query)
         if query.get("format") == "csv":
-            return spreadsheets.export(snapshot, table.listing, rows)
+            return tables.export(snapshot, table.listing, rows)
         response = self.get_paginated_response(self.paginate_queryset(rows))
         response.data.update(more)
         return response

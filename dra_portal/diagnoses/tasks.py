@@ -4,12 +4,12 @@ from collections import Counter
 from typing import Any
 
 import allocator
-from dra_portal.collector.fingerprint import fingerprint, is_record
+from dra_portal.collector.dump import fingerprint, is_record
 from dra_portal.common.fields import pack
 from dra_portal.diagnoses.services import in_force
 from dra_portal.jobs.execution import Lease, job_kind
 from dra_portal.policies import impact
-from dra_portal.snapshots import cache, dedup, listings, queues, services, staging, stuck, terms
+from dra_portal.snapshots import cache, listings, queues, services, staging, stuck, terms
 from dra_portal.snapshots.models import Cluster, Part, Snapshot
 from dra_portal.snapshots.stuck import digest
 from dra_portal.snapshots.tables import Row, natural_key
@@ -85,7 +85,7 @@ def _redact(lease: Lease, snapshot: Snapshot) -> None:
     objects = pack({"apiVersion": "v1", "kind": "List", "items": read.objects})
     snapshot.summary = {"skipped": read.skipped[:MAX_SKIPPED_KEPT], "skippedCount": len(read.skipped)}
     if any(map(is_record, read.objects)):  # no collection can equal any other dump
-        snapshot.identity = dedup.identity(snapshot.cluster, snapshot.overrides, fingerprint(read.objects))
+        snapshot.identity = services.identity(snapshot.cluster, snapshot.overrides, fingerprint(read.objects))
     with lease.storing():
         snapshot.parts.create(name=Part.OBJECTS, data=objects)
         snapshot.save(update_fields=["summary", "identity"])

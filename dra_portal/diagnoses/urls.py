@@ -1,6 +1,6 @@
 from django.urls import path, register_converter
 
-from dra_portal.common.converters import NameConverter
+from dra_portal.common.pages import NameConverter
 from dra_portal.diagnoses import views
 
 register_converter(NameConverter, "name")

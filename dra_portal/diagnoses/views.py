@@ -13,9 +13,8 @@ from django.views.decorators.http import require_POST
 
 import allocator
 from dra_portal.accounts.services import signed_in
-from dra_portal.common.converters import NameConverter
 from dra_portal.common.errors import Conflict
-from dra_portal.common.pages import wants_fragment
+from dra_portal.common.pages import NameConverter, wants_fragment
 from dra_portal.diagnoses import comparison, fleet, hardware, history
 from dra_portal.diagnoses.services import diagnose_again
 from dra_portal.snapshots import cache, listings, services, stuck

@@ -13,7 +13,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from dra_portal.accounts.models import User
-from dra_portal.common.filters import MomentFilter
+from dra_portal.common.query import MomentFilter
 from dra_portal.enforcement.models import MAX_NAME, Decision, Outcome, Step
 from dra_portal.snapshots import access
 from dra_portal.snapshots.models import Cluster

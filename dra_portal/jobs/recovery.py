@@ -1,14 +1,18 @@
-"""Finds the jobs whose worker died or whose message was lost. Any number of processes may do so at once."""
+"""Which workers are alive, and the jobs whose worker died or whose message was lost. Any process may look."""
 
 import logging
+import socket
 import threading
 import time
-from collections.abc import Callable
+import uuid
+from collections import Counter
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from django.conf import settings
 from django.db import Error as DatabaseError
 from django.db import connection
+from django.db.models import QuerySet
 from django.utils import timezone
 from kombu.exceptions import OperationalError
 
@@ -16,10 +20,31 @@ from dra_portal.celery import app
 from dra_portal.jobs import queues, services
 from dra_portal.jobs.models import Heartbeat, IdempotencyKey, Job, State
 
+BEAT = "beat"
+
+_process = uuid.uuid4().hex
 MAX_ATTEMPTS = 3
 ROUND_SECONDS = settings.LEASE_SECONDS / 4
 
 logger = logging.getLogger(__name__)
+
+
+def announce(roles: Iterable[str]) -> None:
+    for role in roles:
+        fresh = {"host": socket.gethostname(), "expires_at": services.lease_end()}
+        Heartbeat.objects.update_or_create(process=_process, role=role, defaults=fresh)
+
+
+def withdraw() -> None:
+    Heartbeat.objects.filter(process=_process).delete()
+
+
+def live() -> QuerySet[Heartbeat]:
+    return Heartbeat.objects.filter(expires_at__gt=timezone.now())
+
+
+def counts() -> Counter[str]:
+    return Counter(live().values_list("role", flat=True))
 
 
 def recover() -> None:

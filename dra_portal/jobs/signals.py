@@ -6,7 +6,7 @@ from billiard.util import get_logger
 from celery.signals import beat_init, setup_logging, task_prerun
 from django.db import close_old_connections
 
-from dra_portal.jobs import heartbeats, recovery
+from dra_portal.jobs import recovery
 
 
 @setup_logging.connect
@@ -24,4 +24,4 @@ def check_connection(**_: object) -> None:
 
 @beat_init.connect
 def announce_scheduler(**_: object) -> None:
-    recovery.in_background(lambda: heartbeats.announce([heartbeats.BEAT]))
+    recovery.in_background(lambda: recovery.announce([recovery.BEAT]))

@@ -20,7 +20,7 @@ from django.db import connections
 
 from dra_portal.celery import app
 from dra_portal.environment import IN_CHECKOUT, PACKAGE
-from dra_portal.jobs import heartbeats, queues, recovery
+from dra_portal.jobs import queues, recovery
 from dra_portal.jobs.models import Job, State
 
 STOP_SECONDS = 3
@@ -42,7 +42,7 @@ def run(names: Sequence[str], supervised: bool = False) -> None:
         signal.signal(stop, lambda number, _: stops.append(number))
     consumers = {name: _fork(name) for name in names}
     while not stops:
-        recovery.attempt(partial(heartbeats.announce, names))
+        recovery.attempt(partial(recovery.announce, names))
         recovery.attempt(recovery.recover)
         next_round = time.monotonic() + recovery.ROUND_SECONDS
         while not stops and time.monotonic() < next_round:
@@ -55,7 +55,7 @@ def _finish(consumers: list[BaseProcess], hurried: Callable[[], bool]) -> None:
     """Celery takes seconds to exit even when idle, so this waits only while there may be a job to wait for."""
     for process in consumers:
         process.terminate()
-    recovery.attempt(heartbeats.withdraw)
+    recovery.attempt(recovery.withdraw)
     while not hurried() and any(process.is_alive() for process in consumers):
         time.sleep(0.1)
         with contextlib.suppress(DatabaseError):

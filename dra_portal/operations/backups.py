@@ -23,7 +23,7 @@ from django.utils import timezone
 
 from dra_portal import environment
 from dra_portal.bootstrap import prepare_database, schema_lock
-from dra_portal.jobs import heartbeats, queues, services
+from dra_portal.jobs import queues, recovery, services
 from dra_portal.jobs.models import UNFINISHED, Heartbeat, State
 from dra_portal.snapshots.models import Part, Snapshot, Upload
 
@@ -145,7 +145,7 @@ def _check_fit(manifest: dict[str, Any]) -> None:
 
 def _check_target(replace: bool) -> None:
     tables = connection.introspection.table_names()
-    if Heartbeat._meta.db_table in tables and heartbeats.live().filter(role__in=queues.NAMES).exists():
+    if Heartbeat._meta.db_table in tables and recovery.live().filter(role__in=queues.NAMES).exists():
         raise CommandError("A worker is using this database. Stop the whole portal first.")
     if tables and not replace:
         raise CommandError("The database is not empty. With --replace, all that it holds is lost.")

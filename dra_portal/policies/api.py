@@ -25,7 +25,7 @@ from rest_framework.views import APIView
 import allocator
 from dra_portal.accounts.models import User
 from dra_portal.accounts.services import signed_in
-from dra_portal.common.filters import IdFilter
+from dra_portal.common.query import IdFilter
 from dra_portal.common.serializers import LOCATION, location, validated
 from dra_portal.jobs.api import WAIT, AcceptedSerializer, JobFilter, JobViewSet
 from dra_portal.policies import (

@@ -4,7 +4,7 @@ from django import forms
 
 from dra_portal.accounts.models import User
 from dra_portal.common.edits import EditForm
-from dra_portal.common.filters import MAX_ID
+from dra_portal.common.query import MAX_ID
 from dra_portal.policies import access, impact
 from dra_portal.policies.models import MAX_NOTE, MAX_REVISION
 from dra_portal.snapshots.forms import FilesInput

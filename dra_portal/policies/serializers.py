@@ -4,7 +4,7 @@ from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
-from dra_portal.common.filters import MAX_ID
+from dra_portal.common.query import MAX_ID
 from dra_portal.common.schema import ErrorSerializer
 from dra_portal.common.serializers import StrictSerializer
 from dra_portal.jobs.api import JobSerializer, ProblemsField

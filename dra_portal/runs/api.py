@@ -13,11 +13,11 @@ from rest_framework.response import Response
 import allocator
 from dra_portal.accounts.services import signed_in
 from dra_portal.common import bodies
-from dra_portal.common.filters import IdFilter
+from dra_portal.common.query import IdFilter
 from dra_portal.common.schema import ChangeField, report_type, verdict_field
 from dra_portal.common.serializers import StrictSerializer, validated
 from dra_portal.jobs.api import WAIT, AcceptedSerializer, JobFilter, JobSerializer, JobViewSet
-from dra_portal.runs import fixes, services
+from dra_portal.runs import services
 from dra_portal.runs.models import Run
 from dra_portal.snapshots import terms
 from dra_portal.snapshots.serializers import OverridesSerializer, TermsSerializer
@@ -126,7 +126,7 @@ class RunViewSet(JobViewSet):
         if "fix" in fields:
             if others := sorted(fields.keys() - {"fix"}):
                 raise serializers.ValidationError(dict.fromkeys(others, "A fix is tried as it was offered."))
-            return self.started(fixes.start(user, snapshot, **fields["fix"]), seconds)
+            return self.started(services.start(user, snapshot, **fields["fix"]), seconds)
         return self.started(services.start_run(user, snapshot, **fields), seconds)
 
     def _given_fields(self) -> dict[str, Any]:

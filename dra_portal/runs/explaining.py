@@ -9,7 +9,7 @@ from django.core.exceptions import ValidationError
 import allocator
 from dra_portal.accounts.models import User
 from dra_portal.common.errors import Conflict, refusals_as_invalid
-from dra_portal.runs import fixes, services
+from dra_portal.runs import services
 from dra_portal.runs.models import Run
 from dra_portal.snapshots import cache, stuck, terms
 from dra_portal.snapshots import services as snapshots
@@ -64,7 +64,7 @@ class Explained:
         under = terms.arguments(run, run.own_settings) if run else terms.arguments(self.snapshot)
         with cache.engine(self.snapshot, **(run.overrides if run else {})) as cluster, refusals_as_invalid():
             if run and run.retries_stuck_workload:
-                cluster = allocator.with_fix(cluster, *fixes.stuck_workload_and_fix(run))
+                cluster = allocator.with_fix(cluster, *services.stuck_workload_and_fix(run))
             elif run:
                 question = {"workload": run.manifests.encode(), "index": self.index}
                 question |= {"changes": run.options.get("changes"), "within": run.options.get("node")}

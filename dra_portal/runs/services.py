@@ -1,7 +1,9 @@
+"""Starting what-ifs, trying fixes, and who may read them."""
+
 from typing import Any
 
 from django.conf import settings
-from django.core.exceptions import ValidationError
+from django.core.exceptions import PermissionDenied, ValidationError
 from django.db import transaction
 from django.db.models import QuerySet
 
@@ -10,7 +12,8 @@ from dra_portal.accounts.models import User
 from dra_portal.diagnoses.services import in_force
 from dra_portal.jobs import services as jobs
 from dra_portal.runs.models import Run
-from dra_portal.snapshots import access, cache, configuration, overrides, terms
+from dra_portal.snapshots import access, cache, configuration, terms
+from dra_portal.snapshots import services as snapshots
 from dra_portal.snapshots.models import Snapshot
 
 SIMULATE = "run"
@@ -88,7 +91,7 @@ def start_run(
     run = Run(
         snapshot=snapshot,
         manifests=allocator.blank_secrets(manifests),
-        overrides=overrides.checked(kubernetes, feature_gates),
+        overrides=configuration.checked(kubernetes, feature_gates),
         options={name: value for name, value in options.items() if value},
         origin=origin,
     )
@@ -110,3 +113,51 @@ def submit(user: User, run: Run) -> Run:
         run.job = jobs.submit(SIMULATE, user)
         run.save()
     return run
+
+
+def start(
+    user: User,
+    snapshot: Snapshot,
+    index: int,
+    *,
+    run: int | None = None,
+    workload: int | None = None,
+    kind: str = "",
+    namespace: str = "",
+    name: str = "",
+) -> Run:
+    """Tries fix `index` of a run's workload, or else of the snapshot's stuck workload with this name."""
+    user.require_editor()
+    if run is not None:
+        return _of_run(user, snapshot, run, workload or 0, index)
+    key = {"kind": kind or "Pod", "namespace": namespace, "name": name}
+    fix = _entry(snapshots.explanation(snapshot, **key)["fixes"], index, "fix.index")
+    origin = {"run": None, "workload": key, "index": index, "summary": fix["summary"]}
+    trial = Run(snapshot=snapshot, origin=origin, options={"settings": fix["settings"]} if fix.get("settings") else {})
+    terms.copy(snapshot, trial)
+    return submit(user, trial)
+
+
+def _of_run(user: User, snapshot: Snapshot, pk: int, workload: int, index: int) -> Run:
+    old = visible_runs(user).filter(snapshot=snapshot, pk=pk).first()
+    if old is None or old.report is None:
+        raise ValidationError({"fix.run": f"Snapshot {snapshot.pk} has no run {pk} with an answer."})
+    if not may_read_text(user, old):
+        raise PermissionDenied("Only the author of a what-if and admins can try its fixes, since they copy its text.")
+    fix = _entry(_entry(old.report["workloads"], workload, "fix.workload")["fixes"], index, "fix.index")
+    with cache.engine(snapshot, **old.overrides) as cluster:
+        text, changes = allocator.fixed_whatif(cluster, old.manifests, fix, changes=old.options.get("changes"))
+    origin = {"run": pk, "workload": workload, "index": index, "summary": fix["summary"]}
+    options = old.overrides | old.options | {"changes": changes, "settings": old.own_settings | fix.get("settings", {})}
+    return start_run(user, snapshot, text, origin=origin, like=old, **options)
+
+
+def _entry(entries: list[dict[str, Any]], index: int, path: str) -> dict[str, Any]:
+    if index >= len(entries):
+        raise ValidationError({path: f"There are {len(entries)}, counted from 0."})
+    return entries[index]
+
+
+def stuck_workload_and_fix(run: Run) -> tuple[dict[str, Any], dict[str, Any]]:
+    workload = snapshots.explanation(run.snapshot, **run.origin["workload"])
+    return workload, workload["fixes"][run.origin["index"]]

@@ -4,7 +4,7 @@ from django.template.defaultfilters import pluralize
 
 import allocator
 from dra_portal.jobs.execution import Lease, job_kind
-from dra_portal.runs import fixes, services
+from dra_portal.runs import services
 from dra_portal.runs.models import Run
 from dra_portal.snapshots import cache, terms
 from dra_portal.stages.metrics import count_node_claims
@@ -19,7 +19,7 @@ def answer(lease: Lease) -> None:
     lease.step("Placing the workload")
     if run.retries_stuck_workload:
         report = allocator.try_fix(
-            cluster, *fixes.stuck_workload_and_fix(run), control=lease.control_for_the_rest(), **options
+            cluster, *services.stuck_workload_and_fix(run), control=lease.control_for_the_rest(), **options
         ).to_dict()
     else:
         workload: allocator.Source = run.manifests.encode() if run.manifests.strip() else []

@@ -1,25 +1,89 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
+from urllib.parse import urlencode
 
+from django.core.exceptions import ValidationError
 from django.db.models import Q
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.template.loader import render_to_string
+from django.urls import reverse
 from django.views.decorators.http import require_POST
 
+import allocator
 from dra_portal.accounts.services import signed_in
+from dra_portal.common.errors import Conflict
 from dra_portal.common.pages import page_of, render_list, wants_fragment
 from dra_portal.jobs import services as jobs
 from dra_portal.jobs import views as job_views
-from dra_portal.runs import explaining, fixes, services
-from dra_portal.runs.explanation_page import node_fragment, not_found_if_invalid, page_context, summary_context
-from dra_portal.runs.forms import OPERATIONS, FixForm, WhatIfForm, new_change
+from dra_portal.runs import explaining, services
+from dra_portal.runs.explaining import Explained
+from dra_portal.runs.forms import OPERATIONS, FixForm, WhatIfForm, new_change, requester_fields
 from dra_portal.runs.models import Run
 from dra_portal.snapshots import cache, listings
 from dra_portal.snapshots.models import Snapshot
 from dra_portal.snapshots.views import markdown_export, once_imported
 
-WORKLOADS_A_PAGE = 12
 SUGGESTED_NODES = 200
+WORKLOADS_A_PAGE = 12
+
+
+@contextmanager
+def not_found_if_invalid() -> Iterator[None]:
+    """For arguments that come from a page's own links and buttons."""
+    try:
+        yield
+    except ValidationError:
+        raise Http404 from None
+
+
+def summary_context(explained: Explained) -> dict[str, Any]:
+    """`query` picks the workload at `path`."""
+    workload, run = explained.workload, explained.run
+    if run:
+        path, query = reverse("run", args=[run.pk]), {"workload": explained.index} if workload else {}
+    else:
+        path = reverse("explanation", args=[explained.snapshot.pk])
+        query = {key: explained.report["workloads"][0][key] for key in ("kind", "namespace", "name")}
+    return {
+        "explained": explained,
+        "parts": allocator.render_parts(explained.report, workload),
+        "path": path,
+        "query": query,
+        "url": f"{path}?{urlencode(query)}",
+    }
+
+
+def page_context(request: HttpRequest, explained: Explained) -> dict[str, Any]:
+    """The nearest node's picture follows the page. A node that the address names comes with it."""
+    user, run, workload = signed_in(request), explained.run, explained.workload
+    groups = workload["nodeGroups"] if workload else []
+    node = request.GET.get("node", "").strip()
+    return {
+        "shown": summary_context(explained),
+        "may_try": user.can_edit and (run is None or services.may_read_text(user, run)),
+        "askable": [name for group in groups for name in group["nodes"]][:SUGGESTED_NODES],
+        "terms": explained.terms,
+        "requester": requester_fields(run.options.get("requester")) if run else None,
+        "on_node": _node_context(explained, node) if node else None,
+    }
+
+
+def node_fragment(request: HttpRequest, explained: Explained) -> HttpResponse:
+    node = request.GET.get("node", "").strip() or explained.nearest_node or ""
+    return render(request, "workbench/node_answer.html", {"on_node": _node_context(explained, node)})
+
+
+def _node_context(explained: Explained, node: str) -> dict[str, Any]:
+    try:
+        answer = explained.on_node(node[:253])
+    except ValidationError as error:
+        return {"refusal": f"No answer: {' '.join(error.messages)}"}
+    except Conflict as error:
+        return {"refusal": str(error)}
+    picture = allocator.draw_topology(answer["topology"])
+    return {"node": node, "verdict": answer["verdict"], "picture": picture, **allocator.render_node_answer(answer)}
 
 
 def _find(request: HttpRequest, pk: int) -> Run:
@@ -91,7 +155,7 @@ def try_fix(request: HttpRequest, snapshot: Snapshot) -> HttpResponse:
     if not form.is_valid():
         raise Http404
     with not_found_if_invalid():
-        run = fixes.start(user, snapshot, **form.cleaned_data)
+        run = services.start(user, snapshot, **form.cleaned_data)
     jobs.wait(run.job, job_views.QUICK_SECONDS)
     return redirect("run", run.pk)
 

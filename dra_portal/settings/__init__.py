@@ -1,7 +1,6 @@
 """Django settings, read from the environment. docs/deployment.md lists the variables."""
 
 from dra_portal.settings.access import *
-from dra_portal.settings.collecting import *
 from dra_portal.settings.limits import *
 from dra_portal.settings.services import *
 from dra_portal.settings.site import *

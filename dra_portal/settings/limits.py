@@ -1,4 +1,6 @@
-"""How much one request may send or ask for."""
+"""How much one request may send or ask for, how often clusters are collected, and how long results are kept."""
+
+import os
 
 from dra_portal import environment
 
@@ -16,3 +18,17 @@ DATA_UPLOAD_MAX_NUMBER_FILES = 1000
 
 LIMIT_MIDDLEWARE = ["dra_portal.common.rate.limit_rate", "dra_portal.common.validation.ScreeningMiddleware"]
 THROTTLE_CLASSES = ["dra_portal.common.rate.TokenThrottle"]
+
+
+def _limit(name: str) -> int | None:
+    return environment.positive_number(name, 1) if os.environ.get(name) else None
+
+
+CLUSTERS_FILE = os.environ.get("DRA_PORTAL_CLUSTERS_FILE", "")
+BEAT_SECONDS = environment.positive_number("DRA_PORTAL_BEAT_SECONDS", 10)
+RETENTION_SECONDS = 600
+
+KEEP_SNAPSHOTS = _limit("DRA_PORTAL_KEEP_SNAPSHOTS")
+KEEP_SNAPSHOT_DAYS = _limit("DRA_PORTAL_KEEP_SNAPSHOT_DAYS")
+KEEP_RUNS = _limit("DRA_PORTAL_KEEP_RUNS")
+KEEP_RUN_DAYS = _limit("DRA_PORTAL_KEEP_RUN_DAYS")

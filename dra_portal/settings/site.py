@@ -63,7 +63,7 @@ TEMPLATES = [
         },
     }
 ]
-FORM_RENDERER = "dra_portal.common.forms.Renderer"
+FORM_RENDERER = "dra_portal.common.pages.Renderer"
 STATIC_URL = "/static/"
 STATICFILES_DIRS = [environment.ASSETS / "static"]
 WHITENOISE_USE_FINDERS = True

@@ -1,4 +1,4 @@
-"""A cluster's settings for policies, Kueue and Karpenter."""
+"""A cluster's settings for policies, Kueue and Karpenter, and the version and gates that a user may set."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -9,6 +9,22 @@ import allocator
 from dra_portal.common.bodies import DOCUMENT_BOUNDARY
 
 KUEUE_CONFIGURATION = "kueueConfiguration"
+
+
+def checked(kubernetes: str | None, feature_gates: dict[str, bool] | None) -> dict[str, Any]:
+    """Keyword arguments for the engine. It is the judge of what is valid, and is asked before a job is made."""
+    given = [("kubernetes", "kubernetes", kubernetes), ("featureGates", "feature_gates", feature_gates)]
+    overrides: dict[str, Any] = {keyword: value for _, keyword, value in given if value}
+    refused = {}
+    for path, keyword, _ in given:
+        if keyword in overrides:
+            try:
+                allocator.load_cluster([], **{keyword: overrides[keyword]})
+            except allocator.InputError as error:
+                refused[path] = [problem["message"] for problem in error.errors]
+    if refused:
+        raise ValidationError(refused)
+    return overrides
 
 
 def merged_settings(current: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:

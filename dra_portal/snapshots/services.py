@@ -1,18 +1,22 @@
+import hashlib
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import msgspec
 from django.core.exceptions import PermissionDenied, ValidationError
 from django.core.files.uploadedfile import UploadedFile
 from django.db import transaction
 from django.db.models import QuerySet
 from django.http import Http404
+from django.utils import timezone
 
 import allocator
 from dra_portal.accounts import audit
 from dra_portal.accounts.models import User
 from dra_portal.jobs import services as jobs
-from dra_portal.snapshots import access, cache, dedup, deleting, listings, overrides
-from dra_portal.snapshots.models import Cluster, Snapshot, Upload
+from dra_portal.jobs.models import UNFINISHED, State
+from dra_portal.snapshots import access, cache, configuration, deleting, listings
+from dra_portal.snapshots.models import Cluster, Snapshot, Upload, this_second
 
 IMPORT = "import"
 LOOK_UP_SECONDS = 2.0
@@ -135,7 +139,7 @@ def start_import(
     user.require_editor()
     if not any(file.data for file in files):
         raise ValidationError({"dump": "The dump is empty. Check that the command that made it succeeded."})
-    chosen = overrides.checked(kubernetes, feature_gates)
+    chosen = configuration.checked(kubernetes, feature_gates)
     with transaction.atomic():
         return stage(user, _cluster_for_upload(user, cluster_name), files, chosen)
 
@@ -166,7 +170,7 @@ def unchanged(
     """The snapshot that a push would only repeat, if there is one. It is marked as seen again."""
     user.require_editor()
     cluster = access.clusters(user).filter(name=cluster_name).first()
-    return dedup.seen_again(cluster, overrides.checked(kubernetes, feature_gates), fingerprint) if cluster else None
+    return seen_again(cluster, configuration.checked(kubernetes, feature_gates), fingerprint) if cluster else None
 
 
 def _cluster_for_upload(user: User, name: str) -> Cluster:
@@ -211,3 +215,19 @@ def report_of(snapshot: Snapshot, workload: dict[str, Any]) -> dict[str, Any]:
         "caveats": summary["caveats"] + workload["caveats"],
         "workloads": [workload],
     }
+
+
+def identity(cluster: Cluster, overrides: dict[str, Any], fingerprint: str) -> str:
+    """The same objects under other settings, version or gates are another snapshot: the diagnosis may differ."""
+    terms = [fingerprint, overrides, cluster.settings, cluster.kept_annotations]
+    return hashlib.sha256(msgspec.json.encode(terms, order="sorted")).hexdigest()
+
+
+def seen_again(cluster: Cluster, overrides: dict[str, Any], fingerprint: str) -> Snapshot | None:
+    """The cluster's latest snapshot, marked as seen now, if it has this fingerprint."""
+    latest = cluster.snapshots.filter(job__state__in=(*UNFINISHED, State.SUCCEEDED)).select_related("job").first()
+    if latest is None or latest.identity != identity(cluster, overrides, fingerprint):
+        return None
+    latest.last_seen_at, latest.observed_at = timezone.now(), this_second()
+    row = Snapshot.objects.filter(pk=latest.pk)
+    return latest if row.update(last_seen_at=latest.last_seen_at, observed_at=latest.observed_at) else None

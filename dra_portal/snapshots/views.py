@@ -16,10 +16,9 @@ import allocator
 from dra_portal.accounts.services import signed_in
 from dra_portal.collector.kinds import KUBECTL
 from dra_portal.common.edits import edits
-from dra_portal.common.forms import errors_shown_on
-from dra_portal.common.pages import as_download, page_of, render_list
+from dra_portal.common.pages import as_download, errors_shown_on, page_of, render_list
 from dra_portal.jobs import views as job_views
-from dra_portal.snapshots import access, cache, listings, services, spreadsheets
+from dra_portal.snapshots import access, cache, listings, services, tables
 from dra_portal.snapshots.forms import ClusterForm, UploadForm, override_fields
 from dra_portal.snapshots.models import Snapshot
 from dra_portal.snapshots.tables import Table
@@ -142,7 +141,7 @@ def list_page(
     """`menus` names the filters to offer as drop-downs, with their labels. Any other in the URL is shown as a chip."""
     rows = table.select(request.GET)
     if request.GET.get("format") == "csv":
-        return spreadsheets.export(snapshot, table.listing, rows)
+        return tables.export(snapshot, table.listing, rows)
     active = {name: value for name in table.listing.filters if (value := request.GET.get(name))}
     offered = []
     for name, label in menus.items():

@@ -16,7 +16,7 @@ from dra_portal.common.serializers import validated
 from dra_portal.snapshots import access
 from dra_portal.snapshots.models import Cluster
 from dra_portal.snapshots.services import named_bytes
-from dra_portal.stages import catalogues, instance_types, serializers, services
+from dra_portal.stages import catalogues, serializers, services
 from dra_portal.stages.forms import DEFAULTS
 
 _ENTRIES = {"type": "array", "items": {"type": "object"}}
@@ -61,7 +61,7 @@ class CatalogueView(OfCluster):
     def get(self, request: Request, pk: int) -> Response:
         """The instance types in force: those uploaded, then the learned ones of other names."""
         found = catalogues.of(self.cluster())
-        rows = instance_types.table(found).select(validated(serializers.TypesQuery, request.query_params.dict()))
+        rows = catalogues.table(found).select(validated(serializers.TypesQuery, request.query_params.dict()))
         page = self.get_paginated_response(self.get_serializer(self.paginate_queryset(rows), many=True).data)
         return with_etag(page, found.uploaded)
 
@@ -102,7 +102,7 @@ class CatalogueFileView(OfCluster):
     def get(self, request: Request, pk: int) -> HttpResponse:
         """The catalogue as a file that can be uploaded again."""
         found = catalogues.of(self.cluster())
-        return instance_types.download(found, **validated(serializers.OriginQuery, request.query_params.dict()))
+        return catalogues.download(found, **validated(serializers.OriginQuery, request.query_params.dict()))
 
 
 class LearnedView(OfCluster):

@@ -13,7 +13,7 @@ from rest_framework.exceptions import ParseError
 import allocator
 from dra_portal.common.bodies import decode_json
 from dra_portal.common.edits import EditForm
-from dra_portal.common.forms import errors_shown_on
+from dra_portal.common.pages import errors_shown_on
 
 DEFAULTS = {
     "kueueProfile": "0.19",

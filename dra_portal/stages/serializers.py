@@ -4,7 +4,7 @@ from rest_framework import serializers
 
 from dra_portal.common.serializers import StrictSerializer
 from dra_portal.jobs.api import ProblemSerializer
-from dra_portal.stages.instance_types import ORIGINS
+from dra_portal.stages.catalogues import ORIGINS
 
 
 class StageSettingsSerializer(StrictSerializer):

@@ -12,7 +12,7 @@ from dra_portal.common.pages import page_of, render_list
 from dra_portal.snapshots import access, queues
 from dra_portal.snapshots.models import Cluster, Snapshot
 from dra_portal.snapshots.views import list_page, once_imported
-from dra_portal.stages import catalogues, instance_types, services
+from dra_portal.stages import catalogues, services
 from dra_portal.stages.forms import POLICY_SETTINGS, CatalogueForm, SettingsForm
 
 MAX_WARNINGS_SHOWN = 5
@@ -56,7 +56,7 @@ def catalogue(request: HttpRequest, pk: int) -> HttpResponse:
                 return redirect("catalogue", pk)
             except allocator.InputError as error:
                 context |= {"problems": error.errors, "form": form.holding(given)}
-    table = instance_types.table(found)
+    table = catalogues.table(found)
     menus = [
         {"name": name, "label": name.title(), "choices": sorted(table.counts(name)), "chosen": request.GET.get(name)}
         for name in table.listing.filters
@@ -77,9 +77,9 @@ def _report(request: HttpRequest, warnings: list[dict[str, Any]]) -> None:
 
 def download(request: HttpRequest, pk: int) -> HttpResponse:
     found, origin = catalogues.of(_find(request, pk)), request.GET.get("origin", "")
-    if origin not in ("", *instance_types.ORIGINS):
+    if origin not in ("", *catalogues.ORIGINS):
         raise Http404
-    return instance_types.download(found, origin)
+    return catalogues.download(found, origin)
 
 
 @require_POST

@@ -8,8 +8,7 @@ from django.views.decorators.http import require_POST
 from dra_portal.accounts.services import signed_in
 from dra_portal.common.edits import edits
 from dra_portal.common.errors import Conflict
-from dra_portal.common.forms import errors_shown_on
-from dra_portal.common.pages import page_of
+from dra_portal.common.pages import errors_shown_on, page_of
 from dra_portal.teams import services
 from dra_portal.teams.forms import TeamForm
 from dra_portal.teams.models import Team

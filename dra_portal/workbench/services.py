@@ -8,7 +8,7 @@ import allocator
 from dra_portal.accounts.models import User
 from dra_portal.common.errors import refusals_as_invalid
 from dra_portal.diagnoses.services import present_arguments
-from dra_portal.snapshots import cache, overrides
+from dra_portal.snapshots import cache, configuration
 from dra_portal.snapshots.models import Snapshot
 from dra_portal.workbench.examples import examples_for
 
@@ -28,7 +28,7 @@ def check_manifests(
     user.require_editor()
     if len(manifests) > MAX_CHECKED_CHARACTERS:
         raise ValidationError({"manifests": "The text is too long to check at once. Running it will check it."})
-    chosen = overrides.checked(kubernetes, feature_gates)
+    chosen = configuration.checked(kubernetes, feature_gates)
     with cache.engine(snapshot, **chosen) as cluster:
         text = allocator.blank_secrets(manifests).encode(errors="replace")
         return allocator.validate(cluster, text, changes=changes)

@@ -9,8 +9,8 @@ from django.views.decorators.http import require_POST
 from dra_portal.accounts.services import signed_in
 from dra_portal.common.pages import ROWS_A_PAGE, page_of, wants_fragment
 from dra_portal.runs import explaining
-from dra_portal.runs.explanation_page import node_fragment, page_context
 from dra_portal.runs.forms import WhatIfForm
+from dra_portal.runs.views import node_fragment, page_context
 from dra_portal.snapshots import cache, listings
 from dra_portal.snapshots.models import Snapshot
 from dra_portal.snapshots.views import markdown_export, once_imported

@@ -19,7 +19,7 @@ import pytest
 import trustme
 
 from dra_portal.collector import transport
-from dra_portal.collector.fingerprint import fingerprint
+from dra_portal.collector.dump import fingerprint
 from tests.collector import mocks
 from tests.collector.mocks import TOKEN, ApiServer, Mock, kubeconfig, refusal
 

@@ -2,7 +2,7 @@
 
 import json
 
-from dra_portal.demo.node_pools import catalogue
+from dra_portal.demo.stages import catalogue
 from tests.portal.roles import admins, editors, members
 
 

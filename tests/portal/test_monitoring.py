@@ -20,7 +20,7 @@ from prometheus_client import CollectorRegistry, Counter
 from prometheus_client.parser import text_string_to_metric_families
 
 from dra_portal import monitoring
-from dra_portal.jobs import heartbeats
+from dra_portal.jobs import recovery
 from dra_portal.jobs.execution import execute
 from dra_portal.jobs.models import Heartbeat, Job
 from dra_portal.operations import logs
@@ -66,7 +66,7 @@ def test_the_job_totals_do_not_go_down_when_jobs_are_deleted(cast):
 
 
 def test_workers_are_counted_until_they_go_silent_and_the_portal_is_ready_without_them(cast):
-    heartbeats.announce(["quick"])
+    recovery.announce(["quick"])
     assert Client().get("/readyz").json()["workers"] == {"quick": 1, "long": 0}
     assert metrics()["dra_portal_workers", "quick"] == 1
     Heartbeat.objects.update(expires_at=timezone.now())

@@ -8,7 +8,7 @@ import pytest
 from django.core.management import CommandError, call_command
 from django.db import connection
 
-from dra_portal.jobs import heartbeats
+from dra_portal.jobs import recovery
 from dra_portal.snapshots.models import Cluster
 
 
@@ -45,5 +45,5 @@ def test_a_file_that_is_damaged_or_does_not_fit_changes_nothing(refusal):
 
 def test_a_database_with_contents_or_a_worker_is_not_replaced_by_accident(refusal):
     assert "not empty" in refusal(archive(), replace=False)
-    heartbeats.announce(["long"])
+    recovery.announce(["long"])
     assert "A worker is using" in refusal(archive())

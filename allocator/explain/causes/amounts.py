@@ -8,7 +8,7 @@ from functools import partial
 from string import digits
 from typing import TypedDict
 
-from allocator.devices.capacity import rounded
+from allocator.devices.candidates import rounded
 from allocator.devices.pools import CounterScope
 from allocator.devices.search.bits import positions
 from allocator.devices.search.ledger import Account

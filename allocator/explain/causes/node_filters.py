@@ -7,9 +7,9 @@ from typing import TypedDict
 from allocator.explain.causes.found import Wording, few, in_words
 from allocator.explain.funnel import Step
 from allocator.explain.node_status import Diagnosis, NodeStatus
+from allocator.kube.labels import requirement_text, selector_text
 from allocator.kube.placement import NodeSelectorRequirement
 from allocator.nodes.affinity import attracting_terms
-from allocator.nodes.labels import requirement_text, selector_text
 from allocator.nodes.rejections import Filter, Rejection
 from allocator.nodes.resources import amount_text
 from allocator.report import facts

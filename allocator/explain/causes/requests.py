@@ -14,8 +14,7 @@ from allocator.explain.causes.selection import failing_clause
 from allocator.explain.funnel import POOL_STEPS, Funnel, Step, class_drivers
 from allocator.explain.node_status import Diagnosis
 from allocator.explain.suggestions import count_of, devices_in, value_text
-from allocator.kube.placement import Taint
-from allocator.kube.taints import taint_text
+from allocator.kube.placement import Taint, taint_text
 from allocator.report import facts
 from allocator.report.facts import (
     AnyFact,

@@ -8,8 +8,8 @@ from allocator.explain.causes.requests import blocking_taints, rule_behind
 from allocator.explain.fixes.pod_edits import is_condition
 from allocator.explain.funnel import Funnel
 from allocator.explain.node_status import Diagnosis, NodeStatus
+from allocator.kube.placement import taint_text
 from allocator.kube.releases import Behaviour
-from allocator.kube.taints import taint_text
 from allocator.nodes.rejections import Filter
 from allocator.pipeline.proposals import Cost, Proposal
 from allocator.report.changes import Change, DeleteTaintRule, SetGate, UncordonNode, UntaintDevices, UntaintNode

@@ -10,10 +10,9 @@ from allocator.explain.fixes.request_edits import toleration_for
 from allocator.explain.fixes.search import FixSearch
 from allocator.explain.node_status import NodeStatus
 from allocator.kube import request_path
+from allocator.kube.labels import requirement_text
 from allocator.kube.paths import dig
-from allocator.kube.placement import Taint
-from allocator.kube.taints import taint_text
-from allocator.nodes.labels import requirement_text
+from allocator.kube.placement import Taint, taint_text
 from allocator.nodes.rejections import Filter
 from allocator.nodes.resources import amount_text
 from allocator.pipeline.proposals import Cost, Editable, Proposal, append, put, remove

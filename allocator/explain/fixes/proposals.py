@@ -11,13 +11,14 @@ from allocator.explain.fixes.pod_edits import fewer_replicas, filter_edits, name
 from allocator.explain.fixes.release import releases
 from allocator.explain.fixes.request_edits import (
     constraint_edits,
+    error_edits,
     fewer_devices,
     less_capacity,
+    selection_edits,
     tolerations,
     without_request,
 )
 from allocator.explain.fixes.search import FixSearch
-from allocator.explain.fixes.selector_edits import error_edits, selection_edits
 from allocator.explain.funnel import Funnel, Step
 from allocator.explain.node_status import Diagnosis, NodeStatus
 from allocator.pipeline.proposals import Proposal

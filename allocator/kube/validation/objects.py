@@ -9,8 +9,7 @@ from allocator.kube.kinds import KINDS, RESOURCE_GROUP, describe
 from allocator.kube.paths import Path, Raw, render
 from allocator.kube.problems import Caveat
 from allocator.kube.releases import Behaviour, Profile
-from allocator.kube.schema.check import ShapeCheck
-from allocator.kube.schema.hints import explain_unknown
+from allocator.kube.schema.check import ShapeCheck, explain_unknown
 from allocator.kube.schema.shapes import api_shapes
 from allocator.kube.validation import claims, controllers, slices
 from allocator.kube.validation.field_path import FieldPath, Validation

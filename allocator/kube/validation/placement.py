@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from allocator.kube.labels import selects
 from allocator.kube.meta import LabelSelector, LabelSelectorRequirement
 from allocator.kube.validation.field_path import FieldPath, quote
 from allocator.kube.validation.names import check_labels, dns_label, dns_subdomain, label_key, label_value
-from allocator.nodes.labels import selects
 
 NODE_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 _SET_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")

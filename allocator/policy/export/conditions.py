@@ -11,8 +11,7 @@ from functools import lru_cache
 from allocator.cel import Condition
 from allocator.cel.parser import parse
 from allocator.cel.syntax import Node
-from allocator.policy.export.text import TRUE, all_of, any_of
-from allocator.policy.export.views import Views
+from allocator.policy.export.text import TRUE, Views, all_of, any_of
 
 _LONGEST = 50_000  # an API server parses 100,000 characters at most
 _NAMESPACE = "{'apiVersion': dyn('v1'), 'kind': dyn('Namespace'), 'metadata': dyn(namespaceObject.metadata)}"

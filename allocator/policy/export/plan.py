@@ -10,10 +10,9 @@ from functools import lru_cache
 from allocator.kube import Caveat
 from allocator.kube.paths import Raw
 from allocator.policy.constraints import CLASS, SCHEDULER, SELECTOR, TOLERATIONS, Limits, Slot
-from allocator.policy.export.checks import demands
-from allocator.policy.export.objects import for_no_match, for_policy, object_name
+from allocator.policy.export.objects import demands, for_no_match, for_policy, object_name
 from allocator.policy.export.rules import TRANSLATED
-from allocator.policy.export.views import Views
+from allocator.policy.export.text import Views
 from allocator.policy.model import NAME_LABEL, Policy
 from allocator.policy.selectors import requirements
 from allocator.policy.sets import PolicySet

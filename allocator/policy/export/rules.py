@@ -7,8 +7,7 @@ from typing import Any
 
 from allocator.kube.meta import LabelSelector, LabelSelectorRequirement
 from allocator.policy.export.conditions import as_written, without_missing_fields
-from allocator.policy.export.text import FALSE, TRUE, all_of, any_of, literal, negated, one_of
-from allocator.policy.export.views import Views
+from allocator.policy.export.text import FALSE, TRUE, Views, all_of, any_of, literal, negated, one_of
 from allocator.policy.model import (
     DEFAULT_SCHEDULER,
     NAME_LABEL,

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+from functools import cache
 from typing import Any
 
-from allocator.kube.headers import header_fault
+import yaml
+
+from allocator.kube.kinds import header_fault
 from allocator.kube.paths import Path, Raw, dig, text_at
-from allocator.kube.reading.entries import plain
+from allocator.kube.reading.entries import Place, plain
 from allocator.kube.reading.text import Unreadable
+from allocator.kube.reading.yaml_text import YamlReader, walk
 from allocator.kube.validation.field_path import quote
 from allocator.kube.validation.names import label_key
 from allocator.policy.model import API_VERSION, ENFORCEMENTS, KIND, PRIORITIES, RULES, STABLE_RULES, TEAM_ANNOTATION
@@ -30,6 +35,34 @@ _SPEC = ("priority", "action", "enforcement", "rules", *SECTIONS)
 _UNDER_SPEC = dict.fromkeys(_SPEC, "it belongs under `spec`; check the indentation")
 _UNDER_RULES = dict.fromkeys((*RULES, *SPELLINGS), "it belongs under `spec.rules`; check the indentation")
 _OLD_ACTIONS = {name: f"remove `action`, and list the fields under `spec.{name}`" for name in ("required", "default")}
+
+
+class Repeats:
+    """The keys that a file writes twice. Each file is read once more, when it is first asked about."""
+
+    def __init__(self) -> None:
+        self._in_file = cache(_repeated)
+
+    def faults(self, place: Place) -> list[Fault]:
+        """Those of the object at this place."""
+        depth = len(place.path)
+        paths = self._in_file(place.reader) if isinstance(place.reader, YamlReader) else ()
+        return [
+            (path[depth:], f"`{str(path[-1])[:80]}` is written twice, and the first would be lost; merge the two")
+            for path in paths
+            if path[:depth] == place.path and len(path) > depth
+        ]
+
+
+def _repeated(reader: YamlReader) -> list[Path]:
+    seen: set[Path] = set()
+    twice: dict[Path, None] = {}
+    with suppress(yaml.YAMLError, Unreadable):  # The first reading reports the file's own fault.
+        for path, _, _ in walk(reader.data, lambda _: True, reader.unseparated):
+            if path in seen and "<<" not in path:
+                twice[path] = None
+            seen.add(path)
+    return [path for path in twice if path[:-1] not in twice]
 
 
 def canonical(raw: Any) -> tuple[Raw, list[Fault]]:

@@ -5,9 +5,9 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError
 from django.db import DatabaseError
 
-from dra_portal.jobs import heartbeats, queues
+from dra_portal.jobs import queues, recovery
 
-ROLES = {"worker": queues.NAMES, "beat": (heartbeats.BEAT,)}
+ROLES = {"worker": queues.NAMES, "beat": (recovery.BEAT,)}
 
 
 class Command(BaseCommand):
@@ -20,7 +20,7 @@ class Command(BaseCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         host = socket.gethostname()
         try:
-            alive = heartbeats.live().filter(host=host, role__in=ROLES[options["process"]]).exists()
+            alive = recovery.live().filter(host=host, role__in=ROLES[options["process"]]).exists()
         except DatabaseError as error:
             raise CommandError(f"Cannot read the database: {error}") from None
         if not alive:

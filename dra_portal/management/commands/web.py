@@ -14,8 +14,8 @@ from waitress.server import create_server
 from dra_portal.bootstrap import prepare_database
 from dra_portal.enforcement import cache
 from dra_portal.jobs import recovery
-from dra_portal.operations import spooling
-from dra_portal.operations.threads import Dispatcher
+from dra_portal.operations import web_server
+from dra_portal.operations.web_server import Dispatcher
 
 _MOST_FILES = 10_240  # the most that macOS allows
 
@@ -51,7 +51,7 @@ class Command(BaseCommand):
             url_scheme="https" if settings.SESSION_COOKIE_SECURE else "http",
             **_proxy_options(),
         )
-        server.channel_class = spooling.Channel
+        server.channel_class = web_server.Channel
         # Workers do this too. Here it stops a job from showing as running when no worker is left.
         recovery.in_background(recovery.recover)
         # A webhook's thread waits this long for the interpreter after each query, for every thread that computes.

@@ -1,4 +1,4 @@
-"""Waitress writes a large request to a temporary file. On a full disk it would drop the connection without a word."""
+"""Changes to Waitress: threads of their own for the webhook and the probes, and an answer when the disk is full."""
 
 import json
 from contextlib import suppress
@@ -7,9 +7,31 @@ from typing import Any
 from waitress.buffers import OverflowableBuffer
 from waitress.channel import HTTPChannel
 from waitress.parser import HTTPRequestParser
+from waitress.task import ThreadedTaskDispatcher
 from waitress.utilities import Error
 
 from dra_portal.common import storage
+from dra_portal.operations.middleware import PROBES
+
+WEBHOOK_THREADS, PROBE_THREADS = 8, 2
+
+
+class Dispatcher:
+    """Stands in for waitress's one pool of threads."""
+
+    def __init__(self, threads: int) -> None:
+        self._pools = self._webhook, self._probes, self._others = [ThreadedTaskDispatcher() for _ in range(3)]
+        for pool, count in zip(self._pools, (WEBHOOK_THREADS, PROBE_THREADS, threads), strict=True):
+            pool.set_thread_count(count)
+
+    def add_task(self, channel: Any) -> None:
+        path = getattr(channel.requests[0], "path", "")  # a request that could not be parsed has none
+        pool = self._webhook if path.startswith("/admission/") else self._probes if path in PROBES else self._others
+        pool.add_task(channel)
+
+    def shutdown(self) -> None:
+        for pool in self._pools:
+            pool.shutdown()
 
 
 class _Body(OverflowableBuffer):
