@@ -34,7 +34,6 @@ from allocator.kube import (
     read_snapshot,
 )
 from allocator.kube.reading.text import decode_text
-from allocator.kube.releases import GATES_ON_FROM, NEWEST, OLDEST
 from allocator.kube.snapshot import collector_paused
 from allocator.kueue import PROFILES as KUEUE_PROFILES
 from allocator.output import render, render_findings, render_inventory, render_policy, render_workload
@@ -47,6 +46,7 @@ from allocator.policy import Policies, PolicySet, compile_policies, narrow_polic
 from allocator.report.schema import report_schemas
 from allocator.report.whole import Report
 from allocator.values.prose import snapshot_age
+from allocator.values.releases import GATES_ON_FROM, NEWEST, OLDEST
 from allocator.whatif.apply_fix import fixed_whatif, try_fix, validate, with_fix
 from allocator.whatif.node_answer import node_answer, node_causes
 from allocator.whatif.simulate import simulate

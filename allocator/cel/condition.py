@@ -11,10 +11,11 @@ from allocator.cel.parser import parse
 from allocator.cel.paths import extract, overlap, paths_read
 from allocator.cel.runner import Runner, byte_length, nesting_refused
 from allocator.cel.types import BOOL, DYN
+from allocator.values.releases import OLDEST
 
 LONGEST = 4096
 VARIABLES = ("object", "namespaceObject", "request", "claims")
-_DIALECT = Dialect(admission=True, knows_includes=False, list_functions=False)
+_DIALECT = Dialect(minor=OLDEST, admission=True)
 _ABSENT = [(name, EvalError(f"no such attribute(s): {name}", name)) for name in VARIABLES]
 
 

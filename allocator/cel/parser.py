@@ -16,7 +16,7 @@ from allocator.cel.escapes import unquote
 from allocator.cel.runtime import UInt
 from allocator.cel.syntax import Kind, Node, Span
 
-# The stock string patterns backtrack exponentially; these are unambiguous. Numbers lose their sign, so that a lexer
+# celpy's string patterns backtrack exponentially; these are unambiguous. Numbers lose their sign, so that a lexer
 # without context can read `a -1`, and that lexer in turn refuses `a inb`.
 _CHANGES = r"""
 %extend member: member_maybe | member_maybe_index

@@ -121,7 +121,7 @@ def apply_changes(cluster: Cluster, changes: Sequence[Change], budget: Budget | 
             problems.append(refused.problem(index))
     if problems:
         raise InputError(problems)
-    changed = editor.cluster.holding(editor.objects)
+    changed = editor.cluster.with_objects(editor.objects)
     caveats = []
     if any(isinstance(each, ops.TaintDevices) for each in changes) and not changed.profile.on("DRADeviceTaints"):
         caveats.append(Caveat("ChangeHasNoEffect", "DRADeviceTaints is off, so device taints are ignored."))
@@ -135,7 +135,7 @@ def apply_objects(edited: ChangedCluster, applied: Objects) -> ChangedCluster:
         return dataclasses.replace(edited, cluster=cluster)
     editor = _Editor(dataclasses.replace(edited, cluster=cluster))
     editor.note_new_objects(edited.cluster, applied)
-    changed = cluster if editor.objects is cluster.objects else cluster.holding(editor.objects)
+    changed = cluster if editor.objects is cluster.objects else cluster.with_objects(editor.objects)
     return editor.result(changed, edited.caveats)
 
 
@@ -149,7 +149,7 @@ def cluster_with(cluster: Cluster, applied: Objects) -> Cluster:
     }
     if applied.others:
         merged["others"] = tuple(_others(own, applied))
-    return cluster.holding(dataclasses.replace(own, **merged)) if merged else cluster
+    return cluster.with_objects(dataclasses.replace(own, **merged)) if merged else cluster
 
 
 def _others(own: Objects, applied: Objects) -> Iterator[Raw]:

@@ -130,7 +130,7 @@ class Cluster:
         twin._index(self.objects, self)
         return twin
 
-    def holding(self, objects: Objects) -> Cluster:
+    def with_objects(self, objects: Objects) -> Cluster:
         """The cluster with other objects, under the same version and gates."""
         twin = copy.copy(self)
         twin._index(objects, self)

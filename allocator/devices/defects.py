@@ -10,8 +10,8 @@ from allocator.devices.node_search import NodeSearch
 from allocator.devices.search.bits import positions
 from allocator.devices.slices import is_list
 from allocator.kube import Caveat
-from allocator.kube.releases import Defect
 from allocator.kube.resource import DeviceTaintRule
+from allocator.values.releases import Defect
 
 
 def known_defects(

@@ -12,8 +12,8 @@ from allocator.devices.slices import Column, IndexedSlice, Name, PoolId, SliceIn
 from allocator.devices.taints import effective_taints
 from allocator.kube import Objects, Profile
 from allocator.kube.placement import NodeSelector
-from allocator.kube.releases import Behaviour
 from allocator.kube.resource import Device, ResourceSliceSpec
+from allocator.values.releases import Behaviour
 
 SelectNodes = Callable[[NodeSelector], Iterable[int]]
 """The numbers of the nodes that a selector matches. Raises ValueError if the scheduler could not parse it."""

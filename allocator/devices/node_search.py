@@ -16,8 +16,8 @@ from allocator.devices.search.bits import first, positions, union
 from allocator.devices.search.feasibility import Feasibility
 from allocator.devices.search.ledger import Account, Charges, Ledger
 from allocator.kube import Profile
-from allocator.kube.releases import Behaviour
 from allocator.values import Quantity
+from allocator.values.releases import Behaviour
 
 
 class Accounts:

@@ -9,9 +9,9 @@ from typing import Literal
 
 from allocator.devices.slices import IndexedSlice, PoolId
 from allocator.kube import Profile
-from allocator.kube.releases import Behaviour
 from allocator.kube.resource import Device
 from allocator.values import Quantity
+from allocator.values.releases import Behaviour
 
 Status = Literal["ready", "incomplete", "invalid"]
 

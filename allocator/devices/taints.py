@@ -8,8 +8,8 @@ from allocator.devices.selectors import Selectors, chain
 from allocator.devices.slices import IndexedSlice
 from allocator.kube import Profile
 from allocator.kube.placement import Taint, Toleration, tolerated
-from allocator.kube.releases import Behaviour
 from allocator.kube.resource import DeviceClass, DeviceTaintRule
+from allocator.values.releases import Behaviour
 
 
 def ruled_devices(

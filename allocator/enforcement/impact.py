@@ -35,7 +35,7 @@ from allocator.scheduler.schedule import place
 from allocator.scheduler.workloads import for_pod
 from allocator.values.prose import listed, plural
 
-_OUT_OF_TIME = "unknown", "The time ran out before it was tried."
+_OUT_OF_TIME = "unknown", "The time limit was reached before it was tried."
 _NO_ROOM = "No node takes it as changed, even with its own place and devices freed."
 _POOLS = " Nodes that a NodePool might add are not counted."
 _MOST_GROUPS = 200
@@ -88,7 +88,7 @@ class Rescheduler:
         if then not in ("schedulable", "unknown"):
             return None
         if "unknown" in (now, then):
-            return "unknown", "The search for a place ran out of budget."
+            return "unknown", "The search for a node reached its limit."
         return "unschedulable", _NO_ROOM + (_POOLS if self._cluster.objects.of_kind("NodePool") else "")
 
     def _verdict(self, state: ClusterState, pod: Pod, home: list[int]) -> str:
@@ -385,5 +385,5 @@ def _blind_spot(policy: Policy) -> str:
 def _summary(pods: int, counts: Mapping[str, int], effects: Mapping[str, str]) -> str:
     parts = [f"{counts[effect]:,} {text}" for effect, text in effects.items() if counts[effect]]
     if not pods:
-        return "The snapshot has no unfinished pods to judge."
+        return "The snapshot has no unfinished pods to check."
     return f"Of {plural(pods, 'pod')}, {listed(parts, len(parts)) or 'none would be affected'}."

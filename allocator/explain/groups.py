@@ -68,7 +68,7 @@ def _devices_text(diagnosis: Diagnosis, statuses: Sequence[NodeStatus]) -> str:
         return {
             Step.COMPETE: "Each request fits alone, but not all together.",
             Step.CONSTRAINT: "No choice of the free devices meets the constraints.",
-        }.get(failure.step, "The search ran out of budget.")
+        }.get(failure.step, "The search reached its limit.")
     label = diagnosis.label(statuses[0].node, failure.funnel.subrequest)
     if failure.constraint:
         return f"Too few devices for request {label} have {failure.constraint.text}."
@@ -155,6 +155,6 @@ def rejection_text(rejection: Rejection) -> str:
         Filter.SPREAD: f"The pod would be spread too unevenly over {subjects}.",
         Filter.POD_AFFINITY: f"No pod that it must be near is in the same {subjects}.",
         Filter.ANTI_AFFINITY: f"A pod that it must avoid is in the same {subjects}.",
-        Filter.REPELLED: f"A pod in the same {subjects} forbids it as a neighbour.",
+        Filter.REPELLED: f"A pod in the same {subjects} has an anti-affinity against it.",
         Filter.CLAIM: f"Claim {subjects} is allocated already, and cannot be used from here.",
     }.get(rejection.filter, "The pod's node selector or affinity rules the node out.")

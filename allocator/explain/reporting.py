@@ -149,7 +149,7 @@ def uncertain_cause(reasons: Sequence[Uncertainty], simulated_verdict: str | Non
 
 def make_unknown(report: WorkloadReport, reasons: Sequence[Uncertainty]) -> None:
     simulated = report.verdict if report.replicas.wanted else None
-    opening = "Apart from that" if simulated in FITS else "Going by the rest of the input"
+    opening = "Apart from that" if simulated in FITS else "Based on the rest of the input"
     report.cause = uncertain_cause(reasons, simulated)
     report.summary = sentences(report.cause.message, simulated and f"{opening}, {lower(report.summary)}")
     report.verdict, report.waiting_helps = "unknown", None
@@ -203,7 +203,7 @@ def _summary(scheduling: ScheduleResult, names: Sequence[str], cause: str | None
     if not scheduling.stuck:
         return _fit_summary(scheduling, names)
     if wanted == 1:
-        plain = {"error": "The scheduler fails with an error.", "unknown": "The search ran out of budget."}
+        plain = {"error": "The scheduler fails with an error.", "unknown": "The search reached its limit."}
         return cause or plain.get(scheduling.verdict, "It fits on no node.")
     head = f"{'At least ' if scheduling.verdict == 'unknown' else ''}{placed:,} of {wanted:,} replicas fit"
     if cause is None:

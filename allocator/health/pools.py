@@ -9,8 +9,8 @@ from allocator.devices.pools import generation_of
 from allocator.devices.search.bits import first
 from allocator.devices.slices import Column, IndexedSlice, Name, defect, elements, is_list
 from allocator.health.occurrence import Occurrence
-from allocator.kube.releases import Behaviour
 from allocator.values.prose import listed, plural
+from allocator.values.releases import Behaviour
 
 
 def slice_names(indexed_slices: list[IndexedSlice] | tuple[IndexedSlice, ...]) -> tuple[str, ...]:

@@ -5,9 +5,9 @@ from allocator.kube.manifests import Manifests, load_manifests
 from allocator.kube.meta import to_api
 from allocator.kube.objects import Objects
 from allocator.kube.problems import Caveat, InputError, Problem, Uncertainty
+from allocator.kube.profile import Profile
 from allocator.kube.reading.scalars import dump_yaml
 from allocator.kube.reading.sources import NamedBytes, Source
-from allocator.kube.releases import Profile
 from allocator.kube.secrets import blank_secrets
 from allocator.kube.snapshot import RedactedSnapshot, load_objects, read_snapshot
 from allocator.kube.versions import request_path

@@ -8,9 +8,10 @@ from functools import cached_property
 
 from allocator.kube.objects import Objects
 from allocator.kube.problems import Caveat, InputError
-from allocator.kube.releases import GATES_ON_FROM, NEWEST, OLDEST, Behaviour, Profile, default_profile
+from allocator.kube.profile import Profile, default_profile
 from allocator.kube.resource import Device, DeviceAsk, DeviceClaim, DeviceRequestAllocationResult
 from allocator.values.prose import did_you_mean
+from allocator.values.releases import GATES_ON_FROM, NEWEST, OLDEST, Behaviour
 
 _VERSION = re.compile(r"v?([0-9]{1,3})\.([0-9]{1,3})(?:\.([0-9]{1,4}))?(?:[-+].*)?")
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from allocator.kube import core, resource
 from allocator.kube.meta import KubeObject
 from allocator.kube.paths import Path, text_at
-from allocator.kube.releases import NEWEST, OLDEST
 from allocator.values.prose import did_you_mean, suggest
+from allocator.values.releases import NEWEST, OLDEST
 
 RESOURCE_GROUP = "resource.k8s.io"
 _DRA = tuple(f"{RESOURCE_GROUP}/{version}" for version in ("v1", "v1beta2", "v1beta1"))

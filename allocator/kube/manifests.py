@@ -24,11 +24,11 @@ from allocator.kube.kinds import (
 from allocator.kube.objects import Objects, other_key
 from allocator.kube.paths import Path, Raw, dig, text_at
 from allocator.kube.problems import Caveat, Problem, Uncertainty
+from allocator.kube.profile import Profile
 from allocator.kube.reading.archives import File
 from allocator.kube.reading.entries import Entry, UnlocatedProblem, entries_of, locate, plain
 from allocator.kube.reading.sources import Source, gather
 from allocator.kube.reading.text import Unreadable
-from allocator.kube.releases import Behaviour, Profile
 from allocator.kube.validation.objects import validate
 from allocator.kube.versions import claim_spec_path, written_path
 from allocator.kube.workloads import (
@@ -40,6 +40,7 @@ from allocator.kube.workloads import (
     pod_set,
     scale_from_zero,
 )
+from allocator.values.releases import Behaviour
 
 ADMIN_LABEL = "resource.kubernetes.io/admin-access"
 CLAIM_KINDS = ("ResourceClaim", "ResourceClaimTemplate")

@@ -67,7 +67,7 @@ class QuotaChecker:
         has_default = default in self._queues.local_queues or self._queues.unreadable("LocalQueue", default)
         taken = integration(job, has_default, configuration.manage_jobs_without_queue_name)
         if stray := [name for name in stray_labels(job) if not taken or name != taken.queue]:
-            record.notes.append(f"Queue {listed(stray)} is named where it does not decide for a {job.kind}.")
+            record.notes.append(f"Queue {listed(stray)} is named in a place that Kueue does not read for a {job.kind}.")
         decision = Decision(record, taken)
         if taken is None:
             return decision
@@ -97,10 +97,10 @@ class QuotaChecker:
     ) -> list[RefusalReason]:
         found = Findings()
         if job.kind == "Workload" and job.document.get("spec", {}).get("active") is False:
-            message = "The Workload is deactivated, and Kueue passes it over until spec.active is true."
+            message = "The Workload is deactivated, and Kueue ignores it until spec.active is true."
             found.findings.append(RefusalReason("WorkloadInactive", message, ("spec", "active")))
         if not taken.queue:
-            why = "" if job.stored else ", and under manageJobsWithoutQueueName Kueue holds it back all the same"
+            why = "" if job.stored else ", and under manageJobsWithoutQueueName Kueue still holds it back"
             return [*found.findings, RefusalReason("QueueNotFound", f"It names no queue{why}.", ("spec", "queueName"))]
         decision.local, decision.queue = local, queue = self._queues.find(job.namespace, taken.queue, found)
         found.findings += stopped(local) if local else ()

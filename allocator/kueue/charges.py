@@ -77,7 +77,7 @@ class ResourceMapping:
 
     def _disabled(self, path: Path, record: Findings) -> None:
         if REJECT_WHEN_OFF in self.config.gates:
-            message = f"The feature gate {DRA} is off, so Kueue turns down every workload that has claims."
+            message = f"The feature gate {DRA} is off, so Kueue refuses every workload that has claims."
             record.findings.append(RefusalReason("DRADisabled", message, path))
         else:
             record.notes.append("Kueue's DRA feature gate is off, so it ignores the claims: devices cost no quota.")

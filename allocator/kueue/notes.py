@@ -102,7 +102,7 @@ def of_job(job: Job, queue: ClusterQueue) -> Iterator[UnsimulatedFeature]:
     if f"{PREFIX}elastic-job" in marks:
         yield UnsimulatedFeature("elastic admission", "The workload is elastic, so Kueue may admit it in slices.")
     if f"{PREFIX}pod-group-name" in marks and job.kind != "Workload":
-        note = "The pod is in a pod group, which Kueue admits as a whole; here it is judged alone."
+        note = "The pod is in a pod group, which Kueue admits as a whole; here it is checked alone."
         yield UnsimulatedFeature("pod groups", note, may_refuse=True)
     if f"{PREFIX}prebuilt-workload-name" in marks and job.kind != "Workload":
         note = "The workload names a prebuilt Workload, whose own pod sets are what Kueue charges."
@@ -133,7 +133,7 @@ def note_unsure_management(
     wanted = (taken.framework, *(_POD_BASED if taken.framework == "pod" else ()))
     if isinstance(enabled, list) and not any(name in enabled for name in wanted):
         record.input_gaps.append(
-            f"Kueue's integrations.frameworks lacks {taken.framework}, so it may leave this alone."
+            f"Kueue's integrations.frameworks lacks {taken.framework}, so it may not manage this workload."
         )
     selector = configuration.managed_jobs_namespace_selector
     if selector is None:
@@ -142,5 +142,5 @@ def note_unsure_management(
         outside = takes(selector, job.namespace, labels) is False
     if outside:
         record.input_gaps.append(
-            f"Namespace {job.namespace} is outside managedJobsNamespaceSelector, so Kueue may leave this alone."
+            f"Namespace {job.namespace} is outside managedJobsNamespaceSelector, so Kueue may not manage this workload."
         )

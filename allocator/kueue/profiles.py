@@ -99,7 +99,9 @@ def release_of(version: object) -> Release:
     if number <= _NEWEST_KNOWN:
         return Release(reached[-1])
     name = "main" if number[:2] > _NEWEST_KNOWN[:2] else reached[-1]
-    return Release(name, f"Kueue {text} is newer than any release known here, so the profile {name} stands in for it.")
+    return Release(
+        name, f"Kueue {text} is newer than any release known here, so the profile {name} is used in its place."
+    )
 
 
 def release_text(name: str) -> str:

@@ -64,7 +64,7 @@ def caveats_of(decision: Decision, config: EffectiveConfig) -> Iterator[Caveat]:
         for mapping in config.resources.device_class_mappings:
             if obstacle := next(filter(None, map(config.obstacle, mapping.sources)), ""):
                 message = f"Kueue would not start with the mapping {mapping.name}: {obstacle}."
-                yield Caveat("KueueMappingInvalid", f"{message} Other classes are judged as if it were not there.")
+                yield Caveat("KueueMappingInvalid", f"{message} Other classes are checked as if it were not there.")
     yield from (Uncertainty("KueueUncertain", add_gap, "SnapshotIncomplete") for add_gap in record.input_gaps)
     yield from (Uncertainty("NotModelled", note) for note in record.may_refuse)
     if topics := list(dict.fromkeys(record.left_out)):
@@ -136,7 +136,7 @@ def _quota_notes(decision: Decision, taken: JobIntegration) -> Iterator[str]:
     if decision.at_most is not None and 0 < decision.at_most < taken.copies:
         yield f"Even with nothing else running, the quota has room for only {plural(decision.at_most, taken.unit)}."
     if pending := queue.status.pending_workloads:
-        yield f"ClusterQueue {queue.name} has {plural(pending, 'pending workload')}; this one is judged as if first."
+        yield f"ClusterQueue {queue.name} has {plural(pending, 'pending workload')}; this one counts as first."
 
 
 def _lines(choices: list[Choice], run: Assignment, copies: int) -> Iterator[tuple[str, ResourceNeed]]:

@@ -9,10 +9,11 @@ import msgspec
 
 from allocator.kube.decoding import Undecodable
 from allocator.kube.meta import Model
-from allocator.kube.releases import NEWEST, Profile
+from allocator.kube.profile import Profile
 from allocator.kube.schema.check import ShapeCheck, explain_unknown, to_quantity
 from allocator.kube.schema.shapes import Shapes, api_shapes
 from allocator.kube.validation.field_path import FieldPath, Validation
+from allocator.values.releases import NEWEST
 
 T = TypeVar("T", bound=Model)
 _HEAD = "apiVersion:str kind:str metadata:ObjectMeta"

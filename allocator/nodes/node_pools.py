@@ -35,7 +35,7 @@ from allocator.nodes.requirements import (
 MATCHING_ONLY = {"karpenter.sh/registered": "true", "karpenter.sh/initialized": "true"}
 NEW_NODE = "new-node"
 """Stands for the name of a node that does not exist yet."""
-_RESTRICTED = "is a label that Karpenter keeps to itself"
+_RESTRICTED = "is a label that Karpenter reserves"
 _OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist", *BOUNDS)
 _SHAPES: Shapes = {
     name: shape | {OPEN: "any"}

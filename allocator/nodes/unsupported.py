@@ -9,12 +9,12 @@ from allocator.kube.core import Namespace, Pod
 from allocator.kube.labels import selector_text, selects
 from allocator.kube.meta import LabelSelector
 from allocator.kube.placement import PodAffinityTerm
-from allocator.kube.releases import Defect
 from allocator.nodes.affinity import NAME_LABEL, attracting_terms, repelling_terms
 from allocator.nodes.bound_pods import BoundPods
 from allocator.nodes.resources import Amounts
 from allocator.nodes.table import NodeTable
 from allocator.values.prose import listed
+from allocator.values.releases import Defect
 
 _ALWAYS_CHECKED = frozenset({"cpu", "memory", "ephemeral-storage", "pods"})
 

@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from allocator.output import inventory as stock
+from allocator.output.inventory import finding_parts, inventory_parts
 from allocator.output import policy, reports
 from allocator.output.document import FORMATS, Part
 from allocator.report.policy import PolicyResult, PolicyTrial
@@ -25,11 +25,11 @@ def render_workload(workload: Mapping[str, Any], format: str = "text", details: 
 
 
 def render_findings(findings: Sequence[Mapping[str, Any]], format: str = "text") -> str:
-    return _write(findings, stock.finding_parts(from_json(findings, list[HealthFinding])), format)
+    return _write(findings, finding_parts(from_json(findings, list[HealthFinding])), format)
 
 
 def render_inventory(inventory: Mapping[str, Any], format: str = "text") -> str:
-    return _write(inventory, stock.inventory_parts(inventory), format)
+    return _write(inventory, inventory_parts(inventory), format)
 
 
 def render_policy(result: Mapping[str, Any], format: str = "html") -> str:

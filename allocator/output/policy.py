@@ -36,7 +36,7 @@ def trial_parts(trial: PolicyTrial) -> Iterator[Part]:
         errors = [Item(str(each)) for each in trial.errors]
         yield Section("The input is not valid", [Items(errors)], "errors")
     elif not trial.workloads:
-        yield Paragraph("There is no pod, controller or claim to judge.")
+        yield Paragraph("There is no pod, controller or claim to check.")
     for each in trial.workloads:
         yield dataclasses.replace(section(each.policy), title=f"{each.kind} {each.namespace}/{each.name}")
     if trial.caveats:
@@ -73,7 +73,9 @@ def _trace(rows: Sequence[PolicyTrace], most: int) -> Iterator[Part]:
     bearing = [row for row in rows if row.outcome not in _PASSED_BY]
     if bearing:
         yield _steps(bearing)
-    yield Paragraph(f"{plural(len(rows) - len(bearing), 'policy', 'policies')} did not match or came too late.")
+    yield Paragraph(
+        f"{plural(len(rows) - len(bearing), 'policy', 'policies')} did not match, or came after the deciding policy."
+    )
     yield Section(f"All {len(rows):,} policies", [_steps(rows)], folded=True)
 
 

@@ -179,7 +179,7 @@ def _fixes(workload: WorkloadReport) -> Iterator[Part]:
     if items:
         yield Items(items, ordered=True)
     if not workload.fixes_complete:
-        yield Paragraph(f"The search for fixes ran out of budget; there may be {'others' if fixes else 'some'}.")
+        yield Paragraph(f"The search for fixes reached its limit; there may be {'others' if fixes else 'some'}.")
     elif not fixes and workload.is_refused:
         yield Paragraph("No change is known that gets it both past this stage and onto a node.")
     elif not fixes:
@@ -230,13 +230,13 @@ def _scheduler(workload: WorkloadReport) -> Iterator[Part]:
     if condition:
         yield Paragraph(f"It said: {condition}")
     elif said and not events:
-        yield Paragraph("The snapshot has no word from it on this pod.")
+        yield Paragraph("The snapshot has no scheduler message for this pod.")
     if events:
         yield Items([Item(f"Event {each.reason}: {each.message}") for each in events])
     if workload.scheduler_message and not condition.startswith(workload.scheduler_message):
         yield Paragraph(f"It would {'now ' if condition else ''}say: {workload.scheduler_message}")
     if reasons := workload.possible_reasons:
-        yield Paragraph("What could account for the difference:")
+        yield Paragraph("Possible reasons for the difference:")
         yield Items([Item(each.message) for each in reasons])
 
 

@@ -22,7 +22,7 @@ from allocator.pipeline.run import Pipeline
 from allocator.scheduler.schedule import ScheduleResult, place
 from allocator.scheduler.workloads import for_restart
 
-_NO_TIME = "The time limit ended before it was tried."
+_NO_TIME = "The time limit was reached before it was tried."
 
 
 @dataclasses.dataclass(frozen=True)

@@ -169,7 +169,7 @@ class StoredScenario(Scenario):
             state.claims[name] = replace(state.claims[name], spec=specs[name])
         if templates:
             merged = tuple((cluster.templates | templates).values())
-            cluster = cluster.holding(dataclasses.replace(cluster.objects, templates=merged))
+            cluster = cluster.with_objects(dataclasses.replace(cluster.objects, templates=merged))
         for edited in loaded.objects.pods:
             workload = for_pod(replace(pod, spec=edited.spec), loaded.objects.raw[edited.key] | _metadata(workload))
         return cluster, state, workload

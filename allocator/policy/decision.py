@@ -25,7 +25,7 @@ _CLAUSES = {
 _NO_POLICIES = "There are no policies, so the pod is allowed."
 _OPENINGS = {
     "PolicyAllowed": "Policy {} allows the pod",
-    "NotPreviewable": "Whether the pod would be admitted hangs on policy {}",
+    "NotPreviewable": "Whether the pod would be admitted depends on policy {}",
 }
 
 

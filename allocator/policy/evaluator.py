@@ -22,9 +22,9 @@ from allocator.policy.rule_results import RuleResults, RuleTable, watched_labels
 from allocator.policy.sets import PolicySet
 from allocator.policy.settings import Settings
 
-_TEAM_ALLOW = "A team's allow does not count while noMatchAction is deny, so the walk goes on."
+_TEAM_ALLOW = "A team's allow does not count while noMatchAction is deny, so the next policy is checked."
 _WOULD_FILL = "If it were enforced, it would fill in what the pod lacks."
-_NOT_ENFORCED = "It is not enforced, so the walk goes on."
+_NOT_ENFORCED = "It is not enforced, so the next policy is checked."
 _MOST_KEPT = 20_000
 
 

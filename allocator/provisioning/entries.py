@@ -109,7 +109,7 @@ def _required(written: Any, at: Path, faults: Faults, warnings: Faults) -> Itera
         if not isinstance(key, str):
             faults.append(((*at, index), "must be a mapping with `key`, `operator` and `values`"))
         elif (key := RENAMED.get(key, key)) not in (ZONE, CAPACITY_TYPE):
-            warnings.append(((*at, index, "key"), f"{quote(key)} is passed over; only zone and capacity type count"))
+            warnings.append(((*at, index, "key"), f"{quote(key)} is ignored; only zone and capacity type count"))
         else:
             if each.get("operator") != "In":
                 faults.append(((*at, index, "operator"), "must be `In`"))

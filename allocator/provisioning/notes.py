@@ -27,7 +27,7 @@ ESTIMATE = Caveat(
 )
 _SIMULATED = Caveat(
     "DRASimulated",
-    "A stock Karpenter would launch no node for a pod with claims. It needs v1.14 or later, "
+    "By default, Karpenter launches no node for a pod with claims. It needs v1.14 or later, "
     "`--ignore-dra-requests=false`, and a provider that supplies slice templates.",
 )
 
@@ -132,7 +132,7 @@ def _beyond_karpenter(pending: PendingPods, device_taints: bool) -> Iterator[Cav
         or any(subrequest.tolerations for c in claims for subrequest in c.subrequests),
     }
     for text in (text for text, used in features.items() if used):
-        yield Caveat("BeyondKarpenter", f"Karpenter's own simulation {text}, so it may answer otherwise.")
+        yield Caveat("BeyondKarpenter", f"Karpenter's own simulation {text}, so its answer may differ.")
 
 
 def has_device_taints(objects: Objects, catalogue: Catalogue) -> bool:

@@ -42,7 +42,7 @@ def skipped(pool: NodePool) -> Reason:
 
 
 def dra_refused() -> Reason:
-    message = "Karpenter passes over pods with ResourceClaims unless it runs with `--ignore-dra-requests=false`."
+    message = "Karpenter ignores pods with ResourceClaims unless it runs with `--ignore-dra-requests=false`."
     return Reason("DRANotSupported", message, {})
 
 
@@ -122,7 +122,9 @@ def _unmet(shape: Shape, among: int) -> str:
         key for key, types in narrowing.items() if types != among
     ]
     texts = listed((shape.requirements[key].text(key) for key in keys), 5)
-    whose = "No instance type" if among == shape.shapes.catalogue.everything else "No instance type open to the pool"
+    whose = (
+        "No instance type" if among == shape.shapes.catalogue.everything else "No instance type that the pool allows"
+    )
     return f"{whose} has {texts}{' together' if len(keys) > 1 else ''}."
 
 

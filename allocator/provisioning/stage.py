@@ -23,7 +23,7 @@ from allocator.provisioning.settings import Settings
 from allocator.provisioning.shapes import Shapes
 
 _NO_CATALOGUE = "No instance catalogue is set, and no node has an instance type to learn one from."
-_UNDECIDED = "The budget ended before it was known what Karpenter would launch."
+_UNDECIDED = "The search reached its limit before it was known what Karpenter would launch."
 
 
 def provision(

@@ -9,11 +9,11 @@ from allocator.devices.slices import Name, split_name
 from allocator.kube import Profile
 from allocator.kube.decoding import decode
 from allocator.kube.paths import Path, Raw
-from allocator.kube.releases import NEWEST
 from allocator.kube.resource import ResourceSlice, ResourceSliceSpec
 from allocator.kube.validation.field_path import quote
 from allocator.kube.validation.names import qualified_attribute
 from allocator.kube.validation.objects import validate
+from allocator.values.releases import NEWEST
 
 DeviceId = tuple[str, str, str]
 """A driver, a pool and a device."""

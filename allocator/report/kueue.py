@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from msgspec import UNSET, UnsetType
 
 from allocator.kube.paths import Raw
@@ -27,7 +29,7 @@ class KueueFinding(Record):
     retryable: bool
     accepted_since: str | None
     certain: bool
-    facts: dict[str, object]
+    facts: dict[str, Any]
 
 
 class QuotaCharge(Record):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from allocator.kube.paths import Raw
 from allocator.report.records import Record
 
@@ -18,7 +20,7 @@ class DeviceRow(Record):
     state: str
     reason: str
     claims: list[str]
-    attributes: dict[str, object]
+    attributes: dict[str, Any]
     capacity: dict[str, str]
     taints: list[str]
 

@@ -9,13 +9,13 @@ from allocator.devices.defects import known_defects
 from allocator.devices.solver import Fit
 from allocator.kube import Caveat, Uncertainty
 from allocator.kube.core import Pod
-from allocator.kube.releases import Defect
 from allocator.nodes import unsupported
 from allocator.nodes.rejections import Filter, Rejection
 from allocator.scheduler import unsimulated
 from allocator.scheduler.cycle import SchedulingCycle
 from allocator.scheduler.schedule import ScheduleResult, place
 from allocator.values.prose import agree, listed, plural
+from allocator.values.releases import Defect
 
 _PREEMPTIBLE = (Filter.PORTS, Filter.RESOURCES, Filter.SPREAD, Filter.ANTI_AFFINITY, Filter.REPELLED)
 
@@ -129,7 +129,7 @@ def _of_claims(cycle: SchedulingCycle) -> Iterator[Caveat]:
             yield UNRELEASED
         if cycle.stored and each.claim is None and each.template:
             message = (
-                f"No claim for {each.entry} is in the snapshot, so template {each.template.name} stands in for it."
+                f"No claim for {each.entry} is in the snapshot, so template {each.template.name} is used in its place."
             )
             yield Caveat("ClaimNotGenerated", message)
     for pending_claims in cycle.variants:
@@ -144,7 +144,7 @@ def _of_claims(cycle: SchedulingCycle) -> Iterator[Caveat]:
         yield from cluster.profile.defect(Defect.SCORE_FAILS)
     if undecided := cycle.by_fit[Fit.UNKNOWN]:
         names = listed(cluster.table.names[node] for node in undecided)
-        yield Caveat("SearchIncomplete", f"The search ran out of budget on {plural(len(undecided), 'node')}: {names}.")
+        yield Caveat("SearchIncomplete", f"The search reached its limit on {plural(len(undecided), 'node')}: {names}.")
 
 
 def _of_namesakes(scheduling: ScheduleResult) -> Iterator[Caveat]:
@@ -186,7 +186,7 @@ def _of_failure(cycle: SchedulingCycle) -> Iterator[Caveat]:
     if not cycle.cluster.profile.orders_pools and (erring := cycle.by_fit[Fit.ERROR]):
         fault, view = cycle.devices(erring[0]).fault, cycle.cluster.inventory.views[erring[0]]
         if fault and fault.kind in ("selector", "invalid-pool") and len(view.indexed_slices) > 1:
-            message = "This scheduler visits pools and slices in no fixed order, so it may not always meet this error."
+            message = "This scheduler visits pools and slices in no fixed order, so it may not always get this error."
             yield Caveat("DeviceOrder", message)
     rejected = [(n, r) for n, r in zip(cycle.nodes, cycle.results, strict=False) if isinstance(r, Rejection)]
     if any(

@@ -11,10 +11,10 @@ from allocator.cluster.state import ClusterState, full_name
 from allocator.kube import Caveat
 from allocator.kube.core import Container, Pod, PodResourceClaim, PodSpec
 from allocator.kube.meta import ObjectMeta
-from allocator.kube.releases import Behaviour, Defect
 from allocator.kube.resource import DeviceClaim, DeviceRequest, ExactDeviceRequest, ResourceClaim, ResourceClaimTemplate
 from allocator.nodes.resources import is_sidecar, pod_requests
 from allocator.values.prose import listed
+from allocator.values.releases import Behaviour, Defect
 
 RESERVATION_LIMIT = 256
 Reason = Literal[

@@ -14,11 +14,11 @@ from allocator.devices.context import RunContext
 from allocator.devices.errors import scheduler_text
 from allocator.devices.solver import Fit, NodeOutcome, Solver
 from allocator.kube.core import Pod
-from allocator.kube.releases import Behaviour
 from allocator.nodes.filters import PodFilters
 from allocator.nodes.rejections import Filter, Rejection
 from allocator.scheduler import plugins
 from allocator.scheduler.claims import ENTRY, ExtendedResources, PodClaim, PreFilterFailure, resolve_claims
+from allocator.values.releases import Behaviour
 
 Result = Rejection | NodeOutcome
 
@@ -91,7 +91,7 @@ class SchedulingCycle:
     def plugin_rejections(self, node: int) -> tuple[Rejection, ...]:
         return tuple(filter(None, [check(node) for check in self._plugin_filters]))
 
-    def judge_locally(self, node: int) -> Result:
+    def filter_node(self, node: int) -> Result:
         """The answer but for spread and pod affinity, which pods on other nodes can change."""
         rejection = self.filters.local_rejection(node) or next(iter(self.plugin_rejections(node)), None)
         if rejection and rejection.filter is not Filter.CLAIM:
@@ -105,7 +105,7 @@ class SchedulingCycle:
         if self.blocked:
             return []
         if self._only is None or self._plugin_filters:
-            return list(map(self.judge_locally, self.nodes))
+            return list(map(self.filter_node, self.nodes))
         rejections, views = list(map(self.filters.local_rejection, self.nodes)), self.cluster.inventory.views
         passing = [views[node] for node, rejection in zip(self.nodes, rejections, strict=True) if not rejection]
         outcomes = iter(self._only.solver.outcomes(passing, self.state.allocated_state))

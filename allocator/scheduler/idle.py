@@ -21,7 +21,7 @@ def with_idle_queues(cluster: Cluster) -> Cluster:
         else raw
         for raw in cluster.objects.others
     )
-    return cluster.holding(dataclasses.replace(cluster.objects, others=others))
+    return cluster.with_objects(dataclasses.replace(cluster.objects, others=others))
 
 
 def idle_state(cluster: Cluster, state: ClusterState, workload: Workload) -> ClusterState:

@@ -123,7 +123,7 @@ def _place_some(cycle: SchedulingCycle, replicas: PodSet, done: int, scheduling:
         ):
             break
         if done + placed < replicas.count:
-            queue.update((node, live.judge_locally(node)) for node in touched if node in queue.considered)
+            queue.update((node, live.filter_node(node)) for node in touched if node in queue.considered)
     return placed
 
 

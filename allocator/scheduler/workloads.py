@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
@@ -58,6 +59,9 @@ class Workload:
     stored: bool = False
     document: Raw = field(default_factory=dict, compare=False, repr=False)
     uncertainties: tuple[Uncertainty, ...] = ()
+
+    def without_pods(self) -> Workload:
+        return dataclasses.replace(self, sets=())
 
     @property
     def key(self) -> tuple[str, str, str]:

@@ -81,7 +81,7 @@ def with_fix(cluster: Cluster, workload: Data, fix: Data) -> Cluster:
     if edited != old:
         pods = tuple(edited.sets[0].pod if pod.key == old.key else pod for pod in objects.pods)
         objects = dataclasses.replace(objects, pods=pods, raw=objects.raw | {old.key: edited.sets[0].written})
-    fixed = changed.holding(objects)
+    fixed = changed.with_objects(objects)
     fixed.state = state
     if all(each["code"] != "ClusterDisagrees" for each in workload.get("caveats", ())):
         fixed.fixed_workload = old.key

@@ -65,6 +65,8 @@ def _with_own_claims(scheduling: ScheduleResult) -> tuple[Cluster, tuple[PodSet,
         for each in replicas.pod.spec.resource_claims
     )
     objects = cycle.cluster.objects
-    cluster = cycle.cluster.holding(dataclasses.replace(objects, templates=(*objects.templates, *templates.values())))
+    cluster = cycle.cluster.with_objects(
+        dataclasses.replace(objects, templates=(*objects.templates, *templates.values()))
+    )
     pod = replace(replicas.pod, spec=replace(replicas.pod.spec, resource_claims=entries))
     return cluster, (dataclasses.replace(replicas, pod=pod),)

@@ -106,7 +106,7 @@ def _place_workload(
     whole_number(index, "index", len(whatif.workloads) - 1)
     results = whatif.run(whatif.workloads[: index + 1], provision=False).results
     if len(results) <= index:
-        raise refusal("index", "the time ended before the workloads in front of this one were placed")
+        raise refusal("index", "the time limit was reached before the earlier workloads were placed")
     return _reached(context, whatif.cluster, results[index], "index")
 
 
@@ -247,7 +247,7 @@ def _fit_summary(placed_workload: PlacedWorkload, answer: Mapping[str, Any], cho
         f"on {answer['node']}{_with(chosen)}",
     )
     if placed_workload.running:
-        return f"It runs on {names[placed_workload.running.node]}. Started anew, it would fit {where}."
+        return f"It runs on {names[placed_workload.running.node]}. If it were restarted, it would fit {where}."
     if whole.verdict == "error":
         return f"It would fit {where}, but an error on another node ends the scheduler's whole attempt."
     if len(answer["placed"]) > 1:

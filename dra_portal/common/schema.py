@@ -45,6 +45,12 @@ def add_report_types(result: dict[str, Any], **_: Any) -> dict[str, Any]:
     return result
 
 
+def report_list(name: str, **options: Any) -> serializers.ListField:
+    """A read-only list of one of the engine's types."""
+    field = extend_schema_field(report_type(name))(type(f"{name}Field", (serializers.ReadOnlyField,), {}))
+    return serializers.ListField(child=field(), **options)
+
+
 @extend_schema_field(report_type("Change"))
 class ChangeField(serializers.DictField):
     """A change to the cluster. The engine checks it."""

@@ -50,7 +50,7 @@ def overview(request: HttpRequest, snapshot: Snapshot) -> HttpResponse:
         "fitting": summary["counts"]["diagnosis"] - summary["stuck"] - summary.get("gated", 0),
         "waiting_helps": sum(each["waitingHelps"] for each in summary["causes"]),
         "findings": cache.table(snapshot, listings.FINDINGS).select({})[:5],
-        "stock": [_stock(snapshot, by) for by in ("class", "product")],
+        "totals": [_totals(snapshot, by) for by in ("class", "product")],
         "classes": names,
         "chart": history.chart(points, charted if charted and charted in names else next(iter(names), "")),
     }
@@ -60,7 +60,7 @@ def overview(request: HttpRequest, snapshot: Snapshot) -> HttpResponse:
     return render(request, "overview/overview.html", context | ({"later": True} if later else _map(request, snapshot)))
 
 
-def _stock(snapshot: Snapshot, by: str) -> dict[str, Any]:
+def _totals(snapshot: Snapshot, by: str) -> dict[str, Any]:
     rows = cache.table(snapshot, listings.INVENTORY[by]).select({})[:]
     return {"by": by, "rows": busiest_first(rows)[:MAX_ROWS], "count": len(rows)}
 

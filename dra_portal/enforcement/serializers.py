@@ -1,5 +1,6 @@
 from rest_framework import serializers
 
+from dra_portal.common.schema import report_list
 from dra_portal.common.serializers import StrictSerializer
 from dra_portal.enforcement import services
 from dra_portal.enforcement.models import Decision, OnUnknown
@@ -32,15 +33,9 @@ class WebhookConfigurationSerializer(serializers.Serializer):
     yaml = serializers.CharField()
 
 
-class FilledFieldSerializer(serializers.Serializer):
-    policy = serializers.CharField()
-    field = serializers.CharField()
-    value = serializers.CharField(allow_blank=True)
-
-
 class DecisionSerializer(serializers.ModelSerializer):
     cluster = serializers.CharField(source="cluster_name")
-    filled = FilledFieldSerializer(source="details.filled", many=True)
+    filled = report_list("FilledField", source="details.filled")
     warnings = serializers.ListField(source="details.warnings", child=serializers.CharField())
     audit = serializers.ListField(source="details.audit", child=serializers.CharField())
 
@@ -52,23 +47,18 @@ class DecisionSerializer(serializers.ModelSerializer):
         )  # fmt: skip
 
 
-class ExportNoteSerializer(serializers.Serializer):
-    code = serializers.CharField()
-    message = serializers.CharField()
-
-
 class ExportedPolicySerializer(serializers.Serializer):
     name = serializers.CharField(allow_null=True, help_text="Null for the row of `noMatchAction: deny`.")
     type = serializers.CharField(help_text="`allow`, `deny`, `constraint` or `noMatch`.")
     enforcement = serializers.CharField()
     status = serializers.CharField(help_text="`exported`, `differs`, `compiledIn`, `leftOut` or `notNeeded`.")
     exportedAs = serializers.CharField(allow_null=True)
-    notes = ExportNoteSerializer(many=True)
+    notes = report_list("Caveat")
 
 
 class AdmissionPoliciesSerializer(serializers.Serializer):
     snapshot = serializers.IntegerField(allow_null=True, help_text="Where the default PriorityClass is from.")
     policies = ExportedPolicySerializer(many=True)
-    caveats = ExportNoteSerializer(many=True)
+    caveats = report_list("Caveat")
     objects = serializers.ListField(child=serializers.DictField())
     yaml = serializers.CharField()

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import django_filters
-from drf_spectacular.utils import OpenApiParameter, extend_schema, extend_schema_field
+from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import serializers, viewsets
 from rest_framework.decorators import action
 from rest_framework.request import Request
@@ -12,6 +12,7 @@ from rest_framework.response import Response
 
 from dra_portal.accounts.services import signed_in
 from dra_portal.common.errors import Conflict
+from dra_portal.common.schema import report_list
 from dra_portal.common.serializers import location
 from dra_portal.jobs import idempotency, services
 from dra_portal.jobs.models import State
@@ -19,23 +20,10 @@ from dra_portal.jobs.models import State
 WAIT = OpenApiParameter("wait", float, description="Seconds to wait for the job to finish, 30 at most.")
 
 
-class ProblemSerializer(serializers.Serializer):
-    object = serializers.CharField()
-    path = serializers.CharField()
-    line = serializers.IntegerField(allow_null=True)
-    message = serializers.CharField()
-    file = serializers.CharField(required=False)
-
-
 class ProgressSerializer(serializers.Serializer):
     done = serializers.IntegerField()
     total = serializers.IntegerField(help_text="0 when the size of the step is not known.")
     text = serializers.CharField()
-
-
-@extend_schema_field(ProblemSerializer(many=True))
-class ProblemsField(serializers.ReadOnlyField):
-    pass
 
 
 class AcceptedSerializer(serializers.Serializer):
@@ -51,7 +39,8 @@ class JobSerializer(AcceptedSerializer):
 
     def get_fields(self) -> dict[str, serializers.Field]:
         # Declared as an attribute, this would hide the serializer's own `errors`.
-        return super().get_fields() | {"errors": ProblemsField(source="job.errors", help_text="Why the job failed.")}
+        errors = report_list("Problem", source="job.errors", help_text="Why the job failed.")
+        return super().get_fields() | {"errors": errors}
 
 
 class JobFilter(django_filters.FilterSet):

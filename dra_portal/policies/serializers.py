@@ -5,9 +5,9 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from dra_portal.common.query import MAX_ID
-from dra_portal.common.schema import ErrorSerializer
+from dra_portal.common.schema import ErrorSerializer, report_list
 from dra_portal.common.serializers import StrictSerializer
-from dra_portal.jobs.api import JobSerializer, ProblemsField
+from dra_portal.jobs.api import JobSerializer
 from dra_portal.policies import history
 from dra_portal.policies.models import MAX_NAME, MAX_NOTE, MAX_REVISION, Impact, Question, Revision
 
@@ -108,7 +108,7 @@ class CheckedPolicySerializer(serializers.Serializer):
     shadowedBy = serializers.CharField(allow_null=True)
 
     def get_fields(self) -> dict[str, serializers.Field]:
-        return super().get_fields() | {"errors": ProblemsField()}
+        return super().get_fields() | {"errors": report_list("Problem")}
 
 
 class TryPodSerializer(DraftSerializer):
@@ -124,7 +124,9 @@ class AskImpactSerializer(DraftSerializer):
 
 class PlacedPolicySerializer(serializers.Serializer):
     id = serializers.IntegerField(allow_null=True, help_text="Null for one of the snapshot's own.")
-    place = serializers.IntegerField(allow_null=True, help_text="In the walk, from 1. Null if it is not in force.")
+    place = serializers.IntegerField(
+        allow_null=True, help_text="In the order of evaluation, from 1. Null if it is not in force."
+    )
     name = serializers.CharField()
     revision = serializers.IntegerField(allow_null=True)
     team = serializers.CharField(allow_null=True)

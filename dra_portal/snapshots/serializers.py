@@ -6,9 +6,9 @@ from rest_framework import serializers
 from dra_portal.accounts.models import User
 from dra_portal.common.bodies import decode_json
 from dra_portal.common.gates import parse_gates
-from dra_portal.common.schema import verdict_field
+from dra_portal.common.schema import report_list, verdict_field
 from dra_portal.common.serializers import StrictSerializer
-from dra_portal.jobs.api import AcceptedSerializer, JobSerializer, ProblemSerializer
+from dra_portal.jobs.api import AcceptedSerializer, JobSerializer
 from dra_portal.snapshots.models import ANNOTATION_KEY, MOST_KEPT_ANNOTATIONS, Cluster, Snapshot
 
 _OBSERVED = "`lastSeenAt`, else `collectedAt`, else `createdAt`. The snapshot's age counts from this."
@@ -67,11 +67,6 @@ class ClusterSerializer(StrictSerializer, serializers.ModelSerializer):
         fields = ("id", "name", "description", "members", "keptAnnotations", "newestSnapshot", "createdAt")
 
 
-class CaveatSerializer(serializers.Serializer):
-    code = serializers.CharField()
-    message = serializers.CharField()
-
-
 class SnapshotSerializer(JobSerializer):
     """A snapshot. What the import works out is null until it has succeeded."""
 
@@ -88,8 +83,8 @@ class SnapshotSerializer(JobSerializer):
     kubernetes = serializers.CharField(source="summary.kubernetes", allow_null=True)
     featureGates = serializers.DictField(source="summary.featureGates", allow_null=True)
     counts = serializers.DictField(source="summary.counts", child=serializers.IntegerField(), allow_null=True)
-    caveats = CaveatSerializer(source="summary.caveats", many=True, allow_null=True)
-    skipped = ProblemSerializer(source="summary.skipped", many=True, allow_null=True, help_text="The first 100.")
+    caveats = report_list("Caveat", source="summary.caveats", allow_null=True)
+    skipped = report_list("Problem", source="summary.skipped", allow_null=True, help_text="The first 100.")
     skippedCount = serializers.IntegerField(source="summary.skippedCount", allow_null=True)
 
 

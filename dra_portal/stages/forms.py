@@ -64,7 +64,7 @@ class SettingsFields(forms.Form):
     )
     preferencePolicy = choice("Preferences", "Whether pods' preferred affinities count.", "Respect", "Ignore")
     dra = choice(
-        "Pods with claims", "A stock Karpenter refuses them; simulate tries them on new nodes.", "refuse", "simulate"
+        "Pods with claims", "Karpenter refuses them by default; simulate tries them on new nodes.", "refuse", "simulate"
     )
     maxInstanceTypes = forms.IntegerField(
         required=False, min_value=1, max_value=10**6, label="Most types on a NodeClaim", help_text="60 up to v1.6."
@@ -146,7 +146,7 @@ class CatalogueForm(EditForm):
         file = self.cleaned_data["file"]
         return allocator.NamedBytes(*((file.name, file.read()) if file else ("", self.cleaned_data["text"].encode())))
 
-    def holding(self, refused: allocator.NamedBytes) -> "CatalogueForm":
+    def with_text(self, refused: allocator.NamedBytes) -> "CatalogueForm":
         """A browser forgets the file that was chosen, so its text comes back to be mended in the form."""
         if refused.name and len(refused.data) <= MAX_TEXT_RETURNED:
             with suppress(allocator.InputError):

@@ -2,8 +2,8 @@ from typing import Any
 
 from rest_framework import serializers
 
+from dra_portal.common.schema import report_list
 from dra_portal.common.serializers import StrictSerializer
-from dra_portal.jobs.api import ProblemSerializer
 from dra_portal.stages.catalogues import ORIGINS
 
 
@@ -54,7 +54,7 @@ class InstanceTypeSerializer(serializers.Serializer):
 
 class UploadedCatalogueSerializer(serializers.Serializer):
     types = serializers.IntegerField()
-    warnings = ProblemSerializer(many=True)
+    warnings = report_list("Problem")
 
 
 def sentence(problem: dict[str, Any]) -> str:

@@ -55,7 +55,7 @@ def catalogue(request: HttpRequest, pk: int) -> HttpResponse:
                 _report(request, catalogues.upload(user, cluster, [given]))
                 return redirect("catalogue", pk)
             except allocator.InputError as error:
-                context |= {"problems": error.errors, "form": form.holding(given)}
+                context |= {"problems": error.errors, "form": form.with_text(given)}
     table = catalogues.table(found)
     menus = [
         {"name": name, "label": name.title(), "choices": sorted(table.counts(name)), "chosen": request.GET.get(name)}

@@ -31,7 +31,7 @@ def work(monkeypatch):
     count(Budget, "spend", "steps")
     count(cel.Program, "evaluate", "cel")
     count(NodeSearch, "__init__", "kinds")
-    count(SchedulingCycle, "judge_locally", "nodes")
+    count(SchedulingCycle, "filter_node", "nodes")
     count(diagnosis, "explain_journey", "explanations")
     return counts
 

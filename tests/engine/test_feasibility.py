@@ -23,23 +23,23 @@ def instance(rng):
     counters = [Account("counter", rng.randint(2, 5)) for _ in range(3)]
     uses = {d: {counters[d // 3]: rng.randint(1, 2)} for d in range(SIZE) if rng.random() < 0.7}
     capacities = {d: Account("capacity", rng.randint(3, 4)) for d in positions(shareable)}
-    tariffs = [uses | {d: {account: size} for d, account in capacities.items()} for size in (1, 2)]
+    cost_tables = [uses | {d: {account: size} for d, account in capacities.items()} for size in (1, 2)]
     openings = {d: uses[d] for d in capacities if d in uses}
     options = rng.choice([(0o7, 0o70, 0o700), (0o3, 0o4, 0o30, 0o40, 0o700), (0o17, 0o74, 0o700)])
     masks = [rng.getrandbits(SIZE) | rng.getrandbits(SIZE) for _ in range(2)]
     masks += [0o7, 0o70, 0o700] * (rng.random() < 0.3)
 
-    def need(ties):
-        return Need(rng.choice(masks), rng.choice([1, 1, 2]), rng.randrange(2), rng.random() < 0.5, ties)
+    def need(match_ids):
+        return Need(rng.choice(masks), rng.choice([1, 1, 2]), rng.randrange(2), rng.random() < 0.5, match_ids)
 
     def choice():
-        ties = [rng.choice([(), (), (0,), (1,), (2,), (0, 1)]) for _ in range(rng.choice([1, 1, 2]))]
-        return tuple(map(need, ties if rng.random() < 0.3 else ties[:1] * len(ties)))
+        match_ids = [rng.choice([(), (), (0,), (1,), (2,), (0, 1)]) for _ in range(rng.choice([1, 1, 2]))]
+        return tuple(map(need, match_ids if rng.random() < 0.3 else match_ids[:1] * len(match_ids)))
 
-    return [choice() for _ in range(rng.randint(2, 4))], shareable, tariffs, openings, options
+    return [choice() for _ in range(rng.randint(2, 4))], shareable, cost_tables, openings, options
 
 
-def exists(needs, shareable, tariffs, openings, options, picks=()):
+def exists(needs, shareable, cost_tables, openings, options, picks=()):
     if not needs:
         return True
     need, *rest = needs
@@ -47,15 +47,15 @@ def exists(needs, shareable, tariffs, openings, options, picks=()):
         every = [*picks, *((need, device) for device in chosen)]
         times = Counter(device for _, device in every)
         spent = Counter()
-        for charges in [tariffs[n.tariff].get(d, {}) for n, d in every] + [openings.get(d, {}) for d in times]:
+        for charges in [cost_tables[n.tariff].get(d, {}) for n, d in every] + [openings.get(d, {}) for d in times]:
             spent.update(charges)
-        tied = [sum({1 << d for n, d in every if tie in n.ties}) for tie in range(3)]
+        tied = [sum({1 << d for n, d in every if match_id in n.match_ids}) for match_id in range(3)]
         if (
             (need.repeat or len(set(chosen)) == len(chosen))
             and all(count == 1 or shareable >> device & 1 for device, count in times.items())
             and all(amount <= account.total for account, amount in spent.items())
             and all(any(not mask & ~option for option in options) for mask in tied)
-            and exists(rest, shareable, tariffs, openings, options, every)
+            and exists(rest, shareable, cost_tables, openings, options, every)
         ):
             return True
     return False
@@ -67,12 +67,12 @@ def test_agrees_with_trying_everything(without, monkeypatch):
         monkeypatch.setattr(feasibility, name, lambda *_: None)
     answers = Counter()
     for seed in range(CASES):
-        choices, shareable, tariffs, openings, options = instance(random.Random(seed))
-        ledger = Ledger(tariffs, openings)
+        choices, shareable, cost_tables, openings, options = instance(random.Random(seed))
+        ledger = Ledger(cost_tables, openings)
         solver = feasibility.Feasibility(SIZE, shareable, ledger, Budget(Control()))
-        assert [solver.tie(constraint, options) for constraint in range(3)] == [0, 1, 2]
+        assert [solver.match_id(constraint, options) for constraint in range(3)] == [0, 1, 2]
         answer = solver.holds(choices, ledger.full)
         ways = itertools.product(*choices)
-        assert answer == any(exists(needs, shareable, tariffs, openings, options) for needs in ways), seed
+        assert answer == any(exists(needs, shareable, cost_tables, openings, options) for needs in ways), seed
         answers[answer] += 1
     assert min(answers[True], answers[False]) > CASES // 10

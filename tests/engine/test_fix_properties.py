@@ -22,8 +22,8 @@ def random_case(seed):
         taint = {"taints": [{"key": "example.com/reserved", "effect": "NoSchedule"}]}
         objects += [node | {"spec": rng.choice([{}] * 6 + [taint, {"unschedulable": True}])}, *rest]
     claims = generator.claims()[: rng.choice([1, 1, 2])]
-    subject = k.pod("subject", *claims, requests={"cpu": rng.choice(["1", "1", "1", "48"])})
-    return objects, [*claims, subject], f"1.{rng.choice([34, 35, 36, 36])}"
+    workload = k.pod("subject", *claims, requests={"cpu": rng.choice(["1", "1", "1", "48"])})
+    return objects, [*claims, workload], f"1.{rng.choice([34, 35, 36, 36])}"
 
 
 def without(objects, claims):

@@ -11,7 +11,7 @@ import yaml
 
 from benchmarks import servers
 from benchmarks.portal import eventually
-from tests.engine.enforcing.reviews import review
+from tests.engine.enforcement.reviews import review
 from tests.portal import policy_samples as policies
 from tests.portal import samples
 from tests.portal import stage_samples as stages

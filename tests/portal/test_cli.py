@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from dra_portal.cli import offline
-from tests.engine import test_road as road
+from tests.engine import test_pipeline as road
 from tests.needs import shared
 from tests.portal import samples
 

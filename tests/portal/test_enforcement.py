@@ -16,7 +16,7 @@ from dra_portal.enforcement import cache as webhook_cache
 from dra_portal.enforcement.models import Decision, ReviewedObject, Webhook
 from dra_portal.policies import services as policies
 from dra_portal.snapshots import cache
-from tests.engine.enforcing.reviews import patch_of, pod, review, review_of, template, using_template
+from tests.engine.enforcement.reviews import patch_of, pod, review, review_of, template, using_template
 from tests.engine.policy.support import SPECS, policy, within, world
 from tests.portal import policy_samples, samples
 from tests.portal.cast import Api

@@ -6,7 +6,7 @@ import re
 from playwright.sync_api import expect
 
 from benchmarks.portal import eventually
-from tests.engine.enforcing.reviews import pod, review
+from tests.engine.enforcement.reviews import pod, review
 from tests.engine.policy.support import policy
 from tests.portal.axe import assert_accessible
 from tests.portal.browsing import sign_in

@@ -14,8 +14,8 @@ import allocator
 from benchmarks.control_plane import ControlPlane
 from benchmarks.portal import eventually
 from dra_portal.enforcement.services import APPLY
-from tests.engine.enforcing import generate
-from tests.engine.enforcing.reviews import pod, review, template, using_template
+from tests.engine.enforcement import generate
+from tests.engine.enforcement.reviews import pod, review, template, using_template
 from tests.engine.policy.support import SPECS, deny, policy, world
 from tests.needs import program
 from tests.portal import samples

@@ -9,7 +9,7 @@ import time
 from urllib.parse import quote, urlsplit
 
 from benchmarks.portal import eventually
-from tests.engine.enforcing.reviews import pod, review
+from tests.engine.enforcement.reviews import pod, review
 from tests.engine.policy.support import policy
 from tests.portal import samples
 from tests.portal.live_cluster import serving_as

@@ -13,7 +13,7 @@ from pathlib import Path
 from benchmarks.portal import SETUPS
 from benchmarks.provisioning import node_pool
 from tests.engine import builders as k
-from tests.engine import test_road as road
+from tests.engine import test_pipeline as road
 from tests.engine.kueue import support as q
 from tests.engine.provisioning import world
 from tests.portal import samples

@@ -20,7 +20,7 @@ from allocator.report import facts
 from allocator.report.facts import AttributeAbsent, Competing, Rule, Side, Tally, Unaligned, names
 from allocator.values.prose import agree, listed, plural, sentences
 
-_UNPROVEN = "The budget ended before this set could be narrowed further."
+_UNPROVEN = "The search reached its limit, so a smaller set may also conflict."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -203,36 +203,36 @@ def _unaligned(fact: facts.Unaligned) -> Wording:
     rule, count = fact.constraints[0], len(fact.constraints)
     who = f"{agree(len(rule.requests), 'Request', 'Requests')} {listed(rule.requests)}"
     total, verb = sum(side.need for side in fact.sides), agree(len(rule.requests), "needs", "need")
-    match_ids = dict.fromkeys("+".join(each.requests) for each in fact.constraints)
+    groups = dict.fromkeys("+".join(each.requests) for each in fact.constraints)
     if fact.reason == "unsettled":
         summary = f"No choice of the free devices on {fact.node} meets the constraints on {_subjects(fact)}."
     elif count > 1:
-        compiled = f"The {count} constraints on {_subjects(fact)} cannot all hold on {fact.node}"
+        head = f"The {count} constraints on {_subjects(fact)} cannot all hold on {fact.node}"
         summary = (
-            f"{compiled} with the devices that are free."
+            f"{head} with the devices that are free."
             if fact.reason == "taken"
-            else f"{compiled}, even with all devices free."
+            else f"{head}, even with all devices free."
         )
     elif rule.kind == "matchExpression":
         free = "free " if fact.reason == "taken" else ""
         summary = f"No choice of {free}devices on {fact.node} makes {code(rule.text)} true."
     else:
         same = rule.kind == "matchAttribute"
-        compiled = (
+        head = (
             f"{who} {verb} {plural(total, 'device')} with {'the same' if same else 'different values of'} {rule.text}"
         )
         why = {
-            "never-meet": f"on {fact.node} their values never meet",
-            "taken": f"on {fact.node} the devices that {'line up' if same else 'would do'} are taken",
+            "never-meet": f"on {fact.node} their devices have no value in common",
+            "taken": f"on {fact.node} the devices that {'share a value' if same else 'differ'} are in use",
             "too-few": f"no value has that many on {fact.node}" if same else f"{fact.node} has too few values",
         }[fact.reason]
-        summary = f"{compiled}, but {why}."
+        summary = f"{head}, but {why}."
     return Wording(
         summary,
         sentences(
-            len(match_ids) > 1 and f"They tie {listed(match_ids, 4)}.",
+            len(groups) > 1 and f"They apply to {listed(groups, 4)}.",
             *(_side(side, fact, rule) for side in fact.sides[:3] if rule.kind != "matchExpression"),
-            fact.holders.count and f"Devices that would do are held by {few(fact.holders)}.",
+            fact.holders.count and f"Suitable devices are held by {few(fact.holders)}.",
             fact.tainted and f"{plural(fact.tainted, 'tainted device')} {agree(fact.tainted, 'is', 'are')} left out.",
             fact.aborts and f"With allocationMode All, that is an error. {ABORTS}",
             not (fact.minimal or fact.aborts) and _UNPROVEN,

@@ -183,7 +183,7 @@ def _no_nodes(fact: facts.NoNodes) -> Wording:
 @in_words.register
 def _undecided(fact: facts.Undecided) -> Wording:
     where = f" on {few(fact.nodes)}" if fact.nodes.count else ""
-    return Wording(f"The search ran out of budget{where}, so it is not known whether this fits.")
+    return Wording(f"The search reached its limit{where}, so it is not known whether this fits.")
 
 
 @in_words.register

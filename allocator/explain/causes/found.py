@@ -11,7 +11,7 @@ from allocator.report.facts import AnyFact, Fact, Names, RequestFact, Tally, Und
 from allocator.report.workloads import Cause
 from allocator.values.prose import agree, listed, lower, plural, sentences
 
-ABORTS = "The scheduler then gives up on the pod, even if another node would fit."
+ABORTS = "The scheduler then stops trying the pod, even if another node would fit."
 _LONGEST_CODE = 160
 _DOMAIN = re.compile(r"""device\.(?:attributes|capacity)\[(["'])[^"']*\1\]\.(?=\w)""")
 

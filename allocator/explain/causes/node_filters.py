@@ -157,7 +157,7 @@ def _why(fact: facts.NodeRefusal) -> tuple[str, str]:
             return f"claim {subjects} is allocated already, for {fact.wanted}", ""
     if not fact.wanted:
         return "the pod's node affinity matches no node", ""
-    return f"the pod demands {fact.wanted} and the node has {fact.found or 'no such label'}", ""
+    return f"the pod requires {fact.wanted} and the node has {fact.found or 'no such label'}", ""
 
 
 def _shortfall(short: facts.Shortfall) -> str:

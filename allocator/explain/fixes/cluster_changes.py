@@ -9,12 +9,12 @@ from allocator.explain.fixes.pod_edits import is_condition
 from allocator.explain.funnel import Funnel
 from allocator.explain.node_status import Diagnosis, NodeStatus
 from allocator.kube.placement import taint_text
-from allocator.kube.releases import Behaviour
 from allocator.nodes.rejections import Filter
 from allocator.pipeline.proposals import Cost, Proposal
 from allocator.report.changes import Change, DeleteTaintRule, SetGate, UncordonNode, UntaintDevices, UntaintNode
 from allocator.scheduler.claims import serving_classes
 from allocator.values.prose import listed
+from allocator.values.releases import Behaviour
 
 
 def node_changes(diagnosis: Diagnosis, status: NodeStatus) -> Iterator[Proposal]:

@@ -55,14 +55,14 @@ def _proposal(search: FixSearch, claims: tuple[str, ...], fewest: bool) -> Propo
         for owner in cluster.running[pod].pod.metadata.owner_references
     )
     what = f"claim {claims[0]}" if len(claims) == 1 else f"{plural(len(claims), 'claim')} ({listed(claims)})"
-    failure = f", which stops {agree(len(pods), 'pod', 'pods')} {listed(pods)}" if pods else ""
+    stops = f", which stops {agree(len(pods), 'pod', 'pods')} {listed(pods)}" if pods else ""
     of = f" of {listed(owners)}" if owners else ""
-    proof = "" if len(claims) == 1 else " No fewer will do." if fewest else " This is the best found; fewer may do."
+    proof = ""
+    if len(claims) > 1:
+        proof = " No fewer will do." if fewest else " This is the smallest set found; a smaller one may work too."
     released = Released(list(claims), pods, list(owners), fewest)
     cost = Cost.RELEASE + 1 - 1 / len(claims)
-    return Proposal(
-        "release", cost, f"Release {what}{failure}{of}.{proof}", (ReleaseClaims(claims),), released=released
-    )
+    return Proposal("release", cost, f"Release {what}{stops}{of}.{proof}", (ReleaseClaims(claims),), released=released)
 
 
 class _Node:

@@ -8,11 +8,12 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from allocator.kube.paths import Key, Path, render
-from allocator.kube.releases import FEATURES, Feature, Profile
+from allocator.kube.profile import Profile
 from allocator.kube.schema.shapes import OPEN, Shapes
 from allocator.kube.versions import EXACT_FIELDS
 from allocator.values import Quantity
 from allocator.values.prose import suggest
+from allocator.values.releases import FEATURES, Feature
 
 _MOST_LISTED = 12
 # Fields of other API versions, by the type that they are not in.

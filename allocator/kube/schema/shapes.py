@@ -15,9 +15,9 @@ from msgspec.structs import fields
 
 from allocator.kube.kinds import KINDS
 from allocator.kube.meta import Amount, ClosedModel, Model
-from allocator.kube.releases import FEATURES
 from allocator.kube.schema import api_fields
 from allocator.kube.versions import EXACT_FIELDS
+from allocator.values.releases import FEATURES
 
 Shapes = dict[str, dict[str, str]]
 OPEN = "..."

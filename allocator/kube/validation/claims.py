@@ -7,7 +7,6 @@ from collections.abc import Callable
 
 from allocator.cel import CompileError, Dialect, Program, compile_constraint, compile_selector
 from allocator.kube.problems import Uncertainty
-from allocator.kube.releases import Behaviour
 from allocator.kube.validation.field_path import FieldPath, unique
 from allocator.kube.validation.names import (
     check_names,
@@ -20,6 +19,7 @@ from allocator.kube.validation.names import (
     qualified_attribute,
 )
 from allocator.kube.validation.placement import check_taint, check_toleration
+from allocator.values.releases import Behaviour
 
 _MOST_ITEMS = 32
 _MOST_ALTERNATIVES = 8

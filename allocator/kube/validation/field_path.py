@@ -8,7 +8,7 @@ from typing import Any
 
 from allocator.kube.paths import Key, Path
 from allocator.kube.problems import Caveat
-from allocator.kube.releases import Profile
+from allocator.kube.profile import Profile
 from allocator.kube.schema.check import to_quantity
 from allocator.values import Quantity
 from allocator.values.prose import did_you_mean

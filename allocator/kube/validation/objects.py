@@ -8,7 +8,7 @@ from collections.abc import Callable
 from allocator.kube.kinds import KINDS, RESOURCE_GROUP, describe
 from allocator.kube.paths import Path, Raw, render
 from allocator.kube.problems import Caveat
-from allocator.kube.releases import Behaviour, Profile
+from allocator.kube.profile import Profile
 from allocator.kube.schema.check import ShapeCheck, explain_unknown
 from allocator.kube.schema.shapes import api_shapes
 from allocator.kube.validation import claims, controllers, slices
@@ -17,6 +17,7 @@ from allocator.kube.validation.names import check_labels, check_metadata, dns_la
 from allocator.kube.validation.placement import NODE_EFFECTS, check_pod_tolerations, check_taint
 from allocator.kube.versions import is_flat, to_v1, v1_path, written_path
 from allocator.kube.workloads import add_claimed_volumes
+from allocator.values.releases import Behaviour
 
 
 def _check_node(node: FieldPath) -> None:

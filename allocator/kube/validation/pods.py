@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from allocator.kube.releases import Behaviour
 from allocator.kube.validation.field_path import FieldPath, quote, unique
 from allocator.kube.validation.names import (
     check_labels,
@@ -17,6 +16,7 @@ from allocator.kube.validation.names import (
 from allocator.kube.validation.placement import check_affinity, check_pod_tolerations, check_spread
 from allocator.values import NANO, Quantity
 from allocator.values.prose import did_you_mean
+from allocator.values.releases import Behaviour
 
 _RESTART_POLICIES = ("Always", "OnFailure", "Never")
 _STANDARD_RESOURCES = ("cpu", "memory", "ephemeral-storage")

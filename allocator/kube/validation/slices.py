@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from itertools import pairwise
 
-from allocator.kube.releases import Behaviour
 from allocator.kube.validation.claims import taint_effects
 from allocator.kube.validation.field_path import FieldPath, quote, unique
 from allocator.kube.validation.names import (
@@ -18,6 +17,7 @@ from allocator.kube.validation.names import (
 )
 from allocator.kube.validation.placement import check_node_selector, check_taint
 from allocator.values import Semver
+from allocator.values.releases import Behaviour
 
 _LISTS = ("ints", "bools", "strings", "versions")
 _NODE_FIELDS = ("nodeName", "nodeSelector", "allNodes")

@@ -127,7 +127,7 @@ def _of_later_sets(later: Sequence[ScheduleResult], cluster: Cluster) -> Iterato
             f" and {agree(len(hosts), 'needs', 'need')} no new node.",
         )
     if any(each.verdict == "unknown" for each in later):
-        yield Caveat("PodsNotTried", "The budget ended before all pods were tried on the nodes that exist.")
+        yield Caveat("PodsNotTried", "The search reached its limit before all pods were tried on the nodes that exist.")
 
 
 def _left_over(scheduling: ScheduleResult, replicas: PodSet, cluster: Cluster, state: ClusterState) -> PendingPods:

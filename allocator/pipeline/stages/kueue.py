@@ -157,14 +157,14 @@ class KueueStage(Stage):
         """Kueue has decided already, so its Workload's status is the answer."""
         report = self.cluster.kueue.workloads.result_for(workload.sets[0].pod)
         if report is None:
-            return _not_managed(workload, "No Workload in the snapshot stands for this pod.")
+            return _not_managed(workload, "No Workload in the snapshot belongs to this pod.")
         if report.verdict != "waiting":
             return StageResult(workload, report=report)
         cause = Cause(
             "SchedulingGated", report.summary, KueueGate(local_queue=report.local_queue, workload=report.workload)
         )
         refusal = Refusal("queued", cause, report.summary, None)
-        return StageResult(dataclasses.replace(workload, sets=()), refusal, report=report)
+        return StageResult(workload.without_pods(), refusal, report=report)
 
 
 def _not_managed(workload: Workload, summary: str) -> StageResult:
@@ -174,7 +174,7 @@ def _not_managed(workload: Workload, summary: str) -> StageResult:
 def _without_kueue(workload: Workload, job: Job, known_absent: bool) -> StageResult:
     """A queue's name has no effect only if the collector saw that the cluster does not run Kueue."""
     taken = integration(job, has_default=False, manages_all=False)
-    notes = ["The snapshot has no Kueue objects, so this stage is passed over."]
+    notes = ["The snapshot has no Kueue objects, so this stage is skipped."]
     caveats: list[Caveat] = []
     if named := (taken and taken.queue) or next(iter(stray_labels(job)), ""):
         message = f"The workload names the queue {named}, and the snapshot has no queues, so quota is not checked."

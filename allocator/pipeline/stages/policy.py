@@ -181,7 +181,7 @@ class PolicyStage(Stage):
             refusal = Refusal("denied", Cause(report.reason, report.summary, facts), report.summary, False)
         defaults = [each for decision in decisions for each in decision.defaulting.taken if each.slot.field == SELECTOR]
         return _Checked(
-            dataclasses.replace(workload, sets=()) if refusal else workload,
+            workload.without_pods() if refusal else workload,
             refusal,
             (*self._evaluator.policies.caveats, *caveats),
             report,

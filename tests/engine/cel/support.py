@@ -4,7 +4,7 @@ from allocator.cel import CompileError, Dialect, EvalError, compile_selector, ma
 from allocator.values import Quantity, Semver
 
 DRIVER = "gpu.example.com"
-LISTS = Dialect(has_lists=True)
+LISTS = Dialect(list_attributes=True)
 ATTRIBUTES = {
     (DRIVER, "model"): "NVIDIA H100 80GB HBM3",
     (DRIVER, "type"): "gpu",

@@ -35,7 +35,7 @@ def test_every_recorded_selector_gets_the_same_answer():
     for case in cases:
         text = case["workload"][0]["spec"]["devices"]["requests"][0]["exactly"]["selectors"][0]["cel"]["expression"]
         gates = case["featureGates"]
-        dialect = Dialect(gates["DRAConsumableCapacity"], gates["DRAListTypeAttributes"])
+        dialect = Dialect(36, gates["DRAConsumableCapacity"], gates["DRAListTypeAttributes"])
         if outcome(text, device_of(case), dialect) != VERDICTS[case["expected"]["verdict"]]:
             wrong.append(case["name"])
     assert cases

@@ -5,7 +5,7 @@ import pytest
 from allocator.cel import Dialect, compile_constraint
 from tests.engine.cel.support import LISTS, expand, selector
 
-SERVER = Dialect(list_functions=False, knows_includes=False, consumable_capacity=False)
+SERVER = Dialect(minor=34, consumable_capacity=False)
 
 
 def test_the_estimate_agrees_with_the_api_server():

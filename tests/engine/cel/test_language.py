@@ -15,11 +15,7 @@ def test_agrees_with_a_real_api_server():
     wrong = [
         text
         for admitted, answer, text in rows
-        if (
-            outcome(text, dialect=Dialect(list_functions=False, knows_includes=False, consumable_capacity=False))
-            == "invalid"
-        )
-        != (admitted == "refused")
+        if (outcome(text, dialect=Dialect(34, consumable_capacity=False)) == "invalid") != (admitted == "refused")
         or answer not in ("-", str(outcome(text)).lower())
     ]
     assert len(rows) > 600
@@ -59,18 +55,18 @@ def test_what_an_admission_policy_cannot_show(text, expected):
 @pytest.mark.parametrize(
     ("text", "dialect", "expected"),
     [
-        ("[1].reverse() == [1]", Dialect(list_functions=False, knows_includes=False), "invalid"),
-        ("[1].sortBy(x, x) == [1]", Dialect(list_functions=False, knows_includes=False), "invalid"),
-        ("[1].reverse() == [1]", Dialect(list_functions=False, knows_includes=False, stored=True), True),
-        ("[1].reverse() == [1]", Dialect(knows_includes=False), True),
-        ("@A.index.includes(3)", Dialect(), "invalid"),
-        ("@A.index.includes(3)", Dialect(stored=True), True),
-        ("@A.index.includes(3)", Dialect(knows_includes=False, stored=True), "invalid"),
+        ("[1].reverse() == [1]", Dialect(34), "invalid"),
+        ("[1].sortBy(x, x) == [1]", Dialect(34), "invalid"),
+        ("[1].reverse() == [1]", Dialect(34, stored=True), True),
+        ("[1].reverse() == [1]", Dialect(35), True),
+        ("@A.index.includes(3)", Dialect(36), "invalid"),
+        ("@A.index.includes(3)", Dialect(36, stored=True), True),
+        ("@A.index.includes(3)", Dialect(35, list_attributes=True, stored=True), "invalid"),
         ("device.allowMultipleAllocations", Dialect(consumable_capacity=False), "invalid"),
         ("device.allowMultipleAllocations", Dialect(consumable_capacity=False, stored=True), False),
         ("@A.numas.all(n, n < 2)", Dialect(stored=True), "invalid"),
         ("dyn(true)", Dialect(), "invalid"),
-        ("dyn(true)", Dialect(has_lists=True), True),
+        ("dyn(true)", Dialect(list_attributes=True), True),
     ],
 )
 def test_versions_and_gates(text, dialect, expected):

@@ -10,7 +10,7 @@ import pytest
 from allocator.cel import CompileError, Dialect, EvalError, make_device
 from tests.engine.cel.support import DEVICE, DRIVER, outcome, selector
 
-STORED = Dialect(has_lists=True, stored=True)
+STORED = Dialect(list_attributes=True, stored=True)
 
 
 def doubled(start, step, times, end):

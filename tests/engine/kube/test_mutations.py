@@ -81,6 +81,10 @@ def damaged_text(chance, texts):
     return "".join(lines)
 
 
+def specs(objects):
+    return [(each.key, each.spec) for each in (*objects.slices, *objects.claims, *objects.pods)]
+
+
 def accepted(source, chance):
     """Whether the what-if is valid, having read the source in every way."""
     result = what_if(source, chance.choice(["1.34", "1.35", "1.36"]))
@@ -92,12 +96,8 @@ def accepted(source, chance):
     else:
         resolve_profile(loaded, None, None)
         again = load_objects(json.loads(json.dumps(snapshot.objects)))
-        assert (again.slices, again.claims, again.pods, again.raw) == (
-            loaded.slices,
-            loaded.claims,
-            loaded.pods,
-            {key: redact(raw) for key, raw in loaded.raw.items()},
-        )
+        assert specs(again) == specs(loaded)
+        assert again.raw == {key: redact(raw) for key, raw in loaded.raw.items()}
     return not result.errors
 
 

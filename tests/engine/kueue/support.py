@@ -112,7 +112,7 @@ def stage(cluster, settings=None):
     return KueueStage(RunContext(Control()), cluster, read_options(settings=settings))
 
 
-def subjects(cluster, manifests):
+def workloads_of(cluster, manifests):
     read = load_manifests(list(manifests), cluster.profile, cluster.namespaces)
     assert not read.errors
     assert not [fault for each in read.objects.others for fault in faults(each)]
@@ -120,19 +120,19 @@ def subjects(cluster, manifests):
     return KueueStage.own_workloads(cluster, read.objects) or found
 
 
-def passages(objects, manifests, **settings):
+def stage_results(objects, manifests, **settings):
     cluster = load(*objects, *(each for each in manifests if each["kind"] == "ResourceClaimTemplate"))
-    queueing = stage(cluster, {"deviceClassMappings": [COUNTED]} | settings)
-    return [queueing.admit(each, None) for each in subjects(cluster, manifests)]
+    kueue_stage = stage(cluster, {"deviceClassMappings": [COUNTED]} | settings)
+    return [kueue_stage.admit(each, None) for each in workloads_of(cluster, manifests)]
 
 
-def passage(objects, manifests, **settings):
-    (only,) = passages(objects, manifests, **settings)
+def stage_result(objects, manifests, **settings):
+    (only,) = stage_results(objects, manifests, **settings)
     return only
 
 
 def judge(objects, manifests, **settings):
-    return to_json(passage(objects, manifests, **settings).report)
+    return to_json(stage_result(objects, manifests, **settings).report)
 
 
 def outcome(result):

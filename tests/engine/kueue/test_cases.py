@@ -78,7 +78,7 @@ def test_13_later_pod_sets_see_the_earlier_ones():
 
 
 def test_15_the_pod_gains_the_label():
-    (replicas,) = q.passage(*QUOTA["15"][:2]).subject.sets
+    (replicas,) = q.stage_result(*QUOTA["15"][:2]).workload.sets
     assert replicas.pod.spec.node_selector == replicas.document()["spec"]["nodeSelector"] == {"model": "l4"}
 
 

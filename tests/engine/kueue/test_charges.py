@@ -205,11 +205,11 @@ def test_capacity_is_rounded_by_each_device_and_charged_at_its_largest(policies,
 
 def test_a_mapping_that_is_too_new_for_the_profile_stops_only_its_own_classes():
     settings = {"deviceClassMappings": [q.COUNTED, q.METERED], "kueueProfile": "0.15"}
-    plain = q.passage([q.queue()], q.shape(1, 1), **settings)
+    plain = q.stage_result([q.queue()], q.shape(1, 1), **settings)
     assert (to_json(plain.report)["verdict"], [each.code for each in plain.caveats]) == (
         "admitted",
         ["KueueMappingInvalid"],
     )
     template = k.template("part", k.request("gpu", q.METERED["deviceClassNames"][0]))
-    metered = q.passage([q.queue()], [template, q.job(1, template)], **settings)
+    metered = q.stage_result([q.queue()], [template, q.job(1, template)], **settings)
     assert (metered.refusal.verdict, metered.refusal.cause.code) == ("unknown", "ConfigurationInvalid")

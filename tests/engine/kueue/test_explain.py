@@ -25,10 +25,10 @@ from tests.needs import shared
 def working_fixes(objects, manifests, **settings):
     """The summaries of all proposals, each of which must get the workload admitted."""
     documents = {(each["kind"], "ml", each["metadata"]["name"]): each for each in manifests}
-    (subject,) = q.subjects(q.load(*objects), manifests)
+    (workload,) = q.workloads_of(q.load(*objects), manifests)
     summaries = []
     editor = SimpleNamespace(editable=lambda key: key in documents and Editable(key, documents[key]))
-    for each in edits(q.passage(objects, manifests, **settings).report, subject, editor):
+    for each in edits(q.stage_result(objects, manifests, **settings).report, workload, editor):
         fixed = documents | {each.target: jsonpatch.apply_patch(documents[each.target], list(each.patch))}
         assert q.judge(objects, list(fixed.values()), **settings)["verdict"] == "admitted"
         summaries.append(each.summary)
@@ -67,7 +67,7 @@ def test_each_alternative_may_stand_alone(api):
 
 
 def working_settings(objects, manifests, **settings):
-    proposed = other_settings(q.passage(objects, manifests, **settings).report, settings)
+    proposed = other_settings(q.stage_result(objects, manifests, **settings).report, settings)
     found = [(each.summary, each.settings) for each in proposed]
     assert all(q.judge(objects, manifests, **settings | over)["verdict"] == "admitted" for _, over in found)
     return [summary for summary, _ in found]
@@ -110,12 +110,12 @@ def test_the_list_of_queues():
 
 
 def test_the_section_has_the_places_and_the_figures():
-    written = section(q.passage([queue()], shape(1, 1, q.H100), kueueProfile="0.15").report)
+    written = section(q.stage_result([queue()], shape(1, 1, q.H100), kueueProfile="0.15").report)
     text = " ".join(FORMATS["text"]([written]).split())
     assert (written.role, written.badge) == ("kueue", "inadmissible")
     assert "spec.podSets[0].template.spec.resourceClaims[0].devices.requests[0].exactly.selectors" in text
     assert "Kueue 0.18 is the first to accept it." in text
-    text = " ".join(FORMATS["text"]([section(q.passage([queue(uses=4)], shape(3, 2)).report)]).split())
+    text = " ".join(FORMATS["text"]([section(q.stage_result([queue(uses=4)], shape(3, 2)).report)]).split())
     assert "main (3) gpu 6 f1 4 8 short by 2 devices of class gpu.example.com" in text
 
 
@@ -156,5 +156,5 @@ def test_the_examples_of_upstream(name):
     queues, objects, settings, expected = EXAMPLES[name]
     cluster = allocator.load_cluster([*k.CLASSES, *objects, upstream(queues), upstream(name)])
     assert [fault for each in cluster.objects.others for fault in faults(each)] == []
-    result = to_json(q.stage(cluster, settings).admit(q.subjects(cluster, [upstream(name)])[0], None).report)
+    result = to_json(q.stage(cluster, settings).admit(q.workloads_of(cluster, [upstream(name)])[0], None).report)
     assert (result["verdict"], q.charges(result)) == ("admitted", {"cpu": "1", "memory": "200Mi"} | expected)

@@ -99,7 +99,11 @@ def test_replicas_get_the_flavors_that_single_pods_would(seed):
     template, spec = q.gpus(rng.randrange(1, 3)), {"requests": {"cpu": "1"}}
 
     def landed(*manifests):
-        sets = [each for passage in q.passages(objects, [template, *manifests]) for each in passage.subject.sets]
+        sets = [
+            each
+            for stage_result in q.stage_results(objects, [template, *manifests])
+            for each in stage_result.workload.sets
+        ]
         return [(each.name_of(i), each.pod.spec.node_selector) for each in sets for i in range(each.count)]
 
     singly = landed(*(q.labelled(k.pod(f"web-{i}", template, **spec)) for i in range(16)))

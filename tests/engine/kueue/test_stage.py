@@ -60,15 +60,18 @@ KINDS = {
 @pytest.mark.parametrize("kind", KINDS)
 def test_how_each_kind_is_taken_in(kind):
     made, verdict, going_on = KINDS[kind]
-    passage = q.passage([queue()], [ONE, made])
-    assert (to_json(passage.report)["verdict"], passage.subject.wanted) == (verdict, going_on)
-    assert (passage.refusal and passage.refusal.verdict) == {"waiting": "queued", "inadmissible": verdict}.get(verdict)
-    assert json.loads(json.dumps(to_json(passage.report))) == to_json(passage.report)
+    stage_result = q.stage_result([queue()], [ONE, made])
+    assert (to_json(stage_result.report)["verdict"], stage_result.workload.wanted) == (verdict, going_on)
+    assert (stage_result.refusal and stage_result.refusal.verdict) == {
+        "waiting": "queued",
+        "inadmissible": verdict,
+    }.get(verdict)
+    assert json.loads(json.dumps(to_json(stage_result.report))) == to_json(stage_result.report)
 
 
 def test_a_label_in_the_wrong_place_is_pointed_out():
     notes = q.judge([queue()], [ONE, KINDS["CronJob"][0]])["notes"]
-    assert notes == ["Queue team is named where it does not decide for a CronJob."]
+    assert notes == ["Queue team is named in a place that Kueue does not read for a CronJob."]
 
 
 def test_a_bare_template_is_not_managed():
@@ -80,26 +83,28 @@ def test_many_replicas_take_few_steps(monkeypatch):
     monkeypatch.setattr(Assigner, "assign", lambda *args: calls.append(1) or assign(*args))
     groups = [q.group({"f1": {"gpu": 60_000}, "f2": {"gpu": 50_000}})]
     objects = [queue(groups=groups, uses=20_000), q.flavor("f2", nodeLabels={"model": "l4"})]
-    passage = q.passage(objects, [ONE, q.labelled(k.deployment("web", 100_000, ONE))])
-    sets = [(each.count, each.pod.name, each.name_of(1), each.pod.spec.node_selector) for each in passage.subject.sets]
+    stage_result = q.stage_result(objects, [ONE, q.labelled(k.deployment("web", 100_000, ONE))])
+    sets = [
+        (each.count, each.pod.name, each.name_of(1), each.pod.spec.node_selector) for each in stage_result.workload.sets
+    ]
     assert sets == [(40_000, "web-0", "web-1", {}), (50_000, "web-40000", "web-40001", {"model": "l4"})]
-    assert passage.refusal.summary == (
+    assert stage_result.refusal.summary == (
         "Kueue admits 90,000 of 100,000 replicas. The next replica needs 1 gpu, and flavor f1 of ClusterQueue a "
         "has 0 available: short by 1 gpu. Flavor f2 is short by 1 gpu."
     )
-    assert passage.refusal.waiting_helps
+    assert stage_result.refusal.waiting_helps
     assert len(calls) < 100
 
 
 def test_waiting_does_not_help_replicas_that_never_fit_together():
-    passage = q.passage([queue(uses=3)], [ONE, KINDS["Deployment"][0]])
-    assert to_json(passage.report)["replicas"] == {"unit": "replica", "wanted": 9, "admitted": 5, "atMost": 8}
-    assert passage.refusal.waiting_helps is False
+    stage_result = q.stage_result([queue(uses=3)], [ONE, KINDS["Deployment"][0]])
+    assert to_json(stage_result.report)["replicas"] == {"unit": "replica", "wanted": 9, "admitted": 5, "atMost": 8}
+    assert stage_result.refusal.waiting_helps is False
 
 
 def test_only_admitted_workloads_add_to_the_use():
     jobs = [q.job(pods, ONE, name=f"job-{i}") for i, pods in enumerate([5, 4, 3, 1])]
-    verdicts = [to_json(each.report)["verdict"] for each in q.passages([queue()], [ONE, *jobs])]
+    verdicts = [to_json(each.report)["verdict"] for each in q.stage_results([queue()], [ONE, *jobs])]
     assert verdicts == ["admitted", "waiting", "admitted", "waiting"]
 
 
@@ -151,10 +156,14 @@ def test_a_workload_that_names_no_queue():
 
 def test_a_cluster_without_kueue():
     cluster = k.load([])
-    (subject,) = q.subjects(cluster, shape(1, 1))
-    passage = q.stage(cluster).admit(subject, None)
-    assert (passage.subject, passage.refusal, to_json(passage.report)["verdict"]) == (subject, None, "notManaged")
-    assert "names the queue team" in to_json(passage.report)["notes"][0]
+    (workload,) = q.workloads_of(cluster, shape(1, 1))
+    stage_result = q.stage(cluster).admit(workload, None)
+    assert (stage_result.workload, stage_result.refusal, to_json(stage_result.report)["verdict"]) == (
+        workload,
+        None,
+        "notManaged",
+    )
+    assert "names the queue team" in to_json(stage_result.report)["notes"][0]
 
 
 def affinity(*terms):
@@ -194,16 +203,16 @@ def test_whether_to_borrow_before_trying_the_next_flavor(policy, chosen):
 def test_flavors_of_two_groups_join_and_may_clash():
     objects = [queue(groups=[q.group({"f1": {"gpu": 8}}), q.group({"f2": {"cpu": 8}})])]
     objects += [q.flavor(name, nodeLabels={"pool": name, name: "yes"}, **TOLERANT) for name in ("f1", "f2")]
-    passage = q.passage(objects, shape(1, 1, requests={"cpu": "1"}))
-    spec = passage.subject.sets[0].pod.spec
+    stage_result = q.stage_result(objects, shape(1, 1, requests={"cpu": "1"}))
+    spec = stage_result.workload.sets[0].pod.spec
     assert spec.node_selector == {"pool": "f2", "f1": "yes", "f2": "yes"}
     assert [each.key for each in spec.tolerations].count("spot") == 1
-    assert [each.code for each in passage.caveats] == ["FlavorsClash"]
+    assert [each.code for each in stage_result.caveats] == ["FlavorsClash"]
 
 
 def admit_one(objects, settings=None, manifests=None):
     cluster = q.load(ONE, *objects)
-    return q.stage(cluster, settings).admit(q.subjects(cluster, manifests or shape(1, 1))[0], None)
+    return q.stage(cluster, settings).admit(q.workloads_of(cluster, manifests or shape(1, 1))[0], None)
 
 
 def config_map(configuration):
@@ -256,14 +265,14 @@ DOUBTS = {
 @pytest.mark.parametrize("case", DOUBTS)
 def test_a_refusal_that_rests_on_a_gap_is_unknown(case):
     objects, code, caveat = DOUBTS[case]
-    passage = admit_one(objects)
-    assert (passage.refusal.verdict, passage.refusal.cause.code, passage.refusal.waiting_helps) == (
+    stage_result = admit_one(objects)
+    assert (stage_result.refusal.verdict, stage_result.refusal.cause.code, stage_result.refusal.waiting_helps) == (
         "unknown",
         code,
         None,
     )
-    assert to_json(passage.report)["certain"] is False
-    assert caveat is None or caveat in [each.code for each in passage.caveats]
+    assert to_json(stage_result.report)["certain"] is False
+    assert caveat is None or caveat in [each.code for each in stage_result.caveats]
 
 
 def test_what_is_sure_is_said_despite_a_gap():
@@ -302,10 +311,10 @@ LEFT_OUT = {
 @pytest.mark.parametrize("words", LEFT_OUT)
 def test_what_is_not_simulated_is_named(words):
     objects, made = LEFT_OUT[words]
-    passage = q.passage(objects, [ONE, made or q.job(1, ONE)])
-    (note,) = to_json(passage.report)["notes"]
+    stage_result = q.stage_result(objects, [ONE, made or q.job(1, ONE)])
+    (note,) = to_json(stage_result.report)["notes"]
     assert words in note
-    assert {each.code for each in passage.caveats} == {"NotModelled"}
+    assert {each.code for each in stage_result.caveats} == {"NotModelled"}
 
 
 def test_use_falls_back_to_flavors_usage_and_then_to_nothing():
@@ -325,13 +334,13 @@ def test_the_waiting_workloads_of_a_snapshot_are_judged_each_on_its_own():
     stored += [q.workload("holds", (1, ONE), status=HOLDS), q.workload("off", (1, ONE), active=False)]
     stored += [q.workload("done", (1, ONE), status=condition("Finished", "True")), q.workload("broken", ("many", ONE))]
     cluster = q.load(queue(), MAPPED, ONE, *stored)
-    queueing, waiting = q.stage(cluster), KueueStage.own_workloads(cluster, None)
+    kueue_stage, waiting = q.stage(cluster), KueueStage.own_workloads(cluster, None)
     assert [(each.key, each.stored) for each in waiting] == [
         (("Workload", "ml", name), True) for name in ("first", "second")
     ]
     assert waiting[0].sets[0].path == ("spec", "podSets", 0, "template", "spec")
-    for passage in (queueing.admit(each, None) for each in waiting):
-        assert (to_json(passage.report)["verdict"], to_json(passage.report)["kueueSaid"]) == (
+    for stage_result in (kueue_stage.admit(each, None) for each in waiting):
+        assert (to_json(stage_result.report)["verdict"], to_json(stage_result.report)["kueueSaid"]) == (
             "admitted",
             PENDING["conditions"],
         )

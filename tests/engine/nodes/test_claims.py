@@ -66,15 +66,15 @@ def test_a_device_plugin_serves_the_nodes_that_list_the_resource():
 
 
 def test_a_listed_zero_means_the_device_plugin_only_in_1_34():
-    objects, subject = [SERVING, *gpu_node("a", room={RESOURCE: "0"})], pod("p", requests={RESOURCE: "1"})
-    assert feasible(objects, subject, **ON_1_34) == []
-    assert feasible(objects, subject) == ["a"]
+    objects, workload = [SERVING, *gpu_node("a", room={RESOURCE: "0"})], pod("p", requests={RESOURCE: "1"})
+    assert feasible(objects, workload, **ON_1_34) == []
+    assert feasible(objects, workload) == ["a"]
 
 
 def test_1_34_knows_no_implicit_names():
-    subject = pod("p", requests={IMPLICIT: "1"})
-    assert message(NODES, subject, **ON_1_34) == f"2 Insufficient {IMPLICIT}"
-    assert devices_of(answer(NODES, subject)) == ["gpu-0"]
+    workload = pod("p", requests={IMPLICIT: "1"})
+    assert message(NODES, workload, **ON_1_34) == f"2 Insufficient {IMPLICIT}"
+    assert devices_of(answer(NODES, workload)) == ["gpu-0"]
 
 
 def test_extended_resources_come_after_the_claims():
@@ -86,16 +86,16 @@ def test_extended_resources_come_after_the_claims():
 
 def test_an_init_container_has_devices_of_its_own_only_in_1_34():
     one = {RESOURCE: "1"}
-    subject = pod("p", initContainers=[container("a", one), sidecar("b", one)], requests=one | {"cpu": "1"})
+    workload = pod("p", initContainers=[container("a", one), sidecar("b", one)], requests=one | {"cpu": "1"})
     lasting = ["container-1-request-0", "container-2-request-1"]
-    assert requests_of(answer([SERVING, *NODES], subject, **ON_1_34)) == ["container-0-request-0", *lasting]
-    assert requests_of(answer([SERVING, *NODES], subject)) == lasting
+    assert requests_of(answer([SERVING, *NODES], workload, **ON_1_34)) == ["container-0-request-0", *lasting]
+    assert requests_of(answer([SERVING, *NODES], workload)) == lasting
 
 
 @pytest.mark.parametrize(("options", "third"), [(ON_1_34, 2), ({}, 10)])
 def test_implicit_requests_are_sorted_as_text_only_after_1_34(options, third):
-    subject = pod("p", containers=[container(f"c{i}", {RESOURCE: "1"}) for i in range(11)])
-    assert requests_of(answer([SERVING, *gpu_node("a", 11)], subject, **options))[2] == f"container-{third}-request-0"
+    workload = pod("p", containers=[container(f"c{i}", {RESOURCE: "1"}) for i in range(11)])
+    assert requests_of(answer([SERVING, *gpu_node("a", 11)], workload, **options))[2] == f"container-{third}-request-0"
 
 
 def test_the_scheduler_has_no_name_for_the_implicit_claim_yet():

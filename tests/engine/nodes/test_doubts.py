@@ -27,15 +27,15 @@ def avoiding(namespace_selector):
     [({}, HUGE, [DEFECT]), ({"hugepages-2Mi": "0"}, HUGE, []), ({}, HUGE | {RESOURCE: "1"}, [])],
 )
 def test_1_34_overlooks_a_native_resource_that_a_node_does_not_list(room, needs, found):
-    subject = pod("p", containers=[container("a", needs)])
-    assert caveats([node("a", room=room)], subject, **ON_1_34) == found
-    assert caveats([node("a", room=room)], subject) == []
+    workload = pod("p", containers=[container("a", needs)])
+    assert caveats([node("a", room=room)], workload, **ON_1_34) == found
+    assert caveats([node("a", room=room)], workload) == []
 
 
 def test_1_34_picks_any_class_of_a_shared_name():
-    objects, subject = [serving("one"), *gpu_node("a")], pod("p", requests={RESOURCE: "1"})
-    assert caveats(objects, subject, **ON_1_34) == []
-    assert caveats([*objects, serving("other")], subject, **ON_1_34) == [DEFECT]
+    objects, workload = [serving("one"), *gpu_node("a")], pod("p", requests={RESOURCE: "1"})
+    assert caveats(objects, workload, **ON_1_34) == []
+    assert caveats([*objects, serving("other")], workload, **ON_1_34) == [DEFECT]
 
 
 def test_1_34_serves_a_resource_twice_for_a_pod_with_a_claim():

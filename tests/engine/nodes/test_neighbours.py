@@ -30,8 +30,8 @@ def spreading(labels=WEB, **fields):
         (spreading(WEB | {"rev": "2"}, matchLabelKeys=["rev"]), "abc"),
     ],
 )
-def test_spread(subject, nodes):
-    assert feasible([*ZONES, resident("r", "a", WEB | {"rev": "1"})], subject) == list(nodes)
+def test_spread(workload, nodes):
+    assert feasible([*ZONES, resident("r", "a", WEB | {"rev": "1"})], workload) == list(nodes)
 
 
 @pytest.mark.parametrize("metadata", [{"namespace": "other"}, {"deletionTimestamp": "2026-01-01T00:00:00Z"}])
@@ -54,8 +54,8 @@ def test_a_tainted_domain_counts_unless_taints_are_honoured():
 
 @pytest.mark.parametrize(("policy", "nodes"), [({}, ["a", "b"]), ({"nodeAffinityPolicy": "Ignore"}, [])])
 def test_a_domain_outside_the_node_selector_counts_only_if_that_is_ignored(policy, nodes):
-    subject = pod("p", labels=WEB, nodeSelector={"zone": "x"}, topologySpreadConstraints=spread(**policy))
-    assert feasible([*ZONES, resident("r", "a", WEB)], subject) == nodes
+    workload = pod("p", labels=WEB, nodeSelector={"zone": "x"}, topologySpreadConstraints=spread(**policy))
+    assert feasible([*ZONES, resident("r", "a", WEB)], workload) == nodes
 
 
 @pytest.mark.parametrize(
@@ -98,8 +98,8 @@ def test_the_pods_that_a_term_means(fields, nodes):
     shop = kube("Namespace", "shop", "v1", {"labels": {"team": "sales"}})
     homes = {"a": "ml", "b": "shop", "c": "ops"}
     pods = [resident("r", host, WEB | {"rev": host}, {"namespace": home}) for host, home in homes.items()]
-    subject = pod("p", labels={"rev": "b"}, affinity=near(term("web", **fields)))
-    assert feasible([*ZONES, shop, *pods], subject) == list(nodes)
+    workload = pod("p", labels={"rev": "b"}, affinity=near(term("web", **fields)))
+    assert feasible([*ZONES, shop, *pods], workload) == list(nodes)
 
 
 def test_anti_affinity_works_both_ways():

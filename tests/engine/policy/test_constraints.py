@@ -133,10 +133,10 @@ def test_a_teams_values_come_after_the_admins_and_within_their_limits():
     admin = policy(
         "z", "{default: {nodeSelector: {region: us-1}}, allowed: {priorityClassNames: [low], tolerations: ['']}}"
     )
-    wishes = (
+    constraints = (
         "default: {nodeSelector: {region: eu-1, disk: ssd}, priorityClassName: critical, tolerations: [{key: gpu}]}"
     )
-    result = judged([admin, team("a", wishes)])
+    result = judged([admin, team("a", constraints)])
     assert filled(result) == {"spec.nodeSelector[region]": "us-1", "spec.nodeSelector[disk]": "ssd"}
     assert (result["decision"], len(result["warnings"])) == ("allow", 2)
     pinned = judged([admin, team("a", "required: {nodeSelectors: {region: [eu-1]}}")])

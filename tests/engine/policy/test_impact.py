@@ -139,10 +139,10 @@ def test_sharing_rulings_between_like_pods_changes_no_count():
     objects = fleet.cluster() + pods
     by_name = deny("condition: object.metadata.name.endsWith('7')")
     cluster, policies = allocator.load_cluster(objects), allocator.compile_policies([*fleet.policies(), by_name])
-    judge = evaluator_for(cluster, read_options(policies))
+    evaluator = evaluator_for(cluster, read_options(policies))
     unbound = (each | {"spec": each["spec"] | {"nodeName": ""}} for each in pods)
-    rulings = [judge.decide(judge.read(each)) for each in unbound]
-    expected = Counter(each.deciding.policy.name for each in rulings if each.decision == "deny")
+    decisions = [evaluator.decide(evaluator.read(each)) for each in unbound]
+    expected = Counter(each.deciding.policy.name for each in decisions if each.decision == "deny")
     found = Counter()
     for group in allocator.policy_impact(cluster, objects, policies)["groups"]["denied"]:
         found[group["policy"]] += group["count"]

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import allocator
 from allocator.pipeline.options import read_options
 from allocator.pipeline.stages.policy import evaluator_for
+from allocator.report.records import to_json
 from benchmarks import objects as k
 from tests.engine.policy.support import (
     SPECS,
@@ -72,14 +73,14 @@ def some_sets(pick):
 def test_filling_in_is_idempotent_and_the_patch_gives_the_pod_that_was_judged():
     cluster, pick, changed = allocator.load_cluster(world()), random.Random(2), 0
     for _ in range(120):
-        judge = evaluator_for(cluster, read_options(some_sets(pick)))
+        evaluator = evaluator_for(cluster, read_options(some_sets(pick)))
         for raw in (some_pod(pick) for _ in range(8)):
-            ruling = judge.decide(judge.read(raw))
-            after = patched(raw, ruling.filling.patch)
+            decision = evaluator.decide(evaluator.read(raw))
+            after = patched(raw, decision.filling.patch)
             changed += after != raw
-            assert after == ruling.filling.pod.raw
-            assert judge.fill(judge.read(after)).patch == []
-            assert judge.walk(judge.read(after)).decision == ruling.decision
+            assert after == decision.filling.pod.raw
+            assert evaluator.fill(evaluator.read(after)).patch == []
+            assert evaluator.walk(evaluator.read(after)).decision == decision.decision
     assert changed > 100
 
 
@@ -123,18 +124,18 @@ def odd_pods(count):
     return [mutated(mutated(rich, pick), pick) for _ in range(count)]
 
 
-def test_no_pod_makes_the_judge_raise_or_is_changed():
-    judge = everything()
+def test_no_pod_makes_the_evaluator_raise_or_is_changed():
+    evaluator = everything()
     for number, raw in enumerate(odd_pods(1500)):
         original = copy.deepcopy(raw)
-        result = judge.decide(judge.read(raw, stored=number % 4 == 0)).result()
-        assert len(result["trace"]) == len(judge.policies)
+        result = to_json(evaluator.decide(evaluator.read(raw, stored=number % 4 == 0)).result())
+        assert len(result["trace"]) == len(evaluator.policies)
         if result["patch"] and number % 4:
             assert "a" in patched(raw, result["patch"])["spec"]["nodeSelector"]
         assert raw == original
 
 
-def test_threads_that_share_a_judge_get_the_same_answers():
+def test_threads_that_share_an_evaluator_get_the_same_answers():
     shared, own, pods = everything(), everything(), odd_pods(200)
     with ThreadPoolExecutor(4) as threads:
         results = list(threads.map(lambda raw: shared.decide(shared.read(raw)).result(), pods))

@@ -21,46 +21,50 @@ from tests.engine.policy.support import deny, judged, outcomes, pod, policy, wit
 
 def stage(policies, workload=None, extra=()):
     cluster = allocator.load_cluster([*world(), *extra])
-    policing = PolicyStage(RunContext(allocator.Control()), cluster, read_options(policies))
+    policy_stage = PolicyStage(RunContext(allocator.Control()), cluster, read_options(policies))
     if workload is None:
-        return policing, next(pending(cluster)), cluster.state
+        return policy_stage, next(pending(cluster)), cluster.state
     (found,) = load_manifests(workload, cluster.profile, cluster.namespaces).workloads
-    return policing, from_workload(found, cluster), cluster.state
+    return policy_stage, from_workload(found, cluster), cluster.state
 
 
 def test_defaults_change_the_pod_that_goes_on():
-    policing, subject, state = stage([policy("pin-us"), policy("def-eu")], k.deployment("d", 3))
-    passage = policing.admit(subject, state)
-    spec = passage.subject.sets[0].pod.spec
+    policy_stage, workload, state = stage([policy("pin-us"), policy("def-eu")], k.deployment("d", 3))
+    stage_result = policy_stage.admit(workload, state)
+    spec = stage_result.workload.sets[0].pod.spec
     assert (spec.node_selector, spec.priority_class_name, spec.priority) == ({"region": "us-1"}, "low", 10)
-    assert (passage.refusal, spec.containers) == (None, subject.sets[0].pod.spec.containers)
+    assert (stage_result.refusal, spec.containers) == (None, workload.sets[0].pod.spec.containers)
 
 
 def test_a_refusal_names_the_policy_the_rule_and_the_field_as_the_user_wrote_it():
-    policing, subject, state = stage([policy("no-crit")], k.deployment("d", 3, priorityClassName="critical"))
-    passage = policing.admit(subject, state)
-    assert (passage.refusal.verdict, passage.refusal.cause.code, passage.subject.sets) == ("denied", "PolicyDenied", ())
-    assert passage.refusal.summary == (
+    policy_stage, workload, state = stage([policy("no-crit")], k.deployment("d", 3, priorityClassName="critical"))
+    stage_result = policy_stage.admit(workload, state)
+    assert (stage_result.refusal.verdict, stage_result.refusal.cause.code, stage_result.workload.sets) == (
+        "denied",
+        "PolicyDenied",
+        (),
+    )
+    assert stage_result.refusal.summary == (
         "Policy no-crit denies the pod: rule priorityClassNames matches spec.template.spec.priorityClassName "
         "(it is critical)."
     )
 
 
 def test_with_no_policies_nothing_happens():
-    policing, subject, state = stage(None, pod())
-    passage = policing.admit(subject, state)
-    assert passage.subject is subject
-    assert to_json(passage.report)["note"]
-    assert to_json(passage.report).keys() == judged("no-crit").keys()
+    policy_stage, workload, state = stage(None, pod())
+    stage_result = policy_stage.admit(workload, state)
+    assert stage_result.workload is workload
+    assert to_json(stage_result.report)["note"]
+    assert to_json(stage_result.report).keys() == judged("no-crit").keys()
 
 
 def test_the_second_walk_sees_what_kueue_added_and_keeps_the_first_patch():
-    policing, subject, state = stage([policy("def-eu"), policy("sel")], pod())
-    first = policing.admit(subject, state)
-    (replicas,) = first.subject.sets
+    policy_stage, workload, state = stage([policy("def-eu"), policy("sel")], pod())
+    first = policy_stage.admit(workload, state)
+    (replicas,) = first.workload.sets
     spec = replace(replicas.pod.spec, node_selector=replicas.pod.spec.node_selector | {"disk": "ssd"})
     changed = dataclasses.replace(replicas, pod=replace(replicas.pod, spec=spec))
-    second = policing.recheck(dataclasses.replace(subject, sets=(changed,)), state, first)
+    second = policy_stage.recheck(dataclasses.replace(workload, sets=(changed,)), state, first)
     assert (first.refusal, second.refusal.cause.facts.policy) == (None, "sel")
     assert to_json(second.report)["patch"] == to_json(first.report)["patch"] != []
     assert "checked again" in to_json(second.report)["note"]
@@ -74,10 +78,14 @@ def test_the_second_walk_sees_what_kueue_added_and_keeps_the_first_patch():
     ],
 )
 def test_a_pending_pod_is_only_audited(policies, decision):
-    policing, subject, state = stage(policies, extra=pod())
-    passage = policing.admit(subject, state)
-    assert (passage.subject, passage.refusal, to_json(passage.report)["decision"]) == (subject, None, decision)
-    assert "if it were created now" in allocator.render_policy(to_json(passage.report), "text")
+    policy_stage, workload, state = stage(policies, extra=pod())
+    stage_result = policy_stage.admit(workload, state)
+    assert (stage_result.workload, stage_result.refusal, to_json(stage_result.report)["decision"]) == (
+        workload,
+        None,
+        decision,
+    )
+    assert "if it were created now" in allocator.render_policy(to_json(stage_result.report), "text")
 
 
 def test_a_bare_claim_is_judged_as_a_pod_that_names_it():
@@ -176,7 +184,7 @@ def test_shadowing(first, second, shadowed):
     assert allocator.review_policies([deny(second, "b"), deny(first, "a", enforcement="warn")])[1]["shadowedBy"] is None
 
 
-def test_a_kept_judge_does_not_keep_its_cluster():
+def test_a_kept_evaluator_does_not_keep_its_cluster():
     cluster = allocator.load_cluster(world())
     allocator.try_pod(cluster, policy("eu"), pod())
     watched = weakref.ref(cluster)

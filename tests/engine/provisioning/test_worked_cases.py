@@ -77,7 +77,7 @@ def test_09_limits_less_existing_nodes():
     assert only(ask(objects))["instanceTypes"] == ["c.small"]
     found = reason(ask(objects, pod(cpu=4)))
     assert (found["code"], found["facts"]["removedByLimits"]) == ("NoInstanceType", 4)
-    assert found["message"].endswith("The pool's limits rule out 4 types that would do (left: cpu 4).")
+    assert found["message"].endswith("The pool's limits rule out 4 types that would fit (left: cpu 4).")
 
 
 def test_10_greedy_packing():

@@ -1,16 +1,13 @@
 """The one table of how Kubernetes releases differ: gates, fields, behaviours and defects.
 
-Nothing else compares versions. A new release raises `NEWEST`, and changes the rows in which it differs.
+Other code asks a `Profile` by name, and never compares versions.
+A new release raises `NEWEST`, and changes the rows in which it differs.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
-
-from allocator.cel.dialect import Dialect
-from allocator.kube.problems import Caveat
 
 OLDEST, NEWEST = 34, 36
 _NEVER = 99
@@ -117,6 +114,9 @@ class Behaviour(Enum):
     ZERO_ALLOCATABLE_IS_ABSENT = 35, "DRA serves an extended resource that a node lists as zero."
     REUSES_INIT_DEVICES = 35, "Extended resources reuse an init container's devices, in requests sorted by name."
 
+    def is_in(self, minor: int) -> bool:
+        return minor >= int(self.value[0])
+
 
 class Defect(Enum):
     """A known defect of the scheduler, and its caveat.
@@ -184,71 +184,3 @@ class Defect(Enum):
         "on a node whose device plugin provides {}, so it may find no fit or take more devices."
     )
     # fmt: on
-
-
-@dataclass(frozen=True)
-class Profile:
-    """A Kubernetes minor version, its patch release when known, and the gates that are on.
-
-    A server that emulates an older release has the defects of its `binary`, given as minor and patch.
-    """
-
-    minor: int
-    enabled: frozenset[str]
-    patch: int | None = None
-    binary: tuple[int, int] | None = None
-
-    @property
-    def version(self) -> str:
-        return f"1.{self.minor}"
-
-    @property
-    def gates(self) -> dict[str, bool]:
-        return {name: name in self.enabled for name in GATES_ON_FROM}
-
-    def on(self, name: str) -> bool:
-        if name not in GATES_ON_FROM:
-            raise KeyError(name)
-        return name in self.enabled
-
-    def has(self, behaviour: Behaviour) -> bool:
-        return self.minor >= int(behaviour.value[0])
-
-    def knows(self, feature: Feature) -> bool:
-        return self.minor >= feature.since
-
-    def strips(self, feature: Feature) -> bool:
-        return not self.on(feature.gate) and self.minor >= feature.stripped_since
-
-    def defect(self, defect: Defect, *names: str) -> list[Caveat]:
-        """Its caveat, if this release may have it. A patch release that is not known is taken to have it."""
-        (minor, patch), (fixed_in, text) = self.binary or (self.minor, self.patch), defect.value
-        if minor not in fixed_in or (fixed_in[minor] is not None and (patch or 0) >= fixed_in[minor]):
-            return []
-        return [Caveat("KnownSchedulerDefect", f"{text.format(*names)} This answer follows the intended rule.")]
-
-    def dialect(self, stored: bool) -> Dialect:
-        """The CEL environment for expressions already in the cluster, or for new ones."""
-        knows_lists = self.has(Behaviour.LIST_ATTRIBUTES)
-        return Dialect(
-            consumable_capacity=self.on("DRAConsumableCapacity"),
-            has_lists=knows_lists and self.on("DRAListTypeAttributes"),
-            stored=stored,
-            knows_includes=knows_lists,
-            list_functions=self.has(Behaviour.LIST_FUNCTIONS),
-        )
-
-    @property
-    def uses_basic_allocator(self) -> bool:
-        """Upstream picks one of several allocators by the gates. The basic ones lack capacity, binding and lists."""
-        status, binding = self.on("DRAResourceClaimDeviceStatus"), self.on("DRADeviceBindingConditions")
-        binds = (status and binding) if self.has(Behaviour.BINDING_NEEDS_BOTH_GATES) else (status or binding)
-        return not (binds or self.on("DRAConsumableCapacity") or self.on("DRAListTypeAttributes"))
-
-    @property
-    def orders_pools(self) -> bool:
-        return self.has(Behaviour.ORDERS_POOLS) and not self.uses_basic_allocator
-
-
-def default_profile(minor: int) -> Profile:
-    return Profile(minor, frozenset(name for name, since in GATES_ON_FROM.items() if minor >= since))

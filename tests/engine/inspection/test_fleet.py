@@ -4,7 +4,7 @@ import pytest
 
 import allocator
 from tests.engine.builders import GPU, NIC, claim, device, gpu_node, load, node, pod, pool, record, request, running
-from tests.engine.insight import machines
+from tests.engine.inspection import machines
 
 
 @pytest.fixture(scope="module")
@@ -66,13 +66,18 @@ def test_a_diff_of_devices_nodes_and_allocations():
 
 
 def test_a_diff_tells_what_became_of_stuck_workloads():
-    def told(name, code):
+    def reported(name, code):
         verdict = "unschedulable" if code else "schedulable"
         return {"kind": "Pod", "namespace": "ml", "name": name, "verdict": verdict, "cause": code and {"code": code}}
 
     new = load([*gpu_node("a"), *running("runs", "a", GPU, "gpu-0"), *map(pod, ("fits", "other", "same", "untold"))])
-    before = [told(name, "DevicesInUse") for name in ("runs", "gone", "fits", "other", "same", "untold")]
-    after = [told("fits", None), told("other", "DeviceTainted"), told("same", "DevicesInUse"), told("new", "NoDevices")]
+    before = [reported(name, "DevicesInUse") for name in ("runs", "gone", "fits", "other", "same", "untold")]
+    after = [
+        reported("fits", None),
+        reported("other", "DeviceTainted"),
+        reported("same", "DevicesInUse"),
+        reported("new", "NoDevices"),
+    ]
     found = allocator.diff(new, new, before, after)["workloads"]
     assert {row["name"]: row["outcome"] for row in found["unstuck"]} == {
         "fits": "fits",

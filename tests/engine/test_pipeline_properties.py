@@ -9,16 +9,16 @@ import pytest
 import allocator
 from benchmarks.provisioning import node_pool
 from tests.engine import builders as k
-from tests.engine import test_road as road
+from tests.engine import test_pipeline as pipeline
 from tests.engine.kueue import support as q
 
 CASES = int(os.environ.get("PROPERTY_CASES", "300")) // 2
 POLICIES = [
-    road.NO_GOLD,
-    road.NO_TOLERATIONS,
-    road.SILVER,
-    road.policy("few", action="deny", rules={"devices": {"minCount": 4}}),
-    road.policy("not-gold", action="deny", enforcement="warn", rules={"reachableNodes": {"tier": "gold"}}),
+    pipeline.NO_GOLD,
+    pipeline.NO_TOLERATIONS,
+    pipeline.SILVER,
+    pipeline.policy("few", action="deny", rules={"devices": {"minCount": 4}}),
+    pipeline.policy("not-gold", action="deny", enforcement="warn", rules={"reachableNodes": {"tier": "gold"}}),
 ]
 GOOD = ("schedulable", "provisionable")
 
@@ -31,13 +31,13 @@ def scene(rng):
     objects = []
     for number in range(rng.randint(1, 3)):
         labels = {"tier": rng.choice(["gold", "silver"])}
-        objects += k.gpu_node(f"n{number}", rng.randint(1, 4), labels=labels, taints=some(rng, [road.TAINT], 0.2))
+        objects += k.gpu_node(f"n{number}", rng.randint(1, 4), labels=labels, taints=some(rng, [pipeline.TAINT], 0.2))
     if rng.random() < 0.7:
-        flavor = rng.choice([{}, {}, {"nodeLabels": {"tier": "gold"}}, {"tolerations": [road.TAINT | EXISTS]}])
+        flavor = rng.choice([{}, {}, {"nodeLabels": {"tier": "gold"}}, {"tolerations": [pipeline.TAINT | EXISTS]}])
         groups = [q.group({"f1": {"gpu": rng.choice([4, 8, 16]), "cpu": 200}})]
         objects += [q.flavor(**flavor), q.local(), q.queue(groups=groups, uses=rng.choice([0, 0, 3, 7]))]
-    objects += some(rng, [road.STRICT, node_pool("plain")], 0.4)
-    settings = road.SETTINGS | {
+    objects += some(rng, [pipeline.STRICT, node_pool("plain")], 0.4)
+    settings = pipeline.SETTINGS | {
         "kueueProfile": rng.choice(["0.15", "0.19", "0.19"]),
         "dra": rng.choice(["refuse", "simulate"]),
         "minValuesPolicy": rng.choice(["Strict", "BestEffort"]),
@@ -53,7 +53,7 @@ def workload(rng, name):
     constraints = some(rng, [k.match(k.ROOT)], 0.25)
     template = k.template(f"{name}-gpus", k.request("gpu", k.GPU, size), constraints=constraints)
     spec = {"requests": {"cpu": rng.choice(["1", "20"])}}
-    spec |= dict(some(rng, [("nodeSelector", {"tier": "gold"}), ("tolerations", [road.TAINT | EXISTS])], 0.2))
+    spec |= dict(some(rng, [("nodeSelector", {"tier": "gold"}), ("tolerations", [pipeline.TAINT | EXISTS])], 0.2))
     pods = rng.choice([1, 1, 2, 5])
     made = rng.choice(
         [

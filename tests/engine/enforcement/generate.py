@@ -207,18 +207,18 @@ def random_pod(rng):
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"containers": containers, **spec}}
 
 
-def surroundings():
+def cluster_info():
     """Namespaces, classes, the right to create pods for everyone, and `use` of some policies for some."""
 
     def made(kind, name, api=RBAC, namespace="", labels=None, **body):
         metadata = {"name": name, "labels": labels or {}} | ({"namespace": namespace} if namespace else {})
         return {"apiVersion": api, "kind": kind, "metadata": metadata, **body}
 
-    def grant(name, subject, rule, namespace=""):
+    def grant(name, workload, rule, namespace=""):
         role = {"kind": "ClusterRole", "name": name, "apiGroup": "rbac.authorization.k8s.io"}
         kind = "RoleBinding" if namespace else "ClusterRoleBinding"
         return made("ClusterRole", name, rules=[rule]), made(
-            kind, name, RBAC, namespace, roleRef=role, subjects=[subject]
+            kind, name, RBAC, namespace, roleRef=role, workloads_of=[workload]
         )
 
     use = {"apiGroups": ["policy.k8s.io"], "resources": ["schedulingpolicies"], "verbs": ["use"]}

@@ -7,7 +7,7 @@ import pytest
 import allocator
 from allocator.output.drawing.svg import PAINTS
 from tests.engine.builders import GPU, NIC, ROOT, claim, consuming, device, load, match, node, pool, request
-from tests.engine.insight import machines
+from tests.engine.inspection import machines
 
 SLOTS = {f"slot-{n}": 1 for n in range(32)}
 NODES = {

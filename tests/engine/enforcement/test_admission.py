@@ -6,7 +6,7 @@ import json
 import pytest
 
 import allocator
-from tests.engine.enforcing.reviews import patch_of, pod, review
+from tests.engine.enforcement.reviews import patch_of, pod, review
 from tests.engine.policy.support import deny, policy, requiring, world
 
 CLUSTER = allocator.load_cluster(world())

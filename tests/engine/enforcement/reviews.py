@@ -9,16 +9,16 @@ def pod(namespace="web", **spec):
     return {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "pod", "namespace": namespace}, "spec": spec}
 
 
-def review(subject=None, **request):
-    subject = subject or pod()
+def review(workload=None, **request):
+    workload = workload or pod()
     usual = {
         "uid": "u-1",
         "kind": {"group": "", "version": "v1", "kind": "Pod"},
         "resource": {"group": "", "version": "v1", "resource": "pods"},
         "operation": "CREATE",
-        "namespace": subject["metadata"]["namespace"],
+        "namespace": workload["metadata"]["namespace"],
         "userInfo": {"username": "ann", "groups": ["dev"]},
-        "object": subject,
+        "object": workload,
     }
     return {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": usual | request}
 

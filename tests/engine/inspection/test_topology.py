@@ -5,7 +5,7 @@ import pytest
 import allocator
 from tests import needs
 from tests.engine.builders import GPU, NIC, ROOT, consuming, device, load, node, pool, running
-from tests.engine.insight import machines
+from tests.engine.inspection import machines
 
 
 def short(ids):

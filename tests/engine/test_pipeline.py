@@ -15,7 +15,7 @@ SETTINGS = {"deviceClassMappings": [q.COUNTED], "catalogue": world.CATALOGUE}
 QUEUES = [q.flavor(), q.local(), q.queue(groups=[q.group({"f1": {"gpu": 8, "cpu": 100}})])]
 NODE = k.gpu_node("node-1", 2, labels={"tier": "gold"})
 STRICT = node_pool("gpus", world.MV3)
-TEXTS = Expected("stories.txt")
+TEXTS = Expected("stage_explanations.txt")
 TAINT = {"key": "reserved", "effect": "NoSchedule"}
 
 
@@ -37,7 +37,7 @@ def states(report):
     return {each["stage"]: each["state"] for each in allocator.stages(report, report["workloads"][-1])}
 
 
-def stories():
+def cases():
     constrained = k.template("pair", k.request("gpu", k.GPU, 2), constraints=[k.match(k.ROOT)])
     gold = q.flavor(nodeLabels={"tier": "gold"})
     served = q.labelled(k.deployment("serve", 10, q.gpus(1)))
@@ -47,25 +47,25 @@ def stories():
     old = {"settings": SETTINGS | {"kueueProfile": "0.15"}}
     yield "an old Kueue", [*NODE, *QUEUES], [constrained, q.job(1, constrained)], old
     yield "queued", [*NODE, *QUEUES, q.queue(uses=7)], q.shape(2, 1), {}
-    yield "queued in vain", [*NODE, *QUEUES, q.queue(uses=7)], q.shape(1, 4), {}
+    yield "queued, and too large for any node", [*NODE, *QUEUES, q.queue(uses=7)], q.shape(1, 4), {}
     yield "some replicas queued, some pending", [*NODE, *QUEUES], [q.gpus(1), served], {}
     yield "admitted and pending", [*NODE, *QUEUES], q.shape(1, 4), {}
-    yield "stock Karpenter", [*NODE, *QUEUES, STRICT], q.shape(1, 4, requests={"cpu": "20"}), {}
+    yield "Karpenter by default", [*NODE, *QUEUES, STRICT], q.shape(1, 4, requests={"cpu": "20"}), {}
     relaxed = {"settings": SETTINGS | world.BEST | {"dra": "simulate"}}
     yield "a relaxed NodeClaim", [*NODE, *QUEUES, STRICT], q.shape(1, 4, requests={"cpu": "20"}), relaxed
 
 
-STORIES = {name: (objects, workload, {"settings": SETTINGS} | more) for name, objects, workload, more in stories()}
+CASES = {name: (objects, workload, {"settings": SETTINGS} | more) for name, objects, workload, more in cases()}
 
 
-def told(name):
-    objects, workload, options = STORIES[name]
+def reported(name):
+    objects, workload, options = CASES[name]
     return k.report(objects, *workload, **options)
 
 
-@pytest.mark.parametrize("name", STORIES)
-def test_each_story_reads_as_expected(name):
-    TEXTS.check(name, allocator.render(told(name) | {"caveats": []}))
+@pytest.mark.parametrize("name", CASES)
+def test_each_case_reads_as_expected(name):
+    TEXTS.check(name, allocator.render(reported(name) | {"caveats": []}))
 
 
 @pytest.mark.parametrize(
@@ -75,32 +75,32 @@ def test_each_story_reads_as_expected(name):
         ("denied for its flavor", "denied", {"policy"}),
         ("an old Kueue", "inadmissible", {"kueue"}),
         ("queued", "queued", {"kueue"}),
-        ("queued in vain", "queued", {"kueue"}),
+        ("queued, and too large for any node", "queued", {"kueue"}),
         ("some replicas queued, some pending", "unschedulable", {"kueue", "devices"}),
         ("admitted and pending", "unschedulable", {"devices"}),
-        ("stock Karpenter", "unschedulable", {"devices", "provisioning"}),
+        ("Karpenter by default", "unschedulable", {"devices", "provisioning"}),
         ("a relaxed NodeClaim", "provisionable", {"devices"}),
     ],
 )
-def test_each_story_stops_at_its_stage(name, verdict, failed):
-    report = told(name)
+def test_each_case_stops_at_its_stage(name, verdict, failed):
+    report = reported(name)
     assert report["verdict"] == verdict
     assert {stage for stage, state in states(report).items() if state == "failed"} - {"nodeFilters"} == failed
     assert json.loads(json.dumps(report)) == report
     assert (report["policy"], report["kueue"]) == tuple(report["workloads"][0][key] for key in ("policy", "kueue"))
-    objects, workload, options = STORIES[name]
+    objects, workload, options = CASES[name]
     assert k.report(objects, *workload, explain=False, **options)["verdict"] == verdict
 
 
-@pytest.mark.parametrize("name", STORIES)
+@pytest.mark.parametrize("name", CASES)
 def test_every_fix_gives_the_verdict_that_it_claims(name):
-    objects, workload, options = STORIES[name]
+    objects, workload, options = CASES[name]
     cluster, text = k.load(objects), "\n---\n".join(map(json.dumps, workload)) + "\n"
-    fixes = told(name)["workloads"][0]["fixes"]
+    fixes = reported(name)["workloads"][0]["fixes"]
     assert fixes or name in (
         "denied for its flavor",
         "a default that no node meets",
-        "queued in vain",
+        "queued, and too large for any node",
     )
     for fix in fixes:
         edited, changes = allocator.fixed_whatif(cluster, text, fix)
@@ -109,8 +109,10 @@ def test_every_fix_gives_the_verdict_that_it_claims(name):
 
 
 def test_waiting_for_quota_helps_only_a_workload_that_would_then_fit():
-    assert [told(name)["workloads"][0]["waitingHelps"] for name in ("queued", "queued in vain")] == [True, False]
-    objects, workload, _ = STORIES["queued in vain"]
+    assert [
+        reported(name)["workloads"][0]["waitingHelps"] for name in ("queued", "queued, and too large for any node")
+    ] == [True, False]
+    objects, workload, _ = CASES["queued, and too large for any node"]
     assert k.answer([*objects, world.POOL], *workload, settings=SETTINGS | {"dra": "simulate"})["waitingHelps"]
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 import allocator
-from tests.engine.enforcing.reviews import pod, review, review_of, template, using_template
+from tests.engine.enforcement.reviews import pod, review, review_of, template, using_template
 from tests.engine.policy.support import deny, world
 
 CAP = deny("devices: {minCount: 5}", "cap")
