@@ -1,7 +1,5 @@
 """Kubernetes Dynamic Resource Allocation, simulated: the scheduler's verdict, the cause, and fixes that are proven."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Mapping
 

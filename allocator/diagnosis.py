@@ -1,7 +1,5 @@
 """Diagnosing the pending pods of a snapshot. Pods that differ only in name are worked out once."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 

@@ -1,7 +1,5 @@
 """Print the benchmark's tables as Markdown: all of them, or those named on the command line."""
 
-from __future__ import annotations
-
 import argparse
 from collections.abc import Callable
 

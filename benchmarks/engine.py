@@ -1,7 +1,5 @@
 """The engine's figures. Each function yields a table: its heading, then its rows."""
 
-from __future__ import annotations
-
 import dataclasses
 import json
 import statistics

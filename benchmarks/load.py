@@ -1,7 +1,5 @@
 """Many clients at once: do the portal's answers stay whole, and how quickly do they come?"""
 
-from __future__ import annotations
-
 import argparse
 import json
 import statistics

@@ -1,7 +1,5 @@
 """Run as a process of its own: loads a dump, answers a what-if, and prints its peak memory in MB."""
 
-from __future__ import annotations
-
 import sys
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Short ways to write Kubernetes objects, for the benchmark's cases and for tests."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """How long the pages of a large snapshot take, once the web process has loaded it."""
 
-from __future__ import annotations
-
 import json
 import statistics
 from functools import partial

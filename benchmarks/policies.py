@@ -1,7 +1,5 @@
 """The cost of SchedulingPolicies: for one pod with its full trace, and for an audit of a whole cluster."""
 
-from __future__ import annotations
-
 import json
 import random
 import time

@@ -1,7 +1,5 @@
 """The figures of the provisioning stage, and short ways to write its inputs."""
 
-from __future__ import annotations
-
 import itertools
 import json
 import random

@@ -1,7 +1,5 @@
 """What the portal adds to the engine: a what-if and an import through the REST API."""
 
-from __future__ import annotations
-
 import json
 import statistics
 from collections.abc import Callable

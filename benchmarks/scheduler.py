@@ -1,7 +1,5 @@
 """The engine beside a real kube-scheduler 1.34, on the same objects."""
 
-from __future__ import annotations
-
 import gc
 import json
 import re

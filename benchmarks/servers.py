@@ -1,7 +1,5 @@
 """Throw-away PostgreSQL and Redis servers on loopback, each with a random password."""
 
-from __future__ import annotations
-
 import atexit
 import functools
 import os

@@ -1,7 +1,5 @@
 """The attributes and capacities that a set of devices has, with their commonest values."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """From the values of a form to the YAML of a claim or a template."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any

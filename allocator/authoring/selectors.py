@@ -1,7 +1,5 @@
 """Trying a selector on a cluster's devices while it is being typed."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any

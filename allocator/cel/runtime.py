@@ -4,8 +4,6 @@ Bools, ints, doubles, strings, bytes and null are Python's own.
 A map is a dict, and a list is a tuple or, straight from JSON, a list.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, ClassVar

@@ -1,7 +1,5 @@
 """PodDisruptionBudgets, as the eviction API applies them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Whether a pod that is evicted gets a replacement from its controller."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable
 from typing import Literal, NamedTuple

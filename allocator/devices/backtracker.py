@@ -1,7 +1,5 @@
 """The scheduler's depth-first search, and the pruning of branches that hold no solution and no error."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator, Sequence
 from enum import Enum, auto
 from typing import NamedTuple

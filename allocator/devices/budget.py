@@ -1,7 +1,5 @@
 """Limits on a search: steps, time and cancellation."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The tests on a device that do not depend on what is in use."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 

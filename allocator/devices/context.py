@@ -1,7 +1,5 @@
 """What the steps of one call share: its budget, and what has been worked out so far."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Mapping, Sequence
 
 from allocator.devices.budget import Budget, Control

@@ -1,7 +1,5 @@
 """Known defects of the scheduler that a demand can trigger. The engine follows the intended rule and says so."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from allocator.devices.compiled import CompiledClaims

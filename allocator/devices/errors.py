@@ -1,7 +1,5 @@
 """What makes the scheduler abandon a whole attempt instead of passing over a node."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Literal
 

@@ -1,7 +1,5 @@
 """All the devices that a cluster publishes, and which nodes see them."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 

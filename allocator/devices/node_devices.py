@@ -1,7 +1,5 @@
 """The devices that one node sees, numbered in the scheduler's order."""
 
-from __future__ import annotations
-
 from bisect import bisect_right
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from operator import itemgetter, lshift

@@ -1,7 +1,5 @@
 """A demand laid over the devices of a node. One Problem serves every node that looks alike to that demand."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from string import digits

@@ -1,7 +1,5 @@
 """Pools as a node sees them: which generation counts, and whether it is complete and valid."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """From picks to the AllocationResults that the scheduler would write."""
 
-from __future__ import annotations
-
 import uuid
 from collections.abc import Iterator, Sequence
 

@@ -1,7 +1,5 @@
 """CEL selectors over slices, evaluated once for each distinct tuple of the values they read."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from typing import NamedTuple
 

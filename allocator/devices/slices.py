@@ -1,7 +1,5 @@
 """ResourceSlices, with their devices' values interned into columns."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar

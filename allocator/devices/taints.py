@@ -1,7 +1,5 @@
 """Device taints: those that drivers publish and those that DeviceTaintRules add."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 
 from allocator.devices.selectors import Selectors, chain

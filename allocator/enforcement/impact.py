@@ -1,7 +1,5 @@
 """What a set of policies would do to the pods of a snapshot, if each were created again."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """What a set of policies says, and what it makes of one workload."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, cast
 

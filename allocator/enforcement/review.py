@@ -1,7 +1,5 @@
 """Reading an AdmissionReview, and writing its answer."""
 
-from __future__ import annotations
-
 import base64
 import json
 from collections.abc import Sequence

@@ -4,8 +4,6 @@ An object that was reviewed may never be stored: its name may be taken, or anoth
 have several versions, the snapshot's among them, and a pod must pass with each.
 """
 
-from __future__ import annotations
-
 import math
 from collections import ChainMap
 from collections.abc import Iterator, Sequence

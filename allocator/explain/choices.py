@@ -1,7 +1,5 @@
 """Why a pod that fits got these devices, on this node."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from allocator.devices.compiled import RESULT_LIMIT, Request, SubRequest

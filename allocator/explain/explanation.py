@@ -1,7 +1,5 @@
 """Finds out why a workload fits or does not: the cause, whether waiting helps, and the fixes."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """Nodes that fail in the same way, told once."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterator, Sequence
 
 from allocator.devices.search.bits import union

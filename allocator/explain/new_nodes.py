@@ -1,7 +1,5 @@
 """What Karpenter would launch, with the reason wherever a pod's claims fit none of its instance types."""
 
-from __future__ import annotations
-
 import dataclasses
 from contextlib import suppress
 

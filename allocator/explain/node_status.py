@@ -1,7 +1,5 @@
 """Where each node stops for one pod: each request alone, then the requests together, then the node filters."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass

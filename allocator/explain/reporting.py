@@ -1,7 +1,5 @@
 """Writes a report: each workload's part from its results and its explanation, and then the whole."""
 
-from __future__ import annotations
-
 from collections import ChainMap
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple

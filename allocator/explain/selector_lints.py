@@ -1,7 +1,5 @@
 """Selectors that work today and will not tomorrow, or that never do what they seem to."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from allocator import cel

@@ -1,7 +1,5 @@
 """What someone probably meant, and what devices really have."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping

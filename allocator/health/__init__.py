@@ -1,7 +1,5 @@
 """Health findings: what is wrong with a cluster, whether or not a pod is stuck on it yet."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Findings about claims and what they hold."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 
 from allocator.cluster.cluster import Cluster

@@ -1,7 +1,5 @@
 """Findings about DeviceClasses."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from allocator import cel

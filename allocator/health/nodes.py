@@ -1,7 +1,5 @@
 """Findings about nodes."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterator

@@ -1,7 +1,5 @@
 """What a health check gives back."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 ABSENT_KIND = {

@@ -1,7 +1,5 @@
 """Findings about what drivers publish."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from allocator.cluster.cluster import Cluster

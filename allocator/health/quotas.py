@@ -1,7 +1,5 @@
 """Findings about Kueue's quota for devices."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from allocator.cluster.cluster import Cluster

@@ -1,7 +1,5 @@
 """Checks of what a caller passes."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 
 from allocator.cluster.cluster import Cluster

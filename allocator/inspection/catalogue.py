@@ -1,7 +1,5 @@
 """Instance catalogues: reading one, learning one from a cluster's nodes, and joining the two."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """The published devices: their state, their classes, and how partitions count as one device."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache

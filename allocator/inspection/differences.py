@@ -1,7 +1,5 @@
 """What changed between two snapshots."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 

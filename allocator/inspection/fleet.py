@@ -1,7 +1,5 @@
 """The whole cluster at a glance: a cell for each node, and rows for pools and classes."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """A cluster's devices, nodes and claims as rows, and the totals of its devices."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """The ClusterQueues of a cluster, with their quota against its use."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any

@@ -1,7 +1,5 @@
 """Gathers decoded objects into `Objects`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Nodes, Pods and the other core kinds, with the fields that bear on scheduling."""
 
-from __future__ import annotations
-
 from typing import ClassVar
 
 from msgspec import field

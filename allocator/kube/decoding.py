@@ -1,7 +1,5 @@
 """From an untyped object to its model: directly when it is well-formed, else after sorting out what does not fit."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any, TypeVar
 

@@ -1,7 +1,5 @@
 """Which Kubernetes to agree with: a minor version and its feature gates."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property

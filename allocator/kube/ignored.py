@@ -1,7 +1,5 @@
 """The parts of a what-if that are not simulated, and whether they could run pods or stop them."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator

@@ -8,8 +8,6 @@ those that a policy's condition is likely to read. It is written like `schema/po
 - `annotations` keeps the keys, and the values of `ANNOTATIONS` and of those that an admin has listed.
 """
 
-from __future__ import annotations
-
 from functools import cache
 
 from allocator.kube.schema.shapes import OPEN, Shapes, api_shapes, model_shapes, parse_shapes

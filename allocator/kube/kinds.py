@@ -1,7 +1,5 @@
 """The kinds that this package knows, and what becomes of others. A slip in `apiVersion` or `kind` is an error."""
 
-from __future__ import annotations
-
 from difflib import SequenceMatcher
 from typing import Any, NamedTuple
 

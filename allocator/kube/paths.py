@@ -1,7 +1,5 @@
 """Field paths, and access to untyped objects whose shape cannot be trusted."""
 
-from __future__ import annotations
-
 from typing import Any
 
 Path = tuple[str | int, ...]

@@ -1,7 +1,5 @@
 """The core API's rules for where something may run: node selectors, affinity, taints and spread."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from msgspec import field

@@ -1,7 +1,5 @@
 """What is wrong with an input, and what an answer had to assume."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Any, Literal

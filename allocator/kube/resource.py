@@ -1,7 +1,5 @@
 """The kinds of resource.k8s.io, in their v1 shape."""
 
-from __future__ import annotations
-
 from typing import Any, ClassVar
 
 from msgspec import field

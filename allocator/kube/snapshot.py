@@ -1,7 +1,5 @@
 """Reads a cluster dump leniently: only what cannot be decoded is skipped."""
 
-from __future__ import annotations
-
 import dataclasses
 import gc
 from collections.abc import Collection, Iterator

@@ -1,7 +1,5 @@
 """Brings every served API version into the v1 shape, and maps paths back to what was written."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from allocator.kube.meta import api_fields

@@ -1,7 +1,5 @@
 """The pods that each kind of workload asks for."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from collections.abc import Callable, Iterable, Iterator

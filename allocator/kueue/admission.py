@@ -1,7 +1,5 @@
 """Would a workload get quota, were it at the head of its queue now?"""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field

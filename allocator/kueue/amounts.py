@@ -1,7 +1,5 @@
 """Amounts as Kueue counts them: thousandths of a cpu, and whole units of all else."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 from allocator.nodes.resources import counted

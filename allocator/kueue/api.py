@@ -1,7 +1,5 @@
 """The kinds of kueue.x-k8s.io and Kueue's Configuration, with the fields that bear on admission."""
 
-from __future__ import annotations
-
 from typing import Any, ClassVar
 
 from msgspec import field

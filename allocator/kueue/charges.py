@@ -1,7 +1,5 @@
 """What one pod costs, and which of its claims Kueue turns down."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any

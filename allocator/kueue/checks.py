@@ -1,7 +1,5 @@
 """What the API server and Kueue's webhooks would refuse in a what-if's Kueue objects."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from allocator.kube.kinds import group_of

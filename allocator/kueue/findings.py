@@ -1,7 +1,5 @@
 """What is found out about a workload on its way to a verdict."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple

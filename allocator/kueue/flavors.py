@@ -1,7 +1,5 @@
 """Which flavor each pod set gets, and whether its quota is free."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from enum import IntEnum

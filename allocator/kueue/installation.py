@@ -1,7 +1,5 @@
 """Kueue as a cluster has it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """How Kueue takes in each kind of workload: by which queue's name, and as how many Workloads."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

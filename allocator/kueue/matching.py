@@ -1,7 +1,5 @@
 """The published devices as Kueue sees them: all alike, whichever node has them and whoever holds them."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterator, Mapping
 from typing import NamedTuple
 

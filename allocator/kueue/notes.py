@@ -1,7 +1,5 @@
 """What is configured and not simulated, so that the real outcome may differ."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 

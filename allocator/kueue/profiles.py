@@ -1,7 +1,5 @@
 """What each Kueue release makes of DRA, and its feature gates."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The Kueue objects of a cluster, and the way from a LocalQueue's name to a ClusterQueue that admits."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import TypeVar

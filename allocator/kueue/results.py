@@ -1,7 +1,5 @@
 """A decision as the stage's part of a report."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """Kueue's Configuration, from the settings or from the cluster's ConfigMap."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace

@@ -1,7 +1,5 @@
 """Kueue's own Workload objects: their pods, and what they say of the pods that exist."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 
 from allocator import kube

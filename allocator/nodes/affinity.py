@@ -1,7 +1,5 @@
 """Required pod affinity and anti-affinity, the pod's own and that of the pods already placed."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 from allocator.kube.core import Namespace, Pod

@@ -1,7 +1,5 @@
 """All the node filters for one pod, in the scheduler's order."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Mapping
 
 from allocator.kube.core import Namespace, Pod

@@ -1,7 +1,5 @@
 """Karpenter's NodePools: the nodes that a cluster could have."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any

@@ -1,7 +1,5 @@
 """Why a filter turns a node away."""
 
-from __future__ import annotations
-
 from enum import Enum
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Topology spread constraints that must hold (`DoNotSchedule`)."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Sequence
 

@@ -1,7 +1,5 @@
 """The nodes of a cluster, numbered by name and indexed by label."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 
 from allocator.kube.core import Node

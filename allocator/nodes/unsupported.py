@@ -1,7 +1,5 @@
 """Why a real scheduler's node filters might answer differently for one pod."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping
 
 from allocator.kube import Caveat, Profile, Uncertainty

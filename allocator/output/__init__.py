@@ -1,14 +1,12 @@
 """The one writer: a report becomes a document, and a document becomes text, Markdown or HTML."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from allocator.output.inventory import finding_parts, inventory_parts
 from allocator.output import policy, reports
 from allocator.output.document import FORMATS, Part
+from allocator.output.inventory import finding_parts, inventory_parts
 from allocator.report.policy import PolicyResult, PolicyTrial
 from allocator.report.records import from_json
 from allocator.report.whole import HealthFinding, Report

@@ -1,7 +1,5 @@
 """Findings and inventory as documents."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

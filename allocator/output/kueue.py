@@ -1,7 +1,5 @@
 """Kueue's part of an explanation."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from allocator.output.document import Item, Items, Paragraph, Part, Section, Table

@@ -1,7 +1,5 @@
 """An explanation as separate pieces of HTML, for a page that arranges them and adds its own controls."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The policy stage's result as a document."""
 
-from __future__ import annotations
-
 import dataclasses
 import json
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """What Karpenter would launch, as a document."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 
 from allocator.kube import dump_yaml

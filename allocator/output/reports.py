@@ -1,7 +1,5 @@
 """A report as a document: for each workload at most five lines, then the details."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator, Sequence
 

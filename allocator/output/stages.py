@@ -1,7 +1,5 @@
 """How far a workload got through the stages."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """Redacting the reports and listings that were worked out from a snapshot before it was redacted as it is today."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from allocator.explain.fixes import stored_yaml

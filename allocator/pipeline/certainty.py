@@ -5,8 +5,6 @@ not get, and something in the input that is not simulated. The last can only sto
 standing. A missing kind overturns a refusal too, if its objects might have let the workload in.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 

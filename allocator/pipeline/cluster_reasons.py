@@ -1,7 +1,5 @@
 """The reasons that the cluster itself gives for a workload that has not started: conditions and events."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from datetime import timedelta

@@ -1,7 +1,5 @@
 """Running pods that a change disturbs, and whether they could be placed again."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Iterator
 from typing import Literal

@@ -1,7 +1,5 @@
 """Running a question again with proposals applied. Nothing is offered as a fix without this."""
 
-from __future__ import annotations
-
 import dataclasses
 import time
 from abc import ABC, abstractmethod

@@ -1,7 +1,5 @@
 """What the stages and the scheduler make of one workload."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TypeVar

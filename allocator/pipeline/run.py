@@ -1,7 +1,5 @@
 """The one place that takes workloads through the stages and the scheduler."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple

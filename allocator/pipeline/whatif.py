@@ -1,7 +1,5 @@
 """A what-if, ready to run: the changed cluster, the manifests that were read, and the pods that the changes evict."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Iterator, Sequence
 from functools import cached_property

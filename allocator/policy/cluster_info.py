@@ -1,7 +1,5 @@
 """What rules need to know of a cluster."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The rule `condition`."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 
 from allocator.cel import Condition, EvalError

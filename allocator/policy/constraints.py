@@ -1,7 +1,5 @@
 """Whether a pod keeps to what a constraint policy requires and allows."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """What a walk came to, and its JSON form."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple

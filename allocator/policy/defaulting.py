@@ -1,7 +1,5 @@
 """Filling in what a pod leaves unset, as a JSON Patch."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """Judging pods by a set of policies: filling in, then the walk."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 

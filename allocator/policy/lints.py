@@ -1,7 +1,5 @@
 """What is probably not meant in policies that load, such as a policy that an earlier one always decides before."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 

@@ -4,8 +4,6 @@ Throughout, None means that a rule or a restriction is absent. An empty tuple or
 in a rule, the pod leaves the field unset; under `allowed`, nothing is permitted.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """What a rule makes of a pod, and the means to keep many such answers cheaply."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeVar
 

@@ -1,7 +1,5 @@
 """Reading pods and other objects whose shape cannot be trusted."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from typing import Any
 

@@ -5,8 +5,6 @@ for each part seen, with the policies as bits of a number. A pod then costs a lo
 policies there are.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 

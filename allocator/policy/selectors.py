@@ -1,7 +1,5 @@
 """What can be proven about label selectors without any object to try them on."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from allocator.kube.labels import satisfies

@@ -1,7 +1,5 @@
 """The installation's settings for policies."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 

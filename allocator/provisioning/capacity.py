@@ -1,7 +1,5 @@
 """What one pool can still launch: its types, less their daemons, within its limits."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache

@@ -1,7 +1,5 @@
 """Devices for pods on NodeClaims: each instance type is tried apart, and the snapshot's devices are shared by all."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """One entry of a catalogue, checked and turned into an instance type."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Iterator, Mapping

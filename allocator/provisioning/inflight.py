@@ -1,7 +1,5 @@
 """A NodeClaim while pods are still being added to it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Finishing a NodeClaim: its types in price order, the last checks, and the object that Karpenter would create."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Where a real Karpenter might do otherwise than the result says."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from allocator.devices.search.bits import union

@@ -1,7 +1,5 @@
 """Karpenter's scheduling pass: each pod joins an open NodeClaim, opens one, or gives something up and tries again."""
 
-from __future__ import annotations
-
 import heapq
 from collections.abc import Mapping, Sequence
 from functools import cache, partial

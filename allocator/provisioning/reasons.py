@@ -1,7 +1,5 @@
 """Why a pool cannot take a pod, as a code, a sentence and facts."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """The stage's result, for all the pods or for those of one workload."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field

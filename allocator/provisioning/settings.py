@@ -1,7 +1,5 @@
 """The settings of the stage, which mirror the options of Karpenter's controller."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any

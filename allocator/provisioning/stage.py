@@ -1,7 +1,5 @@
 """The stage from end to end."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Sequence
 

@@ -1,7 +1,5 @@
 """The devices that an instance type would publish: its `dynamicResources`, checked and expanded."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any
 

@@ -4,8 +4,6 @@
 no single pod.
 """
 
-from __future__ import annotations
-
 from typing import Literal
 
 import msgspec

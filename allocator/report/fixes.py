@@ -1,7 +1,5 @@
 """The fixes of a report."""
 
-from __future__ import annotations
-
 from typing import Any, Literal
 
 from msgspec import UNSET, UnsetType

@@ -1,7 +1,5 @@
 """The Kueue stage's part of a report."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from msgspec import UNSET, UnsetType

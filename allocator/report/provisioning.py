@@ -1,7 +1,5 @@
 """The Karpenter stage's part of a report."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from allocator.kube import Caveat

@@ -1,7 +1,5 @@
 """The rows of a cluster's lists."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from allocator.kube.paths import Raw

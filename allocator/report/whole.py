@@ -1,7 +1,5 @@
 """A whole report."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import msgspec

@@ -1,7 +1,5 @@
 """One workload's part of a report."""
 
-from __future__ import annotations
-
 from msgspec import UNSET, UnsetType
 
 from allocator.codes import Verdict

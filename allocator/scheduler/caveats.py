@@ -1,7 +1,5 @@
 """Why a real scheduler might answer differently for one workload."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator
 
 from allocator.cluster.state import full_name

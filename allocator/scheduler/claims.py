@@ -1,7 +1,5 @@
 """A pod's claims: those that it names, the implicit one for extended resources, and what PreFilter finds wrong."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Literal

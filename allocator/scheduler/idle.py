@@ -1,7 +1,5 @@
 """The idle cluster, which tells whether waiting can help."""
 
-from __future__ import annotations
-
 import dataclasses
 
 from allocator.cluster.cluster import Cluster, per_cluster

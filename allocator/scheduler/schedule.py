@@ -1,7 +1,5 @@
 """Placing a workload's replicas one after another."""
 
-from __future__ import annotations
-
 import heapq
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """What could stop a pod that passes the filters, and is not simulated."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from allocator.cluster.state import full_name

@@ -1,7 +1,5 @@
 """Counts, lists and durations as they are written in a sentence."""
 
-from __future__ import annotations
-
 import difflib
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta

@@ -4,8 +4,6 @@ Other code asks a `Profile` by name, and never compares versions.
 A new release raises `NEWEST`, and changes the rows in which it differs.
 """
 
-from __future__ import annotations
-
 from enum import Enum
 from typing import NamedTuple
 

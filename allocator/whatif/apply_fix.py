@@ -1,7 +1,5 @@
 """Taking up a fix that a report offers, and checking a what-if before it is run."""
 
-from __future__ import annotations
-
 import dataclasses
 import re
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """The part of a report about running pods that the changes disturb: the outcome for each, and the reason."""
 
-from __future__ import annotations
-
 from collections import Counter
 from itertools import chain
 

@@ -1,7 +1,5 @@
 """How many more of a workload fit, and what stops the next one."""
 
-from __future__ import annotations
-
 import dataclasses
 
 from msgspec.structs import replace

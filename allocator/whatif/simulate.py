@@ -1,7 +1,5 @@
 """Runs a what-if and reports on it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 

@@ -6,8 +6,6 @@ matchAttribute ties together. It is then enough to know how many items of each k
 that the bins so far can reach are the bits of one integer, so adding a bin is a series of shifts.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Sets of devices as integers."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 

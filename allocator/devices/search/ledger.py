@@ -5,8 +5,6 @@ go below zero. Each gets a bit field with a guard bit on top, so one subtraction
 cleared guard shows an overdraft.
 """
 
-from __future__ import annotations
-
 import math
 from bisect import bisect_right
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """Finding the one cause of a failed attempt, as facts."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from allocator.devices.solver import Fit

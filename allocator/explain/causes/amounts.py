@@ -1,7 +1,5 @@
 """The counter or capacity that runs out, how much of it is left, and who holds the rest."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial

@@ -1,7 +1,5 @@
 """Causes that stop a pod before any node is tried, or that the scheduler reports as errors."""
 
-from __future__ import annotations
-
 from allocator import cel
 from allocator.devices.compiled import RESULT_LIMIT, SubRequest
 from allocator.devices.errors import failing_selector

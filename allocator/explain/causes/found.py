@@ -1,7 +1,5 @@
 """A cause before it is put into words, and the phrases that causes share. Backticks mark text from a manifest."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from functools import singledispatch

@@ -1,7 +1,5 @@
 """Why a node filter turns away a node whose devices would do."""
 
-from __future__ import annotations
-
 from typing import TypedDict
 
 from allocator.explain.causes.found import Wording, few, in_words

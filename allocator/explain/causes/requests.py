@@ -1,7 +1,5 @@
 """Sentences for a request that finds too few devices."""
 
-from __future__ import annotations
-
 from itertools import groupby
 
 from allocator.devices.pools import Pool

@@ -1,7 +1,5 @@
 """The clause that removed a request's last device, and what the devices had instead."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass

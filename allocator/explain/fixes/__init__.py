@@ -1,7 +1,5 @@
 """Fixes: proposals that a re-run has shown to work, least given up first."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """What an admin could change: cordons, taints and feature gates."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from allocator.explain.causes.requests import blocking_taints, rule_behind

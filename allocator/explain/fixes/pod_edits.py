@@ -1,7 +1,5 @@
 """Edits to a pod or its controller, and to the names that it uses."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from allocator.explain.causes.errors import blocked_cause

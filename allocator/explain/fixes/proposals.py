@@ -1,7 +1,5 @@
 """Everything worth trying for a failed attempt, led by the nodes that come closest."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from allocator.devices.solver import Fit

@@ -1,7 +1,5 @@
 """Where proposals are made and tried: one failed placing, and a budget of re-runs."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from allocator.devices.compiled import SubRequest

@@ -1,7 +1,5 @@
 """Unpacks archives in memory, within limits. A member's name is only ever a label: nothing is written."""
 
-from __future__ import annotations
-
 import bz2
 import copy
 import gzip

@@ -1,7 +1,5 @@
 """How much a source may hold. docs/limits.md compares each figure with a cluster of 10,000 nodes."""
 
-from __future__ import annotations
-
 import os
 from contextlib import suppress
 from functools import cache

@@ -1,7 +1,5 @@
 """What an unquoted YAML scalar means to kubectl, and YAML output that keeps to those rules."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Finds the files in a source."""
 
-from __future__ import annotations
-
 import io
 import os
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Turns a file's bytes into clean UTF-8 with the same line numbers."""
 
-from __future__ import annotations
-
 import codecs
 import json
 import re

@@ -5,8 +5,6 @@ full reader by itself. At anything in doubt the short cut gives up, and the full
 It halves the time of reading such a dump, which is the only reason for a second reader.
 """
 
-from __future__ import annotations
-
 import io
 import re
 from collections.abc import Callable, Collection, Iterator

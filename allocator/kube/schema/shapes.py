@@ -4,8 +4,6 @@ A shape maps field names to types. A type is `str`, `bool`, `int32`, `int64`, `i
 name of a shape, `[type]` for a list or `{type}` for a map. A shape with the field `...` may have fields not listed.
 """
 
-from __future__ import annotations
-
 import types
 from collections.abc import Mapping
 from functools import cache

@@ -1,7 +1,5 @@
 """Rules for ResourceClaims, their templates, DeviceClasses and DeviceTaintRules."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """Rules for Pods and for the controllers that make them."""
 
-from __future__ import annotations
-
 import re
 
 from allocator.kube.validation.field_path import FieldPath

@@ -1,7 +1,5 @@
 """Rules for selectors, affinity, taints, tolerations and topology spread."""
 
-from __future__ import annotations
-
 from allocator.kube.labels import selects
 from allocator.kube.meta import LabelSelector, LabelSelectorRequirement
 from allocator.kube.validation.field_path import FieldPath, quote

@@ -1,7 +1,5 @@
 """Rules for ResourceSlices."""
 
-from __future__ import annotations
-
 from itertools import pairwise
 
 from allocator.kube.validation.claims import taint_effects

@@ -1,7 +1,5 @@
 """The Karpenter stage: the nodes that would be launched for the pods that fit no existing node."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections import Counter
 from collections.abc import Iterator, Sequence

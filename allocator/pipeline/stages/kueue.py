@@ -1,7 +1,5 @@
 """The Kueue stage: whether a workload gets quota, and what its flavors do to its pods."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Callable, Iterator
 from contextlib import suppress

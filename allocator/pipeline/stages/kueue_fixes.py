@@ -1,7 +1,5 @@
 """Changes that may get a workload past Kueue. None is proven here."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping
 

@@ -4,8 +4,6 @@ CEL cannot catch an error, and an admission policy has one `failurePolicy` for a
 condition fails must be skipped whatever that is, so its reads are guarded: it is false where a field is missing.
 """
 
-from __future__ import annotations
-
 from functools import lru_cache
 
 from allocator.cel import Condition

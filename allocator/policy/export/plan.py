@@ -1,7 +1,5 @@
 """Compiling the order of a policy set into admission policies, which have none."""
 
-from __future__ import annotations
-
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence

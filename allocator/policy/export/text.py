@@ -1,7 +1,5 @@
 """Writing CEL, and the variables through which it reads a pod. Whatever a user wrote goes through `literal`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from allocator.policy.model import DEFAULT_SCHEDULER, PREFERRED, REQUIRED

@@ -1,7 +1,5 @@
 """The parts that rules and constraints are made of: selectors, expressions, tolerations and lists."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

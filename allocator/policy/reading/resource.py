@@ -1,7 +1,5 @@
 """A whole SchedulingPolicy in canonical form."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from functools import cache
 from typing import Any

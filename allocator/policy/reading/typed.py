@@ -1,7 +1,5 @@
 """The model of a canonical object."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable
 from typing import Any, TypeVar
