@@ -23,14 +23,7 @@ from allocator.inspection.fleet import fleet_map, list_classes, list_pools
 from allocator.inspection.inventory import inventory, list_claims, list_devices, list_nodes
 from allocator.inspection.queues import list_queues
 from allocator.inspection.topology import topology
-from allocator.kube import (
-    InputError,
-    NamedBytes,
-    Source,
-    blank_secrets,
-    load_objects,
-    read_snapshot,
-)
+from allocator.kube import InputError, NamedBytes, Source, blank_secrets, load_objects, read_snapshot
 from allocator.kube.reading.text import decode_text
 from allocator.kube.snapshot import collector_paused
 from allocator.kueue import PROFILES as KUEUE_PROFILES

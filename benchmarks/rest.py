@@ -4,9 +4,8 @@ import json
 import statistics
 from collections.abc import Callable
 
-import yaml
-
 import allocator
+from allocator.kube import dump_yaml
 from benchmarks.cases import fleet
 from benchmarks.portal import as_list, fresh_portal
 from benchmarks.timing import seconds
@@ -32,15 +31,9 @@ def _warm_median(ask: Callable[[], str]) -> float:
     return statistics.median(seconds(ask) for _ in range(REPEATS))
 
 
-class _Dumper(yaml.CSafeDumper):
-    def ignore_aliases(self, data: object) -> bool:
-        """Writes each object in full, as kubectl does."""
-        return True
-
-
 def yaml_import(nodes: int = 5000) -> float:
     """Seconds from sending a fleet as YAML until its snapshot has succeeded."""
-    dump = yaml.dump(as_list(fleet("aligned", nodes).cluster), Dumper=_Dumper).encode()
+    dump = dump_yaml(as_list(fleet("aligned", nodes).cluster)).encode()
     with fresh_portal() as portal:
         portal.api("GET", "snapshots/").expecting(200)
         return seconds(lambda: portal.imported("fleet", dump))

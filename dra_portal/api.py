@@ -28,12 +28,14 @@ router.include_format_suffixes = False
 router.register("clusters", ClusterViewSet, "cluster")
 router.register("snapshots", SnapshotViewSet, "snapshot")
 router.register("runs", RunViewSet, "run")
-accounts.register(router)
-teams.register(router)
-policies.register(router)
-enforcement.register(router)
-stages.register(router)
-collecting.register(router)
+router.register("tokens", accounts.TokenViewSet, "token")
+router.register("users", accounts.UserViewSet, "user")
+router.register("audit", accounts.AuditViewSet, "audit")
+router.register("teams", teams.TeamViewSet, "team")
+router.register("policies/impact", policies.ImpactViewSet, "impact")
+router.register("policies", policies.PolicyViewSet, "policy")
+router.register("decisions", enforcement.DecisionViewSet, "decision")
+router.register("collections", collecting.CollectionViewSet, "collection")
 
 
 @login_not_required
@@ -49,10 +51,7 @@ urlpatterns = [
     path("docs/", docs, name="docs"),
     *latest_api.urlpatterns,
     *workbench.urlpatterns,
-    *teams.urlpatterns,
-    *policies.urlpatterns,
     *enforcement.urlpatterns,
     *stages.urlpatterns,
-    *collecting.urlpatterns,
     *router.urls,
 ]

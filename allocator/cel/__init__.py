@@ -9,20 +9,6 @@ from allocator.cel.program import Clause, Program, compile_constraint, compile_s
 from allocator.cel.reads import Comparison, Reads, Reference
 
 __all__ = [
-    "Clause",
-    "Comparison",
-    "CompileError",
-    "Condition",
-    "DeviceValue",
-    "Dialect",
-    "EvalError",
-    "Program",
-    "Reads",
-    "Reference",
-    "Value",
-    "compile_condition",
-    "compile_constraint",
-    "compile_selector",
-    "literal",
-    "make_device",
-]
+    "Clause", "Comparison", "CompileError", "Condition", "DeviceValue", "Dialect", "EvalError", "Program", "Reads",
+    "Reference", "Value", "compile_condition", "compile_constraint", "compile_selector", "literal", "make_device",
+]  # fmt: skip

@@ -8,21 +8,7 @@ from allocator.cel.errors import CompileError
 from allocator.cel.library import FUNCTIONS
 from allocator.cel.runtime import MAX_INT, MAX_UINT, MIN_INT, TypeValue, type_of
 from allocator.cel.syntax import Node
-from allocator.cel.types import (
-    BOOL,
-    DYN,
-    INT,
-    LIST,
-    MAP,
-    NAMED,
-    OPTIONAL,
-    ORDERED,
-    TYPE,
-    UINT,
-    Inference,
-    Type,
-    wider,
-)
+from allocator.cel.types import BOOL, DYN, INT, LIST, MAP, NAMED, OPTIONAL, ORDERED, TYPE, UINT, Inference, Type, wider
 
 Scope = Mapping[str, tuple[int, Type]]
 

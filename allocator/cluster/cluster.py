@@ -28,10 +28,7 @@ from allocator.values.prose import listed, plural
 _SYSTEM_CLASSES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 _PREEMPTS = "PreemptLowerPriority"
 T = TypeVar("T")
-_MEMBER_LABELS = {
-    "jobset.sigs.k8s.io/jobset-name": "JobSet",
-    "leaderworkerset.sigs.k8s.io/name": "LeaderWorkerSet",
-}
+_MEMBER_LABELS = {"jobset.sigs.k8s.io/jobset-name": "JobSet", "leaderworkerset.sigs.k8s.io/name": "LeaderWorkerSet"}
 
 
 class Priorities:
@@ -80,10 +77,7 @@ class Cluster:
     """A workload whose fix has been applied, so that what the cluster said about it is out of date."""
 
     def __init__(
-        self,
-        objects: Objects,
-        kubernetes: str | None = None,
-        feature_gates: Mapping[str, bool] | None = None,
+        self, objects: Objects, kubernetes: str | None = None, feature_gates: Mapping[str, bool] | None = None
     ) -> None:
         self.nodes_inferred = not objects.nodes
         if self.nodes_inferred:

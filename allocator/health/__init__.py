@@ -5,7 +5,7 @@ from typing import Any
 
 from allocator.cluster.cluster import Cluster
 from allocator.codes import FINDINGS, SEVERITIES
-from allocator.health import claims, classes, nodes, pools, quotas
+from allocator.health import claims, devices, nodes, quotas
 from allocator.health.occurrence import ABSENT_KIND, Occurrence
 from allocator.kueue.installation import AnySettings
 from allocator.report.records import to_json
@@ -22,7 +22,7 @@ def _missing_kinds(cluster: Cluster) -> Iterator[Occurrence]:
         yield Occurrence("SnapshotIncomplete", "", (), f"{gap} The checks that need them were not made.")
 
 
-_CHECKS = (_missing_kinds, *pools.CHECKS, *nodes.CHECKS, *claims.CHECKS, *classes.CHECKS)
+_CHECKS = (_missing_kinds, *devices.POOL_CHECKS, *nodes.CHECKS, *claims.CHECKS, *devices.CLASS_CHECKS)
 
 
 def findings(cluster: Cluster, settings: AnySettings = None) -> list[dict[str, Any]]:

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 
 from allocator.cluster.cluster import Cluster
 from allocator.cluster.state import claims_named_by, full_name, is_finished
+from allocator.health.devices import current_blocks
 from allocator.health.occurrence import Occurrence
-from allocator.health.pools import current_blocks
 from allocator.values import Quantity
 from allocator.values.prose import listed
 

@@ -7,8 +7,8 @@ from collections.abc import Hashable, Iterator
 from allocator.cluster.cluster import Cluster
 from allocator.devices.selectors import Selectors, chain
 from allocator.devices.slices import nodes_named_by
+from allocator.health.devices import current_blocks, slice_names
 from allocator.health.occurrence import Occurrence
-from allocator.health.pools import current_blocks, slice_names
 from allocator.values import NANO
 from allocator.values.prose import listed
 

@@ -8,12 +8,11 @@ from allocator.cluster.cluster import Cluster
 from allocator.kube import to_api
 from allocator.kube.labels import selector_text
 from allocator.kube.paths import Raw, text_at
-from allocator.kueue.amounts import amount_texts
 from allocator.kueue.api import ClusterQueue, LocalQueue
 from allocator.kueue.installation import AnySettings
 from allocator.kueue.notes import admission_checks
 from allocator.kueue.queues import Queues, mismatch, stopped
-from allocator.kueue.quota import Usage
+from allocator.kueue.quota import Usage, amount_texts
 from allocator.kueue.settings import EffectiveConfig
 
 

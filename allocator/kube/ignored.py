@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from allocator.kube.collecting import some
 from allocator.kube.kinds import describe, group_of
 from allocator.kube.meta import to_api
+from allocator.kube.objects import some
 from allocator.kube.paths import Raw, text_at
 from allocator.kube.problems import Caveat, Uncertainty
 from allocator.kube.workloads import PodSetManifest

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import Any
 
-from allocator.kube.collecting import Collector, ObjectKey, some
 from allocator.kube.core import Namespace, Pod
 from allocator.kube.decoding import decode
 from allocator.kube.ignored import controller_gaps, could_run_pods, is_custom, passed_over
@@ -21,13 +20,12 @@ from allocator.kube.kinds import (
     is_for_later_stage,
     is_known,
 )
-from allocator.kube.objects import Objects, other_key
+from allocator.kube.objects import Collector, ObjectKey, Objects, other_key, some
 from allocator.kube.paths import Path, Raw, dig, text_at
 from allocator.kube.problems import Caveat, Problem, Uncertainty
 from allocator.kube.profile import Profile
-from allocator.kube.reading.archives import File
 from allocator.kube.reading.entries import Entry, UnlocatedProblem, entries_of, locate, plain
-from allocator.kube.reading.sources import Source, gather
+from allocator.kube.reading.sources import File, Source, gather
 from allocator.kube.reading.text import Unreadable
 from allocator.kube.validation.objects import validate
 from allocator.kube.versions import claim_spec_path, written_path

@@ -10,12 +10,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from allocator.kube import provenance
-from allocator.kube.collecting import Collector
 from allocator.kube.core import Pod
 from allocator.kube.decoding import Undecodable, decode
 from allocator.kube.kinds import KINDS, describe, generated_name, header_fault, is_kept_untyped, is_known
 from allocator.kube.meta import KubeObject
-from allocator.kube.objects import Objects
+from allocator.kube.objects import Collector, Objects
 from allocator.kube.paths import Path, Raw, dig, text_at
 from allocator.kube.problems import InputError, Problem
 from allocator.kube.reading.entries import Entry, Spellings, UnlocatedProblem, UnusedFile, locate, plain, read_entries

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from allocator.kube.collecting import ObjectKey
 from allocator.kube.core import Pod
 from allocator.kube.decoding import decode
 from allocator.kube.kinds import is_known
+from allocator.kube.objects import ObjectKey
 from allocator.kube.paths import Path, Raw, dig, text_at
 
 MAX_REPLICAS = 100_000

@@ -8,10 +8,10 @@ from allocator.devices.slices import IndexedSlice
 from allocator.kube.core import PodSpec
 from allocator.kube.paths import Path
 from allocator.kube.resource import DeviceClaim, DeviceRequest, ExactDeviceRequest, ResourceClaimTemplate
-from allocator.kueue.amounts import units
 from allocator.kueue.findings import Findings, InTemplate, RefusalReason
 from allocator.kueue.matching import Matcher, UnmetRequest
 from allocator.kueue.profiles import DRA, EXTENDED, REJECT_WHEN_OFF, release_text
+from allocator.kueue.quota import units
 from allocator.kueue.settings import EffectiveConfig
 from allocator.nodes.resources import pod_requests
 from allocator.values import NANO

@@ -10,12 +10,11 @@ from msgspec.structs import replace
 from allocator.kube.core import PodSpec
 from allocator.kube.labels import requirement_text, satisfies
 from allocator.kube.placement import taint_text, tolerated
-from allocator.kueue.amounts import amount_text
 from allocator.kueue.api import PREFIX, ClusterQueue, ResourceFlavor
 from allocator.kueue.charges import PodRequests
 from allocator.kueue.findings import RefusalReason
 from allocator.kueue.integrations import JobIntegration
-from allocator.kueue.quota import Account, Balance, Usage
+from allocator.kueue.quota import Account, Balance, Usage, amount_text
 from allocator.values.prose import listed
 
 _MOST_NAMED = 4

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from allocator.kube import Caveat, Uncertainty, to_api
 from allocator.kueue.admission import Decision
-from allocator.kueue.amounts import amount_text, amount_texts
 from allocator.kueue.api import ResourceFlavor
 from allocator.kueue.charges import PodRequests
 from allocator.kueue.findings import RefusalReason
 from allocator.kueue.flavors import Assignment, Choice, FlavorFit, ResourceNeed, clashes, reason
 from allocator.kueue.integrations import JobIntegration
+from allocator.kueue.quota import amount_text, amount_texts
 from allocator.kueue.settings import EffectiveConfig
 from allocator.report.kueue import AdmittedReplicas, FlavorOutcome, KueueResult, PodSetQuota, QuotaCharge, SmallerCount
 from allocator.report.records import to_json

@@ -1,4 +1,4 @@
-"""SchedulingPolicies: reading them, and judging pods by them."""
+"""SchedulingPolicies: reading them, and checking pods against them."""
 
 from allocator.policy.decision import Decision
 from allocator.policy.evaluator import Evaluator
@@ -9,18 +9,6 @@ from allocator.policy.sets import Policies, PolicySet, compile_policies, merge_p
 from allocator.policy.settings import SETTINGS, Settings, read_settings
 
 __all__ = [
-    "SETTINGS",
-    "Decision",
-    "Evaluator",
-    "Identity",
-    "Policies",
-    "Policy",
-    "PolicySet",
-    "Settings",
-    "compile_policies",
-    "faults",
-    "merge_policies",
-    "narrow_policy",
-    "read_requester",
-    "read_settings",
+    "SETTINGS", "Decision", "Evaluator", "Identity", "Policies", "Policy", "PolicySet", "Settings", "compile_policies",
+    "faults", "merge_policies", "narrow_policy", "read_requester", "read_settings",
 ]  # fmt: skip

@@ -21,8 +21,8 @@ from allocator.kube.placement import (
 )
 from allocator.nodes.node_pools import NodePool
 from allocator.nodes.table import NodeTable
+from allocator.policy.lints import requirements
 from allocator.policy.outcomes import FALSE, TRUE, UNKNOWN, Check, Memo, mask_of, members
-from allocator.policy.selectors import requirements
 from allocator.values.prose import listed
 
 _WITNESSES = 5

@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 
 from msgspec import UNSET
 
-from allocator.policy import affinities, matching
+from allocator.policy import matching
 from allocator.policy.admission_request import AdmissionRequest
 from allocator.policy.cluster_info import ClusterInfo
 from allocator.policy.conditions import ConditionTest
+from allocator.policy.lints import requirements
 from allocator.policy.model import DEFAULT_SCHEDULER, STABLE_RULES, Policy
 from allocator.policy.outcomes import FALSE, HIDDEN, SKIPPED, TRUE, UNKNOWN, Check, Memo, Test, members
 from allocator.policy.reach import NodeConstraints
 from allocator.policy.requests import devices_test
-from allocator.policy.selectors import requirements
 from allocator.report.policy import RuleTrace
 
 _NOT_RUN = Check(SKIPPED, "", "the outcome did not depend on it")
@@ -52,8 +52,7 @@ def _kinds(policies: Sequence[Policy], around: ClusterInfo) -> dict[str, _Kind]:
             lambda rule, _: matching.names_test(rule, "spec.schedulerName", DEFAULT_SCHEDULER),
         ),
         "priorityClassNames": _Kind(
-            lambda pod: pod.spec.priority_class_name,
-            lambda rule, _: matching.priority_class_test(rule, around),
+            lambda pod: pod.spec.priority_class_name, lambda rule, _: matching.priority_class_test(rule, around)
         ),
         "tolerations": _Kind(lambda pod: pod.spec.tolerations, lambda rule, _: matching.tolerations_test(rule)),
         "nodeSelectors": _Kind(
@@ -61,20 +60,20 @@ def _kinds(policies: Sequence[Policy], around: ClusterInfo) -> dict[str, _Kind]:
         ),
         "nodeAffinities": _Kind(
             lambda pod: pod.spec.affinity.node_affinity,
-            lambda rule, _: affinities.affinity_test(rule, "nodeAffinity"),
-            affinities.node_terms,
+            lambda rule, _: matching.affinity_test(rule, "nodeAffinity"),
+            matching.node_terms,
         ),
         "podAffinities": _Kind(
-            lambda pod: affinities.pod_terms(pod.spec.affinity.pod_affinity),
-            lambda rule, _: affinities.affinity_test(rule, "podAffinity"),
+            lambda pod: matching.pod_terms(pod.spec.affinity.pod_affinity),
+            lambda rule, _: matching.affinity_test(rule, "podAffinity"),
         ),
         "podAntiAffinities": _Kind(
-            lambda pod: affinities.pod_terms(pod.spec.affinity.pod_anti_affinity),
-            lambda rule, _: affinities.affinity_test(rule, "podAntiAffinity"),
+            lambda pod: matching.pod_terms(pod.spec.affinity.pod_anti_affinity),
+            lambda rule, _: matching.affinity_test(rule, "podAntiAffinity"),
         ),
         "crossNamespaceAffinity": _Kind(
-            lambda pod: affinities.crossing(pod.spec.affinity, pod.namespace),
-            lambda rule, _: affinities.crossing_test(rule),
+            lambda pod: matching.crossing(pod.spec.affinity, pod.namespace),
+            lambda rule, _: matching.crossing_test(rule),
         ),
         "devices": _Kind(AdmissionRequest.requests, lambda rule, _: devices_test(rule)),
         "reachableNodes": _Kind(

@@ -8,6 +8,7 @@ from typing import Any
 from allocator.kube.labels import requirement_text, selector_text
 from allocator.kube.meta import LabelSelector
 from allocator.kube.placement import Toleration
+from allocator.policy.lints import requirements
 from allocator.policy.model import (
     NAME_LABEL,
     Allowed,
@@ -18,7 +19,6 @@ from allocator.policy.model import (
     TermEntry,
     TolerationEntry,
 )
-from allocator.policy.selectors import requirements
 from allocator.values.prose import agree, listed, plural
 
 _OPENINGS = {

@@ -27,7 +27,7 @@ from allocator.report.fixes import Fix, FixStep
 from allocator.report.records import from_json, to_json
 from allocator.report.whole import Report
 from allocator.scheduler.workloads import Workload
-from allocator.whatif.displaced import displaced_pods
+from allocator.whatif.simulate import displaced_pods
 
 Data = Mapping[str, Any]
 _SEPARATOR = re.compile(r"(^---[ \t]*\n)", re.MULTILINE)

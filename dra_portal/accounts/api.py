@@ -6,13 +6,12 @@ from drf_spectacular.utils import extend_schema
 from rest_framework import mixins, serializers, viewsets
 from rest_framework.request import Request
 from rest_framework.response import Response
-from rest_framework.routers import BaseRouter
 
-from dra_portal.accounts import services, tokens
-from dra_portal.accounts.models import Scope, Token, User
+from dra_portal.accounts import audit, services, tokens
+from dra_portal.accounts.models import AuditEntry, Scope, Token, User
 from dra_portal.accounts.services import signed_in
-from dra_portal.accounts.views import AuditViewSet
 from dra_portal.common.edits import IF_MATCH, VersionedViewSet
+from dra_portal.common.query import MomentFilter
 from dra_portal.common.serializers import StrictSerializer, validated
 
 
@@ -125,7 +124,34 @@ class UserViewSet(VersionedViewSet, viewsets.ReadOnlyModelViewSet):
             return self.answer(services.save_user(signed_in(request), user, **fields))
 
 
-def register(router: BaseRouter) -> None:
-    router.register("tokens", TokenViewSet, "token")
-    router.register("users", UserViewSet, "user")
-    router.register("audit", AuditViewSet, "audit")
+class AuditFilter(django_filters.FilterSet):
+    q = django_filters.CharFilter(method="search", help_text="Text in any column.")
+    actor = django_filters.CharFilter()
+    action = django_filters.CharFilter()
+    subject = django_filters.CharFilter()
+    cluster = django_filters.CharFilter()
+    since = MomentFilter("at", "gte")
+    until = MomentFilter("at", "lt")
+
+    def search(self, entries: QuerySet[AuditEntry], field: str, text: str) -> QuerySet[AuditEntry]:
+        return audit.search(entries, text)
+
+
+class AuditEntrySerializer(serializers.ModelSerializer):
+    actor = serializers.CharField(help_text="Empty for the portal, its command line, or someone not signed in.")
+    token = serializers.CharField(help_text="The name of the token that the actor used, if any.")
+
+    class Meta:
+        model = AuditEntry
+        fields = ("id", "at", "actor", "token", "action", "subject", "cluster", "detail")
+
+
+class AuditViewSet(viewsets.ReadOnlyModelViewSet):
+    """Who changed what, newest first. For admins."""
+
+    queryset = AuditEntry.objects.none()
+    serializer_class = AuditEntrySerializer
+    filterset_class = AuditFilter
+
+    def get_queryset(self) -> QuerySet[AuditEntry]:
+        return audit.entries(signed_in(self.request))

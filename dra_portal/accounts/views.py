@@ -3,28 +3,25 @@
 import hashlib
 from typing import Any
 
-import django_filters
 from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth.views import PasswordChangeView
 from django.contrib.messages.views import SuccessMessageMixin
 from django.db import transaction
-from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse_lazy
 from django.views.decorators.http import require_POST
-from rest_framework import serializers, viewsets
 
 from dra_portal.accounts import audit, services
 from dra_portal.accounts import tokens as token_services
+from dra_portal.accounts.api import AuditFilter
 from dra_portal.accounts.forms import TokenForm, UserForm
-from dra_portal.accounts.models import AuditEntry, User
+from dra_portal.accounts.models import User
 from dra_portal.accounts.services import signed_in
 from dra_portal.common.edits import edits
 from dra_portal.common.errors import Conflict, refusal
-from dra_portal.common.pages import errors_shown_on, page_of, render_list
-from dra_portal.common.query import MomentFilter
+from dra_portal.common.pages import distinct_values, errors_shown_on, page_of, render_list
 
 _KEY = "shown_secrets"
 _MOST_REMEMBERED = 20
@@ -50,39 +47,6 @@ def note_shown(request: HttpRequest) -> None:
         request.session[_KEY] = [*request.session.get(_KEY, ()), submission][-_MOST_REMEMBERED:]
 
 
-class AuditFilter(django_filters.FilterSet):
-    q = django_filters.CharFilter(method="search", help_text="Text in any column.")
-    actor = django_filters.CharFilter()
-    action = django_filters.CharFilter()
-    subject = django_filters.CharFilter()
-    cluster = django_filters.CharFilter()
-    since = MomentFilter("at", "gte")
-    until = MomentFilter("at", "lt")
-
-    def search(self, entries: QuerySet[AuditEntry], field: str, text: str) -> QuerySet[AuditEntry]:
-        return audit.search(entries, text)
-
-
-class AuditEntrySerializer(serializers.ModelSerializer):
-    actor = serializers.CharField(help_text="Empty for the portal, its command line, or someone not signed in.")
-    token = serializers.CharField(help_text="The name of the token that the actor used, if any.")
-
-    class Meta:
-        model = AuditEntry
-        fields = ("id", "at", "actor", "token", "action", "subject", "cluster", "detail")
-
-
-class AuditViewSet(viewsets.ReadOnlyModelViewSet):
-    """Who changed what, newest first. For admins."""
-
-    queryset = AuditEntry.objects.none()
-    serializer_class = AuditEntrySerializer
-    filterset_class = AuditFilter
-
-    def get_queryset(self) -> QuerySet[AuditEntry]:
-        return audit.entries(signed_in(self.request))
-
-
 def audit_log(request: HttpRequest) -> HttpResponse:
     entries = audit.entries(signed_in(request))
     filters = AuditFilter(request.GET, entries)
@@ -90,16 +54,17 @@ def audit_log(request: HttpRequest) -> HttpResponse:
         "page": page_of(request, filters.qs if filters.is_valid() else entries.none()),
         "problems": filters.errors.items(),
         "menus": [
-            {"name": name, "label": name.title(), "chosen": request.GET.get(name), "choices": _values(entries, name)}
+            {
+                "name": name,
+                "label": name.title(),
+                "chosen": request.GET.get(name),
+                "choices": distinct_values(entries, name),
+            }
             for name in _MENUS
         ],
         "chips": [(name, request.GET[name]) for name in ("subject", "since", "until") if request.GET.get(name)],
     }
     return render_list(request, "accounts/audit.html", context)
-
-
-def _values(entries: QuerySet[AuditEntry], column: str) -> QuerySet:
-    return entries.exclude(**{column: ""}).order_by(column).values_list(column, flat=True).distinct()
 
 
 class ChangePassword(SuccessMessageMixin, PasswordChangeView):

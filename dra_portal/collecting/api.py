@@ -1,11 +1,9 @@
 import django_filters
 from django.db.models import QuerySet
-from django.urls import URLPattern
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
-from rest_framework.routers import BaseRouter
 
 from dra_portal.accounts.services import signed_in
 from dra_portal.collecting import services
@@ -49,10 +47,3 @@ class CollectionViewSet(JobViewSet):
         user.require_editor()
         cluster = services.find_cluster(user, validated(CollectSerializer, request.data)["cluster"])
         return self.started(services.collect_now(user, cluster), seconds)
-
-
-urlpatterns: list[URLPattern] = []
-
-
-def register(router: BaseRouter) -> None:
-    router.register("collections", CollectionViewSet, "collection")

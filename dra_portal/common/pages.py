@@ -8,6 +8,7 @@ from urllib.parse import quote, unquote
 from django import forms
 from django.core.exceptions import ValidationError
 from django.core.paginator import Page, Paginator
+from django.db.models import QuerySet
 from django.forms.renderers import TemplatesSetting
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import render
@@ -81,3 +82,8 @@ def as_download(response: AnyResponse, file_name: str) -> AnyResponse:
 
 def page_of(request: HttpRequest, rows: Any, size: int = ROWS_A_PAGE) -> Page:
     return Paginator(rows, size).get_page(request.GET.get("page"))
+
+
+def distinct_values(rows: QuerySet, column: str) -> list[str]:
+    """The choices for a filter's menu."""
+    return list(rows.exclude(**{column: ""}).order_by(column).values_list(column, flat=True).distinct())

@@ -9,7 +9,7 @@ from dra_portal.common.fields import pack
 from dra_portal.diagnoses.services import in_force
 from dra_portal.jobs.execution import Lease, job_kind
 from dra_portal.policies import impact
-from dra_portal.snapshots import cache, listings, queues, services, staging, stuck, terms
+from dra_portal.snapshots import cache, deleting, listings, queues, services, stuck, terms
 from dra_portal.snapshots.models import Cluster, Part, Snapshot
 from dra_portal.snapshots.stuck import digest
 from dra_portal.snapshots.tables import Row, natural_key
@@ -80,7 +80,7 @@ def _redact(lease: Lease, snapshot: Snapshot) -> None:
         files = [allocator.NamedBytes(file.name, bytes(file.data)) for file in snapshot.uploads.order_by("pk")]
         read = allocator.read_snapshot(files, snapshot.cluster.kept_annotations)
     except allocator.InputError:
-        staging.discard(lease.job_id)
+        deleting.discard(lease.job_id)
         raise
     objects = pack({"apiVersion": "v1", "kind": "List", "items": read.objects})
     snapshot.summary = {"skipped": read.skipped[:MAX_SKIPPED_KEPT], "skippedCount": len(read.skipped)}
@@ -89,7 +89,7 @@ def _redact(lease: Lease, snapshot: Snapshot) -> None:
     with lease.storing():
         snapshot.parts.create(name=Part.OBJECTS, data=objects)
         snapshot.save(update_fields=["summary", "identity"])
-        staging.discard(lease.job_id)
+        deleting.discard(lease.job_id)
 
 
 def _claims(cluster: allocator.Cluster, workloads: list[Row]) -> list[Row]:

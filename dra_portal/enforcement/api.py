@@ -6,7 +6,6 @@ from drf_spectacular.utils import extend_schema
 from rest_framework import viewsets
 from rest_framework.request import Request
 from rest_framework.response import Response
-from rest_framework.routers import BaseRouter
 from rest_framework.views import APIView
 
 from dra_portal.accounts.services import signed_in
@@ -84,7 +83,3 @@ urlpatterns = [
     path("clusters/<int:pk>/admission-policies/", ExportView.as_view(), name="admission-policies"),
     path("clusters/<int:pk>/admission-policies/download/", DownloadView.as_view(), name="download-admission-policies"),
 ]
-
-
-def register(router: BaseRouter) -> None:
-    router.register("decisions", DecisionViewSet, "decision")

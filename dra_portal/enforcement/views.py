@@ -6,7 +6,6 @@ from django import forms
 from django.contrib import messages
 from django.contrib.auth.decorators import login_not_required
 from django.core.exceptions import ValidationError
-from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.csrf import csrf_exempt
@@ -17,9 +16,9 @@ import allocator
 from dra_portal.accounts.services import signed_in
 from dra_portal.common.edits import EditForm, edits, is_outdated
 from dra_portal.common.errors import Conflict
-from dra_portal.common.pages import as_download, page_of, render_list
+from dra_portal.common.pages import as_download, distinct_values, page_of, render_list
 from dra_portal.enforcement import answering, decisions, services
-from dra_portal.enforcement.models import Decision, OnUnknown
+from dra_portal.enforcement.models import OnUnknown
 from dra_portal.policies.impact import snapshots_of
 from dra_portal.policies.views import find_cluster, posted
 from dra_portal.snapshots.models import Cluster
@@ -130,7 +129,9 @@ def log(request: HttpRequest, pk: int) -> HttpResponse:
     cluster = find_cluster(request, pk)
     found = decisions.of_cluster(cluster)
     filters = decisions.DecisionFilter(request.GET, found)
-    menus = [(name, name.title(), _values(found, name)) for name in _MENUS] + [("warned", "Warned", ["true", "false"])]
+    menus = [(name, name.title(), distinct_values(found, name)) for name in _MENUS] + [
+        ("warned", "Warned", ["true", "false"])
+    ]
     context = {
         "cluster": cluster,
         "most": decisions.KEPT,
@@ -140,10 +141,6 @@ def log(request: HttpRequest, pk: int) -> HttpResponse:
         "chips": [(name, request.GET[name]) for name in ("user", "reason", "since", "until") if request.GET.get(name)],
     }
     return render_list(request, "enforcement/decisions.html", context)
-
-
-def _values(found: QuerySet[Decision], column: str) -> list[str]:
-    return list(found.exclude(**{column: ""}).order_by(column).values_list(column, flat=True).distinct())
 
 
 def export(request: HttpRequest, pk: int) -> HttpResponse:

@@ -8,7 +8,6 @@ from typing import Any
 import django_filters
 from django.db.models import Q, QuerySet
 from django.http import HttpResponse
-from django.urls import URLPattern
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import viewsets
@@ -18,7 +17,6 @@ from rest_framework.generics import get_object_or_404
 from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
-from rest_framework.routers import BaseRouter
 from rest_framework.serializers import Serializer
 from rest_framework.views import APIView
 
@@ -69,8 +67,6 @@ _ETAG = OpenApiParameter(
     "ETag", location="header", required=True, response=[200, 201, 412], description="The revision, for `If-Match`."
 )
 _CHANGED = {200: PolicySerializer, 412: StalePolicySerializer}
-
-urlpatterns: list[URLPattern] = []
 
 
 class PolicyView(APIView):
@@ -406,8 +402,3 @@ def _text(fields: dict[str, Any], cluster: Cluster, saved: Policy | None, patch:
         return yaml_edit.changed(text, ("metadata", "name"), name)
     except yaml_edit.Unfit as error:
         raise ValidationError({"name": str(error)}) from None
-
-
-def register(router: BaseRouter) -> None:
-    router.register("policies/impact", ImpactViewSet, "impact")
-    router.register("policies", PolicyViewSet, "policy")

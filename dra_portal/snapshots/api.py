@@ -10,9 +10,7 @@ from dra_portal.common.edits import IF_MATCH, VersionedViewSet
 from dra_portal.common.serializers import LOCATION, location, validated
 from dra_portal.snapshots import access, services
 from dra_portal.snapshots.models import Cluster
-from dra_portal.snapshots.serializers import (
-    ClusterSerializer,
-)
+from dra_portal.snapshots.serializers import ClusterSerializer
 
 
 class ClusterFilter(django_filters.FilterSet):

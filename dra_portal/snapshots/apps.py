@@ -6,6 +6,6 @@ class SnapshotsConfig(AppConfig):
 
     def ready(self) -> None:
         from dra_portal.jobs.models import job_ended
-        from dra_portal.snapshots.staging import clean_up
+        from dra_portal.snapshots.deleting import clean_up
 
         job_ended.connect(clean_up)

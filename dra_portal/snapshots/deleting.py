@@ -1,16 +1,29 @@
-"""Deleting things together with their jobs, whose rows no cascade reaches."""
+"""Deleting uploads, which may hold secrets and must leave no trace, and things with their jobs."""
 
 from collections.abc import Iterable, Iterator
 
 from django.db import models, transaction
 from django.db.models import QuerySet
 
+from dra_portal.common import storage
 from dra_portal.jobs import services as jobs
 from dra_portal.jobs.models import UNFINISHED, Job, State
 from dra_portal.snapshots import terms
-from dra_portal.snapshots.models import Cluster, Snapshot
+from dra_portal.snapshots.models import Cluster, Part, Snapshot, Upload
 
 BATCH = 500
+
+
+def discard(job_id: int) -> None:
+    deleted, _ = Upload.objects.filter(snapshot__job=job_id).delete()
+    if deleted:
+        transaction.on_commit(storage.empty_write_ahead_log)
+
+
+def clean_up(job_id: int, state: State, **_: object) -> None:
+    discard(job_id)
+    if state != State.SUCCEEDED:
+        Part.objects.filter(snapshot__job=job_id).delete()
 
 
 @transaction.atomic

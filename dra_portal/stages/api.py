@@ -6,7 +6,6 @@ from rest_framework.generics import GenericAPIView, get_object_or_404
 from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
-from rest_framework.routers import BaseRouter
 
 import allocator
 from dra_portal.accounts.services import signed_in
@@ -122,7 +121,3 @@ urlpatterns = [
     path("clusters/<int:pk>/catalogue/file/", CatalogueFileView.as_view(), name="cluster-catalogue-file"),
     path("clusters/<int:pk>/catalogue/learned/", LearnedView.as_view(), name="cluster-catalogue-learned"),
 ]
-
-
-def register(router: BaseRouter) -> None:
-    """These routes hang from a cluster, so none is the router's."""

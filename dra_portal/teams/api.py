@@ -2,12 +2,10 @@ from typing import Any
 
 import django_filters
 from django.db.models import QuerySet
-from django.urls import URLPattern
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers, viewsets
 from rest_framework.request import Request
 from rest_framework.response import Response
-from rest_framework.routers import BaseRouter
 
 from dra_portal.accounts.models import User
 from dra_portal.accounts.services import signed_in
@@ -18,8 +16,6 @@ from dra_portal.snapshots.models import Cluster
 from dra_portal.snapshots.serializers import UsernameField as NameField
 from dra_portal.teams import services
 from dra_portal.teams.models import Team
-
-urlpatterns: list[URLPattern] = []
 
 
 class OwnedNamespaceSerializer(StrictSerializer):
@@ -110,7 +106,3 @@ class TeamViewSet(VersionedViewSet, viewsets.ReadOnlyModelViewSet):
         if "namespaces" in fields:
             fields["namespaces"] = [(each["cluster"], each["name"]) for each in fields["namespaces"]]
         return services.save_team(user, team or Team(), members=fields.pop("members_by_hand", None), **fields)
-
-
-def register(router: BaseRouter) -> None:
-    router.register("teams", TeamViewSet, "team")

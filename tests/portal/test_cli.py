@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from dra_portal.cli import offline
-from tests.engine import test_pipeline as road
+from tests.engine import test_pipeline as pipeline
 from tests.needs import shared
 from tests.portal import samples
 
@@ -122,14 +122,14 @@ def test_an_unknown_user_gets_no_token(own_portal):
 
 
 def test_the_stages_take_their_settings_and_files_as_flags(run, tmp_path):
-    objects, workload, _ = road.STORIES["stock Karpenter"]
+    objects, workload, _ = pipeline.CASES["Karpenter by default"]
     files = {
-        "fleet.json": samples.dump([*road.k.CLASSES, *objects]).decode(),
+        "fleet.json": samples.dump([*pipeline.k.CLASSES, *objects]).decode(),
         "job.yaml": samples.text(*workload),
-        "kueue.yaml": samples.text(road.q.configuration(road.q.COUNTED)),
-        "types.json": json.dumps(road.world.CATALOGUE),
+        "kueue.yaml": samples.text(pipeline.q.configuration(pipeline.q.COUNTED)),
+        "types.json": json.dumps(pipeline.world.CATALOGUE),
         "settings.yaml": "{dra: simulate, minValuesPolicy: Strict}",
-        "policies.yaml": samples.text(road.policy("ops", action="deny", rules={"subjects": [OPS]})),
+        "policies.yaml": samples.text(pipeline.policy("ops", action="deny", rules={"subjects": [OPS]})),
     }
     for name, text in files.items():
         (tmp_path / name).write_text(text)

@@ -18,20 +18,9 @@ from allocator.cel.library import (
 from allocator.cel.library.overload import Overload
 
 _LIBRARIES = (
-    operators,
-    conversions,
-    times,
-    lists,
-    strings,
-    formatting,
-    regex,
-    optionals,
-    quantities,
-    versions,
-    network,
-    urls,
+    operators, conversions, times, lists, strings, formatting, regex, optionals, quantities, versions, network, urls,
     formats,
-)
+)  # fmt: skip
 
 
 def _by_name() -> dict[str, list[Overload]]:

@@ -44,12 +44,7 @@ def can_match(wants: Sequence[tuple[int, int]]) -> bool:
 
 
 def probe(
-    needs: Sequence[Need],
-    left: int,
-    ledger: Ledger,
-    shareable: int,
-    options: Sequence[tuple[int, ...]],
-    budget: Budget,
+    needs: Sequence[Need], left: int, ledger: Ledger, shareable: int, options: Sequence[tuple[int, ...]], budget: Budget
 ) -> bool | None:
     """Whether the needs can all be met, or None if a few steps do not tell."""
     # Tied requests stay together; of the others, the bulkiest and then the choosiest go first.

@@ -17,7 +17,7 @@ from allocator.explain.funnel import Funnel, Step
 from allocator.explain.node_status import Diagnosis
 from allocator.explain.suggestions import devices_in, look_alikes, value_text
 from allocator.report import facts
-from allocator.report.facts import AttributeAbsent, Competing, Rule, Side, Tally, Unaligned, names
+from allocator.report.facts import names
 from allocator.values.prose import agree, listed, plural, sentences
 
 _UNPROVEN = "The search reached its limit, so a smaller set may also conflict."
@@ -63,7 +63,7 @@ def viable_funnel(diagnosis: Diagnosis, node: int, request: Request) -> Funnel:
     return next((funnel for funnel in funnels if funnel.step is Step.FITS), funnels[0])
 
 
-def competing(diagnosis: Diagnosis, node: int) -> Competing:
+def competing(diagnosis: Diagnosis, node: int) -> facts.Competing:
     conflict = conflict_on(diagnosis, node, constrained=False)
     funnels = [viable_funnel(diagnosis, node, request) for request in conflict.requests]
     devices = union(funnel.affordable for funnel in funnels)
@@ -72,7 +72,7 @@ def competing(diagnosis: Diagnosis, node: int) -> Competing:
     busy = union(funnel.untainted for funnel in funnels)
     contested, left = contested_by(diagnosis, node, funnels) if enough else ("", "")
     sides = (
-        Side(
+        facts.Side(
             diagnosis.label(node, each.subrequest),
             each.need,
             each.affordable.bit_count(),
@@ -80,7 +80,7 @@ def competing(diagnosis: Diagnosis, node: int) -> Competing:
         )
         for each in funnels
     )
-    return Competing(
+    return facts.Competing(
         node=diagnosis.name(node),
         sides=tuple(sides),
         available=devices.bit_count(),
@@ -93,11 +93,11 @@ def competing(diagnosis: Diagnosis, node: int) -> Competing:
 
 def absent_attribute(
     diagnosis: Diagnosis, node: int, funnel: Funnel, constraint: Constraint, aborts: bool = False
-) -> AttributeAbsent:
+) -> facts.AttributeAbsent:
     view = diagnosis.view(node)
     having = union(diagnosis.cycle.pending_claims(node).solver.problem(view).groups[constraint])
     lacking = funnel.untainted & ~having
-    return AttributeAbsent(
+    return facts.AttributeAbsent(
         **common(diagnosis, node, dataclasses.replace(funnel, have=(funnel.untainted & having).bit_count())),
         constraint=constraint.kind,
         attribute=constraint.text,
@@ -107,7 +107,7 @@ def absent_attribute(
     )
 
 
-def unaligned(diagnosis: Diagnosis, node: int, aborting: Constraint | None = None) -> Unaligned:
+def unaligned(diagnosis: Diagnosis, node: int, aborting: Constraint | None = None) -> facts.Unaligned:
     """With `aborting`, for the constraint that an All request broke."""
     view, usage = diagnosis.view(node), diagnosis.usage(node)
     if aborting:
@@ -142,15 +142,17 @@ def unaligned(diagnosis: Diagnosis, node: int, aborting: Constraint | None = Non
     for funnel in shown:
         devices = funnel.affordable if taken or aborting else funnel.untainted
         tallies = [
-            Tally(value_text(value), n) for (_, value), mask in groups.items() if (n := (mask & devices).bit_count())
+            facts.Tally(value_text(value), n)
+            for (_, value), mask in groups.items()
+            if (n := (mask & devices).bit_count())
         ]
         label = diagnosis.label(node, funnel.subrequest)
-        sides.append(Side(label, funnel.need, devices.bit_count(), tuple(tallies[:MOST_VALUES]), len(tallies)))
-    return Unaligned(
+        sides.append(facts.Side(label, funnel.need, devices.bit_count(), tuple(tallies[:MOST_VALUES]), len(tallies)))
+    return facts.Unaligned(
         node=diagnosis.name(node),
         reason=reason,
         constraints=tuple(
-            Rule(
+            facts.Rule(
                 each.kind,
                 each.text,
                 tuple(diagnosis.label(node, f.subrequest) for f in funnels if each.covers(f.subrequest)),

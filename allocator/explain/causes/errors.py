@@ -11,16 +11,7 @@ from allocator.explain.causes.requests import pool_fact
 from allocator.explain.node_status import Diagnosis
 from allocator.explain.suggestions import Devices, closest, count_of, devices_in, look_alikes, values_of
 from allocator.report import facts
-from allocator.report.facts import (
-    ExpressionFailure,
-    FullyReserved,
-    Gated,
-    ObjectMissing,
-    OverLimit,
-    Refused,
-    SelectorFailure,
-    names,
-)
+from allocator.report.facts import names
 from allocator.scheduler.claims import RESERVATION_LIMIT, PreFilterFailure
 from allocator.scheduler.cycle import SchedulingCycle
 from allocator.values.prose import agree, plural, sentences
@@ -32,28 +23,30 @@ def blocked_cause(blocked: PreFilterFailure, cycle: SchedulingCycle) -> FoundCau
     name, cluster = blocked.name, cycle.cluster
     match blocked.reason:
         case "gated":
-            return FoundCause("SchedulingGated", Gated(gates=name))
+            return FoundCause("SchedulingGated", facts.Gated(gates=name))
         case "no-class":
             meant, existing = "".join(closest(name, cluster.classes)), names(sorted(cluster.classes))
-            fact = ObjectMissing(kind="DeviceClass", name=name, user=blocked.request, meant=meant, existing=existing)
+            fact = facts.ObjectMissing(
+                kind="DeviceClass", name=name, user=blocked.request, meant=meant, existing=existing
+            )
             return FoundCause("ClassNotFound", fact)
         case "no-template":
             meant = _meant(name, list(cluster.templates))
-            fact = ObjectMissing(kind="ResourceClaimTemplate", name=name, user=blocked.entry, meant=meant)
+            fact = facts.ObjectMissing(kind="ResourceClaimTemplate", name=name, user=blocked.entry, meant=meant)
             return FoundCause("TemplateNotFound", fact)
         case "no-claim":
             meant = _meant(name, [key for key, c in cycle.state.claims.items() if not c.metadata.owner_references])
             return FoundCause(
-                "ClaimNotFound", ObjectMissing(kind="ResourceClaim", name=name, user=blocked.entry, meant=meant)
+                "ClaimNotFound", facts.ObjectMissing(kind="ResourceClaim", name=name, user=blocked.entry, meant=meant)
             )
         case "deleted" | "foreign":
-            fact = ObjectMissing(kind="ResourceClaim", name=name, user=blocked.entry, state=blocked.reason)
+            fact = facts.ObjectMissing(kind="ResourceClaim", name=name, user=blocked.entry, state=blocked.reason)
             return FoundCause("ClaimNotFound", fact)
         case "reserved":
-            return FoundCause("ReservationLimit", FullyReserved(claim=name, limit=RESERVATION_LIMIT))
+            return FoundCause("ReservationLimit", facts.FullyReserved(claim=name, limit=RESERVATION_LIMIT))
     gate = "DRAPrioritizedList" if blocked.reason == "no-alternatives" else ""
     text = blocked.text.removeprefix(f"resource claim {name}, ")
-    return FoundCause("FeatureDisabled" if gate else "UnsupportedRequest", Refused(text=text, gate=gate))
+    return FoundCause("FeatureDisabled" if gate else "UnsupportedRequest", facts.Refused(text=text, gate=gate))
 
 
 def _meant(name: str, known: list[str]) -> str:
@@ -71,14 +64,16 @@ def fault_cause(diagnosis: Diagnosis, node: int) -> FoundCause:
     if fault.kind == "selector" and subrequest:
         return FoundCause("SelectorError", selector_failure(diagnosis, node, subrequest, fault.position))
     if fault.kind == "expression" and constraint:
-        fact = ExpressionFailure(expression=constraint.text, node=diagnosis.name(node), error=fault.text)
+        fact = facts.ExpressionFailure(expression=constraint.text, node=diagnosis.name(node), error=fault.text)
         return FoundCause("SelectorError", fact)
     if fault.kind == "limit":
         open_ended = any(
             each.takes_all and each.claim == fault.claim for each in pending_claims.solver.compiled.subrequests
         )
         claim, all_on = pending_claims.claims[fault.claim].label, diagnosis.name(node) if open_ended else ""
-        return FoundCause("ResultLimit", OverLimit(claim=claim, count=fault.count, limit=RESULT_LIMIT, all_on=all_on))
+        return FoundCause(
+            "ResultLimit", facts.OverLimit(claim=claim, count=fault.count, limit=RESULT_LIMIT, all_on=all_on)
+        )
     if fault.kind in ("all-pool", "invalid-pool") and subrequest:
         pool = view.pools[fault.pool] if fault.kind == "all-pool" else view.pool_at(fault.position)
         incomplete = fault.kind == "all-pool" and pool.status == "incomplete"
@@ -93,7 +88,7 @@ def fault_cause(diagnosis: Diagnosis, node: int) -> FoundCause:
         return FoundCause("ConstraintUnsatisfied", unaligned(diagnosis, node, constraint))
     gate = next((gate for words, gate in _GATES.items() if words in fault.text), "")
     gate = "DRAConsumableCapacity" if constraint and constraint.text else gate
-    return FoundCause("FeatureDisabled" if gate else "UnsupportedRequest", Refused(text=fault.text, gate=gate))
+    return FoundCause("FeatureDisabled" if gate else "UnsupportedRequest", facts.Refused(text=fault.text, gate=gate))
 
 
 def reached_by(diagnosis: Diagnosis, subrequest: SubRequest, index: int) -> Devices:
@@ -107,14 +102,14 @@ def missing_reference(subrequest: SubRequest, index: int, error: cel.EvalError) 
     return next((each for each in program.references if each.name == error.missing_key), None) if program else None
 
 
-def selector_failure(diagnosis: Diagnosis, node: int, subrequest: SubRequest, position: int) -> SelectorFailure:
+def selector_failure(diagnosis: Diagnosis, node: int, subrequest: SubRequest, position: int) -> facts.SelectorFailure:
     view = diagnosis.view(node)
     index, error = failing_selector(subrequest, view, position)
     selector, reference = subrequest.selectors[index], missing_reference(subrequest, index, error)
     reached = reached_by(diagnosis, subrequest, index) if reference else {}
     name = (reference.domain, reference.name) if reference else ("", "")
     alike = look_alikes(name, reached, capacity=reference.kind == "capacity") if reference else []
-    return SelectorFailure(
+    return facts.SelectorFailure(
         request=diagnosis.label(node, subrequest),
         device_class=subrequest.device_class.name if index < subrequest.class_selectors else "",
         expression=selector.text,

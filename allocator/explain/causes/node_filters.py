@@ -11,7 +11,7 @@ from allocator.nodes.affinity import attracting_terms
 from allocator.nodes.rejections import Filter, Rejection
 from allocator.nodes.resources import amount_text
 from allocator.report import facts
-from allocator.report.facts import Names, NodeRefusal, Shortfall, names
+from allocator.report.facts import names
 from allocator.scheduler.plugins import failed_binding
 from allocator.values.prose import agree, listed, plural, sentences
 
@@ -19,11 +19,11 @@ from allocator.values.prose import agree, listed, plural, sentences
 class _Details(TypedDict, total=False):
     wanted: str
     found: str
-    shortfalls: tuple[Shortfall, ...]
-    holders: Names
+    shortfalls: tuple[facts.Shortfall, ...]
+    holders: facts.Names
 
 
-def node_refusal(diagnosis: Diagnosis, status: NodeStatus) -> NodeRefusal:
+def node_refusal(diagnosis: Diagnosis, status: NodeStatus) -> facts.NodeRefusal:
     rejection = status.rejections[0]
     alike = [
         each
@@ -33,7 +33,7 @@ def node_refusal(diagnosis: Diagnosis, status: NodeStatus) -> NodeRefusal:
     if rejection.filter is Filter.RESOURCES:
         free, resource = diagnosis.state.bound_pods.free, rejection.subjects[0]
         status = max(alike, key=lambda each: (each.rank[:-1], free[each.node].get(resource, 0), -each.node))
-    return NodeRefusal(
+    return facts.NodeRefusal(
         node=diagnosis.name(status.node),
         filter=rejection.filter.name.lower(),
         subjects=rejection.subjects,
@@ -84,7 +84,7 @@ def _details(diagnosis: Diagnosis, node: int, rejection: Rejection) -> _Details:
             first, amounts = rejection.subjects[0], (filters.requests, bound_pods.free[node], table.allocatable[node])
             users = sorted((r for r in bound_pods.on[node] if first in r.requests), key=lambda r: -r.requests[first])
             shortfalls = (
-                Shortfall(name, *(amount_text(name, max(each.get(name, 0), 0)) for each in amounts))
+                facts.Shortfall(name, *(amount_text(name, max(each.get(name, 0), 0)) for each in amounts))
                 for name in rejection.subjects
             )
             return {"shortfalls": tuple(shortfalls), "holders": names([each.name for each in users])}
@@ -139,10 +139,7 @@ def _why(fact: facts.NodeRefusal) -> tuple[str, str]:
         case Filter.SPREAD_LABEL:
             return f"it has no label {subjects}, over which the pod must be spread", ""
         case Filter.SPREAD:
-            return (
-                f"the pod would break its spread over {subjects}",
-                f"It demands {fact.wanted}, but {fact.found}.",
-            )
+            return (f"the pod would break its spread over {subjects}", f"It requires {fact.wanted}, but {fact.found}.")
         case Filter.POD_AFFINITY:
             return f"the pod must share its {subjects} with a pod that has {fact.wanted}, and none does", ""
         case Filter.ANTI_AFFINITY:

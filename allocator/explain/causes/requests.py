@@ -14,22 +14,11 @@ from allocator.explain.node_status import Diagnosis
 from allocator.explain.suggestions import count_of, devices_in, value_text
 from allocator.kube.placement import Taint, taint_text
 from allocator.report import facts
-from allocator.report.facts import (
-    AnyFact,
-    BrokenPool,
-    Disabled,
-    InUse,
-    Mismatch,
-    NoDevices,
-    Tainted,
-    TaintOn,
-    TooFew,
-    names,
-)
+from allocator.report.facts import names
 from allocator.values.prose import agree, capital, listed, plural, sentences
 
 
-def request_fact(diagnosis: Diagnosis, node: int, funnel: Funnel) -> AnyFact:
+def request_fact(diagnosis: Diagnosis, node: int, funnel: Funnel) -> facts.AnyFact:
     subrequest, step = funnel.subrequest, funnel.step
     if step in POOL_STEPS:
         pool = diagnosis.broken_pool(node, funnel)
@@ -44,21 +33,23 @@ def request_fact(diagnosis: Diagnosis, node: int, funnel: Funnel) -> AnyFact:
     if step is Step.SELECTOR:
         return _mismatch(diagnosis, funnel, nodes, fields)
     if step is Step.TOO_FEW:
-        return TooFew(**fields, total=count_of(devices_in((diagnosis.view(n), f.usable) for n, f in peers.items())))
+        return facts.TooFew(
+            **fields, total=count_of(devices_in((diagnosis.view(n), f.usable) for n, f in peers.items()))
+        )
     if step is Step.GATE:
         if funnel.selected & diagnosis.start(node)[0].traits.uncountable:
-            return Disabled(**fields, gate="DRAPartitionableDevices", feature="shared counters")
+            return facts.Disabled(**fields, gate="DRAPartitionableDevices", feature="shared counters")
         on = diagnosis.cluster.profile.on("DRADeviceBindingConditions")
         gate = "DRAResourceClaimDeviceStatus" if on else "DRADeviceBindingConditions"
-        return Disabled(**fields, gate=gate, feature="binding conditions")
+        return facts.Disabled(**fields, gate=gate, feature="binding conditions")
     if step is Step.TAINTED:
         taints = blocking_taints(diagnosis, node, funnel).items()
-        return Tainted(**fields, taints=tuple(_taint_on(diagnosis, node, *each) for each in taints))
+        return facts.Tainted(**fields, taints=tuple(_taint_on(diagnosis, node, *each) for each in taints))
     if step is Step.IN_USE:
         fields["everywhere"] = (subrequest.takes_all and everywhere) or (
             whole and all(theirs.free.bit_count() <= funnel.have for theirs in peers.values())
         )
-        return InUse(
+        return facts.InUse(
             **fields,
             free_in_all=count_of(devices_in((diagnosis.view(n), f.free) for n, f in peers.items())),
             matching=funnel.untainted.bit_count(),
@@ -71,8 +62,8 @@ def request_fact(diagnosis: Diagnosis, node: int, funnel: Funnel) -> AnyFact:
 
 def pool_fact(
     diagnosis: Diagnosis, node: int, funnel: Funnel, pool: Pool, incomplete: bool, aborts: bool = False
-) -> BrokenPool:
-    return BrokenPool(
+) -> facts.BrokenPool:
+    return facts.BrokenPool(
         **common(diagnosis, node, funnel),
         pool=pool.label,
         found=pool.found,
@@ -111,8 +102,8 @@ def rule_behind(diagnosis: Diagnosis, node: int, taint: Taint, mask: int) -> str
     return ""
 
 
-def _taint_on(diagnosis: Diagnosis, node: int, taint: Taint, mask: int) -> TaintOn:
-    return TaintOn(
+def _taint_on(diagnosis: Diagnosis, node: int, taint: Taint, mask: int) -> facts.TaintOn:
+    return facts.TaintOn(
         taint_text(taint), names(diagnosis.view(node).names(mask)), rule_behind(diagnosis, node, taint, mask)
     )
 
@@ -137,9 +128,9 @@ def classes_with_matches(diagnosis: Diagnosis, funnel: Funnel, nodes: list[int])
     ]
 
 
-def _no_devices(diagnosis: Diagnosis, funnel: Funnel, nodes: list[int], fields: RequestFields) -> NoDevices:
+def _no_devices(diagnosis: Diagnosis, funnel: Funnel, nodes: list[int], fields: RequestFields) -> facts.NoDevices:
     found = failing_clause(diagnosis, funnel.subrequest, nodes, of_class=True)
-    return NoDevices(
+    return facts.NoDevices(
         **fields,
         device_class=funnel.subrequest.device_class.name,
         published=count_of(devices_in((view, view.reachable) for view in map(diagnosis.view, nodes))),
@@ -150,12 +141,12 @@ def _no_devices(diagnosis: Diagnosis, funnel: Funnel, nodes: list[int], fields: 
     )
 
 
-def _mismatch(diagnosis: Diagnosis, funnel: Funnel, nodes: list[int], fields: RequestFields) -> Mismatch:
+def _mismatch(diagnosis: Diagnosis, funnel: Funnel, nodes: list[int], fields: RequestFields) -> facts.Mismatch:
     found = failing_clause(diagnosis, funnel.subrequest, nodes)
     if found is None:  # Each clause passes alone, but together they run out of CEL's budget.
         text = " && ".join(each.text for each in funnel.subrequest.selectors[funnel.subrequest.class_selectors :])
-        return Mismatch(**fields, clause=text, candidates=funnel.classed.bit_count())
-    return Mismatch(
+        return facts.Mismatch(**fields, clause=text, candidates=funnel.classed.bit_count())
+    return facts.Mismatch(
         **fields,
         clause=found.clause.text,
         candidates=count_of(found.devices),

@@ -18,11 +18,10 @@ from allocator.kube.kinds import USED_KINDS
 from allocator.kube.paths import Path, dig, render, text_at
 from allocator.kube.problems import Problem
 from allocator.kube.reading import json_text, limits
-from allocator.kube.reading.archives import File
 from allocator.kube.reading.json_text import JsonReader, NotJson
 from allocator.kube.reading.limits import OverLimit
 from allocator.kube.reading.scalars import Verbatim, key_text
-from allocator.kube.reading.sources import Source, gather
+from allocator.kube.reading.sources import File, Source, gather
 from allocator.kube.reading.text import MAX_DEPTH, TOO_DEEP, Unreadable, to_utf8, without_chatter
 from allocator.kube.reading.yaml_block import BlockLines, block_documents
 from allocator.kube.reading.yaml_text import YamlReader

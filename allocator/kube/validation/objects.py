@@ -119,9 +119,7 @@ def _check_fields(raw: Raw, review: Validation) -> Raw:
         gate, since = feature.gate, feature.since
         if not profile.knows(feature):
             refuse(
-                path,
-                f"unknown field `{path[-1]}` in {profile.version}; it needs Kubernetes 1.{since} and {gate}",
-                path,
+                path, f"unknown field `{path[-1]}` in {profile.version}; it needs Kubernetes 1.{since} and {gate}", path
             )
             continue
         review.dropped[v1_path(raw, path)] = gate

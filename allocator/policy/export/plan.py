@@ -11,8 +11,8 @@ from allocator.policy.constraints import CLASS, SCHEDULER, SELECTOR, TOLERATIONS
 from allocator.policy.export.objects import demands, for_no_match, for_policy, object_name
 from allocator.policy.export.rules import TRANSLATED
 from allocator.policy.export.text import Views
+from allocator.policy.lints import requirements
 from allocator.policy.model import NAME_LABEL, Policy
-from allocator.policy.selectors import requirements
 from allocator.policy.sets import PolicySet
 from allocator.policy.settings import Settings
 from allocator.values.prose import listed

@@ -14,8 +14,7 @@ from allocator.kube.reading.yaml_text import YamlReader, walk
 from allocator.kube.validation.field_path import quote
 from allocator.kube.validation.names import label_key
 from allocator.policy.model import API_VERSION, ENFORCEMENTS, KIND, PRIORITIES, RULES, STABLE_RULES, TEAM_ANNOTATION
-from allocator.policy.reading.entries import labels
-from allocator.policy.reading.fields import Fault, Field, present
+from allocator.policy.reading.fields import Fault, Field, labels, present
 from allocator.policy.reading.rules import SECTIONS, SPELLINGS, read_inside_out, read_rules, read_section
 from allocator.values.prose import did_you_mean
 

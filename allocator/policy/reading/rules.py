@@ -9,17 +9,18 @@ from allocator.cel import CompileError, compile_condition
 from allocator.kube.paths import Raw
 from allocator.kube.validation.names import dns_label, dns_subdomain, label_key, label_value
 from allocator.policy.model import PREFERRED, REQUIRED, RULES
-from allocator.policy.reading.entries import (
+from allocator.policy.reading.fields import (
     SET_OPERATORS,
+    Field,
     entries,
     expression,
     expressions,
     labels,
     listed_in,
+    present,
     selector,
     toleration,
 )
-from allocator.policy.reading.fields import Field, present
 
 CLASS_SPELLINGS = {"priorityClasseNames": "priorityClassNames", "priorityClasseName": "priorityClassNames"}
 SPELLINGS = {"namespaces": "namespaceSelector"} | CLASS_SPELLINGS

@@ -35,9 +35,7 @@ class Migration(migrations.Migration):
                 ("is_active", models.BooleanField(default=True)),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
             ],
-            options={
-                "ordering": ("username",),
-            },
+            options={"ordering": ("username",)},
         ),
         migrations.CreateModel(
             name="Token",
@@ -56,8 +54,6 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={
-                "ordering": ("-id",),
-            },
+            options={"ordering": ("-id",)},
         ),
     ]

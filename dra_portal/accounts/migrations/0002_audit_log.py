@@ -2,9 +2,7 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-    dependencies = [
-        ("accounts", "0001_initial"),
-    ]
+    dependencies = [("accounts", "0001_initial")]
 
     operations = [
         migrations.CreateModel(
@@ -18,8 +16,6 @@ class Migration(migrations.Migration):
                 ("cluster", models.CharField(blank=True, max_length=100)),
                 ("detail", models.TextField(blank=True)),
             ],
-            options={
-                "ordering": ("-id",),
-            },
-        ),
+            options={"ordering": ("-id",)},
+        )
     ]

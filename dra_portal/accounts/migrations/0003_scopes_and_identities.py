@@ -3,10 +3,7 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-    dependencies = [
-        ("accounts", "0002_audit_log"),
-        ("snapshots", "0001_initial"),
-    ]
+    dependencies = [("accounts", "0002_audit_log"), ("snapshots", "0001_initial")]
 
     operations = [
         migrations.AddField(

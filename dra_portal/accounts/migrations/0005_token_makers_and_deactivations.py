@@ -3,9 +3,7 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-    dependencies = [
-        ("accounts", "0004_read_only_is_a_scope"),
-    ]
+    dependencies = [("accounts", "0004_read_only_is_a_scope")]
 
     operations = [
         migrations.AddField(

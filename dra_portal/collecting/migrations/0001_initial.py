@@ -9,10 +9,7 @@ import dra_portal.common.fields
 class Migration(migrations.Migration):
     initial = True
 
-    dependencies = [
-        ("jobs", "0002_heartbeats_and_idempotency_keys"),
-        ("snapshots", "0003_pins_and_repeats"),
-    ]
+    dependencies = [("jobs", "0002_heartbeats_and_idempotency_keys"), ("snapshots", "0003_pins_and_repeats")]
 
     operations = [
         migrations.CreateModel(
@@ -52,9 +49,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={
-                "ordering": ("-id",),
-            },
+            options={"ordering": ("-id",)},
         ),
         migrations.CreateModel(
             name="Schedule",

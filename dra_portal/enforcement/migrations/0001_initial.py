@@ -9,9 +9,7 @@ import dra_portal.common.fields
 class Migration(migrations.Migration):
     initial = True
 
-    dependencies = [
-        ("snapshots", "0004_terms"),
-    ]
+    dependencies = [("snapshots", "0004_terms")]
 
     operations = [
         migrations.CreateModel(

@@ -5,10 +5,7 @@ import dra_portal.common.fields
 
 
 class Migration(migrations.Migration):
-    dependencies = [
-        ("enforcement", "0001_initial"),
-        ("snapshots", "0006_redaction_and_provisional_clusters"),
-    ]
+    dependencies = [("enforcement", "0001_initial"), ("snapshots", "0006_redaction_and_provisional_clusters")]
 
     operations = [
         migrations.AlterField(
@@ -44,7 +41,7 @@ class Migration(migrations.Migration):
                 "indexes": [
                     models.Index(fields=["cluster", "key"], name="reviewed_by_key"),
                     models.Index(fields=["cluster", "at"], name="reviewed_by_time"),
-                ],
+                ]
             },
         ),
     ]

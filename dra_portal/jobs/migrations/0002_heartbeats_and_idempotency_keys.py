@@ -8,10 +8,7 @@ import dra_portal.common.fields
 
 
 class Migration(migrations.Migration):
-    dependencies = [
-        ("jobs", "0001_initial"),
-        migrations.swappable_dependency(settings.AUTH_USER_MODEL),
-    ]
+    dependencies = [("jobs", "0001_initial"), migrations.swappable_dependency(settings.AUTH_USER_MODEL)]
 
     operations = [
         migrations.CreateModel(
@@ -24,7 +21,7 @@ class Migration(migrations.Migration):
                 ("expires_at", models.DateTimeField()),
             ],
             options={
-                "constraints": [models.UniqueConstraint(fields=("process", "role"), name="one_heartbeat_for_a_role")],
+                "constraints": [models.UniqueConstraint(fields=("process", "role"), name="one_heartbeat_for_a_role")]
             },
         ),
         migrations.CreateModel(
@@ -53,8 +50,6 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={
-                "constraints": [models.UniqueConstraint(fields=("user", "key"), name="one_job_for_a_key")],
-            },
+            options={"constraints": [models.UniqueConstraint(fields=("user", "key"), name="one_job_for_a_key")]},
         ),
     ]

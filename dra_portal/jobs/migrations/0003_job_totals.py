@@ -2,9 +2,7 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-    dependencies = [
-        ("jobs", "0002_heartbeats_and_idempotency_keys"),
-    ]
+    dependencies = [("jobs", "0002_heartbeats_and_idempotency_keys")]
 
     operations = [
         migrations.CreateModel(
@@ -15,5 +13,5 @@ class Migration(migrations.Migration):
                 ("count", models.BigIntegerField(default=0)),
                 ("seconds", models.FloatField(default=0)),
             ],
-        ),
+        )
     ]

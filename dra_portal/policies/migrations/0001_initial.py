@@ -9,11 +9,7 @@ import dra_portal.common.fields
 class Migration(migrations.Migration):
     initial = True
 
-    dependencies = [
-        ("jobs", "0001_initial"),
-        ("snapshots", "0002_cluster_settings"),
-        ("teams", "0001_initial"),
-    ]
+    dependencies = [("jobs", "0001_initial"), ("snapshots", "0002_cluster_settings"), ("teams", "0001_initial")]
 
     operations = [
         migrations.CreateModel(
@@ -49,9 +45,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={
-                "ordering": ("name", "id"),
-            },
+            options={"ordering": ("name", "id")},
         ),
         migrations.CreateModel(
             name="Impact",
@@ -101,9 +95,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={
-                "ordering": ("-id",),
-            },
+            options={"ordering": ("-id",)},
         ),
         migrations.CreateModel(
             name="Revision",
@@ -142,9 +134,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={
-                "ordering": ("-number",),
-            },
+            options={"ordering": ("-number",)},
         ),
         migrations.AddConstraint(
             model_name="policy",

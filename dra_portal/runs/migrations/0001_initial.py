@@ -7,10 +7,7 @@ import dra_portal.common.fields
 class Migration(migrations.Migration):
     initial = True
 
-    dependencies = [
-        ("jobs", "0001_initial"),
-        ("snapshots", "0001_initial"),
-    ]
+    dependencies = [("jobs", "0001_initial"), ("snapshots", "0001_initial")]
 
     operations = [
         migrations.CreateModel(
@@ -55,8 +52,6 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={
-                "ordering": ("-id",),
-            },
-        ),
+            options={"ordering": ("-id",)},
+        )
     ]

@@ -5,10 +5,7 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-    dependencies = [
-        ("runs", "0001_initial"),
-        ("snapshots", "0004_terms"),
-    ]
+    dependencies = [("runs", "0001_initial"), ("snapshots", "0004_terms")]
 
     operations = [
         migrations.AddField(

@@ -8,10 +8,7 @@ import dra_portal.common.fields
 class Migration(migrations.Migration):
     initial = True
 
-    dependencies = [
-        ("jobs", "0001_initial"),
-        migrations.swappable_dependency(settings.AUTH_USER_MODEL),
-    ]
+    dependencies = [("jobs", "0001_initial"), migrations.swappable_dependency(settings.AUTH_USER_MODEL)]
 
     operations = [
         migrations.CreateModel(
@@ -23,9 +20,7 @@ class Migration(migrations.Migration):
                 ("created_at", models.DateTimeField(auto_now_add=True)),
                 ("members", models.ManyToManyField(blank=True, related_name="clusters", to=settings.AUTH_USER_MODEL)),
             ],
-            options={
-                "ordering": ("name",),
-            },
+            options={"ordering": ("name",)},
         ),
         migrations.CreateModel(
             name="Snapshot",
@@ -52,9 +47,7 @@ class Migration(migrations.Migration):
                 ),
                 ("job", models.OneToOneField(on_delete=django.db.models.deletion.PROTECT, to="jobs.job")),
             ],
-            options={
-                "ordering": ("-id",),
-            },
+            options={"ordering": ("-id",)},
         ),
         migrations.CreateModel(
             name="Upload",
@@ -83,8 +76,6 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={
-                "constraints": [models.UniqueConstraint(fields=("snapshot", "name"), name="one_part_of_a_name")],
-            },
+            options={"constraints": [models.UniqueConstraint(fields=("snapshot", "name"), name="one_part_of_a_name")]},
         ),
     ]

@@ -4,9 +4,7 @@ import dra_portal.common.fields
 
 
 class Migration(migrations.Migration):
-    dependencies = [
-        ("snapshots", "0001_initial"),
-    ]
+    dependencies = [("snapshots", "0001_initial")]
 
     operations = [
         migrations.AddField(
@@ -15,5 +13,5 @@ class Migration(migrations.Migration):
             field=dra_portal.common.fields.PackedField(
                 blank=True, default=dict, editable=False, help_text="The engine's `settings`."
             ),
-        ),
+        )
     ]

@@ -4,9 +4,7 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-    dependencies = [
-        ("snapshots", "0002_cluster_settings"),
-    ]
+    dependencies = [("snapshots", "0002_cluster_settings")]
 
     operations = [
         migrations.AddField(

@@ -6,9 +6,7 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-    dependencies = [
-        ("snapshots", "0003_pins_and_repeats"),
-    ]
+    dependencies = [("snapshots", "0003_pins_and_repeats")]
 
     operations = [
         migrations.CreateModel(

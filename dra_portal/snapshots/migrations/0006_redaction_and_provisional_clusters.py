@@ -4,9 +4,7 @@ import dra_portal.common.fields
 
 
 class Migration(migrations.Migration):
-    dependencies = [
-        ("snapshots", "0005_collection_time"),
-    ]
+    dependencies = [("snapshots", "0005_collection_time")]
 
     operations = [
         migrations.AddField(

@@ -58,9 +58,7 @@ def sign_in(issuer: str, claims: dict[str, Any]) -> User:
     _check_domain(issuer, claims)
     teams = list(Team.objects.select_for_update())  # so that an admin who saves one sees all of this or none
     user, created = User.objects.select_for_update().get_or_create(
-        issuer=issuer,
-        subject=subject,
-        defaults={"username": _free_name(claims), "password": make_password(None)},
+        issuer=issuer, subject=subject, defaults={"username": _free_name(claims), "password": make_password(None)}
     )
     if not user.is_active:
         raise SignInError("Your account here is deactivated. Ask an admin of the portal.", username=user.username)

@@ -139,7 +139,7 @@ def test_the_size_limit_can_be_set(monkeypatch, tmp_path):
 
 @pytest.mark.parametrize("method", [zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
 def test_a_member_that_is_measured_first_is_read_whole(method, monkeypatch):
-    monkeypatch.setattr("allocator.kube.reading.archives._KEPT_WHILE_MEASURING", 100)
+    monkeypatch.setattr("allocator.kube.reading.sources._KEPT_WHILE_MEASURING", 100)
     assert values(zipped({"a.json": b" " * MIB + OBJECT}, method)) == [json.loads(OBJECT)]
 
 
