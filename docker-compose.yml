@@ -1,4 +1,4 @@
-# Copy .env.example to .env and fill it in first. docs/deployment.md has the rest.
+# Copy .env.example to .env and fill it in first. docs/install.md has the rest.
 x-portal: &portal
   build: .
   init: true

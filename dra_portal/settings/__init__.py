@@ -1,4 +1,4 @@
-"""Django settings, read from the environment. docs/deployment.md lists the variables."""
+"""Django settings, read from the environment. docs/operations.md lists the variables."""
 
 from dra_portal.settings.access import *
 from dra_portal.settings.limits import *

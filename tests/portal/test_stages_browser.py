@@ -1,4 +1,4 @@
-"""The stages with the real server and worker: one Job's whole road, and what the demo shows of them."""
+"""The stages with the real server and worker: one Job's way through them, and what the demo shows of them."""
 
 import json
 import re
@@ -17,10 +17,10 @@ def relaxed_claims(page):
 
 
 def test_follow_a_job_through_policy_kueue_a_failed_allocation_and_a_relaxed_node_claim(page, portal):
-    snapshot = portal.upload("road", samples.dump(staged.cluster(node_type="medium")))["id"]
-    assert portal.api("POST", "policies/?cluster=road", staged.ZONE_DEFAULT).status == 201
+    snapshot = portal.upload("prod", samples.dump(staged.cluster(node_type="medium")))["id"]
+    assert portal.api("POST", "policies/?cluster=prod", staged.ZONE_DEFAULT).status == 201
     page.goto(f"/snapshots/{snapshot}/")
-    page.get_by_role("link", name="road", exact=True).click()
+    page.get_by_role("link", name="prod", exact=True).click()
     page.get_by_role("link", name="Kueue and Karpenter").click()
     page.get_by_label("Kueue's Configuration").fill(staged.CONFIGURATION)
     page.get_by_label("Pods with claims").select_option("simulate")
@@ -36,8 +36,8 @@ def test_follow_a_job_through_policy_kueue_a_failed_allocation_and_a_relaxed_nod
     page.goto(f"/snapshots/{snapshot}/what-if/")
     type_manifests(page, staged.job(4, cpu=6))
     page.get_by_role("button", name="Run what-if").click()
-    road = ["Allowed, with defaults", "Admitted", "Passed", "Stops here: TooFewDevices", "Would launch none"]
-    expect(page.locator(".stages li:nth-child(n+3)")).to_contain_text(road)
+    stages = ["Allowed, with defaults", "Admitted", "Passed", "Stops here: TooFewDevices", "Would launch none"]
+    expect(page.locator(".stages li:nth-child(n+3)")).to_contain_text(stages)
     expect(page.locator(".head .summary")).to_contain_text("holds quota in ClusterQueue shared")
     expect(page.locator("section.policy")).to_contain_text("topology.kubernetes.io/zone")
     expect(page.locator("section.provisioning")).to_contain_text("MinValuesNotMet")

@@ -13,7 +13,7 @@ from pathlib import Path
 from benchmarks.portal import SETUPS
 from benchmarks.provisioning import node_pool
 from tests.engine import builders as k
-from tests.engine import test_pipeline as road
+from tests.engine import test_pipeline as pipeline
 from tests.engine.kueue import support as q
 from tests.engine.provisioning import world
 from tests.portal import samples
@@ -29,7 +29,7 @@ def dump(gpus):
     wide = q.gpus(4, name="wide")
     waiting = [wide, k.pod("stuck", wide), q.workload("too-large", (3, wide))]
     namespace = k.kube("Namespace", "ml", "v1")
-    return samples.dump([*k.CLASSES, namespace, *nodes, *road.QUEUES, node_pool("gpus", world.MV3), *waiting])
+    return samples.dump([*k.CLASSES, namespace, *nodes, *pipeline.QUEUES, node_pool("gpus", world.MV3), *waiting])
 
 
 def fill(portal):
@@ -45,9 +45,9 @@ def fill(portal):
     settings = {"kueueConfiguration": samples.text(q.configuration(q.COUNTED)), "dra": "simulate"}
     send("PATCH", f"clusters/{cluster}/settings/", {"settings": settings})
     send("PUT", f"clusters/{cluster}/catalogue/", json.dumps(world.CATALOGUE))
-    send("POST", "policies/", {"cluster": "prod", "policy": road.NO_TOLERATIONS})
-    theirs = send("POST", "policies/", {"cluster": "prod", "team": "ml", "policy": road.SILVER})["id"]
-    send("PUT", f"policies/{theirs}/", {"yaml": "# Keeps the team off gold.\n" + samples.text(road.NO_GOLD)})
+    send("POST", "policies/", {"cluster": "prod", "policy": pipeline.NO_TOLERATIONS})
+    theirs = send("POST", "policies/", {"cluster": "prod", "team": "ml", "policy": pipeline.SILVER})["id"]
+    send("PUT", f"policies/{theirs}/", {"yaml": "# Keeps the team off gold.\n" + samples.text(pipeline.NO_GOLD)})
     pinned = portal.imported("prod", dump(1))
     send("POST", f"snapshots/{pinned}/pin/")
     newest = portal.imported("prod", dump(2))
@@ -60,7 +60,7 @@ def fill(portal):
         "runs/?wait=30",
         {"snapshot": newest, "manifests": samples.text(k.pod("a", nodeSelector={"tier": "gold"}))},
     )
-    send("POST", "policies/impact/?wait=30", {"cluster": "prod", "policy": road.SILVER})
+    send("POST", "policies/impact/?wait=30", {"cluster": "prod", "policy": pipeline.SILVER})
     for each in portal.everything("policies/impact/"):
         portal.finished(f"policies/impact/{each['id']}/")
     return {"token": portal.token, "password": portal.password}

@@ -204,7 +204,7 @@ def _broken_pool(fact: facts.BrokenPool) -> Wording:
 
 @in_words.register
 def _mismatch_in_words(fact: facts.Mismatch) -> Wording:
-    head = f"No device{_where(fact)} has {clause(fact.clause)}, as request {fact.request} demands"
+    head = f"No device{_where(fact)} has {clause(fact.clause)}, as request {fact.request} requires"
     reached = f"Of the {plural(fact.candidates, 'device')} that {agree(fact.candidates, 'gets', 'get')} that far"
     if not fact.values:
         absent = fact.attribute and f"{reached}, none has {fact.attribute} at all."
