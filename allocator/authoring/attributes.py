@@ -130,7 +130,7 @@ def _attribute(name: Name, published: Counter[DeviceAttribute]) -> Term:
 
 
 def _capacities(devices: Devices) -> tuple[Term, ...]:
-    """Blocks of one shape have the same capacities, so one of them stands for all."""
+    """Slices of one shape have the same capacities, so one of them stands for all."""
     examples: dict[int, IndexedSlice] = {indexed.shape: indexed for indexed in devices}
     found: dict[tuple[Name, str], Counter[str]] = {}
     shareable: set[Name] = set()

@@ -19,7 +19,7 @@ RESULTS = ("true", "false", "error")
 _PREVIEW = Control(seconds=2)
 _LARGEST_PAGE = 500
 _Judged = tuple[IndexedSlice, tuple[int, int, int]]
-"""A block, and its devices with each of the RESULTS."""
+"""A slice, and its devices with each of the RESULTS."""
 
 
 def try_selector(

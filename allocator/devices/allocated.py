@@ -14,9 +14,9 @@ from allocator.devices.slices import IndexedSlice
 from allocator.kube.resource import AllocationResult
 
 Shares = tuple[tuple[int, tuple[tuple[str, int], ...]], ...]
-"""For each shared device of a block, how much of each capacity its shares use."""
+"""For each shared device of a slice, how much of each capacity its shares use."""
 Usage = tuple[tuple[int, ...], tuple[Shares, ...], tuple[tuple[int, ...], ...]]
-"""All that is in use in a view: the held devices and the shares by block, and what is drawn from each scope."""
+"""All that is in use in a view: the held devices and the shares by slice, and what is drawn from each scope."""
 
 
 class DeviceAllocation(NamedTuple):
@@ -50,7 +50,7 @@ class AllocatedState:
         return twin
 
     def take(self, claim: str, allocation: AllocationResult) -> set[IndexedSlice]:
-        """Record an allocation, and give the blocks that it changed."""
+        """Record an allocation, and give the slices that it changed."""
         changed = set()
         for indexed, hold in self._holds_of(claim, allocation):
             self.holds[indexed.number] += (hold,)
@@ -82,7 +82,7 @@ class AllocatedState:
         return list(dict.fromkeys(h.claim for indexed, h in holds if scope.uses(indexed.devices[h.place]).get(counter)))
 
     def in_use(self, indexed: IndexedSlice, released: Collection[str] = ()) -> int:
-        """The devices of a block that are held or shared, and so draw on their counters."""
+        """The devices of a slice that are held or shared, and so draw on their counters."""
         return sum({1 << hold.place for hold in self.holds[indexed.number] if hold.claim not in released})
 
     def _holds_of(self, claim: str, allocation: AllocationResult) -> Iterable[tuple[IndexedSlice, DeviceAllocation]]:

@@ -95,7 +95,7 @@ class Lookahead:
         return RESULT_LIMIT - fewest - (size if requests[index][0].subrequest.claim == claim else 0)
 
     def _error_devices(self, request: Sequence[NodeRequest], branch: Branch) -> Iterator[int]:
-        """For each way in which reaching a request can abort the walk, the device that must stay unpicked, or 0."""
+        """For each way in which reaching a request can abort the search, the device that must stay unpicked, or 0."""
         for slot in request:
             error_devices = self._start.error_devices[slot.number]
             if (
@@ -177,19 +177,19 @@ class Backtracker:
         self._give_up_at: float = budget.spent + _SPARE_STEPS + 2 * problem.view.size
 
     def first_solution(self) -> Picks | None:
-        """Raises Aborted if the scheduler would meet an error first. Most walks are short, so it tries unguided."""
+        """Raises Aborted if the scheduler would meet an error first. Most searches are short, so it tries unguided."""
         try:
             end = self._request(0, 0, self._lookahead.root)
         except _NeedsBacktracking:
             self._picks, self._give_up_at = [], float("inf")
-            # Where TOO_MANY cuts the walk short, which errors it reaches depends on every step before.
+            # Where TOO_MANY cuts the search short, which errors it reaches depends on every step before.
             self._guided = not (self._lookahead.may_pass_limit and self._lookahead.may_abort)
             self._twins = self._find_twins()
             end = self._request(0, 0, self._lookahead.root)
         return tuple(self._picks) if end is _End.FOUND else None
 
     def ends_within(self, steps: int) -> bool:
-        """Whether the walk, skipping nothing as the scheduler does, is over after this many steps."""
+        """Whether the search, skipping nothing as the scheduler does, is over after this many steps."""
         self._give_up_at = self._budget.spent + steps
         try:
             self._request(0, 0, self._lookahead.root)
@@ -297,7 +297,7 @@ class Backtracker:
         return True
 
     def _admit(self, slot: NodeRequest, position: int, branch: Branch) -> int:
-        """The balance after adding a member of an All request, or 0. Breaking a constraint aborts the walk."""
+        """The balance after adding a member of an All request, or 0. Breaking a constraint aborts the search."""
         problem, bit = self._problem, 1 << position
         accounts = problem.accounts
         blocked = branch.mine if slot.subrequest.admin else branch.taken | self._start.busy

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from allocator.devices.selectors import Selector, Selectors
 from allocator.devices.slices import Name, split_name
@@ -13,6 +13,13 @@ from allocator.kube.resource import DeviceAsk, DeviceClaim, DeviceClass, DeviceC
 from allocator.values import Quantity
 
 RESULT_LIMIT = 32
+
+
+class Unsupported(NamedTuple):
+    """Why the scheduler refuses a request, and the gate with which it would not."""
+
+    text: str
+    gate: str = ""
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -31,7 +38,7 @@ class SubRequest:
     selectors: tuple[Selector, ...]
     admin: bool
     capacity: Mapping[str, Quantity]
-    refusal: str
+    refusal: Unsupported | None
 
     @property
     def takes_all(self) -> bool:
@@ -78,7 +85,7 @@ class Constraint:
 class CompiledClaims:
     """Requests and constraints in the scheduler's order.
 
-    A `lenient` demand asks only whether devices exist: whatever would abort the scheduler, bar an error in a
+    If `lenient`, only whether devices exist is asked: what would abort the scheduler, except an error in a
     matchExpression, just rules the device or the node out. Explanations use it.
     """
 
@@ -92,7 +99,7 @@ class CompiledClaims:
         return [subrequest for request in self.requests for subrequest in request]
 
     def part(self, requests: Sequence[Request], constraints: Collection[Constraint]) -> CompiledClaims:
-        """The lenient demand for some of the requests under some of the constraints."""
+        """The lenient claims with some of the requests under some of the constraints."""
         subrequests = [subrequest for request in requests for subrequest in request]
         kept = tuple(each for each in self.constraints if each in constraints and any(map(each.covers, subrequests)))
         return replace(self, requests=tuple(requests), constraints=kept, lenient=True)
@@ -128,17 +135,18 @@ def compile_claims(
     return CompiledClaims(tuple(claims), tuple(requests), tuple(constraints))
 
 
-def _refusal(spec: DeviceAsk, name: str, profile: Profile) -> str:
+def _refusal(spec: DeviceAsk, name: str, profile: Profile) -> Unsupported | None:
     if spec.capacity and not profile.on("DRAConsumableCapacity") and not profile.uses_basic_allocator:
-        return f"request {name}: has capacity requests, but the DRAConsumableCapacity feature is disabled"
+        text = f"request {name}: has capacity requests, but the DRAConsumableCapacity feature is disabled"
+        return Unsupported(text, "DRAConsumableCapacity")
     for index, selector in enumerate(spec.selectors):
         if selector.cel is None:
-            return f"request {name}, selector #{index}: CEL expression empty (unsupported selector type?)"
+            return Unsupported(f"request {name}, selector #{index}: CEL expression empty (unsupported selector type?)")
     if getattr(spec, "admin_access", None) is not None and not profile.on("DRAAdminAccess"):
-        return f"request {name}: admin access is requested, but the feature is disabled"
+        return Unsupported(f"request {name}: admin access is requested, but the feature is disabled", "DRAAdminAccess")
     if spec.allocation_mode not in ("All", "ExactCount"):
-        return f"request {name}: unsupported count mode {spec.allocation_mode}"
-    return ""
+        return Unsupported(f"request {name}: unsupported count mode {spec.allocation_mode}")
+    return None
 
 
 def _constraint(claim: int, index: int, spec: DeviceConstraint, profile: Profile, selectors: Selectors) -> Constraint:

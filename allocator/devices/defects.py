@@ -1,4 +1,4 @@
-"""Known defects of the scheduler that a demand can trigger. The engine follows the intended rule and says so."""
+"""Known defects of the scheduler that a pod's claims can trigger. The engine follows the intended rule and says so."""
 
 from collections.abc import Iterator, Sequence
 

@@ -1,4 +1,4 @@
-"""What makes the scheduler abandon a whole attempt instead of passing over a node."""
+"""What makes the scheduler abandon a whole cycle instead of skipping a node."""
 
 from dataclasses import dataclass
 from typing import Literal

@@ -60,11 +60,11 @@ class Inventory:
         self.broken_counter_pool = next(("/".join(id_) for id_ in counted if self.pools[id_].status != "ready"), "")
 
     def columns(self, name: Name) -> list[Column | None]:
-        """One attribute's column in each block."""
+        """One attribute's column in each slice."""
         return list(map(self._columns.get(name, {}).get, range(len(self.indexed_slices))))
 
     def nodes_affected_by(self, indexed_slices: Iterable[IndexedSlice]) -> set[int]:
-        """The nodes whose allocations may change when devices of these blocks are taken or released."""
+        """The nodes whose allocations may change when devices of these slices are taken or released."""
         linked = {
             other for b in indexed_slices for scope in self.scopes_of.get(b, ()) for other in scope.indexed_slices
         }

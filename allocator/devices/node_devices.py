@@ -37,7 +37,7 @@ class NodeDevices:
                     self.reachable |= reach.get(indexed, every) << self.size
                     self.size += len(indexed.devices)
                     layout.append(self.scopes.index(pool.scopes[indexed]) if indexed in pool.scopes else -1)
-        # Views of equal layout differ only in what their blocks hold.
+        # Views of equal layout differ only in what their slices hold.
         self.layout = layouts.setdefault((self.reachable, *layout), len(layouts))
         self.pick = _picker([indexed.number for indexed in self.indexed_slices])
 
@@ -65,7 +65,7 @@ class NodeDevices:
         return ((indexed, place) for indexed in self.indexed_slices for place in range(len(indexed.devices)))
 
     def split(self, mask: int) -> Iterator[tuple[IndexedSlice, int]]:
-        """The blocks that have devices in a mask, each with its own part of it."""
+        """The slices that have devices in a mask, each with its own part of it."""
         for indexed, offset in zip(self.indexed_slices, self.offsets, strict=True):
             if part := mask >> offset & (1 << len(indexed.devices)) - 1:
                 yield indexed, part
@@ -74,12 +74,12 @@ class NodeDevices:
         return [indexed.devices[place].name for indexed, part in self.split(mask) for place in positions(part)]
 
     def join(self, masks: Sequence[int]) -> int:
-        """One mask from one for each block."""
+        """One mask from one for each slice."""
         return sum(map(lshift, masks, self.offsets))
 
 
 def _picker(numbers: Sequence[int]) -> Callable[[Sequence[Any]], tuple[Any, ...]]:
-    """A function that takes a view's entries out of a list that has one for each block of the cluster."""
+    """A function that takes a view's entries out of a list that has one for each slice of the cluster."""
     if len(numbers) > 1:
         return itemgetter(*numbers)
     if numbers:

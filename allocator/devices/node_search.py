@@ -1,4 +1,4 @@
-"""A demand laid over the devices of a node. One Problem serves every node that looks alike to that demand."""
+"""A pod's claims against a node's devices. One NodeSearch serves every node that looks alike to those claims."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
@@ -63,7 +63,7 @@ class Accounts:
         self.distinct_guards = {each: union(account.guard for _, account in values[each]) for each in values}
 
     def balance(self, usage: Usage) -> tuple[int, int, dict[SubRequest, int]]:
-        """What is left; the devices whose scope has an overdrawn counter; and for each ask those too full for it."""
+        """What is left; the devices whose scope has an overdrawn counter; and for each request those too full for it."""
         _, shares, drawn = usage
         left, overdrawn = self.ledger.full, 0
         for (scope, counter), account in self._counters.items():
@@ -160,7 +160,7 @@ class InitialState:
     error_devices: list[int]
 
     def key(self) -> Hashable:
-        """Equal for usages that lead to the same walk."""
+        """Equal for usages that lead to the same search."""
         members = union(self.members)
         return self.left, self.busy & members, self.overdrawn & members, *self.open, *self.members, *self.error_devices
 
@@ -208,7 +208,7 @@ class NodeSearch:
         self.feasibility = Feasibility(view.size, traits.shareable, self.accounts.ledger, budget)
         self.options = tuple(groups[each] for each in self.matches)
         self.relaxations = self._relaxations()
-        # Up to 1.34, entering an invalid pool aborts the walk.
+        # Up to 1.34, entering an invalid pool aborts the search.
         entries = (
             pool.indexed_slices
             for pool in view.pools
@@ -253,7 +253,7 @@ class NodeSearch:
         return max(totals, default=0) > RESULT_LIMIT
 
     def _may_break(self, slot: NodeRequest) -> bool:
-        """Whether a member of an All request could violate a constraint, which aborts the walk."""
+        """Whether a member of an All request could violate a constraint, which aborts the search."""
         for constraint, groups in self.groups.items():
             if constraint.covers(slot.subrequest):
                 covered = union(each.candidates.sized for each in self.slots if constraint.covers(each.subrequest))
@@ -277,7 +277,7 @@ class NodeSearch:
     def _check_slot(self, slot: NodeRequest) -> None:
         subrequest = slot.subrequest
         if subrequest.refusal:
-            raise Aborted(AllocatorError("unsupported", subrequest.claim, subrequest, text=subrequest.refusal))
+            raise Aborted(AllocatorError("unsupported", subrequest.claim, subrequest, text=subrequest.refusal.text))
         if subrequest.takes_all and not self.compiled.lenient:
             passed = 0
             for index, pool in enumerate(self.view.pools):

@@ -76,16 +76,16 @@ class PoolMaker:
     def seen_as(self, visible: tuple[IndexedSlice, ...]) -> Pool | None:
         """The pool for a node that sees these of its slices, or None if they are all out of date."""
         if visible not in self._pools:
-            self._pools[visible] = self._judge(visible)
+            self._pools[visible] = self._validated(visible)
         return self._pools[visible]
 
     def whole(self, pool: PoolId) -> Pool:
-        """The pool judged on all its slices, whichever nodes they serve."""
+        """The pool with all its slices, whichever nodes they serve."""
         judged = self.seen_as(tuple(self._published[pool]))
         assert judged, "no generation is newer than the newest"
         return judged
 
-    def _judge(self, visible: tuple[IndexedSlice, ...]) -> Pool | None:
+    def _validated(self, visible: tuple[IndexedSlice, ...]) -> Pool | None:
         old = not self._profile.has(Behaviour.WHOLE_POOLS)
         generation = max(map(generation_of, visible))
         indexed_slices = counted = tuple(indexed for indexed in visible if generation_of(indexed) == generation)

@@ -40,7 +40,7 @@ class Selector:
         self._by_kinds: dict[tuple[int, ...], bool] = {(): True}
 
     def block_key(self, indexed: IndexedSlice) -> Hashable:
-        """Equal for blocks that this expression cannot tell apart."""
+        """Equal for slices that this expression cannot tell apart."""
         if self.reads_everything:
             return indexed.shape, *indexed.columns.items()
         return indexed.shape, *map(indexed.columns.get, self.attributes)

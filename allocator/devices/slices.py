@@ -122,7 +122,7 @@ class SliceIndexer:
         self._names: dict[tuple[str, tuple[str, ...]], list[tuple[Name, list[str]]]] = {}
 
     def start(self, number: int, published: ResourceSlice) -> IndexedSlice:
-        """A block with its columns and no taints, which may depend on the columns."""
+        """A slice with its columns and no taints, which may depend on the columns."""
         spec = published.spec
         attributes = [device.attributes for device in spec.devices]
         columns, unreadable = {}, 0

@@ -27,7 +27,7 @@ _BEST_SCORE = 8
 class NodeSearches:
     """One NodeSearch for each group of like nodes.
 
-    Nodes are alike if they have the same values in all that the demand reads. Failing that, they are if their selectors
+    Nodes are alike if they have the same values in all that the claims read. Failing that, they are if their selectors
     give the same results and their constraints' values group the devices in the same way. Values that differ from node
     to node, such as UUIDs, matter no further.
     """
@@ -79,7 +79,7 @@ class NodeSearches:
 
     @cached_property
     def _selector_kinds(self) -> Sequence[int]:
-        """For each block of the cluster, a number that is equal where all that CEL reads is."""
+        """For each slice of the cluster, a number that is equal where all that CEL reads is."""
         selectors = {selector for each in self._chains for selector in each}.union(self._expressions)
         shapes, indexed_slices = self._inventory.shapes, self._inventory.indexed_slices
         if any(selector.reads_everything for selector in selectors):
@@ -136,7 +136,7 @@ class FastFilter:
 
     @staticmethod
     def suits(problem: NodeSearch, usage: Usage) -> bool:
-        """Raises Aborted if the scheduler would refuse the demand before it searches."""
+        """Raises Aborted if the scheduler would refuse the claims before it searches."""
         if (
             problem.pool_error_devices
             or problem.expressions
@@ -246,7 +246,7 @@ class Solver:
         return sum(_BEST_SCORE - subrequest.alternative for subrequest in chosen if subrequest.alternative is not None)
 
     def plain_walk_ends(self, view: NodeDevices, usage: Usage, steps: int) -> bool:
-        """Whether a search with no cuts finds its answer within `steps`, on a node where the demand fits."""
+        """Whether a search with no cuts finds its answer within `steps`, on a node where the claims fit."""
         return self._fresh_walk(self.problem(view), usage).ends_within(steps)
 
     def _solve(self, problem: NodeSearch, usage: Usage) -> NodeOutcome:

@@ -17,7 +17,7 @@ def ruled_devices(
     selectors: Selectors,
     profile: Profile,
 ) -> int:
-    """The devices of a block that a rule taints. A rule with no selector taints none."""
+    """The devices of a slice that a rule taints. A rule with no selector taints none."""
     wanted = rule.spec.device_selector
     if wanted is None or wanted.driver not in ("", indexed.driver) or wanted.pool not in ("", indexed.pool[1]):
         return 0

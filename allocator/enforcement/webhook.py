@@ -263,7 +263,7 @@ def _reads_claims(policy: Policy) -> bool:
 
 
 def _lacks_objects(decision: Decision) -> bool:
-    """Whether an enforced policy on the walk could not be decided for want of an object."""
+    """Whether an enforced policy that was reached could not be decided because an object is missing."""
     undecided = [
         (n, each) for n, each in decision.findings.items() if each.outcome == "unknown" and each.policy.enforced
     ]

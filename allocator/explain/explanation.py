@@ -39,7 +39,7 @@ class Explanation:
 
 
 def explain(scheduling: ScheduleResult, scenario: Scenario | None) -> Explanation:
-    """Without a question to ask again, no fixes are sought."""
+    """Without a scenario to run again, no fixes are sought."""
     found = Explanation(fixes_complete=not scheduling.stuck)
     cycle = scheduling.stuck or scheduling.first
     if cycle is None:

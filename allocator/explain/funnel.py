@@ -77,7 +77,7 @@ def class_drivers(subrequest: SubRequest) -> set[str]:
 
 
 def funnel_of(problem: NodeSearch, slot: NodeRequest, start: InitialState) -> Funnel:
-    """`problem` is that of the demand without its constraints."""
+    """`problem` is that of the claims without their constraints."""
     view, subrequest, traits, found = problem.view, slot.subrequest, problem.traits, slot.candidates
     classed = found.classed
     in_pools = found.selected & view.usable

@@ -113,7 +113,7 @@ class Diagnosis:
         return self.context.part(self.cycle.pending_claims(node).solver, requests, constraints)
 
     def loose(self, node: int) -> Solver:
-        """The node's demand without its constraints."""
+        """The node's claims without their constraints."""
         solver = self.cycle.pending_claims(node).solver
         if solver not in self._loose:
             self._loose[solver] = self.part(node, solver.compiled.requests, ())

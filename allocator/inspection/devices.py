@@ -40,7 +40,7 @@ def current_devices(cluster: Cluster) -> Devices:
 
 @per_cluster
 def class_verdicts(cluster: Cluster) -> dict[str, dict[IndexedSlice, Verdicts]]:
-    """For each class, the blocks in which it selects a device or fails on one."""
+    """For each class, the slices in which it selects a device or fails on one."""
     compiled, found = Selectors(cluster.profile), {}
     for name, device_class in sorted(cluster.classes.items()):
         selectors = tuple(map(compiled.of, device_class.spec.selectors))

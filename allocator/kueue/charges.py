@@ -50,7 +50,7 @@ class ResourceMapping:
     served: Mapping[str, str]
 
     def pod_set_requests(self, namespace: str, specs: list[PodSpec], record: Findings) -> list[PodRequests]:
-        """A bill for one pod of each set. Findings are recorded in the order in which Kueue would come upon them."""
+        """The requests of one pod of each set. Findings are recorded in the order in which Kueue finds them."""
         pod_set_requests = [PodRequests() for _ in specs]
         paths: list[Path] = [("spec", "podSets", index, "template", "spec") for index in range(len(specs))]
         entries = [

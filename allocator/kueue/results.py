@@ -96,7 +96,7 @@ def _summary(decision: Decision, taken: JobIntegration) -> str:
         text = f"{head} {findings[0].message.replace('One ', 'The next ', 1) if done else findings[0].message}"
         if more:
             text += f" There {agree(more, 'is', 'are')} {plural(more, 'more finding')}."
-    return " ".join([text, *(f"This is not certain: {add_gap}" for add_gap in decision.record.input_gaps[:1])])
+    return " ".join([text, *(f"This is not certain: {gap}" for gap in decision.record.input_gaps[:1])])
 
 
 def _admitted(decision: Decision, taken: JobIntegration) -> str:

@@ -1,4 +1,4 @@
-"""What a walk came to, and its JSON form."""
+"""What the policies decide, and its JSON form."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -95,7 +95,7 @@ class Decision:
         return f"No policy denies the pod ({plural(len(self.policies), 'policy', 'policies')} checked)."
 
     def read_requester(self) -> Iterator[str]:
-        """The policies on the walk that matched, or may have, for who the requester is."""
+        """The policies that were reached and matched, or may have, for who the requester is."""
         for number, finding in self.findings.items():
             condition = finding.policy.rules.condition
             fields = (check.field for _, check in self.rule_results.checks(number))

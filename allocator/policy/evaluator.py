@@ -1,4 +1,4 @@
-"""Judging pods by a set of policies: filling in, then the walk."""
+"""Checks pods against a set of policies: first the defaults, then each policy in order."""
 
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any

@@ -45,7 +45,7 @@ def _possible(own: list[LabelSelectorRequirement], asked: LabelSelectorRequireme
 
 
 def shadows(policies: PolicySet, settings: Settings) -> Iterator[Policy | None]:
-    """For each policy, the first before it that provably ends the walk for every pod that it matches."""
+    """For each policy, the first before it that provably decides every pod that it matches."""
     deciding: list[tuple[Policy, dict[str, object]]] = []
     for policy in policies:
         own = policy.rules.given()

@@ -179,5 +179,5 @@ class Policy:
 
     @property
     def rank(self) -> tuple[int, int, str]:
-        """Its place in the walk. Code points sort as the bytes of UTF-8 do."""
+        """Its place in the order of evaluation. Code points sort as the bytes of UTF-8 do."""
         return PRIORITIES.index(self.priority), TYPES.index(self.type), self.name

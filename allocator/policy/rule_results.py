@@ -175,7 +175,7 @@ class RuleResults:
         return FALSE if bit & self.false else HIDDEN if bit & self.hidden else UNKNOWN if bit & self.unknown else TRUE
 
     def settle(self) -> None:
-        """Run every condition that can matter, also those that the walk did not get to."""
+        """Run every condition that can matter, also those of policies that were not reached."""
         for number in members(self.live & self._table.conditional):
             self.outcome(number)
 

@@ -169,7 +169,7 @@ class PlaceholderCluster:
 
 
 class UnallocatedClaims(NamedTuple):
-    """Claims that fit on none of a site's nodes, while these `allocations` hold devices."""
+    """Claims that fit on none of the placeholder nodes, while these `allocations` hold devices."""
 
     placeholders: PlaceholderCluster
     claims: Mapping[str, DeviceClaim]
@@ -220,7 +220,7 @@ class NewNodeAllocator:
     def extended(
         self, holder: str, node: int, load: NodeAllocations, wanted: tuple[WantedClaim, ...]
     ) -> NodeAllocations | None:
-        """The load with one more pod's claims, or None if they do not fit. Raises OutOfBudget."""
+        """The allocations with one more pod's claims, or None if they do not fit. Raises OutOfBudget."""
         if wanted not in self._solvers:
             claims = [self._slices.matchable(each.spec) for each in wanted]
             self._solvers[wanted] = self._context.solver(self.placeholders.inventory, self._classes, claims)

@@ -1,4 +1,4 @@
-"""One scheduling attempt: one pod against every node."""
+"""One scheduling cycle: one pod against every node."""
 
 from __future__ import annotations
 
@@ -136,7 +136,7 @@ class SchedulingCycle:
         return [] if self.by_fit[Fit.ERROR] else self.by_fit[Fit.YES]
 
     def scheduler_message(self, pod_name: str) -> str | None:
-        """The first sentence of the scheduler's message for an attempt that fails; None where it says nothing."""
+        """The first sentence of the scheduler's message for a cycle that fails; None where it says nothing."""
         head = f"0/{len(self.nodes)} nodes are available"
         if self.blocked and not self.blocked.text:
             return None

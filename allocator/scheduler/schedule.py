@@ -84,7 +84,7 @@ def place(
 
 
 def _after_post_filter(cycle: SchedulingCycle) -> SchedulingCycle:
-    """The attempt itself, unless it fits no node and a PostFilter plugin makes room."""
+    """The cycle itself, unless it fits no node and a PostFilter plugin makes room."""
     for plugin in plugins.POST_FILTER:
         if not cycle.feasible and (state := plugin(cycle)):
             return cycle.on(state)
@@ -126,7 +126,7 @@ def _place_some(cycle: SchedulingCycle, replicas: PodSet, done: int, scheduling:
 
 
 def _bind(cycle: SchedulingCycle, name: str, node: int, picks: Picks) -> tuple[Placement, set[int]]:
-    """Put a replica on a node in the attempt's state. Also gives the nodes whose answer may have changed."""
+    """Put a replica on a node in the cycle's state. Also gives the nodes whose answer may have changed."""
     cluster, state, pod, pending_claims = cycle.cluster, cycle.state, cycle.pod, cycle.pending_claims(node)
     new = [each.for_pod(pod.namespace, name) for each in pending_claims.claims]
     view, host = cluster.inventory.views[node], cluster.table.names[node]

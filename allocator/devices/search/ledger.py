@@ -125,7 +125,7 @@ class Ledger:
     def could_cover(self, left: int, wants: Sequence[tuple[int, int, int, int]]) -> bool:
         """False if the cheapest picks already cost more than a family has left.
 
-        Each want is a tariff, the candidates, how many are needed, and those that can be taken repeatedly.
+        Each want is a cost table, the candidates, how many are needed, and those that can be taken repeatedly.
         """
         compiled: dict[Hashable, int] = defaultdict(int)
         reach = 0

@@ -1,4 +1,4 @@
-"""Finding the one cause of a failed attempt, as facts."""
+"""Finding the one cause of a failed cycle, as facts."""
 
 from collections.abc import Iterator, Sequence
 
@@ -15,7 +15,7 @@ from allocator.report.facts import AnyFact, Fact, NoNodes, RequestFact, Undecide
 
 
 def cause_of(diagnosis: Diagnosis, nodes: Sequence[int] | None = None) -> FoundCause:
-    """Why an attempt fails. With `nodes`, the cause is that of the one among them that gets furthest."""
+    """Why a cycle fails. With `nodes`, the cause is that of the one among them that gets furthest."""
     cycle = diagnosis.cycle
     if cycle.blocked:
         return blocked_cause(cycle.blocked, cycle)

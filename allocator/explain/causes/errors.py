@@ -16,8 +16,6 @@ from allocator.scheduler.claims import RESERVATION_LIMIT, PreFilterFailure
 from allocator.scheduler.cycle import SchedulingCycle
 from allocator.values.prose import agree, plural, sentences
 
-_GATES = {"admin access": "DRAAdminAccess", "DRAConsumableCapacity": "DRAConsumableCapacity"}
-
 
 def blocked_cause(blocked: PreFilterFailure, cycle: SchedulingCycle) -> FoundCause:
     name, cluster = blocked.name, cycle.cluster
@@ -86,7 +84,7 @@ def fault_cause(diagnosis: Diagnosis, node: int) -> FoundCause:
                 absent_attribute(diagnosis, node, diagnosis.funnels(node)[subrequest], constraint, True),
             )
         return FoundCause("ConstraintUnsatisfied", unaligned(diagnosis, node, constraint))
-    gate = next((gate for words, gate in _GATES.items() if words in fault.text), "")
+    gate = subrequest.refusal.gate if subrequest and subrequest.refusal else ""
     gate = "DRAConsumableCapacity" if constraint and constraint.text else gate
     return FoundCause("FeatureDisabled" if gate else "UnsupportedRequest", facts.Refused(text=fault.text, gate=gate))
 

@@ -1,4 +1,4 @@
-"""Everything worth trying for a failed attempt, led by the nodes that come closest."""
+"""Everything worth trying for a failed cycle, led by the nodes that come closest."""
 
 from collections.abc import Iterator
 

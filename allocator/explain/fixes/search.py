@@ -1,4 +1,4 @@
-"""Where proposals are made and tried: one failed placing, and a budget of re-runs."""
+"""Where proposals are made and tried: one workload that does not fit, and a budget of re-runs."""
 
 from collections.abc import Callable
 

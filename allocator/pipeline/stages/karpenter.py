@@ -129,7 +129,7 @@ def _of_later_sets(later: Sequence[ScheduleResult], cluster: Cluster) -> Iterato
 
 
 def _left_over(scheduling: ScheduleResult, replicas: PodSet, cluster: Cluster, state: ClusterState) -> PendingPods:
-    """The unplaced pods of the set at which a placing stopped."""
+    """The unplaced pods of the set at which scheduling stopped."""
     done = len(scheduling.placements) - sum(
         each.count for each in scheduling.workload.sets[: _place_of_stuck(scheduling)]
     )

@@ -130,7 +130,7 @@ def for_policy(name: str, policy: Policy, allows: Sequence[Policy], view: Views,
     wanted, exempt = demands(policy, view), _exempt(allows, view)
     verb = "denies" if policy.enforced else "would deny"
     validations = [
-        # With `||`, a pod that meets the demand would hide that the rules are unknown.
+        # With `||`, a pod that passes the validation would hide that the rules are unknown.
         Validation(any_of([f"!{matches}" if holds == FALSE else f"({matches} ? {holds} : true)", exempt]), why)
         for holds, why in wanted
     ]
