@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Callable
 
-from benchmarks import engine, load, pages, policies, provisioning, rest, scheduler
+from benchmarks import engine, load, policies, provisioning, rest, scheduler
 from benchmarks.engine import Table, ms
 
 
@@ -17,7 +17,7 @@ def portal() -> Table:
 
 def page_times() -> Table:
     yield "Page, warm, 5,000 MIG nodes", "Time"
-    yield from ((name, ms(seconds)) for name, seconds in pages.page_times())
+    yield from ((name, ms(seconds)) for name, seconds in rest.page_times())
 
 
 def against_the_scheduler() -> Table:

@@ -63,7 +63,7 @@ class Accounts:
         self.distinct_guards = {each: union(account.guard for _, account in values[each]) for each in values}
 
     def balance(self, usage: Usage) -> tuple[int, int, dict[SubRequest, int]]:
-        """What is left; the devices whose scope has an overdrawn counter; and for each request those too full for it."""
+        """What is left; the devices whose scope has an overdrawn counter; and those too full for each request."""
         _, shares, drawn = usage
         left, overdrawn = self.ledger.full, 0
         for (scope, counter), account in self._counters.items():

@@ -15,8 +15,8 @@ from allocator.kube.paths import Raw
 from allocator.kube.validation.names import dns_label
 from allocator.policy import Policies, compile_policies, merge_policies, read_settings
 from allocator.policy.cluster_info import default_class
-from allocator.policy.export import Export
 from allocator.policy.export.objects import API_VERSION, MANAGED, one_line, pods
+from allocator.policy.export.plan import Export
 from allocator.policy.model import NAME_LABEL
 
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----\s[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----")

@@ -101,7 +101,7 @@ def no_type(supply: PoolCapacity, shape: Shape, among: int, pending: PendingPods
         message = _too_small(supply, among & shape.usable, requests)
     if wanted := removed & shape.usable & holding:
         message += (
-            f" The pool's limits rule out {plural(wanted.bit_count(), 'type')} that would do "
+            f" The pool's limits rule out {plural(wanted.bit_count(), 'type')} that would fit "
             f"(left: {_amounts(_limits_left(supply, wanted))})."
         )
     counts = {

@@ -56,6 +56,11 @@ class ChangeField(serializers.DictField):
     """A change to the cluster. The engine checks it."""
 
 
+@extend_schema_field({"type": ["string", "object"], "description": "A name, or `username` and `groups`."})
+class RequesterField(serializers.JSONField):
+    """Who creates a workload. The engine checks it."""
+
+
 class FaultSerializer(serializers.Serializer):
     path = serializers.CharField(help_text="Of the field, such as `changes[1]`. Empty for the request as a whole.")
     message = serializers.CharField()

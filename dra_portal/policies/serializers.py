@@ -5,7 +5,7 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from dra_portal.common.query import MAX_ID
-from dra_portal.common.schema import ErrorSerializer, report_list
+from dra_portal.common.schema import ErrorSerializer, RequesterField, report_list
 from dra_portal.common.serializers import StrictSerializer
 from dra_portal.jobs.api import JobSerializer
 from dra_portal.policies import history
@@ -114,7 +114,7 @@ class CheckedPolicySerializer(serializers.Serializer):
 class TryPodSerializer(DraftSerializer):
     snapshot = _id(help_text="Without it, the cluster's newest.")
     pod = serializers.JSONField(help_text="A pod or a controller, with its claims: YAML text, an object or a list.")
-    requester = serializers.JSONField(required=False, allow_null=True, help_text='`{"username", "groups"}`')
+    requester = RequesterField(required=False, allow_null=True)
 
 
 class AskImpactSerializer(DraftSerializer):

@@ -14,7 +14,7 @@ import allocator
 from dra_portal.accounts.services import signed_in
 from dra_portal.common import bodies
 from dra_portal.common.query import IdFilter
-from dra_portal.common.schema import ChangeField, report_type, verdict_field
+from dra_portal.common.schema import ChangeField, RequesterField, report_type, verdict_field
 from dra_portal.common.serializers import StrictSerializer, validated
 from dra_portal.jobs.api import WAIT, AcceptedSerializer, JobFilter, JobSerializer, JobViewSet
 from dra_portal.runs import services
@@ -41,7 +41,7 @@ class WhatIfSerializer(OverridesSerializer):
     node = serializers.CharField(required=False, allow_null=True, allow_blank=True, max_length=253)
     changes = serializers.ListField(child=ChangeField(), required=False, allow_null=True)
     settings = serializers.DictField(required=False, allow_null=True, help_text="They go over the cluster's.")
-    requester = serializers.JSONField(required=False, allow_null=True, help_text="A name, or `username` and `groups`.")
+    requester = RequesterField(required=False, allow_null=True)
     headroom = serializers.BooleanField(required=False, help_text="Also work out how many more would fit.")
     fix = FixSerializer(required=False, help_text="Tries a fix, in place of all fields but `snapshot` or `cluster`.")
 
@@ -60,7 +60,7 @@ class ListedRunSerializer(JobSerializer):
 
 class RunSerializer(ListedRunSerializer):
     inputs = serializers.SerializerMethodField(help_text="`manifests` is null except for the author and admins.")
-    origin = serializers.JSONField(allow_null=True, help_text="The fix that this run tries, if it tries one.")
+    origin = serializers.DictField(allow_null=True, help_text="The fix that this run tries, if it tries one.")
     terms = serializers.SerializerMethodField(help_text="What was in force when it was asked.")
     report = serializers.SerializerMethodField()
 

@@ -32,7 +32,7 @@ def work(monkeypatch):
     count(cel.Program, "evaluate", "cel")
     count(NodeSearch, "__init__", "kinds")
     count(SchedulingCycle, "filter_node", "nodes")
-    count(diagnosis, "explain_journey", "explanations")
+    count(diagnosis, "explain_result", "explanations")
     return counts
 
 
@@ -117,7 +117,7 @@ def test_fixes_found_before_the_budget_ends_are_kept(monkeypatch):
     monkeypatch.setattr("allocator.pipeline.rerun._MOST_RERUNS", 1)
     answer = run(cases.fleet("full", 5), explain=True)
     assert ([fix["kind"] for fix in answer["fixes"]], answer["fixesComplete"]) == (["release"], False)
-    assert "ran out of budget" in allocator.render_workload(answer)
+    assert "reached its limit" in allocator.render_workload(answer)
 
 
 def test_a_search_can_be_cancelled_halfway(work):

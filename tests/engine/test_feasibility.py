@@ -47,7 +47,7 @@ def exists(needs, shareable, cost_tables, openings, options, picks=()):
         every = [*picks, *((need, device) for device in chosen)]
         times = Counter(device for _, device in every)
         spent = Counter()
-        for charges in [cost_tables[n.tariff].get(d, {}) for n, d in every] + [openings.get(d, {}) for d in times]:
+        for charges in [cost_tables[n.cost_table].get(d, {}) for n, d in every] + [openings.get(d, {}) for d in times]:
             spent.update(charges)
         tied = [sum({1 << d for n, d in every if match_id in n.match_ids}) for match_id in range(3)]
         if (

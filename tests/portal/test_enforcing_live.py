@@ -31,7 +31,7 @@ def kube(tmp_path_factory):
         program(name)
     with ControlPlane.started({}) as plane:
         kube = Kube(plane, tmp_path_factory.mktemp("kube"))
-        for each in generate.surroundings():
+        for each in generate.cluster_info():
             kube.create(each).expecting(201)
         plane.until(lambda: kube.attempt(pod(), generate.REQUESTERS[0]).json.get("spec", {}).get("priorityClassName"))
         with kube.controllers("validatingadmissionpolicy-status-controller"):

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+from urllib.parse import urlencode
 
 import pytest
 
@@ -39,7 +40,14 @@ def test_a_release_s_database_opens_whole(name, tmp_path):
         for path in kept["answers"]:
             if path.split("/")[0] in ("clusters", "snapshots", "runs", "policies") and path.count("/") == 2:
                 assert portal.page(f"/{path}")
+        decided = [
+            portal.api("GET", f"runs/{number}/explanation/").json["workload"]["decidedBy"] for number in (1, 2, 3)
+        ]
+        assert decided == ["scheduler", "provisioning", "scheduler"]
         run = kept["answers"]["runs/1/"]
+        for each in portal.everything(f"snapshots/{run['snapshot']}/diagnosis/"):
+            query = urlencode({key: each[key] for key in ("kind", "namespace", "name")})
+            assert portal.api("GET", f"snapshots/{run['snapshot']}/explanation/?{query}").expecting(200).json["stages"]
         again = portal.api("POST", "runs/?wait=30", {"snapshot": run["snapshot"], "fix": {"run": 1, "index": 0}})
         assert again.expecting(201).json["verdict"] == "provisionable"
         assert portal.imported("prod", keep.dump(4)) > run["snapshot"]

@@ -214,11 +214,11 @@ def cluster_info():
         metadata = {"name": name, "labels": labels or {}} | ({"namespace": namespace} if namespace else {})
         return {"apiVersion": api, "kind": kind, "metadata": metadata, **body}
 
-    def grant(name, workload, rule, namespace=""):
+    def grant(name, subject, rule, namespace=""):
         role = {"kind": "ClusterRole", "name": name, "apiGroup": "rbac.authorization.k8s.io"}
         kind = "RoleBinding" if namespace else "ClusterRoleBinding"
         return made("ClusterRole", name, rules=[rule]), made(
-            kind, name, RBAC, namespace, roleRef=role, workloads_of=[workload]
+            kind, name, RBAC, namespace, roleRef=role, subjects=[subject]
         )
 
     use = {"apiGroups": ["policy.k8s.io"], "resources": ["schedulingpolicies"], "verbs": ["use"]}

@@ -82,7 +82,9 @@ def damaged_text(chance, texts):
 
 
 def specs(objects):
-    return [(each.key, each.spec) for each in (*objects.slices, *objects.claims, *objects.pods)]
+    """Without the claims' configuration, whose parameters redaction changes."""
+    claims = [(each.key, each.spec.devices.requests, each.spec.devices.constraints) for each in objects.claims]
+    return claims + [(each.key, each.spec) for each in (*objects.slices, *objects.pods)]
 
 
 def accepted(source, chance):

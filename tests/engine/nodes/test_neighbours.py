@@ -19,7 +19,7 @@ def spreading(labels=WEB, **fields):
 
 
 @pytest.mark.parametrize(
-    ("subject", "nodes"),
+    ("workload", "nodes"),
     [
         (spreading(), "c"),
         (spreading(maxSkew=2), "abc"),

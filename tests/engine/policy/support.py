@@ -70,7 +70,7 @@ def avoiding(section=PREFERRED, **term):
     return {"podAntiAffinity": {section: [term if section == REQUIRED else {"weight": 1, "podAffinityTerm": term}]}}
 
 
-def granting(namespace="web", workload=None, **rule):
+def granting(namespace="web", subject=None, **rule):
     """A ClusterRole that may use the policy `priv`, and its binding; a ClusterRoleBinding if there is no namespace."""
     use = {
         "apiGroups": ["policy.k8s.io"],
@@ -83,7 +83,7 @@ def granting(namespace="web", workload=None, **rule):
         "grant",
         RBAC,
         roleRef={"kind": "ClusterRole", "name": "user"},
-        workloads_of=[workload or {"kind": "ServiceAccount", "namespace": "web", "name": "default"}],
+        subjects=[subject or {"kind": "ServiceAccount", "namespace": "web", "name": "default"}],
     )
     return [within("", k.kube("ClusterRole", "user", RBAC, rules=[use | rule])), within(namespace, binding)]
 

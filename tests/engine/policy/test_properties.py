@@ -76,9 +76,9 @@ def test_filling_in_is_idempotent_and_the_patch_gives_the_pod_that_was_judged():
         evaluator = evaluator_for(cluster, read_options(some_sets(pick)))
         for raw in (some_pod(pick) for _ in range(8)):
             decision = evaluator.decide(evaluator.read(raw))
-            after = patched(raw, decision.filling.patch)
+            after = patched(raw, decision.defaulting.patch)
             changed += after != raw
-            assert after == decision.filling.pod.raw
+            assert after == decision.defaulting.pod.raw
             assert evaluator.fill(evaluator.read(after)).patch == []
             assert evaluator.walk(evaluator.read(after)).decision == decision.decision
     assert changed > 100
@@ -92,17 +92,17 @@ def test_no_team_policy_overrides_an_admin_or_touches_another_namespace():
         alone, both = (evaluator_for(cluster, read_options(each, settings)) for each in (admins, teams + admins))
         for raw in (some_pod(pick) for _ in range(12)):
             before, after = alone.decide(alone.read(raw)), both.decide(both.read(raw))
-            assert set(before.filling.taken) <= set(after.filling.taken)
+            assert set(before.defaulting.taken) <= set(after.defaulting.taken)
             if raw["metadata"]["namespace"] != "ml":
-                assert (after.decision, after.filling.patch, after.warnings()) == (
+                assert (after.decision, after.defaulting.patch, after.warnings()) == (
                     before.decision,
-                    before.filling.patch,
+                    before.defaulting.patch,
                     before.warnings(),
                 )
                 continue
-            admins_on_final = alone.walk(alone.read(after.filling.pod.raw))
+            admins_on_final = alone.walk(alone.read(after.defaulting.pod.raw))
             denials += admins_on_final.decision == "deny"
-            gifts += after.filling.taken != before.filling.taken
+            gifts += after.defaulting.taken != before.defaulting.taken
             assert admins_on_final.decision == "allow" or after.decision == "deny"
     assert denials > 100
     assert gifts > 20

@@ -135,7 +135,7 @@ def test_the_global_default_class_and_an_unset_field_are_one_value():
 @pytest.mark.parametrize("requester", ["ann", {"user": "ann"}, {"name": "bob", "groups": ["ops"]}])
 def test_the_requester_is_a_second_identity(requester):
     assert outcome("subjects: [{kind: User, name: ann}, {kind: Group, name: ops}]", pod(), requester=requester) == YES
-    extra = granting(workload={"kind": "Group", "name": "ops"})
+    extra = granting(subject={"kind": "Group", "name": "ops"})
     assert (outcome("rbacUse: true", pod(), extra=extra, requester=requester) == YES) == ("groups" in requester)
 
 
