@@ -43,7 +43,7 @@ def test_a_release_s_database_opens_whole(name, tmp_path):
         decided = [
             portal.api("GET", f"runs/{number}/explanation/").json["workload"]["decidedBy"] for number in (1, 2, 3)
         ]
-        assert decided == ["scheduler", "provisioning", "scheduler"]
+        assert decided == ["scheduler", "provisioning", "policy"]
         run = kept["answers"]["runs/1/"]
         for each in portal.everything(f"snapshots/{run['snapshot']}/diagnosis/"):
             query = urlencode({key: each[key] for key in ("kind", "namespace", "name")})
