@@ -30,7 +30,7 @@ from allocator.kube.problems import distinct_caveats
 from allocator.kueue.installation import skipped_caveats
 from allocator.nodes.affinity import attracting_terms, repelling_terms
 from allocator.pipeline.certainty import WORKLOAD_KINDS, missing_kinds
-from allocator.pipeline.cluster_reasons import NotStarted, kubelet_reason, not_started
+from allocator.pipeline.cluster_reasons import NotStartedObject, kubelet_reason, not_started
 from allocator.pipeline.options import read_options
 from allocator.pipeline.rerun import StoredScenario
 from allocator.pipeline.results import AdmissionResult
@@ -291,7 +291,7 @@ def _bound(pod: Pod, cluster: Cluster) -> WorkloadReport:
     return report
 
 
-def _not_started(found: NotStarted, cluster: Cluster) -> WorkloadReport:
+def _not_started(found: NotStartedObject, cluster: Cluster) -> WorkloadReport:
     if found.pod:
         return _bound(found.pod, cluster)
     return _stuck_for(bare_report(Workload(*found.key, ()), "unknown", ""), found.message)

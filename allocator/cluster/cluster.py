@@ -31,7 +31,7 @@ T = TypeVar("T")
 _MEMBER_LABELS = {"jobset.sigs.k8s.io/jobset-name": "JobSet", "leaderworkerset.sigs.k8s.io/name": "LeaderWorkerSet"}
 
 
-class Priorities:
+class PriorityClasses:
     """The priority classes of a snapshot: its PriorityClass objects, and the classes that its pods show."""
 
     def __init__(self, objects: Objects) -> None:
@@ -149,7 +149,7 @@ class Cluster:
             return like is not None and all(getattr(objects, kind) is getattr(like.objects, kind) for kind in kinds)
 
         self.objects = objects
-        self.priorities, self.kueue = Priorities(objects), Installation(objects)
+        self.priorities, self.kueue = PriorityClasses(objects), Installation(objects)
         self.classes = {each.name: each for each in objects.classes}
         self.templates = {full_name(each): each for each in objects.templates}
         self.namespaces = {each.name: each for each in objects.namespaces}

@@ -18,7 +18,7 @@ from allocator.policy import Policies, Policy, compile_policies, merge_policies,
 from allocator.policy.lints import lints, shadows
 from allocator.policy.sets import load
 from allocator.policy.wording import summary
-from allocator.report.policy import JudgedWorkload, PolicyResult, PolicyTrial
+from allocator.report.policy import PolicyCheckedWorkload, PolicyResult, PolicyTrial
 from allocator.report.records import to_json
 from allocator.scheduler.workloads import from_workload
 
@@ -88,5 +88,7 @@ def try_pod(
         state.claims.update({full_name(claim): claim for claim in whatif.manifests.objects.claims})
         results = [stage.admit(from_workload(each, whatif.cluster), state) for each in whatif.manifests.workloads]
         trial.caveats = distinct_caveats(caveat for each in results for caveat in each.caveats)
-        trial.workloads = [JudgedWorkload(*each.workload.key, cast(PolicyResult, each.report)) for each in results]
+        trial.workloads = [
+            PolicyCheckedWorkload(*each.workload.key, cast(PolicyResult, each.report)) for each in results
+        ]
     return dict(to_json(trial))

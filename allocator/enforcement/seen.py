@@ -35,7 +35,7 @@ class Seen(NamedTuple):
     before_snapshot: bool = False
 
 
-class Name(NamedTuple):
+class ObjectName(NamedTuple):
     """An object that a pod depends on. `reference` is `namespace/name`, or the name of a namespace."""
 
     kind: str
@@ -54,23 +54,23 @@ def review_keys(review: Any, mode: str) -> list[str]:
     """The keys of the `Seen` entries that bear on a review. Raises InputError as `admission_review` does."""
     asked = Review(review, mode)
     if asked.stored_kind in CLAIM_KINDS:
-        return [name_of_object(asked).key_of_pods, Name("Namespace", asked.namespace).key]
+        return [name_of_object(asked).key_of_pods, ObjectName("Namespace", asked.namespace).key]
     return [name.key for name in names_in(asked.object, asked.namespace)] if asked.policed else []
 
 
-def name_of_object(asked: Review) -> Name:
+def name_of_object(asked: Review) -> ObjectName:
     kind = asked.stored_kind
-    return Name(kind, asked.name if kind == "Namespace" else f"{asked.namespace}/{asked.name}")
+    return ObjectName(kind, asked.name if kind == "Namespace" else f"{asked.namespace}/{asked.name}")
 
 
-def names_in(pod: Any, namespace: str) -> list[Name]:
+def names_in(pod: Any, namespace: str) -> list[ObjectName]:
     """The pod's namespace, then its claims and templates."""
-    names = [Name("Namespace", namespace)]
+    names = [ObjectName("Namespace", namespace)]
     for entry in placement_of({"resourceClaims": map_at(pod, "spec").get("resourceClaims") or []}).resource_claims:
         for kind, name in zip(
             CLAIM_KINDS, (entry.resource_claim_name, entry.resource_claim_template_name), strict=True
         ):
-            names += [Name(kind, f"{namespace}/{name}")] if name else []
+            names += [ObjectName(kind, f"{namespace}/{name}")] if name else []
     return list(dict.fromkeys(names))
 
 
@@ -79,14 +79,16 @@ def decoded(document: Raw) -> KubeObject | None:
     return next(iter((*objects.namespaces, *objects.claims, *objects.templates)), None)
 
 
-def with_object(around: ClusterInfo, name: Name, version: KubeObject | None) -> ClusterInfo:
+def with_object(around: ClusterInfo, name: ObjectName, version: KubeObject | None) -> ClusterInfo:
     """The surroundings with this version of an object; with None, without the object."""
     field = _FIELDS[name.kind]
     changed: dict[str, Any] = {field: ChainMap({name.reference: version}, getattr(around, field))}
     return around._replace(**changed)
 
 
-def possible_cluster_infos(around: ClusterInfo, names: Sequence[Name], seen: Sequence[Seen]) -> Iterator[ClusterInfo]:
+def possible_cluster_infos(
+    around: ClusterInfo, names: Sequence[ObjectName], seen: Sequence[Seen]
+) -> Iterator[ClusterInfo]:
     """One for each combination of versions, the newest first. `seen` is oldest first."""
     versions = {name: found for name in names if (found := _versions(around, name, seen))}
     if math.prod(map(len, versions.values())) > _MOST_COMBINATIONS:
@@ -98,7 +100,7 @@ def possible_cluster_infos(around: ClusterInfo, names: Sequence[Name], seen: Seq
         yield possible
 
 
-def _versions(around: ClusterInfo, name: Name, seen: Sequence[Seen]) -> list[KubeObject | None]:
+def _versions(around: ClusterInfo, name: ObjectName, seen: Sequence[Seen]) -> list[KubeObject | None]:
     """Empty if the snapshot's is the only one. A snapshot that has the object outdates what was reviewed before."""
     stored = getattr(around, _FIELDS[name.kind]).get(name.reference)
     since = [each.document for each in seen if each.key == name.key and not (stored and each.before_snapshot)]

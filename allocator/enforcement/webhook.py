@@ -14,7 +14,7 @@ from typing import Any
 from allocator.cluster.cluster import Cluster
 from allocator.enforcement.review import Review
 from allocator.enforcement.seen import (
-    Name,
+    ObjectName,
     Seen,
     decoded,
     name_of_object,
@@ -126,7 +126,9 @@ class Admission:
         if version is None:
             return {"response": asked.reply(), "record": None}
         deadline, empty = _deadline(seconds), type(version)(metadata=version.metadata)
-        namespaces = list(possible_cluster_infos(self._evaluator.around, [Name("Namespace", asked.namespace)], seen))
+        namespaces = list(
+            possible_cluster_infos(self._evaluator.around, [ObjectName("Namespace", asked.namespace)], seen)
+        )
         for (pod, requester), around in product(self._pods_that_name(name, seen), namespaces):
             try:
                 new, without = (
@@ -148,16 +150,16 @@ class Admission:
                 return {"response": asked.reply(message, decision="deny", policy=policy), "record": record}
         return {"response": asked.reply(), "record": None}
 
-    def _pods_that_name(self, name: Name, seen: Sequence[Seen]) -> Iterator[tuple[Raw, Identity | None]]:
+    def _pods_that_name(self, name: ObjectName, seen: Sequence[Seen]) -> Iterator[tuple[Raw, Identity | None]]:
         for each in seen:
             if each.key == name.key_of_pods:
                 yield each.document["pod"], Identity(each.document["user"], tuple(each.document["groups"]))
         yield from ((pod, None) for pod in self._pending.get(name, ()))
 
     @cached_property
-    def _pending(self) -> dict[Name, list[Raw]]:
+    def _pending(self) -> dict[ObjectName, list[Raw]]:
         """The snapshot's pods that have no node, by the claims and templates that they name."""
-        found: dict[Name, list[Raw]] = {}
+        found: dict[ObjectName, list[Raw]] = {}
         for (kind, namespace, _), raw in self._cluster.objects.raw.items():
             if kind == "Pod" and text_at(raw, "status", "phase") not in ("Succeeded", "Failed"):
                 for name in names_in(raw, namespace)[1:]:
@@ -246,7 +248,7 @@ def _read(
     return read
 
 
-def _only(around: ClusterInfo, pod: Raw, name: Name, version: KubeObject) -> ClusterInfo:
+def _only(around: ClusterInfo, pod: Raw, name: ObjectName, version: KubeObject) -> ClusterInfo:
     """With this version under the name. Another claim or template of the pod that is not known counts as empty."""
     for other in names_in(pod, name.reference.partition("/")[0])[1:]:
         if other.reference not in (around.claims if other.kind == "ResourceClaim" else around.templates):

@@ -12,7 +12,7 @@ from allocator.kueue.api import ClusterQueue, LocalQueue
 from allocator.kueue.installation import AnySettings
 from allocator.kueue.notes import admission_checks
 from allocator.kueue.queues import Queues, mismatch, stopped
-from allocator.kueue.quota import Usage, amount_texts
+from allocator.kueue.quota import QuotaUsage, amount_texts
 from allocator.kueue.settings import EffectiveConfig
 
 
@@ -71,7 +71,7 @@ def _local(queue: LocalQueue, waiting: int) -> Raw:
     }
 
 
-def _quotas(queue: ClusterQueue, queues: Queues, ledger: Usage, setup: EffectiveConfig) -> Iterator[Raw]:
+def _quotas(queue: ClusterQueue, queues: Queues, ledger: QuotaUsage, setup: EffectiveConfig) -> Iterator[Raw]:
     classes = {each.name: list(each.device_class_names) for each in setup.resources.device_class_mappings}
     for (flavor, resource), limits in queues.tree.queues[queue.name].limits.items():
         balance = ledger.balance(queue.name, (flavor, resource))

@@ -13,7 +13,7 @@ from allocator.kueue.flavors import Assigner, Assignment, FlavorFit
 from allocator.kueue.integrations import Job, JobIntegration, integration, stray_labels
 from allocator.kueue.profiles import STRATEGY
 from allocator.kueue.queues import Queues, mismatch, stopped
-from allocator.kueue.quota import Usage
+from allocator.kueue.quota import QuotaUsage
 from allocator.values import NANO
 from allocator.values.prose import listed
 
@@ -138,7 +138,9 @@ class QuotaChecker:
             return
         decision.record.findings += flavors.findings(queue, taken, decision.refused)
         if taken.unit:
-            decision.at_most = sum(copies for copies, _ in assigner.runs(Usage(self._queues.tree), sizes, taken.copies))
+            decision.at_most = sum(
+                copies for copies, _ in assigner.runs(QuotaUsage(self._queues.tree), sizes, taken.copies)
+            )
             decision.fits_now = (taken.sets[0].name, decision.admitted) if decision.admitted else None
         else:
             largest = max(reversed(range(len(sizes))), key=sizes.__getitem__)
@@ -155,7 +157,7 @@ class QuotaChecker:
             yield from notes.of_waiting(decision.queue) if decision.verdict == "waiting" else ()
 
 
-def _most_that_fit(assigner: Assigner, ledger: Usage, sizes: list[int], index: int) -> int:
+def _most_that_fit(assigner: Assigner, ledger: QuotaUsage, sizes: list[int], index: int) -> int:
     low, high = 0, sizes[index] - 1
     while low < high:
         middle = (low + high + 1) // 2

@@ -14,7 +14,7 @@ from allocator.kueue.api import PREFIX, ClusterQueue, ResourceFlavor
 from allocator.kueue.charges import PodRequests
 from allocator.kueue.findings import RefusalReason
 from allocator.kueue.integrations import JobIntegration
-from allocator.kueue.quota import Account, Balance, Usage, amount_text
+from allocator.kueue.quota import Account, Balance, QuotaUsage, amount_text
 from allocator.values.prose import listed
 
 _MOST_NAMED = 4
@@ -106,7 +106,9 @@ class Assigner:
         self._obstacles = [{name: _obstacle(flavors[name], spec) for name in queue.flavors} for spec in specs]
         self._shuns_loans = queue.spec.flavor_fungibility.when_can_borrow == "TryNextFlavor"
 
-    def assign(self, ledger: Usage, counts: Sequence[int], before: Mapping[Account, int] | None = None) -> Assignment:
+    def assign(
+        self, ledger: QuotaUsage, counts: Sequence[int], before: Mapping[Account, int] | None = None
+    ) -> Assignment:
         """`before` is taken as used, beside what the ledger has."""
         usage: Counter[Account] = Counter()
         sets = []
@@ -118,7 +120,7 @@ class Assigner:
                 usage.update({(chosen.flavor.name, line.resource): line.charge for line in chosen.lines})
         return Assignment(sets, usage)
 
-    def runs(self, ledger: Usage, counts: Sequence[int], copies: int) -> Iterator[tuple[int, Assignment]]:
+    def runs(self, ledger: QuotaUsage, counts: Sequence[int], copies: int) -> Iterator[tuple[int, Assignment]]:
         """Admit copies of the workload in turn and charge them, as runs that get the same flavors.
 
         The first copy that is not admitted ends them, as a run of 0.
@@ -138,7 +140,7 @@ class Assigner:
             copies -= low
             yield low, first
 
-    def _choices(self, ledger: Usage, index: int, count: int, taken: Counter[Account]) -> Iterator[Choice]:
+    def _choices(self, ledger: QuotaUsage, index: int, count: int, taken: Counter[Account]) -> Iterator[Choice]:
         amounts = self._requests[index].amounts
         for group in self._queue.spec.resource_groups:
             charges = {name: amounts[name] * count for name in group.covered_resources if name in amounts}

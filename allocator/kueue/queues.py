@@ -13,7 +13,7 @@ from allocator.kube.paths import Raw, dig, render, text_at
 from allocator.kube.reading.entries import Entry, Place
 from allocator.kueue.api import ClusterQueue, Cohort, LocalQueue, ResourceFlavor
 from allocator.kueue.findings import Findings, RefusalReason
-from allocator.kueue.quota import Tree, Usage
+from allocator.kueue.quota import QuotaUsage, Tree
 from allocator.kueue.schema import typed
 from allocator.kueue.settings import faults_in, find_in
 from allocator.values.prose import listed, suggest
@@ -58,9 +58,9 @@ class Queues:
     def tree(self) -> Tree:
         return Tree(self.cluster_queues.values(), self.cohorts)
 
-    def ledger(self) -> Usage:
+    def ledger(self) -> QuotaUsage:
         """A new one, with what the queues say that they use."""
-        return Usage(self.tree, self.cluster_queues.values())
+        return QuotaUsage(self.tree, self.cluster_queues.values())
 
     def unreadable(self, kind: str, name: str) -> bool:
         return (kind, name) in self._unread

@@ -108,7 +108,7 @@ class Tree:
         return self._cohorts[name]
 
 
-class Usage:
+class QuotaUsage:
     """What is in use on a tree."""
 
     def __init__(self, tree: Tree, queues: Iterable[ClusterQueue] = ()) -> None:
@@ -117,8 +117,8 @@ class Usage:
         for queue in queues:
             self.charge(queue.name, reserved(queue))
 
-    def __copy__(self) -> Usage:
-        twin = Usage(self._tree)
+    def __copy__(self) -> QuotaUsage:
+        twin = QuotaUsage(self._tree)
         twin._used = self._used.copy()
         return twin
 

@@ -63,7 +63,7 @@ def caveats_of(decision: Decision, config: EffectiveConfig) -> Iterator[Caveat]:
             if obstacle := next(filter(None, map(config.obstacle, mapping.sources)), ""):
                 message = f"Kueue would not start with the mapping {mapping.name}: {obstacle}."
                 yield Caveat("KueueMappingInvalid", f"{message} Other classes are checked as if it were not there.")
-    yield from (Uncertainty("KueueUncertain", add_gap, "SnapshotIncomplete") for add_gap in record.input_gaps)
+    yield from (Uncertainty("KueueUncertain", gap, "SnapshotIncomplete") for gap in record.input_gaps)
     yield from (Uncertainty("NotModelled", note) for note in record.may_refuse)
     if topics := list(dict.fromkeys(record.left_out)):
         yield Caveat("NotModelled", f"Kueue's answer may differ, since this is not simulated: {listed(topics, 12)}.")

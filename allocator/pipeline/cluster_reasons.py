@@ -142,7 +142,7 @@ def _silence(workload: Workload, cluster: Cluster) -> str:
     )
 
 
-class NotStarted(NamedTuple):
+class NotStartedObject(NamedTuple):
     """An object that is outside the simulated stages, and that the cluster says is not starting."""
 
     key: tuple[str, str, str]
@@ -150,15 +150,17 @@ class NotStarted(NamedTuple):
     pod: Pod | None = None
 
 
-def not_started(cluster: Cluster) -> Iterator[NotStarted]:
+def not_started(cluster: Cluster) -> Iterator[NotStartedObject]:
     """Pods that have a node, Workloads that have quota, and controllers that cannot create their pods."""
     for pod in cluster.objects.pods:
         if message := kubelet_reason(pod, cluster):
-            yield NotStarted(pod.key, message, pod)
+            yield NotStartedObject(pod.key, message, pod)
     for workload, check in cluster.kueue.workloads.awaiting_checks:
         state = ": ".join(filter(None, [check.state, check.message]))
         quote = ClusterReason(f"Admission check {check.name}", state, check.last_transition_time).quote
-        yield NotStarted(workload.key, f"{quote} The Workload holds quota, and admission checks are not simulated.")
+        yield NotStartedObject(
+            workload.key, f"{quote} The Workload holds quota, and admission checks are not simulated."
+        )
     failures = {
         key: event for key, events in cluster.events.items() for event in events[::-1] if event.reason == "FailedCreate"
     }
@@ -166,7 +168,7 @@ def not_started(cluster: Cluster) -> Iterator[NotStarted]:
     for key, event in failures.items():
         # A pod that was created after the failure shows that it is over.
         if key not in newest or newest[key] <= event.last_timestamp:
-            yield NotStarted(key, f"{_of_event(event).quote} Creating pods is not simulated.")
+            yield NotStartedObject(key, f"{_of_event(event).quote} Creating pods is not simulated.")
 
 
 def kubelet_reason(pod: Pod, cluster: Cluster) -> str:

@@ -29,7 +29,7 @@ class Cost(IntEnum):
     DROP = 10
 
 
-class Released(NamedTuple):
+class ReleasedClaims(NamedTuple):
     """The claims that a proposal releases, with their pods and owners. It is the `fewest` if no smaller set works."""
 
     claims: list[str]
@@ -48,7 +48,7 @@ class Proposal:
     changes: tuple[Change, ...] = ()
     target: Key | None = None
     patch: Patch = ()
-    released: Released | None = None
+    released: ReleasedClaims | None = None
     settings: Mapping[str, object] = field(default_factory=dict)
 
     @property
@@ -89,7 +89,7 @@ class Editable:
         return Proposal("edit", cost, summary, target=self.key, patch=patch)
 
 
-class Editor(Protocol):
+class ObjectEditor(Protocol):
     """What a stage needs to propose fixes: the objects as the proposals that are `applied` already leave them."""
 
     applied: tuple[Proposal, ...]

@@ -212,8 +212,8 @@ class Reruns:
             raise OutOfBudget
 
 
-class Trial:
-    """A question with some proposals `applied`, on top of which further ones are tried."""
+class FixTrial:
+    """A scenario with some proposals `applied`, on top of which further ones are tried."""
 
     def __init__(self, reruns: Reruns, applied: tuple[Proposal, ...]) -> None:
         self.reruns, self.applied = reruns, applied

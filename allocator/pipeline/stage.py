@@ -13,7 +13,7 @@ from allocator.codes import Verdict
 from allocator.devices.context import RunContext
 from allocator.kube import Caveat, Objects
 from allocator.kube.paths import Path, Raw
-from allocator.pipeline.proposals import Editor, Proposal
+from allocator.pipeline.proposals import ObjectEditor, Proposal
 from allocator.policy import PolicySet
 from allocator.policy.identity import Identity
 from allocator.provisioning.result import Launch
@@ -136,7 +136,7 @@ class Stage:
         """After the scheduler, for all the workloads at once. With `one_node`, the caller asked about only one."""
         return None
 
-    def proposals(self, result: WorkloadResult, editor: Editor) -> Iterator[Proposal]:
+    def proposals(self, result: WorkloadResult, editor: ObjectEditor) -> Iterator[Proposal]:
         """Changes that may get a workload past this stage. Each is offered only if a re-run proves it."""
         return iter(())
 

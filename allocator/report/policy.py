@@ -70,7 +70,7 @@ class PolicyResult(Record):
     audit_only: bool | UnsetType = UNSET
 
 
-class JudgedWorkload(Record):
+class PolicyCheckedWorkload(Record):
     """A workload with the result of the policy stage alone."""
 
     kind: str
@@ -84,4 +84,4 @@ class PolicyTrial(Record):
 
     errors: list[Problem] = []
     caveats: list[Caveat] = []
-    workloads: list[JudgedWorkload] = []
+    workloads: list[PolicyCheckedWorkload] = []

@@ -21,7 +21,7 @@ _FileOrData: Any = kube_config.FileOrData
 
 
 class Loader(_Loader):
-    """`seconds` is how long a credential plugin may take. Embedded keys are written to files in `folder`."""
+    """The reader of a kubeconfig. A credential plugin may take `seconds`. Embedded keys are written to `folder`."""
 
     def __init__(self, paths: str, context: str, folder: str, seconds: float) -> None:
         super().__init__(_Merger(paths).config, context, config_base_path=None, temp_file_path=folder)

@@ -30,7 +30,7 @@ _LOCK = 0x65646974  # any number that nothing else uses for an advisory lock
 _LONGEST_SHOWN = 200
 
 
-class Outdated(exceptions.APIException):
+class StaleEdit(exceptions.APIException):
     status_code = 412
     default_detail = "It has changed since the version in If-Match. Nothing is saved; read it again."
 
@@ -117,13 +117,13 @@ def with_etag(response: Response, values: Any) -> Response:
 
 @contextmanager
 def if_match(request: Request, stored: Callable[[], Mapping[str, Any] | list[Any]]) -> Iterator[None]:
-    """A transaction for a change. Raises Outdated if the request has an `If-Match` that is not the stored version."""
+    """A transaction for a change. Raises StaleEdit if the request has an `If-Match` that is not the stored version."""
     with one_edit_at_a_time():
         if "If-Match" in request.headers:
             # A proxy that compresses answers marks their tags as weak.
             given = {tag.removeprefix("W/") for tag in parse_etags(request.headers["If-Match"])}
             if given.isdisjoint(("*", f'"{version_of(stored())}"')):
-                raise Outdated
+                raise StaleEdit
         yield
 
 

@@ -19,7 +19,7 @@ from allocator.kube.core import REDACTED
 from allocator.kube.paths import Raw
 from allocator.pipeline.certainty import FITS, certainty_of, uncertainties_of
 from allocator.pipeline.proposals import Cost, Key, Proposal, settings_of
-from allocator.pipeline.rerun import Reruns, Scenario, Trial
+from allocator.pipeline.rerun import FixTrial, Reruns, Scenario
 from allocator.pipeline.results import WorkloadResult
 from allocator.report.fixes import Fix, FixStep
 from allocator.report.provisioning import ProvisioningResult
@@ -150,7 +150,9 @@ def stage_fixes(scenario: Scenario, result: WorkloadResult) -> tuple[list[Proven
     found: list[ProvenFix] = []
     complete = True
     try:
-        waiting: list[tuple[Proposal, ...]] = [(each,) for each in Trial(Reruns(scenario), ()).stage_proposals(result)]
+        waiting: list[tuple[Proposal, ...]] = [
+            (each,) for each in FixTrial(Reruns(scenario), ()).stage_proposals(result)
+        ]
         for tried, steps in enumerate(waiting):
             if found and len(steps) > len(found[0].steps):
                 break
@@ -177,7 +179,7 @@ def stage_fixes(scenario: Scenario, result: WorkloadResult) -> tuple[list[Proven
                     # The nodes take fewer replicas still than the quota does.
                     search = FixSearch(Reruns(scenario), (), after.scheduling, Diagnosis(after.scheduling.stuck))
                     waiting[tried + 1 : tried + 1] = [(each,) for each in fewer_replicas(search)]
-                further = Trial(Reruns(scenario), steps).stage_proposals(after)
+                further = FixTrial(Reruns(scenario), steps).stage_proposals(after)
                 waiting += [(*steps, each) for each in further if each.identity != steps[0].identity]
     except OutOfBudget:
         complete = False

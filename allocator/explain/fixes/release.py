@@ -16,7 +16,7 @@ from allocator.explain.fixes.search import FixSearch
 from allocator.explain.node_status import Diagnosis, NodeStatus
 from allocator.nodes.bound_pods import PodInfo
 from allocator.nodes.rejections import Filter
-from allocator.pipeline.proposals import Cost, Proposal, Released
+from allocator.pipeline.proposals import Cost, Proposal, ReleasedClaims
 from allocator.report.changes import ReleaseClaims
 from allocator.values.prose import agree, listed, plural
 
@@ -60,7 +60,7 @@ def _proposal(search: FixSearch, claims: tuple[str, ...], fewest: bool) -> Propo
     proof = ""
     if len(claims) > 1:
         proof = " No fewer will do." if fewest else " This is the smallest set found; a smaller one may work too."
-    released = Released(list(claims), pods, list(owners), fewest)
+    released = ReleasedClaims(list(claims), pods, list(owners), fewest)
     cost = Cost.RELEASE + 1 - 1 / len(claims)
     return Proposal("release", cost, f"Release {what}{stops}{of}.{proof}", (ReleaseClaims(claims),), released=released)
 

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from allocator.devices.compiled import SubRequest
 from allocator.explain.node_status import Diagnosis
 from allocator.pipeline.proposals import Editable, Proposal, largest
-from allocator.pipeline.rerun import Reruns, Trial
+from allocator.pipeline.rerun import FixTrial, Reruns
 from allocator.scheduler.claims import PodClaim
 from allocator.scheduler.schedule import ScheduleResult
 
 
-class FixSearch(Trial):
+class FixSearch(FixTrial):
     """The search for fixes to a workload whose `scheduling` fails, even with the proposals that are `applied`."""
 
     def __init__(

@@ -18,7 +18,7 @@ Syntax = Callable[[str], str | None]
 
 
 @dataclass
-class Validation:
+class ValidationState:
     """The state of validating one object.
 
     `excused` holds fields that were misspelt or mistyped. They are reported already, so rules keep quiet about them.
@@ -39,7 +39,7 @@ class FieldPath:
 
     __slots__ = ("path", "review", "value")
 
-    def __init__(self, value: Any, path: Path, review: Validation) -> None:
+    def __init__(self, value: Any, path: Path, review: ValidationState) -> None:
         self.value = value
         self.path = path
         self.review = review

@@ -12,7 +12,7 @@ from allocator.kube.profile import Profile
 from allocator.kube.schema.check import ShapeCheck, explain_unknown
 from allocator.kube.schema.shapes import api_shapes
 from allocator.kube.validation import claims, controllers, slices
-from allocator.kube.validation.field_path import FieldPath, Validation
+from allocator.kube.validation.field_path import FieldPath, ValidationState
 from allocator.kube.validation.names import check_labels, check_metadata, dns_label, dns_subdomain
 from allocator.kube.validation.placement import NODE_EFFECTS, check_pod_tolerations, check_taint
 from allocator.kube.versions import is_flat, to_v1, v1_path, written_path
@@ -55,12 +55,12 @@ _RULES: dict[str, Callable[[FieldPath], None]] = {
 }
 
 
-def validate(raw: Raw, profile: Profile) -> tuple[Raw, Validation]:
+def validate(raw: Raw, profile: Profile) -> tuple[Raw, ValidationState]:
     """The object as the API server would store it, in the v1 shape, and what is wrong with it.
 
     `raw` is of a known kind and holds only JSON's types. The faults of rules have v1 paths, as the API server's do.
     """
-    kind, review = raw["kind"], Validation(profile)
+    kind, review = raw["kind"], ValidationState(profile)
     _check_served(raw, review)
     # Only a Node's status is taken from the manifest.
     stored = _check_fields({name: value for name, value in raw.items() if name != "status" or kind == "Node"}, review)
@@ -81,7 +81,7 @@ def validate(raw: Raw, profile: Profile) -> tuple[Raw, Validation]:
     return to_v1(stored), review
 
 
-def _check_served(raw: Raw, review: Validation) -> None:
+def _check_served(raw: Raw, review: ValidationState) -> None:
     version, profile = raw["apiVersion"], review.profile
     if KINDS[raw["kind"]].has_group(RESOURCE_GROUP) and not profile.on("DynamicResourceAllocation"):
         review.faults.append((("apiVersion",), f"`{version}` is not served while DynamicResourceAllocation is off"))
@@ -94,7 +94,7 @@ def _check_served(raw: Raw, review: Validation) -> None:
         review.faults.append((("apiVersion",), message))
 
 
-def _check_fields(raw: Raw, review: Validation) -> Raw:
+def _check_fields(raw: Raw, review: ValidationState) -> Raw:
     profile, shapes = review.profile, api_shapes(is_flat(raw))
     check = ShapeCheck(shapes, profile)
     cleaned: Raw = check.clean(raw, raw["kind"])

@@ -12,7 +12,7 @@ from allocator.devices.context import RunContext
 from allocator.kube import Caveat
 from allocator.kube.core import Pod
 from allocator.nodes.node_pools import read_pools
-from allocator.pipeline.proposals import Editor, Proposal, for_settings
+from allocator.pipeline.proposals import ObjectEditor, Proposal, for_settings
 from allocator.pipeline.results import WorkloadResult
 from allocator.pipeline.stage import NOT_DECIDED, NOT_REACHED, NOT_USED, Stage, StageOutcome
 from allocator.provisioning import Settings
@@ -70,7 +70,7 @@ class KarpenterStage(Stage):
         launched = provision(context, real, pools, pending, settings)
         return dataclasses.replace(launched, notes=[*launched.notes, *remarks])
 
-    def proposals(self, result: WorkloadResult, editor: Editor) -> Iterator[Proposal]:
+    def proposals(self, result: WorkloadResult, editor: ObjectEditor) -> Iterator[Proposal]:
         """Settings under which the pods might get a node, the smaller change first."""
         if not result.launch or result.verdict != "unschedulable" or result.admission.refusal:
             return

@@ -26,7 +26,7 @@ from allocator.kueue.results import caveats_of, flavors_of, result_of
 from allocator.kueue.schema import typed
 from allocator.kueue.settings import EffectiveConfig
 from allocator.kueue.workloads import as_workload, said
-from allocator.pipeline.proposals import Editor, Proposal
+from allocator.pipeline.proposals import ObjectEditor, Proposal
 from allocator.pipeline.results import WorkloadResult
 from allocator.pipeline.stage import (
     NOT_DECIDED,
@@ -98,7 +98,7 @@ class KueueStage(Stage):
             headroom_note="Kueue's quota is not counted in that.",
         )
 
-    def proposals(self, workload_result: WorkloadResult, editor: Editor) -> Iterator[Proposal]:
+    def proposals(self, workload_result: WorkloadResult, editor: ObjectEditor) -> Iterator[Proposal]:
         result = workload_result.admission.report(KueueResult)
         if result and workload_result.admission.refused_by == self.name:
             yield from kueue_fixes.edits(result, workload_result.admission.workload, editor)

@@ -9,7 +9,7 @@ from allocator.kube.versions import is_flat
 from allocator.kube.workloads import plans
 from allocator.kueue.charges import FEATURES
 from allocator.kueue.profiles import PROFILES, Release, release_text
-from allocator.pipeline.proposals import Cost, Editable, Editor, Key, Proposal, for_settings, put
+from allocator.pipeline.proposals import Cost, Editable, Key, ObjectEditor, Proposal, for_settings, put
 from allocator.report.kueue import KueueFinding, KueueResult
 from allocator.scheduler.workloads import Workload
 from allocator.values.prose import listed, plural, sentences
@@ -18,7 +18,7 @@ _DEVICES = ("spec", "spec", "devices")
 _FIELDS = {"CELSelectors": ("selectors",), "AdminAccess": ("adminAccess",), "AllocationModeAll": ("allocationMode",)}
 
 
-def edits(result: KueueResult, workload: Workload, editor: Editor) -> Iterator[Proposal]:
+def edits(result: KueueResult, workload: Workload, editor: ObjectEditor) -> Iterator[Proposal]:
     """`workload` is the workload as it came to the stage."""
     if editable := editor.editable(workload.key):
         yield from _queue_name(result, editable)

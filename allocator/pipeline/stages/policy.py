@@ -21,7 +21,7 @@ from allocator.kube.paths import Key, Path, Raw, dig, render, text_at
 from allocator.kube.versions import claim_spec_path
 from allocator.nodes.node_pools import read_pools
 from allocator.nodes.table import NodeTable
-from allocator.pipeline.proposals import Cost, Editable, Editor, Proposal, largest, put, remove
+from allocator.pipeline.proposals import Cost, Editable, ObjectEditor, Proposal, largest, put, remove
 from allocator.pipeline.results import WorkloadResult
 from allocator.pipeline.stage import (
     NOT_DECIDED,
@@ -116,7 +116,7 @@ class PolicyStage(Stage):
                 result.summary += " It passed until Kueue added its flavor's node selector and tolerations."
         return self._checked(workload, decisions, results, self._requester_caveats(workload, state, decisions))
 
-    def proposals(self, workload_result: WorkloadResult, editor: Editor) -> Iterator[Proposal]:
+    def proposals(self, workload_result: WorkloadResult, editor: ObjectEditor) -> Iterator[Proposal]:
         result, workload = workload_result.admission.report(PolicyResult), workload_result.admission.workload
         if result and workload_result.admission.refused_by == self.name:
             if editable := editor.editable(workload.key):
@@ -289,7 +289,7 @@ def _removable(spec: Raw) -> Iterator[Path]:
     yield from (("affinity", kind) for kind in spec.get("affinity") or ())
 
 
-def _fewer_devices(workload: Workload, editor: Editor) -> Iterator[Proposal]:
+def _fewer_devices(workload: Workload, editor: ObjectEditor) -> Iterator[Proposal]:
     """The most that one request can ask for and still be allowed and placed."""
     for source in filter(None, map(editor.editable, sorted(claims_named(each.pod for each in workload.sets)))):
         document = source.document

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from allocator.kueue.api import ClusterQueue, Cohort
-from allocator.kueue.quota import Tree, Usage
+from allocator.kueue.quota import QuotaUsage, Tree
 from allocator.kueue.schema import typed
 from tests.engine import builders as k
 from tests.engine.kueue import support as q
@@ -65,7 +65,7 @@ def test_the_tree_agrees_with_the_formulas_as_use_grows():
             ],
             {str(id(each)): typed({"spec": each.spec("parentName")}, Cohort) for each in cohorts},
         )
-        ledger = Usage(tree)
+        ledger = QuotaUsage(tree)
         for _ in range(6):
             for name, leaf in leaves.items():
                 assert ledger.balance(name, ACCOUNT) == (leaf.nominal, leaf.own, max(0, leaf.free()), leaf.ceiling()), (
