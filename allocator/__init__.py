@@ -23,8 +23,8 @@ from allocator.inspection.fleet import fleet_map, list_classes, list_pools
 from allocator.inspection.inventory import inventory, list_claims, list_devices, list_nodes
 from allocator.inspection.queues import list_queues
 from allocator.inspection.topology import topology
-from allocator.kube import InputError, NamedBytes, Source, blank_secrets, load_objects, read_snapshot
-from allocator.kube.reading.text import decode_text
+from allocator.kube import InputError, NamedBytes, Problem, Source, blank_secrets, load_objects, read_snapshot
+from allocator.kube.reading.text import decode_text, split_documents
 from allocator.kube.snapshot import collector_paused
 from allocator.kueue import PROFILES as KUEUE_PROFILES
 from allocator.output import render, render_findings, render_inventory, render_policy, render_workload
@@ -36,7 +36,7 @@ from allocator.pipeline.options import SETTINGS, check_settings
 from allocator.policy import Policies, PolicySet, compile_policies, narrow_policy
 from allocator.report.schema import report_schemas
 from allocator.report.whole import Report
-from allocator.values.prose import snapshot_age
+from allocator.values.prose import natural_key, snapshot_age, suggest
 from allocator.values.releases import GATES_ON_FROM, NEWEST, OLDEST
 from allocator.whatif.apply_fix import fixed_whatif, try_fix, validate, with_fix
 from allocator.whatif.node_answer import node_answer, node_causes
@@ -44,15 +44,15 @@ from allocator.whatif.simulate import simulate
 
 __all__ = [
     "GATES", "KUEUE_PROFILES", "SETTINGS", "VERDICTS", "VERSIONS", "Admission", "Cancelled", "Cluster", "Control",
-    "InputError", "NamedBytes", "Policies", "PolicySet", "Report", "Seen", "Source", "admission_review",
+    "InputError", "NamedBytes", "Policies", "PolicySet", "Problem", "Report", "Seen", "Source", "admission_review",
     "blank_secrets", "build_claim", "cause_title", "check_settings", "compile_policies", "decode_text", "diagnose",
     "diff", "draw_topology", "export_policies", "findings", "fixed_whatif", "fleet_map", "inventory", "learn_catalogue",
     "list_claims", "list_classes", "list_devices", "list_nodes", "list_pools", "list_queues", "load_cluster",
-    "merge_catalogues", "narrow_policy", "node_answer", "node_causes", "policy_impact", "read_catalogue",
+    "merge_catalogues", "narrow_policy", "natural_key", "node_answer", "node_causes", "policy_impact", "read_catalogue",
     "read_policies", "read_snapshot", "redact_answers", "render", "render_findings", "render_inventory",
     "render_node_answer", "render_parts", "render_policy", "render_workload", "report_schemas", "review_keys",
-    "review_policies", "simulate", "snapshot_age", "stages", "topology", "try_fix", "try_pod", "try_selector",
-    "unchecked_review", "validate", "vocabulary", "webhook_configuration", "with_fix",
+    "review_policies", "simulate", "snapshot_age", "split_documents", "stages", "suggest", "topology", "try_fix",
+    "try_pod", "try_selector", "unchecked_review", "validate", "vocabulary", "webhook_configuration", "with_fix",
 ]  # fmt: skip
 
 VERSIONS = tuple(f"1.{minor}" for minor in range(OLDEST, NEWEST + 1))

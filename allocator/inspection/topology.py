@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +13,7 @@ from allocator.devices.slices import Name, split_name
 from allocator.inspection.arguments import node_number, one_of
 from allocator.inspection.cards import Card, cards, device_dict, item_id, node_items, values
 from allocator.inspection.devices import Item, units
-from allocator.values.prose import listed, plural
+from allocator.values.prose import listed, natural_key, plural
 
 _STANDARD = "resource.kubernetes.io"
 _NUMA = ((_STANDARD, "numaNode"), ("dra.net", "numaNode"), ("dra.cpu", "numaNodeID"), ("gpu.amd.com", "numaNode"))
@@ -92,7 +91,7 @@ class _Group:
             yield from group.walk()
 
     def to_dict(self) -> dict[str, Any]:
-        ordered = sorted(self.groups.values(), key=lambda each: (_ORDER.index(each.kind), _natural(each.value)))
+        ordered = sorted(self.groups.values(), key=lambda each: (_ORDER.index(each.kind), _sort_key(each.value)))
         return {
             "kind": self.kind,
             "value": self.value,
@@ -243,7 +242,6 @@ def _overlap_notes(every: Sequence[Item]) -> Iterator[str]:
         yield "Partitions of one card overlap, so not all that are free can be allocated together."
 
 
-def _natural(text: str) -> list[tuple[int, str]]:
-    """A key by which gpu-2 comes before gpu-10. PCI addresses are hexadecimal, and sort as text."""
-    runs = [text] if ":" in text else re.split(r"([0-9]+)", text)
-    return [(len(run) if run.isdigit() else 0, run) for run in runs]
+def _sort_key(text: str) -> str:
+    """PCI addresses are hexadecimal, and sort as text."""
+    return text if ":" in text else natural_key(text)

@@ -27,7 +27,7 @@ def passed_over(objects: list[Raw]) -> Iterator[Caveat]:
     """What to say of the objects that cannot change an answer."""
     if objects:
         named = some(dict.fromkeys(map(describe, objects)))
-        yield Caveat("KindIgnored", f"Passed over, since their kinds are not used in scheduling here: {named}.")
+        yield Caveat("KindIgnored", f"Ignored, because their kinds play no part in scheduling here: {named}.")
 
 
 def could_run_pods(raw: Raw) -> Uncertainty | None:

@@ -131,7 +131,7 @@ def is_known(raw: Any) -> bool:
     return SequenceMatcher(None, group[:100].lower(), group_of(known.versions[0])).ratio() > 0.8
 
 
-def header_fault(raw: Any, stored: bool) -> tuple[Path, str] | None:
+def header_fault(raw: Any, stored: bool, example: str = "Pod") -> tuple[Path, str] | None:
     """What is wrong with the header, if anything. A stored object may be of an older version, or name none."""
     if not isinstance(raw, dict):
         found = "a list" if isinstance(raw, list) else "plain text"
@@ -140,7 +140,7 @@ def header_fault(raw: Any, stored: bool) -> tuple[Path, str] | None:
         return (), f"expected a Kubernetes object with `apiVersion` and `kind`, but found {found}"
     kind, version = text_at(raw, "kind"), text_at(raw, "apiVersion")
     if not kind:
-        return _missing(raw, "kind", "add one, such as `kind: Pod`")
+        return _missing(raw, "kind", f"add one, such as `kind: {example}`")
     if not version and not (stored and raw.get("apiVersion") is None):
         advice = f"add `apiVersion: {KINDS[kind].versions[0]}`" if kind in KINDS else "add one"
         return _missing(raw, "apiVersion", advice)

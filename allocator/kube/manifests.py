@@ -225,7 +225,7 @@ class _Loader:
 
     def _add_workload(self, entry: Entry, stored: Raw, key: ObjectKey) -> None:
         if scale_from_zero(stored):
-            self._caveats.append(Caveat("ZeroReplicas", f"{describe(stored)} has no replicas, so one is judged."))
+            self._caveats.append(Caveat("ZeroReplicas", f"{describe(stored)} has no replicas, so one is tried."))
         planned = plans(stored)
         total = sum(plan.replicas for plan in planned)
         if total > MAX_REPLICAS:
@@ -234,7 +234,7 @@ class _Loader:
                 entry, largest.counted_at, f"asks for {total:,} pods; at most {MAX_REPLICAS:,} can be simulated"
             )
         elif not planned:
-            self._caveats.append(Caveat("KindIgnored", f"{describe(stored)} is passed over, since it has no pods."))
+            self._caveats.append(Caveat("KindIgnored", f"{describe(stored)} is ignored, because it has no pods."))
         else:
             self._workloads[key] = WorkloadManifest(*key, tuple(pod_set(stored, plan) for plan in planned), stored)
             self._note(key, controller_gaps(stored, self._workloads[key].pod_sets))
@@ -252,7 +252,7 @@ class _Loader:
         named = claims_named(each.pod for workload in self._workloads.values() for each in workload.pod_sets)
         workloads = tuple(workload for key, workload in self._workloads.items() if key not in named)
         if self._owned:
-            message = f"Passed over, since their owners are in the input and stand for them: {some(self._owned)}."
+            message = f"Ignored, because their owners are in the input and are simulated instead: {some(self._owned)}."
             self._caveats.append(Caveat("KindIgnored", message))
         caveats = dict.fromkeys([*self._caveats, *objects.caveats, *passed_over(self._ignored)])
         read = Manifests(objects, workloads, (), tuple(caveats), tuple(self._unchecked), tuple(self._uncertainties))

@@ -136,7 +136,7 @@ class QuotaChecker:
                 decision.refused = assignment
         if decision.refused is None:
             return
-        decision.record.findings += flavors.findings(queue, taken, decision.refused)
+        decision.record.findings += flavors.findings(queue, taken, decision.refused, decision.admitted)
         if taken.unit:
             decision.at_most = sum(
                 copies for copies, _ in assigner.runs(QuotaUsage(self._queues.tree), sizes, taken.copies)

@@ -218,12 +218,13 @@ def not_covered(queue: ClusterQueue, index: int, resource: str, requests: PodReq
     return RefusalReason("ResourceNotCovered", message, path, certain=certain, facts={"resource": resource})
 
 
-def findings(queue: ClusterQueue, taken: JobIntegration, refused: Assignment) -> Iterator[RefusalReason]:
+def findings(queue: ClusterQueue, taken: JobIntegration, refused: Assignment, admitted: int) -> Iterator[RefusalReason]:
     """One for each pod set and resource group that does not fit; those that never will come first."""
     unfit = [(index, each) for index, choices in enumerate(refused.sets) for each in choices if each.outcome]
     for index, choice in sorted(unfit, key=lambda pair: pair[1].outcome is FlavorFit.WAITS):
-        who = f"Pod set {taken.sets[index].name}" if len(taken.sets) > 1 else ""
-        who = who or (f"One {taken.unit}" if taken.copies > 1 else "It")
+        who = f"{'The next' if admitted else 'One'} {taken.unit}" if taken.copies > 1 else "It"
+        if len(taken.sets) > 1:
+            who = f"Pod set {taken.sets[index].name}"
         code, message = _explain(queue, who, choice)
         yield RefusalReason(code, message, ("spec", "podSets", index), facts={"podSet": taken.sets[index].name})
 

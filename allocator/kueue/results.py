@@ -93,7 +93,7 @@ def _summary(decision: Decision, taken: JobIntegration) -> str:
         head = "It waits in Kueue." if decision.verdict == "waiting" else "Kueue does not admit it."
         head = f"Kueue admits {done:,} of {plural(taken.copies, taken.unit)}." if done else head
         more = len(findings) - 1
-        text = f"{head} {findings[0].message.replace('One ', 'The next ', 1) if done else findings[0].message}"
+        text = f"{head} {findings[0].message}"
         if more:
             text += f" There {agree(more, 'is', 'are')} {plural(more, 'more finding')}."
     return " ".join([text, *(f"This is not certain: {gap}" for gap in decision.record.input_gaps[:1])])

@@ -9,11 +9,9 @@ import msgspec
 
 from allocator.kube.decoding import Undecodable
 from allocator.kube.meta import Model
-from allocator.kube.profile import Profile
 from allocator.kube.schema.check import ShapeCheck, explain_unknown, to_quantity
 from allocator.kube.schema.shapes import Shapes, api_shapes
 from allocator.kube.validation.field_path import FieldPath, ValidationState
-from allocator.values.releases import NEWEST
 
 T = TypeVar("T", bound=Model)
 _HEAD = "apiVersion:str kind:str metadata:ObjectMeta"
@@ -87,7 +85,7 @@ def _convert(raw: Any, model: type[T]) -> T:
 
 def inspect(raw: Any, type_: str, strict: bool = True) -> FieldPath:
     """A cursor on what fits the type. Its review has the fields that do not and, if `strict`, the unknown ones."""
-    check, review = ShapeCheck(shapes()), ValidationState(Profile(NEWEST, frozenset()))
+    check, review = ShapeCheck(shapes()), ValidationState()
     cleaned = check.clean(raw, type_)
     review.faults += check.misfits
     review.excused.update(path for path, _ in check.misfits)

@@ -1,6 +1,7 @@
 """Counts, lists and durations as they are written in a sentence."""
 
 import difflib
+import re
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from itertools import islice
@@ -77,3 +78,8 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """The end of a message that offers the closest choice, or nothing."""
     closest = suggest(word, choices)
     return f"; did you mean `{closest}`?" if closest else ""
+
+
+def natural_key(text: str) -> str:
+    """A key by which 2 comes before 10, and gpu-2 before gpu-10."""
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), text.casefold())

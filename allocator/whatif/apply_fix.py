@@ -1,7 +1,6 @@
 """Taking up a fix that a report offers, and checking a what-if before it is run."""
 
 import dataclasses
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -16,6 +15,7 @@ from allocator.explain.new_nodes import provisioning_result
 from allocator.explain.reporting import add_stages, scheduling_report, whole_report
 from allocator.kube import InputError, Source, dump_yaml
 from allocator.kube.paths import Raw
+from allocator.kube.reading.text import split_documents
 from allocator.pipeline.options import read_options, with_settings
 from allocator.pipeline.proposals import Key
 from allocator.pipeline.rerun import StoredScenario
@@ -30,7 +30,6 @@ from allocator.scheduler.workloads import Workload
 from allocator.whatif.simulate import displaced_pods
 
 Data = Mapping[str, Any]
-_SEPARATOR = re.compile(r"(^---[ \t]*\n)", re.MULTILINE)
 
 
 def validate(cluster: Cluster, workload: Source, *, changes: Sequence[Data] | None = None) -> list[dict[str, Any]]:
@@ -105,10 +104,10 @@ def _replaced(cluster: Cluster, text: str, key: Key, new: str) -> str:
     written = read_whatif(cluster, text.encode()).written
     if key not in written:
         return f"{text.rstrip()}\n---\n{new}"
-    pieces = _SEPARATOR.split(text)
-    for index in range(0, len(pieces), 2):
-        if read_whatif(cluster, pieces[index].encode()).written == {key: written[key]}:
-            return "".join([*pieces[:index], new, *pieces[index + 1 :]])
+    pieces = split_documents(text)
+    for index, piece in enumerate(pieces):
+        if read_whatif(cluster, piece.encode()).written == {key: written[key]}:
+            return "---\n".join([*pieces[:index], new, *pieces[index + 1 :]])
     return "---\n".join(new if each == key else dump_yaml(document) for each, document in written.items())
 
 

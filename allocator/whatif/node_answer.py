@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 from allocator.cluster.changes import apply_changes, read_changes
 from allocator.cluster.cluster import Cluster
@@ -80,18 +80,31 @@ class PlacedWorkload:
         return place(self.context, self.cluster, state, workload, nodes)
 
 
-def _place_workload(
-    control: Control | None,
-    cluster: Cluster,
-    workload: Source | None,
-    index: int,
-    changes: object,
-    within: str | None,
-    pod: str | None,
-    claim: str | None,
-    options: Options,
-) -> PlacedWorkload:
-    context = RunContext(control or Control())
+class WorkloadArguments(TypedDict, total=False):
+    """Which workload to ask about: number `index` of the what-if `workload`, or a `pod` or `claim` of the snapshot.
+
+    `claim` may also name a Kueue Workload without quota. `within` is the what-if's own `node` option.
+    """
+
+    workload: Source | None
+    index: int
+    changes: Sequence[Mapping[str, Any]] | None
+    within: str | None
+    pod: str | None
+    claim: str | None
+    policies: Policies
+    settings: Mapping[str, Any] | None
+    requester: object
+    control: Control | None
+
+
+def _place_workload(cluster: Cluster, given: WorkloadArguments) -> PlacedWorkload:
+    if unknown := given.keys() - WorkloadArguments.__optional_keys__:
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    options = read_options(given.get("policies"), given.get("settings"), given.get("requester"))
+    workload, pod, claim, index = given.get("workload"), given.get("pod"), given.get("claim"), given.get("index", 0)
+    changes, within = given.get("changes"), given.get("within")
+    context = RunContext(given.get("control") or Control())
     if sum(each is not None for each in (workload, pod, claim)) != 1:
         raise refusal("workload", "give exactly one of a workload, a pod and a claim")
     if workload is None:
@@ -141,29 +154,10 @@ def _stored(
 
 
 def node_answer(
-    cluster: Cluster,
-    node: str,
-    *,
-    workload: Source | None = None,
-    index: int = 0,
-    changes: Sequence[Mapping[str, Any]] | None = None,
-    within: str | None = None,
-    pod: str | None = None,
-    claim: str | None = None,
-    group_by: str | None = None,
-    policies: Policies = None,
-    settings: Mapping[str, Any] | None = None,
-    requester: object = None,
-    control: Control | None = None,
+    cluster: Cluster, node: str, *, group_by: str | None = None, **arguments: Unpack[WorkloadArguments]
 ) -> dict[str, Any]:
-    """One node's answer for workload `index` of a what-if, or for a pod or claim of the snapshot.
-
-    `claim` may also name a Kueue Workload without quota. `within` is the what-if's own `node` option.
-    The answer is about the replica that is stuck, else the first that is
-    placed on this node, else the first.
-    """
-    options = read_options(policies, settings, requester)
-    placed_workload = _place_workload(control, cluster, workload, index, changes, within, pod, claim, options)
+    """One node's answer for the replica that is stuck, else the first that is placed on this node, else the first."""
+    placed_workload = _place_workload(cluster, arguments)
     number = node_number(placed_workload.cluster, node)
     answer: dict[str, Any] = {"node": node, "workload": placed_workload.about(), "cause": None}
     answer |= {key: [] for key in ("placed", "reasons", "funnels", "choices", "constraints", "caveats")}
@@ -261,23 +255,9 @@ def _with(chosen: Marks) -> str:
     return f" with {listed((device.rpartition('/')[2] for device in chosen), 4)}" if chosen else ""
 
 
-def node_causes(
-    cluster: Cluster,
-    *,
-    workload: Source | None = None,
-    index: int = 0,
-    changes: Sequence[Mapping[str, Any]] | None = None,
-    within: str | None = None,
-    pod: str | None = None,
-    claim: str | None = None,
-    policies: Policies = None,
-    settings: Mapping[str, Any] | None = None,
-    requester: object = None,
-    control: Control | None = None,
-) -> dict[str, Any]:
-    """Where each node stops the replica that is stuck, or else the first. The arguments are those of `node_answer`."""
-    options = read_options(policies, settings, requester)
-    placed_workload = _place_workload(control, cluster, workload, index, changes, within, pod, claim, options)
+def node_causes(cluster: Cluster, **arguments: Unpack[WorkloadArguments]) -> dict[str, Any]:
+    """Where each node stops the replica that is stuck, or else the first."""
+    placed_workload = _place_workload(cluster, arguments)
     scheduling, names = placed_workload.scheduling, placed_workload.cluster.table.names
     cycle = scheduling.stuck or scheduling.cycles[0]
     # The cycle leaves out only the nodes that the pod's spec.nodeName rules out.

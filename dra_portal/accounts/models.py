@@ -34,7 +34,7 @@ class User(AbstractBaseUser):
     provider_groups = models.JSONField(default=list, blank=True)
     # While a group raises `role`, the one to go back to.
     role_by_hand = models.CharField(max_length=10, blank=True)
-    deactivations = models.PositiveIntegerField(default=0, help_text="Each one ends all their sessions.")
+    deactivations = models.PositiveIntegerField(default=0, help_text="Each one signs the user out everywhere.")
 
     token: "Token | None" = None  # the one that the current request came with
     lost_groups = False  # at this sign-in, the provider sent no claim for groups, unlike at the last

@@ -74,7 +74,7 @@ def locked_out(request: HttpRequest, original: HttpResponse, credentials: dict[s
     minutes = math.ceil(seconds / 60)
     detail = (
         f"Too many sign-ins with this name have failed from your address. Try again in {minutes} "
-        f"minute{pluralize(minutes)}, or ask an admin for a new password, which lifts the lock."
+        f"minute{pluralize(minutes)}, or ask an admin for a new password, which unlocks the name."
     )
     response = render(request, "accounts/not_signed_in.html", {"detail": detail}, status=429)
     response["Retry-After"] = seconds

@@ -54,7 +54,7 @@ def _scope(user: User, scope: str | None, read_only: bool | None) -> str:
     if scope == Scope.UPLOAD and not user.can_edit:
         raise ValidationError({"scope": "Viewers cannot upload, and neither can their tokens."})
     if user.token and user.token.scope not in (Scope.FULL, scope):
-        raise ValidationError({"scope": "A token cannot make one that can do more than itself."})
+        raise ValidationError({"scope": "A token cannot create a token with more rights than it has."})
     return scope
 
 
@@ -75,7 +75,7 @@ def _expiry(user: User, days: int | None) -> datetime | None:
         raise ValidationError({"days": f"Give a number of days from 1 to {MAX_DAYS}."})
     wanted = timezone.now() + timedelta(days=days)
     if latest and wanted > latest:
-        message = f"A token cannot make one that outlasts it. Leave this out to expire with it, on {when(latest)}."
+        message = f"The new token cannot expire after this one. Leave this out, and both expire on {when(latest)}."
         raise ValidationError({"days": message})
     return wanted
 

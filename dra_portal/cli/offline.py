@@ -34,7 +34,7 @@ class UsageError(Exception):
 
 def add_stage_flags(parser: argparse.ArgumentParser, all_stages: bool) -> None:
     add = parser.add_argument_group("policies, Kueue and Karpenter (the first value is the default)").add_argument
-    add("--settings", metavar="FILE", help="a YAML or JSON map of settings, which the other flags win over")
+    add("--settings", metavar="FILE", help="a YAML or JSON map of settings, which the other flags override")
     add("--kueue-config", metavar="FILE", help="Kueue's Configuration, or its ConfigMap; default: the dump's")
     for name, (flag, value, text) in (_KUEUE | _OTHERS if all_stages else _KUEUE).items():
         add(flag, dest=name, metavar=value, help=text, type=int if value == "N" else str)

@@ -42,7 +42,7 @@ class CollectionViewSet(JobViewSet):
         parameters=[WAIT], request=CollectSerializer, responses={201: CollectionSerializer, 202: AcceptedSerializer}
     )
     def create(self, request: Request) -> Response:
-        """Collects now. Answers 409 if the cluster is not set up for it, or a collection is under way."""
+        """Collects now. Answers 409 if the cluster is not set up for it, or a collection is running."""
         user, seconds = signed_in(request), self.seconds_to_wait()
         user.require_editor()
         cluster = services.find_cluster(user, validated(CollectSerializer, request.data)["cluster"])

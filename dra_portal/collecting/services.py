@@ -42,7 +42,7 @@ def collect_now(user: User, cluster: Cluster) -> Collection:
     if schedule is None:
         raise Conflict(f"The portal's operator has not set {cluster.name} up for collection.")
     if schedule.under_way:
-        raise Conflict(f"A collection of {cluster.name} is under way already.")
+        raise Conflict(f"A collection of {cluster.name} is running already.")
     audit.record(user, "collection.started", cluster.name, cluster.name)
     return _start(schedule, user)
 

@@ -10,9 +10,9 @@ from dra_portal.collector.credentials import connect
 from dra_portal.collector.dump import Dump, collect, fingerprint
 from dra_portal.collector.errors import CollectError
 from dra_portal.collector.server import Server
+from dra_portal.common.errors import problem
 from dra_portal.jobs.execution import Lease, job_kind
 from dra_portal.jobs.models import State
-from dra_portal.jobs.services import problem
 from dra_portal.snapshots import services as dedup
 from dra_portal.snapshots.services import stage
 

@@ -11,7 +11,7 @@ from dra_portal.snapshots import access
 
 
 def status(request: HttpRequest, pk: int) -> HttpResponse:
-    """Polled while a collection is under way. Its end reloads the page, which may have a new snapshot."""
+    """Polled while a collection is running. Its end reloads the page, which may have a new snapshot."""
     cluster = get_object_or_404(access.clusters(signed_in(request)), pk=pk)
     if hasattr(cluster, "schedule") and cluster.schedule.under_way:
         return render(request, "collecting/status.html", {"cluster": cluster})

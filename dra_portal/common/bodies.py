@@ -23,7 +23,6 @@ MAX_JSON_BYTES = 2**20
 _HEADER = {"kind", "apiVersion"}
 _FORM = re.compile(r"\w+=")
 _ENVELOPE = re.compile(r'\s*\{\s*"(snapshot|cluster|manifests|changes|team|yaml|policy|pod|revision)"')
-DOCUMENT_BOUNDARY = re.compile(r"^---[ \t]*(?:\r?\n|\Z)", re.MULTILINE)
 
 
 def decode_text(data: bytes) -> str:

@@ -15,7 +15,7 @@ from rest_framework.exceptions import Throttled
 
 AT_ONCE = 2
 LONGEST_WAIT_SECONDS = 20.0
-_BUSY = "The portal is busy working out other previews."
+_BUSY = "The portal is busy with other previews."
 
 _running = threading.Semaphore(AT_ONCE)
 _admitted = threading.Semaphore(max(AT_ONCE, settings.WEB_THREADS * 3 // 4))

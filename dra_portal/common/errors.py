@@ -1,6 +1,6 @@
 """One shape for every refusal: `{"detail", "errors": [{"path", "message"}]}` in the API, a page elsewhere."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -24,18 +24,49 @@ class TooLarge(exceptions.APIException):
     status_code = 413
 
 
+Problem = dict[str, Any]
+"""An `allocator.Problem` as jobs store it and the API gives it."""
+
+
+def problem(message: str, path: str = "", line: int | None = None, subject: str = "", file: str = "") -> Problem:
+    return allocator.Problem(subject, path, line, message, file).to_dict()
+
+
+class Refused(Exception):
+    """A text is bad, or with `forbidden`, says something that its author has no right to. Each error has its line."""
+
+    def __init__(self, *errors: Problem, forbidden: bool = False) -> None:
+        super().__init__(" ".join(str(allocator.Problem(**each)) for each in errors[:20]))
+        self.errors, self.forbidden = list(errors), forbidden
+        self.status = 403 if forbidden else 400
+
+
 @contextmanager
-def refusals_as_invalid() -> Iterator[None]:
-    """Turns the engine's refusal of an argument into an error of the field with that name."""
+def engine_refusals() -> Iterator[None]:
+    """Turns the engine's refusal of a text into `Refused`."""
     try:
         yield
     except allocator.InputError as error:
-        raise ValidationError({each["path"]: each["message"] for each in error.errors}) from None
+        raise Refused(*error.errors) from None
+
+
+@contextmanager
+def refusals_as_invalid(by_field: Callable[[allocator.Problem], allocator.Problem] | None = None) -> Iterator[None]:
+    """Turns the engine's refusal of an argument into an error of the field with that path, or that `by_field` gives."""
+    try:
+        yield
+    except allocator.InputError as error:
+        messages: dict[str, list[str]] = {}
+        for each in map(by_field, error.problems) if by_field else error.problems:
+            messages.setdefault(each.path, []).append(each.message)
+        raise ValidationError(messages) from None
 
 
 def api_error(error: Exception, context: dict[str, Any]) -> Response | None:
     from rest_framework.views import exception_handler  # that module loads the settings that name this one
 
+    if isinstance(error, Refused):
+        return Response({"detail": str(error), "errors": error.errors}, error.status)
     if isinstance(error, ValidationError):
         error = exceptions.ValidationError(error.message_dict)
     response = exception_handler(error, context)

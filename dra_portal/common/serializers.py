@@ -1,4 +1,3 @@
-import difflib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -6,13 +5,14 @@ from drf_spectacular.utils import OpenApiParameter
 from rest_framework import serializers
 from rest_framework.request import Request
 
+import allocator
+
 LOCATION = OpenApiParameter("Location", location="header", required=True, response=[201], description="Its address.")
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
-    spellings = {each.casefold(): each for each in known}
-    close = difflib.get_close_matches(name.casefold(), spellings, n=1)
-    return f" Did you mean {spellings[close[0]]}?" if close else ""
+    closest = allocator.suggest(name, known)
+    return f" Did you mean {closest}?" if closest else ""
 
 
 class StrictSerializer(serializers.Serializer):

@@ -246,7 +246,7 @@ class SnapshotViewSet(Contents, JobViewSet):
     @extend_schema(parameters=[WAIT], request=None, responses={201: SnapshotSerializer, 202: AcceptedSerializer})
     @action(["post"], detail=True)
     def diagnose(self, request: Request, pk: str) -> Response:
-        """Imports the latest snapshot's objects again, under the present terms. 409 for any other. For editors."""
+        """Diagnoses the latest snapshot again, with today's settings and policies. 409 for any other. For editors."""
         snapshot, seconds = self.get_object(), self.seconds_to_wait()
         return self.started(diagnose_again(signed_in(request), snapshot), seconds)
 

@@ -66,7 +66,7 @@ def _compare(old: Snapshot, new: Snapshot, *_keys: object) -> Comparison:
 
 def _notes(old: Snapshot, new: Snapshot) -> Iterator[str]:
     if any(old.summary[key] != new.summary[key] for key in ("kubernetes", "featureGates")):
-        yield "The snapshots are judged under different versions or feature gates, which alone can change a verdict."
+        yield "The snapshots are diagnosed under different versions or feature gates, which alone can change a verdict."
     if (old.settings_used_id, old.policies_used_id) != (new.settings_used_id, new.policies_used_id):
         yield "The snapshots are diagnosed under different settings or policies, which alone can change an answer."
     for each in (old, new):

@@ -15,7 +15,7 @@ from allocator import cause_title
 from dra_portal.common.errors import refusals_as_invalid
 from dra_portal.snapshots import cache, listings, terms
 from dra_portal.snapshots.models import Snapshot
-from dra_portal.snapshots.tables import Row, Table, natural_key
+from dra_portal.snapshots.tables import Row, Table
 
 CAUSES_SECONDS = 5.0
 UNDECIDED = "SearchIncomplete"
@@ -60,9 +60,9 @@ def fleet_map(
 def _arrange(groups: list[Row], nodes: Table) -> None:
     """Puts node-2 before node-10, and adds each node's taints: its free devices are not for every pod."""
     taints = dict(zip(nodes.column("name"), nodes.column("taints"), strict=True))
-    groups.sort(key=lambda group: (group["value"] is None, natural_key((group["value"] or "",))))
+    groups.sort(key=lambda group: (group["value"] is None, allocator.natural_key(group["value"] or "")))
     for group in groups:
-        group["nodes"].sort(key=lambda cell: natural_key((cell["name"],)))
+        group["nodes"].sort(key=lambda cell: allocator.natural_key(cell["name"]))
         for cell in group["nodes"]:
             cell["taints"] = taints.get((cell["name"],), ())
 

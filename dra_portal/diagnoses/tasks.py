@@ -12,7 +12,7 @@ from dra_portal.policies import impact
 from dra_portal.snapshots import cache, deleting, listings, queues, services, stuck, terms
 from dra_portal.snapshots.models import Cluster, Part, Snapshot
 from dra_portal.snapshots.stuck import digest
-from dra_portal.snapshots.tables import Row, natural_key
+from dra_portal.snapshots.tables import Row
 from dra_portal.stages import catalogues
 
 MAX_SKIPPED_KEPT = 100
@@ -41,7 +41,7 @@ def import_snapshot(lease: Lease) -> None:
         listings.DIAGNOSIS: workloads,
         listings.FINDINGS: report["findings"],
         listings.DEVICES: allocator.list_devices(cluster),
-        listings.NODES: sorted(allocator.list_nodes(cluster), key=lambda row: natural_key((row["name"],))),
+        listings.NODES: sorted(allocator.list_nodes(cluster), key=lambda row: allocator.natural_key(row["name"])),
         listings.POOLS: allocator.list_pools(cluster),
         listings.CLASSES: allocator.list_classes(cluster),
         listings.CLAIMS: _claims(cluster, workloads),

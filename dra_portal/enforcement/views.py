@@ -53,7 +53,7 @@ class SettingForm(EditForm):
     onUnknown = forms.ChoiceField(
         choices=OnUnknown.choices,
         label="A deny or constraint that cannot be decided",
-        help_text="It applies only to pods that the policy could match. With skip, such a pod gets past it.",
+        help_text="It applies only to pods that the policy could match. With skip, such a pod is not checked.",
     )
 
 

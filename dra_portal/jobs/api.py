@@ -71,7 +71,10 @@ class JobViewSet(viewsets.ReadOnlyModelViewSet):
 
     def handle_exception(self, exc: Exception) -> Response:
         """A repeated POST is answered as the first would be now."""
-        job = idempotency.repeated_job() if isinstance(exc, Conflict) else None
+        try:
+            job = idempotency.repeated_job() if isinstance(exc, Conflict) else None
+        except Conflict as deleted:
+            return super().handle_exception(deleted)
         if job and (subject := self.get_queryset().filter(job=job).first()):
             response = self.started(subject, self.seconds_to_wait())
             response[idempotency.REPLAYED] = "true"

@@ -20,6 +20,7 @@ from django.utils import timezone
 import allocator
 from dra_portal.celery import app
 from dra_portal.common import storage
+from dra_portal.common.errors import problem
 from dra_portal.jobs import queues, services
 from dra_portal.jobs.models import Job, State
 from dra_portal.operations import logs
@@ -168,12 +169,12 @@ def _work_to_an_end(lease: Lease, work: Work) -> None:
     except allocator.InputError as error:
         lease.end(State.FAILED, *error.errors)
     except SoftTimeLimitExceeded:
-        lease.end(State.FAILED, services.problem(f"Stopped at the limit of {settings.JOB_SECONDS} s for a job."))
+        lease.end(State.FAILED, problem(f"Stopped at the limit of {settings.JOB_SECONDS} s for a job."))
     except (OperationalError, InterfaceError) as error:
         if storage.is_disk_full(error):
             storage.after_failed_write()
             with suppress(DatabaseError):  # then it is tried again when its lease ends
-                lease.end(State.FAILED, services.problem(storage.FULL))
+                lease.end(State.FAILED, problem(storage.FULL))
         else:
             logger.warning("Job %d lost the database, and is tried again when its lease ends: %s", lease.job_id, error)
         connection.close()
@@ -182,4 +183,4 @@ def _work_to_an_end(lease: Lease, work: Work) -> None:
         frames = "".join(traceback.format_tb(error.__traceback__))
         logger.error("Job %d raised %s\n%s", lease.job_id, type(error).__name__, frames)
         message = f"The portal failed; this says nothing about your cluster. See job {lease.job_id} in its log."
-        lease.end(State.FAILED, services.problem(message))
+        lease.end(State.FAILED, problem(message))

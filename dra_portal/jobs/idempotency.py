@@ -1,11 +1,10 @@
 """One job for each `Idempotency-Key`, whichever view of the API starts it.
 
 `jobs.submit` stores the key in the job's transaction, under a unique constraint. For a repeat that fails, which undoes
-all that the view has done, and the first request's answer is given instead.
+all that the view has done, and `JobViewSet` answers with the first request's job instead.
 """
 
 import hashlib
-import time
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import timedelta
@@ -14,18 +13,17 @@ from typing import IO, Any
 from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import IntegrityError, transaction
-from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 from rest_framework.exceptions import APIException
 
 from dra_portal.accounts.models import User
-from dra_portal.common.errors import Conflict, refusal
+from dra_portal.common.errors import Conflict
 from dra_portal.common.middleware import Handler
 from dra_portal.jobs.models import IdempotencyKey, Job
 
 HEADER, REPLAYED = "Idempotency-Key", "Idempotent-Replayed"
 MAX_LENGTH = 255
-ANSWER_SECONDS = 2
 
 
 class Reused(APIException):
@@ -110,9 +108,11 @@ def bind(job: Job, user: User) -> None:
 
 
 def repeated_job() -> Job | None:
-    """The job that the current request made when it was first sent."""
+    """The job that the current request made when it was first sent. Raises Conflict if that has been deleted."""
     attempt = _attempt.get()
     first = attempt.first() if attempt else None
+    if first and first.job is None:
+        raise Conflict(f"What this {HEADER} made has been deleted. Send a new key.")
     return first.job if first else None
 
 
@@ -125,31 +125,11 @@ def remember_keys(get_response: Handler) -> Handler:
         request._stream = attempt.body  # type: ignore[assignment]
         token = _attempt.set(attempt)
         try:
-            response = get_response(request)
+            return get_response(request)
         finally:
             _attempt.reset(token)
-        if attempt.made and response.status_code in (201, 202):
-            answer = {"id": getattr(response, "data", {}).get("id"), "location": response.get("Location")}
-            IdempotencyKey.objects.filter(pk=attempt.made.pk).update(answer=answer)
-        # A view's own conflict counts too: what is in the way may be the first request's job.
-        return _replay(attempt) or response if response.status_code == 409 else response
 
     return middleware
-
-
-def _replay(attempt: _Attempt) -> HttpResponse | None:
-    """For the views that cannot look up a job's object themselves, as `JobViewSet` does."""
-    deadline = time.monotonic() + ANSWER_SECONDS
-    while (first := attempt.first()) and first.job and not first.answer and time.monotonic() < deadline:
-        time.sleep(0.05)
-    if first is None:
-        return None
-    if first.job is None:
-        return refusal(attempt.request, 409, "Conflict", f"What this {HEADER} made has been deleted. Send a new key.")
-    if not first.answer:
-        return refusal(attempt.request, 409, "Conflict", f"The first request with this {HEADER} has no answer yet.")
-    headers = {REPLAYED: "true"} | ({"Location": first.answer["location"]} if first.answer["location"] else {})
-    return JsonResponse({"id": first.answer["id"], "state": first.job.state}, status=202, headers=headers)
 
 
 def describe(result: dict[str, Any], **_: object) -> dict[str, Any]:

@@ -69,7 +69,6 @@ class IdempotencyKey(models.Model):
     key = models.CharField(max_length=64)
     request = models.CharField(max_length=64)
     job = models.ForeignKey(Job, models.SET_NULL, null=True, related_name="+")
-    answer = PackedField(null=True, help_text="The `id` and `location` that the first request was given.")
     expires_at = models.DateTimeField(db_index=True)
 
     class Meta:

@@ -17,6 +17,7 @@ from django.utils import timezone
 from kombu.exceptions import OperationalError
 
 from dra_portal.celery import app
+from dra_portal.common.errors import problem
 from dra_portal.jobs import queues, services
 from dra_portal.jobs.models import Heartbeat, IdempotencyKey, Job, State
 
@@ -81,11 +82,11 @@ def _take_back(job: Job) -> None:
     if job.attempt >= MAX_ATTEMPTS:
         message = (
             f"The worker stopped during each of {job.attempt} attempts. "
-            "It may be short of memory, or cut off from the database."
+            "It may have too little memory, or be unable to reach the database."
         )
-        services.end(job.pk, State.FAILED, [services.problem(message)], attempt=job.attempt, due_at=job.due_at)
+        services.end(job.pk, State.FAILED, [problem(message)], attempt=job.attempt, due_at=job.due_at)
     elif _queue_again(job):
-        logger.warning("Job %d is queued again: its worker has gone silent.", job.pk, extra={"job_id": job.pk})
+        logger.warning("Job %d is queued again: its worker has stopped reporting.", job.pk, extra={"job_id": job.pk})
 
 
 def _queue_again(job: Job) -> bool:

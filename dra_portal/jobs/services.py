@@ -34,11 +34,6 @@ def progress(done: int, total: int, text: str) -> dict[str, Any]:
     return {"done": done, "total": total, "text": text}
 
 
-def problem(message: str) -> dict[str, Any]:
-    """An error that is about no object, in the shape of the engine's errors."""
-    return {"object": "", "path": "", "line": None, "message": message}
-
-
 @transaction.atomic
 def submit(kind: str, user: User | None) -> Job:
     """Records a job, and tells the workers once the surrounding transaction commits. A scheduled job has no user."""

@@ -23,6 +23,7 @@ from django.utils import timezone
 
 from dra_portal import environment
 from dra_portal.bootstrap import prepare_database, schema_lock
+from dra_portal.common.errors import problem
 from dra_portal.jobs import queues, recovery, services
 from dra_portal.jobs.models import UNFINISHED, Heartbeat, State
 from dra_portal.snapshots.models import Part, Snapshot, Upload
@@ -106,7 +107,7 @@ def restore(source: IO[bytes], replace: bool) -> str:
         if (folder / KEY).exists():
             environment.private_file(settings.HOME / KEY).write_bytes((folder / KEY).read_bytes())
     prepare_database()
-    lost = services.problem("The portal was restored from a backup, which holds no uploads. Upload the dump again.")
+    lost = problem("The portal was restored from a backup, which holds no uploads. Upload the dump again.")
     for snapshot in Snapshot.objects.filter(job__state__in=UNFINISHED).exclude(parts__name=Part.OBJECTS):
         services.end(snapshot.job_id, State.FAILED, [lost])
     return str(manifest["madeAt"])

@@ -23,6 +23,7 @@ from rest_framework.views import APIView
 import allocator
 from dra_portal.accounts.models import User
 from dra_portal.accounts.services import signed_in
+from dra_portal.common.errors import Refused
 from dra_portal.common.query import IdFilter
 from dra_portal.common.serializers import LOCATION, location, validated
 from dra_portal.jobs.api import WAIT, AcceptedSerializer, JobFilter, JobViewSet
@@ -39,8 +40,7 @@ from dra_portal.policies import (
     transfer,
     yaml_edit,
 )
-from dra_portal.policies.models import Impact, Policy, Question
-from dra_portal.policies.refusals import Refused, Stale
+from dra_portal.policies.models import Impact, Policy, Question, Stale
 from dra_portal.policies.serializers import (
     AskImpactSerializer,
     ImpactSerializer,
@@ -73,8 +73,6 @@ class PolicyView(APIView):
     parser_classes = (MultiPartParser,)  # `bodies` reads the others
 
     def handle_exception(self, error: Exception) -> Response:
-        if isinstance(error, Refused):
-            return Response({"detail": str(error), "errors": error.errors}, error.status)
         if not isinstance(error, Stale):
             return super().handle_exception(error)
         theirs, yours = history.of_conflict(error)

@@ -5,10 +5,10 @@ from typing import Any
 
 import allocator
 from dra_portal.accounts.models import User
+from dra_portal.common.errors import Problem, Refused, engine_refusals, problem
 from dra_portal.policies import access, annotations, yaml_edit
 from dra_portal.policies.active import Document
 from dra_portal.policies.models import Policy
-from dra_portal.policies.refusals import Problem, Refused, engine_refusals, problem
 from dra_portal.snapshots.models import Cluster
 from dra_portal.teams.models import Team
 
@@ -41,7 +41,7 @@ class Draft:
 
     def problem(self, message: str, *path: str) -> Problem:
         line = self.line if self.imported else yaml_edit.line_of(self.text, path) or self.line
-        return problem(message, ".".join(path), line, self.name, self.file)
+        return problem(message, ".".join(path), line, self.name and f"SchedulingPolicy {self.name}", self.file)
 
 
 def as_text(document: Document) -> str:

@@ -107,7 +107,7 @@ SECTIONS = (
     ),
     Section(
         "More rules",
-        "These compare what the pod says, not where it could land.",
+        "These compare what the pod says, not where it could be scheduled.",
         (
             Field(f"{_RULES}.schedulerNames", "Schedulers", n.NAMES, "default-scheduler"),
             Field(f"{_RULES}.nodeSelectors", "Node selectors", n.PAIRS, "disk=ssd, region="),

@@ -3,8 +3,7 @@
 import difflib
 from dataclasses import dataclass
 
-from dra_portal.policies.models import Revision
-from dra_portal.policies.refusals import Stale
+from dra_portal.policies.models import Revision, Stale
 
 _KINDS = {"+": "added", "-": "removed", "@": "gap", " ": "same"}
 

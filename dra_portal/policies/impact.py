@@ -6,6 +6,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 
 from dra_portal.accounts.models import User
+from dra_portal.common.errors import Refused, problem
 from dra_portal.common.fields import unpack_text
 from dra_portal.jobs import services as jobs
 from dra_portal.jobs.models import UNFINISHED, State
@@ -13,7 +14,6 @@ from dra_portal.policies import access, active, drafts
 from dra_portal.policies.active import Document, InForce
 from dra_portal.policies.drafts import Draft
 from dra_portal.policies.models import MAX_NOTE, Impact, Policy, Question
-from dra_portal.policies.refusals import Refused, problem
 from dra_portal.snapshots.models import Cluster, Part, Snapshot
 from dra_portal.teams.models import Team
 

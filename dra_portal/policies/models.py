@@ -105,3 +105,14 @@ class Impact(models.Model):
     def title(self) -> str:
         verb = "deleting" if self.question == Question.DELETION else "saving"
         return f"Audit of snapshot {self.snapshot_id}" if self.is_audit else f"Impact of {verb} {self.name}"
+
+
+class Stale(Exception):
+    """Someone else saved first. `policy` is as they left it; `text` is what was to be saved, None for a deletion."""
+
+    def __init__(self, policy: Policy, base: int, text: str | None) -> None:
+        what = f"{policy.updated_by} {'deleted' if policy.deleted else 'saved'} {policy.name}"
+        super().__init__(f"{what} meanwhile, as revision {policy.revision}. Your change is not made.")
+        self.policy = policy
+        self.base = base
+        self.text = text

@@ -6,9 +6,9 @@ from typing import Any
 
 import allocator
 from dra_portal.accounts.models import User
+from dra_portal.common.errors import Refused, engine_refusals, problem
 from dra_portal.policies import active, drafts, impact, yaml_edit
 from dra_portal.policies.models import Policy
-from dra_portal.policies.refusals import Refused, engine_refusals, problem
 from dra_portal.snapshots import cache
 from dra_portal.snapshots.models import Cluster, Snapshot
 from dra_portal.teams.models import Team

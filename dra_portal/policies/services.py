@@ -11,11 +11,10 @@ from django.shortcuts import get_object_or_404
 import allocator
 from dra_portal.accounts import audit
 from dra_portal.accounts.models import User
-from dra_portal.common.errors import Conflict
+from dra_portal.common.errors import Conflict, Refused, engine_refusals, problem
 from dra_portal.policies import access, drafts, impact
 from dra_portal.policies.drafts import Draft
-from dra_portal.policies.models import MAX_NOTE, Change, Policy
-from dra_portal.policies.refusals import Refused, Stale, engine_refusals, problem
+from dra_portal.policies.models import MAX_NOTE, Change, Policy, Stale
 from dra_portal.snapshots import access as snapshot_access
 from dra_portal.snapshots import configuration
 from dra_portal.snapshots.models import Cluster

@@ -12,11 +12,10 @@ from django.db import transaction
 
 import allocator
 from dra_portal.accounts.models import User
-from dra_portal.common.bodies import DOCUMENT_BOUNDARY
+from dra_portal.common.errors import Refused, engine_refusals, problem
 from dra_portal.policies import access, active, annotations, drafts, impact, services
 from dra_portal.policies.drafts import Draft
 from dra_portal.policies.models import Policy, Revision
-from dra_portal.policies.refusals import Refused, engine_refusals, problem
 from dra_portal.snapshots.models import Cluster
 from dra_portal.teams.models import Team
 
@@ -165,7 +164,7 @@ def _documents(file: allocator.NamedBytes) -> Iterator[tuple[dict[str, Any], str
     except allocator.InputError:  # an archive
         return
     if "\0" not in whole:
-        for text in DOCUMENT_BOUNDARY.split(whole):
+        for text in allocator.split_documents(whole):
             with suppress(allocator.InputError):
                 entries = allocator.read_policies(text.encode()) if _BLOCK_STYLE.search(text) else []
                 if len(entries) == 1:

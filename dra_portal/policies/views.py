@@ -17,7 +17,7 @@ from django.views.decorators.http import require_POST
 import allocator
 from dra_portal.accounts.services import signed_in
 from dra_portal.common.edits import edits, is_outdated
-from dra_portal.common.errors import Conflict
+from dra_portal.common.errors import Conflict, Refused, problem
 from dra_portal.common.pages import as_download, page_of
 from dra_portal.jobs import services as jobs
 from dra_portal.jobs import views as job_views
@@ -33,8 +33,7 @@ from dra_portal.policies.forms import (
     OwnerForm,
     SnapshotForm,
 )
-from dra_portal.policies.models import Impact, Policy, Question
-from dra_portal.policies.refusals import Refused, Stale, problem
+from dra_portal.policies.models import Impact, Policy, Question, Stale
 from dra_portal.snapshots import access as snapshot_access
 from dra_portal.snapshots.models import Cluster
 from dra_portal.snapshots.services import named_bytes

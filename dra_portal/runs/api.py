@@ -42,7 +42,7 @@ class WhatIfSerializer(OverridesSerializer):
     changes = serializers.ListField(child=ChangeField(), required=False, allow_null=True)
     settings = serializers.DictField(required=False, allow_null=True, help_text="They go over the cluster's.")
     requester = RequesterField(required=False, allow_null=True)
-    headroom = serializers.BooleanField(required=False, help_text="Also work out how many more would fit.")
+    headroom = serializers.BooleanField(required=False, help_text="Also count how many more would fit.")
     fix = FixSerializer(required=False, help_text="Tries a fix, in place of all fields but `snapshot` or `cluster`.")
 
 

@@ -76,7 +76,7 @@ class Explained:
             )
         expected = (workload["verdict"], stuck.verdict_on_nodes(workload), "running", "unknown")
         if time.monotonic() > deadline or answer["workload"]["verdict"] not in expected:
-            raise Conflict("This takes too long to work out here. Run a what-if that is limited to this node.")
+            raise Conflict("This takes too long to calculate here. Run a what-if that is limited to this node.")
         return answer
 
 

@@ -162,7 +162,7 @@ class WhatIfForm(OverridesForm, SettingsFields):
     node = forms.CharField(
         required=False, max_length=253, label="Only on this node", widget=forms.TextInput({"list": "nodes"})
     )
-    headroom = forms.BooleanField(required=False, label="Work out how many more would fit")
+    headroom = forms.BooleanField(required=False, label="Count how many more would fit")
     catalogue = CodeField("Instance catalogue", "A JSON or YAML list, in place of the cluster's whole catalogue.", 3)
     noMatchAction = choice("A pod that no policy decides", "", "allow", "deny")
     onUnknown = choice("A policy that cannot be decided", "", "deny", "skip")

@@ -9,6 +9,7 @@ from django.db.models import QuerySet
 
 import allocator
 from dra_portal.accounts.models import User
+from dra_portal.common.errors import refusals_as_invalid
 from dra_portal.diagnoses.services import in_force
 from dra_portal.jobs import services as jobs
 from dra_portal.runs.models import Run
@@ -98,10 +99,8 @@ def start_run(
     if like:
         terms.copy(like, run)
         return submit(user, run)
-    try:
+    with refusals_as_invalid(configuration.by_setting):
         allocator.check_settings(None, run.options.get("requester"))
-    except allocator.InputError as error:
-        raise configuration.refusal(error.errors) from None
     if run.own_settings:
         run.options["settings"] = configuration.checked_settings(snapshot.cluster.settings, run.own_settings)
     terms.record(run, snapshot.cluster, in_force(snapshot.cluster))

@@ -1,12 +1,12 @@
 """A cluster's settings for policies, Kueue and Karpenter, and the version and gates that a user may set."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from django.core.exceptions import ValidationError
 
 import allocator
-from dra_portal.common.bodies import DOCUMENT_BOUNDARY
+from dra_portal.common.errors import refusals_as_invalid
 
 KUEUE_CONFIGURATION = "kueueConfiguration"
 
@@ -35,10 +35,8 @@ def merged_settings(current: Mapping[str, Any], values: Mapping[str, Any]) -> di
 
 def checked_settings(current: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
     """`values` as they are to be kept, if they are valid on top of `current`. Raises ValidationError by path."""
-    try:
+    with refusals_as_invalid(by_setting):
         allocator.check_settings(merged_settings(current, values))
-    except allocator.InputError as error:
-        raise refusal(error.errors) from None
     whole = values.get(KUEUE_CONFIGURATION)
     return {**values, KUEUE_CONFIGURATION: _configuration_alone(whole)} if whole else dict(values)
 
@@ -55,20 +53,18 @@ def _configuration_alone(whole: Any) -> Any:
         return _configuration_alone(whole["items"])
     if not isinstance(whole, str):
         return whole
-    documents = DOCUMENT_BOUNDARY.split(allocator.blank_secrets(whole))
+    documents = allocator.split_documents(allocator.blank_secrets(whole))
     return "---\n".join(list(filter(holds_one, documents)) or documents)
 
 
-def refusal(problems: Iterable[Mapping[str, Any]]) -> ValidationError:
-    """The engine's problems with settings or a requester, each under its whole path, such as `settings.dra`."""
-    by_path: dict[str, list[str]] = {}
-    for each in problems:
-        subject, path = each["object"], each["path"]
-        places = [f"line {each['line']}"] if each["line"] else []
-        if subject == KUEUE_CONFIGURATION:
-            path = ".".join(filter(None, ["settings", subject, path]))
-        elif subject:
-            places, path = [subject, *filter(None, [path]), *places], "settings.catalogue"
-        message = ": ".join(filter(None, [", ".join(places), each["message"]]))
-        by_path.setdefault(path or "settings", []).append(message)
-    return ValidationError(by_path)
+def by_setting(problem: allocator.Problem) -> allocator.Problem:
+    """A problem with settings or a requester, under its whole path, such as `settings.dra`."""
+    subject, path = problem.object, problem.path
+    places = [f"line {problem.line}"] if problem.line else []
+    if subject == KUEUE_CONFIGURATION:
+        path = ".".join(filter(None, ["settings", subject, path]))
+    elif subject:
+        places, path = [subject, *filter(None, [path]), *places], "settings.catalogue"
+    return allocator.Problem(
+        "", path or "settings", None, ": ".join(filter(None, [", ".join(places), problem.message]))
+    )

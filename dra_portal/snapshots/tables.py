@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 import threading
 from array import array
 from collections import Counter
@@ -14,6 +13,7 @@ import msgspec
 from django.http import StreamingHttpResponse
 from django.utils.text import slugify
 
+import allocator
 from dra_portal.common.pages import as_download
 from dra_portal.snapshots.listings import Listing
 from dra_portal.snapshots.models import Snapshot
@@ -91,7 +91,7 @@ class Table:
         if path not in self.listing.columns:
             return range(len(self))
         if sort not in self._orders:
-            keys = list(map(cache(natural_key), self.column(path)))
+            keys = list(map(cache(allocator.natural_key), map(" ".join, self.column(path))))
             self._orders[sort] = array("I", sorted(range(len(self)), key=keys.__getitem__, reverse=sort != path))
         return self._orders[sort]
 
@@ -119,11 +119,6 @@ def texts(value: Any) -> tuple[str, ...]:
 
 def _text(value: Any) -> str:
     return value if isinstance(value, str) else msgspec.json.encode(value).decode()
-
-
-def natural_key(values: tuple[str, ...]) -> str:
-    """A key by which 2 comes before 10, and gpu-2 before gpu-10."""
-    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), " ".join(values).casefold())
 
 
 def export(snapshot: Snapshot, listing: Listing, rows: Rows) -> StreamingHttpResponse:

@@ -11,6 +11,7 @@ import allocator
 from dra_portal.accounts.services import signed_in
 from dra_portal.common import bodies
 from dra_portal.common.edits import IF_MATCH, if_match, with_etag
+from dra_portal.common.errors import engine_refusals
 from dra_portal.common.serializers import validated
 from dra_portal.snapshots import access
 from dra_portal.snapshots.models import Cluster
@@ -77,13 +78,8 @@ class CatalogueView(OfCluster):
             files = named_bytes(bodies.uploaded_files(request))
         else:
             files = [allocator.NamedBytes("", bodies.raw_body(request))]
-        try:
-            with if_match(request, lambda: catalogues.of(cluster).uploaded):
-                warnings = catalogues.upload(signed_in(request), cluster, files)
-        except allocator.InputError as error:
-            return Response(
-                {"detail": " ".join(map(serializers.sentence, error.errors[:20])), "errors": error.errors}, 400
-            )
+        with engine_refusals(), if_match(request, lambda: catalogues.of(cluster).uploaded):
+            warnings = catalogues.upload(signed_in(request), cluster, files)
         uploaded = catalogues.of(cluster).uploaded
         return with_etag(Response({"types": len(uploaded), "warnings": warnings}), uploaded)
 

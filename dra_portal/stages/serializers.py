@@ -1,5 +1,3 @@
-from typing import Any
-
 from rest_framework import serializers
 
 from dra_portal.common.schema import report_list
@@ -55,8 +53,3 @@ class InstanceTypeSerializer(serializers.Serializer):
 class UploadedCatalogueSerializer(serializers.Serializer):
     types = serializers.IntegerField()
     warnings = report_list("Problem")
-
-
-def sentence(problem: dict[str, Any]) -> str:
-    line = f"line {problem['line']}" if problem["line"] else ""
-    return ": ".join(filter(None, [problem["object"], problem["path"], line, problem["message"]]))

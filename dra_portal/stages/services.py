@@ -3,8 +3,8 @@ from typing import Any
 
 from django.core.exceptions import ValidationError
 
-import allocator
 from dra_portal.accounts.models import User
+from dra_portal.common.errors import refusals_as_invalid
 from dra_portal.policies import services as policies
 from dra_portal.snapshots import configuration
 from dra_portal.snapshots.models import Cluster
@@ -20,7 +20,5 @@ def change_settings(user: User, cluster: Cluster, values: Mapping[str, Any]) -> 
     kept = configuration.checked_settings(cluster.settings, values)
     if long := [f"settings.{name}" for name, value in kept.items() if len(str(value)) > MAX_SETTING_CHARACTERS]:
         raise ValidationError(dict.fromkeys(long, f"It is longer than {MAX_SETTING_CHARACTERS:,} characters."))
-    try:
+    with refusals_as_invalid(configuration.by_setting):  # someone else may have changed another meanwhile
         policies.change_settings(user, cluster, kept)
-    except allocator.InputError as error:  # someone else has changed another meanwhile
-        raise configuration.refusal(error.errors) from None

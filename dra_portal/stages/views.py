@@ -32,7 +32,7 @@ def settings(request: HttpRequest, pk: int) -> HttpResponse:
     if form.is_valid():
         with form.refusals_shown():
             services.change_settings(user, cluster, dict.fromkeys(shown) | form.settings())
-            messages.success(request, "The settings are saved. They hold for what-ifs and imports from now on.")
+            messages.success(request, "The settings are saved. They apply to what-ifs and imports from now on.")
             return redirect("stage-settings", pk)
     form.show_fallbacks({}, "default")
     if not user.is_admin:
@@ -92,7 +92,7 @@ def remove(request: HttpRequest, pk: int) -> HttpResponse:
 @require_POST
 def forget(request: HttpRequest, pk: int) -> HttpResponse:
     catalogues.forget(signed_in(request), _find(request, pk), request.POST.get("name", ""))
-    messages.success(request, "Forgotten. The next import learns again any type that has nodes.")
+    messages.success(request, "Removed. The next import learns again any type that has nodes.")
     return redirect("catalogue", pk)
 
 

@@ -10,6 +10,7 @@ import pytest
 import allocator
 from allocator import codes
 from tests.engine import builders as k
+from tests.engine import scenarios
 from tests.engine.kueue import support as q
 from tests.engine.provisioning import world
 
@@ -68,7 +69,7 @@ DRAIN = [{"op": "drainNode", "node": "node-1"}]
 TAINT = [{"op": "taintDevices", "taint": {"key": "example.com/xid", "effect": "NoSchedule"}}]
 DAEMON = k.owned([k.pod("agent", nodeName="node-1")], "DaemonSet", "agent")
 DISTINCT = world.claiming(2, constraints=[k.match(f"{k.GPU}/index", kind="distinctAttribute")])
-# The codes that no test of a feature names.
+# The codes that no test of a feature expects.
 SCENARIOS = {
     "UnsupportedRequest": diagnosis([*NODE, k.claim("train", k.request("gpus", k.GPU, None, allocationMode="Some"))]),
     "WorkloadInactive": what_if([*NODE, *QUEUES], q.gpus(), q.workload("train", (1, q.gpus()), active=False)),
@@ -114,12 +115,29 @@ def test_a_scenario_gives_its_code(code):
     assert code in [each["code"] for each in (*report["caveats"], *causes)]
 
 
-@pytest.mark.parametrize(
-    ("folder", "patterns", "written"),
-    [("allocator", ["*.py"], '"{}"'), ("tests", ["*.py", "*.txt"], r"\b{}\b"), ("docs", ["*.md"], "`{}`")],
-)
-def test_each_code_is_named(folder, patterns, written):
-    assert [code for code in REGISTERED if not re.search(written.format(code), text_of(folder, *patterns))] == []
+@pytest.mark.parametrize(("folder", "pattern", "written"), [("allocator", "*.py", '"{}"'), ("docs", "*.md", "`{}`")])
+def test_each_code_is_named(folder, pattern, written):
+    assert [code for code in REGISTERED if written.format(code) not in text_of(folder, pattern)] == []
+
+
+def expected_by(tree):
+    """What a test file expects: its assertions, but for those that deny something, and its tables of cases."""
+    yield from (ast.unparse(node) for node in tree.body if isinstance(node, ast.Assign))
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Assert) and not re.search(r"\bnot\b|!=", text := ast.unparse(node.test)):
+            yield text
+        elif isinstance(node, ast.FunctionDef):
+            yield from map(ast.unparse, node.decorator_list)
+        elif isinstance(node, ast.For):
+            yield ast.unparse(node.iter)
+
+
+def test_each_code_has_a_scenario():
+    """The scenario is here, in `scenarios.py`, behind a pinned text, or in a test that expects the code."""
+    trees = (ast.parse(path.read_text()) for path in (ROOT / "tests").rglob("test_*.py"))
+    texts = [*SCENARIOS, *scenarios.SCENARIOS, *(text for tree in trees for text in expected_by(tree))]
+    texts += (path.read_text() for path in (ROOT / "tests").rglob("*.txt") if path.name != "public_names.txt")
+    assert REGISTERED - set(re.findall(r"\w+", "\n".join(texts))) == set()
 
 
 def test_the_source_has_no_other_code():

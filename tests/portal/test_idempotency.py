@@ -10,12 +10,9 @@ import pytest
 from django import urls
 from django.test.client import encode_multipart
 from django.utils import timezone
-from drf_spectacular.utils import OpenApiParameter, extend_schema
-from rest_framework.decorators import api_view
-from rest_framework.response import Response
 
-from dra_portal.common.errors import Conflict
-from dra_portal.jobs import recovery, services
+from dra_portal.jobs import recovery
+from dra_portal.jobs.api import JobViewSet
 from dra_portal.jobs.models import IdempotencyKey, Job
 from dra_portal.snapshots.models import Snapshot, Upload
 from tests.portal import samples
@@ -111,32 +108,13 @@ def test_a_repeat_does_not_bring_back_what_has_been_deleted(cast):
     assert "has been deleted" in again.json()["detail"]
 
 
-@extend_schema(parameters=[OpenApiParameter("alone")], request=None, responses=None)
-@api_view(["POST"])
-def start_one_at_a_time(request):
-    if request.query_params.get("alone") and Job.objects.exists():
-        raise Conflict("One is under way.")
-    job = services.submit("new-kind", request.user)
-    return Response({"id": job.pk, "state": job.state}, 202, headers={"Location": f"/things/{job.pk}/"})
-
-
-urlpatterns = [urls.path("api/v1/things/", start_one_at_a_time)]
-
-
-@pytest.mark.urls(__name__)
-@pytest.mark.parametrize("path", ["things/", "things/?alone=yes"])
-def test_a_view_needs_no_code_of_its_own_for_it(cast, path):
-    first, again = post(cast.api, path, "{}"), post(cast.api, path, "{}")
-    assert (again.status_code, again.json(), again["Location"]) == (202, first.json(), first["Location"])
-    assert Job.objects.count() == 1
-
-
 def test_the_schema_offers_the_header_wherever_a_job_starts(cast):
     paths = json.loads(cast.api.get("schema/?format=json").content)["paths"]
     posts = {path: each["post"] for path, each in paths.items() if "post" in each}
     offered = {path for path, each in posts.items() if "Idempotency-Key" in str(each.get("parameters"))}
     assert {"/api/v1/runs/", "/api/v1/snapshots/"} <= offered
     assert offered == {path for path, each in posts.items() if {"202", "422"} <= each["responses"].keys()}
+    assert all(issubclass(urls.resolve(path.replace("{id}", "1")).func.cls, JobViewSet) for path in offered)
 
 
 def test_requests_that_race_make_one_job(portal):

@@ -13,11 +13,10 @@ from django.db.models import ProtectedError
 
 import allocator
 from dra_portal.accounts.models import AuditEntry
-from dra_portal.common.errors import Conflict
+from dra_portal.common.errors import Conflict, Refused
 from dra_portal.policies import services, transfer
 from dra_portal.policies.active import in_force
-from dra_portal.policies.models import Policy, Revision
-from dra_portal.policies.refusals import Refused, Stale
+from dra_portal.policies.models import Policy, Revision, Stale
 from dra_portal.snapshots import services as snapshots
 from tests.portal import policy_samples as policies
 

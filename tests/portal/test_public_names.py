@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import typing
 
 from django.apps import apps
 from drf_spectacular.generators import SchemaGenerator
@@ -24,7 +25,10 @@ def described(name):
     if not (inspect.isfunction(value) or name in ("Admission", "Control", "NamedBytes", "Seen")):
         return name
     parameters = inspect.signature(value).parameters.values()
-    words = (f"{each.name}{'' if each.default is each.empty else '='}" for each in parameters)
+    words = [f"{p.name}{'' if p.default is p.empty else '='}" for p in parameters if p.kind is not p.VAR_KEYWORD]
+    if any(each.kind is each.VAR_KEYWORD for each in parameters):
+        (keywords,) = typing.get_args(typing.get_type_hints(value)["arguments"])
+        words += (f"{keyword}=" for keyword in keywords.__annotations__)
     return f"{name}({', '.join(words)})"
 
 

@@ -43,7 +43,8 @@ def blocked_cause(blocked: PreFilterFailure, cycle: SchedulingCycle) -> FoundCau
         case "reserved":
             return FoundCause("ReservationLimit", facts.FullyReserved(claim=name, limit=RESERVATION_LIMIT))
     gate = "DRAPrioritizedList" if blocked.reason == "no-alternatives" else ""
-    text = blocked.text.removeprefix(f"resource claim {name}, ")
+    problem = "has subrequests" if gate else "is of an unknown type"
+    text = f"request {blocked.request} {problem}"
     return FoundCause("FeatureDisabled" if gate else "UnsupportedRequest", facts.Refused(text=text, gate=gate))
 
 

@@ -25,7 +25,7 @@ ALIAS_RATIO = 5
 MAX_ALIASED = 100_000_000
 
 BYTES_VARIABLE, OBJECTS_VARIABLE = "DRA_PORTAL_MAX_UNPACKED_MB", "DRA_PORTAL_MAX_OBJECTS"
-OUT_OF_MEMORY = "there is not enough memory to read this; leave out the kinds that are not needed, or add memory"
+OUT_OF_MEMORY = "there is not enough memory to read this; remove the kinds that are not needed, or add memory"
 _CONTAINER_MEMORY = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 

@@ -57,3 +57,8 @@ def without_chatter(data: bytes) -> bytes:
     if _CHATTER.match(b"\n" + data[:100]) or _CHATTER.search(data):
         return _CHATTER.sub(b"\n", b"\n" + data)[1:]
     return data
+
+
+def split_documents(text: str) -> list[str]:
+    """The YAML documents of a text as they were typed, without the `---` lines between them."""
+    return re.split(r"^---[ \t]*(?:\r?\n|\Z)", text, flags=re.MULTILINE)

@@ -12,6 +12,7 @@ from allocator.kube.profile import Profile
 from allocator.kube.schema.check import to_quantity
 from allocator.values import Quantity
 from allocator.values.prose import did_you_mean
+from allocator.values.releases import NEWEST
 
 # Says what is wrong with a text, or returns None.
 Syntax = Callable[[str], str | None]
@@ -26,7 +27,7 @@ class ValidationState:
     `remarks` are caveats about one field, whose message goes on from the field's name.
     """
 
-    profile: Profile
+    profile: Profile = field(default=Profile(NEWEST, frozenset()))
     faults: list[tuple[Path, str]] = field(default_factory=list)
     caveats: list[Caveat] = field(default_factory=list)
     remarks: list[tuple[Path, Caveat]] = field(default_factory=list)
@@ -109,10 +110,10 @@ class FieldPath:
         if self.value:
             self.check(syntax)
 
-    def choose(self, *choices: str, required: bool = False) -> None:
+    def choose(self, *choices: str, required: bool = False, advice: str = "") -> None:
         listed = ", ".join(choices)
         if self.value and self.value not in choices:
-            self.fail(f"{quote(self.text)} is not one of {listed}{did_you_mean(self.text, choices)}")
+            self.fail(f"{quote(self.text)} is not one of {listed}{advice or did_you_mean(self.text, choices)}")
         elif required:
             self.require(f"use one of {listed}")
 

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from allocator.kube.paths import Key, Path, Raw
-from allocator.kube.validation.field_path import Syntax, quote
+from allocator.kube.validation.field_path import FieldPath, Syntax, quote
 from allocator.kube.validation.names import dns_label, label_key, label_value
 from allocator.kube.validation.placement import NODE_EFFECTS
 from allocator.policy.model import NAME_LABEL
@@ -33,17 +32,11 @@ _REVIEW_OPERATORS = ("In", "NotIn", "Nin")
 _SELECTOR_FIELDS = ("matchLabels", "matchExpressions", "matchNames")
 
 
-@dataclass(frozen=True)
-class Field:
-    value: Any
-    path: Path
-    faults: list[Fault]
-
-    def fail(self, message: str) -> None:
-        self.faults.append((self.path, message))
+class Field(FieldPath):
+    """A field of a policy. No schema has checked it, so each way of reading it also checks its type."""
 
     def child(self, step: str | int, value: Any = None) -> Field:
-        return Field(value, (*self.path, step), self.faults)
+        return Field(value, (*self.path, step), self.review)
 
     @property
     def empty(self) -> bool:
@@ -69,7 +62,7 @@ class Field:
                     found[name] = child
                 else:
                     child.fail(f"unknown field {quote(written)}{_advice(written, names, hints or {})}")
-        return {name: found.get(name) or self.child(name) for name in names}
+        return {name: found[name] if name in found else self.child(name) for name in names}
 
     def items(self) -> list[Field]:
         if self.empty or not self.holds(list, "; start each item with `- `"):
@@ -83,28 +76,27 @@ class Field:
         if not self.empty and self.holds(dict):
             for key, value in self.value.items():
                 child = self.child(Key(key), value)
-                if fault := keys(key):
-                    child.fail(f"{quote(key)} {fault}")
+                child.check(keys, text=key)
                 yield key, child
 
-    def text(self, syntax: Syntax | None = None) -> str:
+    def string(self, syntax: Syntax | None = None) -> str:
         """The text, which may be empty. Null is no text: it would read as `""`, which has a meaning."""
         if not self.holds(str, "" if isinstance(self.value, list | dict) else "; put the value in quotes"):
             return ""
-        if self.value and syntax and (fault := syntax(self.value)):
-            self.fail(f"{quote(self.value)} {fault}")
-        return str(self.value)
+        if syntax:
+            self.check_if_set(syntax)
+        return self.text
 
     def optional_text(self, syntax: Syntax | None = None) -> str:
-        return "" if self.value is None else self.text(syntax)
+        return "" if self.value is None else self.string(syntax)
 
     def required_text(self, syntax: Syntax | None = None) -> str:
         if self.value in (None, ""):
-            self.fail(f"`{self.path[-1]}` is required")
+            self.require()
         return self.optional_text(syntax)
 
     def texts(self, syntax: Syntax | None = None) -> list[str]:
-        return list(dict.fromkeys(item.text(syntax) for item in self.one_or_more()))
+        return list(dict.fromkeys(item.string(syntax) for item in self.one_or_more()))
 
     def choice(self, choices: Collection[str], hints: Mapping[str, str] | None = None) -> str:
         """One of `choices`, or empty."""
@@ -112,10 +104,9 @@ class Field:
         if not text or text in choices:
             return text
         if text.startswith("<"):
-            advice = "; replace the placeholder with one of them"
+            self.choose(*choices, advice="; replace the placeholder with one of them")
         else:
-            advice = f"; it {_GONE}: {hints[text]}" if hints and text in hints else did_you_mean(text, choices)
-        self.fail(f"{quote(text)} is not one of {', '.join(choices)}{advice}")
+            self.choose(*choices, advice=f"; it {_GONE}: {hints[text]}" if hints and text in hints else "")
         return ""
 
     def flag(self) -> bool | None:
@@ -166,7 +157,7 @@ def entries(items: Sequence[Field], read: Callable[[Field], Any]) -> list[Any]:
 
 
 def labels(field: Field) -> dict[str, str]:
-    return {key: value.text(label_value) for key, value in field.pairs(label_key)}
+    return {key: value.string(label_value) for key, value in field.pairs(label_key)}
 
 
 def expression(field: Field, operators: Sequence[str] = SET_OPERATORS, static: bool = False) -> Raw:
@@ -176,7 +167,7 @@ def expression(field: Field, operators: Sequence[str] = SET_OPERATORS, static: b
     operator = "Nin" if static and parts["operator"].value == "Nin" else parts["operator"].choice(operators)
     values = parts["values"].texts(label_value)
     if parts["operator"].value in (None, ""):
-        parts["operator"].fail(f"`operator` is required; use one of {', '.join(operators)}")
+        parts["operator"].choose(*operators, required=True)
     elif operator in ("In", "NotIn") and not values and not static:
         parts["values"].fail(f"{operator} needs at least one value")
     elif operator in ("Exists", "DoesNotExist") and values:

@@ -11,7 +11,7 @@ from allocator.kube.paths import Path, Raw, dig, text_at
 from allocator.kube.reading.entries import Place, plain
 from allocator.kube.reading.text import Unreadable
 from allocator.kube.reading.yaml_text import YamlReader, walk
-from allocator.kube.validation.field_path import quote
+from allocator.kube.validation.field_path import ValidationState, quote
 from allocator.kube.validation.names import label_key
 from allocator.policy.model import API_VERSION, ENFORCEMENTS, KIND, PRIORITIES, RULES, STABLE_RULES, TEAM_ANNOTATION
 from allocator.policy.reading.fields import Fault, Field, labels, present
@@ -65,7 +65,7 @@ def _repeated(reader: YamlReader) -> list[Path]:
 def canonical(raw: Any) -> tuple[Raw, list[Fault]]:
     """The canonical object, which means nothing if there are faults."""
     try:
-        top = Field(plain(raw), (), [])
+        top = Field(plain(raw), (), ValidationState())
     except Unreadable as error:
         return {}, [((), error.message)]
     if fault := _header_fault(top.value):
@@ -77,7 +77,9 @@ def canonical(raw: Any) -> tuple[Raw, list[Fault]]:
         parts["apiVersion"].fail(f"`{LEGACY_VERSION}` is accepted for constraint policies only; use `{API_VERSION}`")
     if text_at(metadata, "annotations", TEAM_ANNOTATION) and spec["priority"] != "default":
         parts["spec"].child("priority").fail(TEAM_PRIORITY)
-    return {"apiVersion": API_VERSION, "kind": KIND, "metadata": metadata, "spec": spec}, [*dict.fromkeys(top.faults)]
+    return {"apiVersion": API_VERSION, "kind": KIND, "metadata": metadata, "spec": spec}, [
+        *dict.fromkeys(top.review.faults)
+    ]
 
 
 def faults(raw: Any) -> list[tuple[Path, str]]:
@@ -88,8 +90,7 @@ def faults(raw: Any) -> list[tuple[Path, str]]:
 def _header_fault(raw: Any) -> Fault | None:
     kind, version = text_at(raw, "kind"), text_at(raw, "apiVersion")
     if not kind:
-        path, message = header_fault(raw, stored=False) or ((), "")
-        return path, message.replace("kind: Pod", f"kind: {KIND}")
+        return header_fault(raw, stored=False, example=KIND)
     if kind != KIND:
         return ("kind",), f"expected a {KIND}, not {quote(kind)}{did_you_mean(kind, [KIND])}"
     if version not in _VERSIONS:
@@ -101,7 +102,7 @@ def _header_fault(raw: Any) -> Fault | None:
 def _metadata(field: Field) -> Raw:
     parts = field.fields(_METADATA)
     annotations = {
-        key: value.text()
+        key: value.string()
         for key, value in parts["annotations"].pairs(lambda key: label_key(key.lower()))
         if key != _LAST_APPLIED
     }
@@ -120,9 +121,9 @@ def _name(text: str) -> str | None:
 def _spec(field: Field) -> Raw:
     inside_out = dig(field.value, "nodeSelectors")
     legacy = isinstance(inside_out, dict) and bool(inside_out.keys() & SECTIONS)
-    known = len(field.faults)
+    known = len(field.review.faults)
     parts = field.fields((*_SPEC, *(["nodeSelectors"] if legacy else [])), hints=_UNDER_RULES)
-    misspelt = len(field.faults) > known
+    misspelt = len(field.review.faults) > known
     sections = {name: read_section(name, parts[name]) for name in SECTIONS if parts[name].value is not None}
     if legacy:
         read_inside_out(parts["nodeSelectors"], sections)

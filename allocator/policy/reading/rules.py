@@ -43,7 +43,7 @@ def read_rules(field: Field) -> tuple[Raw, dict[str, Field]]:
 
 
 def _names(rule: Field) -> Raw:
-    return present(match=list(dict.fromkeys(item.text(dns_subdomain) for item in listed_in(rule))))
+    return present(match=list(dict.fromkeys(item.string(dns_subdomain) for item in listed_in(rule))))
 
 
 def _list_of(read: _Read) -> _Read:
@@ -111,7 +111,7 @@ def _written(field: Field) -> list[Any]:
 def _condition(rule: Field) -> str:
     if not rule.holds(str, "; put the expression in quotes"):
         return ""
-    text = rule.text()
+    text = rule.string()
     if not text.strip():
         rule.fail("is blank; write an expression, or remove the rule")
     else:
@@ -142,7 +142,7 @@ _READERS: dict[str, _Read] = {
 
 
 def _distinct_names(field: Field) -> list[str]:
-    return list(dict.fromkeys(item.text(dns_subdomain) for item in listed_in(field)))
+    return list(dict.fromkeys(item.string(dns_subdomain) for item in listed_in(field)))
 
 
 def _name(field: Field) -> str:

@@ -8,7 +8,7 @@ from dra_portal.management.user_command import UserCommand
 
 
 class Command(UserCommand):
-    help = "Gives a user a new random password, prints it, and lifts the locks on their name."
+    help = "Gives a user a new random password, prints it, and unlocks their name for sign-in."
 
     def handle(self, *args: Any, **options: Any) -> str:
         try:

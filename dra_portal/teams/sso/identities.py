@@ -39,7 +39,7 @@ def _groups(claims: dict[str, Any]) -> list[str]:
         claims.get("hasgroups") or (isinstance(elsewhere, dict) and settings.OIDC_GROUPS_CLAIM in elsewhere)
     ):
         raise SignInError(
-            "You are in too many groups for the provider to list them, so your role cannot be told. "
+            "You are in too many groups for the provider to list them, so the portal cannot determine your role. "
             "Its admin can have it send only the groups that are assigned to this application."
         )
     value = value or []

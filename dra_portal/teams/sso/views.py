@@ -76,5 +76,8 @@ def callback(request: HttpRequest) -> HttpResponse:
     sign_in.record(request, "sign-in.succeeded", user.username, "Single sign-on", user)
     if user.lost_groups:
         logger.warning("The identity provider sent no groups for %s, who had some.", user.username)
-        messages.warning(request, "The identity provider sent no groups, so you have lost what yours gave you.")
+        messages.warning(
+            request,
+            "The identity provider sent no groups, so you no longer have the role and teams that your groups gave you.",
+        )
     return HttpResponseRedirect(target) if target else redirect(settings.LOGIN_REDIRECT_URL)
