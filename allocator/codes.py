@@ -7,8 +7,9 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple, get_args
 
 Verdict = Literal[
-    "invalid", "error", "denied", "inadmissible", "unschedulable", "unknown", "queued", "provisionable", "schedulable"
-]
+    "invalid", "error", "denied", "inadmissible", "unschedulable", "notStarted", "unknown", "queued", "preempting",
+    "provisionable", "schedulable",
+]  # fmt: skip
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 """Worst first."""
 
@@ -52,6 +53,25 @@ CAUSES = {
     "ClusterDisagrees": "The cluster gives another reason",
     "KindNotSimulated": "Something is not simulated",
     "SnapshotIncomplete": "The snapshot is incomplete",
+    "VolumeNotFound": "A volume is missing",
+    "VolumeUnbound": "A volume cannot be bound",
+    "VolumeNodeConflict": "A volume is elsewhere",
+    "VolumeLimit": "Too many volumes on the node",
+    "VolumeInUse": "A volume is in use",
+    "GangDoesNotFit": "The gang does not fit",
+    "RolloutDeadlock": "The rollout cannot go on",
+    # The API server's
+    "QuotaExceeded": "A ResourceQuota refuses it",
+    "LimitRangeViolated": "A LimitRange refuses it",
+    "PriorityClassNotFound": "No such PriorityClass",
+    "PodsNotCreated": "Pods are not created",
+    # After the scheduler
+    "PrepareFailed": "The driver cannot prepare the devices",
+    "KubeletRejected": "The kubelet rejects it",
+    "ClaimNotAllocated": "A claim is not allocated",
+    "ClaimNotReserved": "A claim is not reserved for it",
+    "BindingPending": "Waiting for a binding condition",
+    "ContainersWaiting": "Containers do not start",
     # The policy stage's
     "PolicyDenied": "A policy denies it",
     "ConstraintViolated": "It breaks a policy's constraint",
@@ -112,7 +132,12 @@ CAVEATS = {
     "OtherScheduler": "Another scheduler has the pod",
     "NodeNameSet": "The pod bypasses the scheduler",
     "NodeNotReady": "A node is not ready",
-    "NominatedPods": "Room is kept for another pod",
+    "NoQuotas": "The collector did not read quotas",
+    "VolumeNotYetBound": "A new volume has to be provisioned first",
+    "VolumeAttachedElsewhere": "A volume may not attach to a second node",
+    "DevicePluginOverlap": "A device plugin offers the same devices",
+    "ClaimUnusedByContainers": "No container uses a claim",
+    "RolloutUnknown": "The update may or may not start a rollout",
     "PriorityClassUnknown": "A PriorityClass is not known",
     "ControllerIsRequester": "The controller is the real requester",
     "BindingConditions": "The driver must approve the binding",
@@ -196,6 +221,21 @@ FINDINGS = {
         "error",
         "A device plugin offers the same devices",
         "Run only one of the two on a node, or the same device can be given to two pods.",
+    ),
+    "DeviceUnhealthy": FindingCode(
+        "warning",
+        "A device is unhealthy",
+        "Check the device and its driver's log. A pod that gets the device may fail.",
+    ),
+    "DevicesMissing": FindingCode(
+        "warning",
+        "A node has fewer devices than those like it",
+        "Check the node's kernel log and its driver's log for a device that has failed.",
+    ),
+    "TemplateCannotFit": FindingCode(
+        "warning",
+        "A template fits no node",
+        "Correct the template. Pods that run keep their devices, but no new pod that uses it can start.",
     ),
     "DeviceAllocatedTwice": FindingCode(
         "error",

@@ -3,10 +3,12 @@
 import dataclasses
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from allocator import kueue
 from allocator.cluster.cluster import Cluster
+from allocator.cluster.pod_groups import group_named_by
 from allocator.cluster.state import claims_named_by, full_name, is_finished
 from allocator.devices.budget import Control, OutOfBudget
 from allocator.devices.context import RunContext
@@ -14,6 +16,7 @@ from allocator.devices.solver import Fit
 from allocator.explain.explanation import explain_result
 from allocator.explain.fixes import reported_fix
 from allocator.explain.new_nodes import provisioning_result
+from allocator.explain.not_started import StartFailure, failure_to_start, failures_to_start
 from allocator.explain.reporting import (
     add_stages,
     bare_report,
@@ -23,14 +26,17 @@ from allocator.explain.reporting import (
     whole_report,
 )
 from allocator.health import health_findings
+from allocator.health.next_steps import about_the_node, next_steps
 from allocator.kube import Caveat, InputError, Problem, Uncertainty
 from allocator.kube.core import Pod
+from allocator.kube.objects import ObjectKey, object_text
+from allocator.kube.paths import text_at
 from allocator.kube.placement import PodAffinityTerm, TopologySpreadConstraint
 from allocator.kube.problems import distinct_caveats
 from allocator.kueue.installation import skipped_caveats
-from allocator.nodes.affinity import attracting_terms, repelling_terms
+from allocator.nodes.affinity import attracting_terms, preferred_terms, repelling_terms
 from allocator.pipeline.certainty import WORKLOAD_KINDS, missing_kinds
-from allocator.pipeline.cluster_reasons import NotStartedObject, kubelet_reason, not_started
+from allocator.pipeline.cluster_reasons import awaiting_checks
 from allocator.pipeline.options import read_options
 from allocator.pipeline.rerun import StoredScenario
 from allocator.pipeline.results import AdmissionResult
@@ -43,7 +49,7 @@ from allocator.report.workloads import PodEvent, ScheduledCondition, SchedulerSa
 from allocator.scheduler.claims import PreFilterFailure, resolve_claims
 from allocator.scheduler.cycle import SchedulingCycle
 from allocator.scheduler.schedule import ScheduleResult, place
-from allocator.scheduler.workloads import Workload, for_pod
+from allocator.scheduler.workloads import Workload, for_pending_pod, for_pod
 from allocator.values.prose import did_you_mean, listed
 
 _MOST_EVENTS = 5
@@ -51,7 +57,7 @@ _LONG_WALK = 100_000
 _MOST_WALKS = 3
 _TELLING_CAVEATS = (
     "KnownSchedulerDefect", "GateAssumed", "NearestProfile", "OtherScheduler", "NotModelled", "BindingConditions",
-    "ClaimNotGenerated", "NoPods", "NoClaims", "NodesInferred", "ObjectSkipped", "NominatedPods", "NoNamespaces",
+    "ClaimNotGenerated", "NoPods", "NoClaims", "NodesInferred", "ObjectSkipped", "NoNamespaces",
     "KindForbidden", "KindUnread",
 )  # fmt: skip
 
@@ -110,36 +116,44 @@ def diagnose(
     pod: str | None = None,
     control: Control | None = None,
 ) -> Report:
-    """Explain each pending pod, unused claim and Kueue Workload without quota on its own.
+    """Explain each pod that has not started, and each claim, Workload and controller that waits, on its own.
 
     With `pod` (`namespace/name`), only that one, which may be running. Bad arguments raise InputError.
     """
     options, control = read_options(policies, settings), control or Control()
     caveats = [*cluster.caveats, *skipped_caveats(cluster.kueue.queues.skipped + cluster.kueue.workloads.skipped)]
     if pod is None:
-        pending = waiting(cluster)
-        workloads, keys = _diagnose_each(cluster, pending, options, control), {each.key for each in pending}
-        workloads += (_not_started(each, cluster) for each in not_started(cluster) if each.key not in keys)
+        workloads = _diagnose_each(cluster, waiting(cluster), options, control)
+        workloads += (_not_started(*each, cluster) for each in failures_to_start(cluster))
+        keys = {(each.kind, each.namespace, each.name) for each in workloads}
+        workloads += (_awaiting_check(key, reason) for key, reason in awaiting_checks(cluster) if key not in keys)
+        workloads = _by_owner(workloads)
         report = whole_report(cluster, caveats, workloads, uncertainty=missing_kinds(cluster, WORKLOAD_KINDS))
         report.findings = health_findings(cluster, options.settings(kueue.Settings))
         return report
     found = _find(cluster, pod)
-    if found.spec.node_name or is_finished(found):
+    if failure := failure_to_start(found, cluster):
+        workloads = [_not_started(found, failure, cluster)]
+    elif found.spec.node_name or is_finished(found):
         workloads = [_bound(found, cluster)]
     else:
-        workloads = _diagnose_each(cluster, [for_pod(found, cluster.objects.raw.get(found.key))], options, control)
+        workloads = _diagnose_each(cluster, [for_pending_pod(found, cluster)], options, control)
     return replace(whole_report(cluster, caveats, workloads), findings=[])
 
 
 def _diagnose_each(
     cluster: Cluster, workloads: list[Workload], options: Options, control: Control
 ) -> list[WorkloadReport]:
-    watched = {key for each in cluster.state.bound_pods.repelling for key in _label_keys(each.pod)}
+    others = (*cluster.state.bound_pods.with_affinity, *cluster.state.nominated)
+    watched = {key for each in others for key in _label_keys(each.pod)}
     known: dict[Hashable, _Explained] = {}
     reports = []
     for done, workload in enumerate(workloads):
         control.report(done, len(workloads), f"Diagnosing {workload.namespace}/{workload.name}")
-        context = RunContext(control)
+        if workload.kind == "Pod" and (failure := failure_to_start(workload.sets[0].pod, cluster)):
+            reports.append(_not_started(workload.sets[0].pod, failure, cluster))
+            continue
+        context = RunContext(control, options.scoring)
         pipeline = Pipeline(context, cluster, options)
         admission = pipeline.admit(workload, cluster.state)
         stage_keys = tuple(each.key for each in admission.stages.values())
@@ -169,6 +183,7 @@ class _Explained:
         self._scenario, self._workload, self._cluster = scenario, workload, scenario.base
         (result,), _ = pipeline.run([workload], self._cluster.state)
         self._result = result
+        self._next_steps: list[str] | None = None
         self._launch = provisioning_result(scenario.context, result.launch, workload.key)
         explanation = explain_result(result, self._cluster, scenario.options, scenario)
         self._fixes = explanation.fixes
@@ -182,6 +197,8 @@ class _Explained:
     @property
     def can_be_shared(self) -> bool:
         """A fix's NodeClaims name a Workload's pods, which another Workload does not share."""
+        if self._result.preempted:  # its placements name the pod
+            return False
         return self._workload.kind != "Workload" or not any(fix.provisioning for fix in self._fixes)
 
     def report_for(self, admission: AdmissionResult) -> WorkloadReport:
@@ -189,10 +206,16 @@ class _Explained:
         report = replace(self._report, name=workload.name)
         if workload.kind == "Pod":
             report.scheduler_said = scheduler_said(workload.sets[0].pod, self._cluster)
+            report.owner = _owner(workload.sets[0].pod, self._cluster)
+        report.since = _since(workload, self._cluster)
         if workload.key != self._workload.key and workload.kind != "Workload":
             self._use_own_names(report, workload)
             launch = launch and _for_other_pod(launch, workload)
-        add_stages(report, dataclasses.replace(self._result, admission=admission), self._cluster, launch)
+        result = dataclasses.replace(self._result, admission=admission)
+        add_stages(report, result, self._cluster, launch)
+        if self._next_steps is None:
+            self._next_steps = next_steps(report, result, self._cluster)
+        report.next_steps = list(self._next_steps)
         if report.verdict == "schedulable" and workload.kind == "Pod":
             report.summary = f"The cluster gives no reason for it to be pending. {report.summary}"
         return report
@@ -246,14 +269,17 @@ def _likeness(workload: Workload, cluster: Cluster, watched: set[str]) -> Hashab
                 return workload.key
     reserved = [full_name(pod) in cluster.state.users.get(name, ()) for name in claims_named_by(pod)]
     labels = [pod.metadata.labels.get(key) for key in sorted(watched | _label_keys(pod))]
-    if pod.unmodelled or pod.status.nominated_node_name:
+    if pod.unmodelled or pod.status.nominated_node_name or any(each.ephemeral for each in spec.volumes):
         return workload.key
-    return workload.kind, pod.namespace, repr(spec), *labels, *generated, *reserved
+    # The owner decides how a pod is spread, and the labels which Services select it.
+    services = [repr(each) for each in cluster.controllers.spread_selectors(pod)]
+    together = group_named_by(pod), workload.rollout and workload.rollout.deployment, *services
+    return workload.kind, pod.namespace, repr(spec), together, *labels, *generated, *reserved
 
 
 def _label_keys(pod: Pod) -> set[str]:
     """The labels that a pod's affinity and spread rules look at."""
-    options = (*attracting_terms(pod), *repelling_terms(pod))
+    options = (*attracting_terms(pod), *repelling_terms(pod), *(term for _, term in preferred_terms(pod)))
     keys = {key for term in options for key in term.mismatch_label_keys}
     rules: list[PodAffinityTerm | TopologySpreadConstraint] = [*options, *pod.spec.topology_spread_constraints]
     for rule in rules:
@@ -285,19 +311,55 @@ def _bound(pod: Pod, cluster: Cluster) -> WorkloadReport:
     )
     if node:
         report.replicas.placed, report.placements = 1, [pod_placement(pod.name, node, held)]
-    if reason := kubelet_reason(pod, cluster):
-        return _stuck_for(report, reason)
     report.running = not is_finished(pod)
     return report
 
 
-def _not_started(found: NotStartedObject, cluster: Cluster) -> WorkloadReport:
-    if found.pod:
-        return _bound(found.pod, cluster)
-    return _stuck_for(bare_report(Workload(*found.key, ()), "unknown", ""), found.message)
+def _not_started(pod: Pod, failure: StartFailure, cluster: Cluster) -> WorkloadReport:
+    report = _bound(pod, cluster)
+    report.verdict, report.decided_by, report.running = (
+        "notStarted",
+        "kubelet" if pod.spec.node_name else "scheduler",
+        UNSET,
+    )
+    report.summary, report.cause, report.waiting_helps = failure.cause.message, failure.cause, failure.waiting_helps
+    report.next_steps, report.fixes_complete = [*failure.next_steps, *about_the_node(pod, failure.cause, cluster)], True
+    report.owner, report.since, report.scheduler_said = (
+        _owner(pod, cluster),
+        failure.since or None,
+        scheduler_said(pod, cluster),
+    )
+    return report
 
 
-def _stuck_for(report: WorkloadReport, reason: str) -> WorkloadReport:
+def _awaiting_check(key: ObjectKey, reason: str) -> WorkloadReport:
+    report = bare_report(Workload(*key, ()), "unknown", "")
     make_unknown(report, [Uncertainty("ClusterDisagrees", reason, "ClusterDisagrees")])
     report.summary = reason
     return report
+
+
+def _owner(pod: Pod, cluster: Cluster) -> str | None:
+    owner = cluster.controllers.top_owner_of(pod)
+    return object_text(owner) if owner else None
+
+
+def _since(workload: Workload, cluster: Cluster) -> str | None:
+    if workload.missing:
+        return workload.missing.since or None
+    if workload.kind == "Pod":
+        return workload.sets[0].pod.metadata.creation_timestamp or None
+    claim = (
+        cluster.state.claims.get(f"{workload.namespace}/{workload.name}") if workload.kind == "ResourceClaim" else None
+    )
+    return (
+        claim.metadata.creation_timestamp if claim else text_at(workload.document, "metadata", "creationTimestamp")
+    ) or None
+
+
+def _by_owner(workloads: list[WorkloadReport]) -> list[WorkloadReport]:
+    """Those of one owner stand together, where the first of them stood."""
+    groups: dict[str, list[WorkloadReport]] = {}
+    for each in workloads:
+        groups.setdefault(each.owner or object_text((each.kind, each.namespace, each.name)), []).append(each)
+    return [each for group in groups.values() for each in group]

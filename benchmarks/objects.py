@@ -118,7 +118,9 @@ def pod_spec(*sources: Object, requests: Mapping[str, str] | None = None, **spec
         {"name": each["metadata"]["name"], f"r{each['kind'][1:]}Name": each["metadata"]["name"]} for each in sources
     ]
     limits = {name: amount for name, amount in (requests or {}).items() if "/" in name}
-    resources = {"requests": dict(requests or {}), **({"limits": limits} if limits else {})}
+    resources: Object = {"requests": dict(requests or {}), **({"limits": limits} if limits else {})}
+    if entries:
+        resources["claims"] = [{"name": each["name"]} for each in entries]
     main = {"name": "main", "image": "example/app", "resources": resources}
     return {"containers": [main], **({"resourceClaims": entries} if entries else {}), **spec}
 

@@ -1,7 +1,7 @@
 """PodDisruptionBudgets, as the eviction API applies them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -29,6 +29,7 @@ class BudgetStatus(Model, frozen=True, kw_only=True):
     disruptions_allowed: int
     current_healthy: int = 0
     desired_healthy: int = 0
+    disrupted_pods: dict[str, object] | None = None
 
 
 @dataclass
@@ -40,6 +41,8 @@ class Budget:
     allowed: int
     healthy: int
     desired: int
+    disrupted: Collection[str] = ()
+    """The pods that it has counted already."""
 
 
 class Budgets:
@@ -59,10 +62,13 @@ class Budgets:
         """Those that the eviction API consults. It passes over them for a pod that is pending or being deleted."""
         if pod.status.phase == "Pending" or pod.metadata.deletion_timestamp:
             return []
-        if pod.namespace not in self._by_namespace:
-            found = (self._read(raw, pod.namespace) for raw in self._objects.in_namespace(KIND, pod.namespace))
-            self._by_namespace[pod.namespace] = list(filter(None, found))
-        return [each for each in self._by_namespace[pod.namespace] if selects(each.spec.selector, pod.metadata.labels)]
+        return [each for each in self.in_namespace(pod.namespace) if selects(each.spec.selector, pod.metadata.labels)]
+
+    def in_namespace(self, namespace: str) -> list[Budget]:
+        if namespace not in self._by_namespace:
+            found = (self._read(raw, namespace) for raw in self._objects.in_namespace(KIND, namespace))
+            self._by_namespace[namespace] = list(filter(None, found))
+        return self._by_namespace[namespace]
 
     def refusal(self, pod: Pod) -> str:
         """Why the eviction API would refuse to evict the pod now; empty if it would not."""
@@ -74,13 +80,13 @@ class Budgets:
             return ""
         (budget,) = budgets
         always = budget.spec.unhealthy_pod_eviction_policy == "AlwaysAllow"
-        if not _is_healthy(pod) and (always or budget.healthy >= budget.desired > 0):
+        if not is_healthy(pod) and (always or budget.healthy >= budget.desired > 0):
             return ""
         return f"PodDisruptionBudget {budget.name} allows no further disruption, so its eviction is refused."
 
     def lose(self, pod: Pod) -> None:
         """Count a pod that has left, and that no healthy pod replaces."""
-        if _is_healthy(pod):
+        if is_healthy(pod):
             for budget in self.covering(pod):
                 budget.allowed -= 1
                 budget.healthy -= 1
@@ -101,7 +107,14 @@ class Budgets:
             seen, generation = dig(raw, "status", "observedGeneration"), dig(raw, "metadata", "generation")
             if dig(raw, "status", "disruptionsAllowed") is not None and generation in (None, seen):
                 status = msgspec.convert(raw["status"], BudgetStatus)
-                return Budget(name, spec, status.disruptions_allowed, status.current_healthy, status.desired_healthy)
+                return Budget(
+                    name,
+                    spec,
+                    status.disruptions_allowed,
+                    status.current_healthy,
+                    status.desired_healthy,
+                    status.disrupted_pods or (),
+                )
             own = [pod for pod in self._live_pods.get(namespace, ()) if selects(spec.selector, pod.metadata.labels)]
             if spec.max_unavailable is not None:
                 desired = max(0, len(own) - _scaled(spec.max_unavailable, len(own)))
@@ -110,7 +123,7 @@ class Budgets:
         except ValueError:
             self.unreadable[namespace] = name
             return None
-        healthy = sum(map(_is_healthy, own))
+        healthy = sum(map(is_healthy, own))
         return Budget(name, spec, healthy - desired, healthy, desired)
 
 
@@ -119,7 +132,7 @@ def _scaled(amount: int | str, total: int) -> int:
     return amount if isinstance(amount, int) else math.ceil(int(amount.removesuffix("%")) * total / 100)
 
 
-def _is_healthy(pod: Pod) -> bool:
+def is_healthy(pod: Pod) -> bool:
     """A pod that has started counts as ready unless it says otherwise, since dumps are often trimmed."""
     ready = pod.condition("Ready")
     return ready.status == "True" if ready else bool(pod.spec.node_name) and pod.status.phase != "Pending"

@@ -10,6 +10,7 @@ from typing import Any, Literal, get_args
 import msgspec
 from msgspec.structs import replace
 
+from allocator.cluster.applying import claim_charge, cluster_with
 from allocator.cluster.cluster import Cluster
 from allocator.cluster.state import claims_named_by, full_name, is_daemon_or_static, is_finished
 from allocator.devices.budget import Budget
@@ -18,18 +19,17 @@ from allocator.kube import Caveat, InputError, Objects, Problem, load_manifests
 from allocator.kube.core import Node, NodeSpec, Pod, PodStatus
 from allocator.kube.labels import parse_selector, selector_text, selects
 from allocator.kube.meta import LabelSelector
-from allocator.kube.objects import other_key
-from allocator.kube.paths import Raw
 from allocator.kube.placement import Taint, tolerated
 from allocator.kube.resource import Device, ResourceClaim, ResourceClaimStatus, ResourceSlice
 from allocator.nodes.filters import CORDON_TAINT
+from allocator.quota import charges
+from allocator.quota.ledger import Ledger
 from allocator.report import changes as ops
 from allocator.report.changes import MOST_NEW_NODES, AddNodes, Change, NodeChange
 from allocator.values.prose import did_you_mean
 
 MOST_CHANGES = 1000
 _BY_OP = {str(kind.__struct_config__.tag): kind for kind in get_args(Change)}
-_TYPED_KINDS = ("nodes", "namespaces", "slices", "classes", "templates", "taint_rules", "runtime_classes")
 EvictedBy = Literal["drain", "nodeRemoval", "taint", "release"]
 
 
@@ -139,28 +139,14 @@ def apply_objects(edited: ChangedCluster, applied: Objects) -> ChangedCluster:
     return editor.result(changed, edited.caveats)
 
 
-def cluster_with(cluster: Cluster, applied: Objects) -> Cluster:
-    """The cluster with the what-if's objects added, in place of any of the same name."""
-    own = cluster.objects
-    merged: dict[str, Any] = {
-        kind: tuple({each.key: each for each in (*getattr(own, kind), *getattr(applied, kind))}.values())
-        for kind in _TYPED_KINDS
-        if getattr(applied, kind)
-    }
-    if applied.others:
-        merged["others"] = tuple(_others(own, applied))
-    return cluster.with_objects(dataclasses.replace(own, **merged)) if merged else cluster
-
-
-def _others(own: Objects, applied: Objects) -> Iterator[Raw]:
-    """The what-if's come last. As with `kubectl apply`, one that exists keeps its status, such as a queue's use."""
-    new = {other_key(raw): raw for raw in applied.others}
-    for raw in own.others:
-        if (key := other_key(raw)) not in new:
-            yield raw
-        elif "status" in raw and raw["kind"] != "PodDisruptionBudget":  # a budget's status follows from its spec
-            new[key] = new[key] | {"status": raw["status"]}
-    yield from new.values()
+def without_pods(edited: ChangedCluster, pods: Iterable[Pod]) -> ChangedCluster:
+    """The cluster once an update has deleted these pods. Nothing recreates them, so none is displaced."""
+    keys, editor = {pod.key for pod in pods}, _Editor(edited)
+    editor.evictions = [each for each in edited.evictions if each.pod.key not in keys]
+    refunded = {each.pod.key for each in edited.evictions if each.by == "release"}
+    editor.refund([pod for pod in edited.before.objects.pods if pod.key in keys and pod.key not in refunded])
+    editor.delete_pods(lambda pod: pod.key in keys)
+    return editor.result(edited.cluster.with_objects(editor.objects), edited.caveats)
 
 
 class _Editor:
@@ -246,7 +232,7 @@ class _Editor:
 
     def _remove_nodes(self, names: Collection[str]) -> None:
         self._evict(lambda pod: pod.spec.node_name in names and not is_daemon_or_static(pod), "nodeRemoval")
-        self._delete_pods(lambda pod: pod.spec.node_name in names)
+        self.delete_pods(lambda pod: pod.spec.node_name in names)
         slices = tuple(each for each in self.objects.slices if each.spec.node_name not in names)
         self._set(nodes=tuple(each for each in self.objects.nodes if each.name not in names), slices=slices)
 
@@ -268,16 +254,31 @@ class _Editor:
         for index, name in enumerate(names):
             _check(f"claims[{index}]", name, claims, "there is no claim (write namespace/name)")
         users = self._users_of(names)
+        self.refund([pod for pod in self.objects.pods if full_name(pod) in users and _is_running(pod)])
         self._evict(lambda pod: full_name(pod) in users, "release", frozenset(names))
+
+    def refund(self, pods: Sequence[Pod]) -> None:
+        """Give back the quota of pods that stop for good, and of the claims that were generated for them."""
+        if not self.objects.quotas:
+            return
+        ledger, before = Ledger(self.objects), self._before
+        for pod in pods:
+            ledger.add(charges.of_pod(pod), -1)
+            for claim in filter(None, map(before.state.claims.get, claims_named_by(pod))):
+                if any(owner.kind == "Pod" for owner in claim.metadata.owner_references):
+                    ledger.add(claim_charge(before, claim), -1)
+            for name in _ephemeral_claims([pod]) & before.storage.claims.keys():
+                ledger.add(charges.of_volume_claim(before.storage.claims[name]), -1)
+        self._set(quotas=ledger.quotas)
 
     def _evict(self, chosen: Callable[[Pod], bool], by: EvictedBy, released: Collection[str] = ()) -> None:
         leaving = {pod.key: pod for pod in self.objects.pods if _is_running(pod) and chosen(pod)}
         claims = {full_name(claim): claim for claim in self.objects.claims}
         for pod in leaving.values():
             self.evictions.append(Eviction(pod, by, tuple(claims[n] for n in claims_named_by(pod) if n in claims)))
-        self._delete_pods(lambda pod: pod.key in leaving, released)
+        self.delete_pods(lambda pod: pod.key in leaving, released)
 
-    def _delete_pods(self, chosen: Callable[[Pod], bool], released: Collection[str] = ()) -> None:
+    def delete_pods(self, chosen: Callable[[Pod], bool], released: Collection[str] = ()) -> None:
         """The `released` claims are deallocated even if they have other consumers."""
         gone = [pod for pod in self.objects.pods if chosen(pod)]
         for pod in gone:
@@ -295,6 +296,10 @@ class _Editor:
 
         pods = tuple(pod for pod in self.objects.pods if not chosen(pod))
         self._set(pods=pods, claims=tuple(map(edited, self.objects.claims)))
+        if deleted := _ephemeral_claims(gone):
+            self._set(
+                volume_claims=tuple(each for each in self.objects.volume_claims if full_name(each) not in deleted)
+            )
 
     def note_new_objects(self, old: Cluster, applied: Objects) -> None:
         """Find the running pods that a what-if's objects bear on. An object that is applied as it was changes none."""
@@ -379,6 +384,11 @@ class _Editor:
         except InputError as error:
             raise InvalidChange(field, str(error)) from None
         self.touched |= self._users_of(self.cluster.state.users)
+
+
+def _ephemeral_claims(pods: Iterable[Pod]) -> set[str]:
+    """The PersistentVolumeClaims that are deleted with these pods."""
+    return {f"{pod.namespace}/{v.claim_name(pod.name)}" for pod in pods for v in pod.spec.volumes if v.ephemeral}
 
 
 def _is_running(pod: Pod) -> bool:

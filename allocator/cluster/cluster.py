@@ -4,31 +4,36 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property, wraps
+from types import MappingProxyType
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
-from allocator.cluster.state import ClusterState, full_name
+from allocator.cluster.controllers import Controllers
+from allocator.cluster.pod_groups import GroupName, group_named_by
+from allocator.cluster.state import ClusterState, full_name, is_finished
+from allocator.cluster.storage import Storage
 from allocator.devices.inventory import Inventory
 from allocator.devices.slices import nodes_named_by
 from allocator.kube import Caveat, Objects, Profile, resolve_profile
 from allocator.kube.core import Event, Node, Pod
-from allocator.kube.meta import ObjectMeta
+from allocator.kube.meta import ObjectMeta, parse_time
+from allocator.kube.objects import ObjectKey
 from allocator.kube.resource import ResourceSlice
 from allocator.kueue.installation import Installation
 from allocator.kueue.queues import uses_kueue
 from allocator.nodes.bound_pods import PodInfo
 from allocator.nodes.table import NodeTable
 from allocator.policy.cluster_info import PriorityClass, default_class, priority_classes
+from allocator.quota.ledger import with_usage
+from allocator.report.facts import QuotaDenial
 from allocator.values.prose import listed, plural
 
 _SYSTEM_CLASSES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 _PREEMPTS = "PreemptLowerPriority"
 T = TypeVar("T")
-_MEMBER_LABELS = {"jobset.sigs.k8s.io/jobset-name": "JobSet", "leaderworkerset.sigs.k8s.io/name": "LeaderWorkerSet"}
 
 
 class PriorityClasses:
@@ -59,15 +64,13 @@ class PriorityClasses:
             return 0
         return self.classes[name].value if name in self.classes else None
 
-    def may_preempt(self, pod: Pod, victim: Pod) -> bool:
-        """Also true where a priority is not known."""
-        own_class = self.classes.get(pod.spec.priority_class_name or self._default)
-        if (pod.spec.preemption_policy or (own_class and own_class.preemption_policy)) == "Never":
-            return False
-        own, theirs = self.of(pod), self.of(victim)
-        if own is None or theirs is None:
-            return pod.spec.priority_class_name != victim.spec.priority_class_name
-        return own > theirs
+    def class_name(self, pod: Pod) -> str:
+        """Admission gives the `globalDefault` class to a new pod that names none."""
+        return pod.spec.priority_class_name or ("" if pod.spec.priority is not None else self._default)
+
+    def may_preempt(self, pod: Pod) -> bool:
+        own_class = self.classes.get(self.class_name(pod))
+        return (pod.spec.preemption_policy or (own_class and own_class.preemption_policy)) != "Never"
 
 
 class Cluster:
@@ -75,6 +78,10 @@ class Cluster:
 
     fixed_workload: tuple[str, str, str] | None = None
     """A workload whose fix has been applied, so that what the cluster said about it is out of date."""
+    created: frozenset[ObjectKey] = frozenset()
+    """The claims and PersistentVolumeClaims that a what-if has added."""
+    refused: Mapping[ObjectKey, QuotaDenial] = MappingProxyType({})
+    """Those that the API server would refuse."""
 
     def __init__(
         self, objects: Objects, kubernetes: str | None = None, feature_gates: Mapping[str, bool] | None = None
@@ -84,6 +91,13 @@ class Cluster:
             objects = dataclasses.replace(objects, nodes=_inferred_nodes(objects.slices))
         self._asked = kubernetes, feature_gates
         self.profile, self._profile_caveats = resolve_profile(objects, kubernetes, feature_gates)
+        if objects.quotas:
+            objects = dataclasses.replace(objects, quotas=with_usage(objects, self.profile))
+        read = objects.record.read
+        self.lists_pods = bool(objects.pods) or "Pod" in read
+        has_storage = objects.volume_claims or objects.volumes or objects.storage_classes
+        self.lists_volumes = bool(has_storage) or "PersistentVolumeClaim" in read
+        self.lists_priority_classes = bool(objects.of_kind("PriorityClass")) or "PriorityClass" in read
         self._index(objects, None)
 
     @property
@@ -139,6 +153,29 @@ class Cluster:
             found.setdefault((about.kind, about.namespace or event.namespace, about.name), []).append(event)
         return found
 
+    @cached_property
+    def _now(self) -> datetime | None:
+        """When the snapshot was taken. A dump that does not say so is at least as recent as all that is in it."""
+        if self.collected_at:
+            return self.collected_at
+        times = [each.last_timestamp for each in self.objects.events]
+        times += (each.metadata.creation_timestamp for each in (*self.objects.pods, *self.objects.claims))
+        return parse_time(max(times, default=""))
+
+    def age_of(self, time: str) -> timedelta | None:
+        """How long before the snapshot something happened, at least; None if that is not known."""
+        then = parse_time(time)
+        return self._now - then if then and self._now else None
+
+    @cached_property
+    def pending_members(self) -> dict[GroupName, list[Pod]]:
+        """The pods of each gang that have no node."""
+        found: dict[GroupName, list[Pod]] = {}
+        for pod in self.objects.pods:
+            if not (pod.spec.node_name or is_finished(pod)) and (group := group_named_by(pod)):
+                found.setdefault(group, []).append(pod)
+        return found
+
     def events_of(self, pod: Pod) -> list[Event]:
         """Latest first, without those of an earlier pod that had its name."""
         uid = pod.metadata.uid
@@ -153,6 +190,20 @@ class Cluster:
         self.classes = {each.name: each for each in objects.classes}
         self.templates = {full_name(each): each for each in objects.templates}
         self.namespaces = {each.name: each for each in objects.namespaces}
+        if not same("pods"):
+            self.__dict__.pop("pending_members", None)
+        if not same("pods", "others"):
+            self.controllers = Controllers(objects)
+        if not same(
+            "volume_claims",
+            "volumes",
+            "storage_classes",
+            "csi_nodes",
+            "csi_drivers",
+            "attachments",
+            "storage_capacities",
+        ):
+            self.storage = Storage(objects)
         if not same("nodes"):
             self.table = NodeTable(objects.nodes)
         if not (
@@ -171,8 +222,6 @@ class Cluster:
         ):
             self.state = ClusterState.of(self.table, self.inventory, objects.claims, objects.pods)
             self.running: dict[str, PodInfo] = {pod_info.name: pod_info for pod_info in self.state.bound_pods}
-            self.nominated = [pod for pod in objects.pods if pod.status.nominated_node_name and not pod.spec.node_name]
-            self.running_for = Counter([key for each in self.running.values() for key in _workloads_of(each.pod)])
 
 
 def per_cluster(compute: Callable[[Cluster], T]) -> Callable[[Cluster], T]:
@@ -189,20 +238,6 @@ def per_cluster(compute: Callable[[Cluster], T]) -> Callable[[Cluster], T]:
         return known[cluster]
 
     return remembered
-
-
-def _workloads_of(pod: Pod) -> Iterator[tuple[str, str, str]]:
-    """The keys of a pod and of the workloads that it belongs to, as far as the pod itself tells."""
-    namespace, labels = pod.metadata.namespace, pod.metadata.labels
-    yield "Pod", namespace, pod.metadata.name
-    for owner in pod.metadata.owner_references:
-        yield owner.kind, namespace, owner.name
-        if owner.kind == "ReplicaSet":
-            yield "Deployment", namespace, owner.name.rpartition("-")[0]
-    if labels:
-        for label, kind in _MEMBER_LABELS.items():
-            if label in labels:
-                yield kind, namespace, labels[label]
 
 
 def _same_layout(like: Cluster, table: NodeTable, profile: Profile) -> bool:
@@ -235,6 +270,9 @@ def _snapshot_caveats(objects: Objects, inferred: bool) -> Iterator[Caveat]:
             "NodeResourcesUnknown", f"No resources are stated for {listed(bare)}, so any pod counts as fitting."
         )
     read = objects.record.read
+    if objects.record.collected and not objects.quotas and "ResourceQuota" not in (*read, *objects.record.missing):
+        message = "The collector is of a release that does not read ResourceQuotas and LimitRanges, so none is checked."
+        yield Caveat("NoQuotas", message)
     if not objects.pods and "Pod" not in read:
         yield Caveat("NoPods", "The snapshot has no Pods, so all cpu, memory and host ports look free.")
     if not objects.claims and "ResourceClaim" not in read:

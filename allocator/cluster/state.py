@@ -14,6 +14,7 @@ from allocator.devices.slices import IndexedSlice
 from allocator.kube.core import Pod
 from allocator.kube.meta import KubeObject
 from allocator.kube.resource import AllocationResult, ResourceClaim, ResourceClaimStatus
+from allocator.kube.storage import PersistentVolumeClaim
 from allocator.nodes.bound_pods import BoundPods, PodInfo
 from allocator.nodes.table import NodeTable
 
@@ -48,7 +49,11 @@ class ClusterState:
 
     Take a `copy` before changing that of a loaded cluster. `users` gives for each claim the consumers that reserve it
     or run with it. It and `claims` keep changes in a layer of their own, so that a copy is cheap.
+    `nominated` are the pending pods that wait for a node's victims to leave.
     """
+
+    keeps_attachments = True
+    """Whether the snapshot's VolumeAttachments still count."""
 
     def __init__(
         self,
@@ -58,8 +63,13 @@ class ClusterState:
         bound_pods: Iterable[PodInfo],
         users: Mapping[str, tuple[str, ...]],
         finished: Collection[str] = (),
+        nominated: Iterable[PodInfo] = (),
     ) -> None:
         self._finished = finished
+        self._claims_of_new_pods: dict[str, tuple[str, ...]] = {}
+        self.nominated = tuple(nominated)
+        self.volume_claims: dict[str, PersistentVolumeClaim] = {}
+        """Those that have been created or given a volume since the snapshot."""
         self.claims = ChainMap({}, dict(claims))
         allocated = ((name, claim.status.allocation) for name, claim in claims.items() if claim.status.allocation)
         self.allocated_state = AllocatedState(inventory, allocated)
@@ -85,12 +95,19 @@ class ClusterState:
             for name in claims_named_by(pod_info.pod):
                 if pod_info.name not in users.get(name, ()):
                     users[name] = (*users.get(name, ()), pod_info.name)
-        return cls(table, inventory, by_name, bound_pods, users, {full_name(pod) for pod in pods if is_finished(pod)})
+        nominated = (
+            PodInfo.of(pod, table.numbers[pod.status.nominated_node_name])
+            for pod in pods
+            if pod.status.nominated_node_name in table.numbers and not (pod.spec.node_name or is_finished(pod))
+        )
+        finished = {full_name(pod) for pod in pods if is_finished(pod)}
+        return cls(table, inventory, by_name, bound_pods, users, finished, nominated)
 
     def copy(self) -> ClusterState:
         twin = copy.copy(self)
         twin.claims, twin.users = self.claims.copy(), self.users.copy()
         twin.allocated_state, twin.bound_pods = self.allocated_state.copy(), self.bound_pods.copy()
+        twin.volume_claims, twin._claims_of_new_pods = dict(self.volume_claims), dict(self._claims_of_new_pods)
         return twin
 
     def unused_name(self, claim: ResourceClaim) -> ResourceClaim:
@@ -100,13 +117,20 @@ class ClusterState:
         return claim
 
     def bind(
-        self, pod_info: PodInfo, claims: Iterable[tuple[ResourceClaim, AllocationResult | None]]
+        self,
+        pod_info: PodInfo,
+        claims: Sequence[tuple[ResourceClaim, AllocationResult | None]],
+        volume_claims: Iterable[PersistentVolumeClaim] = (),
     ) -> set[IndexedSlice]:
         """Put a pod on its node, reserve its claims, and allocate those that are not allocated yet.
 
         Gives the slices whose devices were taken.
         """
         self.bound_pods.add(pod_info)
+        self.volume_claims.update((full_name(each), each) for each in volume_claims)
+        self._claims_of_new_pods[pod_info.name] = tuple([full_name(claim) for claim, _ in claims])
+        if self.nominated:
+            self.nominated = tuple(each for each in self.nominated if each.name != pod_info.name)
         changed: set[IndexedSlice] = set()
         for claim, allocation in claims:
             name = full_name(claim)
@@ -124,12 +148,16 @@ class ClusterState:
             self.claims[name] = replace(claim, status=ResourceClaimStatus())
         self.users[name] = ()
 
-    def evict(self, pod: Pod) -> None:
-        """Take a pod of the snapshot off its node. As in Kubernetes, a claim with no consumer left is deallocated."""
-        leaving = full_name(pod)
-        if pod_info := self.bound_pods.find(pod):
-            self.bound_pods.remove(pod_info)
-        for name in claims_named_by(pod):
+    def evict(self, pod: Pod | PodInfo) -> None:
+        """Take a pod off its node. As in Kubernetes, a claim with no consumer left is deallocated."""
+        if isinstance(pod, PodInfo):
+            leaving, claims = pod.name, self._claims_of_new_pods.pop(pod.name, None) or claims_named_by(pod.pod)
+            self.bound_pods.remove(pod)
+        else:
+            leaving, claims = full_name(pod), claims_named_by(pod)
+            if pod_info := self.bound_pods.find(pod):
+                self.bound_pods.remove(pod_info)
+        for name in claims:
             self.users[name] = tuple(u for u in self.users.get(name, ()) if u != leaving and u not in self._finished)
             if not self.users[name]:
                 self.release(name)

@@ -1,6 +1,7 @@
 """What the steps of one call share: its budget, and what has been worked out so far."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
 
 from allocator.devices.budget import Budget, Control
 from allocator.devices.compiled import Constraint, Request, compile_claims
@@ -9,16 +10,19 @@ from allocator.devices.selectors import Selectors
 from allocator.devices.solver import Solver
 from allocator.kube import Profile
 from allocator.kube.resource import DeviceClaim, DeviceClass
+from allocator.kube.scoring import DEFAULT_STRATEGY, ScoringStrategy
 
 
 class RunContext:
-    """The budget and the caches of one call."""
+    """The budget and the caches of one call, and how its scheduler scores nodes."""
 
-    def __init__(self, control: Control) -> None:
-        self.control = control
+    def __init__(self, control: Control, scoring: ScoringStrategy = DEFAULT_STRATEGY) -> None:
+        self.control, self.scoring = control, scoring
         self.budget = Budget(control)
         self._selectors: dict[Profile, Selectors] = {}
         self._solvers: dict[Hashable, Solver] = {}
+        self.memo: dict[Hashable, Any] = {}
+        """For the scheduler's plugins."""
 
     def is_overdue(self) -> bool:
         """Raises Cancelled if the caller has asked for that."""

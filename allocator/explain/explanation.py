@@ -1,13 +1,18 @@
 """Finds out why a workload fits or does not: the cause, whether waiting helps, and the fixes."""
 
+import dataclasses
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 from allocator.cluster.cluster import Cluster
+from allocator.cluster.rollouts import Rollout
+from allocator.cluster.state import full_name
 from allocator.devices.budget import OutOfBudget
 from allocator.devices.context import RunContext
 from allocator.explain.causes import cause_of
 from allocator.explain.causes.found import FoundCause
+from allocator.explain.causes.workloads import gang_short, rollout_stuck, too_large
 from allocator.explain.choices import choices
 from allocator.explain.fixes import ProvenFix, find_fixes, stage_fixes
 from allocator.explain.groups import node_groups
@@ -22,6 +27,7 @@ from allocator.pipeline.stage import Options
 from allocator.report.workloads import DeviceChoice, NodeGroup
 from allocator.scheduler.idle import idle_state, with_idle_queues
 from allocator.scheduler.schedule import ScheduleResult, place
+from allocator.scheduler.workloads import Workload
 from allocator.values.prose import lower
 
 
@@ -63,13 +69,18 @@ def explain_result(
     """Also seeks fixes for what the other stages refuse. Without `mend`, seeks none for the nodes that exist."""
     refused = result.verdict in ("denied", "inadmissible", "queued", "unschedulable")
     fixes, complete = stage_fixes(scenario, result) if refused else ([], True)
-    found = explain(result.scheduling, scenario if mend else None)
+    is_preempting = result.verdict == "preempting"
+    is_under_way = is_preempting and result.final.preemptions[0].under_way
+    found = explain(result.scheduling, scenario if mend and not is_under_way else None)
+    if is_preempting:  # stopping pods by hand is no better than what the scheduler does
+        found.waiting_helps, found.fixes_complete = True, found.fixes_complete or is_under_way
+        found.fixes = [fix for fix in found.fixes if all(step.kind != "release" for step in fix.steps)]
     distinct = {frozenset(step.identity for step in fix.steps): fix for fix in (*fixes, *found.fixes)}
     found.fixes = sorted(distinct.values(), key=lambda fix: fix.cost)
     found.fixes_complete &= complete
     if refusal := result.deciding_refusal:
         found.waiting_helps, found.warnings = refusal.waiting_helps, []
-        if refusal.waiting_helps:
+        if refusal.waiting_helps and result.admission.workload.sets:
             try:
                 found.waiting_helps, found.warnings = _with_free_quota(scenario.context, cluster, options, result)
             except OutOfBudget:
@@ -86,7 +97,7 @@ def _with_free_quota(
         context, with_idle_queues(cluster), options, None if len(nodes) == len(cluster.table) else nodes
     )
     (idle,), _ = pipeline.run([workload], idle_state(cluster, result.scheduling.before, workload))
-    if idle.verdict in (*FITS, "unknown"):
+    if idle.verdict in (*FITS, "preempting", "unknown"):
         return None if idle.verdict == "unknown" else True, []
     if refusal := idle.admission.refusal:
         why = refusal.summary
@@ -102,13 +113,40 @@ def _cause(scheduling: ScheduleResult, diagnosis: Diagnosis) -> tuple[bool | Non
     if scheduling.verdict == "unknown":
         return None, cause_of(diagnosis)
     if stuck.blocked and stuck.blocked.reason != "reserved":
-        return False, cause_of(diagnosis)
+        fact = stuck.blocked.fact
+        # A provisioner or a controller may be about to do its part.
+        may_pass = fact is not None and fact.problem in ("unbound", "not-created", "too-few")
+        return None if may_pass else False, cause_of(diagnosis)
     if stuck.context.budget.overdue:
         return None, cause_of(diagnosis)
-    state = idle_state(stuck.cluster, scheduling.before, scheduling.workload)
-    idle = place(stuck.context, stuck.cluster, state, scheduling.workload, scheduling.nodes)
+    idle = _on_idle_cluster(scheduling, scheduling.workload)
     if not idle.stuck:
-        return True, cause_of(diagnosis, next(each for each in idle.cycles if each.pod is stuck.pod).feasible)
+        nodes = next((each.feasible for each in idle.cycles if each.pod is stuck.pod), None)
+        cause = gang_short(scheduling, cause_of(diagnosis, nodes))
+        rollout = scheduling.workload.rollout
+        if rollout and _is_deadlock(scheduling, rollout):
+            return False, rollout_stuck(rollout, cause)
+        return True, cause
     if idle.verdict == "unknown":
         return None, cause_of(diagnosis)
-    return False, cause_of(diagnosis if scheduling.verdict == "error" else Diagnosis(idle.stuck))
+    if scheduling.verdict == "error":
+        return False, cause_of(diagnosis)
+    on_idle = Diagnosis(idle.stuck)
+    cause = cause_of(on_idle)
+    return False, gang_short(idle, (too_large(idle, on_idle) if cause.code == "DevicesInUse" else None) or cause)
+
+
+def _on_idle_cluster(scheduling: ScheduleResult, workload: Workload, keep: Collection[str] = ()) -> ScheduleResult:
+    first = scheduling.cycles[0]
+    state = idle_state(first.cluster, scheduling.before, workload, keep)
+    return place(first.context, first.cluster, state, workload, scheduling.nodes)
+
+
+def _is_deadlock(scheduling: ScheduleResult, rollout: Rollout) -> bool:
+    """Whether the next new pod would not fit even if the Deployment's own pods were the only ones."""
+    workload, cluster = scheduling.workload, scheduling.cycles[0].cluster
+    up_to_next = dataclasses.replace(workload.sets[0], count=len(scheduling.placements) + 1)
+    own = set(map(full_name, cluster.controllers.pods_of(rollout.deployment)))
+    return (
+        _on_idle_cluster(scheduling, dataclasses.replace(workload, sets=(up_to_next,)), own).verdict == "unschedulable"
+    )

@@ -149,6 +149,13 @@ def rejection_text(rejection: Rejection) -> str:
         Filter.RESOURCES: "The node is at its limit of pods."
         if subjects == "pods"
         else f"The node is short of {subjects}.",
+        Filter.DISK: f"Another pod on the node uses {subjects}.",
+        Filter.ONCE_POD: f"Another pod uses PersistentVolumeClaim {subjects}, which is ReadWriteOncePod.",
+        Filter.VOLUME_LIMIT: f"The node can attach no more volumes of {subjects}.",
+        Filter.VOLUME_AFFINITY: f"The volume of PersistentVolumeClaim {subjects} cannot be reached from here.",
+        Filter.NO_VOLUME: f"PersistentVolumeClaim {subjects} can get no volume here.",
+        Filter.NO_STORAGE: f"There is too little free storage for PersistentVolumeClaim {subjects}.",
+        Filter.VOLUME_ZONE: f"The volume of PersistentVolumeClaim {subjects} is in another zone.",
         Filter.SPREAD_LABEL: f"The node has no label {subjects} to spread over.",
         Filter.SPREAD: f"The pod would be spread too unevenly over {subjects}.",
         Filter.POD_AFFINITY: f"No pod that it must be near is in the same {subjects}.",

@@ -4,6 +4,7 @@ from collections import ChainMap
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from allocator.cluster.cluster import Cluster
@@ -21,7 +22,16 @@ from allocator.report.kueue import KueueResult
 from allocator.report.policy import PolicyResult
 from allocator.report.provisioning import ProvisioningResult
 from allocator.report.whole import OUTCOMES, DisplacedCounts, DisplacedPod, Report
-from allocator.report.workloads import AllocatedClaim, Cause, PodPlacement, ReplicaCounts, WorkloadReport
+from allocator.report.workloads import (
+    AllocatedClaim,
+    Cause,
+    GangResult,
+    PodPlacement,
+    PreemptionResult,
+    QuotaResult,
+    ReplicaCounts,
+    WorkloadReport,
+)
 from allocator.scheduler.caveats import workload_caveats
 from allocator.scheduler.schedule import Placement, ScheduleResult
 from allocator.scheduler.workloads import Workload
@@ -83,6 +93,7 @@ def scheduling_report(scheduling: ScheduleResult, cluster: Cluster, explanation:
     """The scheduler's answer alone, without fixes. With no explanation there is no cause."""
     names, found = cluster.table.names, explanation or Explanation()
     cause = summary = None
+    placements = [] if scheduling.gang_count else scheduling.placements
     if explanation and scheduling.stuck:
         cause, summary = (found.cause or UNDECIDED).reported(), (found.cause or UNDECIDED).summary
         if found.cause is None and scheduling.verdict != "unknown":
@@ -91,12 +102,12 @@ def scheduling_report(scheduling: ScheduleResult, cluster: Cluster, explanation:
         *scheduling.workload.key,
         scheduling.verdict,
         _summary(scheduling, names, summary, found),
-        ReplicaCounts(scheduling.workload.wanted, len(scheduling.placements)),
+        ReplicaCounts(scheduling.workload.wanted, len(placements)),
         cause=cause,
         waiting_helps=found.waiting_helps,
         scheduler_message=scheduling.stuck.scheduler_message(scheduling.stuck_pod) if scheduling.stuck else None,
         feasible_nodes=[names[node] for node in scheduling.first.feasible] if scheduling.first else [],
-        placements=[pod_placement(each.pod, names[each.node], each.claims) for each in scheduling.placements],
+        placements=[pod_placement(each.pod, names[each.node], each.claims) for each in placements],
         node_groups=found.groups,
         choices=found.choices,
         caveats=distinct_caveats([*workload_caveats(scheduling), *found.warnings]),
@@ -116,13 +127,19 @@ def add_stages(
     report.verdict, report.decided_by = result.verdict, result.decided_by
     report.replicas = ReplicaCounts(admission.workload.wanted, report.replicas.placed)
     report.policy, report.kueue = admission.report(PolicyResult), admission.report(KueueResult)
-    report.provisioning = launch
+    report.provisioning, report.quota = launch, admission.report(QuotaResult) or UNSET
+    if (gang := scheduling.workload.gang) and scheduling.first:
+        report.gang = GangResult(gang.title, gang.min_count or 0, not result.final.gang_count)
+    if result.preempted:
+        _add_preemption(report, result.preempted, cluster)
     of_launch = provisioning_caveats(launch) if launch and scheduling.stuck else []
     report.caveats = distinct_caveats([*report.caveats, *admission.caveats, *of_launch])
     if report.headroom:
         notes = (each.headroom_note for each in admission.stages.values())
         report.headroom.summary = sentences(report.headroom.summary, *notes)
     report.summary = sentences(_with_new_nodes(report, result, launch), *_messages(report, "LaterPodsFit"))
+    if replaced := admission.workload.replaces:
+        report.summary = sentences(report.summary, f"It takes the place of its {plural(replaced, 'pod')}.")
     if admission.refusal:
         admitted = f"Of those admitted, {lower(report.summary)}" if scheduling.workload.wanted else ""
         report.summary = sentences(admission.refusal.summary, admitted)
@@ -136,6 +153,34 @@ def add_stages(
         _add_disagreement(report, certainty.disagreement)
 
 
+def _add_preemption(report: WorkloadReport, preempted: ScheduleResult, cluster: Cluster) -> None:
+    """The placements are those after the eviction. The cause, the feasible nodes and the message stay as before it."""
+    names, first = cluster.table.names, preempted.preemptions[0]
+    victims = [victim.name for each in preempted.preemptions for victim in each.candidate.victims]
+    violations = sum(each.candidate.budget_violations for each in preempted.preemptions)
+    report.preemption = PreemptionResult(names[first.candidate.node], victims, first.under_way, violations)
+    if not preempted.gang_count:
+        report.placements = [pod_placement(each.pod, names[each.node], each.claims) for each in preempted.placements]
+    report.replicas.placed = len(report.placements)
+    nodes = listed(dict.fromkeys(names[each.candidate.node] for each in preempted.preemptions))
+    evicted = f"{plural(len(victims), 'pod')} of lower priority on {nodes} ({listed(victims)})"
+    budgets = violations and f"That violates a PodDisruptionBudget for {violations} of them, which does not stop it."
+    if first.under_way:
+        lead = f"The scheduler has preempted {evicted}. It waits until they have terminated."
+        lead += " Even then it does not fit, as things are now." if preempted.stuck else ""
+    elif preempted.stuck:
+        fit = f"{preempted.progress:,} of its pods fit, but not all"
+        report.summary = sentences(report.summary, f"The scheduler would also preempt {evicted}. Then {fit}.", budgets)
+        return
+    else:
+        lead = f"It runs once the scheduler has preempted {evicted}."
+    report.summary = sentences(lead, budgets, f"Until then, {lower(report.summary)}")
+    caveats = [each for each in workload_caveats(preempted) if each.code != "PartialFit"]
+    if any(each.one_of_several for each in preempted.preemptions):
+        caveats.append(Caveat("Preemption", "The scheduler may choose another node, with other victims."))
+    report.caveats = distinct_caveats([*(each for each in report.caveats if each.code != "PartialFit"), *caveats])
+
+
 def uncertain_cause(reasons: Sequence[Uncertainty], simulated_verdict: str | None = None) -> Cause:
     """The first reason gives the code. `simulated_verdict` is the verdict that these reasons set aside."""
     messages = tuple(each.message for each in reasons)
@@ -147,7 +192,7 @@ def uncertain_cause(reasons: Sequence[Uncertainty], simulated_verdict: str | Non
 
 def make_unknown(report: WorkloadReport, reasons: Sequence[Uncertainty]) -> None:
     simulated = report.verdict if report.replicas.wanted else None
-    opening = "Apart from that" if simulated in FITS else "Based on the rest of the input"
+    opening = "Apart from that" if simulated in (*FITS, "preempting") else "Based on the rest of the input"
     report.cause = uncertain_cause(reasons, simulated)
     report.summary = sentences(report.cause.message, simulated and f"{opening}, {lower(report.summary)}")
     report.verdict, report.waiting_helps = "unknown", None
@@ -173,7 +218,7 @@ def _messages(report: WorkloadReport, code: str) -> list[str]:
 def _with_new_nodes(report: WorkloadReport, result: WorkloadResult, launch: ProvisioningResult | None) -> str:
     """The scheduler's summary, with what the other stages add for pods that fit no node."""
     scheduling = result.scheduling
-    if not scheduling.stuck:
+    if not scheduling.stuck or result.scheduling_verdict == "preempting":
         return report.summary
     if launch and result.scheduling_verdict == "provisionable":
         existing = f"On the nodes that exist, {lower(report.summary)}" if scheduling.nodes else "There is no node yet."
@@ -186,7 +231,8 @@ def _with_new_nodes(report: WorkloadReport, result: WorkloadResult, launch: Prov
 def _added_selectors(result: WorkloadResult) -> list[str]:
     """Says which stage added to the node selector, since users do not find that in their own manifest."""
     stuck, admission = result.scheduling.stuck_set, result.admission
-    assert stuck
+    if stuck is None:
+        return []
     written = next(each for each in admission.workload.sets if each.name == stuck.name).pod.spec.node_selector
     sources = ChainMap(*(dict(each.added_selectors) for each in admission.stages.values()))
     added: dict[str, list[str]] = {}
@@ -200,7 +246,7 @@ def _summary(scheduling: ScheduleResult, names: Sequence[str], cause: str | None
     wanted, placed = scheduling.workload.wanted, len(scheduling.placements)
     if not scheduling.stuck:
         return _fit_summary(scheduling, names)
-    if wanted == 1:
+    if wanted == 1 or (scheduling.gang_count and cause):
         plain = {"error": "The scheduler fails with an error.", "unknown": "The search reached its limit."}
         return cause or plain.get(scheduling.verdict, "It fits on no node.")
     head = f"{'At least ' if scheduling.verdict == 'unknown' else ''}{placed:,} of {wanted:,} replicas fit"

@@ -7,6 +7,7 @@ from allocator.cluster.cluster import Cluster
 from allocator.codes import FINDINGS, SEVERITIES
 from allocator.health import claims, devices, nodes, quotas
 from allocator.health.occurrence import ABSENT_KIND, Occurrence
+from allocator.health.templates import unusable_templates
 from allocator.kueue.installation import AnySettings
 from allocator.report.records import to_json
 from allocator.report.whole import HealthFinding
@@ -22,7 +23,14 @@ def _missing_kinds(cluster: Cluster) -> Iterator[Occurrence]:
         yield Occurrence("SnapshotIncomplete", "", (), f"{gap} The checks that need them were not made.")
 
 
-_CHECKS = (_missing_kinds, *devices.POOL_CHECKS, *nodes.CHECKS, *claims.CHECKS, *devices.CLASS_CHECKS)
+_CHECKS = (
+    _missing_kinds,
+    *devices.POOL_CHECKS,
+    *nodes.CHECKS,
+    *claims.CHECKS,
+    *devices.CLASS_CHECKS,
+    unusable_templates,
+)
 
 
 def findings(cluster: Cluster, settings: AnySettings = None) -> list[dict[str, Any]]:

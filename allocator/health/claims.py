@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from allocator.cluster.cluster import Cluster
 from allocator.cluster.state import claims_named_by, full_name, is_finished
-from allocator.health.devices import current_blocks
+from allocator.health.devices import current_blocks, parent_of
 from allocator.health.occurrence import Occurrence
 from allocator.values import Quantity
 from allocator.values.prose import listed
@@ -44,6 +44,23 @@ def _overbooked_devices(cluster: Cluster) -> Iterator[Occurrence]:
                         _objects(h.claim for h in allocated_state.on(indexed, place)),
                         message,
                     )
+
+
+def _cards_and_their_partitions(cluster: Cluster) -> Iterator[Occurrence]:
+    """Where a driver publishes both without shared counters, nothing keeps the scheduler from allocating both."""
+    holds = cluster.state.allocated_state.holds
+    held = [(indexed, hold) for indexed in current_blocks(cluster) for hold in holds[indexed.number]]
+    partitions = {parent: (it, hold.place, hold.claim) for it, hold in held if (parent := parent_of(it, hold.place))}
+    for indexed, hold in held if partitions else ():
+        card = indexed.devices[hold.place]
+        uuid = card.attributes.get("uuid")
+        if uuid and uuid.string in partitions:
+            other, place, claim = partitions[uuid.string]
+            message = (
+                f"Device {'/'.join((*indexed.pool, card.name))} is allocated to {hold.claim}, "
+                f"and its partition {other.devices[place].name} to {claim}."
+            )
+            yield Occurrence("DeviceAllocatedTwice", indexed.driver, _objects([hold.claim, claim]), message)
 
 
 def _overdrawn_counters(cluster: Cluster) -> Iterator[Occurrence]:
@@ -110,4 +127,11 @@ def _missing_templates(cluster: Cluster) -> Iterator[Occurrence]:
                     yield Occurrence("TemplateMissing", name, (f"Pod {full_name(pod)}",), message)
 
 
-CHECKS = (_overbooked_devices, _overdrawn_counters, _vanished_devices, _idle_claims, _missing_templates)
+CHECKS = (
+    _overbooked_devices,
+    _cards_and_their_partitions,
+    _overdrawn_counters,
+    _vanished_devices,
+    _idle_claims,
+    _missing_templates,
+)

@@ -11,6 +11,7 @@ from allocator.devices.selectors import Selectors, chain
 from allocator.devices.slices import Column, IndexedSlice, Name, defect, elements, is_list
 from allocator.explain.suggestions import closest
 from allocator.health.occurrence import Occurrence
+from allocator.kube.placement import taint_text
 from allocator.values.prose import listed, plural
 from allocator.values.releases import Behaviour
 
@@ -48,6 +49,31 @@ def _pools(cluster: Cluster) -> Iterator[Occurrence]:
 
 def current_blocks(cluster: Cluster) -> Iterator[IndexedSlice]:
     return (indexed for pool in cluster.inventory.pools.values() for indexed in pool.indexed_slices)
+
+
+def parent_of(indexed: IndexedSlice, place: int) -> str:
+    """The UUID of the card that a device is a partition of, where its driver publishes that."""
+    parent = indexed.devices[place].attributes.get("parentUUID")
+    return (parent.string or "") if parent else ""
+
+
+def _unhealthy_devices(cluster: Cluster) -> Iterator[Occurrence]:
+    """A driver taints a device that has failed. A taint from a DeviceTaintRule is an admin's choice."""
+    for indexed in current_blocks(cluster):
+        for device in indexed.devices:
+            for taint in (each for each in device.taints if each.effect in ("NoSchedule", "NoExecute")):
+                node = indexed.slice.spec.node_name
+                message = f"Driver {indexed.driver} has tainted {device.name} of {node or indexed.pool[1]} with {taint_text(taint)}."
+                objects = (*slice_names([indexed]), *([f"Node {node}"] if node else []))
+                yield Occurrence("DeviceUnhealthy", indexed.driver, objects, message)
+                break
+    for name, running in cluster.running.items():
+        for container in running.pod.status.container_statuses:
+            reported = (each for status in container.allocated_resources_status for each in status.resources)
+            if failed := [each.resource_id for each in reported if each.health == "Unhealthy"]:
+                node = running.pod.spec.node_name
+                message = f"The kubelet on {node} reports {listed(failed)} of pod {name} as unhealthy."
+                yield Occurrence("DeviceUnhealthy", "", (f"Pod {name}", f"Node {node}"), message)
 
 
 def _attribute_types(cluster: Cluster) -> Iterator[Occurrence]:
@@ -98,7 +124,7 @@ def _skipped(cluster: Cluster) -> Iterator[Occurrence]:
         )
 
 
-POOL_CHECKS = (_pools, _attribute_types, _attributes, _skipped)
+POOL_CHECKS = (_pools, _unhealthy_devices, _attribute_types, _attributes, _skipped)
 
 
 def _missing_classes(cluster: Cluster) -> Iterator[Occurrence]:

@@ -1,16 +1,17 @@
 """Findings about nodes."""
 
 import re
-from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator
 
 from allocator.cluster.cluster import Cluster
-from allocator.devices.selectors import Selectors, chain
-from allocator.devices.slices import nodes_named_by
-from allocator.health.devices import current_blocks, slice_names
+from allocator.devices.selectors import Selectors
+from allocator.devices.slices import IndexedSlice, nodes_named_by
+from allocator.health.devices import current_blocks, parent_of, slice_names
 from allocator.health.occurrence import Occurrence
+from allocator.scheduler.device_plugins import offered_twice
 from allocator.values import NANO
-from allocator.values.prose import listed
+from allocator.values.prose import agree, listed, plural
 
 
 def _unknown_nodes(cluster: Cluster) -> Iterator[Occurrence]:
@@ -29,16 +30,45 @@ def _kind_of(cluster: Cluster, node: int) -> Hashable:
     return stem, room.get("cpu"), round(room.get("memory", 0) / (NANO * 2**32))
 
 
+def _alike_nodes(cluster: Cluster) -> Iterable[list[int]]:
+    kinds: dict[Hashable, list[int]] = {}
+    for node in range(len(cluster.table)):
+        kinds.setdefault(_kind_of(cluster, node), []).append(node)
+    return kinds.values()
+
+
+def _missing_devices(cluster: Cluster) -> Iterator[Occurrence]:
+    """A node has fewer cards than most of those like it. A card counts once, however it is partitioned."""
+    names, cards = cluster.table.names, defaultdict[str, dict[str, set[Hashable]]](dict)
+    for pool in cluster.inventory.pools.values():
+        for indexed in pool.indexed_slices if pool.status == "ready" else ():
+            own = cards[indexed.slice.spec.node_name].setdefault(indexed.driver, set())
+            own.update(_card_of(indexed, place) for place in range(len(indexed.devices)))
+    for alike in _alike_nodes(cluster):
+        for driver in sorted({driver for node in alike for driver in cards[names[node]]}):
+            counts = {names[node]: count for node in alike if (count := len(cards[names[node]].get(driver, ())))}
+            usual, times = max(Counter(counts.values()).items(), key=lambda pair: pair[::-1], default=(0, 0))
+            peers = listed(name for name, count in counts.items() if count == usual)
+            for name, count in counts.items():
+                if usual / 2 < count < usual and 2 * times >= len(counts):
+                    message = f"Node {name} has {plural(count, 'device')} of {driver}, where {peers} {agree(times, 'has', 'have')} {usual}."
+                    yield Occurrence("DevicesMissing", driver, (f"Node {name}",), message)
+
+
+def _card_of(indexed: IndexedSlice, place: int) -> Hashable:
+    device = indexed.devices[place]
+    if device.consumes_counters:
+        return indexed.pool, device.consumes_counters[0].counter_set
+    return parent_of(indexed, place) or (indexed.pool, device.name)
+
+
 def _missing_slices(cluster: Cluster) -> Iterator[Occurrence]:
     names = cluster.table.names
     drivers: list[set[str]] = [set() for _ in names]
     for indexed in cluster.inventory.indexed_slices:
         if indexed.slice.spec.node_name in cluster.table.numbers:
             drivers[cluster.table.numbers[indexed.slice.spec.node_name]].add(indexed.driver)
-    kinds: dict[Hashable, list[int]] = {}
-    for node in range(len(names)):
-        kinds.setdefault(_kind_of(cluster, node), []).append(node)
-    for alike in kinds.values():
+    for alike in _alike_nodes(cluster):
         for driver, count in sorted(Counter(driver for node in alike for driver in drivers[node]).items()):
             if 2 * count >= len(alike) > count:
                 peers = listed(names[node] for node in alike if driver in drivers[node])
@@ -50,24 +80,11 @@ def _missing_slices(cluster: Cluster) -> Iterator[Occurrence]:
 
 def _plugin_overlap(cluster: Cluster) -> Iterator[Occurrence]:
     selectors = Selectors(cluster.profile)
-    classes = {
-        each.spec.extended_resource_name: tuple(map(selectors.of, each.spec.selectors))
-        for each in cluster.classes.values()
-    }
-    for name, room, view in zip(cluster.table.names, cluster.table.allocatable, cluster.inventory.views, strict=True):
-        for resource in [resource for resource, amount in room.items() if "/" in resource and amount]:
-            domain, _, kind = resource.partition("/")
-            # nvidia.com/gpu and nvidia.com/mig-1g.5gb go with gpu.nvidia.com, gpu.intel.com/i915 with gpu.intel.com.
-            kin = (domain, f"{kind}.{domain}", f"gpu.{domain}" if kind.startswith(("mig-", "gpu.")) else "")
-            local = (indexed for indexed in view.indexed_slices if indexed.slice.spec.node_name)
-            for indexed in local:
-                if indexed.driver in kin or (resource in classes and chain(classes[resource], indexed).true):
-                    offer = f"Node {name} offers {room[resource] // NANO} {resource} through a device plugin"
-                    message = f"{offer}, and devices of {indexed.driver} through DRA."
-                    yield Occurrence(
-                        "DevicePluginOverlap", resource, (f"Node {name}", *slice_names([indexed])), message
-                    )
-                    break
+    for node, name in enumerate(cluster.table.names):
+        for resource, indexed in offered_twice(cluster, selectors, node):
+            offer = f"Node {name} offers {cluster.table.allocatable[node][resource] // NANO} {resource} through a device plugin"
+            message = f"{offer}, and devices of {indexed.driver} through DRA."
+            yield Occurrence("DevicePluginOverlap", resource, (f"Node {name}", *slice_names([indexed])), message)
 
 
 def _not_ready(cluster: Cluster) -> Iterator[Occurrence]:
@@ -78,4 +95,4 @@ def _not_ready(cluster: Cluster) -> Iterator[Occurrence]:
         yield Occurrence("NodeNotReady", str(has_devices), (f"Node {name}",), message)
 
 
-CHECKS = (_unknown_nodes, _not_ready, _missing_slices, _plugin_overlap)
+CHECKS = (_unknown_nodes, _not_ready, _missing_slices, _missing_devices, _plugin_overlap)

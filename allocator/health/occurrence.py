@@ -8,6 +8,8 @@ ABSENT_KIND = {
     "DeviceNotPublished": "ResourceSlice",
     "ClaimUnused": "Pod",
     "TemplateMissing": "ResourceClaimTemplate",
+    "DevicesMissing": "ResourceSlice",
+    "TemplateCannotFit": "ResourceSlice",
     "ClassMissing": "DeviceClass",
     "ClassWithoutQuota": "ClusterQueue",
 }

@@ -13,9 +13,9 @@ from allocator.kube.meta import (
     LabelSelectorRequirement,
     Model,
     ObjectMeta,
+    ObjectReference,
     OwnerReference,
     PartlyModelled,
-    api_fields,
     fill,
 )
 from allocator.kube.placement import (
@@ -31,6 +31,7 @@ from allocator.kube.placement import (
     Toleration,
     TopologySpreadConstraint,
 )
+from allocator.kube.storage import Volume
 
 __all__ = [
     "Affinity", "Condition", "Container", "ContainerExtendedResourceRequest", "ContainerPort", "Event", "LabelSelector",
@@ -39,7 +40,7 @@ __all__ = [
     "OwnerReference", "Pod", "PodAffinity", "PodAffinityTerm", "PodAntiAffinity", "PodExtendedResourceClaimStatus",
     "PodResourceClaim", "PodResourceClaimStatus", "PodSchedulingGate", "PodSchedulingGroup", "PodSpec", "PodStatus",
     "ResourceClaimReference", "ResourceRequirements", "RuntimeClass", "Scheduling", "Taint", "Toleration",
-    "TopologySpreadConstraint", "Volume", "VolumeSource",
+    "TopologySpreadConstraint", "Volume",
 ]  # fmt: skip
 
 REDACTED = "(redacted)"
@@ -47,8 +48,15 @@ REDACTED = "(redacted)"
 EXPLAINED_EVENTS = frozenset({
     "FailedScheduling", "Scheduled", "Nominated", "Preempted", "Unschedulable", "FailedBinding", "FailedCreate",
     "FailedResourceClaimCreation", "FailedPrepareDynamicResources", "TriggeredScaleUp", "NotTriggerScaleUp",
+    "FailedCreatePod", "FailedToCreateHeadPod", "FailedToCreateWorkerPod", "FailedAttachVolume",
+    "FailedCreatePodSandBox",
 })  # fmt: skip
 """The reasons of the events whose text is kept. Any other may quote what a container or a probe printed."""
+EXPLAINED_WAITS = frozenset({
+    "ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "CreateContainerConfigError",
+    "CreateContainerError",
+})  # fmt: skip
+"""The reasons for which a container waits whose message is kept. It has not run, so it has printed nothing."""
 NOT_READY_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 
 
@@ -61,7 +69,13 @@ class NodeSystemInfo(Model, frozen=True, kw_only=True):
     kubelet_version: str = ""
 
 
+class ContainerImage(Model, frozen=True, kw_only=True):
+    names: tuple[str, ...] = ()
+    size_bytes: int = 0
+
+
 class NodeStatus(Model, frozen=True, kw_only=True):
+    images: tuple[ContainerImage, ...] = ()
     capacity: dict[str, Amount] = field(default_factory=dict)
     allocatable: dict[str, Amount] = field(default_factory=dict)
     conditions: tuple[Condition, ...] = ()
@@ -116,6 +130,7 @@ class Container(Model, frozen=True, kw_only=True):
     """A container. A resource with a limit and no request requests its limit."""
 
     name: str = ""
+    image: str = ""
     resources: ResourceRequirements = field(default_factory=ResourceRequirements)
     ports: tuple[ContainerPort, ...] = ()
     restart_policy: str = ""
@@ -124,33 +139,6 @@ class Container(Model, frozen=True, kw_only=True):
         given = self.resources
         if not given.limits.keys() <= given.requests.keys():
             force_setattr(self, "resources", replace(given, requests=given.limits | given.requests))
-
-
-class VolumeSource(Model, frozen=True, kw_only=True):
-    """A volume's source, of which only the presence is kept."""
-
-
-class Volume(Model, frozen=True, kw_only=True):
-    """A volume, with the sources that the scheduler's volume filters look at."""
-
-    name: str = ""
-    persistent_volume_claim: VolumeSource | None = None
-    ephemeral: VolumeSource | None = None
-    aws_elastic_block_store: VolumeSource | None = None
-    azure_disk: VolumeSource | None = None
-    azure_file: VolumeSource | None = None
-    cinder: VolumeSource | None = None
-    gce_persistent_disk: VolumeSource | None = None
-    iscsi: VolumeSource | None = None
-    portworx_volume: VolumeSource | None = None
-    rbd: VolumeSource | None = None
-    vsphere_volume: VolumeSource | None = None
-
-    @property
-    def scheduled_source(self) -> str:
-        """The API name of a source that can rule nodes out, such as `persistentVolumeClaim`; else empty."""
-        sources = api_fields(Volume)[1:]
-        return next((name for attribute, name, _ in sources if getattr(self, attribute) is not None), "")
 
 
 class PodResourceClaim(Model, frozen=True, kw_only=True):
@@ -165,6 +153,12 @@ class PodSchedulingGate(Model, frozen=True, kw_only=True):
 
 class PodSchedulingGroup(Model, frozen=True, kw_only=True):
     pod_group_name: str = ""
+
+
+class WorkloadReference(Model, frozen=True, kw_only=True):
+    name: str = ""
+    pod_group: str = ""
+    pod_group_replica_key: str = ""
 
 
 class PodSpec(Model, frozen=True, kw_only=True):
@@ -184,6 +178,8 @@ class PodSpec(Model, frozen=True, kw_only=True):
     scheduler_name: str = "default-scheduler"
     scheduling_gates: tuple[PodSchedulingGate, ...] = ()
     scheduling_group: PodSchedulingGroup | None = None
+    workload_ref: WorkloadReference | None = None
+    active_deadline_seconds: int | None = None
     host_network: bool = False
     resource_claims: tuple[PodResourceClaim, ...] = ()
     volumes: tuple[Volume, ...] = ()
@@ -227,10 +223,29 @@ class PodExtendedResourceClaimStatus(Model, frozen=True, kw_only=True):
 
 class ContainerStateWaiting(Model, frozen=True, kw_only=True):
     reason: str = ""
+    message: str = ""
+
+    def __post_init__(self) -> None:
+        if self.message and self.reason not in EXPLAINED_WAITS:
+            force_setattr(self, "message", REDACTED)
+
+
+class ContainerStateRunning(Model, frozen=True, kw_only=True):
+    started_at: str = ""
 
 
 class ContainerState(Model, frozen=True, kw_only=True):
     waiting: ContainerStateWaiting | None = None
+    running: ContainerStateRunning | None = None
+
+
+class ResourceHealth(Model, frozen=True, kw_only=True):
+    resource_id: str = field(default="", name="resourceID")
+    health: str = ""
+
+
+class ResourceStatus(Model, frozen=True, kw_only=True):
+    resources: tuple[ResourceHealth, ...] = ()
 
 
 class ContainerStatus(Model, frozen=True, kw_only=True):
@@ -238,10 +253,20 @@ class ContainerStatus(Model, frozen=True, kw_only=True):
     state: ContainerState | None = None
     resources: ResourceRequirements | None = None
     allocated_resources: dict[str, Amount] = field(default_factory=dict)
+    allocated_resources_status: tuple[ResourceStatus, ...] = ()
+
+
+def is_rejection(reason: str, message: str) -> bool:
+    """Whether a failed pod's reason and message are those of a kubelet that did not admit it."""
+    reasons = ("OutOf", "UnexpectedAdmissionError", "TopologyAffinityError", "SMTAlignmentError", "NodeAffinity")
+    return reason.startswith(reasons) or message.startswith("Pod was rejected")
 
 
 class PodStatus(Model, frozen=True, kw_only=True):
     phase: str = ""
+    reason: str = ""
+    message: str = ""
+    start_time: str = ""
     conditions: tuple[Condition, ...] = ()
     nominated_node_name: str = ""
     container_statuses: tuple[ContainerStatus, ...] = ()
@@ -259,13 +284,6 @@ class Pod(PartlyModelled, frozen=True, kw_only=True):
         return next((each for each in self.status.conditions if each.type == type_), None)
 
 
-class ObjectReference(Model, frozen=True, kw_only=True):
-    kind: str = ""
-    namespace: str = ""
-    name: str = ""
-    uid: str = ""
-
-
 class Event(KubeObject, frozen=True, kw_only=True):
     """An Event of either API group. `last_timestamp` is its latest occurrence, wherever that was recorded."""
 
@@ -275,6 +293,7 @@ class Event(KubeObject, frozen=True, kw_only=True):
     reason: str = ""
     message: str = ""
     count: int = 1
+    first_timestamp: str = ""
     last_timestamp: str = ""
 
     def __post_init__(self) -> None:

@@ -18,11 +18,7 @@ from allocator.values import NANO, Quantity
 
 T = TypeVar("T", bound=KubeObject)
 _HARMLESS = {"partitionTypeAttribute"}
-_POD_FEATURES = (
-    ("spec", "schedulingGroup"),
-    ("spec", "workloadRef"),
-    ("status", "nodeAllocatableResourceClaimStatuses"),
-)
+_POD_FEATURES = (("status", "nodeAllocatableResourceClaimStatuses"),)
 
 
 class Undecodable(Exception):

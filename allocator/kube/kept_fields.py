@@ -1,7 +1,7 @@
 """The allow-list of redaction: the kinds and fields that a snapshot keeps.
 
 Every field of a typed model is kept, so adding one to a model is enough. `_MORE` adds those that are read untyped, and
-those that a policy's condition is likely to read. It is written like `schema/pod_fields.py`, with three more types:
+those that a policy's condition is likely to read. It is written like `schema/api_fields.py`, with three more types:
 
 - `whole` is kept with all that is in it, and is only for values that hold no free text;
 - `keys` keeps the keys at any depth and replaces each value;
@@ -10,10 +10,14 @@ those that a policy's condition is likely to read. It is written like `schema/po
 
 from functools import cache
 
+from allocator.kube import storage
+from allocator.kube.kinds import CONTROLLER_KINDS, GANG_KINDS
+from allocator.kube.operator_kinds import RUNTIME_KINDS
 from allocator.kube.schema.shapes import OPEN, Shapes, api_shapes, model_shapes, parse_shapes
 
 ANNOTATIONS = frozenset({
     "batch.kubernetes.io/job-index-failure-count",
+    "deployment.kubernetes.io/revision",
     "dra-portal.io/team",
     "jobset.sigs.k8s.io/jobset-name",
     "kueue.x-k8s.io/pod-group-name",
@@ -23,6 +27,10 @@ ANNOTATIONS = frozenset({
     "resource.kubernetes.io/pod-claim-name",
     "training.kubeflow.org/job-name",
     "workload.codeflare.dev/appwrapper",
+    "scheduling.k8s.io/group-name",
+    "scheduling.volcano.sh/group-name",
+    storage.BIND_COMPLETED, storage.SELECTED_NODE, storage.MIGRATED_TO, storage.CLASS_ANNOTATION,
+    *storage.DEFAULT_CLASS,
 })  # fmt: skip
 
 _MORE = {
@@ -35,23 +43,19 @@ _MORE = {
     "PodSpec": (
         "serviceAccountName serviceAccount restartPolicy activeDeadlineSeconds terminationGracePeriodSeconds "
         "automountServiceAccountToken hostPID hostIPC hostUsers shareProcessNamespace os:PodOS "
-        "securityContext:PodSecurityContext workloadRef:keys"
+        "securityContext:PodSecurityContext"
     ),
     "PodOS": "name",
     "PodSecurityContext": "runAsUser runAsGroup runAsNonRoot fsGroup supplementalGroups:[int64]",
-    "Container": "image imagePullPolicy securityContext:SecurityContext",
+    "Container": "imagePullPolicy securityContext:SecurityContext",
     "SecurityContext": (
         "privileged allowPrivilegeEscalation readOnlyRootFilesystem runAsUser runAsGroup runAsNonRoot "
         "capabilities:Capabilities"
     ),
     "Capabilities": "add:[str] drop:[str]",
-    "PersistentVolumeClaimSource": "claimName readOnly",
     "PodStatus": "conditions:[ExplainedCondition] nodeAllocatableResourceClaimStatuses:keys",
-    "PodTemplate": "metadata:ObjectMeta spec:PodSpec",
-    "Event": (
-        "regarding:ObjectReference note firstTimestamp eventTime deprecatedLastTimestamp deprecatedCount "
-        "series:EventSeries"
-    ),
+    "PodTemplateSpec": "metadata:ObjectMeta spec:PodSpec",
+    "Event": ("regarding:ObjectReference note eventTime deprecatedLastTimestamp deprecatedCount series:EventSeries"),
     "EventSeries": "count lastObservedTime",
     # DRA, with the forms of v1beta1
     "OpaqueDeviceConfiguration": "parameters:OpaqueParameters",
@@ -59,19 +63,22 @@ _MORE = {
     "DeviceRequest": "+ExactDeviceRequest",
     "DeviceConstraint": "cel:CELDeviceSelector",
     "Device": "basic:Device",
-    # Controllers, budgets, quotas and volumes
-    "DaemonSet": "metadata:ObjectMeta spec:DaemonSetSpec",
-    "DaemonSetSpec": "template:PodTemplate",
-    "Job": "metadata:ObjectMeta spec:JobSpec status:JobStatus",
-    "JobSpec": "backoffLimit backoffLimitPerIndex podFailurePolicy:whole",
-    "JobStatus": "failed",
+    # Controllers, gangs and budgets
+    "ControllerStatus": (
+        "conditions:[ExplainedCondition] replicas active succeeded failed startTime desiredNumberScheduled "
+        "currentNumberScheduled numberReady"
+    ),
+    "Service": "metadata:Name spec:Selecting",
+    "ReplicationController": "metadata:Name spec:Selecting",
+    "Selecting": "selector:{str}",
+    **dict.fromkeys(GANG_KINDS, "metadata:ObjectMeta spec:GangSpec"),
+    "GangSpec": (
+        "minMember schedulingPolicy:whole schedulingConstraints:whole podGroups:whole resourceClaims:whole "
+        "minTaskMember:whole"
+    ),
     "PodDisruptionBudget": "metadata:ObjectMeta spec:BudgetSpec status:BudgetStatus",
     "BudgetSpec": "selector:LabelSelector minAvailable maxUnavailable unhealthyPodEvictionPolicy",
-    "BudgetStatus": "observedGeneration disruptionsAllowed currentHealthy desiredHealthy",
-    "ResourceQuota": "metadata:ObjectMeta spec:QuotaFigures status:QuotaFigures",
-    "QuotaFigures": "hard:{quantity} used:{quantity} scopes:[str] scopeSelector:whole",
-    "LimitRange": "metadata:ObjectMeta spec:LimitRangeSpec",
-    "LimitRangeSpec": "limits:whole",
+    "BudgetStatus": "observedGeneration disruptionsAllowed currentHealthy desiredHealthy disruptedPods:keys",
     # For policies
     "SchedulingPolicy": "metadata:ObjectMeta spec:whole",
     "PriorityClass": "metadata:ObjectMeta value globalDefault preemptionPolicy",
@@ -82,7 +89,7 @@ _MORE = {
     # Kueue
     "Workload": "metadata:ObjectMeta spec:WorkloadSpec status:WorkloadStatus",
     "WorkloadSpec": "podSets:[PodSet] queueName active priority",
-    "PodSet": "name count minCount topologyRequest:whole template:PodTemplate",
+    "PodSet": "name count minCount topologyRequest:whole template:PodTemplateSpec",
     "WorkloadStatus": (
         "conditions:[ExplainedCondition] admission:whole admissionChecks:[AdmissionCheckState] reclaimablePods:whole"
     ),
@@ -128,13 +135,34 @@ _MORE = {
 }
 
 
+_CONTROLLER_TEXTS = frozenset({
+    "name", "groupName", "type", "action", "operator", "status", "schedulerName", "priorityClassName", "managedBy",
+    "submissionMode", "podManagementPolicy", "completionMode", "serviceName",
+})  # fmt: skip
+
+
+def _add_from_api(name: str, shapes: Shapes) -> None:
+    """Of a controller, keep the numbers, the flags and the `_CONTROLLER_TEXTS`, at any depth."""
+    api = api_shapes(False)
+    shapes[name] = {}
+    for field, type_ in api[name].items():
+        inner = type_.strip("[]{}")
+        if inner in api and inner not in shapes:
+            _add_from_api(inner, shapes)
+        if inner in (*api, "int32", "int64", "intstr", "bool") or (inner == "str" and field in _CONTROLLER_TEXTS):
+            shapes[name][field] = type_
+
+
 @cache
 def kept_shapes() -> Shapes:
     """A shape without `...` also keeps the keys of the fields that it does not list, since an answer names those."""
     typed = model_shapes()
     shapes = parse_shapes(_MORE, {name: dict(shape) for name, shape in typed.items()})
     sources = dict.fromkeys(api_shapes(False)["Volume"], "VolumeSource")
-    shapes["Volume"] |= sources | {"name": "str", "persistentVolumeClaim": "PersistentVolumeClaimSource"}
+    shapes["Volume"] = sources | shapes["Volume"]
+    for kind in (*CONTROLLER_KINDS, *RUNTIME_KINDS):
+        _add_from_api(kind, shapes)
+        shapes[kind]["status"] = "ControllerStatus"
     for name in shapes.keys() - typed.keys() - {"OpaqueParameters"}:
         shapes[name][OPEN] = "any"
     return shapes

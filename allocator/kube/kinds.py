@@ -3,8 +3,9 @@
 from difflib import SequenceMatcher
 from typing import Any, NamedTuple
 
-from allocator.kube import core, resource
+from allocator.kube import core, quotas, resource, storage
 from allocator.kube.meta import KubeObject
+from allocator.kube.operator_kinds import OPERATOR_KINDS, RUNTIME_KINDS
 from allocator.kube.paths import Path, text_at
 from allocator.values.prose import did_you_mean, suggest
 from allocator.values.releases import NEWEST, OLDEST
@@ -16,19 +17,33 @@ _LATER_STAGES = {"kueue.x-k8s.io", "config.kueue.x-k8s.io", "karpenter.sh"}
 RBAC_KINDS = ("Role", "ClusterRole", "RoleBinding", "ClusterRoleBinding")
 KUEUE_KINDS = ("LocalQueue", "ClusterQueue", "Cohort", "ResourceFlavor", "AdmissionCheck", "Workload")
 VOLUME_KINDS = ("PersistentVolumeClaim", "PersistentVolume", "StorageClass")
+CSI_KINDS = ("CSINode", "CSIDriver", "CSIStorageCapacity", "VolumeAttachment")
+_STORAGE = ("storage.k8s.io/v1",)
+# Kinds that share their name with another project's, and the names that tell them apart here.
+_QUALIFIED = {
+    ("batch.volcano.sh", "Job"): "VolcanoJob",
+    ("scheduling.volcano.sh", "PodGroup"): "VolcanoPodGroup",
+    ("scheduling.x-k8s.io", "PodGroup"): "CoschedulingPodGroup",
+    ("scheduling.k8s.io", "Workload"): "SchedulingWorkload",
+}
+_SHARED_NAMES = frozenset(kind for _, kind in _QUALIFIED)
+GANG_KINDS = {
+    "PodGroup": "scheduling.k8s.io",
+    "SchedulingWorkload": "scheduling.k8s.io",
+    "VolcanoPodGroup": "scheduling.volcano.sh",
+    "CoschedulingPodGroup": "scheduling.x-k8s.io",
+}
 _CONSULTED = {
     "PriorityClass": "scheduling.k8s.io",
-    "DaemonSet": "apps",
     "PodDisruptionBudget": "policy",
-    "StorageClass": "storage.k8s.io",
-    **dict.fromkeys(("PersistentVolumeClaim", "PersistentVolume", "ResourceQuota", "LimitRange"), ""),
+    **GANG_KINDS,
     **dict.fromkeys(RBAC_KINDS, "rbac.authorization.k8s.io"),
 }
 # The other kinds of the built-in groups that hold workloads, so that a kind outside this list is a slip.
 _OTHER_KINDS = {
-    "": "Binding ComponentStatus Config ConfigMap Endpoints LimitRange List PersistentVolume PersistentVolumeClaim "
-    "PodTemplate ReplicationController ResourceQuota Secret Service ServiceAccount Status",
-    "apps": "ControllerRevision DaemonSet",
+    "": "Binding ComponentStatus Config ConfigMap Endpoints List "
+    "PodTemplate ReplicationController Secret Service ServiceAccount Status",
+    "apps": "ControllerRevision",
     "batch": "",
     RESOURCE_GROUP: "ResourcePoolStatusRequest",
 }
@@ -47,9 +62,11 @@ class Kind(NamedTuple):
     field: str = ""
     stored_versions: tuple[str, ...] = ()
 
+    cluster_scoped: bool = False
+
     @property
     def namespaced(self) -> bool:
-        return self.model is None or self.model.namespaced
+        return self.model.namespaced if self.model else not self.cluster_scoped
 
     def has_group(self, group: str) -> bool:
         return any(group_of(version) == group for version in self.versions)
@@ -66,6 +83,16 @@ KINDS = {
     "ResourceClaim": Kind(_DRA, resource.ResourceClaim, "claims", (_ALPHA,)),
     "ResourceClaimTemplate": Kind(_DRA, resource.ResourceClaimTemplate, "templates", (_ALPHA,)),
     "DeviceTaintRule": Kind((_DRA[1], _ALPHA), resource.DeviceTaintRule, "taint_rules", (_DRA[0],)),
+    "ResourceQuota": Kind(("v1",), quotas.ResourceQuota, "quotas"),
+    "LimitRange": Kind(("v1",), quotas.LimitRange, "limit_ranges"),
+    "PersistentVolumeClaim": Kind(("v1",), storage.PersistentVolumeClaim, "volume_claims"),
+    "PersistentVolume": Kind(("v1",), storage.PersistentVolume, "volumes"),
+    "StorageClass": Kind(_STORAGE, storage.StorageClass, "storage_classes"),
+    "CSINode": Kind(_STORAGE, storage.CSINode, "csi_nodes"),
+    "CSIDriver": Kind(_STORAGE, storage.CSIDriver, "csi_drivers"),
+    "CSIStorageCapacity": Kind(_STORAGE, storage.CSIStorageCapacity, "storage_capacities"),
+    "VolumeAttachment": Kind(_STORAGE, storage.VolumeAttachment, "attachments"),
+    "DaemonSet": Kind(("apps/v1",)),
     "Deployment": Kind(("apps/v1",)),
     "ReplicaSet": Kind(("apps/v1",)),
     "StatefulSet": Kind(("apps/v1",)),
@@ -73,17 +100,45 @@ KINDS = {
     "CronJob": Kind(("batch/v1",)),
     "JobSet": Kind(("jobset.x-k8s.io/v1alpha2",)),
     "LeaderWorkerSet": Kind(("leaderworkerset.x-k8s.io/v1",)),
-    "MPIJob": Kind(("kubeflow.org/v2beta1", "kubeflow.org/v1")),
+    **{
+        name: Kind(each.versions, cluster_scoped=name == "ClusterTrainingRuntime")
+        for name, each in OPERATOR_KINDS.items()
+    },
 }
+CONTROLLER_KINDS = tuple(
+    name for name, kind in KINDS.items() if not kind.model and name not in (*RUNTIME_KINDS, "ComputeDomain")
+)
+"""The kinds that make pods."""
+_FOR_SPREADING = ("Service", "ReplicationController")
+_CLUSTER_SCOPED = ("PriorityClass", "ClusterRole", "ClusterRoleBinding")
 USED_KINDS = frozenset(
     {*(name for name, kind in KINDS.items() if kind.model), *_CONSULTED, *KUEUE_KINDS}
-    | {"Job", "NodePool", "NodeClaim", "SchedulingPolicy"}
+    | {*CONTROLLER_KINDS, *RUNTIME_KINDS, "NodePool", "NodeClaim", "SchedulingPolicy"}
 )
 """The kinds of a snapshot that can change an answer."""
 
 
 def group_of(api_version: str) -> str:
     return api_version.rpartition("/")[0]
+
+
+def qualified_kind(api_version: str, kind: str) -> str:
+    """A kind's name, or for one such as Volcano's Job a name that no other kind has."""
+    return _QUALIFIED.get((group_of(api_version), kind), kind) if kind in _SHARED_NAMES else kind
+
+
+def kind_of(raw: Any) -> str:
+    return qualified_kind(text_at(raw, "apiVersion"), text_at(raw, "kind"))
+
+
+def is_namespaced(raw: Any) -> bool:
+    """False also for a kind whose scope is not known."""
+    kind = kind_of(raw)
+    if is_known(raw):
+        return KINDS[kind].namespaced
+    if is_for_later_stage(raw):
+        return kind in ("LocalQueue", "Workload")
+    return is_consulted(raw) and kind not in _CLUSTER_SCOPED
 
 
 def is_for_later_stage(raw: Any) -> bool:
@@ -93,7 +148,7 @@ def is_for_later_stage(raw: Any) -> bool:
 
 def is_consulted(raw: Any) -> bool:
     """Whether the object has no model and is read all the same, like a budget or the ConfigMap of Kueue."""
-    kind = text_at(raw, "kind")
+    kind = kind_of(raw)
     if kind == "ConfigMap":
         files = raw.get("data")
         return isinstance(files, dict) and any("config.kueue.x-k8s.io/" in str(text) for text in files.values())
@@ -101,14 +156,18 @@ def is_consulted(raw: Any) -> bool:
 
 
 def is_kept_untyped(raw: Any) -> bool:
-    """Whether a snapshot keeps the object in `Objects.others`. Its Jobs say whether an evicted pod is replaced."""
-    is_job = (text_at(raw, "apiVersion"), text_at(raw, "kind")) == ("batch/v1", "Job")
-    return is_job or is_for_later_stage(raw) or is_consulted(raw)
+    """Whether a snapshot keeps the object in `Objects.others`. A Service's selector says which pods are spread."""
+    kind = kind_of(raw)
+    if kind in _FOR_SPREADING:
+        return text_at(raw, "apiVersion") == "v1"
+    if kind in CONTROLLER_KINDS or kind in RUNTIME_KINDS:
+        return KINDS[kind].has_group(group_of(text_at(raw, "apiVersion")))
+    return is_for_later_stage(raw) or is_consulted(raw)
 
 
 def describe(raw: Any) -> str:
     """An object as messages name it: `ResourceClaim ml/train`."""
-    kind, namespace = text_at(raw, "kind"), text_at(raw, "metadata", "namespace")
+    kind, namespace = kind_of(raw), text_at(raw, "metadata", "namespace")
     name = text_at(raw, "metadata", "name") or text_at(raw, "metadata", "generateName")
     if kind in KINDS:
         namespace = (namespace or "default") if KINDS[kind].namespaced else ""
@@ -121,8 +180,8 @@ def generated_name(prefix: str, serial: int) -> str:
 
 
 def is_known(raw: Any) -> bool:
-    """Whether the object is of a known kind, or meant to be. Volcano's Job and Longhorn's Node are not."""
-    known = KINDS.get(text_at(raw, "kind"))
+    """Whether the object is of a known kind, or meant to be. Longhorn's Node is not."""
+    known = KINDS.get(kind_of(raw))
     if not known:
         return False
     group = group_of(text_at(raw, "apiVersion"))
@@ -148,7 +207,7 @@ def header_fault(raw: Any, stored: bool, example: str = "Pod") -> tuple[Path, st
         return ("items",), "must be a list of objects"
     if not is_known(raw):
         return _kind_fault(kind, version, stored)
-    known = KINDS[kind]
+    known = KINDS[kind_of(raw)]
     if not version or version in known.versions or (stored and version in known.stored_versions):
         return None
     reason = f"does not serve {kind}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 from typing import Any
 
@@ -12,21 +12,27 @@ from allocator.kube.core import Namespace, Pod
 from allocator.kube.decoding import decode
 from allocator.kube.ignored import controller_gaps, could_run_pods, is_custom, passed_over
 from allocator.kube.kinds import (
+    GANG_KINDS,
     KINDS,
     describe,
     generated_name,
     header_fault,
     is_consulted,
     is_for_later_stage,
+    is_kept_untyped,
     is_known,
+    is_namespaced,
+    kind_of,
 )
-from allocator.kube.objects import Collector, ObjectKey, Objects, other_key, some
+from allocator.kube.objects import Collector, ObjectKey, Objects, namespaced_key, other_key, some
+from allocator.kube.operator_kinds import RUNTIME_KINDS
 from allocator.kube.paths import Path, Raw, dig, text_at
 from allocator.kube.problems import Caveat, Problem, Uncertainty
 from allocator.kube.profile import Profile
 from allocator.kube.reading.entries import Entry, UnlocatedProblem, entries_of, locate, plain
 from allocator.kube.reading.sources import File, Source, gather
 from allocator.kube.reading.text import Unreadable
+from allocator.kube.resource import ResourceClaimTemplate
 from allocator.kube.validation.objects import validate
 from allocator.kube.versions import claim_spec_path, written_path
 from allocator.kube.workloads import (
@@ -60,6 +66,8 @@ class Manifests:
     caveats: tuple[Caveat, ...]
     unchecked: tuple[Entry, ...] = ()
     uncertainties: tuple[tuple[ObjectKey | None, Uncertainty], ...] = ()
+    entries: Mapping[ObjectKey, Entry] = field(default_factory=dict)
+    """Where each valid object of a known kind was written."""
 
     def uncertainties_of(self, key: ObjectKey, pods: Iterable[Pod]) -> tuple[Uncertainty, ...]:
         """Those that bear on one workload, its own first."""
@@ -73,8 +81,14 @@ class Manifests:
         others = {}
         for raw in self.objects.others:
             kind, namespace, name = other_key(raw)
-            others[kind, namespace or ("default" if kind == "Workload" else ""), name] = raw
+            if kind not in KINDS and namespaced_key(raw) not in self.objects.raw:
+                others[kind, namespace or ("default" if kind == "Workload" else ""), name] = raw
         return self.objects.raw | others
+
+    def problem(self, key: ObjectKey, path: Path, message: str) -> UnlocatedProblem:
+        """A fault in one of its objects that shows only together with the cluster."""
+        entry = self.entries[key]
+        return UnlocatedProblem(describe(entry.value), path, message, entry.place.inside(*path))
 
     def with_errors(self, more: Iterable[Problem]) -> Manifests:
         """Errors stay in the order of their files and lines."""
@@ -83,9 +97,16 @@ class Manifests:
         return replace(self, errors=tuple(sorted(errors, key=lambda error: (files[error.file], error.line or 0))))
 
 
-def load_manifests(source: Source, profile: Profile, namespaces: Mapping[str, Namespace]) -> Manifests:
-    """Validate a what-if against a profile and the cluster's namespaces. Bad content gives `errors`."""
+def load_manifests(
+    source: Source, profile: Profile, namespaces: Mapping[str, Namespace], namespace: str | None = None
+) -> Manifests:
+    """Validate a what-if against a profile and the cluster's namespaces. Bad content gives `errors`.
+
+    `namespace` is as kubectl's `-n`.
+    """
     entries = list(entries_of(_without_kustomizations(source)))
+    if namespace:
+        entries = [_in_namespace(each, namespace) if isinstance(each, Entry) else each for each in entries]
     loader = _Loader(profile, Owners(entry.value for entry in entries if isinstance(entry, Entry)))
     for entry in entries:
         if isinstance(entry, Problem):
@@ -93,11 +114,24 @@ def load_manifests(source: Source, profile: Profile, namespaces: Mapping[str, Na
             continue
         try:
             loader.add(Entry(plain(entry.value), entry.place))
+            written = text_at(entry.value, "metadata", "namespace")
+            if namespace and written != namespace and written and is_namespaced(entry.value):
+                message = f"it names namespace {written}, and the what-if is for {namespace}; kubectl refuses that too"
+                loader.refuse(entry, ("metadata", "namespace"), message)
         except Unreadable as error:
             loader.refuse(entry, (), error.message)
     if not entries and source not in ([], ()):
         loader.findings.append(Problem("", "", None, "the input holds no Kubernetes objects"))
     return loader.finish(namespaces)
+
+
+def _in_namespace(entry: Entry, namespace: str) -> Entry:
+    metadata = dig(entry.value, "metadata")
+    if not isinstance(metadata, dict) or metadata.get("namespace"):
+        return entry
+    if not is_namespaced(entry.value) and (is_known(entry.value) or is_kept_untyped(entry.value)):
+        return entry
+    return Entry(entry.value | {"metadata": metadata | {"namespace": namespace}}, entry.place)
 
 
 def _without_kustomizations(source: Source) -> Iterator[File | Mapping[str, Any] | Problem]:
@@ -126,6 +160,13 @@ def claims_named(pods: Iterable[Pod]) -> set[ObjectKey]:
     }
 
 
+def _channel_template(namespace: str, name: str) -> ResourceClaimTemplate:
+    """The template that NVIDIA's controller makes for a ComputeDomain."""
+    request = {"name": "channel", "exactly": {"deviceClassName": "compute-domain-default-channel.nvidia.com"}}
+    header = {"kind": "ResourceClaimTemplate", "metadata": {"namespace": namespace, "name": name}}
+    return decode(header | {"spec": {"spec": {"devices": {"requests": [request]}}}}, ResourceClaimTemplate)
+
+
 class _Loader:
     def __init__(self, profile: Profile, owners: Owners) -> None:
         self.profile = profile
@@ -140,6 +181,7 @@ class _Loader:
         self._unchecked: list[Entry] = []
         self._admin_requests: list[tuple[Entry, str, Path]] = []
         self._generated = 0
+        self._entries: dict[ObjectKey, Entry] = {}
 
     def refuse(self, entry: Entry, path: Path, message: str) -> None:
         # A field that is there as named keeps its path; rules speak in v1 paths whatever the version.
@@ -160,8 +202,6 @@ class _Loader:
         elif is_for_later_stage(raw) or is_consulted(raw):
             self._collector.add_other(raw)
             self._unchecked.append(entry)
-            if raw["kind"] == "DaemonSet":
-                self._add_unread(raw)
         elif not is_known(raw) or raw["kind"] == "Event":
             self._add_unread(raw)
         elif self._owners.made(raw):
@@ -194,7 +234,7 @@ class _Loader:
         stored, review = validate(entry.value, self.profile)
         for path, message in dict.fromkeys(review.faults):
             self.refuse(entry, path, message)
-        kind, namespace = stored["kind"], text_at(stored, "metadata", "namespace") or "default"
+        kind, namespace = kind_of(stored), text_at(stored, "metadata", "namespace") or "default"
         if kind in CLAIM_KINDS:
             requests = (*claim_spec_path(stored), "devices", "requests")
             for index, request in enumerate(dig(stored, *requests) or ()):
@@ -214,10 +254,17 @@ class _Loader:
             metadata["name"] = generated_name(metadata["generateName"], self._generated)
         key = (kind, namespace, metadata["name"])
         self._note(key, review.caveats)
+        self._entries[key if KINDS[kind].namespaced else (kind, "", key[2])] = entry
         if model := KINDS[kind].model:
             self._collector.add(decode(stored, model), entry.value)
         else:
             self._collector.add_raw(key, entry.value)
+        if kind in ("DaemonSet", *RUNTIME_KINDS):  # a new node gets the one's pod, and a TrainJob the others'
+            self._collector.add_other(stored)
+        if kind == "ComputeDomain":
+            template = _channel_template(namespace, stored["spec"]["channel"]["resourceClaimTemplate"]["name"])
+            self._collector.add(template, None)
+            self._workloads[template.key] = WorkloadManifest(*template.key)
         if kind in WORKLOAD_KINDS:
             self._add_workload(entry, stored, key)
         elif kind in CLAIM_KINDS:
@@ -233,13 +280,16 @@ class _Loader:
             self.refuse(
                 entry, largest.counted_at, f"asks for {total:,} pods; at most {MAX_REPLICAS:,} can be simulated"
             )
-        elif not planned:
+        elif not planned and key[0] != "TrainJob":
             self._caveats.append(Caveat("KindIgnored", f"{describe(stored)} is ignored, because it has no pods."))
         else:
             self._workloads[key] = WorkloadManifest(*key, tuple(pod_set(stored, plan) for plan in planned), stored)
             self._note(key, controller_gaps(stored, self._workloads[key].pod_sets))
 
     def finish(self, namespaces: Mapping[str, Namespace]) -> Manifests:
+        for raw in [] if self._workloads else [each.value for each in self._unchecked]:
+            if kind_of(raw) in GANG_KINDS:
+                self._add_unsimulated(raw, Uncertainty("NotModelled", f"The input has no pods of {describe(raw)}."))
         if not (self._workloads or self._collector.typed or self._unchecked):
             # With nothing else to judge, "nothing to place" would be read as a pass for these objects.
             for raw in filter(is_custom, self._ignored):
@@ -255,7 +305,9 @@ class _Loader:
             message = f"Ignored, because their owners are in the input and are simulated instead: {some(self._owned)}."
             self._caveats.append(Caveat("KindIgnored", message))
         caveats = dict.fromkeys([*self._caveats, *objects.caveats, *passed_over(self._ignored)])
-        read = Manifests(objects, workloads, (), tuple(caveats), tuple(self._unchecked), tuple(self._uncertainties))
+        read = Manifests(
+            objects, workloads, (), tuple(caveats), tuple(self._unchecked), tuple(self._uncertainties), self._entries
+        )
         return read.with_errors(locate(self.findings))
 
     def _check_totals(self) -> None:

@@ -53,6 +53,13 @@ class OwnerReference(Model, frozen=True, kw_only=True):
     controller: bool = False
 
 
+class ObjectReference(Model, frozen=True, kw_only=True):
+    kind: str = ""
+    namespace: str = ""
+    name: str = ""
+    uid: str = ""
+
+
 class ObjectMeta(Model, frozen=True, kw_only=True):
     """An object's metadata. Timestamps are RFC 3339 text."""
 
@@ -124,7 +131,7 @@ class LabelSelector(Model, frozen=True, kw_only=True):
 @cache
 def api_fields(model: type[Model]) -> tuple[tuple[str, str, object], ...]:
     """The attribute name, API name and default of each field that the API has."""
-    return tuple((f.name, f.encode_name, f.default) for f in fields(model) if f.name != "unmodelled")
+    return tuple((f.name, f.encode_name, f.default) for f in fields(model) if not f.encode_name.startswith("$"))
 
 
 def to_api(model: Model) -> dict[str, Any]:

@@ -5,12 +5,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from allocator.kube import storage
 from allocator.kube.core import Event, Namespace, Node, Pod, RuntimeClass
-from allocator.kube.kinds import KINDS, describe
+from allocator.kube.kinds import KINDS, describe, kind_of
 from allocator.kube.meta import KubeObject
 from allocator.kube.paths import Raw, text_at
 from allocator.kube.problems import Caveat, Problem
 from allocator.kube.provenance import CollectionRecord
+from allocator.kube.quotas import LimitRange, ResourceQuota
 from allocator.kube.resource import DeviceClass, DeviceTaintRule, ResourceClaim, ResourceClaimTemplate, ResourceSlice
 
 ObjectKey = tuple[str, str, str]
@@ -22,7 +24,7 @@ class Objects:
     """Objects by kind, in input order.
 
     `raw` maps kind, namespace and name to the object as written, for those that a fix may patch.
-    `others` holds, untyped, the objects of Kueue, Karpenter and scheduling policies, and the other kinds that are read.
+    `others` holds, untyped, controllers, the objects of Kueue, Karpenter and policies, and other kinds that are read.
     """
 
     nodes: tuple[Node, ...] = ()
@@ -35,6 +37,15 @@ class Objects:
     templates: tuple[ResourceClaimTemplate, ...] = ()
     taint_rules: tuple[DeviceTaintRule, ...] = ()
     runtime_classes: tuple[RuntimeClass, ...] = ()
+    quotas: tuple[ResourceQuota, ...] = ()
+    limit_ranges: tuple[LimitRange, ...] = ()
+    volume_claims: tuple[storage.PersistentVolumeClaim, ...] = ()
+    volumes: tuple[storage.PersistentVolume, ...] = ()
+    storage_classes: tuple[storage.StorageClass, ...] = ()
+    csi_nodes: tuple[storage.CSINode, ...] = ()
+    csi_drivers: tuple[storage.CSIDriver, ...] = ()
+    storage_capacities: tuple[storage.CSIStorageCapacity, ...] = ()
+    attachments: tuple[storage.VolumeAttachment, ...] = ()
     raw: dict[tuple[str, str, str], dict[str, Any]] = field(default_factory=dict)
     others: tuple[dict[str, Any], ...] = ()
     skipped: tuple[Problem, ...] = ()
@@ -52,12 +63,21 @@ class Objects:
     def _by_kind(self) -> dict[str, list[Raw]]:
         found: dict[str, list[Raw]] = {}
         for raw in self.others:
-            found.setdefault(raw["kind"], []).append(raw)
+            found.setdefault(kind_of(raw), []).append(raw)
         return found
 
 
 def other_key(raw: Raw) -> tuple[str, str, str]:
-    return raw["kind"], text_at(raw, "metadata", "namespace"), text_at(raw, "metadata", "name")
+    return kind_of(raw), text_at(raw, "metadata", "namespace"), text_at(raw, "metadata", "name")
+
+
+def object_text(key: ObjectKey) -> str:
+    return "{} {}/{}".format(*key)
+
+
+def namespaced_key(raw: Raw) -> ObjectKey:
+    kind, namespace, name = other_key(raw)
+    return kind, namespace or "default", name
 
 
 class Collector:

@@ -31,3 +31,15 @@ def text_at(value: Any, *path: str | int) -> str:
     """The string at the path, or an empty one."""
     found = dig(value, *path)
     return found if isinstance(found, str) else ""
+
+
+def list_at(value: Any, *path: str | int) -> list[Any]:
+    """The list at the path, or an empty one."""
+    found = dig(value, *path)
+    return found if isinstance(found, list) else []
+
+
+def number_at(value: Any, *path: str | int, default: int = 0) -> int:
+    """The whole number at the path, or the default."""
+    found = dig(value, *path)
+    return found if type(found) is int else default

@@ -8,10 +8,10 @@ from functools import lru_cache
 from typing import Any
 
 from allocator.cel.paths import EVERY, PRESENCE
-from allocator.kube.core import EXPLAINED_EVENTS, REDACTED
+from allocator.kube.core import EXPLAINED_EVENTS, EXPLAINED_WAITS, REDACTED, is_rejection
 from allocator.kube.kept_fields import ANNOTATIONS, kept_shapes
-from allocator.kube.kinds import KINDS, is_kept_untyped, is_known
-from allocator.kube.paths import Raw, text_at
+from allocator.kube.kinds import CONTROLLER_KINDS, KINDS, is_kept_untyped, is_known, kind_of
+from allocator.kube.paths import Raw, dig, list_at, text_at
 from allocator.kube.provenance import is_record
 from allocator.kube.reading.entries import Entry, read_entries
 from allocator.kube.reading.text import MAX_DEPTH, TOO_DEEP, Unreadable
@@ -38,7 +38,7 @@ def redact(raw: Raw, annotations: Collection[str] | None = ()) -> Raw:
 
     `annotations` are further keys whose values are kept. None keeps them all, for an object that stays in memory.
     """
-    kind, header = text_at(raw, "kind"), {key: _scalar(raw[key]) for key in ("apiVersion", "kind") if key in raw}
+    kind, header = kind_of(raw), {key: _scalar(raw[key]) for key in ("apiVersion", "kind") if key in raw}
     redactor = _redactors(None if annotations is None else frozenset(annotations))
     is_typed = kind in KINDS and KINDS[kind].model is not None and is_known(raw)
     is_used = kind in kept_shapes() and (is_typed or is_kept_untyped(raw))
@@ -52,7 +52,11 @@ def redact(raw: Raw, annotations: Collection[str] | None = ()) -> Raw:
     elif is_typed and kind == "Event" and text_at(raw, "reason") not in EXPLAINED_EVENTS:
         kept |= {key: REDACTED for key in ("message", "note") if kept.get(key)}
     elif is_typed and kind == "Pod":
-        _keep_only_the_schedulers_message(kept)
+        _redact_pod_messages(kept)
+    elif shape in CONTROLLER_KINDS:
+        _redact_conditions(kept, but="ReplicaFailure")
+        if kind == "ReplicaSet" and dig(kept, "spec", "replicas") == 0:  # an old revision
+            kept["spec"].pop("template", None)
     return kept
 
 
@@ -61,14 +65,22 @@ def redact_part(value: Any, shape: str) -> Any:
     return _redactors(frozenset()).of(shape)(value)
 
 
-def _keep_only_the_schedulers_message(pod: Raw) -> None:
-    """The kubelet's may quote what a container or a probe printed."""
-    status = pod.get("status")
-    conditions = status.get("conditions") if isinstance(status, dict) else None
-    if isinstance(conditions, list):
-        for each in conditions:
-            if isinstance(each, dict) and each.get("type") != "PodScheduled" and each.get("message"):
-                each["message"] = REDACTED
+def _redact_pod_messages(pod: Raw) -> None:
+    """Once a container has run, the kubelet's messages may quote what it or a probe printed."""
+    _redact_conditions(pod, but="PodScheduled")
+    message = text_at(pod, "status", "message")
+    if message and not is_rejection(text_at(pod, "status", "reason"), message):
+        pod["status"]["message"] = REDACTED
+    for field in ("containerStatuses", "initContainerStatuses"):
+        for waiting in (dig(each, "state", "waiting") for each in list_at(pod, "status", field)):
+            if dig(waiting, "message") and text_at(waiting, "reason") not in EXPLAINED_WAITS:
+                waiting["message"] = REDACTED
+
+
+def _redact_conditions(kept: Raw, but: str) -> None:
+    for each in list_at(kept, "status", "conditions"):
+        if dig(each, "message") and each.get("type") != but:
+            each["message"] = REDACTED
 
 
 def _is_kueue_configuration(text: Any, config_map: Raw) -> bool:

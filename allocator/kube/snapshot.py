@@ -17,6 +17,7 @@ from allocator.kube.meta import KubeObject
 from allocator.kube.objects import Collector, Objects
 from allocator.kube.paths import Path, Raw, dig, text_at
 from allocator.kube.problems import InputError, Problem
+from allocator.kube.quotas import ResourceQuota
 from allocator.kube.reading.entries import Entry, Spellings, UnlocatedProblem, UnusedFile, locate, plain, read_entries
 from allocator.kube.reading.scalars import Verbatim
 from allocator.kube.reading.sources import Source
@@ -91,7 +92,7 @@ def _can_be_patched(typed: KubeObject) -> bool:
         return not typed.spec.node_name
     if isinstance(typed, ResourceClaim):
         return typed.status.allocation is None
-    return isinstance(typed, DeviceClass | ResourceClaimTemplate)
+    return isinstance(typed, DeviceClass | ResourceClaimTemplate | ResourceQuota)
 
 
 class _Scan:

@@ -6,11 +6,15 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from allocator.kube.core import Pod
 from allocator.kube.decoding import decode
-from allocator.kube.kinds import is_known
+from allocator.kube.kinds import is_known, kind_of
 from allocator.kube.objects import ObjectKey
-from allocator.kube.paths import Path, Raw, dig, text_at
+from allocator.kube.operator_kinds import OPERATOR_KINDS, Role
+from allocator.kube.paths import Path, Raw, dig, list_at, number_at, text_at
+from allocator.kube.storage import PersistentVolumeClaim, PersistentVolumeClaimTemplate
 
 MAX_REPLICAS = 100_000
 # A claim that merely has a pod as its owner may be one that the pod names.
@@ -43,6 +47,10 @@ class WorkloadManifest:
     pod_sets: tuple[PodSetManifest, ...] = ()
     document: Raw = field(default_factory=dict, compare=False, repr=False)
 
+    @property
+    def key(self) -> ObjectKey:
+        return self.kind, self.namespace, self.name
+
 
 class PodSetSource(NamedTuple):
     """A pod set before its template is decoded. `counted_at` is the field that decides the count."""
@@ -57,7 +65,7 @@ class PodSetSource(NamedTuple):
 
 def plans(stored: Raw) -> list[PodSetSource]:
     """The pod sets of a valid object of one of `WORKLOAD_KINDS`."""
-    return list(_PLANNERS[stored["kind"]](stored, stored["metadata"]["name"]))
+    return list(_PLANNERS[kind_of(stored)](stored, stored["metadata"]["name"]))
 
 
 def scale_from_zero(stored: Raw) -> bool:
@@ -82,26 +90,35 @@ def pod_set(stored: Raw, plan: PodSetSource) -> PodSetManifest:
         "labels": metadata.get("labels", {}) | plan.labels,
     }
     written = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template["spec"]}
-    return PodSetManifest(
-        plan.name, decode(written, Pod), plan.replicas, plan.pod_names, (*plan.template, "spec"), written
-    )
+    pod = decode(written, Pod)
+    if claims := _claim_templates(stored):
+        own = {each["metadata"]["name"]: decode(each | {"kind": ""}, PersistentVolumeClaim) for each in claims}
+        volumes = (
+            replace(each, per_replica=PersistentVolumeClaimTemplate(spec=own[each.name].spec))
+            if each.name in own
+            else each
+            for each in pod.spec.volumes
+        )
+        pod = replace(pod, spec=replace(pod.spec, volumes=tuple(volumes)))
+    return PodSetManifest(plan.name, pod, plan.replicas, plan.pod_names, (*plan.template, "spec"), written)
+
+
+def _template_holder(stored: Raw) -> Raw:
+    return dig(stored, "spec", "leaderWorkerTemplate") or stored.get("spec") or {}
+
+
+def _claim_templates(stored: Raw) -> list[Raw]:
+    return [each for each in list_at(_template_holder(stored), "volumeClaimTemplates") if dig(each, "metadata", "name")]
 
 
 def add_claimed_volumes(stored: Raw) -> None:
     """Give pod templates the volumes that their controller makes from `volumeClaimTemplates`."""
-    holder = dig(stored, "spec", "leaderWorkerTemplate") or stored.get("spec") or {}
-    names = (dig(claim, "metadata", "name") for claim in holder.get("volumeClaimTemplates", ()))
-    claimed = dict.fromkeys(filter(None, names))
+    claimed = dict.fromkeys(each["metadata"]["name"] for each in _claim_templates(stored))
     if claimed:
         for template in ("template", "leaderTemplate", "workerTemplate"):
-            if spec := dig(holder, template, "spec"):
+            if spec := dig(_template_holder(stored), template, "spec"):
                 spec["volumes"] = [volume for volume in spec.get("volumes", ()) if volume.get("name") not in claimed]
                 spec["volumes"] += [{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claimed]
-
-
-def _number(stored: Raw, path: Path, default: int) -> int:
-    found = dig(stored, *path)
-    return default if found is None else int(found)
 
 
 def _digest(value: object) -> str:
@@ -127,13 +144,13 @@ def _replicated(stored: Raw, name: str) -> Iterator[PodSetSource]:
         "Deployment": {"pod-template-hash": revision},
         "StatefulSet": {"controller-revision-hash": f"{name}-{revision}"},
     }.get(stored["kind"], {})
-    replicas, names = ("spec", "replicas"), _numbered(name, _number(stored, ("spec", "ordinals", "start"), 0))
-    yield PodSetSource("main", ("spec", "template"), _number(stored, replicas, 1), replicas, names, labels)
+    replicas, names = ("spec", "replicas"), _numbered(name, number_at(stored, "spec", "ordinals", "start"))
+    yield PodSetSource("main", ("spec", "template"), number_at(stored, *replicas, default=1), replicas, names, labels)
 
 
 def _running_at_once(stored: Raw, job: Path) -> int:
-    parallelism = _number(stored, (*job, "parallelism"), 1)
-    return min(parallelism, _number(stored, (*job, "completions"), parallelism))
+    parallelism = number_at(stored, *job, "parallelism", default=1)
+    return min(parallelism, number_at(stored, *job, "completions", default=parallelism))
 
 
 def _job_labels(name: str) -> dict[str, str]:
@@ -166,7 +183,7 @@ def _job_set(stored: Raw, name: str) -> Iterator[PodSetSource]:
 
 def _leader_worker_set(stored: Raw, name: str) -> Iterator[PodSetSource]:
     group, replicas = ("spec", "leaderWorkerTemplate"), ("spec", "replicas")
-    groups, workers = _number(stored, replicas, 1), _number(stored, (*group, "size"), 1) - 1
+    groups, workers = number_at(stored, *replicas, default=1), number_at(stored, *group, "size", default=1) - 1
     own = {"name": name, "template-revision-hash": _digest([name, dig(stored, *group)])}
     if groups == 1:
         own |= {"group-index": "0", "group-key": _digest(name)}
@@ -181,16 +198,31 @@ def _leader_worker_set(stored: Raw, name: str) -> Iterator[PodSetSource]:
         )
 
 
-def _mpi_job(stored: Raw, name: str) -> Iterator[PodSetSource]:
-    for role, default in (("Launcher", 1), ("Worker", 0)):
-        path, part = ("spec", "mpiReplicaSpecs", role), role.lower()
-        own = {"job-name": name, "job-role": part, "operator-name": "mpi-operator"}
-        labels = {f"training.kubeflow.org/{key}": value for key, value in own.items()}
-        if dig(stored, *path):
-            count = _number(stored, (*path, "replicas"), default)
-            yield PodSetSource(
-                part, (*path, "template"), count, (*path, "replicas"), _numbered(f"{name}-{part}"), labels
-            )
+def _operated(stored: Raw, name: str) -> Iterator[PodSetSource]:
+    kind = OPERATOR_KINDS[kind_of(stored)]
+    for role, path, role_name in roles_in(stored):
+        holder = dig(stored, *path)
+        count = max(number_at(holder, "replicas", default=role.default_replicas), number_at(holder, "minReplicas"))
+        count = min(count, number_at(holder, "maxReplicas", default=count)) * number_at(holder, "numOfHosts", default=1)
+        is_suspended_group = holder.get("suspend") and path != ("spec",)
+        if role.template in holder and not is_suspended_group:
+            labels = {key: value.format(name=name, role=role_name) for key, value in kind.labels.items()}
+            names = _numbered(f"{name}-{role_name}")
+            yield PodSetSource(role_name, (*path, role.template), count, (*path, "replicas"), names, labels)
+
+
+def roles_in(stored: Raw) -> Iterator[tuple[Role, Path, str]]:
+    """Each role that an object of one of `OPERATOR_KINDS` has, with its path and its name."""
+    for role in OPERATOR_KINDS[kind_of(stored)].roles:
+        path: Path = tuple(role.path.removesuffix(".*").split("."))
+        found = dig(stored, *path)
+        if found is not None and not role.path.endswith("*"):
+            yield role, path, role.name
+        elif isinstance(found, dict):
+            yield from ((role, (*path, key), key.lower()) for key in found)
+        elif isinstance(found, list):
+            for index, entry in enumerate(found):
+                yield role, (*path, index), entry.get("name") or entry.get("groupName") or f"default{index}"
 
 
 _PLANNERS: dict[str, Callable[[Raw, str], Iterator[PodSetSource]]] = {
@@ -202,7 +234,9 @@ _PLANNERS: dict[str, Callable[[Raw, str], Iterator[PodSetSource]]] = {
     "CronJob": _job,
     "JobSet": _job_set,
     "LeaderWorkerSet": _leader_worker_set,
-    "MPIJob": _mpi_job,
+    "DaemonSet": _replicated,
+    "TrainJob": lambda *_: iter(()),  # its pods are known only together with its runtime
+    **{name: _operated for name, kind in OPERATOR_KINDS.items() if kind.roles},
 }
 WORKLOAD_KINDS = frozenset(_PLANNERS)
 
@@ -211,9 +245,7 @@ class Owners:
     """The workloads of an input."""
 
     def __init__(self, objects: Iterable[Any]) -> None:
-        self._keys = {
-            _key(raw, text_at(raw, "kind"), text_at(raw, "metadata", "name")) for raw in objects if _runs(raw)
-        }
+        self._keys = {_key(raw, kind_of(raw), text_at(raw, "metadata", "name")) for raw in objects if _runs(raw)}
 
     def made(self, raw: Any) -> bool:
         """Whether this pod, controller or claim comes from one of them, and so would count twice."""
@@ -222,8 +254,8 @@ class Owners:
             return False
         return any(
             dig(owner, "controller") is True
-            and text_at(owner, "kind") != raw["kind"]
-            and _key(raw, text_at(owner, "kind"), text_at(owner, "name")) in self._keys
+            and kind_of(owner) != kind_of(raw)
+            and _key(raw, kind_of(owner), text_at(owner, "name")) in self._keys
             for owner in references
         )
 
@@ -233,7 +265,7 @@ def _key(raw: Any, kind: str, name: str) -> ObjectKey:
 
 
 def _runs(raw: Any) -> bool:
-    return text_at(raw, "kind") in WORKLOAD_KINDS and is_known(raw)
+    return kind_of(raw) in WORKLOAD_KINDS and is_known(raw)
 
 
 def _is_generated_claim(raw: Any) -> bool:

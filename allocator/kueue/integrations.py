@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from allocator.kube.core import Pod
+from allocator.kube.kinds import CONTROLLER_KINDS, group_of
+from allocator.kube.operator_kinds import OPERATOR_KINDS
 from allocator.kube.paths import Path, Raw, dig, text_at
 from allocator.kueue.api import QUEUE_LABEL
 
@@ -16,7 +18,11 @@ _FRAMEWORKS = {
     "StatefulSet": "statefulset",
     "JobSet": "jobset.x-k8s.io/jobset",
     "LeaderWorkerSet": "leaderworkerset.x-k8s.io/leaderworkerset",
-    "MPIJob": "kubeflow.org/mpijob",
+    **{
+        name: f"{group_of(kind.versions[0])}/{name.lower()}"
+        for name, kind in OPERATOR_KINDS.items()
+        if name in CONTROLLER_KINDS and name != "VolcanoJob"
+    },
     "Workload": "",
 }
 _NAMED_AT: dict[str, Path] = {

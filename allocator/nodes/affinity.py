@@ -1,6 +1,7 @@
 """Required pod affinity and anti-affinity, the pod's own and that of the pods already placed."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Hashable, Iterator, Mapping
 
 from allocator.kube.core import Namespace, Pod
 from allocator.kube.labels import selects, with_own_labels
@@ -20,6 +21,16 @@ def attracting_terms(pod: Pod) -> tuple[PodAffinityTerm, ...]:
 
 def repelling_terms(pod: Pod) -> tuple[PodAffinityTerm, ...]:
     return pod.spec.affinity.pod_anti_affinity.required_during_scheduling_ignored_during_execution
+
+
+def preferred_terms(pod: Pod) -> list[tuple[int, PodAffinityTerm]]:
+    """Those of anti-affinity have negative weights."""
+    rules = (1, pod.spec.affinity.pod_affinity), (-1, pod.spec.affinity.pod_anti_affinity)
+    return [
+        (sign * each.weight, each.pod_affinity_term)
+        for sign, rule in rules
+        for each in rule.preferred_during_scheduling_ignored_during_execution
+    ]
 
 
 def term_matches(term: PodAffinityTerm, owner: Pod, other: Pod, namespaces: Mapping[str, Namespace]) -> bool:
@@ -47,26 +58,49 @@ class AffinityDomains:
     """The domains that one pod is drawn to or kept from. Feed it the cluster's pods through `add`."""
 
     def __init__(self, pod: Pod, table: NodeTable, namespaces: Mapping[str, Namespace]) -> None:
-        self._pod = pod
+        self._pod, self._table = pod, table
         self._labels = table.labels
         self._namespaces = namespaces
         self._wanted = [term.topology_key for term in attracting_terms(pod)]
         self._may_be_first = attracts(pod, pod, namespaces)
-        self.joined: set[Domain] = set()
+        self.joined: Counter[Domain] = Counter()
         self._kept_from: dict[Filter, dict[str, dict[str, list[PodInfo]]]] = {
-            Filter.ANTI_AFFINITY: {},
-            Filter.REPELLED: {},
+            Filter.ANTI_AFFINITY: {term.topology_key: {} for term in repelling_terms(pod)},
+            Filter.REPELLED: {term.topology_key: {} for term in repelling_terms(pod)},
         }
 
     def add(self, pod_info: PodInfo) -> None:
+        self.joined.update(self._joined_by(pod_info))
+        for kind, key, value in self._closed_by(pod_info):
+            self._kept_from[kind].setdefault(key, {}).setdefault(value, []).append(pod_info)
+
+    def remove(self, pod_info: PodInfo) -> None:
+        if domains := self._joined_by(pod_info):
+            self.joined -= Counter(domains)
+        for kind, key, value in self._closed_by(pod_info):
+            by_value = self._kept_from[kind][key]
+            if others := [each for each in by_value.pop(value, ()) if each is not pod_info]:
+                by_value[value] = others
+
+    def _joined_by(self, pod_info: PodInfo) -> list[Domain]:
+        labels = self._labels[pod_info.node]
+        if self._wanted and attracts(self._pod, pod_info.pod, self._namespaces):
+            return [(key, labels[key]) for key in self._wanted if key in labels]
+        return []
+
+    def _closed_by(self, pod_info: PodInfo) -> Iterator[tuple[Filter, str, str]]:
         pod, other, labels = self._pod, pod_info.pod, self._labels[pod_info.node]
-        if self._wanted and attracts(pod, other, self._namespaces):
-            self.joined.update((key, labels[key]) for key in self._wanted if key in labels)
         for kind, owner, meant in ((Filter.ANTI_AFFINITY, pod, other), (Filter.REPELLED, other, pod)):
             for term in repelling_terms(owner):
                 key = term.topology_key
                 if key in labels and term_matches(term, owner, meant, self._namespaces):
-                    self._kept_from[kind].setdefault(key, {}).setdefault(labels[key], []).append(pod_info)
+                    yield kind, key, labels[key]
+
+    def signature(self, node: int) -> Hashable:
+        labels, of = self._labels[node], self._table.signature
+        wanted = [of(node, key, (key, labels.get(key, "")) in self.joined) for key in self._wanted]
+        closed = (pair for by_key in self._kept_from.values() for pair in by_key.items())
+        return *wanted, *[of(node, key, labels.get(key) in by_value) for key, by_value in closed]
 
     def check(self, node: int) -> Rejection | None:
         labels = self._labels[node]

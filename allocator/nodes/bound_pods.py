@@ -7,8 +7,11 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from allocator.kube.core import Pod
-from allocator.nodes.resources import Amounts, Port, held_requests, host_ports
+from allocator.kube.placement import PodAffinity
+from allocator.nodes.resources import Amounts, Port, assumed_requests, held_requests, host_ports
 from allocator.nodes.table import NodeTable
+
+_NO_TERMS = PodAffinity()
 
 
 class PodInfo(NamedTuple):
@@ -19,15 +22,19 @@ class PodInfo(NamedTuple):
     pod: Pod
     requests: Amounts
     ports: tuple[Port, ...]
+    assumed: tuple[int, int] = (0, 0)
 
     @classmethod
     def of(cls, pod: Pod, node: int) -> PodInfo:
         name = f"{pod.metadata.namespace}/{pod.metadata.name}"
-        return cls(name, node, pod, held_requests(pod), host_ports(pod.spec))
+        return cls(name, node, pod, held_requests(pod), host_ports(pod.spec), assumed_requests(pod.spec))
 
 
 class BoundPods:
-    """The pods on nodes. Take a `copy` before changing a loaded cluster's. `repelling` have required anti-affinity."""
+    """The pods on nodes. Take a `copy` before changing a loaded cluster's.
+
+    `with_affinity` have some pod affinity or anti-affinity, and `repelling` a required anti-affinity.
+    """
 
     def __init__(self, table: NodeTable, bound_pods: Iterable[PodInfo]) -> None:
         self._table = table
@@ -35,8 +42,9 @@ class BoundPods:
         for pod_info in bound_pods:
             by_node[pod_info.node].append(pod_info)
         self.on = [tuple(each) for each in by_node]
-        self.free = [_less(room, each) for room, each in zip(table.allocatable, self.on, strict=True)]
-        self.repelling = [pod_info for pod_info in self if _repels(pod_info)]
+        self.free = [left_by(room, each) for room, each in zip(table.allocatable, self.on, strict=True)]
+        self.with_affinity = list(filter(_has_affinity, self))
+        self.repelling = list(filter(_repels, self.with_affinity))
 
     def __iter__(self) -> Iterator[PodInfo]:
         return (pod_info for each in self.on for pod_info in each)
@@ -48,23 +56,29 @@ class BoundPods:
     def copy(self) -> BoundPods:
         twin = copy.copy(self)
         twin.on, twin.free, twin.repelling = self.on[:], self.free[:], self.repelling[:]
+        twin.with_affinity = self.with_affinity[:]
         return twin
 
     def add(self, pod_info: PodInfo) -> None:
         self.on[pod_info.node] += (pod_info,)
-        self.free[pod_info.node] = _less(self.free[pod_info.node], (pod_info,))
+        self.free[pod_info.node] = left_by(self.free[pod_info.node], (pod_info,))
+        if _has_affinity(pod_info):
+            self.with_affinity.append(pod_info)
         if _repels(pod_info):
             self.repelling.append(pod_info)
 
     def remove(self, pod_info: PodInfo) -> None:
         node = pod_info.node
         self.on[node] = tuple(each for each in self.on[node] if each is not pod_info)
-        self.free[node] = _less(self._table.allocatable[node], self.on[node])
-        if _repels(pod_info):
+        free = self.free[node]
+        self.free[node] = {**free, **{name: free[name] + amount for name, amount in pod_info.requests.items()}}
+        if _has_affinity(pod_info):
+            self.with_affinity = [each for each in self.with_affinity if each is not pod_info]
             self.repelling = [each for each in self.repelling if each is not pod_info]
 
 
-def _less(room: Amounts, bound_pods: tuple[PodInfo, ...]) -> Amounts:
+def left_by(room: Amounts, bound_pods: tuple[PodInfo, ...]) -> Amounts:
+    """What these pods leave of some room."""
     if not bound_pods:
         return room
     left = dict(room)
@@ -72,6 +86,11 @@ def _less(room: Amounts, bound_pods: tuple[PodInfo, ...]) -> Amounts:
         for name, amount in pod_info.requests.items():
             left[name] = left.get(name, 0) - amount
     return left
+
+
+def _has_affinity(pod_info: PodInfo) -> bool:
+    affinity = pod_info.pod.spec.affinity
+    return affinity.pod_affinity != _NO_TERMS or affinity.pod_anti_affinity != _NO_TERMS
 
 
 def _repels(pod_info: PodInfo) -> bool:

@@ -1,13 +1,14 @@
 """All the node filters for one pod, in the scheduler's order."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Set
+from contextlib import contextmanager
 
 from allocator.kube.core import Namespace, Pod
-from allocator.kube.placement import NodeSelector, Taint, taint_text, tolerated
+from allocator.kube.placement import NodeSelector, Taint, TopologySpreadConstraint, taint_text, tolerated
 from allocator.nodes.affinity import AffinityDomains, attracting_terms, repelling_terms
-from allocator.nodes.bound_pods import BoundPods, PodInfo
+from allocator.nodes.bound_pods import BoundPods, PodInfo, left_by
 from allocator.nodes.rejections import Filter, Rejection
-from allocator.nodes.resources import clash, host_ports, pod_requests
+from allocator.nodes.resources import Amounts, clash, host_ports, pod_requests
 from allocator.nodes.spread import Spread, hard_constraints
 from allocator.nodes.table import NodeTable
 
@@ -20,7 +21,7 @@ class PodFilters:
 
     It reads `bound_pods` as they are at each check. Tell it of every pod added since through `add`. `served_by_dra`
     gives the extended resources that DRA, not a device plugin, provides on a node. If `relational`, pods on other nodes
-    affect a node's answer.
+    affect a node's answer. `nominated` are the pods for which the scheduler keeps room against this one.
     """
 
     def __init__(
@@ -30,6 +31,7 @@ class PodFilters:
         bound_pods: BoundPods,
         namespaces: Mapping[str, Namespace],
         served_by_dra: Callable[[int], Collection[str]] | None = None,
+        nominated: Iterable[PodInfo] = (),
     ) -> None:
         spec = pod.spec
         self._pod, self._table, self._bound_pods, self._served_by_dra = pod, table, bound_pods, served_by_dra
@@ -40,10 +42,14 @@ class PodFilters:
         self._affine = table.labelled(spec.node_selector) if spec.node_selector else None
         if required is not None:
             self._affine = table.matching(required) if self._affine is None else table.matching(required) & self._affine
-        self.spreads = [Spread(s, pod, table, self.affine, lambda n: not self.taints(n)) for s in hard_constraints(pod)]
+        self.nominated: dict[int, tuple[PodInfo, ...]] = {}
+        for each in nominated:
+            self.nominated[each.node] = (*self.nominated.get(each.node, ()), each)
+        keys = {each.topology_key for each in hard_constraints(pod)}
+        self.spreads = [self.spread(each, keys) for each in hard_constraints(pod)]
         self.neighbours = AffinityDomains(pod, table, namespaces)
         own_rules = self.spreads or attracting_terms(pod) or repelling_terms(pod)
-        self.relational = bool(own_rules or bound_pods.repelling)
+        self.relational = bool(own_rules or bound_pods.repelling or self.nominated)
         for pod_info in bound_pods if own_rules else bound_pods.repelling:
             self.add(pod_info)
         checks: list[tuple[object, Check]] = [
@@ -64,6 +70,40 @@ class PodFilters:
             spread.add(pod_info)
         self.neighbours.add(pod_info)
 
+    def remove(self, pod_info: PodInfo) -> None:
+        for spread in self.spreads:
+            spread.add(pod_info, -1)
+        self.neighbours.remove(pod_info)
+
+    def spread(self, constraint: TopologySpreadConstraint, required_keys: Set[str]) -> Spread:
+        return Spread(constraint, self._pod, self._table, self.affine, lambda n: not self.taints(n), required_keys)
+
+    def pods_on(self, node: int) -> tuple[PodInfo, ...]:
+        """Those that are bound or nominated."""
+        return self._bound_pods.on[node] + self.nominated.get(node, ())
+
+    def free(self, node: int) -> Amounts:
+        free = self._bound_pods.free[node]
+        return left_by(free, self.nominated[node]) if node in self.nominated else free
+
+    def signature(self, node: int) -> Hashable:
+        """Equal for nodes to which spread and pod affinity give the same answer, as `NodeTable.signature` is."""
+        if not self.relational or node in self.nominated:
+            return node if self.relational else None
+        return *[spread.signature(node) for spread in self.spreads], self.neighbours.signature(node)
+
+    @contextmanager
+    def with_nominated(self, node: int) -> Iterator[None]:
+        """Spread and pod affinity count the node's nominated pods meanwhile."""
+        nominated = self.nominated.get(node, ())
+        for each in nominated:
+            self.add(each)
+        try:
+            yield
+        finally:
+            for each in nominated:
+                self.remove(each)
+
     def local_rejection(self, node: int) -> Rejection | None:
         """The first to fail of the filters that look only at the node and its own pods."""
         for check in self._local:
@@ -73,11 +113,19 @@ class PodFilters:
 
     def relation_rejection(self, node: int) -> Rejection | None:
         """The first to fail of the filters after those: spread and pod affinity."""
-        return next(filter(None, (check(node) for check in self._relations)), None) if self._relations else None
+        return next(iter(self._relation_rejections(node)), None) if self._relations else None
+
+    def _relation_rejections(self, node: int) -> list[Rejection]:
+        """A node must pass both with its nominated pods and without them."""
+        if node in self.nominated:
+            with self.with_nominated(node):
+                if found := [rejection for check in self._relations if (rejection := check(node))]:
+                    return found
+        return [rejection for check in self._relations if (rejection := check(node))]
 
     def rejections(self, node: int) -> tuple[Rejection, ...]:
         """Every filter that fails, not only the first."""
-        found = [check(node) for check in self._local + self._relations]
+        found = [*(check(node) for check in self._local), *self._relation_rejections(node)]
         return tuple([each for each in found if each and each.filter is not Filter.NOT_NAMED])
 
     def affine(self, node: int) -> bool:
@@ -92,8 +140,9 @@ class PodFilters:
         ]
 
     def port_holders(self, node: int) -> list[PodInfo]:
-        bound_pods = self._bound_pods.on[node]
-        return [each for each in bound_pods if any(clash(own, port) for port in each.ports for own in self.ports)]
+        return [
+            each for each in self.pods_on(node) if any(clash(own, port) for port in each.ports for own in self.ports)
+        ]
 
     def _check_named(self, node: int) -> Rejection | None:
         return None if self.named is None or self._table.names[node] in self.named else Rejection(Filter.NOT_NAMED)
@@ -112,12 +161,12 @@ class PodFilters:
         return None if self.affine(node) else Rejection(Filter.AFFINITY)
 
     def _check_ports(self, node: int) -> Rejection | None:
-        used = [port for each in self._bound_pods.on[node] for port in each.ports]
+        used = [port for each in self.pods_on(node) for port in each.ports]
         taken = tuple([f"{own[1]}/{own[0]}" for own in self.ports if any(clash(own, port) for port in used)])
         return Rejection(Filter.PORTS, taken) if taken else None
 
     def _check_resources(self, node: int) -> Rejection | None:
-        free = self._bound_pods.free[node]
+        free = self.free(node) if self.nominated else self._bound_pods.free[node]
         short: tuple[str, ...] = ()
         for name, amount in self.requests.items():
             if amount > free.get(name, 0):

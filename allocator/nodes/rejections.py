@@ -13,6 +13,17 @@ class Filter(Enum):
     AFFINITY = "NodeAffinity", "node(s) didn't match Pod's node affinity/selector"
     PORTS = "HostPort", "node(s) didn't have free ports for the requested pod ports"
     RESOURCES = "InsufficientResources", "Insufficient"
+    DISK = "VolumeInUse", "node(s) had no available disk"
+    ONCE_POD = (
+        "VolumeInUse",
+        "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode "
+        "already in-use by another pod",
+    )
+    VOLUME_LIMIT = "VolumeLimit", "node(s) exceed max volume count"
+    VOLUME_AFFINITY = "VolumeNodeConflict", "node(s) didn't match PersistentVolume's node affinity"
+    NO_VOLUME = "VolumeUnbound", "node(s) didn't find available persistent volumes to bind"
+    NO_STORAGE = "VolumeUnbound", "node(s) did not have enough free storage"
+    VOLUME_ZONE = "VolumeNodeConflict", "node(s) had no available volume zone"
     SPREAD_LABEL = "TopologySpread", "node(s) didn't match pod topology spread constraints (missing required label)"
     SPREAD = "TopologySpread", "node(s) didn't match pod topology spread constraints"
     POD_AFFINITY = "PodAffinity", "node(s) didn't match pod affinity rules"
@@ -26,12 +37,16 @@ class Filter(Enum):
 
 
 class Rejection(NamedTuple):
-    """A filter that a node fails. `subjects` are the resources, taints, ports, topology key or claim at fault."""
+    """A filter that a node fails. `subjects` are the resources, taints, ports, topology key or claim at fault.
+
+    `also` is a second reason that the same plugin gives.
+    """
 
     filter: Filter
     subjects: tuple[str, ...] = ()
+    also: Filter | None = None
 
     def scheduler_texts(self) -> list[str]:
         if self.filter is Filter.RESOURCES:
             return ["Too many pods" if name == "pods" else f"Insufficient {name}" for name in self.subjects]
-        return [self.filter.value[1]]
+        return [each.value[1] for each in (self.filter, self.also) if each]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -13,6 +14,8 @@ Amounts = Mapping[str, int]
 """In billionths, rounded up as the scheduler does: cpu to thousandths, all else to whole numbers."""
 Port = tuple[str, int, str]
 """A protocol, a host port and a host address."""
+Side = Literal["requests", "limits"]
+_ASSUMED = {"cpu": NANO // 10, "memory": 200 * 2**20 * NANO}
 
 
 def counted(name: str, nanos: int) -> int:
@@ -31,25 +34,45 @@ def is_sidecar(container: Container) -> bool:
 
 
 def pod_requests(spec: PodSpec) -> Amounts:
-    """The pod's peak: sidecars run beside later init containers and the main ones. It also takes one of `pods`."""
+    """What the pod takes of a node, with one of `pods`."""
+    totals = pod_totals(spec)
+    return {"pods": NANO} | {name: counted(name, nanos) for name, nanos in totals.items() if nanos > 0}
+
+
+def pod_totals(spec: PodSpec, side: Side = "requests", assumed: Amounts | None = None) -> dict[str, int]:
+    """The pod's peak: sidecars run beside later init containers and the main ones.
+
+    `assumed` counts for each container that does not name the resource.
+    """
     running: dict[str, int] = {}
     peak: dict[str, int] = {}
-    for container in spec.init_containers:
-        for name, amount in container.resources.requests.items():
-            now = running.get(name, 0) + amount.nanos
+    for index, container in enumerate(spec.init_containers + spec.containers):
+        amounts = {name: amount.nanos for name, amount in getattr(container.resources, side).items()}
+        for name, nanos in ({**assumed, **amounts} if assumed else amounts).items():
+            now = running.get(name, 0) + nanos
             peak[name] = max(peak.get(name, 0), now)
-            if is_sidecar(container):
+            if index >= len(spec.init_containers) or is_sidecar(container):
                 running[name] = now
-    for container in spec.containers:
-        for name, amount in container.resources.requests.items():
-            running[name] = running.get(name, 0) + amount.nanos
-    for name, nanos in peak.items():
-        running[name] = max(running.get(name, 0), nanos)
-    for name, amount in spec.resources.requests.items():
-        running[name] = amount.nanos
+    for name, amount in getattr(spec.resources, side).items():
+        peak[name] = amount.nanos
     for name, amount in spec.overhead.items():
-        running[name] = running.get(name, 0) + amount.nanos
-    return {"pods": NANO} | {name: counted(name, nanos) for name, nanos in running.items() if nanos > 0}
+        if side == "requests" or peak.get(name):
+            peak[name] = peak.get(name, 0) + amount.nanos
+    return peak
+
+
+def assumed_requests(spec: PodSpec) -> tuple[int, int]:
+    """The cpu and the memory that scoring adds to a pod's requests, for its containers that request none."""
+    if spec.init_containers or spec.resources.requests:
+        real, padded = pod_totals(spec), pod_totals(spec, assumed=_ASSUMED)
+        return padded.get("cpu", 0) - real.get("cpu", 0), padded.get("memory", 0) - real.get("memory", 0)
+    cpu = memory = 0
+    for container in spec.containers:
+        if "cpu" not in container.resources.requests:
+            cpu += _ASSUMED["cpu"]
+        if "memory" not in container.resources.requests:
+            memory += _ASSUMED["memory"]
+    return cpu, memory
 
 
 def held_requests(pod: Pod) -> Amounts:

@@ -1,7 +1,7 @@
-"""Topology spread constraints that must hold (`DoNotSchedule`)."""
+"""Topology spread constraints: how many matching pods each domain has, and whether one more may go there."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence, Set
 
 from allocator.kube.core import Pod
 from allocator.kube.labels import selects, with_own_labels
@@ -16,7 +16,10 @@ def hard_constraints(pod: Pod) -> list[TopologySpreadConstraint]:
 
 
 class Spread:
-    """One constraint, and how many matching pods each domain has. Feed it the cluster's pods through `add`."""
+    """One constraint, and how many matching pods each domain has. Feed it the cluster's pods through `add`.
+
+    Only nodes that have all the `required_keys` count.
+    """
 
     def __init__(
         self,
@@ -25,13 +28,14 @@ class Spread:
         table: NodeTable,
         affine: Callable[[int], bool],
         tolerates: Callable[[int], bool],
+        required_keys: Set[str],
     ) -> None:
         self.spec = spec
         self.selector = with_own_labels(spec.label_selector, pod.metadata.labels, spec.match_label_keys)
         self._namespace = pod.namespace
         self._labels: Sequence[dict[str, str]] = table.labels
         self._own = selects(self.selector, pod.metadata.labels)
-        keys = {each.topology_key for each in hard_constraints(pod)}
+        self._table, keys = table, {spec.topology_key, *required_keys}
         self._domain_of = {
             node: labels[spec.topology_key]
             for node, labels in enumerate(table.labels)
@@ -47,7 +51,8 @@ class Spread:
     def fewest(self) -> int:
         return self._fewest if len(self.counts) >= (self.spec.min_domains or 1) else 0
 
-    def add(self, pod_info: PodInfo) -> None:
+    def add(self, pod_info: PodInfo, change: int = 1) -> None:
+        """With a `change` of -1, the pod leaves."""
         metadata, selector = pod_info.pod.metadata, self.selector
         # Unlike everywhere else, an empty selector counts no pods.
         if not (selector and (selector.match_labels or selector.match_expressions)) or metadata.deletion_timestamp:
@@ -55,9 +60,18 @@ class Spread:
         domain = self._domain_of.get(pod_info.node)
         if domain is not None and metadata.namespace == self._namespace and selects(selector, metadata.labels):
             self._domains_with[self.counts[domain]] -= 1
-            self.counts[domain] += 1
+            self.counts[domain] += change
             self._domains_with[self.counts[domain]] += 1
-            self._fewest += not self._domains_with[self._fewest]
+            if change < 0 or not self._domains_with[self._fewest]:
+                self._fewest = min(self._fewest + max(change, 0), self.counts[domain])
+
+    def count(self, node: int) -> int:
+        """The matching pods in a node's domain."""
+        domain = self._labels[node].get(self.spec.topology_key)
+        return 0 if domain is None else self.counts.get(domain, 0)
+
+    def signature(self, node: int) -> Hashable:
+        return self._table.signature(node, self.spec.topology_key, self.count(node))
 
     def check(self, node: int) -> Rejection | None:
         domain = self._labels[node].get(self.spec.topology_key)

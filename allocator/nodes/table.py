@@ -1,6 +1,7 @@
 """The nodes of a cluster, numbered by name and indexed by label."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
+from functools import cached_property
 
 from allocator.kube.core import Node
 from allocator.kube.labels import flaw, satisfies
@@ -12,7 +13,7 @@ class NodeTable:
     """A cluster's nodes, numbered and indexed.
 
     It never changes. A node that states no resources at all is `unmeasured`, and passes the resource filter. `guarded`
-    says that some node is cordoned or tainted.
+    says that some node is cordoned or tainted, and `discouraging` that one has a PreferNoSchedule taint.
     """
 
     def __init__(self, nodes: Iterable[Node]) -> None:
@@ -27,6 +28,7 @@ class NodeTable:
         ]
         self.not_ready = frozenset(n for n, node in enumerate(self.nodes) if not node.ready)
         self.guarded = any(node.spec.unschedulable or node.spec.taints for node in self.nodes)
+        self.discouraging = any(t.effect == "PreferNoSchedule" for node in self.nodes for t in node.spec.taints)
         self._everything = frozenset(range(len(self.nodes)))
         self._by_label: dict[str, dict[str, list[int]]] = {}
         for number, labels in enumerate(self.labels):
@@ -39,6 +41,24 @@ class NodeTable:
     def values_of(self, key: str) -> Mapping[str, list[int]]:
         """The nodes that have each value of a label."""
         return self._by_label.get(key, {})
+
+    def signature(self, node: int, key: str, state: Hashable) -> Hashable:
+        """Equal for nodes that a rule about a topology key cannot tell apart, now or after a pod goes to a third node.
+
+        That is so for nodes of one domain, and for nodes that are each alone in theirs and are in the same `state`.
+        """
+        value = self.labels[node].get(key)
+        return value if value is None or len(self._by_label[key][value]) > 1 else (state,)
+
+    @cached_property
+    def images(self) -> dict[str, dict[int, int]]:
+        """For each name of an image, the nodes that have it, with its size there."""
+        found: dict[str, dict[int, int]] = {}
+        for number, node in enumerate(self.nodes):
+            for image in node.status.images:
+                for name in image.names:
+                    found.setdefault(name, {})[number] = image.size_bytes
+        return found
 
     def labelled(self, labels: Mapping[str, str]) -> frozenset[int]:
         return self._everything.intersection(*(self.values_of(key).get(value, ()) for key, value in labels.items()))

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from msgspec.structs import replace
+
 from allocator.kube import Caveat
 from allocator.output import reports
 from allocator.output.document import FORMATS, Item, Items, Paragraph, Part, Section
@@ -22,13 +24,14 @@ def render_parts(report: Mapping[str, Any], workload: Mapping[str, Any] | None =
     if workload is None:
         return parts
     own = from_json(workload, WorkloadReport)
-    head = reports.workload_section(own, details=False)
+    head = reports.workload_section(replace(own, next_steps=[]), details=False)
     sections = {each.role: each for each in reports.detail_sections(own) if isinstance(each, Section)}
     why = sections.pop("cause").parts if "cause" in sections else ()
     parts |= {"title": head.title, "badge": head.badge, "head": _html([head.parts[0], *why, *head.parts[1:]])}
     if own.running is False:
         parts["badge"] = "ended"
     parts["stages"] = _html(sections.pop(role) for role in telling_stages(own) if role in sections)
+    parts["stages"] += _html([sections.pop("next-steps")]) if "next-steps" in sections else ""
     if fixes := sections.pop("fixes", None):
         items = [item for part in fixes.parts if isinstance(part, Items) for item in part.items]
         notes = _html(part for part in fixes.parts if not isinstance(part, Items))

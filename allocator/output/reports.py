@@ -1,7 +1,9 @@
 """A report as a document: for each workload at most five lines, then the details."""
 
+import dataclasses
 import json
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 from msgspec import UNSET
 
@@ -74,8 +76,22 @@ def _reason(pod: DisplacedPod) -> str:
 
 
 def report_parts(report: Report, details: bool) -> list[Part]:
-    workloads = [workload_section(each, details) for each in report.workloads]
+    workloads = [_of_one_owner(list(group), details) for _, group in groupby(report.workloads, _likeness)]
     return [*opening_parts(report), *workloads, *closing_parts(report, details), age_part(report.collected_at)]
+
+
+def _likeness(workload: WorkloadReport) -> object:
+    """Equal for the pods of one owner that are stuck for the same reason."""
+    return (workload.owner, workload.summary) if workload.owner and workload.cause else id(workload)
+
+
+def _of_one_owner(pods: Sequence[WorkloadReport], details: bool) -> Section:
+    section = workload_section(pods[0], details)
+    if len(pods) == 1:
+        return section
+    shown = f"{listed(each.name for each in pods)} are stuck for the same reason. This is the answer for the first."
+    title = f"{pods[0].owner}: {plural(len(pods), 'pod')}"
+    return dataclasses.replace(section, title=title, parts=[Paragraph(shown, "note"), *section.parts])
 
 
 def opening_parts(report: Report) -> list[Part]:
@@ -108,11 +124,14 @@ def workload_section(workload: WorkloadReport, details: bool) -> Section:
     cause, fixes, caveats = workload.cause, workload.fixes, workload.caveats
     parts: list[Part] = [Paragraph(workload.summary, "summary")]
     if cause:
-        parts.append(Paragraph(f"Cause: {cause.code}. {_outlook(workload)}", "waiting"))
+        since = f" It has waited since {workload.since}." if workload.since else ""
+        parts.append(Paragraph(f"Cause: {cause.code}. {_outlook(workload)}{since}", "waiting"))
     if fixes:
-        lead = "To need no new node" if workload.verdict == "provisionable" else "Fix"
+        lead = {"provisionable": "To need no new node", "preempting": "To evict no pod"}.get(workload.verdict, "Fix")
         lead += ", which may not be enough" if fixes[0].uncertainty else ""
         parts.append(Paragraph(f"{lead}: {fixes[0].summary}", "best-fix"))
+    if workload.next_steps and not (fixes or details):
+        parts.append(Paragraph(f"Next: {workload.next_steps[0]}", "next-step"))
     if workload.brief and workload.verdict != "schedulable":
         parts.append(Paragraph("The what-if has too many workloads to explain each. Ask about this one alone.", "note"))
     if workload.headroom:
@@ -129,6 +148,12 @@ def _outlook(workload: WorkloadReport) -> str:
     verdict, helps = workload.verdict, workload.waiting_helps
     if verdict == "provisionable":
         return "It waits for the new nodes" + (", or for other workloads to finish" if helps else "") + "."
+    if verdict == "preempting":
+        return "It only has to wait for the preempted pods to terminate."
+    if workload.decided_by == "quota" and helps:
+        return "Waiting can help: it is admitted once other workloads give back quota."
+    if verdict == "notStarted" and helps is False:
+        return "It will not start by itself."
     if verdict == "queued" and helps:
         return "Waiting can help: it gets quota once other workloads finish."
     return _WAITING[helps]
@@ -138,20 +163,22 @@ def detail_sections(workload: WorkloadReport) -> Iterator[Part]:
     cause = workload.cause
     if (
         cause
-        and not (workload.is_refused or workload.is_uncertain)
+        and not ((workload.is_refused and workload.decided_by != "quota") or workload.is_uncertain)
         and (more := _beyond(cause.message, workload.summary))
     ):
         yield Section("Why", [Paragraph(more)], "cause")
     yield from stage_sections(workload)
-    sought = cause and workload.verdict != "unknown" and not workload.brief
-    if sought and (workload.fixes or workload.verdict != "provisionable"):
+    if workload.next_steps:
+        yield Section("Next steps", [Items(list(map(Item, workload.next_steps)))], "next-steps")
+    is_sought = cause and cause.code != "PodsNotCreated" and workload.verdict not in ("unknown", "notStarted")
+    if is_sought and not workload.brief and (workload.fixes or workload.verdict not in ("provisionable", "preempting")):
         yield Section("Fixes, each proven by a re-run", list(_fixes(workload)), "fixes")
     if workload.placements:
         yield Section("Devices", list(_placements(workload)), "placements")
     if caveats := [each for each in workload.caveats if each.message not in workload.summary]:
         yield caveat_section(caveats, "Caveats")
     if said := list(_scheduler(workload)):
-        yield Section("The scheduler", said, "scheduler")
+        yield Section("The kubelet" if workload.decided_by == "kubelet" else "The scheduler", said, "scheduler")
     if any(group.reasons for group in workload.node_groups):
         groups = [group_item(group, index == 0) for index, group in enumerate(workload.node_groups)]
         yield Section("Nodes, nearest first", [Items(groups)], "node-groups")
@@ -227,7 +254,7 @@ def _scheduler(workload: WorkloadReport) -> Iterator[Part]:
     events = [each for each in said.events if each.message != condition] if said else []
     if condition:
         yield Paragraph(f"It said: {condition}")
-    elif said and not events:
+    elif said and not events and workload.decided_by in ("scheduler", "provisioning"):
         yield Paragraph("The snapshot has no scheduler message for this pod.")
     if events:
         yield Items([Item(f"Event {each.reason}: {each.message}") for each in events])

@@ -9,17 +9,20 @@ from msgspec import UNSET
 from allocator.kube import Problem
 from allocator.nodes.rejections import Filter
 from allocator.output import kueue, policy, provisioning
-from allocator.output.document import Paragraph, Section
+from allocator.output.document import Item, Items, Paragraph, Part, Section
 from allocator.pipeline.stage import NOT_DECIDED, NOT_REACHED, NOT_USED, Stage, StageOutcome
 from allocator.pipeline.stages import STAGES
 from allocator.pipeline.stages.karpenter import NOT_NEEDED, KarpenterStage
 from allocator.pipeline.stages.policy import PolicyStage
+from allocator.report.facts import GangShort, NodeRefusal, VolumeProblem
 from allocator.report.records import from_json
 from allocator.report.workloads import NodeGroup, WorkloadReport
+from allocator.values.prose import listed, plural
 
 _NODE_CODES = frozenset(each.code for each in Filter) | {"ClaimUnavailableOnNode"}
 _BEFORE_ANY_NODE = ("ClassNotFound", "ClaimNotFound", "TemplateNotFound")
 _PASSED = StageOutcome("passed", "Passed")
+_Box = tuple[str, str, StageOutcome]
 
 
 def stages(report: Mapping[str, Any], workload: Mapping[str, Any] | None = None) -> list[dict[str, str]]:
@@ -37,12 +40,37 @@ def stages(report: Mapping[str, Any], workload: Mapping[str, Any] | None = None)
     rows = [
         ("read", "Read", read),
         ("validate", "Validate", validate),
-        *((each.name, each.title, _outcome(each, own)) for each in shown if not each.follows_scheduler),
+        *_boxes([each for each in shown if not each.follows_scheduler], own),
         ("nodeFilters", "Node filters", nodes),
         ("devices", "Devices", devices),
-        *((each.name, each.title, _outcome(each, own)) for each in shown if each.follows_scheduler),
+        *(_further_boxes(own) if own else ()),
+        *_boxes([each for each in shown if each.follows_scheduler], own),
     ]
     return [{"stage": stage, "title": title, **outcome._asdict()} for stage, title, outcome in rows]
+
+
+def _boxes(shown: list[type[Stage]], workload: WorkloadReport | None) -> Iterator[_Box]:
+    for stage in shown:
+        if stage.is_always_shown or (workload and _outcome(stage, workload) != NOT_USED):
+            yield stage.name, stage.title, _outcome(stage, workload)
+
+
+def _further_boxes(workload: WorkloadReport) -> Iterator[_Box]:
+    """The steps in and after the scheduler that are shown only where they play a part."""
+    code, gang, preemption = workload.cause.code if workload.cause else "", workload.gang, workload.preemption
+    stops = StageOutcome("failed", f"Stops here: {code}")
+    if code.startswith("Volume") and not preemption:
+        yield "volumes", "Volumes", stops
+    if preemption:
+        state = "passed" if workload.simulated_verdict == "preempting" else "failed"
+        yield "preemption", "Preemption", StageOutcome(state, f"Evicts {plural(len(preemption.victims), 'pod')}")
+    if gang:
+        short = stops if code == "GangDoesNotFit" else StageOutcome("failed", f"Fewer than {gang.min_count:,} fit")
+        yield "gang", "Gang", StageOutcome("passed", f"At least {gang.min_count:,} fit") if gang.satisfied else short
+    if code == "RolloutDeadlock":
+        yield "rollout", "Rolling update", stops
+    if workload.verdict == "notStarted":
+        yield ("kubelet", "Kubelet", stops) if workload.decided_by == "kubelet" else ("binding", "Binding", stops)
 
 
 def _outcome(stage: type[Stage], workload: WorkloadReport | None) -> StageOutcome:
@@ -63,6 +91,11 @@ def stage_sections(workload: WorkloadReport) -> Iterator[Section]:
         sections.append(policy.section(workload.policy, brief=True))
     if workload.kueue and (workload.kueue.verdict != "notManaged" or (workload.kueue.in_use and workload.kueue.notes)):
         sections.append(kueue.section(workload.kueue))
+    if workload.quota and workload.quota.defaults:
+        filled: list[Part] = [Paragraph("A LimitRange fills in:"), Items(list(map(Item, workload.quota.defaults)))]
+        sections.append(Section("Quota", filled, "quota"))
+    if workload.preemption and len(workload.preemption.victims) > 4:  # the summary names fewer
+        sections.append(Section("Preempted pods", [Paragraph(listed(workload.preemption.victims, 200))], "preemption"))
     if workload.provisioning and KarpenterStage.outcome(workload) not in (NOT_USED, NOT_NEEDED):
         sections.append(provisioning.section(workload.provisioning))
     said = " ".join([workload.summary, *(each.message for each in workload.caveats)])
@@ -77,9 +110,23 @@ def telling_stages(workload: WorkloadReport) -> list[str]:
     telling = {
         "policy": judged and (judged.decision != "allow" or judged.patch or judged.warnings),
         "kueue": True,
+        "preemption": True,
         "provisioning": launch and not launch.only_ignores_claims,
     }
     return [stage for stage, tells in telling.items() if tells]
+
+
+def _without_a_cause(workload: WorkloadReport) -> tuple[StageOutcome, StageOutcome]:
+    """The node filters and the devices of the nearest node, where the cause has a box of its own."""
+    if not workload.node_groups:
+        return NOT_DECIDED, NOT_DECIDED
+    nearest = workload.node_groups[0]
+    codes = {each.code for each in nearest.reasons if not each.code.startswith("Volume")}
+    passed, failed = (
+        StageOutcome("passed", f"Passed on {nearest.nearest}"),
+        StageOutcome("failed", f"Stops {nearest.nearest}"),
+    )
+    return failed if codes & _NODE_CODES else passed, failed if codes - _NODE_CODES else passed
 
 
 def _scheduler_outcomes(workload: WorkloadReport) -> tuple[StageOutcome, StageOutcome]:
@@ -87,13 +134,27 @@ def _scheduler_outcomes(workload: WorkloadReport) -> tuple[StageOutcome, StageOu
     if workload.is_uncertain:
         partly = StageOutcome("unknown", "Passed the simulated checks")
         return (partly, partly) if workload.simulated_verdict == "schedulable" else (NOT_DECIDED, NOT_DECIDED)
+    if workload.verdict == "notStarted":
+        skipped = workload.cause and workload.cause.code.startswith("Claim")
+        return _PASSED, StageOutcome("failed", "Skipped by its scheduler") if skipped else _PASSED
+    if workload.verdict == "preempting":
+        return StageOutcome("passed", "Passes after the eviction"), _PASSED
     if workload.verdict == "schedulable" or workload.is_refused:
         if workload.scheduler_message:  # some were admitted, and need a new node
             return NOT_DECIDED, NOT_DECIDED
         return (_PASSED, _PASSED) if workload.placements else (NOT_REACHED, NOT_REACHED)
     code = workload.cause and workload.cause.code
-    if code == "SchedulingGated":
+    facts = workload.cause and workload.cause.facts
+    if (
+        code == "SchedulingGated"
+        or isinstance(facts, VolumeProblem)
+        or (isinstance(facts, GangShort) and not facts.fit)
+    ):
         return NOT_REACHED, NOT_REACHED
+    if code in ("GangDoesNotFit", "RolloutDeadlock") or (
+        isinstance(facts, NodeRefusal) and str(code).startswith("Volume")
+    ):
+        return _without_a_cause(workload)
     if code in (None, "SearchIncomplete") or (workload.verdict == "unknown" and not workload.scheduler_message):
         return NOT_DECIDED, NOT_DECIDED
     cause = StageOutcome("failed", f"Stops here: {code}")

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from allocator.cluster.cluster import Cluster
 from allocator.kube import Uncertainty
+from allocator.kube.kinds import CSI_KINDS, VOLUME_KINDS
 from allocator.nodes.affinity import attracting_terms, repelling_terms
 from allocator.nodes.spread import hard_constraints
 from allocator.pipeline.cluster_reasons import disagreement
@@ -18,11 +19,14 @@ from allocator.scheduler.caveats import workload_caveats
 from allocator.scheduler.claims import uses_devices
 from allocator.scheduler.schedule import ScheduleResult
 
-_CAUSES = ("ClusterDisagrees", "SnapshotIncomplete", "KindNotSimulated")
+_CAUSES = ("ClusterDisagrees", "SnapshotIncomplete", "KindNotSimulated", "SearchIncomplete")
 """Those of an answer that is not certain, in the order in which they lead it."""
 WORKLOAD_KINDS = ("Pod", "ResourceClaim", "Workload")
 """The kinds without which a diagnosis, or a change, cannot see all the workloads."""
 FITS = ("schedulable", "provisionable")
+_NO_TIME_TO_PREEMPT = Uncertainty(
+    "SearchIncomplete", "The time limit was reached while looking for pods to preempt.", "SearchIncomplete"
+)
 _ABSENT = {"no-claim": "ResourceClaim", "no-template": "ResourceClaimTemplate"}
 
 
@@ -43,9 +47,19 @@ def certainty_of(result: WorkloadResult, cluster: Cluster) -> Certainty:
     if workload.stored and workload.key != cluster.fixed_workload:
         said = disagreement(cluster, workload, result.scheduling, result.verdict)
     missing = missing_kinds(cluster, _kinds_behind(result, cluster))
-    if result.verdict in FITS:
-        return Certainty(_ordered([said, missing, *_unsimulated(result.scheduling)]), said)
-    return Certainty(_ordered([missing, *_may_create_missing_claim(result.scheduling)]), said)
+    if result.verdict in (*FITS, "preempting"):
+        return Certainty(_ordered([said, missing, *_unsimulated(result.final), _volumes_on_new_nodes(result)]), said)
+    undecided = _NO_TIME_TO_PREEMPT if result.is_preemption_undecided else None
+    return Certainty(_ordered([missing, undecided, *_may_create_missing_claim(result.scheduling)]), said)
+
+
+def _volumes_on_new_nodes(result: WorkloadResult) -> Uncertainty | None:
+    stuck = result.final.stuck
+    if result.verdict == "provisionable" and stuck and stuck.volumes and stuck.volumes.restrict_nodes:
+        return Uncertainty(
+            "NotModelled", "Its volumes can be used from only some nodes, which is not checked for new ones."
+        )
+    return None
 
 
 def uncertainties_of(scheduling: ScheduleResult) -> tuple[Uncertainty, ...]:
@@ -101,8 +115,10 @@ def _kinds_behind(workload_result: WorkloadResult, cluster: Cluster) -> Iterator
     for result in workload_result.admission.stages.values():
         yield from result.kinds
     if workload_result.scheduling.first:
-        yield from _kinds_for_nodes(workload_result.scheduling, cluster, verdict in FITS)
-    if verdict == "provisionable":
+        yield from _kinds_for_nodes(workload_result.scheduling, cluster, verdict in (*FITS, "preempting"))
+    if verdict == "preempting":
+        yield from ("PriorityClass", "PodDisruptionBudget")
+    elif verdict == "provisionable":
         yield from ("NodeClaim", "DaemonSet")
     elif verdict == "unschedulable" and workload_result.launch and stuck and not stuck.blocked:
         karpenter_considers_it = not stuck.claims or workload_result.launch.settings.dra == "simulate"
@@ -118,6 +134,10 @@ def _kinds_for_nodes(scheduling: ScheduleResult, cluster: Cluster, fits: bool) -
             yield "DeviceClass"
         elif blocked.reason in _ABSENT:
             yield _ABSENT[blocked.reason]
+        elif blocked.reason == "volume":
+            yield from VOLUME_KINDS
+        elif blocked.reason == "gang":
+            yield "Pod"
         return
     yield "Node"
     for pod in (each.pod for each in scheduling.workload.sets):
@@ -125,6 +145,8 @@ def _kinds_for_nodes(scheduling: ScheduleResult, cluster: Cluster, fits: bool) -
             yield "Pod"
         if any(term.namespace_selector for term in (*attracting_terms(pod), *repelling_terms(pod))):
             yield "Namespace"
+        if any(each.claim_name(pod.name) for each in pod.spec.volumes):
+            yield from (*VOLUME_KINDS, *CSI_KINDS)
         if uses_devices(pod, cluster):
             yield from ("ResourceSlice", "DeviceClass")
             if fits:

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from datetime import timedelta
 from typing import NamedTuple
 
 from allocator.cluster.cluster import Cluster
+from allocator.cluster.missing_pods import LONGEST_SILENCE
 from allocator.kube import Uncertainty
 from allocator.kube.core import Event, Pod
 from allocator.kube.meta import parse_time
+from allocator.kube.objects import ObjectKey
 from allocator.kube.paths import text_at
 from allocator.kueue import api
 from allocator.kueue.schema import typed
@@ -18,9 +19,7 @@ from allocator.scheduler.workloads import Workload
 from allocator.values.prose import duration
 
 _LONGEST_QUOTE = 500
-_LONGEST_SILENCE = timedelta(minutes=5)
 _KARPENTERS_OPENING = "Failed to schedule pod"
-_STARTING = ("", "ContainerCreating", "PodInitializing")
 # `0/10 nodes are available: 3 Insufficient cpu, 7 cannot allocate all claims. preemption: ...`
 _FIT_ERROR = re.compile(r"0/\d+ nodes are available: (.*?)(?:\. |\.?$)", re.DOTALL)
 _SIMULATED_FILTERS = (
@@ -31,6 +30,9 @@ _SIMULATED_FILTERS = (
     "cannot allocate all claims",
     "invalid resource pools were encountered",
 )
+
+
+_VOLUME_FILTERS = tuple(each.value[1] for each in Filter if each.code.startswith("Volume"))
 
 
 class ClusterReason(NamedTuple):
@@ -65,7 +67,7 @@ def disagreement(cluster: Cluster, workload: Workload, scheduling: ScheduleResul
 
 def _pod_reasons(pod: Pod, cluster: Cluster) -> Iterator[ClusterReason]:
     """The scheduler's latest word on a pending pod, then the latest warning from each other source."""
-    warnings = _warnings(pod, cluster)
+    warnings = warnings_of(pod, cluster)
     by_karpenter = [each for each in warnings if each.message.startswith(_KARPENTERS_OPENING)]
     cycles = [each for each in warnings if each.reason == "FailedScheduling" and each not in by_karpenter]
     own = pod.spec.scheduler_name
@@ -79,17 +81,17 @@ def _pod_reasons(pod: Pod, cluster: Cluster) -> Iterator[ClusterReason]:
     elif cycles:
         yield ClusterReason(scheduler, cycles[0].message, cycles[0].last_timestamp)
     elif warnings and not by_karpenter:
-        yield _of_event(warnings[0])
+        yield reason_in(warnings[0])
     if by_karpenter:
         yield ClusterReason("Karpenter", by_karpenter[0].message, by_karpenter[0].last_timestamp)
 
 
-def _warnings(pod: Pod, cluster: Cluster) -> list[Event]:
+def warnings_of(pod: Pod, cluster: Cluster) -> list[Event]:
     """Latest first. A trimmed event may have lost its type."""
     return [each for each in cluster.events_of(pod) if each.type == "Warning" or each.reason.startswith("Failed")]
 
 
-def _of_event(event: Event) -> ClusterReason:
+def reason_in(event: Event) -> ClusterReason:
     return ClusterReason(f"Event {event.reason}", event.message, event.last_timestamp)
 
 
@@ -103,6 +105,10 @@ def _accounts_for(scheduling: ScheduleResult, verdict: str, reason: ClusterReaso
         return False
     if reason.source == "Karpenter":
         return verdict != "provisionable"
+    if verdict == "preempting":  # unless the scheduler has looked for victims, and found none
+        return stuck.nominated_node is not None or "preemption: 0/" not in reason.message
+    if scheduling.gang_count:  # each scheduler of gangs has its own words for that
+        return True
     if stuck.blocked or verdict == "error" or not stuck.nodes:
         return True  # No node is tried, so the scheduler has nothing to say about other filters.
     failure = _FIT_ERROR.match(reason.message)
@@ -111,7 +117,8 @@ def _accounts_for(scheduling: ScheduleResult, verdict: str, reason: ClusterReaso
     if reason.message.startswith(stuck.scheduler_message(scheduling.stuck_pod) or "\0"):
         return True
     texts = [re.sub(r"^\d+ ", "", each) for each in re.split(r", (?=\d+ )", failure[1])]
-    return all(each.startswith(_SIMULATED_FILTERS) for each in texts)
+    unchecked = () if stuck.volumes and not stuck.volumes.passed_over else _VOLUME_FILTERS
+    return all(each.startswith(_SIMULATED_FILTERS) and not each.startswith(unchecked) for each in texts)
 
 
 def _kueue_disagrees(workload: Workload) -> str:
@@ -134,7 +141,7 @@ def _silence(workload: Workload, cluster: Cluster) -> str:
     else:
         created, who = text_at(workload.document, "metadata", "creationTimestamp"), "Kueue"
     since, now = parse_time(created), cluster.collected_at
-    if since is None or now is None or now - since <= _LONGEST_SILENCE:
+    if since is None or now is None or now - since <= LONGEST_SILENCE:
         return ""
     return (
         f"It was created at {created}, and {duration(now - since)} later {who} had given no reason. "
@@ -142,53 +149,9 @@ def _silence(workload: Workload, cluster: Cluster) -> str:
     )
 
 
-class NotStartedObject(NamedTuple):
-    """An object that is outside the simulated stages, and that the cluster says is not starting."""
-
-    key: tuple[str, str, str]
-    message: str
-    pod: Pod | None = None
-
-
-def not_started(cluster: Cluster) -> Iterator[NotStartedObject]:
-    """Pods that have a node, Workloads that have quota, and controllers that cannot create their pods."""
-    for pod in cluster.objects.pods:
-        if message := kubelet_reason(pod, cluster):
-            yield NotStartedObject(pod.key, message, pod)
+def awaiting_checks(cluster: Cluster) -> Iterator[tuple[ObjectKey, str]]:
+    """Kueue's Workloads that hold quota and wait for an admission check, each with a sentence on that."""
     for workload, check in cluster.kueue.workloads.awaiting_checks:
         state = ": ".join(filter(None, [check.state, check.message]))
         quote = ClusterReason(f"Admission check {check.name}", state, check.last_transition_time).quote
-        yield NotStartedObject(
-            workload.key, f"{quote} The Workload holds quota, and admission checks are not simulated."
-        )
-    failures = {
-        key: event for key, events in cluster.events.items() for event in events[::-1] if event.reason == "FailedCreate"
-    }
-    newest = _newest_pods(cluster) if failures else {}
-    for key, event in failures.items():
-        # A pod that was created after the failure shows that it is over.
-        if key not in newest or newest[key] <= event.last_timestamp:
-            yield NotStartedObject(key, f"{_of_event(event).quote} Creating pods is not simulated.")
-
-
-def kubelet_reason(pod: Pod, cluster: Cluster) -> str:
-    """Why a pod that has a node is still pending; empty if it is not, or if it seems to be starting normally."""
-    if not pod.spec.node_name or pod.status.phase != "Pending" or pod.metadata.deletion_timestamp:
-        return ""
-    ending = f"It is bound to {pod.spec.node_name}, and what happens on a node is not simulated."
-    for status in (*pod.status.init_container_statuses, *pod.status.container_statuses):
-        if status.state and status.state.waiting and status.state.waiting.reason not in _STARTING:
-            return f"Container {status.name} is waiting: {status.state.waiting.reason}. {ending}"
-    before_binding = ("FailedScheduling", "FailedResourceClaimCreation", "FailedBinding", "Unschedulable")
-    event = next((each for each in _warnings(pod, cluster) if each.reason not in before_binding), None)
-    return f"{_of_event(event).quote} {ending}" if event else ""
-
-
-def _newest_pods(cluster: Cluster) -> dict[tuple[str, str, str], str]:
-    """For each owner, when its newest pod was created."""
-    newest: dict[tuple[str, str, str], str] = {}
-    for pod in cluster.objects.pods:
-        for owner in pod.metadata.owner_references:
-            key = owner.kind, pod.namespace, owner.name
-            newest[key] = max(newest.get(key, ""), pod.metadata.creation_timestamp)
-    return newest
+        yield workload.key, f"{quote} The Workload holds quota, and admission checks are not simulated."

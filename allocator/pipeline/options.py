@@ -5,16 +5,23 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from allocator.kube import InputError, Problem
+from allocator.kube import InputError, Problem, scoring
+from allocator.kube.validation.names import dns_label
 from allocator.pipeline.stage import Options
 from allocator.pipeline.stages import STAGES
 from allocator.policy import Policies, compile_policies, read_requester
 from allocator.values.prose import did_you_mean
 
-SETTINGS = tuple(name for stage in STAGES for name in stage.settings)
+SETTINGS = (*(name for stage in STAGES for name in stage.settings), scoring.SETTING)
 
 
-def read_options(policies: Policies = None, settings: object = None, requester: object = None) -> Options:
+def read_options(
+    policies: Policies = None,
+    settings: object = None,
+    requester: object = None,
+    namespace: object = None,
+    replace: object = False,
+) -> Options:
     """Raises InputError with all that is wrong with any of them."""
     if settings is not None and not isinstance(settings, Mapping):
         raise InputError(Problem("", "settings", None, "must be a map of names to values"))
@@ -30,13 +37,23 @@ def read_options(policies: Policies = None, settings: object = None, requester: 
 
     compiled, identity = read(compile_policies, policies), read(read_requester, requester)
     typed = [read(stage.read_settings, given) for stage in STAGES]
+    typed.append(read(scoring.read_strategy, given.get(scoring.SETTING)))
+    if namespace is not None and (fault := dns_label(namespace) if isinstance(namespace, str) else "must be text"):
+        problems.append(Problem("", "namespace", None, fault))
+    if not isinstance(replace, bool):
+        problems.append(Problem("", "replace", None, "must be true or false"))
     if problems:
         raise InputError(problems)
-    return Options(given, compiled, identity, {type(each): each for each in typed})
+    by_type = {type(each): each for each in typed}
+    return Options(given, compiled, identity, by_type, str(namespace) if namespace else None, bool(replace))
 
 
 def with_settings(options: Options, settings: Mapping[str, object]) -> Options:
-    return read_options(options.policies, {**options.given, **settings}, options.requester) if settings else options
+    if not settings:
+        return options
+    return read_options(
+        options.policies, {**options.given, **settings}, options.requester, options.namespace, options.replace
+    )
 
 
 def _unknown(name: str) -> Problem:

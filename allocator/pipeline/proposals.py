@@ -1,14 +1,17 @@
 """A change that may make a workload fit."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, Literal, NamedTuple, Protocol
 
 from jsonpointer import JsonPointer
 
-from allocator.kube.paths import Path, Raw, dig
+from allocator.kube.operator_kinds import OPERATOR_KINDS
+from allocator.kube.paths import Path, Raw, dig, number_at
 from allocator.report.changes import Change
+from allocator.scheduler.workloads import Workload
+from allocator.values.prose import plural
 
 Key = tuple[str, str, str]
 Patch = tuple[Raw, ...]
@@ -25,6 +28,7 @@ class Cost(IntEnum):
     RELEASE = 6
     LESS = 7
     OTHER_DEVICES = 8
+    MORE_QUOTA = 8
     NARROW = 9
     DROP = 10
 
@@ -118,3 +122,35 @@ def remove(document: Raw, path: Path) -> Raw:
     """Removes the list or map too, if this was its only entry."""
     alone = len(dig(document, *path[:-1]) or ()) == 1
     return {"op": "remove", "path": _pointer(path[:-1] if alone else path)}
+
+
+_REPLICA_FIELDS: dict[str, Path] = {
+    "Deployment": ("spec", "replicas"),
+    "ReplicaSet": ("spec", "replicas"),
+    "StatefulSet": ("spec", "replicas"),
+    "Job": ("spec", "parallelism"),
+    "CronJob": ("spec", "jobTemplate", "spec", "parallelism"),
+    "TrainJob": ("spec", "trainer", "numNodes"),
+}
+
+
+def fewer_pods(editor: ObjectEditor, workload: Workload, count: int) -> Iterator[Proposal]:
+    """Running only the first `count` pods. Of an operator's several roles, the one at which they end is cut."""
+    editable, path, noun = editor.editable(workload.key), _REPLICA_FIELDS.get(workload.kind), "replica"
+    wanted = workload.wanted
+    if workload.kind in OPERATOR_KINDS and not path:
+        for each in workload.sets:
+            if count < each.count:
+                path, wanted, noun = (*(each.path or ())[:-2], "replicas"), each.count, f"{each.name} replica"
+                break
+            count -= each.count
+    if count and editable and path and not workload.stored and dig(editable.document, *path[:-1]) is not None:
+        # Kueue may have let only some of them through.
+        wanted = dig(editable.document, *path) or wanted
+        summary = f"Run {plural(count, noun)} instead of {wanted:,}."
+        floor = (*path[:-1], "minReplicas")
+        paths = (path, floor) if number_at(editable.document, *floor) > count else (path,)
+        if count < wanted:
+            yield editable.edit(
+                Cost.LESS + 1 - count / wanted, summary, tuple(put(editable.document, p, count) for p in paths)
+            )

@@ -9,12 +9,14 @@ from functools import cached_property
 import jsonpatch
 from msgspec.structs import replace
 
-from allocator.cluster.changes import ChangedCluster, apply_changes
+from allocator.cluster.applying import cluster_with
+from allocator.cluster.changes import ChangedCluster, apply_changes, without_pods
 from allocator.cluster.cluster import Cluster
+from allocator.cluster.rollouts import rollout_of
 from allocator.cluster.state import ClusterState, full_name
 from allocator.devices.budget import OutOfBudget
 from allocator.devices.context import RunContext
-from allocator.kube import InputError, load_manifests
+from allocator.kube import InputError, Objects, load_manifests
 from allocator.kube.paths import Path, Raw
 from allocator.kube.redaction import redact
 from allocator.pipeline.options import with_settings
@@ -43,8 +45,11 @@ class Scenario(ABC):
     def document(self, key: Key, applied: Sequence[Proposal] = ()) -> Raw | None:
         """An object as a patch finds it. One from the snapshot is redacted, and loses what the server added."""
         document = self.written.get(key)
-        if document is None and key in self.base.objects.raw:
-            stored = redact(self.base.objects.raw[key])
+        raw = self.base.objects.raw.get(key) or (
+            self.base.controllers.by_key.get(key) if key[0] == "Deployment" else None
+        )
+        if document is None and raw:
+            stored = redact(raw)
             metadata = {name: value for name, value in stored.get("metadata", {}).items() if name in _KEPT_METADATA}
             document = {name: value for name, value in stored.items() if name != "status"} | {"metadata": metadata}
         for proposal in applied:
@@ -151,25 +156,35 @@ class StoredScenario(Scenario):
     def changed(self, documents: Documents, changes: tuple[Change, ...]) -> tuple[Cluster, ClusterState, Workload]:
         """What a re-run starts from. Raises InputError if a document or a change is not valid."""
         cluster, workload = apply_changes(self.base, changes).cluster, self._workload
-        loaded = load_manifests(list(documents.values()), cluster.profile, cluster.namespaces)
+        rollout = workload.rollout
+        whole = [each for key, each in documents.items() if not (rollout and key == rollout.deployment)]
+        loaded = load_manifests(whole, cluster.profile, cluster.namespaces)
         if loaded.errors:
             raise InputError(loaded.errors)
-        pod, state = workload.sets[0].pod, cluster.state.copy()
+        if loaded.objects.templates or loaded.objects.quotas:
+            cluster = cluster_with(cluster, Objects(templates=loaded.objects.templates, quotas=loaded.objects.quotas))
+        if rollout and rollout.deployment in documents:
+            relaxed = rollout_of(documents[rollout.deployment], rollout.old_pods, rollout.new_ready)
+            cluster = without_pods(
+                ChangedCluster(cluster, cluster), relaxed.removable if relaxed else rollout.old_pods
+            ).cluster
+        state = cluster.state.copy()
         specs = {full_name(claim): claim.spec for claim in loaded.objects.claims}
         templates = {full_name(template): template for template in loaded.objects.templates}
-        generated = {status.name: status.resource_claim_name for status in pod.status.resource_claim_statuses}
-        for entry in pod.spec.resource_claims:
-            template = templates.get(f"{pod.namespace}/{entry.resource_claim_template_name}")
-            if template and entry.name in generated:
-                specs[f"{pod.namespace}/{generated[entry.name]}"] = template.spec.spec
+        members = (workload, *(workload.gang.peers if workload.gang else ()))
+        for pod in (each.pod for member in members for each in member.sets):
+            generated = {status.name: status.resource_claim_name for status in pod.status.resource_claim_statuses}
+            for entry in pod.spec.resource_claims:
+                template = templates.get(f"{pod.namespace}/{entry.resource_claim_template_name}")
+                if template and entry.name in generated:
+                    specs[f"{pod.namespace}/{generated[entry.name]}"] = template.spec.spec
         for name in specs.keys() & state.claims.keys():
             state.release(name)
             state.claims[name] = replace(state.claims[name], spec=specs[name])
-        if templates:
-            merged = tuple((cluster.templates | templates).values())
-            cluster = cluster.with_objects(dataclasses.replace(cluster.objects, templates=merged))
         for edited in loaded.objects.pods:
-            workload = for_pod(replace(pod, spec=edited.spec), loaded.objects.raw[edited.key] | _metadata(workload))
+            pod = replace(workload.sets[0].pod, spec=edited.spec)
+            sets = for_pod(pod, loaded.objects.raw[edited.key] | _metadata(workload)).sets
+            workload = dataclasses.replace(workload, sets=sets)
         return cluster, state, workload
 
 

@@ -47,11 +47,21 @@ class AdmissionResult:
 
 @dataclass(frozen=True)
 class WorkloadResult:
-    """The results for one workload. There is no `launch` if provisioning was not run, or no pod got that far."""
+    """The results for one workload. There is no `launch` if provisioning was not run, or no pod got that far.
+
+    `scheduling` is as before any eviction, and `preempted` is there if the scheduler would evict pods for it.
+    """
 
     admission: AdmissionResult
     scheduling: ScheduleResult
     launch: Launch | None = None
+    preempted: ScheduleResult | None = None
+    is_preemption_undecided: bool = False
+
+    @property
+    def final(self) -> ScheduleResult:
+        """With the evictions, if there are any."""
+        return self.preempted or self.scheduling
 
     @property
     def key(self) -> tuple[str, str, str]:
@@ -65,6 +75,8 @@ class WorkloadResult:
     @property
     def scheduling_verdict(self) -> Verdict:
         """That of the pods which were admitted, with any new nodes."""
+        if self.preempted and (not self.preempted.stuck or self.preempted.preemptions[0].under_way):
+            return "preempting"
         verdict = self.scheduling.verdict
         if verdict == "unschedulable" and self.launch:
             return WITH_NEW_NODES.get(self.launch.outcome(self.scheduling.workload.key), verdict)
@@ -85,4 +97,4 @@ class WorkloadResult:
     def decided_by(self) -> str | None:
         if self.deciding_refusal:
             return self.admission.refused_by
-        return SCHEDULER if self.scheduling_verdict == self.scheduling.verdict else "provisioning"
+        return SCHEDULER if self.scheduling_verdict in (self.scheduling.verdict, "preempting") else "provisioning"

@@ -1,18 +1,19 @@
 """The one place that takes workloads through the stages and the scheduler."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from allocator.cluster.cluster import Cluster
 from allocator.cluster.state import ClusterState
+from allocator.devices.budget import OutOfBudget
 from allocator.devices.context import RunContext
 from allocator.kube import Uncertainty
 from allocator.pipeline.results import AdmissionResult, WorkloadResult
 from allocator.pipeline.stage import Options, StageResult
 from allocator.pipeline.stages import STAGES
 from allocator.provisioning.result import Launch
-from allocator.scheduler.schedule import ScheduleResult, place
+from allocator.scheduler.schedule import ScheduleResult, place, place_by_preemption
 from allocator.scheduler.workloads import Workload, pending
 
 
@@ -38,7 +39,7 @@ class Pipeline:
 
     def run(
         self,
-        workloads: Iterable[Workload],
+        workloads: Sequence[Workload],
         state: ClusterState,
         *,
         evicted: Sequence[ScheduleResult] = (),
@@ -47,6 +48,7 @@ class Pipeline:
         """Admit and schedule each workload on top of those before, and then launch nodes for the pods that are left.
 
         The `evicted` pods were scheduled first, and share the NodePools. Once time is up, no further workload is tried.
+        Without `provision`, the last workload gets only the room that is free now: no new node, and no preemption.
         """
         results: list[WorkloadResult] = []
         for workload in workloads:
@@ -54,13 +56,14 @@ class Pipeline:
             found = [each for each in admission.caveats if isinstance(each, Uncertainty)]
             admitted = dataclasses.replace(admission.admitted, uncertainties=(*workload.uncertainties, *found))
             scheduling = place(self._context, self._cluster, state, admitted, self._nodes)
-            results.append(WorkloadResult(admission, scheduling))
-            state = scheduling.after
+            result = WorkloadResult(admission, scheduling)
+            results.append(_with_preemption(result) if provision or workload is not workloads[-1] else result)
+            state = results[-1].final.after
             if self._context.is_overdue():
                 break
         if not provision:
             return RunResult(results, None)
-        schedule_results = [*evicted, *(each.scheduling for each in results)]
+        schedule_results = [*evicted, *(each.final for each in results if each.scheduling_verdict != "preempting")]
         launch = next(
             filter(None, (stage.provision(schedule_results, self._one_node) for stage in self.stages.values())), None
         )
@@ -88,8 +91,15 @@ class Pipeline:
         return AdmissionResult(workload, results, current)
 
 
+def _with_preemption(result: WorkloadResult) -> WorkloadResult:
+    try:
+        return dataclasses.replace(result, preempted=place_by_preemption(result.scheduling))
+    except OutOfBudget:
+        return dataclasses.replace(result, is_preemption_undecided=True)
+
+
 def waiting(cluster: Cluster) -> list[Workload]:
-    """What a diagnosis is about: pending pods, unused claims, and Kueue's Workloads without quota."""
+    """What a diagnosis is about: pending pods, unused claims, Workloads without quota, and controllers that lack pods."""
     return [*pending(cluster), *(each for stage in STAGES for each in stage.own_workloads(cluster, None))]
 
 

@@ -13,6 +13,7 @@ from allocator.codes import Verdict
 from allocator.devices.context import RunContext
 from allocator.kube import Caveat, Objects
 from allocator.kube.paths import Path, Raw
+from allocator.kube.scoring import ScoringStrategy
 from allocator.pipeline.proposals import ObjectEditor, Proposal
 from allocator.policy import PolicySet
 from allocator.policy.identity import Identity
@@ -36,6 +37,13 @@ class Options:
     policies: PolicySet
     requester: Identity | None
     by_type: Mapping[type, object]
+    namespace: str | None = None
+    replace: bool = False
+    """With these two, a what-if is as `kubectl apply -n` over what is running."""
+
+    @property
+    def scoring(self) -> ScoringStrategy:
+        return self.settings(ScoringStrategy)
 
     def settings(self, kind: type[T]) -> T:
         """Those of one stage, by the type that its `read_settings` gives."""
@@ -100,6 +108,8 @@ class Stage:
     title: ClassVar[str]
     settings: ClassVar[Sequence[str]] = ()
     follows_scheduler: ClassVar[bool] = False
+    is_always_shown: ClassVar[bool] = True
+    """Otherwise its box is left off the page when its outcome is `NOT_USED`."""
 
     def __init__(self, context: RunContext, cluster: Cluster, options: Options) -> None:
         self.context, self.cluster, self.options = context, cluster, options

@@ -39,7 +39,8 @@ def provision(
     if not pending:
         return Launch(settings, wanted)
     catalogue = settings.catalogue or _learned(objects)
-    if not catalogue.types:
+    is_ignored = [each.blocked or (each.claims and settings.dra != "simulate") for each in pending]
+    if not (catalogue.types or all(is_ignored)):
         return Launch(settings, wanted, ("skipped", _NO_CATALOGUE), "catalogue")
     simulate, shapes = settings.dra == "simulate", Shapes(catalogue)
     daemons, unread = read_daemons(objects)

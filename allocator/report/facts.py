@@ -330,11 +330,94 @@ class KueueGate(Fact, frozen=True, kw_only=True):
     workload: str | None
 
 
+class QuotaShortage(Part, frozen=True):
+    """A key of a ResourceQuota that one more object would exceed."""
+
+    key: str
+    requested: str
+    used: str
+    hard: str
+
+
+class QuotaDenial(Fact, frozen=True, kw_only=True):
+    """A ResourceQuota or a LimitRange refuses an object, with the API server's `message`."""
+
+    kind: Literal["ResourceQuota", "LimitRange"]
+    name: str
+    message: str
+    shortages: tuple[QuotaShortage, ...] = ()
+
+
+class PodsMissing(Fact, frozen=True, kw_only=True):
+    """A controller has fewer pods than it wants. `said` is the reason that the cluster gave at `time`, if any."""
+
+    controller: str
+    wanted: int
+    existing: int
+    said: str = ""
+    time: str = ""
+
+
+class VolumeProblem(Fact, frozen=True, kw_only=True):
+    """A PersistentVolumeClaim that keeps a pod from every node. It `is_new` if the what-if creates it."""
+
+    claim: str
+    problem: Literal["absent", "lost", "deleted", "foreign", "not-created", "no-class", "unknown-class", "unbound"]
+    volume: str = ""
+    storage_class: str = ""
+    meant: str = ""
+    is_new: bool = False
+
+
+class JobTooLarge(Fact, frozen=True, kw_only=True):
+    """The pods that must run together `need` more devices than the idle cluster can give them. It has `total`."""
+
+    device_class: str
+    pods: int
+    need: int
+    total: int
+    gang: str = ""
+
+
+class GangShort(Fact, frozen=True, kw_only=True):
+    """Fewer than `minCount` of a gang's `members` exist, or `fit`. `reason` is why the next one does not fit."""
+
+    gang: str
+    problem: Literal["absent", "too-few", "no-room"]
+    min_count: int = 0
+    members: int = 0
+    fit: int = 0
+    reason: str = ""
+    reason_code: str = ""
+
+
+class RolloutStuck(Fact, frozen=True, kw_only=True):
+    """A Deployment keeps its old pods until a new one is ready, and that one needs their room, for `reason`."""
+
+    deployment: str
+    replicas: int
+    max_unavailable: int
+    old_pods: Names
+    reason: str
+
+
+class NotStarted(Fact, frozen=True, kw_only=True):
+    """A pod that has a node or devices and does not start. `said` is the node's own message, from `time`."""
+
+    node: str
+    claim: str = ""
+    container: str = ""
+    reason: str = ""
+    said: str = ""
+    time: str = ""
+
+
 AnyFact = (
     Gated | ObjectMissing | Refused | FullyReserved | NoNodes | Undecided | OverLimit | SelectorFailure
     | ExpressionFailure | NoDevices | BrokenPool | Mismatch | TooFew | Disabled | Tainted | InUse | CapacityShort
     | CountersShort | AttributeAbsent | Competing | Unaligned | NodeRefusal | Uncertain | PolicyDenial
-    | KueueRefusal | KueueGate
+    | KueueRefusal | KueueGate | QuotaDenial | PodsMissing | VolumeProblem | JobTooLarge | GangShort | RolloutStuck
+    | NotStarted
 )  # fmt: skip
 
 

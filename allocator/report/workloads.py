@@ -128,11 +128,44 @@ class SchedulerSaid(Record):
     events: list[PodEvent]
 
 
+class QuotaResult(Record):
+    """How many of a workload's pods the API server admits with their claims, and the objects that have a say in that.
+
+    `defaults` are the requests and limits that a LimitRange fills in, as `container: requests.cpu=1`.
+    """
+
+    admitted: int
+    objects: list[str]
+    defaults: list[str]
+
+
+class PreemptionResult(Record):
+    """The pods that the scheduler evicts for a workload, or that are terminating for it if it is `underWay`.
+
+    `node` is the one that its first pod is nominated for. `budgetViolations` counts the victims that a
+    PodDisruptionBudget should have protected.
+    """
+
+    node: str
+    victims: list[str]
+    under_way: bool
+    budget_violations: int = 0
+
+
+class GangResult(Record):
+    """The group whose pods are scheduled all or nothing, and whether `minCount` of them get a node."""
+
+    name: str
+    min_count: int
+    satisfied: bool
+
+
 class WorkloadReport(Record):
     """The answer for one workload.
 
-    `decidedBy` is the stage that gave the verdict: `policy`, `kueue`, `scheduler` or `provisioning`. If an uncertainty
-    has made the verdict `unknown`, it is the stage that gave the simulated one. It is null if no stage ran.
+    `decidedBy` is the stage that gave the verdict: `policy`, `kueue`, `quota`, `scheduler`, `provisioning` or
+    `kubelet`. If an uncertainty has made the verdict `unknown`, it is the stage that gave the simulated one. It is null
+    if no stage ran. `owner` is a diagnosed pod's top-most owner, as `Kind namespace/name`.
     """
 
     kind: str
@@ -152,6 +185,12 @@ class WorkloadReport(Record):
     caveats: list[Caveat] = []
     fixes: list[Fix] = []
     fixes_complete: bool = False
+    next_steps: list[str] = []
+    preemption: PreemptionResult | None = None
+    owner: str | None = None
+    since: str | None = None
+    quota: QuotaResult | UnsetType = UNSET
+    gang: GangResult | UnsetType = UNSET
     policy: PolicyResult | UnsetType | None = UNSET
     kueue: KueueResult | UnsetType | None = UNSET
     provisioning: ProvisioningResult | UnsetType | None = UNSET
@@ -176,4 +215,4 @@ class WorkloadReport(Record):
     @property
     def is_refused(self) -> bool:
         """Whether a stage before the scheduler stops it."""
-        return self.decided_by not in (None, "scheduler", "provisioning")
+        return self.decided_by not in (None, "scheduler", "provisioning", "kubelet")

@@ -1,21 +1,26 @@
 """Why a real scheduler might answer differently for one workload."""
 
+import re
+from collections import Counter
 from collections.abc import Collection, Iterator
 
 from allocator.cluster.state import full_name
 from allocator.devices.defects import known_defects
 from allocator.devices.solver import Fit
 from allocator.kube import Caveat, Uncertainty
-from allocator.kube.core import Pod
+from allocator.kube.objects import object_text
 from allocator.nodes import unsupported
 from allocator.nodes.rejections import Filter, Rejection
+from allocator.report.facts import VolumeProblem
 from allocator.scheduler import unsimulated
 from allocator.scheduler.cycle import SchedulingCycle
+from allocator.scheduler.device_plugins import offered_twice
+from allocator.scheduler.preemption import resolvable_nodes
 from allocator.scheduler.schedule import ScheduleResult, place
 from allocator.values.prose import agree, listed, plural
 from allocator.values.releases import Defect
 
-_PREEMPTIBLE = (Filter.PORTS, Filter.RESOURCES, Filter.SPREAD, Filter.ANTI_AFFINITY, Filter.REPELLED)
+_FOR_THE_POD = {"net", "nic", "network", "networking", "dranet", "sriov", "sriovnetwork", "rdma", "efa", "cni"}
 
 
 def workload_caveats(scheduling: ScheduleResult) -> list[Caveat]:
@@ -33,8 +38,8 @@ def _caveats(scheduling: ScheduleResult) -> list[Caveat]:
         if not workload.stored:
             replicas = next(each for each in workload.sets if each.pod is cycle.pod)
             found += unsimulated.of_admission(cycle, replicas)
-        found += _of_claims(cycle)
-    found += _of_namesakes(scheduling)
+        found += (*_of_claims(cycle), *_of_unused_claims(cycle))
+    found += (*_of_namesakes(scheduling), *_of_gang(scheduling))
     found += [caveat for cycle in scheduling.cycles for caveat in _of_filters(cycle)]
     found += _of_doubtful_nodes(scheduling)
     found += _of_placements(scheduling)
@@ -66,7 +71,10 @@ def _needs(scheduling: ScheduleResult, nodes: Collection[int]) -> bool:
         return False
     first, others = scheduling.cycles[0], [node for node in scheduling.nodes if node not in nodes]
     return bool(
-        scheduling.stuck or place(first.context, first.cluster, scheduling.before, scheduling.workload, others).stuck
+        scheduling.stuck
+        or place(
+            first.context, first.cluster, scheduling.before, scheduling.workload, others, scheduling.may_preempt
+        ).stuck
     )
 
 
@@ -75,22 +83,7 @@ def _doubtful_nodes(cycle: SchedulingCycle) -> Iterator[tuple[Caveat, Collection
     if down := sorted(table.not_ready.intersection(cycle.feasible)):
         named = f"{listed(table.names[node] for node in down)} {agree(len(down), 'is', 'are')}"
         yield Caveat("NodeNotReady", f"{named} not ready, so a pod that is bound there may not start."), down
-    rivals = {
-        f"{full_name(each)} on {each.status.nominated_node_name}": node
-        for each in cluster.nominated
-        if (node := table.numbers.get(each.status.nominated_node_name, -1)) in cycle.feasible
-        and each.key != cycle.pod.key
-        and not _outranks(cycle, each)
-    }
-    if rivals:
-        message = f"The scheduler keeps room for {listed(rivals)}. That is not simulated, so it may not fit there."
-        yield Caveat("NominatedPods", message), set(rivals.values())
     yield from _unmodelled_slices(cycle)
-
-
-def _outranks(cycle: SchedulingCycle, other: Pod) -> bool:
-    own, theirs = map(cycle.cluster.priorities.of, (cycle.pod, other))
-    return own is not None and theirs is not None and own > theirs
 
 
 def _unmodelled_slices(cycle: SchedulingCycle) -> Iterator[tuple[Caveat, Collection[int]]]:
@@ -146,26 +139,88 @@ def _of_claims(cycle: SchedulingCycle) -> Iterator[Caveat]:
 
 
 def _of_namesakes(scheduling: ScheduleResult) -> Iterator[Caveat]:
-    """A what-if adds to the cluster, even where `kubectl apply` would update a workload that is there."""
+    """Without `replace`, a what-if adds to the cluster, even where `kubectl apply` would update a workload."""
     workload = scheduling.workload
-    if scheduling.first and not workload.stored:
-        running = scheduling.first.cluster.running_for
-        if count := running[workload.key]:
-            message = (
-                f"{workload.kind} {workload.namespace}/{workload.name} has {plural(count, 'pod')} running already."
-            )
-            yield Caveat("AlreadyRunning", f"{message} This answer places it once more, on top of what runs.")
+    if scheduling.first and not (workload.stored or workload.missing or workload.replaces or workload.rollout):
+        cluster = scheduling.first.cluster
+        if count := sum(full_name(pod) in cluster.running for pod in cluster.controllers.pods_of(workload.key)):
+            message = f"{object_text(workload.key)} has {plural(count, 'pod')} running already."
+            advice = "This answer places it once more, on top of what runs. Use `replace` to ask about an update."
+            yield Caveat("AlreadyRunning", f"{message} {advice}")
+
+
+def _of_unknown_priorities(cycle: SchedulingCycle) -> Iterator[Caveat]:
+    priorities, own = cycle.cluster.priorities, cycle.pod
+    others = (each.pod for node in resolvable_nodes(cycle) for each in cycle.state.bound_pods.on[node])
+    unknown = (pod for pod in others if None in (priorities.of(own), priorities.of(pod)))
+    if priorities.may_preempt(own) and any(
+        pod.spec.priority_class_name != own.spec.priority_class_name for pod in unknown
+    ):
+        yield Caveat("Preemption", "The scheduler may make room by preempting pods, but not all priorities are known.")
+
+
+def _of_gang(scheduling: ScheduleResult) -> Iterator[Caveat]:
+    gang = scheduling.workload.gang
+    if gang and gang.group and gang.group.is_built_in:
+        message = "It is in a pod group, so the alpha gates GenericWorkload and GangScheduling are taken as on."
+        yield Caveat("GateAssumed", message)
+
+
+def _of_devices(scheduling: ScheduleResult) -> Iterator[Caveat]:
+    """Devices that the pods get, and may not be able to use."""
+    cycle = scheduling.cycles[0]
+    cluster, selectors = cycle.cluster, cycle.context.selectors(cycle.cluster.profile)
+    overlaps: dict[str, list[str]] = {}
+    for node, placement in {each.node: each for each in scheduling.placements}.items():
+        drivers = {result.driver for _, claim in placement.claims for result in claim.devices.results}
+        for resource, indexed in offered_twice(cluster, selectors, node):
+            if indexed.driver in drivers or resource in cycle.filters.requests:
+                overlaps.setdefault(resource, []).append(cluster.table.names[node])
+    for resource, nodes in overlaps.items():
+        message = f"On {listed(nodes)}, the same devices are offered through DRA and as {resource} by a device plugin."
+        yield Caveat("DevicePluginOverlap", f"{message} The pod may get a device that another pod uses.")
+
+
+def _of_unused_claims(cycle: SchedulingCycle) -> Iterator[Caveat]:
+    """A network device belongs to the whole pod, so no container has to name its claim."""
+    containers = cycle.pod.spec.containers + cycle.pod.spec.init_containers
+    used = {reference.name for each in containers for reference in each.resources.claims}
+    shared = Counter(entry.resource_claim_name for entry in cycle.pod.spec.resource_claims)
+    for each in cycle.claims if containers else ():
+        words = {word for request in each.spec.subrequests for word in re.split(r"[.-]", request.device_class_name)}
+        if (
+            each.entry not in used
+            and words
+            and words.isdisjoint(_FOR_THE_POD)
+            and not (each.claim and shared[each.claim.name] > 1)
+        ):
+            message = f"No container lists claim {each.entry} under `resources.claims`."
+            yield Caveat("ClaimUnusedByContainers", f"{message} The pod holds its devices, and no container gets them.")
+
+
+def _of_attachments(scheduling: ScheduleResult) -> Iterator[Caveat]:
+    """The scheduler does not check that a ReadWriteOnce volume is used from one node only."""
+    cycle = scheduling.cycles[0]
+    own = {each.node for each in scheduling.placements[: scheduling.workload.sets[0].count]}
+    per_replica = {f"{cycle.pod.namespace}/{v.claim_name(cycle.name)}" for v in cycle.pod.spec.volumes if v.template}
+    for key, claim in cycle.volumes.claims.items() if cycle.volumes else ():
+        if cycle.volumes and claim.spec.access_modes == ("ReadWriteOnce",) and key not in per_replica:
+            nodes = own | {each.node for each in cycle.volumes.users_of(key)}
+            if len(nodes) > 1:
+                named = listed(cycle.cluster.table.names[node] for node in sorted(nodes))
+                message = f"PersistentVolumeClaim {key} is ReadWriteOnce, and would be used from {named}."
+                yield Caveat("VolumeAttachedElsewhere", f"{message} Most drivers attach it to only one of them.")
 
 
 def _of_placements(scheduling: ScheduleResult) -> Iterator[Caveat]:
     if not (scheduling.first and scheduling.placements):
         return
     cluster, first = scheduling.first.cluster, scheduling.placements[0]
+    yield from (*_of_devices(scheduling), *_of_attachments(scheduling))
     if scheduling.stuck:
         yield Caveat(
             "PartialFit",
-            "Each replica took the first node by name. The scheduler may choose other feasible nodes, "
-            "and then fit a different number.",
+            "The scheduler chooses at random among nodes with the same score, and may then fit a different number.",
         )
     view = cluster.inventory.views[first.node]
     several = any(len(list(view.split(slot.eligible))) > 1 for slot, _ in first.picks)
@@ -187,14 +242,14 @@ def _of_failure(cycle: SchedulingCycle) -> Iterator[Caveat]:
             message = "This scheduler visits pools and slices in no fixed order, so it may not always get this error."
             yield Caveat("DeviceOrder", message)
     rejected = [(n, r) for n, r in zip(cycle.nodes, cycle.results, strict=False) if isinstance(r, Rejection)]
-    if any(
-        cycle.cluster.priorities.may_preempt(cycle.pod, pod_info.pod)
-        for node, rejection in rejected
-        if rejection.filter in _PREEMPTIBLE
-        for pod_info in cycle.state.bound_pods.on[node]
-    ):
-        message = "The scheduler may make room by preempting pods of lower priority. That is not simulated."
-        yield Caveat("Preemption", message)
+    yield from _of_unknown_priorities(cycle)
+    fact = cycle.blocked and cycle.blocked.fact
+    if isinstance(fact, VolumeProblem) and fact.is_new and fact.problem == "unbound":
+        message = (
+            f"PersistentVolumeClaim {fact.claim} is new. It is normally bound within seconds, in a zone that is not "
+            "known here. Create it, take a new snapshot, and ask again."
+        )
+        yield Caveat("VolumeNotYetBound", message)
     for name in sorted(
         {name for _, rejection in rejected if rejection.filter is Filter.CLAIM for name in rejection.subjects}
     ):

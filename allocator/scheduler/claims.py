@@ -11,13 +11,14 @@ from allocator.kube.core import Container, Pod, PodResourceClaim, PodSpec
 from allocator.kube.meta import ObjectMeta
 from allocator.kube.resource import DeviceClaim, DeviceRequest, ExactDeviceRequest, ResourceClaim, ResourceClaimTemplate
 from allocator.nodes.resources import is_sidecar, pod_requests
+from allocator.report.facts import GangShort, VolumeProblem
 from allocator.values.prose import listed
 from allocator.values.releases import Behaviour, Defect
 
 RESERVATION_LIMIT = 256
 Reason = Literal[
     "gated", "no-template", "no-claim", "deleted", "foreign", "no-class", "no-alternatives", "unknown-request",
-    "reserved",
+    "reserved", "volume", "gang",
 ]  # fmt: skip
 IMPLICIT_PREFIX = "deviceclass.resource.kubernetes.io/"
 ENTRY = "extended-resources"
@@ -45,26 +46,25 @@ class PodClaim:
         return self.claim or ResourceClaim(metadata=ObjectMeta(name=f"{pod}-{self.entry}", namespace=namespace))
 
 
+@dataclass(eq=False)
 class PreFilterFailure(Exception):
-    """Why no node is tried. `name` is the gate, template, claim or class at fault, and `text` the scheduler's."""
+    """Why no node is tried. `name` is the gate, template, claim or class at fault, and `text` the scheduler's.
 
-    def __init__(
-        self,
-        reason: Reason,
-        name: str,
-        entry: str = "",
-        claim: PodClaim | None = None,
-        request: str = "",
-        text: str = "",
-    ) -> None:
-        self.reason, self.name, self.entry, self.claim, self.request, self.text = (
-            reason,
-            name,
-            entry,
-            claim,
-            request,
-            text,
-        )
+    A volume or a gang comes with its `fact`.
+    """
+
+    reason: Reason
+    name: str
+    entry: str = ""
+    claim: PodClaim | None = None
+    request: str = ""
+    text: str = ""
+    fact: VolumeProblem | GangShort | None = None
+
+    @property
+    def is_before_queue(self) -> bool:
+        """Whether it keeps the pod out of the scheduler's queue, so that no plugin's PreFilter runs."""
+        return self.reason in ("gated", "no-template", "no-claim", "deleted", "foreign")
 
 
 def resolve_claims(pod: Pod, stored: bool, cluster: Cluster, state: ClusterState) -> list[PodClaim]:

@@ -14,10 +14,12 @@ from allocator.devices.context import RunContext
 from allocator.devices.errors import scheduler_text
 from allocator.devices.solver import Fit, NodeOutcome, Solver
 from allocator.kube.core import Pod
+from allocator.nodes.bound_pods import PodInfo
 from allocator.nodes.filters import PodFilters
 from allocator.nodes.rejections import Filter, Rejection
 from allocator.scheduler import plugins
 from allocator.scheduler.claims import ENTRY, ExtendedResources, PodClaim, PreFilterFailure, resolve_claims
+from allocator.scheduler.volumes import PodVolumes
 from allocator.values.releases import Behaviour
 
 Result = Rejection | NodeOutcome
@@ -48,28 +50,75 @@ class PendingClaims:
 
 
 class SchedulingCycle:
-    """One pod against the `nodes`: PreFilter, then Filter. If PreFilter fails, `blocked` says why."""
+    """One pod against the `nodes`: PreFilter, then Filter. If PreFilter fails, `blocked` says why.
+
+    `name` is that of the replica, where it is not the pod's own.
+    """
 
     def __init__(
-        self, context: RunContext, cluster: Cluster, state: ClusterState, pod: Pod, stored: bool, nodes: Sequence[int]
+        self,
+        context: RunContext,
+        cluster: Cluster,
+        state: ClusterState,
+        pod: Pod,
+        stored: bool,
+        nodes: Sequence[int],
+        name: str = "",
     ) -> None:
         self.context, self.cluster, self.state = context, cluster, state
-        self.pod, self.stored, self.nodes = pod, stored, nodes
+        self.pod, self.stored, self.nodes, self.name = pod, stored, nodes, name or pod.name
         self.blocked: PreFilterFailure | None = None
         self.claims: list[PodClaim] = []
+        self.volumes: PodVolumes | None = None
         try:
             self.claims = resolve_claims(pod, stored, cluster, state)
         except PreFilterFailure as blocked:
             self.blocked = blocked
         self.extended = ExtendedResources(pod.spec, cluster)
         served = self.extended.on_node if self.extended.classes else None
-        self.filters = PodFilters(pod, cluster.table, state.bound_pods, cluster.namespaces, served)
+        own = f"{pod.namespace}/{self.name}"
+        self.nominated_node = (
+            next((each.node for each in state.nominated if each.name == own), None) if stored else None
+        )
+        rivals = (each for each in state.nominated if each.name != own and self._yields_to(each.pod))
+        self.filters = PodFilters(pod, cluster.table, state.bound_pods, cluster.namespaces, served, rivals)
+        if any(each.scheduled_source for each in pod.spec.volumes) and not (
+            self.blocked and self.blocked.is_before_queue
+        ):
+            try:
+                self.volumes = PodVolumes(cluster, state, self.filters, pod, self.name, stored)
+            except PreFilterFailure as blocked:
+                self.blocked = blocked
         self._variants: dict[frozenset[str], PendingClaims] = {}
         self._only = None if served else self._pending_claims_with(frozenset())
-        self._plugin_filters = list(filter(None, (plugin(self) for plugin in plugins.PRE_FILTER)))
+        checks = [self.volumes and self.volumes.check, *(plugin(self) for plugin in plugins.PRE_FILTER)]
+        self._plugin_filters: list[plugins.NodeFilter] = [each for each in checks if each]
+
+    def _yields_to(self, nominated: Pod) -> bool:
+        """A nomination keeps room against pods of equal or lower priority. It keeps no devices."""
+        own, theirs = map(self.cluster.priorities.of, (self.pod, nominated))
+        return own is None or theirs is None or own <= theirs
 
     def on(self, state: ClusterState) -> SchedulingCycle:
-        return SchedulingCycle(self.context, self.cluster, state, self.pod, self.stored, self.nodes)
+        return SchedulingCycle(self.context, self.cluster, state, self.pod, self.stored, self.nodes, self.name)
+
+    def add(self, pod_info: PodInfo) -> None:
+        """Puts a pod on its node in this cycle's own copy of the state. Its claims stay as they are."""
+        self.state.bound_pods.add(pod_info)
+        self.filters.add(pod_info)
+
+    def remove(self, pod_info: PodInfo) -> None:
+        self.state.bound_pods.remove(pod_info)
+        self.filters.remove(pod_info)
+
+    def node_rejection(self, node: int) -> Rejection | None:
+        """Any filter that a node fails now, apart from the search for devices."""
+        filters = self.filters
+        return (
+            filters.local_rejection(node)
+            or next(iter(self.plugin_rejections(node)), None)
+            or filters.relation_rejection(node)
+        )
 
     def pending_claims(self, node: int) -> PendingClaims:
         return self._only or self._pending_claims_with(self.extended.on_node(node))

@@ -1,7 +1,7 @@
 """The scheduler's extension points, under the names that kube-scheduler's framework gives them.
 
-The built-in parts are in `cycle` (PreFilter for gates and claims, Filter for nodes and devices) and in `schedule`
-(Score for `firstAvailable`). Reserve is `ClusterState.bind`. Anything else is a function in one of the lists below.
+The filters for nodes, volumes and devices are part of `cycle`, and Reserve is `ClusterState.bind`. Anything else is a
+function in one of the lists below.
 """
 
 from __future__ import annotations
@@ -10,9 +10,13 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from allocator.cluster.cluster import Cluster
-from allocator.cluster.state import ClusterState, full_name
+from allocator.cluster.state import full_name
 from allocator.kube.resource import ResourceClaim
 from allocator.nodes.rejections import Filter, Rejection
+from allocator.scheduler import scoring
+from allocator.scheduler.gangs import all_or_nothing
+from allocator.scheduler.preemption import Preemption, default_preemption
+from allocator.scheduler.workloads import PodSet
 
 if TYPE_CHECKING:
     from allocator.scheduler.cycle import SchedulingCycle
@@ -36,14 +40,27 @@ def allocated_claims(cycle: SchedulingCycle) -> NodeFilter | None:
 PRE_FILTER: list[Callable[[SchedulingCycle], NodeFilter | None]] = [allocated_claims]
 """Each looks at a pod once, and gives its Filter for the nodes, or None if it has nothing to check."""
 
-POST_FILTER: list[Callable[[SchedulingCycle], ClusterState | None]] = []
-"""For a pod that fits no node, each may give a changed copy of the state, in which the pod is tried once more."""
+POST_FILTER: list[Callable[[SchedulingCycle], Preemption | None]] = [default_preemption]
+"""For a pod that fits no node, each may name pods to evict. The pod is then tried again without them."""
 
-SCORE: list[Callable[[SchedulingCycle, int], int]] = []
-"""Each gives points to a feasible node. The node with the most gets the pod, and the first by name wins a tie."""
+SCORE: list[Callable[[SchedulingCycle], scoring.NodeScore | None]] = [
+    scoring.node_resources_fit,
+    scoring.balanced_allocation,
+    scoring.image_locality,
+]
+"""Each looks at a pod once, and gives its points for a node. The feasible node with the most gets the pod."""
 
-PERMIT: list[Callable[[ScheduleResult], bool]] = []
-"""When only some of a workload's pods fit, each says whether those may keep their nodes."""
+NORMALIZED_SCORE: list[Callable[[SchedulingCycle, PodSet], scoring.NormalizedScore | None]] = [
+    scoring.taint_toleration,
+    scoring.node_affinity,
+    scoring.inter_pod_affinity,
+    scoring.pod_topology_spread,
+    scoring.dynamic_resources,
+]
+"""The same, for points that depend on which other nodes are feasible."""
+
+PERMIT: list[Callable[[ScheduleResult], ScheduleResult]] = [all_or_nothing]
+"""Once a workload's pods have been tried, each may take their nodes away again."""
 
 
 def failed_binding(claim: ResourceClaim) -> str:

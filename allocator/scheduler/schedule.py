@@ -1,7 +1,8 @@
 """Placing a workload's replicas one after another."""
 
-import heapq
-from collections.abc import Iterable, Sequence
+from __future__ import annotations
+
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from allocator.cluster.cluster import Cluster
@@ -10,14 +11,17 @@ from allocator.codes import Verdict
 from allocator.devices.backtracker import Picks
 from allocator.devices.context import RunContext
 from allocator.devices.results import allocations
-from allocator.devices.solver import Fit, NodeOutcome
+from allocator.devices.solver import Fit
 from allocator.kube import Caveat
 from allocator.kube.resource import AllocationResult
 from allocator.nodes.bound_pods import PodInfo
-from allocator.nodes.rejections import Filter
+from allocator.nodes.resources import assumed_requests
 from allocator.scheduler import plugins
 from allocator.scheduler.claims import RESERVATION_LIMIT
-from allocator.scheduler.cycle import Result, SchedulingCycle
+from allocator.scheduler.cycle import SchedulingCycle
+from allocator.scheduler.gangs import GangCount
+from allocator.scheduler.preemption import Preemption
+from allocator.scheduler.ranking import NodeRanking
 from allocator.scheduler.workloads import PodSet, Workload
 
 
@@ -44,7 +48,25 @@ class ScheduleResult:
     stuck: SchedulingCycle | None = None
     stuck_set: PodSet | None = None
     stuck_pod: str = ""
+    may_preempt: bool = False
+    preemptions: list[Preemption] = field(default_factory=list)
+    gang_count: GangCount | None = None
+    """Set if its gang falls short. The `placements` are then only those that the pods would have had."""
     caveats: list[Caveat] | None = None  # `workload_caveats` keeps its result here
+
+    @property
+    def progress(self) -> int:
+        """The pods that fit, counting the other members of its gang."""
+        return self.gang_count.fit if self.gang_count else len(self.placements)
+
+    def place_alone(self, workload: Workload, state: ClusterState) -> ScheduleResult:
+        """Other pods on the same nodes, without asking the Permit plugins."""
+        first = self.cycles[0]
+        return _place_pods(
+            first.context,
+            first.cluster,
+            ScheduleResult(workload, state, state, self.nodes, may_preempt=self.may_preempt),
+        )
 
     @property
     def first(self) -> SchedulingCycle | None:
@@ -61,71 +83,99 @@ class ScheduleResult:
 
 
 def place(
-    context: RunContext, cluster: Cluster, state: ClusterState, workload: Workload, nodes: Sequence[int]
+    context: RunContext,
+    cluster: Cluster,
+    state: ClusterState,
+    workload: Workload,
+    nodes: Sequence[int],
+    may_preempt: bool = False,
 ) -> ScheduleResult:
     """Leaves `state` as it is. Stops at the first replica that does not fit."""
-    scheduling = ScheduleResult(workload, state, state, nodes)
-    for replicas in workload.sets:
-        within = _bound_node(replicas, cluster, nodes)
-        done = 0
-        while done < replicas.count:
-            cycle = _after_post_filter(
-                SchedulingCycle(context, cluster, scheduling.after, replicas.pod, workload.stored, within)
-            )
-            scheduling.cycles.append(cycle)
-            placed = 0 if done and context.budget.overdue else _place_some(cycle, replicas, done, scheduling)
-            if not placed:
-                scheduling.stuck, scheduling.stuck_set, scheduling.stuck_pod = cycle, replicas, replicas.name_of(done)
-                if not all(permit(scheduling) for permit in plugins.PERMIT):
-                    scheduling.after, scheduling.placements = state, []
-                return scheduling
-            done += placed
+    scheduling = _place_pods(context, cluster, ScheduleResult(workload, state, state, nodes, may_preempt=may_preempt))
+    for permit in plugins.PERMIT:
+        scheduling = permit(scheduling)
     return scheduling
 
 
-def _after_post_filter(cycle: SchedulingCycle) -> SchedulingCycle:
-    """The cycle itself, unless it fits no node and a PostFilter plugin makes room."""
-    for plugin in plugins.POST_FILTER:
-        if not cycle.feasible and (state := plugin(cycle)):
-            return cycle.on(state)
-    return cycle
+def place_by_preemption(failed: ScheduleResult) -> ScheduleResult | None:
+    """The same workload, with the evictions that the scheduler makes for it. May raise OutOfBudget."""
+    stuck = failed.stuck
+    if stuck is None or failed.verdict != "unschedulable" or not _post_filter(stuck):
+        return None
+    again = place(stuck.context, stuck.cluster, failed.before, failed.workload, failed.nodes, may_preempt=True)
+    return again if again.preemptions else None
 
 
-def _bound_node(replicas: PodSet, cluster: Cluster, nodes: Sequence[int]) -> Sequence[int]:
-    name = replicas.pod.spec.node_name
-    return [node for node in nodes if cluster.table.names[node] == name] if name else nodes
+def _post_filter(cycle: SchedulingCycle) -> Preemption | None:
+    return None if cycle.feasible else next(filter(None, (plugin(cycle) for plugin in plugins.POST_FILTER)), None)
 
 
-def _place_some(cycle: SchedulingCycle, replicas: PodSet, done: int, scheduling: ScheduleResult) -> int:
-    """Place replicas for as long as their claims stay the same and a node is left. Gives how many."""
-    if not cycle.feasible:
-        return 0
+def _place_pods(context: RunContext, cluster: Cluster, scheduling: ScheduleResult) -> ScheduleResult:
+    stored = scheduling.workload.stored
+    for replicas in scheduling.workload.sets:
+        start, nominated = len(scheduling.placements), None
+        while (done := len(scheduling.placements) - start) < replicas.count:
+            nodes = _open_nodes(
+                replicas, cluster, scheduling.nodes, scheduling.placements[start:] if replicas.one_on_each else []
+            )
+            if not nodes and replicas.one_on_each and done:  # the what-if is about only some of a DaemonSet's nodes
+                break
+            cycle = SchedulingCycle(
+                context, cluster, scheduling.after, replicas.pod, stored, nodes, replicas.name_of(done)
+            )
+            scheduling.cycles.append(cycle)
+            if cycle.feasible and not (done and context.budget.overdue):
+                _place_some(cycle, replicas, done, scheduling, cycle.nominated_node if nominated is None else nominated)
+            nominated = None
+            if len(scheduling.placements) - start > done:
+                continue
+            preemption = _post_filter(cycle) if scheduling.may_preempt else None
+            if preemption is None:
+                scheduling.stuck, scheduling.stuck_set, scheduling.stuck_pod = cycle, replicas, cycle.name
+                return scheduling
+            scheduling.preemptions.append(preemption)
+            scheduling.after, nominated = preemption.state, preemption.candidate.node
+    return scheduling
+
+
+def _open_nodes(replicas: PodSet, cluster: Cluster, nodes: Sequence[int], placed: Sequence[Placement]) -> Sequence[int]:
+    """Those that `spec.nodeName` leaves, or for a DaemonSet those that still lack its pod."""
+    names = replicas.one_on_each or {replicas.pod.spec.node_name}
+    if names == {""}:
+        return nodes
+    taken = {each.node for each in placed}
+    return [node for node in nodes if cluster.table.names[node] in names and node not in taken]
+
+
+def _place_some(
+    cycle: SchedulingCycle, replicas: PodSet, done: int, scheduling: ScheduleResult, nominated: int | None
+) -> None:
+    """Place replicas for as long as their claims and volumes stay the same and a node is left."""
     state = cycle.state.copy()
     live = cycle.on(state)
-    queue = _Queue(live, zip(cycle.nodes, cycle.local_results, strict=True))
+    ranking = NodeRanking(live, replicas, zip(cycle.nodes, cycle.local_results, strict=True))
+    open_nodes = set(cycle.nodes)
     shared = [full_name(each.claim) for each in live.claims if each.claim]
     changes_claims = any(each.claim and not each.allocated for each in live.claims)
-    placed = 0
-    while done + placed < replicas.count and (best := queue.best()):
-        placement, touched = _bind(live, replicas.name_of(done + placed), *best)
+    is_last = changes_claims or bool(live.volumes and live.volumes.differ_between_replicas)
+    while best := ranking.best(nominated):
+        placement, pod_info, touched = _bind(live, replicas.name_of(done), *best)
         scheduling.placements.append(placement)
-        scheduling.after = state
-        placed += 1
+        scheduling.after, done, nominated = state, done + 1, None
         live.context.control.report(
             len(scheduling.placements), scheduling.workload.wanted, f"Placing {scheduling.workload.name}"
         )
-        if (
-            changes_claims
-            or live.context.budget.overdue
-            or any(len(state.users[name]) >= RESERVATION_LIMIT for name in shared)
-        ):
+        is_reserved_in_full = any(len(state.users[name]) >= RESERVATION_LIMIT for name in shared)
+        if done == replicas.count or is_last or is_reserved_in_full or live.context.budget.overdue:
             break
-        if done + placed < replicas.count:
-            queue.update((node, live.filter_node(node)) for node in touched if node in queue.considered)
-    return placed
+        if replicas.one_on_each:
+            open_nodes.remove(placement.node)
+            ranking.drop(placement.node)
+        ranking.add(pod_info)
+        ranking.update((node, live.filter_node(node)) for node in touched if node in open_nodes)
 
 
-def _bind(cycle: SchedulingCycle, name: str, node: int, picks: Picks) -> tuple[Placement, set[int]]:
+def _bind(cycle: SchedulingCycle, name: str, node: int, picks: Picks) -> tuple[Placement, PodInfo, set[int]]:
     """Put a replica on a node in the cycle's state. Also gives the nodes whose answer may have changed."""
     cluster, state, pod, pending_claims = cycle.cluster, cycle.state, cycle.pod, cycle.pending_claims(node)
     new = [each.for_pod(pod.namespace, name) for each in pending_claims.claims]
@@ -133,7 +183,9 @@ def _bind(cycle: SchedulingCycle, name: str, node: int, picks: Picks) -> tuple[P
     results = allocations(
         pending_claims.solver.compiled, picks, view, host, [full_name(c) for c in new], cluster.profile
     )
-    pod_info = PodInfo(f"{pod.namespace}/{name}", node, pod, cycle.filters.requests, cycle.filters.ports)
+    pod_info = PodInfo(
+        f"{pod.namespace}/{name}", node, pod, cycle.filters.requests, cycle.filters.ports, assumed_requests(pod.spec)
+    )
     claims = {
         each.entry: (claim.name, result)
         for each, claim, result in zip(pending_claims.claims, new, results, strict=True)
@@ -147,62 +199,8 @@ def _bind(cycle: SchedulingCycle, name: str, node: int, picks: Picks) -> tuple[P
         if each.claim and each.claim.status.allocation:
             claims[each.entry] = each.claim.name, each.claim.status.allocation
             reserved.append((each.claim, each.claim.status.allocation))
-    indexed_slices = state.bind(pod_info, reserved)
+    indexed_slices = state.bind(pod_info, reserved, list(cycle.volumes.bindings(node)) if cycle.volumes else ())
     cycle.filters.add(pod_info)
     order = dict.fromkeys(each.entry for each in (*cycle.claims, *pending_claims.claims))
     placement = Placement(name, node, tuple(claims[entry] for entry in order), picks)
-    return placement, {node} | cluster.inventory.nodes_affected_by(indexed_slices)
-
-
-class _Queue:
-    """The nodes that may take the next replica: the best score first, then by name.
-
-    A node waits under the best score it could have, and is scored only when it comes to the front.
-    """
-
-    def __init__(self, cycle: SchedulingCycle, results: Iterable[tuple[int, Result]]) -> None:
-        self._cycle = cycle
-        self.considered = frozenset(cycle.nodes)
-        self._fitting: dict[int, NodeOutcome] = {}
-        self._erring: set[int] = set()
-        self._heap: list[tuple[int, int]] = []
-        self.update(results)
-
-    def update(self, results: Iterable[tuple[int, Result]]) -> None:
-        for node, result in results:
-            self._fitting.pop(node, None)
-            self._erring.discard(node)
-            if isinstance(result, NodeOutcome) and result.fit is Fit.YES:
-                self._fitting[node] = result
-                heapq.heappush(
-                    self._heap, (-self._cycle.pending_claims(node).solver.best_score - self._points(node), node)
-                )
-            elif isinstance(result, NodeOutcome) and result.fit is Fit.ERROR:
-                self._erring.add(node)
-
-    def _points(self, node: int) -> int:
-        return sum([score(self._cycle, node) for score in plugins.SCORE]) if plugins.SCORE else 0
-
-    def best(self) -> tuple[int, Picks] | None:
-        """Takes the node off the queue; `update` puts it back."""
-        filters, passed_over = self._cycle.filters, set()
-        found = None
-        if any(not filters.relation_rejection(node) for node in self._erring):
-            return None
-        while self._heap and not found:
-            rank, node = heapq.heappop(self._heap)
-            if node not in self._fitting:
-                continue
-            if rejection := filters.relation_rejection(node):
-                if rejection.filter in (Filter.SPREAD, Filter.POD_AFFINITY):
-                    passed_over.add((rank, node))
-                continue
-            solver, outcome = self._cycle.pending_claims(node).solver, self._fitting[node]
-            picks = solver.picks(outcome)
-            if picks is not None and (real := -solver.score(outcome) - self._points(node)) > rank:
-                heapq.heappush(self._heap, (real, node))
-            elif picks is not None:
-                found = node, picks
-        for entry in passed_over:
-            heapq.heappush(self._heap, entry)
-        return found
+    return placement, pod_info, {node} | cluster.inventory.nodes_affected_by(indexed_slices)

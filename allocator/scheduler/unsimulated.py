@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from allocator.cluster.state import full_name
 from allocator.kube import Caveat, Uncertainty
-from allocator.kube.kinds import VOLUME_KINDS, describe
 from allocator.kube.paths import Raw, dig
 from allocator.scheduler.cycle import SchedulingCycle
 from allocator.scheduler.workloads import PodSet
@@ -19,8 +18,14 @@ _RESTRICTED_VOLUMES = {
     "secret",
 }  # fmt: skip
 _POD_SECURITY_LABEL = "pod-security.kubernetes.io/enforce"
-_NOT_FOR_PODS = ("services", "secrets", "configmaps", "count/services", "count/secrets", "count/configmaps")
-_FOR_VOLUMES = ("persistentvolumeclaims", "requests.storage")
+_ATTACHED_INLINE = (
+    "awsElasticBlockStore",
+    "azureDisk",
+    "cinder",
+    "gcePersistentDisk",
+    "portworxVolume",
+    "vsphereVolume",
+)
 
 
 def violation(spec: Raw, level: str) -> str:
@@ -86,8 +91,6 @@ def of_pod(cycle: SchedulingCycle) -> Iterator[Caveat]:
         message = f"Its scheduler is {spec.scheduler_name}, and only kube-scheduler's rules are simulated."
         yield Uncertainty("OtherScheduler", message)
     yield from _volumes(cycle)
-    if spec.scheduling_group:
-        yield _not_simulated("It sets spec.schedulingGroup, and pod groups and their claims are not simulated.")
     if cycle.claims and not cycle.cluster.profile.on("DynamicResourceAllocation"):
         yield _not_simulated("It has claims and DynamicResourceAllocation is off, which is not simulated.")
     sources = [cycle.pod, *(each.claim or each.template for each in cycle.claims)]
@@ -97,7 +100,7 @@ def of_pod(cycle: SchedulingCycle) -> Iterator[Caveat]:
         for subrequest in pending_claims.solver.compiled.subrequests
     ]
     for source in filter(None, (*sources, *classes)):
-        if fields := [each for each in source.unmodelled if each != "spec.schedulingGroup"]:
+        if fields := source.unmodelled:
             yield _not_simulated(f"{source.kind} {source.name} sets {listed(fields)}, which is not simulated.")
 
 
@@ -105,13 +108,13 @@ def of_admission(cycle: SchedulingCycle, replicas: PodSet) -> Iterator[Caveat]:
     """The API server's admission plugins, for a pod or claim that is yet to be created."""
     pod, cluster = cycle.pod, cycle.cluster
     objects, spec = cluster.objects, pod.spec
-    for quota in objects.in_namespace("ResourceQuota", pod.namespace):
-        if _counts(quota, cycle):
-            yield _not_simulated(f"{describe(quota)} may refuse it, and quotas are not simulated.")
+    for problem in objects.skipped:
+        if problem.object.startswith((f"ResourceQuota {pod.namespace}/", f"LimitRange {pod.namespace}/")):
+            yield Uncertainty(
+                "NotModelled", f"{problem.object} cannot be read, and may refuse it.", "SnapshotIncomplete"
+            )
     if replicas.path is None:
         return
-    for limits in objects.in_namespace("LimitRange", pod.namespace):
-        yield _not_simulated(f"{describe(limits)} may refuse it or add to its requests, which is not simulated.")
     if spec.runtime_class_name and all(each.name != spec.runtime_class_name for each in objects.runtime_classes):
         message = (
             f"RuntimeClass {spec.runtime_class_name} is not in the snapshot. The API server refuses the pod if the "
@@ -120,7 +123,7 @@ def of_admission(cycle: SchedulingCycle, replicas: PodSet) -> Iterator[Caveat]:
         yield Uncertainty("NotModelled", message, "SnapshotIncomplete")
     if spec.priority_class_name and spec.priority_class_name not in cluster.priorities.classes:
         message = f"PriorityClass {spec.priority_class_name} is not in the snapshot"
-        if objects.of_kind("PriorityClass") or objects.record.collected:
+        if objects.record.collected:
             message += ". The API server refuses the pod if the class does not exist."
             yield Uncertainty("PriorityClassUnknown", message, "SnapshotIncomplete")
         else:
@@ -158,18 +161,14 @@ def _node_name(cycle: SchedulingCycle) -> Caveat:
 
 def _volumes(cycle: SchedulingCycle) -> Iterator[Caveat]:
     """Only a dump that was made by hand, with no volume objects at all, is taken as leaving volumes out on purpose."""
-    objects = cycle.cluster.objects
-    if volumes := [f"{v.name} ({v.scheduled_source})" for v in cycle.pod.spec.volumes if v.scheduled_source]:
-        message = f"spec.volumes has {listed(volumes)}. Volumes can rule nodes out, and are not simulated."
-        matters = objects.record.collected or any(map(objects.of_kind, VOLUME_KINDS))
-        yield (Uncertainty if matters else Caveat)("NotModelled", message)
-
-
-def _counts(quota: Raw, cycle: SchedulingCycle) -> bool:
-    """Whether the quota limits anything that the pod or its claims would add to."""
-    hard = dig(quota, "spec", "hard")
-    has_volumes = any(each.scheduled_source for each in cycle.pod.spec.volumes)
-    return any(
-        not name.startswith(_NOT_FOR_PODS) and (has_volumes or not name.endswith(_FOR_VOLUMES))
-        for name in (hard if isinstance(hard, dict) else ())
-    )
+    cluster, volumes = cycle.cluster, cycle.volumes
+    if volumes and volumes.passed_over:
+        message = (
+            f"The snapshot does not describe PersistentVolumeClaim {listed(volumes.passed_over)}. "
+            "Volumes can rule nodes out, and these are not checked."
+        )
+        matters = cluster.objects.record.collected or cluster.lists_volumes
+        yield Uncertainty("NotModelled", message, "SnapshotIncomplete") if matters else Caveat("NotModelled", message)
+    inline = [each.name for each in cycle.pod.spec.volumes if each.scheduled_source in _ATTACHED_INLINE]
+    if inline and cluster.storage.attach_limits:
+        yield _not_simulated(f"Volume {listed(inline)} is an inline disk, which is not counted against attach limits.")

@@ -110,6 +110,12 @@ class Behaviour(Enum):
     CHECKS_RESTART_POLICY = 35, "The API server checks a container's restartPolicy."
     IMPLICIT_EXTENDED_RESOURCES = 35, "Each DeviceClass is an extended resource too."
     ZERO_ALLOCATABLE_IS_ABSENT = 35, "DRA serves an extended resource that a node lists as zero."
+    SCORES_FIRST_AVAILABLE = 35, "Nodes are scored by the firstAvailable alternatives that they can give."
+    SCORES_CHANGE_OF_BALANCE = (
+        36,
+        "The balance score is that of the pod's effect, and not of the node's state after it.",
+    )
+    QUOTA_BY_EXTENDED_RESOURCE = 35, "A claim is charged to the ResourceQuota of its class's extended resources too."
     REUSES_INIT_DEVICES = 35, "Extended resources reuse an init container's devices, in requests sorted by name."
 
     def is_in(self, minor: int) -> bool:

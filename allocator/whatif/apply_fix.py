@@ -14,6 +14,7 @@ from allocator.explain.explanation import explain
 from allocator.explain.new_nodes import provisioning_result
 from allocator.explain.reporting import add_stages, scheduling_report, whole_report
 from allocator.kube import InputError, Source, dump_yaml
+from allocator.kube.kinds import CONTROLLER_KINDS
 from allocator.kube.paths import Raw
 from allocator.kube.reading.text import split_documents
 from allocator.pipeline.options import read_options, with_settings
@@ -32,10 +33,12 @@ from allocator.whatif.simulate import displaced_pods
 Data = Mapping[str, Any]
 
 
-def validate(cluster: Cluster, workload: Source, *, changes: Sequence[Data] | None = None) -> list[dict[str, Any]]:
+def validate(
+    cluster: Cluster, workload: Source, *, changes: Sequence[Data] | None = None, namespace: str | None = None
+) -> list[dict[str, Any]]:
     """The errors that `simulate` would find in the manifests. Of `changes`, only the version and gates count."""
     try:
-        return [each.to_dict() for each in read_whatif(_configured(cluster, changes), workload).errors]
+        return [each.to_dict() for each in read_whatif(_configured(cluster, changes), workload, namespace).errors]
     except InputError as error:
         return error.errors
 
@@ -51,9 +54,12 @@ def try_fix(
 ) -> Report:
     """The re-run that proved a fix of a workload that `diagnose` reported, under the same policies and settings."""
     fixed, typed = with_fix(cluster, workload, fix), from_json(fix, Fix)
-    context, options = RunContext(control or Control()), read_options(policies, settings)
+    options = read_options(policies, settings)
+    context = RunContext(control or Control(), options.scoring)
     pipeline = Pipeline(context, fixed, with_settings(options, typed.settings or {}))
-    (result,), _ = pipeline.run([_pending(fixed, workload)], fixed.state)
+    # A controller that the fix lets create its pods is no longer among those that wait.
+    subject = _pending(cluster if workload["kind"] in CONTROLLER_KINDS else fixed, workload)
+    (result,), _ = pipeline.run([subject], fixed.state)
     answer = scheduling_report(result.scheduling, fixed, explain(result.scheduling, None))
     add_stages(answer, result, fixed, provisioning_result(context, result.launch, result.key))
     edited, displaced = apply_changes(cluster, _changes(typed)), None
@@ -75,7 +81,7 @@ def with_fix(cluster: Cluster, workload: Data, fix: Data) -> Cluster:
             raise InputError(f"the fix does not apply to {step.object}") from None
     changed, state, edited = scenario.changed(documents, _changes(typed))
     objects = changed.objects
-    if edited != old:
+    if edited.sets != old.sets:
         pods = tuple(edited.sets[0].pod if pod.key == old.key else pod for pod in objects.pods)
         objects = dataclasses.replace(objects, pods=pods, raw=objects.raw | {old.key: edited.sets[0].written})
     fixed = changed.with_objects(objects)
@@ -86,7 +92,7 @@ def with_fix(cluster: Cluster, workload: Data, fix: Data) -> Cluster:
 
 
 def fixed_whatif(
-    cluster: Cluster, text: str, fix: Data, *, changes: Sequence[Data] | None = None
+    cluster: Cluster, text: str, fix: Data, *, changes: Sequence[Data] | None = None, namespace: str | None = None
 ) -> tuple[str, list[Data]]:
     """A what-if's text and changes with one of its fixes. Other documents stay as typed, where they stand alone.
 
@@ -96,17 +102,17 @@ def fixed_whatif(
     changed = [*(changes or ()), *to_json(_changes(typed))]
     cluster = _configured(cluster, changed)
     for key, step in _edits(typed):
-        text = _replaced(cluster, text, key, step.yaml or "")
+        text = _replaced(cluster, text, key, step.yaml or "", namespace)
     return text, changed
 
 
-def _replaced(cluster: Cluster, text: str, key: Key, new: str) -> str:
-    written = read_whatif(cluster, text.encode()).written
+def _replaced(cluster: Cluster, text: str, key: Key, new: str, namespace: str | None) -> str:
+    written = read_whatif(cluster, text.encode(), namespace).written
     if key not in written:
         return f"{text.rstrip()}\n---\n{new}"
     pieces = split_documents(text)
     for index, piece in enumerate(pieces):
-        if read_whatif(cluster, piece.encode()).written == {key: written[key]}:
+        if read_whatif(cluster, piece.encode(), namespace).written == {key: written[key]}:
             return "---\n".join([*pieces[:index], new, *pieces[index + 1 :]])
     return "---\n".join(new if each == key else dump_yaml(document) for each, document in written.items())
 

@@ -28,7 +28,9 @@ def headroom(scheduling: ScheduleResult) -> Headroom:
     more = 0
     while True:
         extra = tuple(_further(each, MAX_REPLICAS if single else each.count, more) for each in sets)
-        further = place(cycle.context, cluster, state, dataclasses.replace(workload, sets=extra), cycle.nodes)
+        further = place(
+            cycle.context, cluster, state, dataclasses.replace(workload, sets=extra, gang=None), cycle.nodes
+        )
         more += len(further.placements) if single else not further.stuck
         state = further.after
         if further.stuck or single or more * workload.wanted >= MAX_REPLICAS:

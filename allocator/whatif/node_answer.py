@@ -69,14 +69,14 @@ class PlacedWorkload:
             if left < replicas.count:
                 break
             left -= replicas.count
-        own = PodSet(replicas.pod, 1, lambda _: replicas.name_of(left), replicas.path)
+        own = PodSet(replicas.pod, 1, lambda _: replicas.name_of(left), replicas.path, selector=replicas.selector)
         state = self.scheduling.after
-        if replica < len(self.scheduling.placements):
+        if replica < len(self.scheduling.placements) or self.scheduling.gang_count:
             state = self._place(self.scheduling.before, earlier, list(self.scheduling.nodes)).after
         return self._place(state, [own], [node])
 
     def _place(self, state: ClusterState, sets: list[PodSet], nodes: list[int]) -> ScheduleResult:
-        workload = dataclasses.replace(self.scheduling.workload, sets=tuple(sets))
+        workload = dataclasses.replace(self.scheduling.workload, sets=tuple(sets), gang=None)
         return place(self.context, self.cluster, state, workload, nodes)
 
 
@@ -95,16 +95,24 @@ class WorkloadArguments(TypedDict, total=False):
     policies: Policies
     settings: Mapping[str, Any] | None
     requester: object
+    namespace: str | None
+    replace: bool
     control: Control | None
 
 
 def _place_workload(cluster: Cluster, given: WorkloadArguments) -> PlacedWorkload:
     if unknown := given.keys() - WorkloadArguments.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    options = read_options(given.get("policies"), given.get("settings"), given.get("requester"))
+    options = read_options(
+        given.get("policies"),
+        given.get("settings"),
+        given.get("requester"),
+        given.get("namespace"),
+        given.get("replace", False),
+    )
     workload, pod, claim, index = given.get("workload"), given.get("pod"), given.get("claim"), given.get("index", 0)
     changes, within = given.get("changes"), given.get("within")
-    context = RunContext(given.get("control") or Control())
+    context = RunContext(given.get("control") or Control(), options.scoring)
     if sum(each is not None for each in (workload, pod, claim)) != 1:
         raise refusal("workload", "give exactly one of a workload, a pod and a claim")
     if workload is None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
 
-from msgspec.structs import replace
+import msgspec
 
 from allocator.cluster.changes import apply_changes, read_changes
 from allocator.cluster.cluster import Cluster
@@ -23,6 +23,7 @@ from allocator.explain.reporting import (
     uncertain_cause,
     whole_report,
 )
+from allocator.health.next_steps import next_steps
 from allocator.kube import Caveat, InputError, Source, Uncertainty
 from allocator.pipeline.certainty import FITS, missing_kinds, refusal_uncertainty, uncertainties_of
 from allocator.pipeline.evictions import Displaced
@@ -34,9 +35,9 @@ from allocator.policy import Policies
 from allocator.provisioning.result import Launch
 from allocator.report.whole import OUTCOMES, DisplacedCounts, DisplacedPod, Report
 from allocator.report.workloads import Cause, WorkloadReport
-from allocator.scheduler.schedule import ScheduleResult
+from allocator.scheduler.schedule import ScheduleResult, place_by_preemption
 from allocator.scheduler.workloads import Workload
-from allocator.values.prose import lower, plural, sentences
+from allocator.values.prose import listed, lower, plural, sentences
 from allocator.whatif.headroom import headroom as count_headroom
 
 _MOST_ROWS = 200
@@ -92,6 +93,11 @@ def _add_answer(
     if new and row.verdict == "unschedulable":
         row.verdict = WITH_NEW_NODES.get(new.outcome, row.verdict)
         row.summary = new.summary if row.verdict == "provisionable" else sentences(row.summary, why_no_new_node(new))
+    if with_cause and row.verdict == "unschedulable":
+        with suppress(OutOfBudget):
+            if preempted := place_by_preemption(scheduling):
+                victims = listed(each.name for each in preempted.preemptions[0].candidate.victims)
+                row.summary = sentences(row.summary, f"The scheduler would make room by preempting {victims}.")
     outcomes = {"schedulable": "moved", "provisionable": "provisioned", "unknown": "unknown"}
     row.outcome = outcomes.get(row.verdict, "stranded")
     if row.verdict in FITS:
@@ -116,12 +122,14 @@ def simulate(
     changes: Sequence[Mapping[str, object]] | None = None,
     requester: object = None,
     headroom: bool = False,
+    namespace: str | None = None,
+    replace: bool = False,
     control: Control | None = None,
 ) -> Report:
     """Take a what-if's workloads through the stages in order. Any bad input gives the verdict `invalid`."""
-    context = RunContext(control or Control())
     try:
-        options, wanted = read_options(policies, settings, requester), read_changes(changes)
+        options, wanted = read_options(policies, settings, requester, namespace, replace), read_changes(changes)
+        context = RunContext(control or Control(), options.scoring)
         edited = apply_changes(cluster, wanted, context.budget)
         whatif = WhatIf(context, edited, workload, node, options)
         if whatif.manifests.errors:
@@ -131,7 +139,7 @@ def simulate(
     except InputError as error:
         return whole_report(cluster, cluster.caveats, errors=error.problems)
     except OutOfBudget:
-        message = "The time limit was reached while the changes were made."
+        message = "The time limit was reached while the cluster was being changed."
         return whole_report(
             cluster, cluster.caveats, uncertainty=Uncertainty("SearchIncomplete", message, "SearchIncomplete")
         )
@@ -166,8 +174,14 @@ def simulate(
             answer = scheduling_report(result.scheduling, whatif.cluster, None)
         if index in detailed and headroom:
             with suppress(OutOfBudget):
-                answer.headroom = count_headroom(result.scheduling) if answer.placements and result.fits else None
+                answer.headroom = (
+                    count_headroom(result.scheduling)
+                    if answer.placements and result.fits and result.key[0] != "DaemonSet"
+                    else None
+                )
         add_stages(answer, result, whatif.cluster, launches[index])
+        if index in detailed and explain:
+            answer.next_steps = next_steps(answer, result, whatif.cluster)
         workloads.append(answer if index in detailed else _brief(answer))
     workloads += map(_not_tried, whatif.workloads[len(results) :])
     unseen = missing_kinds(whatif.cluster, ("Pod", "ResourceClaim")) if disturbs else None
@@ -178,7 +192,7 @@ def simulate(
 
 def _brief(answer: WorkloadReport) -> WorkloadReport:
     """For one of very many workloads: its verdict and placements, and nothing that grows with the cluster."""
-    return replace(answer, policy=None, kueue=None, provisioning=None, feasible_nodes=[], brief=True)
+    return msgspec.structs.replace(answer, policy=None, kueue=None, provisioning=None, feasible_nodes=[], brief=True)
 
 
 def _not_tried(workload: Workload) -> WorkloadReport:

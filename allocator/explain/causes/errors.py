@@ -19,6 +19,11 @@ from allocator.values.prose import agree, plural, sentences
 
 def blocked_cause(blocked: PreFilterFailure, cycle: SchedulingCycle) -> FoundCause:
     name, cluster = blocked.name, cycle.cluster
+    if isinstance(blocked.fact, facts.VolumeProblem):
+        is_missing = blocked.fact.problem in ("absent", "lost", "deleted", "foreign")
+        return FoundCause("VolumeNotFound" if is_missing else "VolumeUnbound", blocked.fact)
+    if blocked.fact:
+        return FoundCause("GangDoesNotFit", blocked.fact)
     match blocked.reason:
         case "gated":
             return FoundCause("SchedulingGated", facts.Gated(gates=name))

@@ -3,11 +3,13 @@
 from typing import TypedDict
 
 from allocator.explain.causes.found import Wording, few, in_words
+from allocator.explain.causes.volumes import volume_refusal, wanted_and_found
 from allocator.explain.funnel import Step
 from allocator.explain.node_status import Diagnosis, NodeStatus
 from allocator.kube.labels import requirement_text, selector_text
 from allocator.kube.placement import NodeSelectorRequirement
 from allocator.nodes.affinity import attracting_terms
+from allocator.nodes.bound_pods import PodInfo
 from allocator.nodes.rejections import Filter, Rejection
 from allocator.nodes.resources import amount_text
 from allocator.report import facts
@@ -31,8 +33,8 @@ def node_refusal(diagnosis: Diagnosis, status: NodeStatus) -> facts.NodeRefusal:
         if each.failure.step is status.failure.step and each.rejections[:1] == (rejection,)
     ]
     if rejection.filter is Filter.RESOURCES:
-        free, resource = diagnosis.state.bound_pods.free, rejection.subjects[0]
-        status = max(alike, key=lambda each: (each.rank[:-1], free[each.node].get(resource, 0), -each.node))
+        free, resource = diagnosis.cycle.filters.free, rejection.subjects[0]
+        status = max(alike, key=lambda each: (each.rank[:-1], free(each.node).get(resource, 0), -each.node))
     return facts.NodeRefusal(
         node=diagnosis.name(status.node),
         filter=rejection.filter.name.lower(),
@@ -42,6 +44,11 @@ def node_refusal(diagnosis: Diagnosis, status: NodeStatus) -> facts.NodeRefusal:
         and bool(diagnosis.cycle.pending_claims(status.node).solver.compiled.requests),
         **_details(diagnosis, status.node, rejection),
     )
+
+
+def _holder(pod_info: PodInfo) -> str:
+    is_nominated = pod_info.pod.status.nominated_node_name and not pod_info.pod.spec.node_name
+    return f"{pod_info.name} (nominated)" if is_nominated else pod_info.name
 
 
 def unmet_requirements(diagnosis: Diagnosis, node: int) -> list[tuple[tuple[str | int, ...], NodeSelectorRequirement]]:
@@ -71,7 +78,7 @@ def unmet_requirements(diagnosis: Diagnosis, node: int) -> list[tuple[tuple[str 
 
 
 def _details(diagnosis: Diagnosis, node: int, rejection: Rejection) -> _Details:
-    filters, table, bound_pods = diagnosis.cycle.filters, diagnosis.cluster.table, diagnosis.state.bound_pods
+    filters, table, volumes = diagnosis.cycle.filters, diagnosis.cluster.table, diagnosis.cycle.volumes
     labels = table.labels[node]
     match rejection.filter:
         case Filter.AFFINITY:
@@ -79,20 +86,23 @@ def _details(diagnosis: Diagnosis, node: int, rejection: Rejection) -> _Details:
                 value = diagnosis.name(node) if unmet.key == "metadata.name" else labels.get(unmet.key)
                 return {"wanted": requirement_text(unmet), "found": "" if value is None else f"{unmet.key}={value}"}
         case Filter.PORTS:
-            return {"holders": names([each.name for each in filters.port_holders(node)])}
+            return {"holders": names(list(map(_holder, filters.port_holders(node))))}
         case Filter.RESOURCES:
-            first, amounts = rejection.subjects[0], (filters.requests, bound_pods.free[node], table.allocatable[node])
-            users = sorted((r for r in bound_pods.on[node] if first in r.requests), key=lambda r: -r.requests[first])
+            first, amounts = rejection.subjects[0], (filters.requests, filters.free(node), table.allocatable[node])
+            users = sorted((r for r in filters.pods_on(node) if first in r.requests), key=lambda r: -r.requests[first])
             shortfalls = (
                 facts.Shortfall(name, *(amount_text(name, max(each.get(name, 0), 0)) for each in amounts))
                 for name in rejection.subjects
             )
-            return {"shortfalls": tuple(shortfalls), "holders": names([each.name for each in users])}
+            return {"shortfalls": tuple(shortfalls), "holders": names([_holder(each) for each in users])}
         case Filter.SPREAD:
-            spread = next(each for each in filters.spreads if each.check(node))
+            with filters.with_nominated(node):
+                failing = [(each, each.count(node), each.fewest) for each in filters.spreads if each.check(node)]
+            spread, count, fewest = (
+                failing[0] if failing else next((s, s.count(node), s.fewest) for s in filters.spreads if s.check(node))
+            )
             key = spread.spec.topology_key
-            count = spread.counts.get(labels[key], 0)
-            found = f"{key}={labels[key]} has {count} of them and the emptiest has {spread.fewest}"
+            found = f"{key}={labels.get(key)} has {count} of them and the emptiest has {fewest}"
             return {
                 "wanted": f"maxSkew {spread.spec.max_skew} for pods with {selector_text(spread.selector)}",
                 "found": found,
@@ -104,7 +114,10 @@ def _details(diagnosis: Diagnosis, node: int, rejection: Rejection) -> _Details:
                 )
             }
         case Filter.ANTI_AFFINITY | Filter.REPELLED:
-            return {"holders": names(list(dict.fromkeys(each.name for each in filters.neighbours.in_the_way(node))))}
+            with filters.with_nominated(node):
+                return {"holders": names(list(dict.fromkeys(map(_holder, filters.neighbours.in_the_way(node)))))}
+        case Filter.DISK | Filter.ONCE_POD if volumes:
+            return {"holders": names(list(map(_holder, volumes.holders(rejection, node))))}
         case Filter.CLAIM:
             claim = diagnosis.state.claims[rejection.subjects[0]]
             selector = claim.status.allocation and claim.status.allocation.node_selector
@@ -113,6 +126,9 @@ def _details(diagnosis: Diagnosis, node: int, rejection: Rejection) -> _Details:
                 requirement_text(r) for term in terms for r in term.match_fields + term.match_expressions
             )
             return {"wanted": wanted.replace("metadata.name=", "node "), "found": failed_binding(claim)}
+    if rejection.filter.code.startswith("Volume"):
+        wanted, found = wanted_and_found(diagnosis.cycle, node, rejection)
+        return {"wanted": wanted, "found": found}
     return {}
 
 
@@ -126,6 +142,8 @@ def _refusal(fact: facts.NodeRefusal) -> Wording:
 
 def _why(fact: facts.NodeRefusal) -> tuple[str, str]:
     subjects, holders = listed(fact.subjects), few(fact.holders)
+    if of_volume := volume_refusal(fact):
+        return of_volume, ""
     match Filter[fact.filter.upper()]:
         case Filter.CORDON:
             return "it is cordoned", ""

@@ -16,6 +16,8 @@ from allocator.explain.new_nodes import provisioning_result
 from allocator.explain.node_status import Diagnosis
 from allocator.kube import Uncertainty, dump_yaml
 from allocator.kube.core import REDACTED
+from allocator.kube.manifests import CLAIM_KINDS
+from allocator.kube.objects import object_text
 from allocator.kube.paths import Raw
 from allocator.pipeline.certainty import FITS, certainty_of, uncertainties_of
 from allocator.pipeline.proposals import Cost, Key, Proposal, settings_of
@@ -24,7 +26,7 @@ from allocator.pipeline.results import WorkloadResult
 from allocator.report.fixes import Fix, FixStep
 from allocator.report.provisioning import ProvisioningResult
 from allocator.scheduler.schedule import ScheduleResult
-from allocator.values.prose import lower
+from allocator.values.prose import lower, sentences
 
 _MOST_FIXES = 6
 _MOST_FIRST_STEPS = 5
@@ -121,7 +123,7 @@ def _step(applied: list[Proposal], scenario: Scenario) -> FixStep:
         return step
     document = scenario.document(proposal.target, applied)
     assert document
-    step.object, step.patch = "{} {}/{}".format(*proposal.target), list(proposal.patch)
+    step.object, step.patch = object_text(proposal.target), list(proposal.patch)
     if proposal.target in scenario.written:
         step.yaml = dump_yaml(document)
     else:
@@ -138,11 +140,11 @@ class StoredYaml(NamedTuple):
 
 
 def stored_yaml(document: Raw) -> StoredYaml:
-    text, is_pod = dump_yaml(document), document["kind"] == "Pod"
-    if is_pod or REDACTED in text:
-        note = _PARTIAL if is_pod else f"{_PARTIAL} {_IMMUTABLE}"
-        return StoredYaml(f"# Do not apply this. {_PARTIAL}\n{text}", note, True)
-    return StoredYaml(text, _IMMUTABLE, False)
+    text, kind = dump_yaml(document), document["kind"]
+    immutable = _IMMUTABLE if kind in CLAIM_KINDS else ""
+    if kind not in CLAIM_KINDS or REDACTED in text:
+        return StoredYaml(f"# Do not apply this. {_PARTIAL}\n{text}", sentences(_PARTIAL, immutable), True)
+    return StoredYaml(text, immutable, False)
 
 
 def stage_fixes(scenario: Scenario, result: WorkloadResult) -> tuple[list[ProvenFix], bool]:

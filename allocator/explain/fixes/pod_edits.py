@@ -9,23 +9,17 @@ from allocator.explain.fixes.search import FixSearch
 from allocator.explain.node_status import NodeStatus
 from allocator.kube import request_path
 from allocator.kube.labels import requirement_text
-from allocator.kube.paths import dig
+from allocator.kube.objects import object_text
+from allocator.kube.paths import dig, list_at
 from allocator.kube.placement import Taint, taint_text
 from allocator.nodes.rejections import Filter
 from allocator.nodes.resources import amount_text
-from allocator.pipeline.proposals import Cost, Editable, Proposal, append, put, remove
-from allocator.report.facts import ObjectMissing
+from allocator.pipeline.proposals import Cost, Editable, Proposal, append, fewer_pods, put, remove
+from allocator.report.facts import ObjectMissing, VolumeProblem
 from allocator.scheduler.claims import PreFilterFailure
-from allocator.values.prose import listed, plural
+from allocator.values.prose import listed
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-_REPLICA_FIELDS = {
-    "Deployment": ("spec", "replicas"),
-    "ReplicaSet": ("spec", "replicas"),
-    "StatefulSet": ("spec", "replicas"),
-    "Job": ("spec", "parallelism"),
-    "CronJob": ("spec", "jobTemplate", "spec", "parallelism"),
-}
 
 
 def is_condition(taint: Taint) -> bool:
@@ -38,6 +32,8 @@ def name_edits(search: FixSearch, blocked: PreFilterFailure) -> Iterator[Proposa
     if blocked.reason == "gated" and editable:
         patch = (remove(editable.document, (*editable.path, "schedulingGates")),)
         yield editable.edit(Cost.DROP, f"Remove the scheduling gate {blocked.name}.", patch)
+    if isinstance(fact, VolumeProblem):
+        yield from volume_edits(search, fact)
     if not isinstance(fact, ObjectMissing) or not fact.meant:
         return
     summary = f"Use {fact.kind} {fact.meant} instead of {fact.name}."
@@ -60,13 +56,42 @@ def name_edits(search: FixSearch, blocked: PreFilterFailure) -> Iterator[Proposa
 
 
 def fewer_replicas(search: FixSearch) -> Iterator[Proposal]:
-    placed, workload, editable = len(search.scheduling.placements), search.scheduling.workload, search.workload()
-    if placed and editable and workload.kind in _REPLICA_FIELDS:
-        # Kueue may have let only some of them through.
-        wanted = dig(editable.document, *_REPLICA_FIELDS[workload.kind]) or workload.wanted
-        summary = f"Run {plural(placed, 'replica')} instead of {wanted:,}."
-        patch = (put(editable.document, _REPLICA_FIELDS[workload.kind], placed),)
-        yield editable.edit(Cost.LESS + 1 - placed / wanted, summary, patch)
+    return fewer_pods(search, search.scheduling.workload, len(search.scheduling.placements))
+
+
+def volume_edits(search: FixSearch, fact: VolumeProblem) -> Iterator[Proposal]:
+    """Corrects the name of a PersistentVolumeClaim, or of the class of one that the what-if creates."""
+    namespace, _, name = fact.claim.partition("/")
+    editable, claim = search.workload(), search.editable(("PersistentVolumeClaim", namespace, name))
+    if fact.meant and fact.problem == "unknown-class" and claim:
+        summary = f"Use StorageClass {fact.meant} instead of {fact.storage_class}."
+        yield claim.edit(Cost.CORRECTION, summary, (put(claim.document, ("spec", "storageClassName"), fact.meant),))
+    if fact.meant and fact.problem == "absent" and editable:
+        volumes = enumerate(list_at(editable.document, *editable.path, "volumes"))
+        paths = [(*editable.path, "volumes", index, "persistentVolumeClaim", "claimName") for index, _ in volumes]
+        patch = tuple(
+            put(editable.document, path, fact.meant) for path in paths if dig(editable.document, *path) == name
+        )
+        yield editable.edit(Cost.CORRECTION, f"Use PersistentVolumeClaim {fact.meant} instead of {name}.", patch)
+
+
+def rollout_edits(search: FixSearch) -> Iterator[Proposal]:
+    """The fewest old pods that a rolling update must be allowed to stop first."""
+    rollout = search.scheduling.workload.rollout
+    editable = rollout and search.editable(rollout.deployment)
+    if not (rollout and editable):
+        return
+    written = dig(editable.document, "spec", "strategy") or {}
+    for count in range(rollout.max_unavailable + 1, min(rollout.replicas, rollout.max_unavailable + 8) + 1):
+        strategy = written | {"rollingUpdate": (written.get("rollingUpdate") or {}) | {"maxUnavailable": count}}
+        outage = " It serves nothing until the new pod is ready." if count == rollout.replicas else ""
+        summary = (
+            f"Set maxUnavailable to {count} in {object_text(rollout.deployment)}, so that old pods stop first.{outage}"
+        )
+        proposal = editable.edit(Cost.TOLERATE, summary, (put(editable.document, ("spec", "strategy"), strategy),))
+        if search.works(proposal):
+            yield proposal
+            return
 
 
 def filter_edits(search: FixSearch, status: NodeStatus) -> Iterator[Proposal]:
@@ -116,11 +141,11 @@ def _smaller_request(search: FixSearch, editable: Editable, node: int, resource:
         for i, each in enumerate(containers)
         if resource in each.resources.requests
     ]
-    short = diagnosis.cycle.filters.requests[resource] - diagnosis.state.bound_pods.free[node].get(resource, 0)
+    short = diagnosis.cycle.filters.requests[resource] - diagnosis.cycle.filters.free(node).get(resource, 0)
     if sizes and max(sizes)[0] > short:
         size, index = max(sizes)
         path = (*editable.path, "containers", index, "resources")
-        written, less = dig(editable.document, *path), amount_text(resource, size - short)
+        written, less = dig(editable.document, *path) or {}, amount_text(resource, size - short)
         # An extended resource's limit must equal its request.
         fields = [f for f in ("requests", "limits") if resource in (written.get(f) or {})][
             : 2 if "/" in resource else 1
@@ -129,4 +154,5 @@ def _smaller_request(search: FixSearch, editable: Editable, node: int, resource:
             f"Request {less} {resource} instead of {amount_text(resource, size)} in container {containers[index].name}."
         )
         patch = tuple(put(editable.document, (*path, field, resource), less) for field in fields)
-        yield editable.edit(Cost.LESS + short / size, summary, patch)
+        if patch:  # else a LimitRange or an operator made the request
+            yield editable.edit(Cost.LESS + short / size, summary, patch)

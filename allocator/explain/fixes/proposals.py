@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from allocator.devices.solver import Fit
 from allocator.explain.causes.conflicts import conflict_on, viable_funnel
 from allocator.explain.fixes.cluster_changes import device_changes, gate_changes, node_changes
-from allocator.explain.fixes.pod_edits import fewer_replicas, filter_edits, name_edits
+from allocator.explain.fixes.pod_edits import fewer_replicas, filter_edits, name_edits, rollout_edits
 from allocator.explain.fixes.release import releases
 from allocator.explain.fixes.request_edits import (
     constraint_edits,
@@ -33,6 +33,7 @@ def proposals(search: FixSearch) -> Iterator[Proposal]:
     if cycle.blocked:
         yield from name_edits(search, cycle.blocked)
         return
+    yield from rollout_edits(search)
     yield from releases(search)
     if erring := cycle.by_fit[Fit.ERROR]:
         yield from _for_fault(search, erring[0])

@@ -18,11 +18,11 @@ from allocator.nodes.bound_pods import PodInfo
 from allocator.nodes.rejections import Filter
 from allocator.pipeline.proposals import Cost, Proposal, ReleasedClaims
 from allocator.report.changes import ReleaseClaims
+from allocator.scheduler.preemption import RESOLVABLE
 from allocator.values.prose import agree, listed, plural
 
 _MOST_TESTS = 20_000
 _MOST_VERIFIED = 6
-_FOR_GOOD = (Filter.CORDON, Filter.TAINT, Filter.AFFINITY, Filter.SPREAD_LABEL, Filter.POD_AFFINITY, Filter.CLAIM)
 
 
 def releases(fix_search: FixSearch) -> Iterator[Proposal]:
@@ -33,11 +33,14 @@ def releases(fix_search: FixSearch) -> Iterator[Proposal]:
         search = _Search(fix_search, diagnosis)
         for claims in search.candidates():
             after = fix_search.after(_proposal(fix_search, released + claims, False))
-            if after and len(after.placements) > len(scheduling.placements):
+            if after and (not after.stuck or after.progress > scheduling.progress):
                 break
         else:
             return
-        fewest = not released and (len(claims) == 1 or (search.proves(claims) and scheduling.workload.wanted == 1))
+        fewest = not released and (
+            len(claims) == 1
+            or (search.proves(claims) and scheduling.workload.wanted == 1 and not scheduling.gang_count)
+        )
         released += claims
         if not after.stuck:
             yield _proposal(fix_search, released, fewest)
@@ -81,6 +84,9 @@ class _Node:
             claims += diagnosis.claims_near(node)
         kinds = {rejection.filter for rejection in status.rejections}
         self._must_go = cycle.filters.port_holders(node) + cycle.filters.neighbours.in_the_way(node)
+        for rejection in status.rejections:
+            if cycle.volumes and rejection.filter in (Filter.DISK, Filter.ONCE_POD):
+                self._must_go += cycle.volumes.holders(rejection, node)
         self._short = [name for each in status.rejections if each.filter is Filter.RESOURCES for name in each.subjects]
         pods: Sequence[PodInfo] = [
             *self._must_go,
@@ -94,7 +100,7 @@ class _Node:
         if self._must_go or self._short:
             gone = {pod for claim in released for pod in diagnosis.state.users.get(claim, ())}
             leaving = [each for each in diagnosis.state.bound_pods.on[node] if each.name in gone]
-            free, asked = diagnosis.state.bound_pods.free[node], diagnosis.cycle.filters.requests
+            free, asked = diagnosis.cycle.filters.free(node), diagnosis.cycle.filters.requests
             if any(each.name not in gone for each in self._must_go) or any(
                 free.get(name, 0) + sum(each.requests.get(name, 0) for each in leaving) < asked[name]
                 for name in self._short
@@ -129,7 +135,7 @@ class _Search:
         """Sets to try, smallest first."""
         diagnosis = self._diagnosis
         statuses = [
-            status for status in diagnosis.statuses if not any(each.filter in _FOR_GOOD for each in status.rejections)
+            status for status in diagnosis.statuses if all(each.filter in RESOLVABLE for each in status.rejections)
         ]
         bounded = sorted(
             ((self._at_least(status), status) for status in statuses), key=lambda pair: (pair[0], pair[1].node)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from allocator.devices.compiled import SubRequest
 from allocator.explain.node_status import Diagnosis
+from allocator.kube.paths import dig
 from allocator.pipeline.proposals import Editable, Proposal, largest
 from allocator.pipeline.rerun import FixTrial, Reruns
 from allocator.scheduler.claims import PodClaim
@@ -25,7 +26,8 @@ class FixSearch(FixTrial):
     def workload(self) -> Editable | None:
         """The object that holds the failing pod's spec."""
         replicas = self.scheduling.stuck_set
-        return self.editable(self.scheduling.workload.key, replicas.path) if replicas and replicas.path else None
+        editable = self.editable(self.scheduling.workload.key, replicas.path) if replicas and replicas.path else None
+        return editable if editable and dig(editable.document, *editable.path) else None
 
     def source(self, claim: PodClaim) -> Editable | None:
         """The template that a claim comes from, if it still says the same; else the claim."""

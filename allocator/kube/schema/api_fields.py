@@ -18,7 +18,7 @@ POD_FIELDS = {
         "hostPID:bool hostUsers:bool hostname hostnameOverride imagePullSecrets:[LocalObjectReference] os:PodOS "
         "preemptionPolicy priority:int32 readinessGates:[PodReadinessGate] restartPolicy "
         "securityContext:PodSecurityContext serviceAccount serviceAccountName setHostnameAsFQDN:bool "
-        "shareProcessNamespace:bool subdomain terminationGracePeriodSeconds:int64 workloadRef:any"
+        "shareProcessNamespace:bool subdomain terminationGracePeriodSeconds:int64"
     ),
     "PreferredSchedulingTerm": "weight:int32",
     "WeightedPodAffinityTerm": "weight:int32",
@@ -180,7 +180,11 @@ WORKLOAD_FIELDS = {
     "StatefulSetPersistentVolumeClaimRetentionPolicy": "whenDeleted whenScaled",
     "StatefulSetUpdateStrategy": "rollingUpdate:RollingUpdateStatefulSetStrategy type",
     "RollingUpdateStatefulSetStrategy": "maxUnavailable:intstr partition:int32",
-    "PersistentVolumeClaim": "metadata:ObjectMeta spec:PersistentVolumeClaimSpec apiVersion kind status:any",
+    "DaemonSet": "spec:DaemonSetSpec",
+    "DaemonSetSpec": (
+        "minReadySeconds:int32 revisionHistoryLimit:int32 selector:LabelSelector template:PodTemplateSpec "
+        "updateStrategy:DeploymentStrategy"
+    ),
     "CronJob": "spec:CronJobSpec",
     "CronJobSpec": (
         "concurrencyPolicy failedJobsHistoryLimit:int32 jobTemplate:JobTemplateSpec schedule "
@@ -225,15 +229,8 @@ WORKLOAD_FIELDS = {
         "leaderTemplate:PodTemplateSpec workerTemplate:PodTemplateSpec size:int32 restartPolicy subGroupPolicy:any "
         "volumeClaimTemplates:[PersistentVolumeClaim] persistentVolumeClaimRetentionPolicy:any ..."
     ),
-    "MPIJob": "spec:MPIJobSpec",
-    "MPIJobSpec": (
-        "mpiReplicaSpecs:MPIReplicaSpecs slotsPerWorker:int32 runLauncherAsWorker:bool runPolicy:any sshAuthMountPath "
-        "launcherCreationPolicy mpiImplementation cleanPodPolicy mainContainer ..."
-    ),
-    "MPIReplicaSpecs": "Launcher:MPIReplicaSpec Worker:MPIReplicaSpec",
-    "MPIReplicaSpec": "replicas:int32 template:PodTemplateSpec restartPolicy",
     "NodeStatus": (
-        "addresses:any config:any daemonEndpoints:any declaredFeatures:any features:any images:any phase "
+        "addresses:any config:any daemonEndpoints:any declaredFeatures:any features:any phase "
         "runtimeHandlers:any volumesAttached:any volumesInUse:any"
     ),
     "NodeSystemInfo": (
@@ -242,4 +239,25 @@ WORKLOAD_FIELDS = {
     ),
     "Condition": "lastHeartbeatTime:time",
     "DeviceConstraint": "cel:CELDeviceSelector",
+}
+STORAGE_FIELDS = {
+    "PersistentVolumeClaim": "status:any",
+    "PersistentVolumeSpec": (
+        "awsElasticBlockStore:any azureDisk:any azureFile:any cephfs:any cinder:any fc:any flexVolume:any flocker:any "
+        "gcePersistentDisk:any glusterfs:any hostPath:any iscsi:any local:any mountOptions:[str] nfs:any "
+        "persistentVolumeReclaimPolicy photonPersistentDisk:any portworxVolume:any quobyte:any rbd:any scaleIO:any "
+        "storageos:any vsphereVolume:any"
+    ),
+    "CSIPersistentVolumeSource": (
+        "controllerExpandSecretRef:any controllerPublishSecretRef:any fsType nodeExpandSecretRef:any "
+        "nodePublishSecretRef:any nodeStageSecretRef:any readOnly:bool volumeAttributes:{str}"
+    ),
+    "ObjectReference": "apiVersion fieldPath resourceVersion",
+    "StorageClass": "allowVolumeExpansion:bool mountOptions:[str] parameters:{str} reclaimPolicy",
+    "CSINodeDriver": "nodeID topologyKeys:[str]",
+    "CSIDriverSpec": (
+        "attachRequired:bool fsGroupPolicy nodeAllocatableUpdatePeriodSeconds:int64 podInfoOnMount:bool "
+        "requiresRepublish:bool seLinuxMount:bool tokenRequests:any volumeLifecycleModes:[str] ..."
+    ),
+    "VolumeAttachmentSource": "inlineVolumeSpec:any",
 }

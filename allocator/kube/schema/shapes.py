@@ -11,6 +11,7 @@ from typing import Any, get_args, get_origin
 
 from msgspec.structs import fields
 
+from allocator.kube import operator_kinds
 from allocator.kube.kinds import KINDS
 from allocator.kube.meta import Amount, ClosedModel, Model
 from allocator.kube.schema import api_fields
@@ -34,7 +35,7 @@ def _type_of(annotation: Any, shapes: Shapes) -> str:
         return f"{{{_type_of(arguments[1], shapes)}}}"
     model: type[Model] = annotation
     if model.__name__ not in shapes:
-        shape = {f.encode_name: _type_of(f.type, shapes) for f in fields(model) if f.name != "unmodelled"}
+        shape = {f.encode_name: _type_of(f.type, shapes) for f in fields(model) if not f.encode_name.startswith("$")}
         shapes[model.__name__] = shape if issubclass(model, ClosedModel) else shape | {OPEN: "any"}
     return model.__name__
 
@@ -66,7 +67,8 @@ def parse_shapes(written: Mapping[str, str], shapes: Shapes) -> Shapes:
 def api_shapes(flat: bool) -> Shapes:
     """Every field that the API server accepts; `flat` asks for the v1beta1 form of resource.k8s.io."""
     shapes = {name: {f: t for f, t in shape.items() if f != OPEN} for name, shape in model_shapes().items()}
-    parse_shapes(api_fields.POD_FIELDS | api_fields.WORKLOAD_FIELDS, shapes)
+    parse_shapes(api_fields.POD_FIELDS | api_fields.WORKLOAD_FIELDS | api_fields.STORAGE_FIELDS, shapes)
+    parse_shapes(operator_kinds.shapes(), shapes)
     for kind in KINDS:
         shapes[kind] |= {"apiVersion": "str", "kind": "str", "metadata": "ObjectMeta"}
     for name in FEATURES:

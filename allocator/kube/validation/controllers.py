@@ -2,14 +2,28 @@
 
 import re
 
+from allocator.kube.kinds import kind_of
+from allocator.kube.operator_kinds import OPERATOR_KINDS, RUNTIME_KINDS
+from allocator.kube.paths import dig
 from allocator.kube.validation.field_path import FieldPath
-from allocator.kube.validation.names import check_names, check_template_metadata
+from allocator.kube.validation.names import check_names, check_template_metadata, dns_subdomain
 from allocator.kube.validation.placement import check_label_keys_of_pod, check_label_selector, selects_labels
 from allocator.kube.validation.pods import check_pod_spec
+from allocator.kube.workloads import MAX_REPLICAS, roles_in
 
 _SCHEDULE = re.compile(
     r"@(?:yearly|annually|monthly|weekly|daily|midnight|hourly|every \S+)|(?:[0-9*?,/-]+\s+){3}[\w*?,/-]+\s+[\w*?,/-]+"
 )
+
+
+def check_volume_claim(claim: FieldPath) -> None:
+    """A PersistentVolumeClaim, or a template for one."""
+    spec = claim["spec"]
+    spec["accessModes"].require()
+    for mode in spec["accessModes"]:
+        mode.choose("ReadWriteOnce", "ReadOnlyMany", "ReadWriteMany", "ReadWriteOncePod")
+    spec["resources"]["requests"]["storage"].require()
+    spec["volumeMode"].choose("Filesystem", "Block")
 
 
 def check_pod(pod: FieldPath) -> None:
@@ -38,20 +52,27 @@ def _selector(spec: FieldPath) -> None:
 
 
 def check_replicated(controller: FieldPath) -> None:
-    """A Deployment, ReplicaSet or StatefulSet."""
+    """A Deployment, ReplicaSet, StatefulSet or DaemonSet."""
     spec = controller["spec"]
     pod = spec["template"]["spec"]
     for count in (spec["replicas"], spec["minReadySeconds"], spec["ordinals"]["start"]):
         count.between(0)
     _selector(spec)
     for claim in spec["volumeClaimTemplates"]:
-        claim["spec"]["accessModes"].require()
-        claim["spec"]["resources"]["requests"]["storage"].require()
+        check_volume_claim(claim)
     _template(spec["template"])
     if pod["restartPolicy"].text in ("OnFailure", "Never"):
         pod["restartPolicy"].fail(f"a {controller['kind'].text} allows only Always; use a Job for pods that finish")
     pod["activeDeadlineSeconds"].forbid(f"a {controller['kind'].text} does not allow it; use a Job")
     spec["strategy"]["type"].choose("RollingUpdate", "Recreate")
+    limits = spec["strategy"]["rollingUpdate"]
+    for limit in (limits["maxSurge"], limits["maxUnavailable"]):
+        if limit.present and not re.fullmatch(
+            "[0-9]{1,9}%" if isinstance(limit.value, str) else "[0-9]+", str(limit.value)
+        ):
+            limit.fail("must be a number of pods or a percentage, such as 1 or 25%")
+    if limits["maxSurge"].value in (0, "0%") and limits["maxUnavailable"].value in (0, "0%"):
+        limits["maxUnavailable"].fail("cannot be 0 when `maxSurge` is 0")
     spec["podManagementPolicy"].choose("OrderedReady", "Parallel")
 
 
@@ -119,10 +140,32 @@ def check_leader_worker_set(group_set: FieldPath) -> None:
     _template(group["workerTemplate"])
 
 
+def check_operated(job: FieldPath) -> None:
+    """An object of one of `OPERATOR_KINDS`."""
+    roles = list(roles_in(job.value))
+    for role, path, _ in roles:
+        holder = FieldPath(dig(job.value, *path), path, job.review)
+        for count in ("replicas", "minReplicas", "maxReplicas", "numOfHosts"):
+            holder[count].between(0)
+        if role.template == "template" or holder[role.template].present:
+            _template(holder[role.template])
+    if not any(role.template == "template" for role, _, _ in roles) and not job["spec"]["clusterSelector"]:
+        first = OPERATOR_KINDS[kind_of(job.value)].roles[0].path.split(".")[1]
+        job["spec"][first].fail(f"`{first}` is required, and describes the pods")
+
+
 def check_mpi_job(job: FieldPath) -> None:
-    roles = job["spec"]["mpiReplicaSpecs"]
-    roles["Launcher"].require()
-    roles["Launcher"]["replicas"].between(1, 1)
-    roles["Worker"]["replicas"].between(0)
-    for role in filter(None, (roles["Launcher"], roles["Worker"])):
-        _template(role["template"])
+    launcher = job["spec"]["mpiReplicaSpecs"]["Launcher"]
+    launcher["replicas"].between(1, 1)
+    if launcher.require():
+        check_operated(job)
+
+
+def check_train_job(job: FieldPath) -> None:
+    job["spec"]["runtimeRef"]["name"].require()
+    job["spec"]["runtimeRef"]["kind"].choose(*RUNTIME_KINDS)
+    job["spec"]["trainer"]["numNodes"].between(0, MAX_REPLICAS)
+
+
+def check_compute_domain(domain: FieldPath) -> None:
+    domain["spec"]["channel"]["resourceClaimTemplate"]["name"].check(dns_subdomain, required=True)

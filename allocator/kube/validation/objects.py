@@ -5,7 +5,8 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable
 
-from allocator.kube.kinds import KINDS, RESOURCE_GROUP, describe
+from allocator.kube.kinds import KINDS, RESOURCE_GROUP, describe, kind_of
+from allocator.kube.operator_kinds import OPERATOR_KINDS
 from allocator.kube.paths import Path, Raw, render
 from allocator.kube.problems import Caveat
 from allocator.kube.profile import Profile
@@ -35,6 +36,26 @@ def _check_runtime_class(runtime_class: FieldPath) -> None:
     check_pod_tolerations(runtime_class["scheduling"]["tolerations"])
 
 
+def _check_storage_class(storage_class: FieldPath) -> None:
+    storage_class["provisioner"].require()
+    storage_class["volumeBindingMode"].choose("Immediate", "WaitForFirstConsumer")
+
+
+def _check_limit_range(limit_range: FieldPath) -> None:
+    for item in limit_range["spec"]["limits"]:
+        item["type"].choose("Container", "Pod", "PersistentVolumeClaim", required=True)
+
+
+def _check_quota(quota: FieldPath) -> None:
+    spec = quota["spec"]
+    for scope in (*spec["scopes"], *(each["scopeName"] for each in spec["scopeSelector"]["matchExpressions"])):
+        scope.choose(*_SCOPES, required=True)
+
+
+_SCOPES = (
+    "Terminating", "NotTerminating", "BestEffort", "NotBestEffort", "PriorityClass", "CrossNamespacePodAffinity",
+    "VolumeAttributesClass",
+)  # fmt: skip
 _RULES: dict[str, Callable[[FieldPath], None]] = {
     "Node": _check_node,
     "RuntimeClass": _check_runtime_class,
@@ -51,7 +72,15 @@ _RULES: dict[str, Callable[[FieldPath], None]] = {
     "CronJob": controllers.check_cron_job,
     "JobSet": controllers.check_job_set,
     "LeaderWorkerSet": controllers.check_leader_worker_set,
+    "DaemonSet": controllers.check_replicated,
+    **{name: controllers.check_operated for name, kind in OPERATOR_KINDS.items() if kind.roles},
     "MPIJob": controllers.check_mpi_job,
+    "TrainJob": controllers.check_train_job,
+    "ComputeDomain": controllers.check_compute_domain,
+    "PersistentVolumeClaim": controllers.check_volume_claim,
+    "StorageClass": _check_storage_class,
+    "LimitRange": _check_limit_range,
+    "ResourceQuota": _check_quota,
 }
 
 
@@ -60,7 +89,7 @@ def validate(raw: Raw, profile: Profile) -> tuple[Raw, ValidationState]:
 
     `raw` is of a known kind and holds only JSON's types. The faults of rules have v1 paths, as the API server's do.
     """
-    kind, review = raw["kind"], ValidationState(profile)
+    kind, review = kind_of(raw), ValidationState(profile)
     _check_served(raw, review)
     # Only a Node's status is taken from the manifest.
     stored = _check_fields({name: value for name, value in raw.items() if name != "status" or kind == "Node"}, review)
@@ -75,6 +104,8 @@ def validate(raw: Raw, profile: Profile) -> tuple[Raw, ValidationState]:
     )
     if kind in _RULES:
         _RULES[kind](top)
+    if not review.faults and kind in OPERATOR_KINDS and (add_defaults := OPERATOR_KINDS[kind].defaults):
+        add_defaults(stored)
     for path, remark in review.remarks:
         message = f"{describe(raw)}: `{render(written_path(raw, path))}` {remark.message}"
         review.caveats.append(dataclasses.replace(remark, message=message))
@@ -83,7 +114,7 @@ def validate(raw: Raw, profile: Profile) -> tuple[Raw, ValidationState]:
 
 def _check_served(raw: Raw, review: ValidationState) -> None:
     version, profile = raw["apiVersion"], review.profile
-    if KINDS[raw["kind"]].has_group(RESOURCE_GROUP) and not profile.on("DynamicResourceAllocation"):
+    if KINDS[kind_of(raw)].has_group(RESOURCE_GROUP) and not profile.on("DynamicResourceAllocation"):
         review.faults.append((("apiVersion",), f"`{version}` is not served while DynamicResourceAllocation is off"))
     elif (
         raw["kind"] == "DeviceTaintRule"
@@ -97,7 +128,7 @@ def _check_served(raw: Raw, review: ValidationState) -> None:
 def _check_fields(raw: Raw, review: ValidationState) -> Raw:
     profile, shapes = review.profile, api_shapes(is_flat(raw))
     check = ShapeCheck(shapes, profile)
-    cleaned: Raw = check.clean(raw, raw["kind"])
+    cleaned: Raw = check.clean(raw, kind_of(raw))
 
     def refuse(path: Path, message: str, excused: Path | None) -> None:
         review.faults.append((path, message))

@@ -4,5 +4,6 @@ from allocator.pipeline.stage import Stage
 from allocator.pipeline.stages.karpenter import KarpenterStage
 from allocator.pipeline.stages.kueue import KueueStage
 from allocator.pipeline.stages.policy import PolicyStage
+from allocator.pipeline.stages.quota import QuotaStage
 
-STAGES: list[type[Stage]] = [PolicyStage, KueueStage, KarpenterStage]
+STAGES: list[type[Stage]] = [PolicyStage, KueueStage, QuotaStage, KarpenterStage]

@@ -45,7 +45,7 @@ class KarpenterStage(Stage):
     def provision(self, schedule_results: Sequence[ScheduleResult], one_node: bool) -> Launch:
         context, cluster, settings = self.context, self.cluster, self.options.settings(Settings)
         state = schedule_results[-1].after if schedule_results else cluster.state
-        unschedulable = [each for each in schedule_results if each.verdict == "unschedulable"]
+        unschedulable = [each for each in schedule_results if each.verdict == "unschedulable" and each.stuck_set]
         stuck = [] if one_node else unschedulable
         pools = read_pools(cluster.objects)
         if not pools:
@@ -106,7 +106,11 @@ def _later_sets(
     """Placing stops at the first pod that fits no node, but the scheduler goes on to those of the other sets."""
     for replicas in scheduling.workload.sets[_place_of_stuck(scheduling) + 1 :]:
         alone = place(
-            context, cluster, state, dataclasses.replace(scheduling.workload, sets=(replicas,)), scheduling.nodes
+            context,
+            cluster,
+            state,
+            dataclasses.replace(scheduling.workload, sets=(replicas,), gang=None),
+            scheduling.nodes,
         )
         state = alone.after
         yield alone
@@ -155,6 +159,10 @@ def _claims(
     """The pods' claims, or else why no node would be launched for them."""
     if replicas.path is None:
         return [], "Nodes are launched for pods, and no pod uses this claim."
+    if replicas.one_on_each:
+        return [], "No node is launched for the pod of a DaemonSet."
+    if scheduling.stuck and scheduling.stuck.blocked and scheduling.stuck.blocked.fact:
+        return [], f"No node would help while the scheduler waits for {scheduling.stuck.blocked.name}."
     if scheduling.verdict == "error":
         return [], "The scheduler fails on the pod with an error, so it never marks it as unschedulable."
     try:

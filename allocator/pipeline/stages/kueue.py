@@ -130,6 +130,8 @@ class KueueStage(Stage):
         return QuotaChecker(cluster.kueue.queues, resource_mapping, cluster.namespaces)
 
     def _decide(self, workload: Workload) -> StageResult:
+        if workload.missing:
+            return _not_managed(workload, "Its controller is creating pods, so Kueue does not hold it back.")
         if not workload.sets:
             return _not_managed(workload, "Its pods are not known, so Kueue is not asked.")
         if workload.sets[0].path is None:
@@ -140,7 +142,7 @@ class KueueStage(Stage):
         if not self.cluster.uses_kueue:
             return _without_kueue(workload, job, "LocalQueue" in self.cluster.objects.record.absent)
         decision = self._admitter.decide(job, not workload.stored)
-        if decision.runs and not workload.stored and self.cluster.running_for[workload.key]:
+        if decision.runs and not workload.stored and self.cluster.controllers.pods_of(workload.key):
             decision.record.notes.append("It has running pods. The quota that they hold is counted as used by others.")
         report = result_of(decision, self._setup)
         if job.stored:

@@ -40,7 +40,7 @@ def _queue_name(result: KueueResult, editable: Editable) -> Iterator[Proposal]:
 
 
 def _fewer(result: KueueResult, workload: Workload, editable: Editable) -> Iterator[Proposal]:
-    if not result.fits_now or not workload.document:
+    if not result.fits_now or not workload.document or workload.kind == "TrainJob":
         return
     name, count = result.fits_now.pod_set, result.fits_now.count
     index = next((index for index, each in enumerate(workload.sets) if each.name == name), 0)

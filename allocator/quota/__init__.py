@@ -1,0 +1,1 @@
+"""The API server's LimitRanger and ResourceQuota admission plugins."""
