@@ -7,14 +7,17 @@ Object = dict[str, Any]
 API = "resource.k8s.io/v1"
 GPU, NIC, CPU = "gpu.example.com", "nic.example.com", "cpu.example.com"
 ROOT, NUMA = "resource.kubernetes.io/pcieRoot", "resource.kubernetes.io/numaNode"
+CSI, ZONE = "disk.example.com", "topology.kubernetes.io/zone"
+_CLUSTER_SCOPED = (
+    "Node", "Namespace", "ResourceSlice", "DeviceClass", "DeviceTaintRule", "PriorityClass", "PersistentVolume",
+    "StorageClass", "CSINode", "CSIDriver", "ClusterTrainingRuntime",
+)  # fmt: skip
 _TYPES = {str: "string", int: "int", bool: "bool"}
 _STANDARD = {"root": ROOT, "numa": NUMA}
 
 
 def kube(kind: str, name: str, api: str = API, metadata: Mapping[str, Any] | None = None, **body: Any) -> Object:
-    scope = (
-        {} if kind in ("Node", "Namespace", "ResourceSlice", "DeviceClass", "DeviceTaintRule") else {"namespace": "ml"}
-    )
+    scope = {} if kind in _CLUSTER_SCOPED else {"namespace": "ml"}
     return {"apiVersion": api, "kind": kind, "metadata": {"name": name, **scope, **(metadata or {})}, **body}
 
 
@@ -119,8 +122,8 @@ def pod_spec(*sources: Object, requests: Mapping[str, str] | None = None, **spec
     ]
     limits = {name: amount for name, amount in (requests or {}).items() if "/" in name}
     resources: Object = {"requests": dict(requests or {}), **({"limits": limits} if limits else {})}
-    if entries:
-        resources["claims"] = [{"name": each["name"]} for each in entries]
+    if used := spec.get("resourceClaims", entries):
+        resources["claims"] = [{"name": each["name"]} for each in used]
     main = {"name": "main", "image": "example/app", "resources": resources}
     return {"containers": [main], **({"resourceClaims": entries} if entries else {}), **spec}
 
@@ -155,3 +158,60 @@ def running(
     held = allocated(f"{name}-claim", host, driver, *devices, **result)
     held["status"]["reservedFor"] = [{"resource": "pods", "name": name, "uid": name}]
     return [held, pod(name, held, nodeName=host, requests=requests) | {"status": {"phase": "Running"}}]
+
+
+def job(name: str, pods: int, *sources: Object, labels: Mapping[str, str] | None = None, **spec: Any) -> Object:
+    body = {"metadata": {"labels": dict(labels or {})}, "spec": pod_spec(*sources, restartPolicy="Never", **spec)}
+    return kube("Job", name, "batch/v1", spec={"parallelism": pods, "completions": pods, "template": body})
+
+
+def priority_class(name: str, value: int, **fields: Any) -> Object:
+    return kube("PriorityClass", name, "scheduling.k8s.io/v1", value=value, **fields)
+
+
+def quota(name: str, hard: Mapping[str, str], used: Mapping[str, str] | None = None, **spec: Any) -> Object:
+    """A ResourceQuota, with the status that its controller gives it."""
+    status = {"hard": dict(hard), "used": dict.fromkeys(hard, "0") | dict(used or {})}
+    return kube("ResourceQuota", name, "v1", spec={"hard": dict(hard), **spec}, status=status)
+
+
+def limit_range(name: str, type: str = "Container", **bounds: Mapping[str, str]) -> Object:
+    return kube("LimitRange", name, "v1", spec={"limits": [{"type": type, **bounds}]})
+
+
+def storage_class(name: str, mode: str = "WaitForFirstConsumer", provisioner: str = CSI, **fields: Any) -> Object:
+    return kube("StorageClass", name, "storage.k8s.io/v1", provisioner=provisioner, volumeBindingMode=mode, **fields)
+
+
+def volume_claim(name: str, class_name: str = "disk", size: str = "10Gi", mode: str = "ReadWriteOnce") -> Object:
+    spec = {"accessModes": [mode], "storageClassName": class_name, "resources": {"requests": {"storage": size}}}
+    return kube("PersistentVolumeClaim", name, "v1", spec=spec)
+
+
+def volume(name: str, class_name: str = "disk", zone: str = "", mode: str = "ReadWriteOnce") -> Object:
+    """A PersistentVolume of 10Gi that is free."""
+    spec: Object = {"accessModes": [mode], "storageClassName": class_name, "capacity": {"storage": "10Gi"}}
+    spec["csi"] = {"driver": CSI, "volumeHandle": name}
+    if zone:
+        term = {"matchExpressions": [{"key": ZONE, "operator": "In", "values": [zone]}]}
+        spec["nodeAffinity"] = {"required": {"nodeSelectorTerms": [term]}}
+    return kube("PersistentVolume", name, "v1", spec=spec, status={"phase": "Available"})
+
+
+def bound_volume(name: str, zone: str = "", mode: str = "ReadWriteOnce") -> list[Object]:
+    """A PersistentVolumeClaim, and its volume `<name>-pv`."""
+    own, disk = volume_claim(name, mode=mode), volume(f"{name}-pv", zone=zone, mode=mode)
+    own["metadata"]["annotations"] = {"pv.kubernetes.io/bind-completed": "yes"}
+    own["spec"]["volumeName"] = f"{name}-pv"
+    disk["spec"]["claimRef"] = {"namespace": "ml", "name": name}
+    return [own | {"status": {"phase": "Bound"}}, disk | {"status": {"phase": "Bound"}}]
+
+
+def mounting(*claims: str) -> list[Object]:
+    """A pod's `volumes`."""
+    return [{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claims]
+
+
+def csi_node(name: str, volumes: int) -> Object:
+    driver = {"name": CSI, "nodeID": name, "allocatable": {"count": volumes}}
+    return kube("CSINode", name, "storage.k8s.io/v1", spec={"drivers": [driver]})

@@ -108,7 +108,7 @@ def _named_by(pod: Pod) -> Iterator[ObjectKey]:
     yield "Pod", namespace, pod.metadata.name
     if pod.metadata.owner_references and (owner := owner_of(pod)):
         yield owner
-        if owner[0] == "ReplicaSet" and "pod-template-hash" in labels:
+        if owner[0] == "ReplicaSet" and ("pod-template-hash" in labels or not labels):  # a trimmed dump has none
             yield "Deployment", namespace, owner[2].rpartition("-")[0]
     if labels:
         yield from ((kind, namespace, labels[label]) for label, kind in _MEMBER_LABELS.items() if label in labels)

@@ -6,6 +6,7 @@ from itertools import islice
 from allocator.cluster.cluster import Cluster, per_cluster
 from allocator.cluster.state import claims_named_by
 from allocator.codes import FINDINGS
+from allocator.devices.selectors import chain
 from allocator.explain.funnel import class_drivers
 from allocator.health import claims, devices, nodes
 from allocator.health.drivers import driver_troubles
@@ -39,6 +40,14 @@ _BEARS_ON = {
 }
 """The causes that each finding can account for."""
 _MOST_FINDINGS = 3
+_FOR_VOLUMES = {
+    "VolumeNodeConflict": (
+        "A bound volume does not move. Add a suitable node where the volume is, or copy the data to a new "
+        "PersistentVolumeClaim whose class has `volumeBindingMode: WaitForFirstConsumer`."
+    ),
+    "VolumeLimit": "Stop or move another pod with volumes on that node, or mount fewer volumes.",
+    "VolumeInUse": "Stop the pod that uses the volume, or give this pod a volume of its own.",
+}
 
 
 def next_steps(report: WorkloadReport, result: WorkloadResult, cluster: Cluster) -> list[str]:
@@ -48,6 +57,8 @@ def next_steps(report: WorkloadReport, result: WorkloadResult, cluster: Cluster)
     steps = list(_of_rollout(cause, result))
     if report.is_refused:
         steps += _of_quota(cause)
+    elif cause.code in _FOR_VOLUMES:
+        steps.append(_FOR_VOLUMES[cause.code])
     elif stuck and not stuck.blocked:
         steps += (*_of_priority(cause, stuck), *_of_device_plugins(cause, stuck), *_of_findings(cause, stuck, cluster))
     return list(dict.fromkeys(steps))
@@ -139,7 +150,7 @@ def _of_findings(cause: Cause, cycle: SchedulingCycle, cluster: Cluster) -> Iter
     if not any(cause.code in causes for causes in _BEARS_ON.values()):
         return
     drivers, table = _drivers(cycle), cluster.table
-    selected = {f"Node {table.names[node]}": node for node in cycle.nodes if cycle.filters.affine(node)}
+    selected = {f"Node {table.names[node]}": node for node in _nodes_that_could_serve(cause, cycle, drivers)}
     bearing = [
         each
         for each in _occurrences(cluster)
@@ -158,6 +169,24 @@ def _of_findings(cause: Cause, cycle: SchedulingCycle, cluster: Cluster) -> Iter
             yield from driver_troubles(cluster, driver, lacking)
 
 
+def _nodes_that_could_serve(cause: Cause, cycle: SchedulingCycle, drivers: set[str]) -> list[int]:
+    """Those that the pod selects, and of a sort that has devices which it asks for.
+
+    If no node of a sort has devices of these drivers, it counts only when the pod finds its devices nowhere.
+    """
+    views, found = cycle.cluster.inventory.views, []
+    asks = [each.selectors for variant in cycle.variants for each in variant.solver.compiled.subrequests]
+    for alike in nodes.alike_nodes(cycle.cluster):
+        slices = [it for node in alike for it in views[node].indexed_slices if it.driver in drivers and it.devices]
+        if slices:
+            could_serve = any(chain(selectors, indexed).true for indexed in slices for selectors in asks)
+        else:
+            could_serve = cause.code in ("NoDevices", "SelectorMismatch", "PoolIncomplete", "PoolInvalid")
+        if could_serve:
+            found += filter(cycle.filters.affine, alike)
+    return sorted(set(found).intersection(cycle.nodes))
+
+
 def _concerns(found: Occurrence, drivers: set[str], nodes: Collection[str], cause: Cause, cluster: Cluster) -> bool:
     first = found.objects[0]
     kind, _, name = first.partition(" ")
@@ -170,4 +199,11 @@ def _concerns(found: Occurrence, drivers: set[str], nodes: Collection[str], caus
     if kind == "ResourceClaim":
         return any(result.driver in drivers for result in cluster.state.claims[name].results)
     named = [each for each in found.objects if each.startswith("Node ")]
+    if kind == "ResourceSlice" and (node := _nodes_of_slices(cluster).get(name)):
+        named.append(f"Node {node}")
     return found.group.partition("/")[0] in drivers and (not named or named[0] in nodes)
+
+
+@per_cluster
+def _nodes_of_slices(cluster: Cluster) -> dict[str, str]:
+    return {each.name: each.spec.node_name for each in cluster.objects.slices}

@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterator
 
-from allocator.cluster.cluster import Cluster
+from allocator.cluster.cluster import Cluster, per_cluster
 from allocator.devices.selectors import Selectors
 from allocator.devices.slices import IndexedSlice, nodes_named_by
 from allocator.health.devices import current_blocks, parent_of, slice_names
@@ -30,11 +30,12 @@ def _kind_of(cluster: Cluster, node: int) -> Hashable:
     return stem, room.get("cpu"), round(room.get("memory", 0) / (NANO * 2**32))
 
 
-def _alike_nodes(cluster: Cluster) -> Iterable[list[int]]:
+@per_cluster
+def alike_nodes(cluster: Cluster) -> list[list[int]]:
     kinds: dict[Hashable, list[int]] = {}
     for node in range(len(cluster.table)):
         kinds.setdefault(_kind_of(cluster, node), []).append(node)
-    return kinds.values()
+    return list(kinds.values())
 
 
 def _missing_devices(cluster: Cluster) -> Iterator[Occurrence]:
@@ -44,7 +45,7 @@ def _missing_devices(cluster: Cluster) -> Iterator[Occurrence]:
         for indexed in pool.indexed_slices if pool.status == "ready" else ():
             own = cards[indexed.slice.spec.node_name].setdefault(indexed.driver, set())
             own.update(_card_of(indexed, place) for place in range(len(indexed.devices)))
-    for alike in _alike_nodes(cluster):
+    for alike in alike_nodes(cluster):
         for driver in sorted({driver for node in alike for driver in cards[names[node]]}):
             counts = {names[node]: count for node in alike if (count := len(cards[names[node]].get(driver, ())))}
             usual, times = max(Counter(counts.values()).items(), key=lambda pair: pair[::-1], default=(0, 0))
@@ -68,7 +69,7 @@ def _missing_slices(cluster: Cluster) -> Iterator[Occurrence]:
     for indexed in cluster.inventory.indexed_slices:
         if indexed.slice.spec.node_name in cluster.table.numbers:
             drivers[cluster.table.numbers[indexed.slice.spec.node_name]].add(indexed.driver)
-    for alike in _alike_nodes(cluster):
+    for alike in alike_nodes(cluster):
         for driver, count in sorted(Counter(driver for node in alike for driver in drivers[node]).items()):
             if 2 * count >= len(alike) > count:
                 peers = listed(names[node] for node in alike if driver in drivers[node])

@@ -47,7 +47,7 @@ def unusable_templates(cluster: Cluster) -> Iterator[Occurrence]:
 
 
 def _why_not(context: RunContext, cluster: Cluster, idle: ClusterState, template: ResourceClaimTemplate) -> str:
-    pod = for_claim(template.kind, template.namespace, template.name).sets[0].pod
+    pod = for_claim(template.kind, template.namespace, template.name, entry_name=template.name).sets[0].pod
     pod = replace(pod, spec=replace(pod.spec, tolerations=(Toleration(operator="Exists"),)))
     cycle = SchedulingCycle(context, cluster, idle, pod, False, range(len(cluster.table)))
     if cycle.blocked or any(cycle.devices(node).fit in (Fit.YES, Fit.UNKNOWN) for node in cycle.nodes):

@@ -114,11 +114,6 @@ def of_job(job: Job, queue: ClusterQueue) -> Iterator[UnsimulatedFeature]:
         yield UnsimulatedFeature(
             "reclaimable pods", "Some of the Workload's pods are reclaimable, so Kueue charges for fewer."
         )
-    containers = [container for each in job.sets for container in each.pod.spec.containers]
-    unset = [name for name in ("cpu", "memory") if any(name not in each.resources.requests for each in containers)]
-    if job.kind != "Workload" and (covered := [name for name in unset if name in queue.covered]):
-        named = listed(covered, word="or")
-        yield UnsimulatedFeature("", f"A container requests no {named}; a LimitRange's default would be charged too.")
 
 
 def note_unsure_management(

@@ -240,12 +240,12 @@ def group_of(workload: Workload) -> GroupName | None:
     return next(filter(None, (group_named_by(each.pod) for each in workload.sets)), None)
 
 
-def for_claim(kind: str, namespace: str, name: str, stored: bool = False) -> Workload:
+def for_claim(kind: str, namespace: str, name: str, stored: bool = False, entry_name: str = "claim") -> Workload:
     """A claim or a template, tried as if a pod of its own named it."""
     if kind == "ResourceClaim":
         entry = PodResourceClaim(name=name, resource_claim_name=name)
     else:
-        entry = PodResourceClaim(name="claim", resource_claim_template_name=name)
+        entry = PodResourceClaim(name=entry_name, resource_claim_template_name=name)
     pod = Pod(metadata=ObjectMeta(name=name, namespace=namespace), spec=PodSpec(resource_claims=(entry,)))
     return Workload(kind, namespace, name, (PodSet(pod, 1, lambda _: name, None),), stored)
 

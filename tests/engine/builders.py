@@ -2,8 +2,9 @@
 
 import allocator
 from benchmarks.objects import *  # noqa: F403
-from benchmarks.objects import GPU, NIC, device, device_class, node, pool
+from benchmarks.objects import GPU, NIC, device, device_class, kube, node, pool
 
+AT = "2026-06-01T10:00:00Z"
 CLASSES = [device_class(GPU), device_class(NIC)]
 
 
@@ -47,3 +48,24 @@ def owned(objects, kind="ReplicaSet", name="serve", api="apps/v1"):
     owner = {"apiVersion": api, "kind": kind, "name": name, "controller": True}
     more = {"ownerReferences": [owner], "labels": {"app": name}}
     return [each | {"metadata": each["metadata"] | more} if each["kind"] == "Pod" else each for each in objects]
+
+
+def changed(raw, metadata=None, **status):
+    """The object with more metadata and more status."""
+    return raw | {"metadata": raw["metadata"] | (metadata or {}), "status": raw.get("status", {}) | status}
+
+
+def event(reason, message, kind="Pod", name="app", time=AT):
+    about = {"kind": kind, "namespace": "ml", "name": name}
+    body = {"involvedObject": about, "reason": reason, "message": message, "type": "Warning", "lastTimestamp": time}
+    return kube("Event", f"{name}.{reason.lower()}", "v1", **body)
+
+
+def diagnosed(objects, **options):
+    """The workloads of a diagnosis, by name. The objects go through redaction, as in the portal."""
+    cluster = allocator.load_cluster(allocator.read_snapshot([*CLASSES, *objects]).objects)
+    return {each["name"]: each for each in allocator.diagnose(cluster, **options).to_dict()["workloads"]}
+
+
+def outcome(workload):
+    return workload["verdict"], workload["cause"] and workload["cause"]["code"], workload["waitingHelps"]

@@ -192,7 +192,7 @@ SCENARIOS["ReservationLimit"] = (
 )
 TWO = k.template("two", k.request("gpus", GPU, 2))
 SCENARIOS["DevicesInUse, some replicas fit"] = ONE + k.gpu_node("node-2") + HELD, [TWO, k.deployment("job", 4, TWO)], {}
-SCENARIOS["DevicesInUse, by its own replicas"] = ONE, [TWO, k.deployment("job", 3, TWO)], {}
+SCENARIOS["TooFewDevices, for all its replicas"] = ONE, [TWO, k.deployment("job", 3, TWO)], {}
 scenario(
     "TooFewDevices, only a pair of fixes helps", k.gpu_node("node-1", unschedulable=True), k.request("gpus", GPU, 5)
 )
@@ -223,3 +223,61 @@ scenario(
     ONE,
     k.first_available("gpus", big=k.ask(GPU, 1, k.where("model", '== "B200"')), many=k.ask(GPU, 6)),
 )
+
+# Before the scheduler
+DEVICES = f"{GPU}.deviceclass.resource.k8s.io/devices"
+scenario("QuotaExceeded", [*ONE, k.quota("team", {"requests.cpu": "8"}, {"requests.cpu": "6"})], requests={"cpu": "4"})
+scenario("QuotaExceeded, no request is set", [*ONE, k.quota("team", {"requests.cpu": "8"})])
+SCENARIOS["QuotaExceeded, for devices"] = (
+    [*ONE, k.quota("gpus", {DEVICES: "3"})],
+    [TWO, k.deployment("job", 2, TWO)],
+    {},
+)
+scenario("LimitRangeViolated", [*ONE, k.limit_range("bounds", min={"cpu": "2"})], requests={"cpu": "1"})
+scenario("PriorityClassNotFound", [*ONE, k.priority_class("urgent", 1000)], priorityClassName="urgnet")
+
+# Volumes
+ZONES = [*k.gpu_node("node-1", labels={k.ZONE: "a"}), k.node("cpu-1", {k.ZONE: "b"}), k.storage_class("disk")]
+DATA = k.mounting("data")
+scenario("VolumeNotFound", [*ZONES, *k.bound_volume("dataset")], volumes=k.mounting("datset"))
+scenario("VolumeUnbound", [*ZONES, k.storage_class("slow", "Immediate"), k.volume_claim("data", "slow")], volumes=DATA)
+scenario("VolumeUnbound, no such class", [*ZONES, k.volume_claim("data", "disks")], volumes=DATA)
+scenario("VolumeNodeConflict", [*ZONES, *k.bound_volume("data", "b")], volumes=DATA)
+scenario(
+    "VolumeLimit",
+    [
+        *ZONES,
+        k.csi_node("node-1", 1),
+        *k.bound_volume("data"),
+        *k.bound_volume("logs"),
+        resident("web", volumes=k.mounting("logs")),
+    ],
+    volumes=DATA,
+)
+scenario(
+    "VolumeInUse",
+    [*ZONES, *k.bound_volume("data", mode="ReadWriteOncePod"), resident("web", volumes=DATA)],
+    volumes=DATA,
+)
+
+# Preemption, gangs and updates
+PRIORITIES = [k.priority_class("urgent", 1000), k.priority_class("spare", -10)]
+scenario(
+    "InsufficientResources, by preemption",
+    [*ONE, *PRIORITIES, resident("batch", requests={"cpu": "60"}, priorityClassName="spare")],
+    requests={"cpu": "8"},
+    priorityClassName="urgent",
+)
+scenario(
+    "DevicesInUse, by pods of lower priority",
+    [*ONE, *PRIORITIES, *HELD],
+    k.request("gpus", GPU, 4),
+    priorityClassName="urgent",
+)
+GANG = k.kube("PodGroup", "gang", "scheduling.x-k8s.io/v1alpha1", spec={"minMember": 2})
+MEMBERS = {"scheduling.x-k8s.io/pod-group": "gang"}
+SCENARIOS["GangDoesNotFit"] = ONE + HELD, [TWO, GANG, k.job("job", 2, TWO, labels=MEMBERS)], {}
+FOUR = k.template("four", k.request("gpus", GPU, 4))
+SERVING = k.owned(k.running("serve-5d9c-x7k2p", "node-1", GPU, "gpu-0", "gpu-1", "gpu-2", "gpu-3"), "Deployment")
+SERVING[1] = k.changed(SERVING[1], conditions=[{"type": "Ready", "status": "True"}])
+SCENARIOS["RolloutDeadlock"] = ONE + SERVING, [FOUR, k.deployment("serve", 1, FOUR)], {"replace": True}

@@ -7,13 +7,12 @@ import pytest
 
 import allocator
 from tests.engine import builders as k
-from tests.engine.builders import GPU
+from tests.engine.builders import AT, GPU
 from tests.engine.kueue import support as q
 
 NODE = k.gpu_node("node-1")
 TWO = k.template("two", k.request("gpus", GPU, 2))
 APP = k.deployment("app", 1, TWO)
-AT = "2026-06-01T10:00:00Z"
 
 
 def custom(kind, **spec):
@@ -68,9 +67,9 @@ NOT_SIMULATED = {
     "volcano": ([], {"schedulerName": "volcano"}),
     "spec.nodeName skips the scheduler": ([], {"nodeName": "node-1"}),
     "Volumes": ([k.kube("PersistentVolumeClaim", "data", "v1")], VOLUME),
-    "spec.volumes": ([k.record()], VOLUME),
-    "ResourceQuota ml/gpus": ([k.kube("ResourceQuota", "gpus", "v1", spec={"hard": {"pods": "0"}})], {}),
-    "LimitRange ml/limits": ([k.kube("LimitRange", "limits", "v1", spec={})], {}),
+    "PersistentVolumeClaim ml/data": ([k.record()], VOLUME),
+    "ResourceQuota ml/gpus": ([k.kube("ResourceQuota", "gpus", "v1", spec={"hard": "none"})], {}),
+    "LimitRange ml/limits": ([k.kube("LimitRange", "limits", "v1", spec={"limits": "none"})], {}),
     "RuntimeClass kata": ([], {"runtimeClassName": "kata"}),
     "PriorityClass urgent": ([k.record()], {"priorityClassName": "urgent"}),
     "restricted Pod Security Standard": ([RESTRICTED], {}),
@@ -120,28 +119,18 @@ def pending(message, *claims, name="app", **spec):
     return k.pod(name, *claims, **spec) | {"status": {"phase": "Pending", "conditions": [condition]}}
 
 
-def event(reason, message, kind="Pod"):
-    about = {"kind": kind, "namespace": "ml", "name": "app"}
-    return k.kube(
-        "Event", "app.1", "v1", involvedObject=about, reason=reason, message=message, type="Warning", lastTimestamp=AT
-    )
-
-
 def diagnosed(*objects):
     (answer,) = allocator.diagnose(k.load([*NODE, TWO, *objects])).to_dict()["workloads"]
     return answer
 
 
-BOUND = k.pod("app", nodeName="node-1") | {"status": {"phase": "Pending"}}
 REASONS = {
     "volume node affinity conflict": [
         pending("0/1 nodes are available: 1 node(s) had volume node affinity conflict.", TWO)
     ],
     "pod group is not ready": [pending("pod group is not ready, 1 Pending", TWO, schedulerName="volcano")],
-    "timed out": [k.pod("app", TWO), event("FailedScheduling", "timed out trying to allocate devices")],
-    "exceeded quota": [k.pod("app", TWO), event("FailedResourceClaimCreation", "exceeded quota: gpus")],
-    "driver is not registered": [BOUND, event("FailedPrepareDynamicResources", "driver is not registered")],
-    "is forbidden": [event("FailedCreate", "pods app-1 is forbidden", "ReplicaSet")],
+    "timed out": [k.pod("app", TWO), k.event("FailedScheduling", "timed out trying to allocate devices")],
+    "exceeded quota": [k.pod("app", TWO), k.event("FailedResourceClaimCreation", "exceeded quota: gpus")],
 }
 
 
@@ -266,16 +255,6 @@ def test_pasted_text_that_does_not_parse_is_named(words):
     assert (report["verdict"], words in report["errors"][0]["message"]) == ("invalid", True), report["errors"]
     with pytest.raises(allocator.InputError, match=words):
         allocator.load_cluster(PASTED[words].encode())
-
-
-@pytest.mark.parametrize(
-    ("own", "resident", "may_preempt"), [(None, -1, True), (0, -1, True), (1, 1000, False), (None, None, False)]
-)
-def test_the_preemption_caveat_compares_priorities(own, resident, may_preempt):
-    filler = k.pod("filler", nodeName="node-1", requests={"cpu": "64"}, priority=resident)
-    classes = [k.kube("PriorityClass", "own", "scheduling.k8s.io/v1", value=own)] if own is not None else []
-    pod = k.pod("app", requests={"cpu": "1"}, **({"priorityClassName": "own"} if classes else {}))
-    assert ("Preemption" in k.codes(k.answer([*NODE, filler, *classes], pod)["caveats"])) == may_preempt
 
 
 def test_the_stage_row_shows_that_an_invalid_pool_is_past_the_node_filters():

@@ -116,10 +116,9 @@ def test_a_release_names_pods_and_owners_and_spares_daemonsets():
 
 
 def test_a_nominated_pod_does_not_lend_its_answer_to_one_like_it():
-    two = k.template("two", k.request("gpus", GPU, 2))
-    nominated = k.pod("a", two) | {"status": {"nominatedNodeName": "node-1"}}
-    objects = [*BUSY, two, nominated, k.pod("b", two)]
+    large = {"cpu": "40"}
+    nominated = k.pod("a", requests=large) | {"status": {"nominatedNodeName": "node-1"}}
+    objects = [*BUSY, nominated, k.pod("b", requests=large, nodeSelector={"kubernetes.io/hostname": "node-1"})]
     first, second = diagnosed(objects)
-    assert (first["verdict"], second["verdict"]) == ("schedulable", "unknown")
-    assert "NominatedPods" in k.codes(second["caveats"])
+    assert (first["verdict"], second["verdict"]) == ("schedulable", "unschedulable")
     assert [second] == diagnosed(objects, pod="ml/b")

@@ -1,5 +1,7 @@
 """A stage or a scheduler plugin needs only its own code and an entry in a list, as docs/architecture.md says."""
 
+from dataclasses import replace
+
 import pytest
 
 import allocator
@@ -9,6 +11,7 @@ from allocator.pipeline.stages import STAGES
 from allocator.report.facts import Refused
 from allocator.report.workloads import Cause
 from allocator.scheduler import plugins
+from allocator.scheduler.preemption import Candidate, Preemption
 from tests.engine import builders as k
 
 TWO_NODES = [*k.gpu_node("node-1", 2), *k.gpu_node("node-2", 2)]
@@ -55,26 +58,26 @@ def test_a_filter_plugin_rules_nodes_out(add):
 
 
 def test_a_score_plugin_chooses_the_node(add):
-    add(plugins.SCORE, lambda cycle, node: node)
+    add(plugins.SCORE, lambda cycle: lambda node: node)
     assert k.answer(TWO_NODES, k.pod("app"))["placements"][0]["node"] == "node-2"
 
 
 def test_a_post_filter_plugin_makes_room(add):
     def evict_the_holder(cycle):
-        state = cycle.state.copy()
-        state.evict(next(iter(cycle.cluster.running.values())).pod)
-        return state
+        state, (holder,) = cycle.state.copy(), cycle.state.bound_pods
+        state.evict(holder)
+        return Preemption(Candidate(holder.node, (holder,)), state)
 
-    cluster = [*k.gpu_node("node-1", 1), *k.running("holder", "node-1", k.GPU, "gpu-0")]
-    workload = [ONE_GPU, k.pod("app", ONE_GPU)]
-    assert k.answer(cluster, *workload, explain=False)["verdict"] == "unschedulable"
+    cluster = [k.node("node-1"), k.pod("holder", nodeName="node-1", requests={"cpu": "64"})]
+    workload = k.pod("app", requests={"cpu": "1"})
+    assert k.answer(cluster, workload)["verdict"] == "unschedulable"
     add(plugins.POST_FILTER, evict_the_holder)
-    assert k.answer(cluster, *workload, explain=False)["verdict"] == "schedulable"
+    assert k.answer(cluster, workload)["preemption"]["victims"] == ["ml/holder"]
 
 
 def test_a_permit_plugin_frees_the_nodes_of_a_partial_fit(add):
     workloads = [ONE_GPU, k.deployment("gang", 5, ONE_GPU), k.pod("next", ONE_GPU)]
-    assert k.answer(TWO_NODES, *workloads)["verdict"] == "unschedulable"
-    add(plugins.PERMIT, lambda scheduling: False)
+    assert k.report(TWO_NODES, *workloads)["workloads"][1]["verdict"] == "unschedulable"
+    add(plugins.PERMIT, lambda result: replace(result, after=result.before, placements=[]) if result.stuck else result)
     gang, after = k.report(TWO_NODES, *workloads)["workloads"]
     assert (gang["verdict"], gang["placements"], after["verdict"]) == ("unschedulable", [], "schedulable")

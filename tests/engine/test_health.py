@@ -35,6 +35,9 @@ TROUBLE = {
     "NodeNotReady": k.gpu_node("other", taints=[{"key": "node.kubernetes.io/unreachable", "effect": "NoSchedule"}]),
     "SnapshotIncomplete": [k.record(forbidden="DeviceTaintRule")],
     "DevicePluginOverlap": k.gpu_node("other", room={"example.com/gpu": "4"}),
+    "DeviceUnhealthy": other(k.device("gpu-0", {"taints": [{"key": "example.com/xid", "effect": "NoSchedule"}]})),
+    "DevicesMissing": [*k.gpu_node("dgx-1", 8), *k.gpu_node("dgx-2", 8), *k.gpu_node("dgx-3", 7)],
+    "TemplateCannotFit": [k.template("five", k.request("gpus", GPU, 5))],
     "DeviceAllocatedTwice": k.running("eval", "node-1", GPU, "gpu-0"),
     "CountersOverdrawn": other(*OVERLAPPING, counters={"card": {"memory": "40Gi"}})
     + k.running("a", "other", GPU, "part-a")

@@ -75,7 +75,7 @@ def test_replicas_land_where_the_same_pods_would_one_at_a_time():
         pods = [k.pod(f"job-{n}", template, labels={"app": "job"}, **spec) for n in range(6)]
         together, apart = (
             allocator.simulate(cluster, [template, *workload], explain=False).to_dict()
-            for workload in ([k.deployment("job", 6, template, **spec)], pods)
+            for workload in ([k.job("job", 6, template, labels={"app": "job"}, **spec)], pods)
         )
         placements = together["workloads"][0]["placements"]
         assert placements == [each for workload in apart["workloads"] for each in workload["placements"]], seed
@@ -109,7 +109,7 @@ def test_what_is_not_modelled_is_named():
     volume = {"name": "data", "persistentVolumeClaim": {"claimName": "data"}}
     report = k.report(TWO_NODES, k.pod("job", volumes=[volume], schedulerName="volcano"))
     text = " ".join(each["message"] for each in report["caveats"])
-    assert all(word in text for word in ("persistentVolumeClaim", "volcano", "no Pods", "no ResourceClaims"))
+    assert all(word in text for word in ("PersistentVolumeClaim", "volcano", "no Pods", "no ResourceClaims"))
 
 
 def test_match_expression_finds_consecutive_ids_and_a_block_of_a_grid():

@@ -325,6 +325,7 @@ def _quota_refusal(denial: QuotaDenial, waiting_helps: bool, opening: str) -> Re
         for each in denial.shortages
     ]
     reason = "; ".join(shortages) or denial.message.partition(": ")[2]
+    reason = reason.replace(f"failed quota: {denial.name}:", "the pod")
     summary = f"{opening} {denial.kind} {denial.name} does not allow it: {' '.join(reason.split())}."
     code = "QuotaExceeded" if denial.kind == "ResourceQuota" else "LimitRangeViolated"
     message = f"{summary} The API server's message is `{denial.message}`."

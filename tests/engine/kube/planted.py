@@ -44,6 +44,8 @@ def _objects():
         "allocation": {"devices": {"results": [result], "config": [{"source": "FromClaim", "opaque": opaque}]}},
         "devices": [{"driver": "gpu.example.com", "pool": "node-1", "device": "gpu-0", "data": {"key": ...}}],
     }
+    head = {"template": template, "rayStartParams": {"redis-password": ...}}
+    csi = {"driver": "disk.example.com", "volumeHandle": ..., "volumeAttributes": {"key": ...}}
     about = {"kind": "Pod", "name": "stuck", "namespace": "ml"}
     pod = _of_type("Pod") | {"apiVersion": "v1", "kind": "Pod"}
     pod["status"] = pod["status"] | _POD_STATUS
@@ -64,6 +66,16 @@ def _objects():
         _object("kueue.x-k8s.io/v1beta2", "Workload", spec={"podSets": [{"name": "a", "template": template}]}),
         _object("ray.io/v1", "RayJob", spec={"entrypoint": ..., "runtimeEnvYAML": ...}),
         _object("ray.io/v1", "RayCluster", spec={"headGroupSpec": {"rayStartParams": {"redis-password": ...}}}),
+        _object("ray.io/v1", "RayService", spec={"serveConfigV2": ..., "rayClusterConfig": {"headGroupSpec": head}}),
+        _object("kubeflow.org/v1", "PyTorchJob", spec={"pytorchReplicaSpecs": {"Master": {"template": template}}}),
+        _object("trainer.kubeflow.org/v1alpha1", "TrainJob", spec={"trainer": container, "initializer": {"key": ...}}),
+        _object("batch.volcano.sh/v1alpha1", "Job", spec={"tasks": [{"template": template}], "plugins": {"ssh": [...]}}),
+        _object("apps/v1", "StatefulSet", spec={"template": template}, status={"conditions": [{"message": ...}]}),
+        _object("v1", "Service", spec={"externalName": ...}),
+        _object("v1", "PersistentVolume", spec={"csi": csi, "mountOptions": [...], "nfs": {"server": ...}}),
+        _object("v1", "PersistentVolumeClaim", spec={"dataSource": {"name": ...}}),
+        _object("storage.k8s.io/v1", "StorageClass", parameters={"password": ...}, mountOptions=[...]),
+        _object("storage.k8s.io/v1", "VolumeAttachment", status={"attachError": {"message": ...}}),
         _object("sparkoperator.k8s.io/v1beta2", "SparkApplication", spec={"hadoopConf": {"fs.s3a.secret.key": ...}}),
         _object("argoproj.io/v1alpha1", "Workflow", spec={"arguments": {"parameters": [{"value": ...}]}}),
         _object("helm.toolkit.fluxcd.io/v2", "HelmRelease", spec={"values": {"password": ...}}),

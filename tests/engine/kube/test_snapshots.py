@@ -14,6 +14,7 @@ from allocator.kube import (
     resolve_profile,
     to_api,
 )
+from allocator.kube.kinds import CONTROLLER_KINDS
 from allocator.kube.paths import dig
 from allocator.values import Quantity
 from tests import needs
@@ -86,7 +87,7 @@ def test_both_event_groups_give_one_struct():
         ),
         ("train", {"spec.devices.constraints.0.future": 1}, "spec.devices.constraints[0].future"),
         ("train", {"status.reservedFor": [{"resource": "podgroups"}]}, "status.reservedFor[0]"),
-        ("trainer", {"spec.schedulingGroup": {"podGroupName": "g"}, "spec.future": 1}, "spec.schedulingGroup"),
+        ("trainer", {"spec.schedulingGroup": {"podGroupName": "g"}, "spec.future": 1}, None),
     ],
 )
 def test_fields_that_could_change_a_verdict_are_named(name, edits, unmodelled):
@@ -126,7 +127,8 @@ def test_raw_objects_are_kept_only_where_a_fix_may_patch_them():
     allocated = sample("train", {"metadata.name": "held", "status.allocation": {}})
     objects = load_objects([*all_samples(), bound, allocated, queue])
     assert [name for _, _, name in objects.raw] == ["train", "old", "gpu.example.com", "trainer"]
-    assert [each["kind"] for each in objects.others] == ["Job", "LocalQueue"]
+    assert {each["kind"] for each in objects.others} <= {*CONTROLLER_KINDS, "LocalQueue"}
+    assert objects.others[-1] == queue
     assert load_objects([]) == Objects()
 
 

@@ -67,8 +67,7 @@ GROUP = "spec.leaderWorkerTemplate.workerTemplate.spec.topologySpreadConstraints
     ("given", "code"),
     [
         ({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "a"}}, "KindIgnored"),
-        (sample("serve", {"kind": "DaemonSet"}), "NotModelled"),
-        (sample("sweep", {"apiVersion": "batch.volcano.sh/v1alpha1"}), "NotModelled"),
+        (sample("sweep", {"apiVersion": "example.com/v1"}), "NotModelled"),
         (sample("llm", {"spec.zzz": 1}), "NotModelled"),
         (
             sample("llm", {"metadata.annotations": {"leaderworkerset.sigs.k8s.io/exclusive-topology": "rack"}}),

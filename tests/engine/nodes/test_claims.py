@@ -51,7 +51,7 @@ def test_a_claim_whose_binding_failed_is_available_nowhere():
     assert message([*NODES, held], pod("p", held)) == "2 resourceclaim not available on the node"
 
 
-@pytest.mark.parametrize(("source", "hosts"), [(k.claim("c", TWO), "aaaaa"), (k.template("t", TWO), "aabb")])
+@pytest.mark.parametrize(("source", "hosts"), [(k.claim("c", TWO), "aaaaa"), (k.template("t", TWO), "abab")])
 def test_replicas_share_a_claim_but_not_a_template(source, hosts):
     assert hosts_of(answer(NODES, source, k.deployment("d", 5, source))) == list(hosts)
 

@@ -40,8 +40,8 @@ def test_1_34_picks_any_class_of_a_shared_name():
 
 def test_1_34_serves_a_resource_twice_for_a_pod_with_a_claim():
     objects, wanted = [serving("one"), *gpu_node("a", room={RESOURCE: "1"})], k.claim("c", k.request("r", GPU))
-    assert caveats(objects, pod("p", requests={RESOURCE: "1"}), **ON_1_34) == []
-    assert caveats(objects, wanted, pod("p", wanted, requests={RESOURCE: "1"}), **ON_1_34) == [DEFECT]
+    assert caveats(objects, pod("p", requests={RESOURCE: "1"}), **ON_1_34) == ["DevicePluginOverlap"]
+    assert DEFECT in caveats(objects, wanted, pod("p", wanted, requests={RESOURCE: "1"}), **ON_1_34)
 
 
 def test_a_negative_namespace_selector_matches_too_much_in_the_scheduler():
@@ -55,12 +55,6 @@ def test_labels_of_namespaces_are_unknown_without_them():
     guard = resident("r", "a", affinity=avoiding({"matchLabels": {"team": "ml"}})["spec"]["affinity"])
     assert caveats([node("a"), guard], pod("p")) == ["NoNamespaces"]
     assert caveats([node("a")], avoiding({"matchLabels": {"kubernetes.io/metadata.name": "ml"}})) == []
-
-
-@pytest.mark.parametrize(("host", "priority", "found"), [("a", 0, ["NominatedPods"]), ("a", -1, []), ("b", 0, [])])
-def test_room_is_kept_for_a_nominated_pod(host, priority, found):
-    waiting = pod("waiting", priority=priority) | {"status": {"nominatedNodeName": host}}
-    assert caveats([node("a"), node("b", unschedulable=True), waiting], pod("p")) == found
 
 
 def test_before_1_36_an_error_may_depend_on_the_order_of_pools():

@@ -57,8 +57,8 @@ def test_a_finished_pod_holds_nothing_and_a_terminating_one_does():
     assert feasible([node("a"), node("b"), ended, ending], pod("p", requests=cpu(1))) == ["a"]
 
 
-def test_replicas_fill_the_nodes():
-    assert hosts_of(answer(SIZES[:4], deployment("d", 5, requests=cpu(2)))) == ["cpu-2", "cpu-3", "cpu-4", "cpu-4"]
+def test_replicas_fill_the_least_allocated_node_first():
+    assert hosts_of(answer(SIZES[:4], deployment("d", 5, requests=cpu(2)))) == ["cpu-4", "cpu-3", "cpu-2", "cpu-4"]
 
 
 @pytest.mark.parametrize(
