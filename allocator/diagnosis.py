@@ -29,6 +29,7 @@ from allocator.health import health_findings
 from allocator.health.next_steps import about_the_node, next_steps
 from allocator.kube import Caveat, InputError, Problem, Uncertainty
 from allocator.kube.core import Pod
+from allocator.kube.kinds import CONTROLLER_KINDS
 from allocator.kube.objects import ObjectKey, object_text
 from allocator.kube.paths import text_at
 from allocator.kube.placement import PodAffinityTerm, TopologySpreadConstraint
@@ -128,7 +129,8 @@ def diagnose(
         keys = {(each.kind, each.namespace, each.name) for each in workloads}
         workloads += (_awaiting_check(key, reason) for key, reason in awaiting_checks(cluster) if key not in keys)
         workloads = _by_owner(workloads)
-        report = whole_report(cluster, caveats, workloads, uncertainty=missing_kinds(cluster, WORKLOAD_KINDS))
+        unseen = missing_kinds(cluster, (*WORKLOAD_KINDS, *CONTROLLER_KINDS))
+        report = whole_report(cluster, caveats, workloads, uncertainty=unseen)
         report.findings = health_findings(cluster, options.settings(kueue.Settings))
         return report
     found = _find(cluster, pod)

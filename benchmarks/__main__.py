@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Callable
 
-from benchmarks import engine, load, policies, provisioning, rest, scheduler
+from benchmarks import engine, load, mixes, policies, provisioning, rest, scheduler
 from benchmarks.engine import Table, ms
 
 
@@ -41,6 +41,7 @@ TABLES: dict[str, Callable[[], Table]] = {
     "portal": portal,
     "load": load.table,
     "pages": page_times,
+    "mixes": mixes.table,
     "scheduler": against_the_scheduler,
 }
 

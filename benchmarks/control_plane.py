@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import json
+import re
 import secrets
 import shutil
 import socket
@@ -23,14 +24,7 @@ from benchmarks.objects import Object
 
 T = TypeVar("T")
 PROGRAMS = ("etcd", "kube-apiserver", "kube-scheduler")
-# For each kind, its name in URLs and its folder in etcd.
-_KINDS = {
-    "Node": ("nodes", "minions"),
-    "Pod": ("pods", "pods"),
-    "DeviceClass": ("deviceclasses", "deviceclasses"),
-    "ResourceClaim": ("resourceclaims", "resourceclaims"),
-    "ResourceSlice": ("resourceslices", "resourceslices"),
-}
+_REPLACED = ("Node", "Pod", "DeviceClass", "ResourceClaim", "ResourceSlice")
 _BATCH = 100
 _PATIENCE = 120
 
@@ -84,7 +78,7 @@ class ControlPlane:
         settings = {
             "apiVersion": "kubescheduler.config.k8s.io/v1",
             "kind": "KubeSchedulerConfiguration",
-            "clientConnection": {"kubeconfig": "access.json"},
+            "clientConnection": {"kubeconfig": "access.json", "qps": 1000, "burst": 1000},
             "leaderElection": {"leaderElect": False},
             "percentageOfNodesToScore": 100,
         }
@@ -97,25 +91,31 @@ class ControlPlane:
             yield
 
     def load(self, objects: Sequence[Object]) -> None:
-        """Make these the cluster's objects, status included.
+        """Adds these objects, status included, in place of all nodes, pods, classes, claims and slices.
 
         They are written straight to etcd, a hundred at a time, since the API takes two requests for each.
         """
-        for kind, (plural, folder) in _KINDS.items():
-            prefix = f"/registry/{folder}"
-            everything = {"key": _encoded(f"{prefix}/"), "range_end": _encoded(f"{prefix}0")}
+        versions = dict.fromkeys(_REPLACED[:2], "v1") | dict.fromkeys(_REPLACED[2:], "resource.k8s.io/v1")
+        for kind, version in (versions | {each["kind"]: each["apiVersion"] for each in objects}).items():
+            path, reply = collection(version, kind), {}
+            prefix = f"/registry/{'minions' if kind == 'Node' else path.rpartition('/')[2]}"
             puts = [{"request_put": _stored(prefix, each)} for each in objects if each["kind"] == kind]
-            reply = self._write("deleterange", everything)
+            if kind in _REPLACED:
+                reply = self._write("deleterange", {"key": _encoded(f"{prefix}/"), "range_end": _encoded(f"{prefix}0")})
             for start in range(0, len(puts), _BATCH):
                 reply = self._write("txn", {"success": puts[start : start + _BATCH]})
             if puts or reply.get("deleted"):
-                self._await_cache(kind, plural, reply["header"]["revision"])
+                self._await_cache(path, reply["header"]["revision"])
 
     def create(self, body: Object) -> None:
+        """Raises OSError with the API server's answer, if that refuses."""
         self._secure(self._api, "api", _collection(body), body)
 
     def read(self, like: Object) -> Any:
         return json.loads(self._secure(self._api, "api", f"{_collection(like)}/{like['metadata']['name']}"))
+
+    def items(self, version: str, kind: str) -> list[Object]:
+        return list(json.loads(self._secure(self._api, "api", collection(version, kind)))["items"])
 
     def version(self) -> str:
         return str(json.loads(self._secure(self._api, "api", "/version"))["gitVersion"])
@@ -179,10 +179,10 @@ class ControlPlane:
             finally:
                 self._processes.pop(program).kill()
 
-    def _await_cache(self, kind: str, plural: str, revision: str) -> None:
+    def _await_cache(self, path: str, revision: str) -> None:
         """The scheduler lists from the API server's cache, which trails etcd."""
         query = f"resourceVersion={revision}&resourceVersionMatch=NotOlderThan&fieldSelector=metadata.name%3Dnone"
-        self.until(lambda: self._secure(self._api, "api", f"{_group(kind)}/{plural}?{query}"))
+        self.until(lambda: self._secure(self._api, "api", f"{path}?{query}"))
 
     def _write(self, operation: str, body: Object) -> Any:
         return json.loads(_send(f"http://127.0.0.1:{self._etcd}/v3/kv/{operation}", body, {}, None))
@@ -221,12 +221,14 @@ def _free_ports(count: int) -> list[int]:
         return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
 
 
-def _group(kind: str) -> str:
-    return "/api/v1" if kind in ("Node", "Pod") else "/apis/resource.k8s.io/v1"
+def collection(version: str, kind: str, namespace: str = "") -> str:
+    """The path under which the API server has a kind."""
+    plural = re.sub("ys$", "ies", re.sub("sss$", "sses", f"{kind.lower()}s"))
+    return f"/api{'s' * ('/' in version)}/{version}{f'/namespaces/{namespace}' * bool(namespace)}/{plural}"
 
 
 def _collection(body: Object) -> str:
-    return f"{_group(body['kind'])}/namespaces/{body['metadata']['namespace']}/{_KINDS[body['kind']][0]}"
+    return collection(body["apiVersion"], body["kind"], body["metadata"].get("namespace", ""))
 
 
 def _stored(prefix: str, body: Object) -> dict[str, str]:

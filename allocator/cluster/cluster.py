@@ -19,6 +19,7 @@ from allocator.devices.inventory import Inventory
 from allocator.devices.slices import nodes_named_by
 from allocator.kube import Caveat, Objects, Profile, resolve_profile
 from allocator.kube.core import Event, Node, Pod
+from allocator.kube.kinds import qualified_kind
 from allocator.kube.meta import ObjectMeta, parse_time
 from allocator.kube.objects import ObjectKey
 from allocator.kube.resource import ResourceSlice
@@ -150,7 +151,8 @@ class Cluster:
         found: dict[tuple[str, str, str], list[Event]] = {}
         for event in sorted(self.objects.events, key=lambda each: each.last_timestamp, reverse=True):
             about = event.involved_object
-            found.setdefault((about.kind, about.namespace or event.namespace, about.name), []).append(event)
+            kind = qualified_kind(about.api_version, about.kind)
+            found.setdefault((kind, about.namespace or event.namespace, about.name), []).append(event)
         return found
 
     @cached_property

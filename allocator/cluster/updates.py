@@ -66,9 +66,9 @@ def _changed_in_workload(cluster: Cluster, workload: WorkloadManifest) -> Iterat
             yield from (("spec", field) for field in dict.fromkeys(path[0] for path in changed))
     if not (old and old.get("spec")):
         return
-    if workload.kind in ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet"):
-        if selector_at(old) not in (None, selector_at(new)):
-            yield "spec", "selector"
+    has_fixed_selector = workload.kind in ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet")
+    if has_fixed_selector and selector_at(old) not in (None, selector_at(new)):
+        yield "spec", "selector"
     for field in _IMMUTABLE_TEXTS.get(workload.kind, ()):
         if text_at(old, "spec", field) and text_at(new, "spec", field) not in ("", text_at(old, "spec", field)):
             yield "spec", field
@@ -125,7 +125,7 @@ def _differences(new: Any, old: Any, ignored: Collection[str] = (), path: Path =
 
 
 def changes_template(cluster: Cluster, deployment: WorkloadManifest) -> bool | None:
-    """Whether applying a Deployment starts a rollout. None if that depends on fields that the snapshot does not keep."""
+    """Whether applying a Deployment starts a rollout. None if that depends on fields that the snapshot lacks."""
     new, stored = _template_pod(deployment.document), _template_pod(cluster.controllers.by_key.get(deployment.key))
     assert new
     if stored and (stored.spec, stored.metadata.labels) != (new.spec, new.metadata.labels):

@@ -63,7 +63,8 @@ def _unhealthy_devices(cluster: Cluster) -> Iterator[Occurrence]:
         for device in indexed.devices:
             for taint in (each for each in device.taints if each.effect in ("NoSchedule", "NoExecute")):
                 node = indexed.slice.spec.node_name
-                message = f"Driver {indexed.driver} has tainted {device.name} of {node or indexed.pool[1]} with {taint_text(taint)}."
+                subject = f"{device.name} of {node or indexed.pool[1]}"
+                message = f"Driver {indexed.driver} has tainted {subject} with {taint_text(taint)}."
                 objects = (*slice_names([indexed]), *([f"Node {node}"] if node else []))
                 yield Occurrence("DeviceUnhealthy", indexed.driver, objects, message)
                 break

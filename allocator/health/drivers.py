@@ -28,20 +28,28 @@ def driver_troubles(cluster: Cluster, driver: str, nodes: Sequence[int], if_abse
 
     With `if_absent`, it is worth a sentence that there is no such DaemonSet.
     """
-    words = set(re.split(r"[.-]", driver)) - {"com", "io", "k8s", "dra"}
-    candidates = _driver_daemon_sets(cluster)
-    ranked = sorted(candidates, key=lambda key: -len(words & set(re.split(r"[^a-z0-9]+", candidates[key]))))
-    if not ranked or (len(ranked) > 1 and not any(word in candidates[ranked[0]] for word in words)):
-        if if_absent and cluster.objects.of_kind("DaemonSet") and not ranked:
-            yield f"No DaemonSet in the snapshot looks like that of a DRA driver. Check that {driver} is installed."
+    key = _daemon_set_of(cluster, driver)
+    if key is None:
+        if if_absent and cluster.objects.of_kind("DaemonSet"):
+            yield f"No DaemonSet in the snapshot looks like that of driver {driver}. Check that it is installed."
         return
-    key = ranked[0]
     opening = f"{object_text(key)} looks like the one of driver {driver}."
     failure = next((each for each in missing_pods(cluster) if each.controller == key and each.said), None)
     if failure:
-        yield f"{opening} It cannot create its pods. {ClusterReason('Its controller', failure.said, failure.time).quote}"
+        reason = ClusterReason("Its controller", failure.said, failure.time)
+        yield f"{opening} It cannot create its pods. {reason.quote}"
     elif troubles := [_on_node(cluster, key, node) for node in nodes[:_MOST_NODES]]:
         yield " ".join([opening, *troubles])
+
+
+def _daemon_set_of(cluster: Cluster, driver: str) -> ObjectKey | None:
+    """The one whose names have most of the driver's words. `gpu` alone does not tell one maker from another."""
+    words = set(re.split(r"[.-]", driver)) - {"com", "io", "k8s", "dra"}
+    candidates, telling = _driver_daemon_sets(cluster), words - {"gpu"} or words
+    named = [key for key, names in candidates.items() if any(word in names for word in telling)]
+    if not named and len(candidates) == 1 and all(each.driver == driver for each in cluster.inventory.indexed_slices):
+        named = list(candidates)
+    return max(named, key=lambda key: sum(word in candidates[key] for word in words), default=None)
 
 
 @per_cluster

@@ -1,12 +1,14 @@
 """Advice that no re-run can prove, and the health findings that bear on a workload's cause."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 from itertools import islice
 
 from allocator.cluster.cluster import Cluster, per_cluster
 from allocator.cluster.state import claims_named_by
 from allocator.codes import FINDINGS
+from allocator.devices.compiled import SubRequest
 from allocator.devices.selectors import chain
+from allocator.devices.slices import IndexedSlice
 from allocator.explain.funnel import class_drivers
 from allocator.health import claims, devices, nodes
 from allocator.health.drivers import driver_troubles
@@ -103,7 +105,7 @@ def _of_quota(cause: Cause) -> Iterator[str]:
         if not fact.shortages:
             yield "Set those requests and limits in each container, or give the namespace a LimitRange with defaults."
         elif any(each.key.endswith("/devices") for each in fact.shortages):
-            yield "A claim counts against the quota whether or not it is allocated, and `allocationMode: All` counts as 32."
+            yield "A claim counts against the quota even if it is not allocated. `allocationMode: All` counts as 32."
 
 
 def _drivers(cycle: SchedulingCycle) -> set[str]:
@@ -129,7 +131,7 @@ def _of_device_plugins(cause: Cause, cycle: SchedulingCycle) -> Iterator[str]:
     offered = {name for room in cluster.table.allocatable for name, amount in room.items() if "/" in name and amount}
     if cause.code == "NoDevices":
         for resource in sorted(name for name in offered if any(is_same_hardware(name, it) for it in _drivers(cycle))):
-            yield f"A device plugin offers {resource}. To use that, request it under `resources.limits` in place of the claim."
+            yield f"A device plugin offers {resource}. To use it, put it in `resources.limits` and drop the claim."
     if not isinstance(fact, facts.NodeRefusal):
         return
     drivers = {indexed.driver for indexed in cluster.inventory.indexed_slices if indexed.devices}
@@ -142,7 +144,8 @@ def _of_device_plugins(cause: Cause, cycle: SchedulingCycle) -> Iterator[str]:
             if not cluster.profile.on("DRAExtendedResource"):
                 how += f"{', or' if served else ' and'} turn on the feature gate DRAExtendedResource"
             where = f"on {fact.node}" if resource in offered else "here"
-            yield f"No device plugin offers {resource} {where}, but driver {same} offers such devices through DRA. {how}."
+            offer = f"driver {same} offers such devices through DRA"
+            yield f"No device plugin offers {resource} {where}, but {offer}. {how}."
 
 
 def _of_findings(cause: Cause, cycle: SchedulingCycle, cluster: Cluster) -> Iterator[str]:
@@ -150,7 +153,7 @@ def _of_findings(cause: Cause, cycle: SchedulingCycle, cluster: Cluster) -> Iter
     if not any(cause.code in causes for causes in _BEARS_ON.values()):
         return
     drivers, table = _drivers(cycle), cluster.table
-    selected = {f"Node {table.names[node]}": node for node in _nodes_that_could_serve(cause, cycle, drivers)}
+    selected = {f"Node {table.names[node]}": node for node in _nodes_that_could_serve(cause, cycle)}
     bearing = [
         each
         for each in _occurrences(cluster)
@@ -169,25 +172,28 @@ def _of_findings(cause: Cause, cycle: SchedulingCycle, cluster: Cluster) -> Iter
             yield from driver_troubles(cluster, driver, lacking)
 
 
-def _nodes_that_could_serve(cause: Cause, cycle: SchedulingCycle, drivers: set[str]) -> list[int]:
-    """Those that the pod selects, and of a sort that has devices which it asks for.
+def _nodes_that_could_serve(cause: Cause, cycle: SchedulingCycle) -> list[int]:
+    """Those that the pod selects, and of a sort that has devices for each of its requests.
 
-    If no node of a sort has devices of these drivers, it counts only when the pod finds its devices nowhere.
+    If no node of a sort has devices of a request's driver, the sort counts only when the pod finds its devices nowhere.
     """
-    views, found = cycle.cluster.inventory.views, []
-    asks = [each.selectors for variant in cycle.variants for each in variant.solver.compiled.subrequests]
+    finds_none = cause.code in ("NoDevices", "SelectorMismatch", "PoolIncomplete", "PoolInvalid")
+
+    def may_have(asked: SubRequest, slices: list[IndexedSlice]) -> bool:
+        drivers = class_drivers(asked)
+        own = [each for each in slices if each.devices and (each.driver in drivers or not drivers)]
+        return any(chain(asked.selectors, each).true for each in own) if own else finds_none
+
+    found: set[int] = set()
     for alike in nodes.alike_nodes(cycle.cluster):
-        slices = [it for node in alike for it in views[node].indexed_slices if it.driver in drivers and it.devices]
-        if slices:
-            could_serve = any(chain(selectors, indexed).true for indexed in slices for selectors in asks)
-        else:
-            could_serve = cause.code in ("NoDevices", "SelectorMismatch", "PoolIncomplete", "PoolInvalid")
-        if could_serve:
-            found += filter(cycle.filters.affine, alike)
-    return sorted(set(found).intersection(cycle.nodes))
+        slices = [each for node in alike for each in cycle.cluster.inventory.views[node].indexed_slices]
+        for variant in cycle.variants:
+            if all(any(may_have(each, slices) for each in request) for request in variant.solver.compiled.requests):
+                found.update(filter(cycle.filters.affine, alike))
+    return sorted(found.intersection(cycle.nodes))
 
 
-def _concerns(found: Occurrence, drivers: set[str], nodes: Collection[str], cause: Cause, cluster: Cluster) -> bool:
+def _concerns(found: Occurrence, drivers: set[str], nodes: Mapping[str, int], cause: Cause, cluster: Cluster) -> bool:
     first = found.objects[0]
     kind, _, name = first.partition(" ")
     if found.code == "NodeNotReady":
@@ -197,7 +203,10 @@ def _concerns(found: Occurrence, drivers: set[str], nodes: Collection[str], caus
             first in nodes and any(each.slice.spec.node_name and each.driver in drivers for each in slices)
         )
     if kind == "ResourceClaim":
-        return any(result.driver in drivers for result in cluster.state.claims[name].results)
+        claim = cluster.state.claims[name]
+        selector = claim.status.allocation and claim.status.allocation.node_selector
+        is_near = not selector or not cluster.table.matching(selector).isdisjoint(nodes.values())
+        return is_near and any(result.driver in drivers for result in claim.results)
     named = [each for each in found.objects if each.startswith("Node ")]
     if kind == "ResourceSlice" and (node := _nodes_of_slices(cluster).get(name)):
         named.append(f"Node {node}")

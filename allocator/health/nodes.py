@@ -52,7 +52,8 @@ def _missing_devices(cluster: Cluster) -> Iterator[Occurrence]:
             peers = listed(name for name, count in counts.items() if count == usual)
             for name, count in counts.items():
                 if usual / 2 < count < usual and 2 * times >= len(counts):
-                    message = f"Node {name} has {plural(count, 'device')} of {driver}, where {peers} {agree(times, 'has', 'have')} {usual}."
+                    others = f"{peers} {agree(times, 'has', 'have')} {usual}"
+                    message = f"Node {name} has {plural(count, 'device')} of {driver}, where {others}."
                     yield Occurrence("DevicesMissing", driver, (f"Node {name}",), message)
 
 
@@ -83,7 +84,8 @@ def _plugin_overlap(cluster: Cluster) -> Iterator[Occurrence]:
     selectors = Selectors(cluster.profile)
     for node, name in enumerate(cluster.table.names):
         for resource, indexed in offered_twice(cluster, selectors, node):
-            offer = f"Node {name} offers {cluster.table.allocatable[node][resource] // NANO} {resource} through a device plugin"
+            count = cluster.table.allocatable[node][resource] // NANO
+            offer = f"Node {name} offers {count} {resource} through a device plugin"
             message = f"{offer}, and devices of {indexed.driver} through DRA."
             yield Occurrence("DevicePluginOverlap", resource, (f"Node {name}", *slice_names([indexed])), message)
 

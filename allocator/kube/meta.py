@@ -54,6 +54,7 @@ class OwnerReference(Model, frozen=True, kw_only=True):
 
 
 class ObjectReference(Model, frozen=True, kw_only=True):
+    api_version: str = ""
     kind: str = ""
     namespace: str = ""
     name: str = ""

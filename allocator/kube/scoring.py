@@ -43,7 +43,9 @@ DEFAULT_STRATEGY = ScoringStrategy()
 
 
 def read_strategy(written: object) -> ScoringStrategy:
-    """Raises InputError."""
+    """A text stands for the `type`. Raises InputError."""
+    if isinstance(written, str):
+        written = {"type": written}
     try:
         return DEFAULT_STRATEGY if written is None else msgspec.convert(written, ScoringStrategy)
     except (msgspec.ValidationError, UnicodeError) as error:

@@ -99,7 +99,7 @@ def _with_preemption(result: WorkloadResult) -> WorkloadResult:
 
 
 def waiting(cluster: Cluster) -> list[Workload]:
-    """What a diagnosis is about: pending pods, unused claims, Workloads without quota, and controllers that lack pods."""
+    """Pending pods, unused claims, Workloads without quota, and controllers that lack pods."""
     return [*pending(cluster), *(each for stage in STAGES for each in stage.own_workloads(cluster, None))]
 
 

@@ -79,7 +79,7 @@ def _needs(scheduling: ScheduleResult, nodes: Collection[int]) -> bool:
 
 
 def _doubtful_nodes(cycle: SchedulingCycle) -> Iterator[tuple[Caveat, Collection[int]]]:
-    cluster, table = cycle.cluster, cycle.cluster.table
+    table = cycle.cluster.table
     if down := sorted(table.not_ready.intersection(cycle.feasible)):
         named = f"{listed(table.names[node] for node in down)} {agree(len(down), 'is', 'are')}"
         yield Caveat("NodeNotReady", f"{named} not ready, so a pod that is bound there may not start."), down
@@ -209,7 +209,10 @@ def _of_attachments(scheduling: ScheduleResult) -> Iterator[Caveat]:
             if len(nodes) > 1:
                 named = listed(cycle.cluster.table.names[node] for node in sorted(nodes))
                 message = f"PersistentVolumeClaim {key} is ReadWriteOnce, and would be used from {named}."
-                yield Caveat("VolumeAttachedElsewhere", f"{message} Most drivers attach it to only one of them.")
+                # Another user of the claim may be about to end. The workload's own replicas are not.
+                yield (Uncertainty if len(own) > 1 else Caveat)(
+                    "VolumeAttachedElsewhere", f"{message} Most drivers attach it to only one of them."
+                )
 
 
 def _of_placements(scheduling: ScheduleResult) -> Iterator[Caveat]:

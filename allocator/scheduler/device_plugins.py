@@ -8,7 +8,7 @@ from allocator.devices.slices import IndexedSlice
 
 
 def is_same_hardware(resource: str, driver: str) -> bool:
-    """By their names: nvidia.com/gpu and nvidia.com/mig-1g.5gb go with gpu.nvidia.com, gpu.intel.com/i915 with gpu.intel.com."""
+    """By their names: nvidia.com/gpu and nvidia.com/mig-1g.5gb go with gpu.nvidia.com, for example."""
     domain, _, kind = resource.partition("/")
     return driver in (domain, f"{kind}.{domain}") or (driver == f"gpu.{domain}" and kind.startswith(("mig-", "gpu.")))
 

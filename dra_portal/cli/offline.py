@@ -18,6 +18,7 @@ _KUEUE = {"kueueProfile": ("--kueue-profile", "VERSION", "answer as this version
 _OTHERS = {
     "noMatchAction": ("--no-match-action", "allow|deny", "for a pod that no policy decides"),
     "onUnknown": ("--on-unknown", "deny|skip", "for a policy that cannot be decided"),
+    "scoringStrategy": ("--scoring-strategy", "LeastAllocated|MostAllocated", "how the scheduler chooses a node"),
     "minValuesPolicy": ("--min-values-policy", "Strict|BestEffort", "whether Karpenter may lower minValues"),
     "preferencePolicy": ("--preference-policy", "Respect|Ignore", "what Karpenter makes of a pod's preferences"),
     "maxInstanceTypes": ("--max-instance-types", "N", "the most instance types on a NodeClaim; default: 600"),
@@ -33,7 +34,9 @@ class UsageError(Exception):
 
 
 def add_stage_flags(parser: argparse.ArgumentParser, all_stages: bool) -> None:
-    add = parser.add_argument_group("policies, Kueue and Karpenter (the first value is the default)").add_argument
+    add = parser.add_argument_group(
+        "policies, Kueue, scheduler and Karpenter (the first value is the default)"
+    ).add_argument
     add("--settings", metavar="FILE", help="a YAML or JSON map of settings, which the other flags override")
     add("--kueue-config", metavar="FILE", help="Kueue's Configuration, or its ConfigMap; default: the dump's")
     for name, (flag, value, text) in (_KUEUE | _OTHERS if all_stages else _KUEUE).items():
@@ -95,6 +98,8 @@ def explain(cluster: allocator.Cluster, options: argparse.Namespace, style: str)
         answer = allocator.simulate(
             cluster,
             source(options.workload),
+            namespace=options.namespace,
+            replace=options.replace,
             node=options.node,
             changes=_changes(options.changes),
             headroom=options.headroom,
@@ -126,7 +131,7 @@ def inventory(cluster: allocator.Cluster, options: argparse.Namespace, style: st
 
 COMMANDS = {"explain": explain, "health": health, "inventory": inventory}
 _DESCRIPTIONS = {
-    "explain": "Says why each pending pod of a dump is stuck or, given workloads, whether and where they would fit. "
+    "explain": "Says why each workload of a dump is stuck or, given workloads, whether and where they would fit. "
     "Exits with 0 if everything is schedulable, 2 if the input is invalid or unreadable, and 1 otherwise.",
     "health": "Lists what is wrong with a dump's pools, claims and classes. Exits with 1 if any finding is an error.",
     "inventory": "Counts a dump's devices by node, class, product and namespace. "
@@ -167,6 +172,8 @@ def _parser(command: str) -> argparse.ArgumentParser:
     if command == "explain":
         add("workload", metavar="WORKLOAD", nargs="*", default=[], help="manifests to place, or - for standard input")
         add("--pod", metavar="NAMESPACE/NAME", help="explain this pod of the dump alone, even one that is running")
+        add("-n", "--namespace", help="for the manifests' objects that name none; default: default")
+        add("--replace", action="store_true", help="judge the manifests as an update of what is running")
         add("--node", help="consider this node alone")
         add("--changes", metavar="FILE", help="a YAML or JSON list of changes to make to the cluster first")
         add("--headroom", action="store_true", help="also say how many more would fit, and what stops the next")
@@ -203,6 +210,8 @@ def _check_combination(command: str, options: argparse.Namespace) -> None:
         raise UsageError("--pod explains a pod of the dump as it is, so it takes no WORKLOAD and no --changes")
     if (options.node or options.headroom) and not options.workload:
         raise UsageError("--node and --headroom need a WORKLOAD")
+    if (options.namespace is not None or options.replace) and not options.workload:
+        raise UsageError("--namespace and --replace need a WORKLOAD")
 
 
 def _changes(name: str | None) -> Any:

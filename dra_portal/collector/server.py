@@ -81,7 +81,8 @@ class Server:
         """What `keep` makes of each page. A list whose token expires starts again, so that it is of one instant."""
         for _ in range(MAX_RESTARTS + 1):
             try:
-                return [each for page in self._pages(kind, api_version) for each in keep(page)]
+                pages = (page for selector in kind.selectors for page in self._pages(kind, api_version, selector))
+                return [each for page in pages for each in keep(page)]
             except Refused as error:
                 if error.status != 410:
                     raise
@@ -110,13 +111,16 @@ class Server:
             self._resources[api_version] = {str(each.get("name")) for each in listed}
         return kind.plural in self._resources[api_version]
 
-    def _pages(self, kind: Kind, api_version: str) -> Iterator[list[Raw]]:
+    def _pages(self, kind: Kind, api_version: str, selector: str) -> Iterator[list[Raw]]:
         path = f"/{'apis' if kind.group else 'api'}/{api_version}/{kind.plural}"
-        header = {"apiVersion": api_version, "kind": kind.name}  # the items of a built-in list have none
+        header = {
+            "apiVersion": api_version,
+            "kind": kind.written_as or kind.name,
+        }  # the items of a built-in list have none
         token, seen = "", set()
         while token not in seen:
             seen.add(token)
-            page = self.get(path, limit=self._page_size, fieldSelector=kind.selector, **{"continue": token})
+            page = self.get(path, limit=self._page_size, fieldSelector=selector, **{"continue": token})
             yield [header | item for item in self._entries(path, page, "items")]
             metadata = page.get("metadata")
             if not (token := str(metadata.get("continue") or "") if isinstance(metadata, dict) else ""):

@@ -1,6 +1,7 @@
 """The demo's nodes, classes and slices, with the attributes that the real drivers publish."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from dra_portal.demo.objects import Object, amounts, device, pool, resource, selectors, uid
@@ -188,7 +189,7 @@ def _classes() -> Iterator[Object]:
 
 
 def hardware(age: int) -> Iterator[Object]:
-    """The fleet `age` days ago. Today's has gained a rack and a cordon, and lost a GPU, half a pool and a node."""
+    """The fleet `age` days ago. Today's has gained nodes and a cordon, and lost a GPU, half a pool and a node."""
     yield from _classes()
     for number in range(1, A100_NODES + 1):
         cordon: Object = {"unschedulable": True} if number == A100_NODES and not age else {}
@@ -207,5 +208,6 @@ def hardware(age: int) -> Iterator[Object]:
     spare["spec"] = {} if age else {"taints": [{"key": "node.kubernetes.io/unreachable", "effect": "NoSchedule"}]}
     yield from (spare, *slices)
     yield from _tpu_node("tpu-1")
+    yield from islice(_tpu_node("tpu-2"), 0 if age else 1)  # its driver has not started, so it has no slices
     yield from _cpu_node("cpu-1")
     yield _rack_pool("rack-7")

@@ -6,7 +6,10 @@ from typing import Any
 
 Object = dict[str, Any]
 _APIS = {
-    **dict.fromkeys(("Namespace", "Node", "Pod"), "v1"),
+    **dict.fromkeys(("Namespace", "Node", "Pod", "Event", "ResourceQuota"), "v1"),
+    **dict.fromkeys(("PersistentVolume", "PersistentVolumeClaim"), "v1"),
+    **dict.fromkeys(("DaemonSet", "Deployment", "ReplicaSet"), "apps/v1"),
+    "PodGroup": "scheduling.x-k8s.io/v1alpha1",
     **dict.fromkeys(("ClusterQueue", "LocalQueue", "ResourceFlavor", "Workload"), "kueue.x-k8s.io/v1beta2"),
     "NodePool": "karpenter.sh/v1",
     "Job": "batch/v1",

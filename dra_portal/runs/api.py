@@ -38,6 +38,10 @@ class WhatIfSerializer(OverridesSerializer):
     snapshot = serializers.IntegerField(required=False, allow_null=True)
     cluster = serializers.CharField(required=False, allow_null=True, help_text="Stands for its newest snapshot.")
     manifests = serializers.CharField(required=False, allow_blank=True, trim_whitespace=False)
+    namespace = serializers.CharField(
+        required=False, allow_null=True, allow_blank=True, max_length=63, help_text="For objects that name none."
+    )
+    replace = serializers.BooleanField(required=False, help_text="Judge the manifests as an update of what is running.")
     node = serializers.CharField(required=False, allow_null=True, allow_blank=True, max_length=253)
     changes = serializers.ListField(child=ChangeField(), required=False, allow_null=True)
     settings = serializers.DictField(required=False, allow_null=True, help_text="They go over the cluster's.")
@@ -105,10 +109,11 @@ class RunViewSet(JobViewSet):
     @extend_schema(
         parameters=[
             OpenApiParameter("snapshot", int, description="With bare manifests, any field can be given in the query."),
-            *map(OpenApiParameter, ("cluster", "node", "kubernetes")),
+            *map(OpenApiParameter, ("cluster", "namespace", "node", "kubernetes")),
             OpenApiParameter("featureGates", description="`A=true,B=false`"),
             OpenApiParameter("changes", description="A JSON list."),
             OpenApiParameter("headroom", bool),
+            OpenApiParameter("replace", bool),
             OpenApiParameter("settings", description="A JSON object."),
             OpenApiParameter("requester", description="A name, or a JSON object."),
             WAIT,

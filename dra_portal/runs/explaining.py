@@ -67,8 +67,8 @@ class Explained:
                 cluster = allocator.with_fix(cluster, *services.stuck_workload_and_fix(run))
             elif run:
                 question = {"workload": run.manifests.encode(), "index": self.index}
-                question |= {"changes": run.options.get("changes"), "within": run.options.get("node")}
-                question |= {"requester": run.options.get("requester")}
+                question |= {"within": run.options.get("node"), "replace": run.options.get("replace", False)}
+                question |= {name: run.options.get(name) for name in ("changes", "requester", "namespace")}
             allocator.check_settings(under["settings"])  # a large catalogue is read once, and not against the clock
             deadline = time.monotonic() + NODE_SECONDS
             answer = allocator.node_answer(

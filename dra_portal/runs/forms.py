@@ -159,6 +159,13 @@ class WhatIfForm(OverridesForm, SettingsFields):
         help_text="Pods, controllers, ResourceClaims and templates, as you would apply them.",
         widget=forms.Textarea({"rows": 16, "class": "code", "spellcheck": "false", "wrap": "off"}),
     )
+    namespace = forms.CharField(
+        required=False,
+        max_length=63,
+        label="Namespace, for objects that name none",
+        widget=forms.TextInput({"placeholder": "default", "spellcheck": "false"}),
+    )
+    replace = forms.BooleanField(required=False, label="Update what is running, as kubectl apply would")
     node = forms.CharField(
         required=False, max_length=253, label="Only on this node", widget=forms.TextInput({"list": "nodes"})
     )
@@ -201,7 +208,6 @@ class WhatIfForm(OverridesForm, SettingsFields):
             "settings": self.settings(),
             "requester": {"username": name, "groups": groups} if groups else name,
             "manifests": self.cleaned_data["manifests"].replace("\r\n", "\n"),
-            "node": self.cleaned_data["node"],
-            "headroom": self.cleaned_data["headroom"],
+            **{name: self.cleaned_data[name] for name in ("namespace", "replace", "node", "headroom")},
             "changes": [change.change() for change in self.changes],
         }

@@ -78,7 +78,7 @@ def start_run(
     like: Run | None = None,
     **options: Any,
 ) -> Run:
-    """Queues a what-if. `options` are those of `allocator.simulate`: node, changes, settings, requester, headroom.
+    """Queues a what-if. `options` are keyword arguments of `allocator.simulate`, such as `node` and `changes`.
 
     It is asked under the cluster's present terms, or under those of the run that it is `like`.
     """
@@ -145,7 +145,8 @@ def _of_run(user: User, snapshot: Snapshot, pk: int, workload: int, index: int) 
         raise PermissionDenied("Only the author of a what-if and admins can try its fixes, since they copy its text.")
     fix = _entry(_entry(old.report["workloads"], workload, "fix.workload")["fixes"], index, "fix.index")
     with cache.engine(snapshot, **old.overrides) as cluster:
-        text, changes = allocator.fixed_whatif(cluster, old.manifests, fix, changes=old.options.get("changes"))
+        given = {name: old.options.get(name) for name in ("changes", "namespace")}
+        text, changes = allocator.fixed_whatif(cluster, old.manifests, fix, **given)
     origin = {"run": pk, "workload": workload, "index": index, "summary": fix["summary"]}
     options = old.overrides | old.options | {"changes": changes, "settings": old.own_settings | fix.get("settings", {})}
     return start_run(user, snapshot, text, origin=origin, like=old, **options)

@@ -173,7 +173,7 @@ def history(request: HttpRequest) -> HttpResponse:
     for word in request.GET.get("q", "")[:200].replace("\0", "").split()[:10]:
         runs = runs.filter(
             Q(title__icontains=word)
-            | Q(verdict=word.lower())
+            | Q(verdict__iexact=word)
             | Q(snapshot__cluster__name__icontains=word)
             | Q(job__created_by__username=word)
         )

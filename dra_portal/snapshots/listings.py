@@ -30,10 +30,10 @@ COUNTS = ("total", "held", "tainted", "unusable", "free")
 
 DIAGNOSIS = Listing(
     "diagnosis",
-    ("namespace", "name", "summary"),
-    _same("kind", "namespace", "name", "verdict", "waitingHelps")
+    ("namespace", "name", "summary", "owner"),
+    _same("kind", "namespace", "name", "verdict", "waitingHelps", "owner")
     | {"cause": "cause.code", "clusterQueue": "kueue.clusterQueue"},
-    columns=("kind", "namespace", "name", "verdict", "cause.code", "waitingHelps", "summary"),
+    columns=("kind", "namespace", "name", "verdict", "cause.code", "waitingHelps", "summary", "owner", "since"),
     choices={"verdict": allocator.VERDICTS, "waitingHelps": _BOOLEAN},
 )
 FINDINGS = Listing(

@@ -11,14 +11,16 @@ MAX_CLASSES = 100
 
 
 def reaches_nodes(workload: Row) -> bool:
-    """Kueue may admit only some replicas, and those go on."""
+    """Whether nodes are tried for it. Kueue or a quota may admit only some replicas, and those go on."""
+    if workload["verdict"] == "notStarted":
+        return False
     tried = workload["placements"] or workload["schedulerMessage"]
     return bool(workload["replicas"]["wanted"] and (tried or workload["decidedBy"] in ("scheduler", None)))
 
 
 def verdict_on_nodes(workload: Row) -> str:
     """That of the pods which reach the nodes that exist."""
-    if workload["decidedBy"] not in ("scheduler", None):
+    if workload["decidedBy"] not in ("scheduler", None) or workload["verdict"] == "preempting":
         return "unschedulable" if workload["schedulerMessage"] else "schedulable"
     facts = workload["cause"]["facts"] if workload["cause"] else {}
     return str(facts.get("simulatedVerdict") or workload["verdict"])

@@ -103,8 +103,9 @@ class Table:
 
 
 def field_of(row: Row, path: str) -> Any:
+    """None for a field that the row's release did not have."""
     name, _, inner = path.partition(".")
-    return row[name].get(inner) if inner and row[name] else row[name]
+    return row[name].get(inner) if inner and row.get(name) else row.get(name)
 
 
 def texts(value: Any) -> tuple[str, ...]:

@@ -21,6 +21,7 @@ DEFAULTS = {
     "preferencePolicy": "Respect",
     "dra": "refuse",
     "maxInstanceTypes": 600,
+    "scoringStrategy": "LeastAllocated",
     "noMatchAction": "allow",
     "onUnknown": "deny",
 }
@@ -68,6 +69,12 @@ class SettingsFields(forms.Form):
     )
     maxInstanceTypes = forms.IntegerField(
         required=False, min_value=1, max_value=10**6, label="Most types on a NodeClaim", help_text="60 up to v1.6."
+    )
+    scoringStrategy = choice(
+        "Node scoring",
+        "The scheduler spreads pods, unless it is set up to pack them.",
+        "LeastAllocated",
+        "MostAllocated",
     )
     otherSettings = CodeField(
         "Other settings, as JSON", 'Such as {"deviceClassMappings": […]}, which replaces that of the Configuration.', 2

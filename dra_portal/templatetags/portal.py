@@ -21,6 +21,7 @@ _TONES = {
         "error",
         "denied",
         "inadmissible",
+        "notStarted",
         "failed",
         "unusable",
         "incomplete",
@@ -28,7 +29,7 @@ _TONES = {
         "inactive",
     ),
     "warn": ("unknown", "warning", "tainted", "deleting", "pending", "removed", "vanished", "stopped"),
-    "busy": ("held", "shared", "running", "provisionable", "info", "made", "moved", "changed"),
+    "busy": ("held", "shared", "running", "provisionable", "preempting", "info", "made", "moved", "changed"),
 }
 _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words}
 

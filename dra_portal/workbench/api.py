@@ -48,6 +48,7 @@ class SelectorQuery(StrictSerializer):
 class CheckSerializer(OverridesSerializer):
     manifests = serializers.CharField(trim_whitespace=False)
     changes = serializers.ListField(child=ChangeField(), required=False)
+    namespace = serializers.CharField(required=False, max_length=63)
 
 
 @extend_schema_field(report_type("WorkloadReport", nullable=True))

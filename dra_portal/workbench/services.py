@@ -24,6 +24,7 @@ def check_manifests(
     kubernetes: str | None = None,
     feature_gates: dict[str, bool] | None = None,
     changes: list[dict[str, Any]] | None = None,
+    namespace: str | None = None,
 ) -> list[dict[str, Any]]:
     user.require_editor()
     if len(manifests) > MAX_CHECKED_CHARACTERS:
@@ -31,7 +32,7 @@ def check_manifests(
     chosen = configuration.checked(kubernetes, feature_gates)
     with cache.engine(snapshot, **chosen) as cluster:
         text = allocator.blank_secrets(manifests).encode(errors="replace")
-        return allocator.validate(cluster, text, changes=changes)
+        return allocator.validate(cluster, text, changes=changes, namespace=namespace or None)
 
 
 def vocabulary(snapshot: Snapshot) -> list[dict[str, Any]]:

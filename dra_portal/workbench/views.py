@@ -42,7 +42,8 @@ def check_manifests(request: HttpRequest, snapshot: Snapshot) -> HttpResponse:
     elif (text := form.cleaned_data["manifests"]).strip():
         changes = [each.change() for each in form.changes if each.is_valid()]
         try:
-            errors = services.check_manifests(user, snapshot, text, changes=changes, **form.overrides())
+            given: dict[str, Any] = form.overrides() | {"changes": changes, "namespace": form.cleaned_data["namespace"]}
+            errors = services.check_manifests(user, snapshot, text, **given)
             context = {"checked": True, "errors": errors}
         except ValidationError as error:
             context["refusal"] = " ".join(error.messages)

@@ -112,6 +112,8 @@ class ApiServer(Mock):
             for each in self.objects
             if each["apiVersion"] == version and plural in (f"{each['kind'].lower()}{end}" for end in ("s", "es"))
         ]
+        if selector := request.query.get("fieldSelector"):
+            items = [each for each in items if (each["involvedObject"]["kind"] == "Pod") == ("!=" not in selector)]
         start = int(request.query.get("continue", 0))
         end = start + int(request.query["limit"])
         return 200, {"metadata": {"continue": str(end) if end < len(items) else ""}, "items": items[start:end]}

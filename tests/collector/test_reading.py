@@ -170,10 +170,10 @@ def test_only_scheduling_events_and_one_config_map_are_taken(server, collect):
     server.served["kueue.x-k8s.io/v1beta1"] = KUEUE
     metadata = {"namespace": "queues", "name": "kueue-manager-config"}
     config = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {}}
-    server.objects += [config, event("wanted", "FailedScheduling"), event("probe", "Unhealthy")]
+    refused = event("refused", "FailedCreate", type="Warning") | {"involvedObject": {"kind": "Job", "name": "a"}}
+    server.objects += [config, event("wanted", "FailedScheduling"), event("probe", "Unhealthy"), refused]
     out = collect("--kueue-namespace", "queues")[1]
-    assert names(out, "Event") == ["wanted"] and "kueue-manager-config" in names(out, "ConfigMap")
-    assert server.asked("/api/v1/events")[0].query["fieldSelector"] == "involvedObject.kind=Pod"
+    assert names(out, "Event") == ["wanted", "refused"] and "kueue-manager-config" in names(out, "ConfigMap")
     touched = [each.path for each in server.requests if "configmap" in each.path or "secret" in each.path]
     assert touched == ["/api/v1/namespaces/queues/configmaps/kueue-manager-config"]
 
@@ -185,17 +185,17 @@ def test_the_kinds_are_those_that_the_engine_reads_and_that_the_role_allows():
         kind = collected.pop(name)
         asked = {f"{kind.group}/{version}".lstrip("/") for version in kind.versions}
         assert asked == read or (name, asked) == ("Event", {"v1"})
-    not_simulated = {"ResourceQuota", "LimitRange", *engine.VOLUME_KINDS}
-    assert set(engine._CONSULTED) - set(collected) == not_simulated
+    assert engine.USED_KINDS - {kind.name for kind in kinds.KINDS} == {"SchedulingPolicy"}
     for name, kind in collected.items():
-        raw = {"apiVersion": f"{kind.group}/{kind.versions[0]}", "kind": name}
-        assert engine.is_kept_untyped(raw)
+        raw = {"apiVersion": f"{kind.group}/{kind.versions[0]}".lstrip("/"), "kind": kind.written_as or name}
+        assert (engine.is_kept_untyped(raw), engine.kind_of(raw)) == (True, name)
     role = next(
         each for each in yaml.safe_load_all((ROOT / "deploy/kubernetes/rbac.yaml").read_text()) if "rules" in each
     )
     granted = {
-        (*rule["apiGroups"], plural, *rule["verbs"], *rule.get("resourceNames", ()))
+        (group, plural, *rule["verbs"], *rule.get("resourceNames", ()))
         for rule in role["rules"]
+        for group in rule["apiGroups"]
         for plural in rule["resources"]
     }
     lists = {(kind.group, kind.plural, "list") for kind in kinds.KINDS}

@@ -195,7 +195,7 @@ def test_a_missing_kind_makes_unknown_only_the_answers_that_depend_on_it(gap, ki
             assert (each["cause"]["code"], kind in each["summary"].partition(".")[0]) == ("SnapshotIncomplete", True)
 
 
-@pytest.mark.parametrize("kind", ["Pod", "ResourceClaim", "Workload"])
+@pytest.mark.parametrize("kind", ["Pod", "ResourceClaim", "Workload", "Deployment"])
 def test_a_diagnosis_that_cannot_see_every_workload_is_unknown(kind):
     report = allocator.diagnose(k.load([*NODE, k.record(forbidden=kind)])).to_dict()
     assert (cause(report), report["workloads"]) == (("unknown", "SnapshotIncomplete"), [])

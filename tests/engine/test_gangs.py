@@ -11,7 +11,9 @@ FOUR = k.template("four", k.request("gpus", GPU, 4))
 
 
 def kubernetes(minimum, pods):
-    group = k.kube("PodGroup", "g", "scheduling.k8s.io/v1alpha2", spec={"schedulingPolicy": {"gang": {"minCount": minimum}}})
+    group = k.kube(
+        "PodGroup", "g", "scheduling.k8s.io/v1alpha2", spec={"schedulingPolicy": {"gang": {"minCount": minimum}}}
+    )
     return group, [k.pod(f"p{n}", FOUR, schedulingGroup={"podGroupName": "g"}) for n in range(pods)]
 
 
@@ -55,10 +57,15 @@ def test_a_gang_that_is_larger_than_the_cluster_gets_both_numbers(project):
 def test_a_gang_waits_for_its_members(project):
     group, pods = project(2, 1)
     answer = k.diagnosed([*NODES, FOUR, group, *pods])["p0"]
-    assert (k.outcome(answer), "only 1 exists" in answer["summary"]) == (("unschedulable", "GangDoesNotFit", None), True)
+    assert (k.outcome(answer), "only 1 exists" in answer["summary"]) == (
+        ("unschedulable", "GangDoesNotFit", None),
+        True,
+    )
 
 
-@pytest.mark.parametrize(("minimum", "verdicts"), [(2, ["schedulable"] * 2 + ["unschedulable"]), (3, ["unschedulable"] * 3)])
+@pytest.mark.parametrize(
+    ("minimum", "verdicts"), [(2, ["schedulable"] * 2 + ["unschedulable"]), (3, ["unschedulable"] * 3)]
+)
 def test_a_what_if_places_the_minimum_or_nothing(minimum, verdicts):
     group, pods = kubernetes(minimum, 3)
     *members, other = k.report(NODES, FOUR, group, *pods, k.pod("other", FOUR), kubernetes="1.36")["workloads"]

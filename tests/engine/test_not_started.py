@@ -13,7 +13,9 @@ PREPARE = "FailedPrepareDynamicResources"
 
 
 def waiting(reason, message=""):
-    return k.changed(BOUND, containerStatuses=[{"name": "main", "state": {"waiting": {"reason": reason, "message": message}}}])
+    return k.changed(
+        BOUND, containerStatuses=[{"name": "main", "state": {"waiting": {"reason": reason, "message": message}}}]
+    )
 
 
 def attaching():
@@ -119,3 +121,11 @@ def test_a_claim_that_no_container_uses_is_pointed_out():
     pod = k.pod("app", ONE)
     del pod["spec"]["containers"][0]["resources"]["claims"]
     assert "ClaimUnusedByContainers" in k.codes(k.answer(NODES, ONE, pod)["caveats"])
+
+
+def test_another_maker_s_daemon_set_is_not_taken_for_the_driver_s():
+    other = k.changed(driver(containers=[{"name": "main", "image": "amd/gpu-dra-driver"}]), {"namespace": "amd"})
+    objects = [k.node("node-1"), *k.pool("node-1", "gpu.amd.com", [k.device("gpu-0")]), other]
+    assert k.answer(objects, ONE, k.pod("app", ONE))["nextSteps"] == [
+        "No DaemonSet in the snapshot looks like that of driver gpu.example.com. Check that it is installed."
+    ]

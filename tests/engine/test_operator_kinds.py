@@ -11,7 +11,9 @@ WORKER, PLAIN = {"template": {"spec": k.pod_spec(TWO)}}, {"template": {"spec": k
 
 
 def kubeflow(kind, field):
-    return lambda n: [k.kube(kind, "t", "kubeflow.org/v1", spec={field: {"Master": PLAIN, "Worker": WORKER | {"replicas": n}}})]
+    return lambda n: [
+        k.kube(kind, "t", "kubeflow.org/v1", spec={field: {"Master": PLAIN, "Worker": WORKER | {"replicas": n}}})
+    ]
 
 
 def ray(n):
@@ -23,7 +25,10 @@ def train_job(n):
     pods = {"template": {"spec": k.pod_spec(TWO)}}
     pods["template"]["spec"]["containers"][0]["name"] = "node"
     jobs = [{"name": "node", "template": {"metadata": {"labels": labels}, "spec": pods}}]
-    api, spec = "trainer.kubeflow.org/v1alpha1", {"mlPolicy": {"numNodes": 1}, "template": {"spec": {"replicatedJobs": jobs}}}
+    api, spec = (
+        "trainer.kubeflow.org/v1alpha1",
+        {"mlPolicy": {"numNodes": 1}, "template": {"spec": {"replicatedJobs": jobs}}},
+    )
     job = k.kube("TrainJob", "t", api, spec={"runtimeRef": {"name": "torch"}, "trainer": {"numNodes": n}})
     return [k.kube("ClusterTrainingRuntime", "torch", api, spec=spec), job]
 
@@ -67,10 +72,17 @@ def test_volcano_s_job_is_a_gang_and_only_a_refusal_is_certain(workers, verdict)
 def test_a_daemon_set_needs_each_node_that_it_selects():
     daemon_set = k.deployment("agent", 1, TWO, nodeSelector={"pool": "gpu"}) | {"kind": "DaemonSet"}
     del daemon_set["spec"]["replicas"]
-    nodes = [*k.gpu_node("a", labels={"pool": "gpu"}), *k.gpu_node("b", labels={"pool": "gpu"}, unschedulable=True), k.node("c")]
+    nodes = [
+        *k.gpu_node("a", labels={"pool": "gpu"}),
+        *k.gpu_node("b", labels={"pool": "gpu"}, unschedulable=True),
+        k.node("c"),
+    ]
     assert [each["node"] for each in k.answer(nodes, TWO, daemon_set)["placements"]] == ["a", "b"]
     short = k.answer([*nodes, *k.running("other", "b", GPU, "gpu-0", "gpu-1", "gpu-2")], TWO, daemon_set)
-    assert (k.outcome(short), short["replicas"]) == (("unschedulable", "DevicesInUse", True), {"wanted": 2, "placed": 1})
+    assert (k.outcome(short), short["replicas"]) == (
+        ("unschedulable", "DevicesInUse", True),
+        {"wanted": 2, "placed": 1},
+    )
 
 
 def test_a_compute_domain_makes_its_claim_template():

@@ -18,13 +18,17 @@ LATER = k.record(collectedAt="2026-06-01T11:00:00Z", read="Pod Deployment Replic
 
 def test_the_message_is_the_recorded_one_of_the_api_server():
     with gzip.open(needs.shared("conformance/scheduling/quota.jsonl.gz")) as lines:
-        cases = [case for case in map(json.loads, lines) if case["expected"]["verdict"] == "denied"]
-    assert len(cases) > 50
+        cases = list(map(json.loads, lines))
+    ours, theirs = [], []
     for case in cases:
         cluster = allocator.load_cluster(case["cluster"], case["kubernetes"], case["featureGates"])
-        report = allocator.simulate(cluster, case["workload"], explain=False).to_dict()
-        said = [each["cause"]["facts"]["message"] for each in report["workloads"] if each["verdict"] == "denied"]
-        assert case["expected"]["message"].partition("forbidden: ")[2] in said[0], case["name"]
+        workloads = allocator.simulate(cluster, case["workload"], explain=False).to_dict()["workloads"]
+        by_name = {"{kind} {namespace}/{name}".format(**each): each for each in workloads}
+        for refused in (each for each in case["expected"]["objects"] if each.get("status") == 403 and workloads):
+            ours.append(by_name[refused["object"]]["cause"]["facts"]["message"])
+            theirs.append(refused["message"])
+    assert len(theirs) > 50
+    assert ours == theirs
 
 
 @pytest.mark.parametrize(("hard", "used", "admitted", "waiting_helps"), [("6", "3", 1, True), ("5", "0", 2, False)])
@@ -43,7 +47,9 @@ def test_workloads_share_a_quota_and_another_namespace_is_free_of_it():
 def test_a_claim_that_is_refused_is_listed_under_its_own_name():
     claim = k.claim("train", k.request("gpus", GPU, 4))
     report = k.report([*NODE, k.quota("gpus", {DEVICES: "2"})], claim, k.pod("app", claim))
-    assert ("ResourceClaim", "train", "denied") in [(it["kind"], it["name"], it["verdict"]) for it in report["workloads"]]
+    assert ("ResourceClaim", "train", "denied") in [
+        (it["kind"], it["name"], it["verdict"]) for it in report["workloads"]
+    ]
     assert report["verdict"] == "denied"
 
 

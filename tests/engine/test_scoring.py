@@ -16,6 +16,7 @@ def nodes_of(objects, workload, **options):
     ("strategy", "node"),
     [
         (None, "b"),
+        ("MostAllocated", "a"),
         ({"type": "MostAllocated", "resources": [{"name": "cpu", "weight": 1}]}, "a"),
         ({"type": "RequestedToCapacityRatio", "requestedToCapacityRatio": SHAPE}, "a"),
     ],
@@ -25,7 +26,7 @@ def test_the_strategy_spreads_or_packs(strategy, node):
     assert nodes_of(BUSY, k.pod("app", requests={"cpu": "1", "memory": "8Gi"}), settings=settings) == [node]
 
 
-@pytest.mark.parametrize("strategy", ["MostAllocated", {"type": "Packed"}, {"type": "RequestedToCapacityRatio"}])
+@pytest.mark.parametrize("strategy", ["Packed", 3, {"type": "RequestedToCapacityRatio"}])
 def test_a_bad_strategy_is_invalid_and_named(strategy):
     report = k.report(BUSY, k.pod("app"), settings={"scoringStrategy": strategy})
     assert (report["verdict"], "scoringStrategy" in report["errors"][0]["path"]) == ("invalid", True)

@@ -1,6 +1,7 @@
 """A what-if as `kubectl apply -n` over what is running."""
 
 import pytest
+import yaml
 
 import allocator
 from tests.engine import builders as k
@@ -52,8 +53,8 @@ def test_without_replace_the_workload_is_added():
 def test_the_fix_of_a_deadlock_is_proven_as_an_update():
     cluster, workload = k.load(serving(1)), list(update(1))
     (answer,) = allocator.simulate(cluster, workload, replace=True).to_dict()["workloads"]
-    fixed = allocator.fixed_whatif(cluster, workload, answer["fixes"][0])
-    assert allocator.simulate(cluster, fixed.workload, changes=fixed.changes, replace=True).verdict == "schedulable"
+    text, _ = allocator.fixed_whatif(cluster, yaml.safe_dump_all(workload), answer["fixes"][0])
+    assert allocator.simulate(cluster, text.encode(), replace=True).verdict == "schedulable"
 
 
 @pytest.mark.parametrize(("env", "verdict"), [([], "schedulable"), ([{"name": "A", "value": "b"}], "unknown")])
@@ -62,13 +63,17 @@ def test_a_template_that_looks_unchanged_may_differ_in_what_was_redacted(env, ve
     if env:
         same["spec"]["template"]["spec"]["containers"][0]["env"] = env
     answer = k.answer(serving(1), same, replace=True)
-    assert (answer["verdict"], "RolloutUnknown" in k.codes(answer["caveats"])) == (verdict, True)
+    assert answer["verdict"] == verdict
+    assert "RolloutUnknown" in k.codes(answer["caveats"])
 
 
 def test_an_update_gets_back_the_quota_of_its_own_pods():
     objects = [*serving(1, "StatefulSet"), k.quota("pods", {"pods": "1"}, {"pods": "1"})]
     new = k.deployment("serve", 1, FOUR) | {"kind": "StatefulSet"}
-    assert [k.answer(objects, new, replace=replace)["verdict"] for replace in (False, True)] == ["denied", "schedulable"]
+    assert [k.answer(objects, new, replace=replace)["verdict"] for replace in (False, True)] == [
+        "denied",
+        "schedulable",
+    ]
 
 
 def relabelled():

@@ -36,7 +36,9 @@ def test_replicas_count_against_the_attach_limit():
 
 
 def test_a_new_claim_that_binds_at_once_has_to_wait_for_its_provisioner():
-    answer = k.answer([*ZONES, k.storage_class("disk", "Immediate")], k.volume_claim("data"), k.pod("app", volumes=DATA))
+    answer = k.answer(
+        [*ZONES, k.storage_class("disk", "Immediate")], k.volume_claim("data"), k.pod("app", volumes=DATA)
+    )
     assert (answer["verdict"], "VolumeNotYetBound" in k.codes(answer["caveats"])) == ("unschedulable", True)
 
 
@@ -52,7 +54,9 @@ def test_a_claim_of_which_an_older_snapshot_kept_only_the_name_gives_unknown():
 
 def test_a_diagnosis_reproduces_the_scheduler_s_message():
     said = "0/2 nodes are available: 2 node(s) didn't match PersistentVolume's node affinity."
-    pod = k.changed(k.pod("app", volumes=DATA), conditions=[{"type": "PodScheduled", "status": "False", "message": said}])
+    pod = k.changed(
+        k.pod("app", volumes=DATA), conditions=[{"type": "PodScheduled", "status": "False", "message": said}]
+    )
     answer = k.diagnosed([*ZONES, *k.bound_volume("data", "c"), pod])["app"]
     assert (k.outcome(answer), answer["schedulerMessage"]) == (("unschedulable", "VolumeNodeConflict", False), said)
 

@@ -14,15 +14,11 @@ from urllib.parse import urlsplit
 
 import trustme
 
+from benchmarks.control_plane import collection
 from benchmarks.portal import Reply, eventually
 
 ADMISSION = "admissionregistration.k8s.io/v1"
 POLICY, BINDING = "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"
-
-
-def collection(api, kind, namespace=""):
-    plural = re.sub("ys$", "ies", re.sub("sss$", "sses", f"{kind.lower()}s"))
-    return f"/api{'s' * ('/' in api)}/{api}{f'/namespaces/{namespace}' * bool(namespace)}/{plural}"
 
 
 class Kube:

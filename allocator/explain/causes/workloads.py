@@ -121,7 +121,8 @@ def _gang_short(fact: facts.GangShort) -> Wording:
 @in_words.register
 def _rollout_stuck(fact: facts.RolloutStuck) -> Wording:
     allowed = f"maxUnavailable comes to {fact.max_unavailable} for {plural(fact.replicas, 'replica')}"
+    keep = agree(fact.old_pods.count, "keeps", "keep")
     return Wording(
         f"The rolling update of {fact.deployment} cannot go on: a new pod needs the room of an old one, and {allowed}.",
-        f"So {few(fact.old_pods)} {agree(fact.old_pods.count, 'keeps', 'keep')} running until a new pod is ready. {fact.reason}",
+        f"So {few(fact.old_pods)} {keep} running until a new pod is ready. {fact.reason}",
     )

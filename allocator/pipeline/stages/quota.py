@@ -52,7 +52,7 @@ class QuotaStage(Stage):
 
     @staticmethod
     def own_workloads(cluster: Cluster, applied: Objects | None) -> list[Workload]:
-        """A what-if's claims and PersistentVolumeClaims that are refused, or a snapshot's controllers that lack pods."""
+        """A what-if's refused claims and PersistentVolumeClaims, or a snapshot's controllers that lack pods."""
         if applied is not None:
             return [Workload(*key, ()) for key in cluster.refused]
         found: dict[ObjectKey, Workload] = {}
@@ -205,9 +205,10 @@ class _Creation:
 
     def _of_controller(self) -> Iterator[Charge]:
         workload = self._workload
-        if workload.kind in CONTROLLER_KINDS and not (workload.missing or workload.replaces or workload.rollout):
-            if workload.kind == "DaemonSet" or workload.key not in self._cluster.controllers.by_key:
-                yield charges.of_controller(*workload.key)
+        exists = workload.missing or workload.replaces or workload.rollout
+        is_new = workload.kind == "DaemonSet" or workload.key not in self._cluster.controllers.by_key
+        if workload.kind in CONTROLLER_KINDS and is_new and not exists:
+            yield charges.of_controller(*workload.key)
 
     def _of_replica(self, replicas: PodSet, index: int = 0) -> Iterator[Charge]:
         cluster, name, namespace = self._cluster, replicas.name_of(index), replicas.pod.namespace
@@ -341,7 +342,7 @@ def _not_created(missing: MissingPods) -> Refusal:
     if missing.said:
         reason = ClusterReason("Its controller", missing.said, missing.time).quote
     else:
-        reason = f"It has been so since {missing.since}, and the cluster gives no reason. Check that its controller is running."
+        reason = f"The cluster has given no reason since {missing.since}. Check that its controller is running."
     summary = sentences(f"{controller} {_has(missing.existing, missing.wanted)}.", reason)
     return Refusal("denied" if missing.said else "unknown", Cause("PodsNotCreated", summary, fact), summary, None)
 

@@ -69,7 +69,9 @@ def _objects():
         _object("ray.io/v1", "RayService", spec={"serveConfigV2": ..., "rayClusterConfig": {"headGroupSpec": head}}),
         _object("kubeflow.org/v1", "PyTorchJob", spec={"pytorchReplicaSpecs": {"Master": {"template": template}}}),
         _object("trainer.kubeflow.org/v1alpha1", "TrainJob", spec={"trainer": container, "initializer": {"key": ...}}),
-        _object("batch.volcano.sh/v1alpha1", "Job", spec={"tasks": [{"template": template}], "plugins": {"ssh": [...]}}),
+        _object(
+            "batch.volcano.sh/v1alpha1", "Job", spec={"tasks": [{"template": template}], "plugins": {"ssh": [...]}}
+        ),
         _object("apps/v1", "StatefulSet", spec={"template": template}, status={"conditions": [{"message": ...}]}),
         _object("v1", "Service", spec={"externalName": ...}),
         _object("v1", "PersistentVolume", spec={"csi": csi, "mountOptions": [...], "nfs": {"server": ...}}),
