@@ -196,7 +196,7 @@ def _ours(cluster: allocator.Cluster, mix: Mix, theirs: Outcome) -> Outcome:
     return Outcome(report["verdict"], node, tuple(victims), message.removesuffix("."))
 
 
-def table(count: int = 400) -> Table:
+def table(count: int = 600) -> Table:
     results = compare(count)
     yield "The control plane's answer", "Mixes", "Same verdict, node, victims and message"
     for verdict, total in Counter(theirs.verdict for _, theirs, _ in results).most_common():
