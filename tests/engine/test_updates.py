@@ -63,8 +63,7 @@ def test_a_template_that_looks_unchanged_may_differ_in_what_was_redacted(env, ve
     if env:
         same["spec"]["template"]["spec"]["containers"][0]["env"] = env
     answer = k.answer(serving(1), same, replace=True)
-    assert answer["verdict"] == verdict
-    assert "RolloutUnknown" in k.codes(answer["caveats"])
+    assert (answer["verdict"], k.codes(answer["caveats"])) == (verdict, ["RolloutUnknown"] if env else [])
 
 
 def test_an_update_gets_back_the_quota_of_its_own_pods():

@@ -159,7 +159,7 @@ def test_a_run_has_the_verdict_of_the_pods_that_its_changes_harm(cast):
 
 def test_a_run_of_a_kind_that_is_not_simulated_has_a_page(cast):
     run = cast.run(
-        cast.snapshot(), "{apiVersion: ray.io/v1, kind: RayCluster, metadata: {name: ray}, spec: {image: a}}"
+        cast.snapshot(), "{apiVersion: example.com/v1, kind: Notebook, metadata: {name: lab}, spec: {image: a}}"
     )
     assert (run.verdict, "its kind is not simulated" in text_of(cast, f"/runs/{run.pk}/")) == ("unknown", True)
 

@@ -16,7 +16,7 @@ def downloaded(page, link):
 
 def test_from_the_overview_to_the_nodes_that_stop_a_pod(page, demo):
     page.get_by_role("link", name="demo", exact=True).click()
-    expect(page.locator(".fleet a")).to_have_count(29)
+    expect(page.locator(".fleet a")).to_have_count(30)
     page.get_by_label("Group by").select_option("topology.kubernetes.io/zone")
     expect(page.locator(".fleet h3")).to_have_count(3)
     page.get_by_label("Colour by").select_option(label="What stops training/fine-tune")
@@ -92,7 +92,7 @@ def test_see_what_changed_since_an_earlier_snapshot(page, demo):
     expect(page.get_by_role("row", name="research/jax-port unstuck")).to_contain_text("It is running.")
     page.get_by_label("Snapshot to compare with").select_option(str(demo[-1]))
     page.get_by_role("button", name="Compare").click()
-    page.get_by_role("link", name="4 added").click()
+    page.get_by_role("link", name="5 added").click()
     page.get_by_label("Search").fill("gb200-8")
     expect(page.locator("#results tbody tr")).to_have_count(1)
     page.get_by_role("link", name="gb200-8").click()

@@ -20,6 +20,6 @@ class Migration(migrations.Migration):
         migrations.AddField(
             model_name="user",
             name="deactivations",
-            field=models.PositiveIntegerField(default=0, help_text="Each one ends all their sessions."),
+            field=models.PositiveIntegerField(default=0, help_text="Each one signs the user out everywhere."),
         ),
     ]
