@@ -59,6 +59,7 @@ CAUSES = {
     "VolumeLimit": "Too many volumes on the node",
     "VolumeInUse": "A volume is in use",
     "GangDoesNotFit": "The gang does not fit",
+    "NodeNotInitialized": "A new node does not start",
     "RolloutDeadlock": "The rollout cannot go on",
     # The API server's
     "QuotaExceeded": "A ResourceQuota refuses it",
@@ -101,6 +102,9 @@ CAUSES = {
     "NoMatchingFlavor": "No flavor suits it",
     "ExceedsMaxQuota": "More than the queue can have",
     "WaitingForQuota": "Waiting for quota",
+    "TopologyPlacementFailed": "No room in the topology",
+    "AdmissionCheckPending": "Waiting for an admission check",
+    "AdmissionCheckFailed": "An admission check took its quota",
 }
 
 
@@ -172,7 +176,8 @@ CAVEATS = {
     "DRASimulated": "Karpenter is taken to simulate claims",
     "BeyondKarpenter": "This goes beyond what Karpenter checks",
     "DaemonSetsUnknown": "DaemonSets are not known",
-    "NodeClaimsStarting": "Nodes are being launched",
+    "KnownKarpenterDefect": "Karpenter has a known defect",
+    "NodeClaimsStarting": "Some NodeClaims are not counted",
     "NotEvaluated": "A rule is not checked on new nodes",
     "ExtendedResource": "An extended resource is served by DRA",
     "SchedulerTimeout": "The scheduler may time out",

@@ -20,24 +20,22 @@ from allocator.explain.not_started import StartFailure, failure_to_start, failur
 from allocator.explain.reporting import (
     add_stages,
     bare_report,
-    make_unknown,
     pod_placement,
     scheduling_report,
     whole_report,
 )
 from allocator.health import health_findings
 from allocator.health.next_steps import about_the_node, next_steps
-from allocator.kube import Caveat, InputError, Problem, Uncertainty
+from allocator.kube import Caveat, InputError, Problem
 from allocator.kube.core import Pod
 from allocator.kube.kinds import CONTROLLER_KINDS
-from allocator.kube.objects import ObjectKey, object_text
+from allocator.kube.objects import object_text
 from allocator.kube.paths import text_at
 from allocator.kube.placement import PodAffinityTerm, TopologySpreadConstraint
 from allocator.kube.problems import distinct_caveats
 from allocator.kueue.installation import skipped_caveats
 from allocator.nodes.affinity import attracting_terms, preferred_terms, repelling_terms
 from allocator.pipeline.certainty import WORKLOAD_KINDS, missing_kinds
-from allocator.pipeline.cluster_reasons import awaiting_checks
 from allocator.pipeline.options import read_options
 from allocator.pipeline.rerun import StoredScenario
 from allocator.pipeline.results import AdmissionResult
@@ -126,8 +124,6 @@ def diagnose(
     if pod is None:
         workloads = _diagnose_each(cluster, waiting(cluster), options, control)
         workloads += (_not_started(*each, cluster) for each in failures_to_start(cluster))
-        keys = {(each.kind, each.namespace, each.name) for each in workloads}
-        workloads += (_awaiting_check(key, reason) for key, reason in awaiting_checks(cluster) if key not in keys)
         workloads = _by_owner(workloads)
         unseen = missing_kinds(cluster, (*WORKLOAD_KINDS, *CONTROLLER_KINDS))
         report = whole_report(cluster, caveats, workloads, uncertainty=unseen)
@@ -331,13 +327,6 @@ def _not_started(pod: Pod, failure: StartFailure, cluster: Cluster) -> WorkloadR
         failure.since or None,
         scheduler_said(pod, cluster),
     )
-    return report
-
-
-def _awaiting_check(key: ObjectKey, reason: str) -> WorkloadReport:
-    report = bare_report(Workload(*key, ()), "unknown", "")
-    make_unknown(report, [Uncertainty("ClusterDisagrees", reason, "ClusterDisagrees")])
-    report.summary = reason
     return report
 
 

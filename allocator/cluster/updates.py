@@ -142,6 +142,7 @@ def changes_template(cluster: Cluster, deployment: WorkloadManifest) -> bool | N
 def without_kueue_quota(cluster: Cluster, owners: Collection[ObjectKey]) -> Cluster:
     """The cluster once the Kueue Workloads of these pods and jobs have given their quota back."""
     returned: Counter[tuple[str, str, str]] = Counter()
+    gone = set()
     for raw in cluster.objects.of_kind("Workload"):
         namespace, admission = namespaced_key(raw)[1], dig(raw, "status", "admission")
         references = list_at(raw, "metadata", "ownerReferences")
@@ -149,6 +150,7 @@ def without_kueue_quota(cluster: Cluster, owners: Collection[ObjectKey]) -> Clus
             (dig(c, "type"), dig(c, "status")) == ("Finished", "True") for c in list_at(raw, "status", "conditions")
         )
         if not ended and any((text_at(o, "kind"), namespace, text_at(o, "name")) in owners for o in references):
+            gone.add(id(raw))
             for pod_set in list_at(admission, "podSetAssignments"):
                 for resource, flavor in (dig(pod_set, "flavors") or {}).items():
                     amount = _quantity(dig(pod_set, "resourceUsage", resource))
@@ -166,6 +168,8 @@ def without_kueue_quota(cluster: Cluster, owners: Collection[ObjectKey]) -> Clus
         return queue | {"status": status}
 
     others = (
-        lowered(raw) if raw["kind"] == "ClusterQueue" and raw.get("status") else raw for raw in cluster.objects.others
+        lowered(raw) if raw["kind"] == "ClusterQueue" and raw.get("status") else raw
+        for raw in cluster.objects.others
+        if id(raw) not in gone
     )
     return cluster.with_objects(dataclasses.replace(cluster.objects, others=tuple(others)))

@@ -70,7 +70,7 @@ def explain_result(
     refused = result.verdict in ("denied", "inadmissible", "queued", "unschedulable")
     fixes, complete = stage_fixes(scenario, result) if refused else ([], True)
     is_preempting = result.verdict == "preempting"
-    is_under_way = is_preempting and result.final.preemptions[0].under_way
+    is_under_way = is_preempting and any(each.under_way for each in result.final.preemptions[:1])
     found = explain(result.scheduling, scenario if mend and not is_under_way else None)
     if is_preempting:  # stopping pods by hand is no better than what the scheduler does
         found.waiting_helps, found.fixes_complete = True, found.fixes_complete or is_under_way
@@ -80,7 +80,7 @@ def explain_result(
     found.fixes_complete &= complete
     if refusal := result.deciding_refusal:
         found.waiting_helps, found.warnings = refusal.waiting_helps, []
-        if refusal.waiting_helps and result.admission.workload.sets:
+        if refusal.waiting_helps and result.admission.workload.sets and not is_preempting:
             try:
                 found.waiting_helps, found.warnings = _with_free_quota(scenario.context, cluster, options, result)
             except OutOfBudget:

@@ -20,7 +20,9 @@ from allocator.provisioning.devices import MissingDevices, NodeFailure
 from allocator.provisioning.placeholders import UnallocatedClaims
 from allocator.provisioning.pods import WorkloadKey
 from allocator.provisioning.result import Launch
+from allocator.report.facts import NodeClaimOverdue
 from allocator.report.provisioning import ProvisioningResult
+from allocator.report.workloads import Cause
 from allocator.scheduler.cycle import SchedulingCycle
 
 _ELSEWHERE = "The devices that match can be reached only from where these types cannot be launched."
@@ -51,6 +53,15 @@ def why_no_new_node(result: ProvisioningResult | None) -> str:
     if result.only_ignores_claims:
         return "By default, Karpenter does not launch nodes for pods with ResourceClaims."
     return result.summary
+
+
+def overdue_node_cause(result: ProvisioningResult | None) -> Cause | None:
+    """The cause for pods that Karpenter would give a node, but for one that does not start."""
+    for each in result.starting if result else ():
+        if each.overdue:
+            facts = NodeClaimOverdue(node_claim=each.name, node=each.node, condition=each.condition)
+            return Cause("NodeNotInitialized", each.message, facts)
+    return None
 
 
 def provisioning_caveats(result: ProvisioningResult) -> list[Caveat]:

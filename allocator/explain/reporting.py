@@ -11,7 +11,7 @@ from allocator.cluster.cluster import Cluster
 from allocator.codes import VERDICTS, Verdict, worst
 from allocator.explain.causes.found import UNDECIDED
 from allocator.explain.explanation import Explanation
-from allocator.explain.new_nodes import provisioning_caveats, why_no_new_node
+from allocator.explain.new_nodes import overdue_node_cause, provisioning_caveats, why_no_new_node
 from allocator.kube import Caveat, Problem, Uncertainty, to_api
 from allocator.kube.problems import distinct_caveats
 from allocator.kube.resource import AllocationResult
@@ -141,8 +141,12 @@ def add_stages(
     if replaced := admission.workload.replaces:
         report.summary = sentences(report.summary, f"It takes the place of its {plural(replaced, 'pod')}.")
     if admission.refusal:
-        admitted = f"Of those admitted, {lower(report.summary)}" if scheduling.workload.wanted else ""
+        opening = "Then" if admission.refusal.verdict == "preempting" else "Of those admitted,"
+        admitted = f"{opening} {lower(report.summary)}" if scheduling.workload.wanted else ""
         report.summary = sentences(admission.refusal.summary, admitted)
+    report.summary = sentences(*(each.remark for each in admission.stages.values()), report.summary)
+    if result.verdict == "unschedulable":
+        report.cause = overdue_node_cause(launch) or report.cause
     if result.deciding_refusal:
         report.cause = result.deciding_refusal.cause
         report.summary = sentences(report.summary, *_messages(report, "StuckAfterQuota"))
@@ -220,7 +224,7 @@ def _with_new_nodes(report: WorkloadReport, result: WorkloadResult, launch: Prov
     scheduling = result.scheduling
     if not scheduling.stuck or result.scheduling_verdict == "preempting":
         return report.summary
-    if launch and result.scheduling_verdict == "provisionable":
+    if launch and (result.scheduling_verdict == "provisionable" or overdue_node_cause(launch)):
         existing = f"On the nodes that exist, {lower(report.summary)}" if scheduling.nodes else "There is no node yet."
         return sentences(launch.summary, existing)
     selectors = _added_selectors(result) if report.cause and report.cause.code == "NodeAffinity" else []

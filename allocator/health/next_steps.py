@@ -50,6 +50,14 @@ _FOR_VOLUMES = {
     "VolumeLimit": "Stop or move another pod with volumes on that node, or mount fewer volumes.",
     "VolumeInUse": "Stop the pod that uses the volume, or give this pod a volume of its own.",
 }
+_FOR_NODE_CLAIMS = {
+    "Launched": "Look at the NodeClaim's events and its NodeClass for the cloud provider's error.",
+    "Registered": "Look at the kubelet's log on the instance for why it has not joined the cluster.",
+    "Initialized": (
+        "A node is initialized once it is Ready, has lost its startup taints, and reports its extended resources and "
+        "DRA drivers. Check the pods of the device plugin or driver on that node."
+    ),
+}
 
 
 def next_steps(report: WorkloadReport, result: WorkloadResult, cluster: Cluster) -> list[str]:
@@ -59,6 +67,9 @@ def next_steps(report: WorkloadReport, result: WorkloadResult, cluster: Cluster)
     steps = list(_of_rollout(cause, result))
     if report.is_refused:
         steps += _of_quota(cause)
+    elif isinstance(cause.facts, facts.NodeClaimOverdue):
+        steps.append(_FOR_NODE_CLAIMS[cause.facts.condition])
+        steps.append(f"Once that is mended, delete NodeClaim {cause.facts.node_claim} if it has not recovered.")
     elif cause.code in _FOR_VOLUMES:
         steps.append(_FOR_VOLUMES[cause.code])
     elif stuck and not stuck.blocked:

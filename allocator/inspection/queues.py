@@ -28,12 +28,14 @@ def list_queues(cluster: Cluster, *, settings: AnySettings = None) -> list[dict[
     for _, each in sorted(queues.local_queues.items()):
         local.setdefault(each.spec.cluster_queue, []).append(_local(each, waiting[each.namespace, each.name]))
     rows = [
-        _row(queue, queues, local.get(name, [])) | {"quotas": list(_quotas(queue, queues, ledger, setup))}
+        _row(queue, queues, local.get(name, []))
+        | {"quotas": list(_quotas(queue, queues, ledger, setup)), "topologies": list(_topologies(queue, cluster))}
         for name, queue in queues.cluster_queues.items()
     ]
     for name, why in queues.unreadable_queues():
         unread = _row(ClusterQueue(), queues, local.get(name, []))
-        rows.append(unread | {"name": name, "state": "unknown", "reasons": [why], "namespaces": "", "quotas": []})
+        unread |= {"name": name, "state": "unknown", "reasons": [why], "namespaces": ""}
+        rows.append(unread | {"quotas": [], "topologies": []})
     return sorted(rows, key=lambda row: row["name"])
 
 
@@ -69,6 +71,16 @@ def _local(queue: LocalQueue, waiting: int) -> Raw:
         "stopped": any(stopped(queue)),
         "pendingWorkloads": waiting if pending is None else pending,
     }
+
+
+def _topologies(queue: ClusterQueue, cluster: Cluster) -> Iterator[Raw]:
+    """For each flavor that has a Topology, how many domains of each level have a node that Kueue can use."""
+    for topology in cluster.kueue.topologies(queue, cluster.table, cluster.state.bound_pods):
+        levels = [
+            {"label": label, "domains": len({values[:depth] for values in topology.nodes})}
+            for depth, label in enumerate(topology.levels, 1)
+        ]
+        yield {"flavor": topology.flavor.name, "name": topology.name, "levels": levels}
 
 
 def _quotas(queue: ClusterQueue, queues: Queues, ledger: QuotaUsage, setup: EffectiveConfig) -> Iterator[Raw]:

@@ -42,7 +42,7 @@ def decode(raw: Raw, model: type[T]) -> T:
         source = to_v1(raw) if is_flat(raw) or raw["kind"] == "Event" else raw
         typed = msgspec.convert(source, model, dec_hook=_quantity)
     except (msgspec.ValidationError, UnicodeError):
-        check, source = ShapeCheck(model_shapes()), to_v1(plain(raw))
+        check, source = ShapeCheck(model_shapes(model)), to_v1(plain(raw))
         cleaned = check.clean(source, model.__name__)
         if check.misfits:
             path, message = check.misfits[0]

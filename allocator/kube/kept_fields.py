@@ -106,7 +106,10 @@ _MORE = {
         "conditions:[ExplainedCondition] flavorsReservation:whole flavorsUsage:whole pendingWorkloads admittedWorkloads"
     ),
     "Cohort": "metadata:ObjectMeta spec:CohortSpec",
-    "CohortSpec": "parentName resourceGroups:whole",
+    "CohortSpec": "parentName resourceGroups:whole fairSharing:whole",
+    "Topology": "metadata:ObjectMeta spec:TopologySpec",
+    "TopologySpec": "levels:whole",
+    "WorkloadPriorityClass": "metadata:ObjectMeta value",
     "ResourceFlavor": "metadata:ObjectMeta spec:FlavorSpec",
     "FlavorSpec": "nodeLabels:{str} nodeTaints:[Taint] tolerations:[Toleration] topologyName",
     "AdmissionCheck": "metadata:ObjectMeta spec:AdmissionCheckSpec",
@@ -123,12 +126,13 @@ _MORE = {
     "NodeClaimTemplate": "metadata:ObjectMeta spec:NodeClaimSpec",
     "NodeClaimSpec": (
         "requirements:[Requirement] taints:[Taint] startupTaints:[Taint] nodeClassRef:NodeClassReference expireAfter "
-        "terminationGracePeriod"
+        "terminationGracePeriod resources:NodeClaimResources"
     ),
     "Requirement": "key operator values:[str] minValues",
     "NodeClassReference": "group kind name",
-    "NodeClaim": "metadata:ObjectMeta status:NodeClaimStatus",
-    "NodeClaimStatus": "nodeName",
+    "NodeClaim": "metadata:ObjectMeta spec:NodeClaimSpec status:NodeClaimStatus",
+    "NodeClaimResources": "requests:{quantity}",
+    "NodeClaimStatus": "nodeName capacity:{quantity} allocatable:{quantity} conditions:[ExplainedCondition]",
     # The collector's record
     "CollectionRecord": "metadata:Name data:CollectionFacts",
     "CollectionFacts": "serverVersion binaryVersion minCompatibilityVersion collectedAt read absent forbidden unread",

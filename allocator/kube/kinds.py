@@ -15,7 +15,16 @@ _DRA = tuple(f"{RESOURCE_GROUP}/{version}" for version in ("v1", "v1beta2", "v1b
 _ALPHA = f"{RESOURCE_GROUP}/v1alpha3"
 _LATER_STAGES = {"kueue.x-k8s.io", "config.kueue.x-k8s.io", "karpenter.sh"}
 RBAC_KINDS = ("Role", "ClusterRole", "RoleBinding", "ClusterRoleBinding")
-KUEUE_KINDS = ("LocalQueue", "ClusterQueue", "Cohort", "ResourceFlavor", "AdmissionCheck", "Workload")
+KUEUE_KINDS = (
+    "LocalQueue",
+    "ClusterQueue",
+    "Cohort",
+    "ResourceFlavor",
+    "AdmissionCheck",
+    "Workload",
+    "Topology",
+    "WorkloadPriorityClass",
+)
 VOLUME_KINDS = ("PersistentVolumeClaim", "PersistentVolume", "StorageClass")
 CSI_KINDS = ("CSINode", "CSIDriver", "CSIStorageCapacity", "VolumeAttachment")
 _STORAGE = ("storage.k8s.io/v1",)

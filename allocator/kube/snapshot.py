@@ -23,7 +23,7 @@ from allocator.kube.reading.scalars import Verbatim
 from allocator.kube.reading.sources import Source
 from allocator.kube.reading.text import Unreadable
 from allocator.kube.redaction import is_secret, redact
-from allocator.kube.resource import DeviceClass, ResourceClaim, ResourceClaimTemplate
+from allocator.kube.resource import DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
 from allocator.values.prose import listed
 
 _NOTHING = (
@@ -151,6 +151,8 @@ class _Scan:
             if self._respell(entry, error.unquoted):
                 return self._decode(entry)
             return self._skip(entry, error.path, error.message)
+        if isinstance(typed, ResourceSlice) and not (typed.spec.driver and typed.spec.pool.name):
+            return self._skip(entry, ("spec",), "`driver` and `pool.name` are required")
         if typed.metadata.name:
             return typed
         self._unnamed += 1

@@ -1,5 +1,7 @@
 """The kinds of kueue.x-k8s.io and Kueue's Configuration, with the fields that bear on admission."""
 
+from collections.abc import Iterable, Iterator
+from itertools import islice, repeat
 from typing import Any, ClassVar
 
 from msgspec import field
@@ -7,6 +9,7 @@ from msgspec import field
 from allocator.kube.meta import ZERO, Amount, Condition, KubeObject, LabelSelector, Model
 from allocator.kube.placement import Taint, Toleration
 from allocator.kube.resource import DeviceSelector
+from allocator.kube.workloads import MAX_REPLICAS
 
 PREFIX = "kueue.x-k8s.io/"
 QUEUE_LABEL = f"{PREFIX}queue-name"
@@ -55,6 +58,23 @@ class QueueStatus(Status, frozen=True, kw_only=True):
 
 class FlavorFungibility(Model, frozen=True, kw_only=True):
     when_can_borrow: str = ""
+    when_can_preempt: str = "TryNextFlavor"
+    preference: str = ""
+
+
+class BorrowWithinCohort(Model, frozen=True, kw_only=True):
+    policy: str = "Never"
+    max_priority_threshold: int | None = None
+
+
+class PreemptionPolicies(Model, frozen=True, kw_only=True):
+    within_cluster_queue: str = "Never"
+    reclaim_within_cohort: str = "Never"
+    borrow_within_cohort: BorrowWithinCohort = field(default_factory=BorrowWithinCohort)
+
+
+class FairWeight(Model, frozen=True, kw_only=True):
+    weight: Amount | None = None
 
 
 class ClusterQueueSpec(Model, frozen=True, kw_only=True):
@@ -65,11 +85,11 @@ class ClusterQueueSpec(Model, frozen=True, kw_only=True):
     flavor_fungibility: FlavorFungibility = field(default_factory=FlavorFungibility)
     stop_policy: str = ""
     queueing_strategy: str = ""
-    preemption: Any = None
+    preemption: PreemptionPolicies = field(default_factory=PreemptionPolicies)
     admission_checks: tuple[str, ...] = ()
     admission_checks_strategy: Any = None
     admission_scope: Any = None
-    fair_sharing: Any = None
+    fair_sharing: FairWeight | None = None
     concurrent_admission_policy: Any = None
 
 
@@ -92,6 +112,7 @@ class ClusterQueue(KubeObject, frozen=True, kw_only=True):
 
 class CohortSpec(Model, frozen=True, kw_only=True):
     parent_name: str = ""
+    fair_sharing: FairWeight | None = None
     resource_groups: tuple[ResourceGroup, ...] = ()
 
 
@@ -125,21 +146,123 @@ class ResourceFlavor(KubeObject, frozen=True, kw_only=True):
     spec: ResourceFlavorSpec = field(default_factory=ResourceFlavorSpec)
 
 
+class TopologyLevel(Model, frozen=True, kw_only=True):
+    node_label: str = ""
+
+
+class TopologySpec(Model, frozen=True, kw_only=True):
+    levels: tuple[TopologyLevel, ...] = ()
+
+
+class Topology(KubeObject, frozen=True, kw_only=True):
+    spec: TopologySpec = field(default_factory=TopologySpec)
+
+    @property
+    def levels(self) -> tuple[str, ...]:
+        return tuple(each.node_label for each in self.spec.levels)
+
+
+class WorkloadPriorityClass(KubeObject, frozen=True, kw_only=True):
+    value: int = 0
+
+
+class TopologyRequest(Model, frozen=True, kw_only=True):
+    """The level of which all pods need or prefer one domain, and the level of which each slice of them needs one."""
+
+    required: str = ""
+    preferred: str = ""
+    unconstrained: bool | None = None
+    pod_set_slice_required_topology: str = ""
+    pod_set_slice_size: int = 1
+    pod_set_group_name: str = ""
+    podset_slice_required_topology_constraints: Any = None
+
+    @property
+    def levels(self) -> list[str]:
+        return list(filter(None, (self.required or self.preferred, self.pod_set_slice_required_topology)))
+
+    @property
+    def is_explicit(self) -> bool:
+        return bool(self.levels or self.podset_slice_required_topology_constraints) or self.unconstrained is not None
+
+
 class WorkloadPodSet(Model, frozen=True, kw_only=True):
     """A pod set of a Workload. Its template is decoded only when the Workload is checked."""
 
     name: str = "main"
     count: int = 1
+    min_count: int | None = None
+    topology_request: TopologyRequest = field(default_factory=TopologyRequest)
 
 
 class WorkloadSpec(Model, frozen=True, kw_only=True):
     pod_sets: tuple[WorkloadPodSet, ...] = ()
     queue_name: str = ""
     active: bool = True
+    priority: int = 0
+
+
+class AffixedValues(Model, frozen=True, kw_only=True):
+    prefix: str = ""
+    roots: tuple[str, ...] = ()
+    suffix: str = ""
+
+
+class LevelValues(Model, frozen=True, kw_only=True):
+    universal: str = ""
+    individual: AffixedValues | None = None
+
+
+class PodCounts(Model, frozen=True, kw_only=True):
+    universal: int = 0
+    individual: tuple[int, ...] = ()
+
+
+class DomainSlice(Model, frozen=True, kw_only=True):
+    """Domains in the short form of v1beta2, which gives what they have in common only once."""
+
+    domain_count: int = 0
+    values_per_level: tuple[LevelValues, ...] = ()
+    pod_counts: PodCounts = field(default_factory=PodCounts)
+
+
+class DomainCount(Model, frozen=True, kw_only=True):
+    values: tuple[str, ...] = ()
+    count: int = 0
+
+
+class TopologyAssignment(Model, frozen=True, kw_only=True):
+    levels: tuple[str, ...] = ()
+    domains: tuple[DomainCount, ...] = ()
+    slices: tuple[DomainSlice, ...] = ()
+
+    def counts(self) -> Iterator[tuple[tuple[str, ...], int]]:
+        """Each domain's values with its number of pods, in either API version."""
+        yield from ((each.values, each.count) for each in self.domains)
+        for each in self.slices:
+            columns: list[Iterable[str]] = [
+                [f"{own.prefix}{root}{own.suffix}" for root in own.roots]
+                if (own := level.individual)
+                else repeat(level.universal)
+                for level in each.values_per_level
+            ]
+            counts = each.pod_counts.individual or repeat(each.pod_counts.universal)
+            yield from islice(
+                zip(zip(*columns, strict=False), counts, strict=False), max(0, min(each.domain_count, MAX_REPLICAS))
+            )
 
 
 class PodSetAssignment(Model, frozen=True, kw_only=True):
+    name: str = "main"
+    count: int | None = None
     flavors: dict[str, str] = field(default_factory=dict)
+    resource_usage: dict[str, Amount] = field(default_factory=dict)
+    topology_assignment: TopologyAssignment | None = None
+
+
+class ReclaimablePods(Model, frozen=True, kw_only=True):
+    name: str = ""
+    count: int = 0
 
 
 class Admission(Model, frozen=True, kw_only=True):
@@ -157,6 +280,7 @@ class AdmissionCheckState(Model, frozen=True, kw_only=True):
 class WorkloadStatus(Status, frozen=True, kw_only=True):
     admission: Admission | None = None
     admission_checks: tuple[AdmissionCheckState, ...] = ()
+    reclaimable_pods: tuple[ReclaimablePods, ...] = ()
 
 
 class Workload(KubeObject, frozen=True, kw_only=True):
@@ -189,11 +313,25 @@ class DeviceClassMapping(Model, frozen=True, kw_only=True):
     sources: tuple[Source, ...] = ()
 
 
+class Transformation(Model, frozen=True, kw_only=True):
+    input: str = ""
+    strategy: str = "Retain"
+    multiply_by: str = ""
+    outputs: dict[str, Amount] = field(default_factory=dict)
+
+
+class FairSharing(Model, frozen=True, kw_only=True):
+    """In v1beta1 it has `enable`. In v1beta2 its presence says so."""
+
+    enable: bool = True
+    preemption_strategies: tuple[str, ...] = ()
+
+
 class Resources(Model, frozen=True, kw_only=True):
     device_class_mappings: tuple[DeviceClassMapping, ...] = ()
     exclude_resource_prefixes: tuple[str, ...] = ()
     quota_check_strategy: str = ""
-    transformations: Any = None
+    transformations: tuple[Transformation, ...] = ()
 
 
 class Configuration(Model, frozen=True, kw_only=True):
@@ -203,7 +341,7 @@ class Configuration(Model, frozen=True, kw_only=True):
     manage_jobs_without_queue_name: bool = False
     managed_jobs_namespace_selector: LabelSelector | None = None
     integrations: Any = None
-    fair_sharing: Any = None
+    fair_sharing: FairSharing | None = None
     admission_fair_sharing: Any = None
     wait_for_pods_ready: Any = None
     multi_kueue: Any = None

@@ -1,5 +1,6 @@
 """What one pod costs, and which of its claims Kueue turns down."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,7 +16,7 @@ from allocator.kueue.quota import units
 from allocator.kueue.settings import EffectiveConfig
 from allocator.nodes.resources import pod_requests
 from allocator.values import NANO
-from allocator.values.prose import did_you_mean
+from allocator.values.prose import did_you_mean, listed
 
 FEATURES = {
     "Constraints": "constraints",
@@ -33,6 +34,7 @@ class PodRequests:
 
     amounts: dict[str, int] = field(default_factory=dict)
     origins: dict[str, list[str]] = field(default_factory=dict)
+    uses_dra: bool = False
 
     def add(self, resource: str, nanos: int, origin: str, times: int = 1) -> None:
         self.amounts[resource] = self.amounts.get(resource, 0) + units(resource, nanos) * times
@@ -51,7 +53,9 @@ class ResourceMapping:
 
     def pod_set_requests(self, namespace: str, specs: list[PodSpec], record: Findings) -> list[PodRequests]:
         """The requests of one pod of each set. Findings are recorded in the order in which Kueue finds them."""
-        pod_set_requests = [PodRequests() for _ in specs]
+        pod_set_requests = [
+            PodRequests(uses_dra=bool(spec.resource_claims) and DRA in self.config.gates) for spec in specs
+        ]
         paths: list[Path] = [("spec", "podSets", index, "template", "spec") for index in range(len(specs))]
         entries = [
             (requests, (*path, "resourceClaims", index), entry)
@@ -83,11 +87,23 @@ class ResourceMapping:
     def _requests(self, spec: PodSpec, path: Path, requests: PodRequests, record: Findings) -> None:
         # A request of zero still has its resource group choose a flavor.
         named = {name: 0 for each in spec.init_containers + spec.containers for name in each.resources.requests}
-        for name, nanos in (named | dict(pod_requests(spec))).items():
+        amounts = named | dict(pod_requests(spec))
+        excluded = self.config.resources.exclude_resource_prefixes
+        counted = {name: nanos for name, nanos in amounts.items() if name != "pods" and not name.startswith(excluded)}
+        rules = {each.input: each for each in self.config.resources.transformations if each.input in counted}
+        for name, nanos in amounts.items():
             if nanos and name in named and name in self.served and EXTENDED in self.config.gates:
+                requests.uses_dra = True
                 self._extended(name, spec, path, requests, record)
-            elif name != "pods" and not name.startswith(self.config.resources.exclude_resource_prefixes):
+            elif name in counted and not (name in rules and rules[name].strategy == "Replace"):
                 requests.add(name, nanos, "requests")
+        generated: Counter[str] = Counter()
+        for name, rule in rules.items():
+            times = counted[name] * counted.get(rule.multiply_by, NANO)
+            generated.update({output: times * factor.nanos // NANO**2 for output, factor in rule.outputs.items()})
+        for output, nanos in generated.items():
+            inputs = listed(name for name, rule in rules.items() if output in rule.outputs)
+            requests.add(output, max(nanos, 0), f"a transformation of {inputs}")
 
     def _extended(self, name: str, spec: PodSpec, path: Path, requests: PodRequests, record: Findings) -> None:
         inits, mains = (

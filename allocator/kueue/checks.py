@@ -42,6 +42,11 @@ def _cluster_queue(spec: FieldPath, old: bool) -> None:
     spec["stopPolicy"].choose(*_STOP_POLICIES)
     spec["queueingStrategy"].choose("BestEffortFIFO", "StrictFIFO")
     spec["flavorFungibility"]["whenCanBorrow"].choose("MayStopSearch", "TryNextFlavor", *(["Borrow"] if old else []))
+    spec["flavorFungibility"]["whenCanPreempt"].choose("MayStopSearch", "TryNextFlavor", *(["Preempt"] if old else []))
+    spec["flavorFungibility"]["preference"].choose("BorrowingOverPreemption", "PreemptionOverBorrowing")
+    spec["preemption"]["withinClusterQueue"].choose("Never", "LowerPriority", "LowerOrNewerEqualPriority")
+    spec["preemption"]["reclaimWithinCohort"].choose("Never", "LowerPriority", "Any")
+    spec["preemption"]["borrowWithinCohort"]["policy"].choose("Never", "LowerPriority")
     check_label_selector(spec["namespaceSelector"])
     _groups(spec["resourceGroups"], "" if spec[own] or spec[other] or spec[own].excused else own, lends_own=True)
 
@@ -96,6 +101,13 @@ def _flavor(spec: FieldPath, _: bool) -> None:
         check_taint(taint, NODE_EFFECTS)
 
 
+def _topology(spec: FieldPath, _: bool) -> None:
+    spec["levels"].require()
+    unique(each["nodeLabel"] for each in spec["levels"])
+    for each in spec["levels"]:
+        each["nodeLabel"].check(label_key, required=True)
+
+
 def _workload(spec: FieldPath, _: bool) -> None:
     sets = spec["podSets"]
     spec["queueName"].check_if_set(dns_subdomain)
@@ -115,5 +127,7 @@ _RULES: dict[str, Callable[[FieldPath, bool], None]] = {
     "Cohort": _cohort,
     "LocalQueue": _local_queue,
     "ResourceFlavor": _flavor,
+    "Topology": _topology,
     "Workload": _workload,
+    "WorkloadPriorityClass": lambda spec, old: None,
 }

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from allocator.kube.paths import Path, render
 from allocator.report.kueue import KueueFinding, TemplateField
 
-WAITS = ("QueueStopped", "WaitingForQuota")
+_WAITS = ("QueueStopped", "WaitingForQuota")
 
 
 class InTemplate(NamedTuple):
@@ -30,6 +30,11 @@ class RefusalReason:
     accepted_since: str | None = None
     certain: bool = True
     facts: Mapping[str, Any] = field(default_factory=dict)
+    is_temporary: bool = False
+
+    @property
+    def waits(self) -> bool:
+        return self.is_temporary or self.code in _WAITS
 
     def reported(self, shown: bool) -> KueueFinding:
         where = None

@@ -7,7 +7,9 @@ from allocator.kube.core import Pod
 from allocator.kube.kinds import CONTROLLER_KINDS, group_of
 from allocator.kube.operator_kinds import OPERATOR_KINDS
 from allocator.kube.paths import Path, Raw, dig, text_at
-from allocator.kueue.api import QUEUE_LABEL
+from allocator.kueue.api import PREFIX, QUEUE_LABEL, TopologyRequest, Workload
+from allocator.kueue.schema import typed
+from allocator.kueue.topology import request_in
 
 # The name of each kind in the Configuration's `integrations.frameworks`. A ReplicaSet is seen only through its pods.
 _FRAMEWORKS = {
@@ -29,6 +31,8 @@ _NAMED_AT: dict[str, Path] = {
     "Workload": ("spec", "queueName"),
     "CronJob": ("spec", "jobTemplate", "metadata", "labels", QUEUE_LABEL),
 }
+POD_KINDS = ("Pod", "Deployment", "ReplicaSet", "StatefulSet", "LeaderWorkerSet")
+"""The kinds of which Kueue holds back the pods, once the API server has admitted them."""
 _OWN_LABEL = ("metadata", "labels", QUEUE_LABEL)
 
 
@@ -42,7 +46,10 @@ class JobPods(NamedTuple):
 
 
 class Job(NamedTuple):
-    """A workload of any kind. A `stored` one is a Workload of the snapshot."""
+    """A workload of any kind. A `stored` one is a Workload of the snapshot.
+
+    `pod_priority` is None if it is not known. `limit_faults` say how each pod set breaks a LimitRange.
+    """
 
     kind: str
     namespace: str
@@ -50,6 +57,16 @@ class Job(NamedTuple):
     sets: Sequence[JobPods]
     document: Raw
     stored: bool = False
+    pod_priority: int | None = 0
+    limit_faults: Sequence[tuple[int, str]] = ()
+
+    def mark(self, part: str, name: str) -> str:
+        """One of Kueue's `labels` or `annotations`, on the object that Kueue makes a Workload for."""
+        holder = dig(self.document, "spec", "jobTemplate") if self.kind == "CronJob" else self.document
+        own = text_at(holder, "metadata", part, PREFIX + name)
+        return own or (
+            getattr(self.sets[0].pod.metadata, part).get(PREFIX + name, "") if self.kind in POD_KINDS else ""
+        )
 
 
 class QueuedPodSet(NamedTuple):
@@ -59,6 +76,9 @@ class QueuedPodSet(NamedTuple):
     pod: Pod
     size: int
     members: tuple[int, ...]
+    topology: TopologyRequest = TopologyRequest()
+    min_size: int | None = None
+    """With this, Kueue may admit fewer pods than `size`."""
 
 
 class JobIntegration(NamedTuple):
@@ -104,11 +124,18 @@ def _as_its_kind(job: Job, queue: str, named_at: Path | None) -> JobIntegration:
     sets = [QueuedPodSet(each.name, each.pod, each.number // (groups or 1), (i,)) for i, each in enumerate(job.sets)]
     if groups and len(sets) == 2 and job.sets[0].path == job.sets[1].path:
         sets = [QueuedPodSet("main", sets[1].pod, sets[0].size + sets[1].size, (0, 1))]
+    sets = [each._replace(topology=request_in(each.pod.metadata.annotations)) for each in sets]
+    minimum = job.mark("annotations", "job-min-parallelism")
+    if job.kind == "Workload":
+        written = typed(job.document, Workload).spec.pod_sets
+        pairs = zip(sets, written, strict=True)
+        sets = [each._replace(topology=own.topology_request, min_size=own.min_count) for each, own in pairs]
+    elif framework == "batch/job" and minimum.isdecimal() and len(minimum) < 10:
+        sets = [sets[0]._replace(min_size=int(minimum))]
     return JobIntegration(queue, named_at, framework, sets, groups or 1, "group" if groups else "")
 
 
 def _one_by_one(job: Job, queue: str, named_at: Path | None, framework: str) -> JobIntegration:
     name, pod, number, _ = job.sets[0]
-    return JobIntegration(
-        queue, named_at, framework, [QueuedPodSet(name, pod, min(number, 1), (0,))], number or 1, "replica"
-    )
+    one = QueuedPodSet(name, pod, min(number, 1), (0,), request_in(pod.metadata.annotations))
+    return JobIntegration(queue, named_at, framework, [one], number or 1, "replica")

@@ -10,6 +10,11 @@ COUNTERS = "KueueDRAIntegrationPartitionableDevices"
 CAPACITY = "KueueDRAIntegrationConsumableCapacity"
 REJECT_WHEN_OFF = "KueueDRARejectWorkloadsWhenDRADisabled"
 STRATEGY = "QuotaCheckStrategy"
+TOPOLOGY, PARTIAL = "TopologyAwareScheduling", "PartialAdmission"
+LEAST_FREE_FIRST = "TASProfileMixed"
+WITHIN_NOMINAL = "FairSharingPreemptWithinNominal"
+SELECTOR_ALWAYS = "ManagedJobsNamespaceSelectorAlwaysRespected"
+REASONS = "UnadmittedWorkloadsObservability"
 
 _NEVER = frozenset({"FirstAvailable", "AllocationModeAll"})
 _REJECTED = {
@@ -42,6 +47,12 @@ _GATES = {
     CAPACITY: _Gate("0.19"),
     REJECT_WHEN_OFF: _Gate("0.18", "0.18"),
     STRATEGY: _Gate("0.18", "0.19"),
+    TOPOLOGY: _Gate("0.14", "0.14"),
+    PARTIAL: _Gate("0.14", "0.14"),
+    LEAST_FREE_FIRST: _Gate("0.14", "0.15"),
+    WITHIN_NOMINAL: _Gate("0.15", "0.18"),
+    SELECTOR_ALWAYS: _Gate("0.14", "0.15"),
+    REASONS: _Gate("0.19", "main"),
 }
 
 

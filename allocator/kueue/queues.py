@@ -11,7 +11,7 @@ from allocator.kube.labels import selector_text, selects
 from allocator.kube.meta import KubeObject, LabelSelector
 from allocator.kube.paths import Raw, dig, render, text_at
 from allocator.kube.reading.entries import Entry, Place
-from allocator.kueue.api import ClusterQueue, Cohort, LocalQueue, ResourceFlavor
+from allocator.kueue.api import ClusterQueue, Cohort, LocalQueue, ResourceFlavor, Topology, WorkloadPriorityClass
 from allocator.kueue.findings import Findings, RefusalReason
 from allocator.kueue.quota import QuotaUsage, Tree
 from allocator.kueue.schema import typed
@@ -22,8 +22,8 @@ T = TypeVar("T", bound=KubeObject)
 _KINDS = ("ClusterQueue", "LocalQueue", "ResourceFlavor", "Cohort", "Workload")
 _NAME_LABEL = "kubernetes.io/metadata.name"
 _HOLDS = ("Hold", "HoldAndDrain")
-# These two are worked out afresh, since a what-if may have changed them.
-_RECHECKED = ("Stopped", "FlavorNotFound")
+# These are worked out afresh, since a what-if may have changed them.
+_RECHECKED = ("Stopped", "FlavorNotFound", "TopologyNotFound")
 
 
 def uses_kueue(objects: Objects) -> bool:
@@ -48,6 +48,8 @@ class Queues:
         self.local_queues = self._read(LocalQueue)
         self.flavors = self._read(ResourceFlavor)
         self.cohorts = self._read(Cohort)
+        self.topologies = {name: each for name, each in self._read(Topology).items() if each.levels}
+        self.priority_classes = self._read(WorkloadPriorityClass)
         self.configuration = self._configuration()
         self.controllers = {
             text_at(raw, "metadata", "name"): text_at(raw, "spec", "controllerName")
@@ -64,6 +66,15 @@ class Queues:
 
     def unreadable(self, kind: str, name: str) -> bool:
         return (kind, name) in self._unread
+
+    def lacks(self, kind: str, name: str) -> bool:
+        """Whether an object is sure not to exist. Older collectors did not read all kinds."""
+        named = (text_at(raw, "metadata", "name") for raw in self._objects.of_kind(kind))
+        return self._lists(kind) and name not in named
+
+    def _lists(self, kind: str) -> bool:
+        record = self._objects.record
+        return kind in record.read or (bool(self._objects.of_kind(kind)) and not record.collected)
 
     def unreadable_queues(self) -> Iterator[tuple[str, str]]:
         """The name of each ClusterQueue that was skipped, and why."""
@@ -93,10 +104,17 @@ class Queues:
                 absent, sure = self._absent("ResourceFlavor", name, bool(queue.status.condition("Active")))
                 message = f"{head if sure else f'ClusterQueue {queue.name} cannot be judged'}: its ResourceFlavor "
                 yield RefusalReason("QueueInactive", f"{message}{name} {absent}.", certain=sure, facts={"flavor": name})
+            elif (topology := self.flavors[name].spec.topology_name) and self.lacks("Topology", topology):
+                yield RefusalReason(
+                    "QueueInactive", f"{head}: Topology {topology} of its flavor {name} does not exist."
+                )
         if queue.parent in self.tree.cyclic:
             yield RefusalReason("QueueInactive", f"{head}: the parents of its cohort {queue.parent} form a cycle.")
         said = queue.status.condition("Active", "False")
-        if said and said.reason not in _RECHECKED:
+        is_rechecked = (
+            said and said.reason in _RECHECKED and (said.reason != "TopologyNotFound" or self._lists("Topology"))
+        )
+        if said and not is_rechecked:
             yield RefusalReason("QueueInactive", f"{head} ({said.reason or 'Active=False'}). {said.message}".strip())
 
     def input_gaps(self, queue: ClusterQueue) -> Iterator[str]:

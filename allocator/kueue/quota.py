@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from allocator.kueue.api import ClusterQueue, Cohort, ResourceGroup
+from allocator.kueue.api import ClusterQueue, ClusterQueueSpec, Cohort, CohortSpec, ResourceGroup
 from allocator.nodes.resources import counted
 from allocator.values import NANO, Quantity
 
@@ -51,6 +51,19 @@ class Balance(NamedTuple):
     ceiling: int
 
 
+class Share(NamedTuple):
+    """Fair sharing's measure of a member: the largest part that it borrows of any resource, divided by its weight."""
+
+    is_unbounded: bool
+    """It borrows with a weight of 0."""
+    value: float
+    borrows: bool
+
+    @property
+    def rank(self) -> tuple[bool, float]:
+        return self.is_unbounded, self.value
+
+
 @dataclass(eq=False)
 class QuotaNode:
     """A ClusterQueue or a cohort. `total` adds what its children lend to its own quota."""
@@ -58,7 +71,11 @@ class QuotaNode:
     name: str
     limits: dict[Account, Limits]
     parent: QuotaNode | None = None
+    weight: float = 1.0
     total: Counter[Account] = field(default_factory=Counter)
+    children: list[QuotaNode] = field(default_factory=list)
+    height: int = 0
+    """0 for a ClusterQueue, and 1 for a cohort that holds only those."""
 
     def kept(self, account: Account) -> int:
         lending = self.limits.get(account, Limits()).lending
@@ -87,11 +104,13 @@ class Tree:
             self._cohort(name)
         for queue in queues:
             parent = self._cohort(queue.parent) if queue.parent else None
-            self.queues[queue.name] = QuotaNode(queue.name, _limits(queue.spec.resource_groups), parent)
+            self.queues[queue.name] = _node(queue.name, queue.spec, parent)
         # Parents are made before their children, so in reverse each total is whole before it is lent.
         for member in (*self.queues.values(), *reversed(self._cohorts.values())):
             member.total.update({account: limits.nominal for account, limits in member.limits.items()})
             if member.parent:
+                member.parent.children.append(member)
+                member.parent.height = max(member.parent.height, member.height + 1)
                 member.parent.total.update({key: total - member.kept(key) for key, total in member.total.items()})
 
     def _cohort(self, name: str) -> QuotaNode:
@@ -104,7 +123,7 @@ class Tree:
             self.cyclic.update(unmade)
         for own, cohort in reversed(unmade.items()):
             parent = None if own in self.cyclic else self._cohorts.get(cohort.parent)
-            self._cohorts[own] = QuotaNode(own, _limits(cohort.spec.resource_groups), parent)
+            self._cohorts[own] = _node(own, cohort.spec, parent)
         return self._cohorts[name]
 
 
@@ -132,8 +151,9 @@ class QuotaUsage:
 
     def balance(self, queue: str, account: Account) -> Balance:
         own = self._tree.queues[queue]
-        if account not in own.limits:
-            return Balance(0, self._used[own, account], 0, 0)
+        return self._balance(own, account) if account in own.limits else Balance(0, self._used[own, account], 0, 0)
+
+    def _balance(self, own: QuotaNode, account: Account) -> Balance:
         root, *below = reversed(own.lineage())
         ceiling = root.total[account]
         free = ceiling - self._used[root, account]
@@ -144,13 +164,49 @@ class QuotaUsage:
                 free = min(free, total - kept - max(0, used - kept) + borrowing)
                 ceiling = min(ceiling, total + borrowing)
             free += max(0, kept - used)
-        return Balance(own.limits[account].nominal, self._used[own, account], max(0, free), ceiling)
+        return Balance(own.limits.get(account, Limits()).nominal, self._used[own, account], max(0, free), ceiling)
+
+    def excess(self, member: QuotaNode, account: Account) -> int:
+        """How far its use is above its own quota. It borrows if this is positive."""
+        return self._used[member, account] - member.total[account]
+
+    def lowest_to_hold(self, queue: str, needs: Mapping[Account, int]) -> QuotaNode | None:
+        """The queue, or the first cohort above it, within whose quota the needs would stay."""
+        for member in self._tree.queues[queue].lineage():
+            if all(self.excess(member, account) + need <= 0 for account, need in needs.items()):
+                return member
+            unlent = {account: max(0, member.kept(account) - self._used[member, account]) for account in needs}
+            needs = {account: max(0, need - unlent[account]) for account, need in needs.items()}
+        return None
+
+    def borrowing_level(self, queue: str, account: Account, need: int) -> int:
+        """The height of the lowest cohort that can lend what is needed; 0 if the queue need not borrow."""
+        return (self.lowest_to_hold(queue, {account: need}) or self._tree.queues[queue].lineage()[-1]).height
+
+    def share(self, member: QuotaNode) -> Share:
+        borrowed: Counter[str] = Counter()
+        for flavor, resource in member.total if member.parent else ():
+            borrowed[resource] += max(0, self.excess(member, (flavor, resource)))
+        if not (member.parent and +borrowed):
+            return Share(False, 0.0, False)
+        lendable: Counter[str] = Counter()
+        for account in member.lineage()[-1].total:
+            lendable[account[1]] += self._balance(member.parent, account).ceiling
+        ratio = max(
+            (amount * 1000 / lendable[name] for name, amount in borrowed.items() if lendable[name]), default=0.0
+        )
+        return Share(bool(ratio) and not member.weight, ratio / (member.weight or 1), True)
 
 
 def reserved(queue: ClusterQueue) -> dict[Account, int]:
     """Reservations include the workloads that hold quota while they wait for admission checks; usage does not."""
     flavors = queue.status.flavors_reservation or queue.status.flavors_usage
     return {(f.name, each.name): max(0, units(each.name, each.total.nanos)) for f in flavors for each in f.resources}
+
+
+def _node(name: str, spec: ClusterQueueSpec | CohortSpec, parent: QuotaNode | None) -> QuotaNode:
+    weight = spec.fair_sharing.weight if spec.fair_sharing else None
+    return QuotaNode(name, _limits(spec.resource_groups), parent, 1.0 if weight is None else weight.nanos / NANO)
 
 
 def _limits(groups: Iterable[ResourceGroup]) -> dict[Account, Limits]:

@@ -7,14 +7,26 @@ from allocator.kube import Caveat, Uncertainty, to_api
 from allocator.kueue.admission import Decision
 from allocator.kueue.api import ResourceFlavor
 from allocator.kueue.charges import PodRequests
-from allocator.kueue.findings import RefusalReason
-from allocator.kueue.flavors import Assignment, Choice, FlavorFit, ResourceNeed, clashes, reason
+from allocator.kueue.flavors import Assignment, Choice, FlavorFit, ResourceNeed, clashes
 from allocator.kueue.integrations import JobIntegration
 from allocator.kueue.quota import amount_text, amount_texts
+from allocator.kueue.refusals import reason
 from allocator.kueue.settings import EffectiveConfig
-from allocator.report.kueue import AdmittedReplicas, FlavorOutcome, KueueResult, PodSetQuota, QuotaCharge, SmallerCount
+from allocator.kueue.topology import Placement
+from allocator.report.kueue import (
+    AdmittedReplicas,
+    AssignedDomain,
+    AssignedTopology,
+    EvictedWorkload,
+    FlavorOutcome,
+    KueuePreemption,
+    KueueResult,
+    PodSetQuota,
+    QuotaCharge,
+    SmallerCount,
+)
 from allocator.report.records import to_json
-from allocator.values.prose import agree, listed, plural
+from allocator.values.prose import agree, listed, plural, sentences
 
 NO_CONFIGURATION = Caveat(
     "KueueConfigurationUnknown",
@@ -28,8 +40,7 @@ _OUTCOMES = ("fits", "waits", "exceeds", "ineligible")
 def result_of(decision: Decision, config: EffectiveConfig) -> KueueResult:
     record, taken, queue = decision.record, decision.integration, decision.queue
     if taken is None:
-        return KueueResult("notManaged", "It names no queue, so Kueue does not manage it.", notes=record.notes)
-    shown = next((each for each in record.findings if _is_about_devices(each)), next(iter(record.findings), None))
+        return KueueResult("notManaged", decision.why_not_managed, notes=record.notes)
     notes = [*record.input_gaps, config.release.note, *_quota_notes(decision, taken), *record.notes]
     result = KueueResult(
         decision.verdict,
@@ -40,10 +51,14 @@ def result_of(decision: Decision, config: EffectiveConfig) -> KueueResult:
         named_at=None if taken.named_at is None else list(taken.named_at),
         cluster_queue=decision.local.spec.cluster_queue if decision.local else None,
         fits_now=SmallerCount(*decision.fits_now) if decision.fits_now else None,
-        findings=[each.reported(each is shown and each.certain) for each in record.findings],
+        findings=[each.reported(each is decision.shown and each.certain) for each in record.findings],
         notes=list(dict.fromkeys(filter(None, notes))),
         pod_sets=list(_pod_sets(decision, taken)),
     )
+    if victims := decision.victims:
+        details = [EvictedWorkload(held.name, held.queue, held.priority, why) for held, why in victims]
+        under_way = all(each.reservation.is_evicted for each in victims)
+        result.preemption = KueuePreemption([each.workload for each in details], details, under_way)
     if taken.copies > 1:
         result.replicas = AdmittedReplicas(taken.unit, taken.copies, decision.admitted, decision.at_most)
     if queue:
@@ -78,11 +93,6 @@ def _clashes(decision: Decision) -> Iterator[str]:
     return (text for _, run in decision.runs for choices in run.sets for text in clashes(flavors_of(choices)))
 
 
-def _is_about_devices(finding: RefusalReason) -> bool:
-    """Kueue looks at these before it looks for the queue."""
-    return len(finding.path) > 3
-
-
 def _summary(decision: Decision, taken: JobIntegration) -> str:
     findings, done = decision.record.findings, decision.admitted
     if not findings:
@@ -111,7 +121,26 @@ def _admitted(decision: Decision, taken: JobIntegration) -> str:
     loans = sum((Counter({resource: amount}) for (_, resource), amount in borrowed.items()), Counter[str]())
     whom = f"all {plural(taken.copies, taken.unit)}" if taken.copies > 1 else "it"
     text = f"ClusterQueue {decision.queue.name} admits {whom}, charging {'; '.join(parts) or 'nothing'}."
+    text = sentences(preemption_text(decision), partial_text(decision), text)
     return text + (f" The queue then borrows {_amounts(loans)} from cohort {decision.queue.parent}." if loans else "")
+
+
+def preemption_text(decision: Decision) -> str:
+    """Empty if Kueue evicts nothing for it."""
+    names = [each.reservation.name for each in decision.victims]
+    if not names:
+        return ""
+    if all(each.reservation.is_evicted for each in decision.victims):
+        evicted = f"{plural(len(names), 'Workload')} that Kueue has evicted ({listed(names)})"
+        return f"It waits until {evicted} {agree(len(names), 'has', 'have')} stopped."
+    return f"Kueue preempts {plural(len(names), 'Workload')} for it ({listed(names)})."
+
+
+def partial_text(decision: Decision) -> str:
+    """Empty unless Kueue admits it with fewer pods than it asks for."""
+    wanted = sum(each.size for each in decision.integration.sets) if decision.integration else 0
+    admitted = sum(decision.runs[0][1].counts) if decision.runs else wanted
+    return f"Under partial admission, it starts with {admitted:,} of its {wanted:,} pods." if admitted < wanted else ""
 
 
 def _amounts(amounts: Counter[str]) -> str:
@@ -148,7 +177,7 @@ def _lines(choices: list[Choice], run: Assignment, copies: int) -> Iterator[tupl
 def _pod_sets(decision: Decision, taken: JobIntegration) -> Iterator[PodSetQuota]:
     """Each run of copies, and then the first copy that is refused."""
     judged: list[tuple[int, Assignment | None]] = [*decision.runs]
-    if decision.record.findings:
+    if decision.record.findings and decision.pod_set_requests:
         judged.append((1, decision.refused))
     for copies, run in judged:
         for index, (each, requests) in enumerate(zip(taken.sets, decision.pod_set_requests, strict=True)):
@@ -156,15 +185,23 @@ def _pod_sets(decision: Decision, taken: JobIntegration) -> Iterator[PodSetQuota
             worst = max((choice.outcome for choice in choices), default=FlavorFit.FITS)
             lines = {line.resource: (flavor, line) for flavor, line in _lines(choices, run, copies)} if run else {}
             given = flavors_of(choices) if run and run is not decision.refused else []
+            count = (run.counts[index] if run else each.size) * copies
+            is_own_fault = run and (worst or run is not decision.refused or (run.outcome and not run.topology_failure))
             yield PodSetQuota(
                 name=each.name,
-                count=each.size * copies,
-                verdict=_VERDICTS[worst] if run else decision.verdict,
-                resources=[_charge(name, requests, each.size * copies, lines.get(name)) for name in requests.amounts],
+                count=count,
+                verdict=_VERDICTS[worst] if is_own_fault else decision.verdict,
+                resources=[_charge(name, requests, count, lines.get(name)) for name in requests.amounts],
+                topology=_topology(run.placements[index]) if run and given and index in run.placements else None,
                 flavors=[entry for choice in choices for entry in _flavors(choice)],
                 node_labels={key: value for flavor in given for key, value in flavor.spec.node_labels.items()},
                 tolerations=[to_api(toleration) for flavor in given for toleration in flavor.spec.tolerations],
             )
+
+
+def _topology(placement: Placement) -> AssignedTopology:
+    domains = [AssignedDomain(list(values), count) for values, count in placement.counts.items()]
+    return AssignedTopology(list(placement.levels), domains)
 
 
 def _flavors(choice: Choice) -> Iterator[FlavorOutcome]:

@@ -19,9 +19,17 @@ _HEAD = "apiVersion:str kind:str metadata:ObjectMeta"
 _FIELDS = {
     "ClusterQueue": f"{_HEAD} spec:ClusterQueueSpec status:QueueStatus",
     "ClusterQueueSpec": "resourceGroups:[ResourceGroup] cohort:str cohortName:str namespaceSelector:LabelSelector "
-    "flavorFungibility:FlavorFungibility stopPolicy:str queueingStrategy:str admissionChecks:[str] preemption "
-    "admissionChecksStrategy admissionScope fairSharing concurrentAdmissionPolicy ...",
-    "FlavorFungibility": "whenCanBorrow:str whenCanPreempt preference",
+    "flavorFungibility:FlavorFungibility stopPolicy:str queueingStrategy:str admissionChecks:[str] "
+    "preemption:PreemptionPolicies admissionChecksStrategy admissionScope fairSharing:FairWeight "
+    "concurrentAdmissionPolicy ...",
+    "FlavorFungibility": "whenCanBorrow:str whenCanPreempt:str preference:str",
+    "PreemptionPolicies": "withinClusterQueue:str reclaimWithinCohort:str borrowWithinCohort:BorrowWithinCohort ...",
+    "BorrowWithinCohort": "policy:str maxPriorityThreshold:int32",
+    "FairWeight": "weight:quantity ...",
+    "Topology": f"{_HEAD} spec:TopologySpec status",
+    "TopologySpec": "levels:[TopologyLevel] ...",
+    "TopologyLevel": "nodeLabel:str",
+    "WorkloadPriorityClass": f"{_HEAD} value:int32 description",
     "ResourceGroup": "coveredResources:[str] flavors:[FlavorQuotas]",
     "FlavorQuotas": "name:str resources:[ResourceQuota]",
     "ResourceQuota": "name:str nominalQuota:quantity borrowingLimit:quantity lendingLimit:quantity",
@@ -30,26 +38,28 @@ _FIELDS = {
     "FlavorUsage": "name:str resources:[ResourceUsage] ...",
     "ResourceUsage": "name:str total:quantity ...",
     "Cohort": f"{_HEAD} spec:CohortSpec status",
-    "CohortSpec": "parentName:str resourceGroups:[ResourceGroup] fairSharing ...",
+    "CohortSpec": "parentName:str resourceGroups:[ResourceGroup] fairSharing:FairWeight ...",
     "LocalQueue": f"{_HEAD} spec:LocalQueueSpec status:QueueStatus",
     "LocalQueueSpec": "clusterQueue:str stopPolicy:str fairSharing ...",
     "ResourceFlavor": f"{_HEAD} spec:ResourceFlavorSpec status",
     "ResourceFlavorSpec": "nodeLabels:{str} nodeTaints:[Taint] tolerations:[Toleration] topologyName:str ...",
     "Workload": f"{_HEAD} spec:WorkloadSpec status:WorkloadStatus",
-    "WorkloadSpec": "podSets:[WorkloadPodSet] queueName:str active:bool priority priorityClassName "
+    "WorkloadSpec": "podSets:[WorkloadPodSet] queueName:str active:bool priority:int32 priorityClassName "
     "priorityClassSource priorityClassRef maximumExecutionTimeSeconds preemptionGates ...",
-    "WorkloadPodSet": "name:str count:int32 template:WorkloadPodTemplate minCount topologyRequest ...",
+    "WorkloadPodSet": "name:str count:int32 template:WorkloadPodTemplate minCount:int32 topologyRequest ...",
     "WorkloadPodTemplate": "metadata:ObjectMeta spec:PodSpec",
     "WorkloadStatus": "conditions:[Condition] admission:Admission ...",
     "Admission": "clusterQueue:str podSetAssignments:[PodSetAssignment] ...",
-    "PodSetAssignment": "flavors:{str} ...",
+    "PodSetAssignment": "flavors:{str} resourceUsage:{quantity} ...",
     "Configuration": "resources:Resources featureGates:{bool} manageJobsWithoutQueueName:bool namespace:str "
-    "managedJobsNamespaceSelector:LabelSelector apiVersion:str kind:str metadata integrations fairSharing "
-    "admissionFairSharing waitForPodsReady multiKueue webhook leaderElection metrics health pprofBindAddress "
-    "controller tls internalCertManagement clientConnection objectRetentionPolicies visibilityServer "
+    "managedJobsNamespaceSelector:LabelSelector apiVersion:str kind:str metadata integrations "
+    "fairSharing:FairSharing admissionFairSharing waitForPodsReady multiKueue webhook leaderElection metrics health "
+    "pprofBindAddress controller tls internalCertManagement clientConnection objectRetentionPolicies visibilityServer "
     "queueVisibility ...",
     "Resources": "deviceClassMappings:[DeviceClassMapping] excludeResourcePrefixes:[str] quotaCheckStrategy:str "
-    "transformations",
+    "transformations:[Transformation]",
+    "Transformation": "input:str strategy:str multiplyBy:str outputs:{quantity}",
+    "FairSharing": "enable:bool preemptionStrategies:[str]",
     "DeviceClassMapping": "name:str deviceClassNames:[str] sources:[Source]",
     "Source": "counter:Meter capacity:Meter",
     "Meter": "name:str driver:str deviceSelector:DeviceSelector",

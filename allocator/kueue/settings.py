@@ -13,7 +13,7 @@ from allocator.kube.reading.entries import Entry, Place, UnlocatedProblem, locat
 from allocator.kube.reading.text import Unreadable
 from allocator.kube.validation.field_path import FieldPath, quote, unique
 from allocator.kube.validation.names import attribute_name, dns_label, driver_name, label_key
-from allocator.kueue.api import Configuration, DeviceClassMapping, Source
+from allocator.kueue.api import Configuration, DeviceClassMapping, FairSharing, Source
 from allocator.kueue.profiles import CAPACITY, COUNTERS, Release, release_of, renamed
 from allocator.kueue.schema import inspect, shapes, typed
 
@@ -78,6 +78,10 @@ def review(value: Any, strict: bool = True) -> tuple[Raw, list[tuple[Path, str]]
     except Unreadable as error:
         return {}, [((), error.message)]
     top["resources"]["quotaCheckStrategy"].choose("BlockUndeclared", "IgnoreUndeclared")
+    for each in top["resources"]["transformations"]:
+        each["strategy"].choose("Retain", "Replace")
+    for each in top["fairSharing"]["preemptionStrategies"]:
+        each.choose("LessThanOrEqualToFinalShare", "LessThanInitialShare")
     mappings = top["resources"]["deviceClassMappings"]
     if mappings.at_most(_MOST_MAPPINGS, what="mappings"):
         unique(each["name"] for each in mappings)
@@ -156,6 +160,11 @@ class EffectiveConfig:
         self.configuration = typed(_merged(whole or {}, settings.fields), Configuration)
         self.resources = self.configuration.resources
         self.gates = self.release.gates(self.configuration.feature_gates)
+
+    @property
+    def fair_sharing(self) -> FairSharing | None:
+        given = self.configuration.fair_sharing
+        return given if given and given.enable else None
 
     def mappings_of(self, device_class: str) -> list[DeviceClassMapping]:
         return [each for each in self.resources.device_class_mappings if device_class in each.device_class_names]

@@ -1,5 +1,6 @@
 """Kueue's own Workload objects: their pods, and what they say of the pods that exist."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 from allocator import kube
@@ -8,8 +9,10 @@ from allocator.kube.decoding import Undecodable
 from allocator.kube.kinds import generated_name
 from allocator.kube.paths import Raw, dig
 from allocator.kube.workloads import MAX_REPLICAS, PodSetSource, pod_set
-from allocator.kueue.api import PREFIX, QUEUE_LABEL, AdmissionCheckState, Status, Workload
+from allocator.kueue.api import PREFIX, QUEUE_LABEL, Status, Workload
+from allocator.kueue.findings import RefusalReason
 from allocator.kueue.queues import problem_with
+from allocator.kueue.reservations import Reservation, reservation_of
 from allocator.kueue.schema import inspect, typed
 from allocator.report.kueue import KueueResult, WorkloadCondition
 from allocator.values.prose import listed
@@ -56,18 +59,50 @@ def said(status: Status) -> list[WorkloadCondition]:
     return [WorkloadCondition(each.type, each.status, each.reason, each.message) for each in status.conditions]
 
 
+def stopping_checks(workload: Workload) -> Iterator[RefusalReason]:
+    """The admission checks that a Workload with quota waits for, or that have taken its quota away."""
+    status = workload.status
+    evicted = status.condition("Evicted")
+    if status.condition("Admitted") and not evicted:
+        return
+    # On an eviction Kueue sets each check back to Pending, and notes the earlier state in its message.
+    by_check = evicted and "AdmissionCheck" in evicted.reason + evicted.message
+    for check in status.admission_checks:
+        has_failed = check.state in ("Retry", "Rejected") or (by_check and re.search("Retry|Rejected", check.message))
+        if has_failed or (workload.holds_quota and check.state != "Ready"):
+            lead = (
+                f"It {'is losing' if workload.holds_quota else 'lost'} its quota to"
+                if has_failed
+                else "It holds quota, and waits for"
+            )
+            words = " ".join(check.message.replace("`", "'").split())[:500].removesuffix(".")
+            message = f"{lead} admission check {check.name}, whose state is {check.state or 'Pending'}"
+            message += f': "{words}".' if words else "."
+            yield RefusalReason(
+                "AdmissionCheckFailed" if has_failed else "AdmissionCheckPending",
+                message,
+                facts={
+                    "check": check.name,
+                    "state": check.state,
+                    "said": check.message,
+                    "since": check.last_transition_time,
+                },
+                is_temporary=workload.spec.active and check.state != "Rejected",
+            )
+
+
 class Workloads:
-    """The unfinished Workloads of a snapshot. `waiting` are the active ones without quota.
+    """The unfinished Workloads of a snapshot. `waiting` are those that lack quota, or that an admission check stops.
 
     `states` says of each, finished ones too, whether it is `admitted`, `finished`, `deactivated` or `pending`.
-    `awaiting_checks` hold quota, and each has the first admission check that it has not passed.
+    `reservations` are those of the ones that hold quota.
     """
 
     def __init__(self, raws: Iterable[Raw]) -> None:
         self.skipped: list[kube.Problem] = []
         self.waiting: list[kube.WorkloadManifest] = []
         self.states: dict[str, str] = {}
-        self.awaiting_checks: list[tuple[Workload, AdmissionCheckState]] = []
+        self.reservations: list[Reservation] = []
         self._by_key: dict[tuple[str, str, str], Workload] = {}
         for raw in raws:
             try:
@@ -85,16 +120,26 @@ class Workloads:
         for key in (workload.key, *owners):
             if key not in self._by_key or workload.holds_quota:
                 self._by_key[key] = workload
-        if workload.spec.active and not workload.holds_quota:
+        if reservation := reservation_of(workload, raw):
+            self.reservations.append(reservation)
+        if (workload.spec.active and not workload.holds_quota) or any(stopping_checks(workload)):
             self.waiting.append(as_workload(raw))
-        elif workload.spec.active and not workload.status.condition("Admitted"):
-            unready = [each for each in workload.status.admission_checks if each.state != "Ready"]
-            self.awaiting_checks += [(workload, check) for check in unready[:1]]
+
+    def is_assigned(self, pod: Pod) -> bool:
+        """Whether a topology assignment accounts for the pod."""
+        if any(key.startswith(f"{PREFIX}podset-") and "-topology" in key for key in pod.metadata.annotations):
+            return True
+        workload = self.of_pod(pod)
+        admission = workload.status.admission if workload else None
+        return bool(admission and any(each.topology_assignment for each in admission.pod_set_assignments))
+
+    def of_pod(self, pod: Pod) -> Workload | None:
+        return next((self._by_key[key] for key in _keys(pod) if key in self._by_key), None)
 
     def result_for(self, pod: Pod) -> KueueResult | None:
         """For a pod whose Workload holds quota, or that Kueue's gate holds back. None for any other."""
         gated = any(gate.name == GATE for gate in pod.spec.scheduling_gates)
-        workload = next((self._by_key[key] for key in _keys(pod) if key in self._by_key), None)
+        workload = self.of_pod(pod)
         if not gated and not (workload and workload.holds_quota):
             return None
         if workload is None:

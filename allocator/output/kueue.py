@@ -4,11 +4,18 @@ from collections.abc import Iterator
 
 from allocator.output.document import Item, Items, Paragraph, Part, Section, Table
 from allocator.report.kueue import KueueFinding, KueueResult, PodSetQuota, QuotaCharge
-from allocator.values.prose import listed, sentences
+from allocator.values.prose import listed, plural, sentences
 
 _BADGES = {"notManaged": "", "admitted": "admitted", "waiting": "queued", "inadmissible": "inadmissible"}
 _HEAD = ("Pod set", "Resource", "Charge", "Flavor", "Available", "At most", "Outcome", "Charged for")
 _GAPS = (("over by", "overBy"), ("short by", "shortBy"), ("borrows", "borrowed"))
+_MAX_DOMAINS = 20
+_PREEMPTION_REASONS = {
+    "InClusterQueue": "It is in the same queue",
+    "InCohortReclamation": "Its queue borrows the quota that this one takes back",
+    "InCohortFairSharing": "Its queue has more than its fair share",
+    "InCohortReclaimWhileBorrowing": "Its queue borrows, and its priority is lower",
+}
 
 
 def section(result: KueueResult) -> Section:
@@ -19,6 +26,7 @@ def section(result: KueueResult) -> Section:
         parts.append(Items([_finding(each, len(result.findings) > 1) for each in result.findings], ordered=True))
     if rows := [_row(each, resource) for each in result.pod_sets for resource in each.resources]:
         parts.append(Table(_HEAD, rows))
+    parts += [*_victims(result), *_domains(result)]
     if remarks := list(dict.fromkeys([*_flavors(result), *_said(result), *result.notes])):
         parts.append(Items([Item(each) for each in remarks]))
     badge = _BADGES[result.verdict] if result.certain else "unknown"
@@ -55,6 +63,26 @@ def _row(pod_set: PodSetQuota, resource: QuotaCharge) -> tuple[str, ...]:
     figures = (resource.flavor, text["available"], text["ceiling"])
     name = f"{pod_set.name} ({pod_set.count:,})"
     return name, resource.name, text["charge"] or "-", *(each or "-" for each in figures), outcome, resource.origin
+
+
+def _victims(result: KueueResult) -> Iterator[Table]:
+    if result.preemption:
+        rows = [
+            (each.workload, each.cluster_queue, f"{each.priority:,}", _PREEMPTION_REASONS[each.reason])
+            for each in result.preemption.details
+        ]
+        yield Table(("Preempted Workload", "ClusterQueue", "Priority", "Why it may be preempted"), rows)
+
+
+def _domains(result: KueueResult) -> Iterator[Part]:
+    for pod_set in result.pod_sets:
+        if topology := pod_set.topology:
+            domains = topology.domains
+            whose = f"the pods of {pod_set.name}" if len(result.pod_sets) > 1 else "the pods"
+            shown = f", of which the first {_MAX_DOMAINS} are shown" if len(domains) > _MAX_DOMAINS else ""
+            yield Paragraph(f"Kueue assigns {whose} to {plural(len(domains), 'topology domain')}{shown}.")
+            rows = [(*each.values, f"{each.count:,}") for each in domains[:_MAX_DOMAINS]]
+            yield Table((*topology.levels, "Pods"), rows)
 
 
 def _flavors(result: KueueResult) -> Iterator[str]:

@@ -14,6 +14,11 @@ _NONE = "none"
 
 def section(result: ProvisioningResult) -> Section:
     parts: list[Part] = [] if result.outcome == "failed" else [Paragraph(result.summary)]
+    if awaited := [each for each in result.starting if not each.overdue]:
+        rows = [
+            (each.name, each.node or "-", each.condition, listed(each.pods, total=each.pod_count)) for each in awaited
+        ]
+        parts.append(Table(("NodeClaim on its way", "Node", "Not yet", "Has room for"), rows))
     if result.launches:
         parts.append(_launches(result))
     parts += map(_claim, result.node_claims)

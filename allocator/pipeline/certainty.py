@@ -116,7 +116,7 @@ def _kinds_behind(workload_result: WorkloadResult, cluster: Cluster) -> Iterator
         yield from result.kinds
     if workload_result.scheduling.first:
         yield from _kinds_for_nodes(workload_result.scheduling, cluster, verdict in (*FITS, "preempting"))
-    if verdict == "preempting":
+    if workload_result.scheduling_verdict == "preempting":
         yield from ("PriorityClass", "PodDisruptionBudget")
     elif verdict == "provisionable":
         yield from ("NodeClaim", "DaemonSet")

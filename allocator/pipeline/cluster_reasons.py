@@ -9,7 +9,6 @@ from allocator.cluster.missing_pods import LONGEST_SILENCE
 from allocator.kube import Uncertainty
 from allocator.kube.core import Event, Pod
 from allocator.kube.meta import parse_time
-from allocator.kube.objects import ObjectKey
 from allocator.kube.paths import text_at
 from allocator.kueue import api
 from allocator.kueue.schema import typed
@@ -55,7 +54,7 @@ def disagreement(cluster: Cluster, workload: Workload, scheduling: ScheduleResul
     """For a workload of the snapshot, a reason that the cluster gives and that our own answer does not account for."""
     message = ""
     if workload.kind == "Workload" and scheduling.workload.sets:
-        message = _kueue_disagrees(workload)
+        message = _kueue_disagrees(workload, verdict)
     elif workload.kind == "Pod" and scheduling.first:
         reasons = _pod_reasons(workload.sets[0].pod, cluster)
         if reason := next((each for each in reasons if not _accounts_for(scheduling, verdict, each)), None):
@@ -121,11 +120,13 @@ def _accounts_for(scheduling: ScheduleResult, verdict: str, reason: ClusterReaso
     return all(each.startswith(_SIMULATED_FILTERS) and not each.startswith(unchecked) for each in texts)
 
 
-def _kueue_disagrees(workload: Workload) -> str:
+def _kueue_disagrees(workload: Workload, verdict: str) -> str:
     """For a Workload that gets quota by our rules."""
     status = typed(workload.document, api.Workload).status
     refusal = status.condition("QuotaReserved", "False")
     if refusal is None or not (refusal.message or refusal.reason):
+        return ""
+    if verdict == "preempting" and "Pending the preemption" in refusal.message:
         return ""
     quote = ClusterReason("Kueue", refusal.message or refusal.reason, refusal.last_transition_time).quote
     message = f"{quote} That cannot be reproduced from this snapshot."
@@ -147,11 +148,3 @@ def _silence(workload: Workload, cluster: Cluster) -> str:
         f"It was created at {created}, and {duration(now - since)} later {who} had given no reason. "
         f"Check that {who} is running."
     )
-
-
-def awaiting_checks(cluster: Cluster) -> Iterator[tuple[ObjectKey, str]]:
-    """Kueue's Workloads that hold quota and wait for an admission check, each with a sentence on that."""
-    for workload, check in cluster.kueue.workloads.awaiting_checks:
-        state = ": ".join(filter(None, [check.state, check.message]))
-        quote = ClusterReason(f"Admission check {check.name}", state, check.last_transition_time).quote
-        yield workload.key, f"{quote} The Workload holds quota, and admission checks are not simulated."

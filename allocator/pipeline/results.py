@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
-from allocator.codes import Verdict, worst
+from allocator.codes import VERDICTS, Verdict, worst
 from allocator.kube import Caveat
 from allocator.pipeline.stage import Refusal, StageResult
 from allocator.provisioning.result import Launch
@@ -30,7 +30,9 @@ class AdmissionResult:
 
     @property
     def refused_by(self) -> str | None:
-        return next((name for name, result in self.stages.items() if result.refusal), None)
+        """The stage with the worst refusal."""
+        ranks = {name: VERDICTS.index(result.refusal.verdict) for name, result in self.stages.items() if result.refusal}
+        return min(ranks, key=ranks.__getitem__, default=None)
 
     @property
     def refusal(self) -> Refusal | None:

@@ -55,6 +55,10 @@ class Pipeline:
             admission = self.admit(workload, state)
             found = [each for each in admission.caveats if isinstance(each, Uncertainty)]
             admitted = dataclasses.replace(admission.admitted, uncertainties=(*workload.uncertainties, *found))
+            if evicted_here := [pod for each in admission.stages.values() for pod in each.evicts]:
+                state = state.copy()
+                for pod in evicted_here:
+                    state.evict(pod)
             scheduling = place(self._context, self._cluster, state, admitted, self._nodes)
             result = WorkloadResult(admission, scheduling)
             results.append(_with_preemption(result) if provision or workload is not workloads[-1] else result)

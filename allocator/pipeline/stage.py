@@ -14,6 +14,7 @@ from allocator.devices.context import RunContext
 from allocator.kube import Caveat, Objects
 from allocator.kube.paths import Path, Raw
 from allocator.kube.scoring import ScoringStrategy
+from allocator.nodes.bound_pods import PodInfo
 from allocator.pipeline.proposals import ObjectEditor, Proposal
 from allocator.policy import PolicySet
 from allocator.policy.identity import Identity
@@ -79,6 +80,10 @@ class StageResult:
     if_pending: str = ""
     """A sentence for the summary, in case the pods then fit no node."""
     headroom_note: str = ""
+    remark: str = ""
+    """A sentence for the summary, whatever becomes of the pods."""
+    evicts: tuple[PodInfo, ...] = ()
+    """The running pods that it stops for this workload. Its refusal then has the verdict `preempting`."""
     would_refuse: bool = False
     """For a workload of the snapshot: it would be refused if it were created now."""
     key: Hashable = None

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from allocator.devices.search.bits import positions, union
 from allocator.kube import Objects
-from allocator.kube.core import Node, Pod
+from allocator.kube.core import Pod
 from allocator.kube.decoding import Undecodable, decode
 from allocator.kube.kinds import describe
 from allocator.kube.paths import dig
 from allocator.kube.placement import tolerated
 from allocator.nodes.node_pools import NEW_NODE, NodePool, alternatives
-from allocator.nodes.requirements import HOSTNAME, NODE_POOL, incompatible_key, one_of
+from allocator.nodes.requirements import HOSTNAME, incompatible_key, one_of
 from allocator.nodes.resources import Amounts, Port, clash, host_ports, pod_requests
 from allocator.provisioning.catalogue import ResourceIndex
 from allocator.provisioning.shapes import Shapes
@@ -42,15 +42,14 @@ def read_daemons(objects: Objects) -> tuple[list[Pod], list[str]]:
 class PoolCapacity:
     """What a NodePool can launch. `remaining` is what its limits still allow, and shrinks with each NodeClaim."""
 
-    def __init__(self, pool: NodePool, shapes: Shapes, daemons: Sequence[Pod], nodes: Iterable[Node]) -> None:
+    def __init__(self, pool: NodePool, shapes: Shapes, daemons: Sequence[Pod], nodes: Iterable[Amounts]) -> None:
+        """`nodes` are the capacities of the pool's nodes, with those that are on their way."""
         self.pool, self._shapes, self.catalogue = pool, shapes, shapes.catalogue
         self.shape = shapes.of({**pool.requirements, HOSTNAME: one_of(NEW_NODE)})
         self.remaining = dict(pool.limits)
-        if pool.limits:
-            for node in nodes:
-                if node.metadata.labels.get(NODE_POOL) == pool.name:
-                    used = {name: amount.nanos for name, amount in node.status.capacity.items()} | {"nodes": NANO}
-                    self.remaining = {name: left - used.get(name, 0) for name, left in self.remaining.items()}
+        for capacity in nodes if pool.limits else ():
+            used = {**capacity, "nodes": NANO}
+            self.remaining = {name: left - used.get(name, 0) for name, left in self.remaining.items()}
         self.daemon_overheads = [DaemonOverhead(self.catalogue.everything, Counter(), ())]
         for daemon in daemons:
             self._add_daemon(daemon)
@@ -84,8 +83,9 @@ class PoolCapacity:
         return self.shape.usable & ~union(map(self.over_limit, self.remaining))
 
     def charge(self, types: int) -> None:
-        for name in self.remaining:
-            self.remaining[name] -= NANO if name == "nodes" else self.capacity(name).most(types)
+        """Karpenter does not charge `nodes` within a batch, so a pool can go over that limit."""
+        for name in self.remaining.keys() - {"nodes"}:
+            self.remaining[name] -= self.capacity(name).most(types)
 
     def least_overhead(self, types: int) -> Amounts:
         first, *others = (overhead.requests for overhead in self.daemon_overheads if overhead.types & types)

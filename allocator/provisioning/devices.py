@@ -128,6 +128,11 @@ class Devices:
         wanted = tuple([each for each in pending.claims if not (each.allocation or each.shared in self.served)])
         if not wanted:
             return Fitted(shape, types, inflight.loads)
+        for each in wanted:
+            if any(request.first_available for request in each.spec.requests):
+                return partial(_unsupported, each, "firstAvailable")
+            if any(constraint.distinct_attribute for constraint in each.spec.constraints):
+                return partial(_unsupported, each, "distinctAttribute")
         # The first devices that fit may lie where no type is on offer, or in two zones; then try each place alone.
         for start in dict.fromkeys([shape, *map(shape.narrowed, self._slices.selectors)]):
             if start and (fitted := self._allocate(inflight, wanted, start, types & start.usable)):
@@ -218,6 +223,11 @@ class Devices:
             {self._nodes[hardware]: mask for hardware, mask in masks.items()},
             any(hardware.slices for hardware in masks),
         )
+
+
+def _unsupported(claim: WantedClaim, feature: str) -> Reason:
+    message = f"Claim {claim.label} uses {feature}, for which the allocator of Karpenter v1.14 fails the pod."
+    return Reason("NoDevices", message, {"claim": claim.label, "feature": feature, "types": []})
 
 
 def _unusable(claim: WantedClaim, why: str) -> Reason:

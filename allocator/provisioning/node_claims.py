@@ -15,6 +15,7 @@ from allocator.nodes.requirements import (
     HOSTNAME,
     INSTANCE_TYPE,
     WELL_KNOWN,
+    Requirement,
     Requirements,
     intersection,
     one_of,
@@ -78,10 +79,16 @@ class NodeClaim:
             },
             "spec": {name: plain(written[name]) for name in _FROM_TEMPLATE if name in written}
             | {
-                "requirements": [entry for key in sorted(requirements) for entry in requirements[key].expressions(key)],
+                "requirements": [entry for key in sorted(requirements) for entry in _written(key, requirements[key])],
                 "resources": {"requests": {name: amount_text(name, requests[name]) for name in sorted(requests)}},
             },
         }
+
+
+def _written(key: str, requirement: Requirement) -> Iterator[Raw]:
+    """Karpenter leaves out the `NotIn` of a key that has a bound."""
+    is_bounded = requirement.low is not None or requirement.high is not None
+    return (requirement._replace(values=frozenset()) if is_bounded else requirement).expressions(key)
 
 
 def finish(inflight_claims: Sequence[InflightNodeClaim], settings: Settings) -> tuple[list[NodeClaim], list[Unplaced]]:

@@ -1,13 +1,13 @@
 """Where a real Karpenter might do otherwise than the result says."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from allocator.devices.search.bits import union
 from allocator.kube import Caveat, Objects
-from allocator.kube.paths import dig, text_at
-from allocator.nodes.affinity import attracting_terms, repelling_terms
-from allocator.nodes.node_pools import NodePool
-from allocator.nodes.requirements import HOSTNAME, REGION
+from allocator.kube.core import Pod
+from allocator.nodes.node_pools import NodePool, alternatives
+from allocator.nodes.requirements import REGION
 from allocator.provisioning.capacity import PoolCapacity
 from allocator.provisioning.catalogue import Catalogue
 from allocator.provisioning.learning import is_providers
@@ -61,20 +61,15 @@ def of_catalogue(catalogue: Catalogue) -> Iterator[Caveat]:
         yield Caveat("CatalogueWarning", f"{warnings[0]}{more}")
 
 
-def of_cluster(objects: Objects, unread: Sequence[str]) -> Iterator[Caveat]:
+def of_cluster(objects: Objects, unread: Sequence[str], unsized: Sequence[str]) -> Iterator[Caveat]:
     if unread:
         yield Caveat("DaemonSetsUnknown", f"No room is kept for {listed(unread)}, which cannot be read.")
     owners = (owner for pod in objects.pods for owner in pod.metadata.owner_references)
     if not objects.of_kind("DaemonSet") and any(owner.kind == "DaemonSet" for owner in owners):
         message = "The snapshot has pods of DaemonSets but not the DaemonSets, so new nodes keep no room for them."
         yield Caveat("DaemonSetsUnknown", message)
-    starting = [
-        text_at(raw, "metadata", "name")
-        for raw in objects.of_kind("NodeClaim")
-        if not dig(raw, "status", "nodeName") and not dig(raw, "metadata", "deletionTimestamp")
-    ]
-    if starting:
-        message = f"NodeClaims that have no node yet are not counted, and may take these pods: {listed(starting)}."
+    if unsized:
+        message = f"NodeClaims whose size is not known are not counted, and may take these pods: {listed(unsized)}."
         yield Caveat("NodeClaimsStarting", message)
 
 
@@ -90,19 +85,9 @@ def of_keys(pools: Iterable[NodePool], catalogue: Catalogue) -> Iterator[Caveat]
 
 
 def of_pods(pending: PendingPods, catalogue: Catalogue, settings: Settings, device_taints: bool) -> Iterator[Caveat]:
-    pod, spec = pending.pod, pending.pod.spec
-    preferred = (spec.affinity.pod_affinity, spec.affinity.pod_anti_affinity)
-    rules = {
-        "pod affinity": attracting_terms(pod),
-        "pod anti-affinity": [term for term in repelling_terms(pod) if term.topology_key != HOSTNAME],
-        "pod affinity preferences": settings.preference_policy == "Respect"
-        and any(each.preferred_during_scheduling_ignored_during_execution for each in preferred),
-        "topology spread": spec.topology_spread_constraints,
-        "volume topology": any(volume.scheduled_source for volume in spec.volumes),
-    }
-    if names := [name for name, used in rules.items() if used]:
-        message = f"Not evaluated on new nodes: {listed(names, 5)}. The number of nodes or their zones may differ."
-        yield Caveat("NotEvaluated", message)
+    spec = pending.pod.spec
+    if any(volume.scheduled_source for volume in spec.volumes):
+        yield Caveat("NotEvaluated", "Volume topology is not evaluated on new nodes, so their zones may differ.")
     asked = [*spec.node_selector, *(each.key for term in pending.terms for each in term.match_expressions)]
     if unknown := sorted({key for key in asked if key == REGION or is_providers(key)} - catalogue.declared.keys()):
         message = f"The pod selects by {listed(unknown)}, which no instance type in the catalogue declares."
@@ -115,6 +100,7 @@ def of_pods(pending: PendingPods, catalogue: Catalogue, settings: Settings, devi
     if spec.resource_claims and settings.dra == "simulate":
         yield _SIMULATED
         yield from _beyond_karpenter(pending, device_taints)
+        yield from _device_defects(pending, catalogue)
 
 
 def _beyond_karpenter(pending: PendingPods, device_taints: bool) -> Iterator[Caveat]:
@@ -122,15 +108,41 @@ def _beyond_karpenter(pending: PendingPods, device_taints: bool) -> Iterator[Cav
     requests = [request for claim in claims for request in claim.requests]
     constraints = [constraint for claim in claims for constraint in claim.constraints]
     features = {
-        "takes distinctAttribute for an error": any(each.distinct_attribute for each in constraints),
         "does not know matchExpression": any(each.match_expression for each in constraints),
-        "knows firstAvailable only after v1.14.1": any(each.first_available for each in requests),
         "does not model adminAccess": any(each.exactly and each.exactly.admin_access for each in requests),
         "does not model device taints": device_taints
         or any(subrequest.tolerations for c in claims for subrequest in c.subrequests),
     }
     for text in (text for text, used in features.items() if used):
         yield Caveat("BeyondKarpenter", f"Karpenter's own simulation {text}, so its answer may differ.")
+
+
+def _defect(text: str) -> Caveat:
+    return Caveat("KnownKarpenterDefect", f"Karpenter v1.14 {text}. This answer follows the intended rule.")
+
+
+def _device_defects(pending: PendingPods, catalogue: Catalogue) -> Iterator[Caveat]:
+    if any(request.allocation_mode == "All" for each in pending.claims for request in each.spec.subrequests):
+        yield _defect("takes `allocationMode: All` as met by an instance type that has no such device")
+    names = Counter(
+        (spec.driver, spec.pool.name, device.name)
+        for hardware in catalogue.hardware
+        for spec in hardware.slices
+        for device in spec.devices
+    )
+    has_selectors = any(request.selectors for each in pending.claims for request in each.spec.subrequests)
+    if has_selectors and max(names.values(), default=0) > 1:
+        yield _defect("reuses a selector's result across instance types whose pools and devices have the same names")
+
+
+def of_defects(daemons: Sequence[Pod], claims: Sequence[NodeClaim], unplaced: Sequence[Unplaced]) -> Iterator[Caveat]:
+    kinds = Counter(pool for pool, _ in {(each.inflight.supply.pool.name, each.relaxed) for each in claims})
+    if any(count > 1 for count in kinds.values()):
+        yield _defect("gives all the NodeClaims of a pool the `min-values-relaxed` annotation of the last one")
+    if claims and any(len(alternatives(each.spec)) > 1 for each in daemons):
+        yield _defect("may keep too little room for a DaemonSet with several required node affinity terms")
+    if any(each.pending.claims and reason.code == "NoInstanceType" for each in unplaced for _, reason in each.reasons):
+        yield _defect("tries devices before size, so its event may name the devices where both are lacking")
 
 
 def has_device_taints(objects: Objects, catalogue: Catalogue) -> bool:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
@@ -31,6 +32,7 @@ from allocator.kube.resource import (
     ResourceSlice,
     ResourceSliceSpec,
 )
+from allocator.nodes.bound_pods import BoundPods
 from allocator.nodes.node_pools import NEW_NODE, open_to_new_nodes
 from allocator.nodes.requirements import gathered, requirements_of
 from allocator.nodes.table import NodeTable
@@ -136,12 +138,15 @@ def _bound_values(hardware: Hardware) -> dict[DeviceId, dict[Name, DeviceAttribu
 
 
 class RealCluster(NamedTuple):
-    """What placeholder nodes take over from the real cluster. `allocations` are by claim."""
+    """The cluster to which nodes would be added. `allocations` are by claim."""
 
     objects: Objects
     profile: Profile
     asked_gates: Mapping[str, bool]
     allocations: Mapping[str, AllocationResult]
+    table: NodeTable
+    bound_pods: BoundPods
+    age_of: Callable[[str], timedelta | None]
 
 
 class PlaceholderCluster:

@@ -6,7 +6,7 @@ from typing import Any
 
 from allocator.kube.placement import Taint, taint_text
 from allocator.nodes.node_pools import NodePool
-from allocator.nodes.requirements import CAPACITY_TYPE, ZONE
+from allocator.nodes.requirements import CAPACITY_TYPE, HOSTNAME, ZONE
 from allocator.nodes.resources import Amounts, amount_text
 from allocator.provisioning.capacity import PoolCapacity
 from allocator.provisioning.pods import PendingPods, RelaxedPod
@@ -31,6 +31,8 @@ def rests_on_types(code: str, facts: Mapping[str, Any]) -> bool:
     """Whether a refusal might not stand with other instance types in the catalogue."""
     if code == "IncompatibleRequirements":
         return bool(facts["key"]) and facts["pool"] is None
+    if code == "TopologyUnsatisfiable":
+        return bool(facts["key"] != HOSTNAME)
     return code in ("LimitsExceeded", "NoInstanceType", "MinValuesNotMet", "NoDevices", "NodeClaimInvalid")
 
 
@@ -59,6 +61,11 @@ def incompatible(shape: Shape, form: RelaxedPod) -> Reason:
     but = f"the pool has {own}" if own else "neither the pool nor any instance type defines that label"
     facts = {"key": key, "pod": asked, "pool": own}
     return Reason("IncompatibleRequirements", f"The pod needs {asked}, but {but}.", facts)
+
+
+def no_such_domain(key: str | None) -> Reason:
+    message = f"The pod's spread or affinity needs a value of {key}, which the pool's nodes do not get."
+    return Reason("TopologyUnsatisfiable", message, {"key": key})
 
 
 def over_limits(supply: PoolCapacity) -> Reason:
@@ -112,6 +119,14 @@ def no_type(supply: PoolCapacity, shape: Shape, among: int, pending: PendingPods
         "removedByLimits": removed,
     }
     return Reason("NoInstanceType", message, {name: types.bit_count() for name, types in counts.items()})
+
+
+def none_in_domain(supply: PoolCapacity, suitable: Shape, shape: Shape, among: int, pending: PendingPods) -> Reason:
+    """Some type is `suitable`, but none in the domains of `shape`."""
+    reason = no_type(supply, shape, among, pending)
+    domains = [each.text(key) for key, each in shape.requirements.items() if suitable.requirements.get(key) != each]
+    reason.message = f"Topology spread or pod affinity allows only {listed(domains)}. {reason.message}"
+    return reason
 
 
 def _unmet(shape: Shape, among: int) -> str:

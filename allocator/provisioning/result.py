@@ -18,7 +18,9 @@ from allocator.provisioning.placeholders import id_of
 from allocator.provisioning.pods import PendingPods, WorkloadKey
 from allocator.provisioning.reasons import rests_on_types
 from allocator.provisioning.settings import Settings
+from allocator.provisioning.starting import StartingNode
 from allocator.report.provisioning import (
+    AwaitedNodeClaim,
     Instance,
     InstanceCount,
     LoweredMinValues,
@@ -29,7 +31,7 @@ from allocator.report.provisioning import (
     ProvisioningResult,
     UnplacedPods,
 )
-from allocator.values.prose import listed, plural
+from allocator.values.prose import listed, plural, sentences
 
 MOST_CLAIMS = 20
 MOST_PODS = 120
@@ -37,7 +39,8 @@ _MOST_UNPLACED = 100
 _MOST_NAMES = 20
 # The later a check comes, the nearer the pool was to taking the pod.
 _NEARNESS = (
-    "TaintNotTolerated", "IncompatibleRequirements", "LimitsExceeded", "NoInstanceType", "MinValuesNotMet", "NoDevices",
+    "TaintNotTolerated", "IncompatibleRequirements", "LimitsExceeded", "TopologyUnsatisfiable", "NoInstanceType",
+    "MinValuesNotMet", "NoDevices",
 )  # fmt: skip
 
 
@@ -56,18 +59,22 @@ class Launch:
     unplaced: Sequence[Unplaced] = ()
     notes: Sequence[tuple[WorkloadKey | None, Caveat]] = ()
     devices: Devices | None = field(default=None, repr=False)
+    starting: Sequence[StartingNode] = ()
 
     def outcome(self, key: WorkloadKey | None) -> str:
         """For the pods of one workload, or with None for all."""
         if self.halt:
             return self.halt[0]
-        done = sum(len(_members(claim, key)) for claim in self._claims_of(key))
-        if done:
+        if done := self._provisioned(key):
             return "provisioned" if done == self._wanted(key) else "partial"
         return "skipped" if all(each.pending.blocked for each in self.unplaced_of(key)) else "failed"
 
     def unplaced_of(self, key: WorkloadKey | None) -> list[Unplaced]:
         return [each for each in self.unplaced if key in (None, each.pending.workload)]
+
+    def _provisioned(self, key: WorkloadKey | None) -> int:
+        waiting = (len(_waiting(node, key)) for node in self.starting if not node.is_overdue)
+        return sum(waiting) + sum(len(_members(claim, key)) for claim in self._claims_of(key))
 
     def _wanted(self, key: WorkloadKey | None) -> int:
         return self.wanted[key] if key else self.wanted.total()
@@ -96,7 +103,7 @@ class Launch:
             missing=self.missing,
             settings=self.settings.to_dict(),
             wanted=self._wanted(key),
-            provisioned=sum(len(_members(claim, key)) for claim in claims),
+            provisioned=self._provisioned(key),
             node_claim_count=len(claims),
             node_claims=[self._claim(claim, key) for claim in _shown(claims)],
             launches=list(_launches(claims)),
@@ -105,6 +112,7 @@ class Launch:
             shared_with=_others((pending for claim in claims for pending in claim.inflight.kinds), key),
             unplaced=_unplaced(self.unplaced_of(key)),
             notes=distinct_caveats(remarks),
+            starting=[_awaited(node, pods) for node in self.starting if (pods := _waiting(node, key))][:MOST_CLAIMS],
         )
         result.summary = self.halt[1] if self.halt else _summary(result)
         return result
@@ -168,6 +176,24 @@ def _members(claim: NodeClaim, key: WorkloadKey | None) -> list[Member]:
     return [each for each in claim.inflight.members if key in (None, each.pending.workload)]
 
 
+def _waiting(node: StartingNode, key: WorkloadKey | None) -> list[str]:
+    return [pending.full_name(replica) for pending, replica in node.pods if key in (None, pending.workload)]
+
+
+def _awaited(node: StartingNode, pods: list[str]) -> AwaitedNodeClaim:
+    claim = node.claim
+    return AwaitedNodeClaim(
+        name=claim.name,
+        node=claim.status.node_name or None,
+        created=claim.metadata.creation_timestamp or None,
+        condition=node.unmet.type,
+        message=node.state,
+        overdue=node.is_overdue,
+        pods=pods[:MOST_PODS],
+        pod_count=len(pods),
+    )
+
+
 def _others(kinds: Iterable[PendingPods], key: WorkloadKey | None) -> list[str]:
     others = dict.fromkeys(each.workload for each in kinds if key not in (None, each.workload))
     return [_title(each) for each in others][:MOST_PODS]
@@ -222,11 +248,23 @@ def price_text(price: float | None) -> str:
 
 
 def _summary(result: ProvisioningResult) -> str:
-    wanted, done, price = result.wanted, result.provisioned, result.hourly_price
+    wanted, done = result.wanted, result.provisioned
     if not wanted:
         return "No pod needs a new node."
     if not done:
         return f"Karpenter would launch no node. {_nearest(result)}"
+    awaited = [each for each in result.starting if not each.overdue]
+    waiting = sum(each.pod_count for each in awaited) if result.node_claim_count else done
+    on_its_way = awaited and (
+        f"Karpenter has asked for {plural(len(awaited), 'node')} already, with room for {plural(waiting, 'pod')}. "
+        f"{awaited[0].message}"
+    )
+    launching = result.node_claim_count and _launching(result, done - waiting)
+    return sentences(on_its_way, launching, done < wanted and _nearest(result))
+
+
+def _launching(result: ProvisioningResult, done: int) -> str:
+    wanted, price = result.wanted, result.hourly_price
     types: Counter[str] = Counter()
     for each in result.launches:
         types[each.instance_type] += each.count
@@ -238,7 +276,7 @@ def _summary(result: ProvisioningResult) -> str:
         summary += ", with minValues lowered"
     if result.shared_with:
         summary += f", shared with {listed(result.shared_with, 2)}"
-    return f"{summary}." if done == wanted else f"{summary}. {_nearest(result)}"
+    return f"{summary}."
 
 
 def _nearest(result: ProvisioningResult) -> str:

@@ -14,18 +14,24 @@ from allocator.values import NANO, Quantity
 Quantities = Mapping[str, Quantity]
 
 
-def with_defaults(spec: PodSpec, limit_ranges: Sequence[LimitRange]) -> PodSpec:
-    """The first LimitRange that has a default wins, and within it the last item."""
+def defaults(limit_ranges: Sequence[LimitRange]) -> ResourceRequirements:
+    """What a container gets where it says nothing. The first LimitRange wins, and within it the last item."""
     requests: dict[str, Quantity] = {}
     limits: dict[str, Quantity] = {}
     for item in _for_containers(limit_ranges[::-1]):
         requests, limits = requests | item.default_request, limits | item.default
-    if not requests:
+    return ResourceRequirements(requests=requests, limits=limits)
+
+
+def with_defaults(spec: PodSpec, limit_ranges: Sequence[LimitRange]) -> PodSpec:
+    given = defaults(limit_ranges)
+    if not given.requests:
         return spec
 
     def filled(container: Container) -> Container:
         own = container.resources
-        return replace(container, resources=replace(own, requests=requests | own.requests, limits=limits | own.limits))
+        requests, limits = given.requests | own.requests, given.limits | own.limits
+        return replace(container, resources=replace(own, requests=requests, limits=limits))
 
     return replace(
         spec, containers=tuple(map(filled, spec.containers)), init_containers=tuple(map(filled, spec.init_containers))

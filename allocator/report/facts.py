@@ -412,12 +412,20 @@ class NotStarted(Fact, frozen=True, kw_only=True):
     time: str = ""
 
 
+class NodeClaimOverdue(Fact, frozen=True, kw_only=True):
+    """A NodeClaim that Karpenter counts on for the pod, and the first of its conditions that is not true."""
+
+    node_claim: str
+    node: str | None
+    condition: str
+
+
 AnyFact = (
     Gated | ObjectMissing | Refused | FullyReserved | NoNodes | Undecided | OverLimit | SelectorFailure
     | ExpressionFailure | NoDevices | BrokenPool | Mismatch | TooFew | Disabled | Tainted | InUse | CapacityShort
     | CountersShort | AttributeAbsent | Competing | Unaligned | NodeRefusal | Uncertain | PolicyDenial
     | KueueRefusal | KueueGate | QuotaDenial | PodsMissing | VolumeProblem | JobTooLarge | GangShort | RolloutStuck
-    | NotStarted
+    | NotStarted | NodeClaimOverdue
 )  # fmt: skip
 
 

@@ -59,6 +59,37 @@ class FlavorOutcome(Record):
     message: str
 
 
+class AssignedDomain(Record):
+    """A domain of a topology, with a value for each level, and the number of pods that Kueue assigns to it."""
+
+    values: list[str]
+    count: int
+
+
+class AssignedTopology(Record):
+    """Where Kueue puts a pod set, under topology-aware scheduling."""
+
+    levels: list[str]
+    domains: list[AssignedDomain]
+
+
+class EvictedWorkload(Record):
+    """A Workload that Kueue preempts, with the `reason` that it gives."""
+
+    workload: str
+    cluster_queue: str
+    priority: int
+    reason: str
+
+
+class KueuePreemption(Record):
+    """The Workloads that Kueue evicts to admit this one. It is `underWay` if they are all being evicted already."""
+
+    victims: list[str]
+    details: list[EvictedWorkload]
+    under_way: bool
+
+
 class PodSetQuota(Record):
     """A pod set's charges and flavors, and what the chosen flavors add to its pods."""
 
@@ -69,6 +100,7 @@ class PodSetQuota(Record):
     flavors: list[FlavorOutcome]
     node_labels: dict[str, str]
     tolerations: list[Raw]
+    topology: AssignedTopology | None = None
 
 
 class AdmittedReplicas(Record):
@@ -112,6 +144,7 @@ class KueueResult(Record):
     replicas: AdmittedReplicas | None = None
     fits_now: SmallerCount | None = None
     workload: str | None = None
+    preemption: KueuePreemption | None = None
     findings: list[KueueFinding] = []
     notes: list[str] = []
     pod_sets: list[PodSetQuota] = []

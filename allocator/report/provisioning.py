@@ -60,6 +60,22 @@ class PlannedNodeClaim(Record):
     manifest: Raw
 
 
+class AwaitedNodeClaim(Record):
+    """A NodeClaim of the snapshot on which Karpenter counts for these pods. `condition` is the first that is not true.
+
+    One that is `overdue` has failed to launch, or has taken too long.
+    """
+
+    name: str
+    node: str | None
+    created: str | None
+    condition: str
+    message: str
+    overdue: bool
+    pods: list[str]
+    pod_count: int
+
+
 class NodeClaimMetric(Record):
     """What Karpenter would add to its counter of created NodeClaims."""
 
@@ -103,6 +119,7 @@ class ProvisioningResult(Record):
     shared_with: list[str]
     unplaced: list[UnplacedPods]
     notes: list[Caveat]
+    starting: list[AwaitedNodeClaim] = []
 
     @property
     def only_ignores_claims(self) -> bool:

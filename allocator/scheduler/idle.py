@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from allocator.cluster.cluster import Cluster, per_cluster
 from allocator.cluster.pod_groups import group_named_by
 from allocator.cluster.state import ClusterState, claims_named_by, is_daemon_or_static
+from allocator.kube.kinds import kind_of
 from allocator.kube.quotas import ResourceQuotaStatus
 from allocator.nodes.affinity import attracting_terms, attracts
 from allocator.scheduler.workloads import Workload
@@ -23,6 +24,7 @@ def with_idle_queues(cluster: Cluster) -> Cluster:
         if raw["kind"] == "ClusterQueue" and isinstance(raw.get("status"), dict)
         else raw
         for raw in cluster.objects.others
+        if kind_of(raw) != "Workload"
     )
     quotas = tuple(replace(each, status=ResourceQuotaStatus(hard=each.hard)) for each in cluster.objects.quotas)
     return cluster.with_objects(dataclasses.replace(cluster.objects, others=others, quotas=quotas))

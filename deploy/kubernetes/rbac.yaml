@@ -79,7 +79,8 @@ rules:
     verbs: [list]
   # For Kueue. Its configuration is the only ConfigMap that can be read.
   - apiGroups: [kueue.x-k8s.io]
-    resources: [localqueues, clusterqueues, cohorts, resourceflavors, workloads, admissionchecks]
+    resources:
+      [localqueues, clusterqueues, cohorts, resourceflavors, workloads, admissionchecks, topologies, workloadpriorityclasses]
     verbs: [list]
   - apiGroups: [""]
     resources: [configmaps]

@@ -94,6 +94,8 @@ KINDS = (
     Kind("Cohort", "cohorts", KUEUE, _KUEUE_VERSIONS),
     Kind("ResourceFlavor", "resourceflavors", KUEUE, _KUEUE_VERSIONS),
     Kind("AdmissionCheck", "admissionchecks", KUEUE, _KUEUE_VERSIONS),
+    Kind("Topology", "topologies", KUEUE, _KUEUE_VERSIONS),
+    Kind("WorkloadPriorityClass", "workloadpriorityclasses", KUEUE, _KUEUE_VERSIONS),
     Kind("NodeClaim", "nodeclaims", KARPENTER),
     Kind("NodePool", "nodepools", KARPENTER),
     Kind("Namespace", "namespaces"),
@@ -112,7 +114,8 @@ kinds=$(kubectl api-resources --verbs=list -o name | grep -Ex \\
   -e '(runtimeclasses.node|priorityclasses.scheduling).k8s.io' \\
   -e '(resource(slice|claim|claimtemplate)s|device(classes|taintrules)).resource.k8s.io' \\
   -e '(cluster)?role(binding)?s.rbac.authorization.k8s.io' \\
-  -e '((local|cluster)queue|cohort|resourceflavor|workload|admissioncheck)s.kueue.x-k8s.io' |
+  -e '((local|cluster)queue|cohort|resourceflavor|workload|admissioncheck)s.kueue.x-k8s.io' \\
+  -e '(topologies|workloadpriorityclasses).kueue.x-k8s.io' |
   paste -sd, -)
 {{
   kubectl get "$kinds" -A -o json

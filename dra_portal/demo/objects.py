@@ -11,6 +11,7 @@ _APIS = {
     **dict.fromkeys(("DaemonSet", "Deployment", "ReplicaSet"), "apps/v1"),
     "PodGroup": "scheduling.x-k8s.io/v1alpha1",
     **dict.fromkeys(("ClusterQueue", "LocalQueue", "ResourceFlavor", "Workload"), "kueue.x-k8s.io/v1beta2"),
+    "Topology": "kueue.x-k8s.io/v1beta2",
     "NodePool": "karpenter.sh/v1",
     "Job": "batch/v1",
     "PodDisruptionBudget": "policy/v1",

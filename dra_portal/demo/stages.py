@@ -153,6 +153,37 @@ def _waiting() -> Iterator[Object]:
     yield _workload("notebooks", "pod-scratch", spec, ownerReferences=[owner])
 
 
+def _batch_queue() -> Iterator[Object]:
+    """A queue with a topology, in which an urgent job preempts one that still waits for an admission check."""
+    zone = "topology.kubernetes.io/zone"
+    yield resource("Topology", "zones", {"levels": [{"nodeLabel": zone}, {"nodeLabel": "kubernetes.io/hostname"}]})
+    flavor = {"nodeLabels": {INSTANCE_TYPE: _FLAVORS["a100"]}, "topologyName": "zones"}
+    yield resource("ResourceFlavor", "a100-by-zone", flavor)
+    usage = {"gpu": "2", "cpu": "8", "memory": "32Gi"}
+    reserved = [
+        {"name": "a100-by-zone", "resources": [{"name": name, "total": total} for name, total in usage.items()]}
+    ]
+    spec = {
+        "namespaceSelector": {},
+        "resourceGroups": [{"coveredResources": list(usage), "flavors": [_quota("a100-by-zone", 2)]}],
+        "preemption": {"withinClusterQueue": "LowerPriority"},
+    }
+    yield resource("ClusterQueue", "batch", spec) | {"status": {"flavorsReservation": reserved}}
+    yield resource("LocalQueue", "batch", {"clusterQueue": "batch"}, namespace="vision")
+    yield _template("vision", "batch-gpu")
+    pod = _pod_spec("vision", resourceClaimTemplateName="batch-gpu")
+    pod_set = {"name": "main", "count": 2, "template": {"spec": pod}, "topologyRequest": {"required": zone}}
+    assignment = {"name": "main", "count": 2, "flavors": dict.fromkeys(usage, "a100-by-zone"), "resourceUsage": usage}
+    status = {
+        "admission": {"clusterQueue": "batch", "podSetAssignments": [assignment]},
+        "conditions": [{"type": "QuotaReserved", "status": "True", "reason": "QuotaReserved"}],
+        "admissionChecks": [{"name": "dataset-staged", "state": "Pending", "message": "Copying the data set"}],
+    }
+    job = {"queueName": "batch", "podSets": [pod_set]}
+    yield resource("Workload", "job-relabel", job | {"priority": 0}, namespace="vision") | {"status": status}
+    yield resource("Workload", "job-hotfix", job | {"priority": 1000}, namespace="vision")
+
+
 def queues(age: int, running: Sequence[Object]) -> Iterator[Object]:
     for name, instance in _FLAVORS.items():
         yield resource("ResourceFlavor", name, {"nodeLabels": {INSTANCE_TYPE: instance}})
@@ -164,6 +195,7 @@ def queues(age: int, running: Sequence[Object]) -> Iterator[Object]:
     if not age:
         yield from _refused()
         yield from _waiting()
+        yield from _batch_queue()
 
 
 def _pool(name: str, types: Object, rule: Object, **spec: Any) -> Object:

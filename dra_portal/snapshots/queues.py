@@ -20,12 +20,23 @@ def rows(cluster: allocator.Cluster, settings: Mapping[str, Any], workloads: Seq
         if each["kind"] == "Workload":
             brief = {key: each[key] for key in ("kind", "namespace", "name", "verdict")}
             cause = each["cause"] and each["cause"]["code"]
-            waiting.setdefault(each["kueue"]["clusterQueue"], []).append(brief | {"cause": cause})
+            waiting.setdefault(each["kueue"]["clusterQueue"], []).append(
+                brief | {"cause": cause} | _once_admitted(each["kueue"])
+            )
     found = allocator.list_queues(cluster, settings=settings)
     return [
         row | {"waiting": (own := waiting.get(row["name"], []))[:MAX_WAITING], "waitingCount": len(own)}
         for row in sorted(found, key=lambda row: (row["cohort"] is None, row["cohort"] or ""))
     ]
+
+
+def _once_admitted(result: Row) -> Row:
+    """The Workloads that Kueue preempts for a waiting one, and the topology domains that it gets."""
+    topologies = [each["topology"] for each in result["podSets"] if each["topology"]]
+    return {
+        "victims": result["preemption"]["victims"] if result["preemption"] else [],
+        "domains": [domain for each in topologies for domain in each["domains"]],
+    }
 
 
 def table(snapshot: Snapshot) -> Table:

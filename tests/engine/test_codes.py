@@ -68,7 +68,8 @@ SMALL = [k.node("node-1", room={"cpu": "2"}), world.POOL]
 DRAIN = [{"op": "drainNode", "node": "node-1"}]
 TAINT = [{"op": "taintDevices", "taint": {"key": "example.com/xid", "effect": "NoSchedule"}}]
 DAEMON = k.owned([k.pod("agent", nodeName="node-1")], "DaemonSet", "agent")
-DISTINCT = world.claiming(2, constraints=[k.match(f"{k.GPU}/index", kind="distinctAttribute")])
+TOLERANT = k.template("gpus", k.request("gpu", tolerations=[{"operator": "Exists"}]))
+EVERY_GPU = k.template("gpus", k.request("gpu", k.GPU, None, allocationMode="All"))
 # The codes that no test of a feature expects.
 SCENARIOS = {
     "UnsupportedRequest": diagnosis([*NODE, k.claim("train", k.request("gpus", k.GPU, None, allocationMode="Some"))]),
@@ -95,7 +96,11 @@ SCENARIOS = {
     "CatalogueWarning": what_if(
         SMALL, world.pod(cpu=4), settings={"catalogue": [each | {"colour": "red"} for each in world.CATALOGUE]}
     ),
-    "BeyondKarpenter": what_if(SMALL, *DISTINCT, **NEW_NODES),
+    "BeyondKarpenter": what_if(SMALL, TOLERANT, world.pod("app", TOLERANT), **NEW_NODES),
+    "KnownKarpenterDefect": what_if(SMALL, EVERY_GPU, world.pod("app", EVERY_GPU), **NEW_NODES),
+    "NotEvaluated": what_if(
+        SMALL, world.pod(cpu=4, volumes=[{"name": "d", "persistentVolumeClaim": {"claimName": "d"}}]), **NEW_NODES
+    ),
     "DaemonSetsUnknown": what_if([*SMALL, *DAEMON], world.pod(cpu=4), **NEW_NODES),
     "NodeClaimsStarting": what_if([*SMALL, k.kube("NodeClaim", "n", "karpenter.sh/v1")], world.pod(cpu=4), **NEW_NODES),
 }

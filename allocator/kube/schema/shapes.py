@@ -41,12 +41,11 @@ def _type_of(annotation: Any, shapes: Shapes) -> str:
 
 
 @cache
-def model_shapes() -> Shapes:
-    """The fields that the typed objects hold."""
+def model_shapes(only: type[Model] | None = None) -> Shapes:
+    """The fields that one model holds, or else those of all the typed kinds."""
     shapes: Shapes = {}
-    for kind in KINDS.values():
-        if kind.model:
-            _type_of(kind.model, shapes)
+    for model in [only] if only else filter(None, (kind.model for kind in KINDS.values())):
+        _type_of(model, shapes)
     return shapes
 
 

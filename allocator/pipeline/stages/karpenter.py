@@ -66,7 +66,15 @@ class KarpenterStage(Stage):
             allocations = {
                 name: each.status.allocation for name, each in state.claims.items() if each.status.allocation
             }
-        real = RealCluster(cluster.objects, cluster.profile, cluster.asked_gates, allocations)
+        real = RealCluster(
+            cluster.objects,
+            cluster.profile,
+            cluster.asked_gates,
+            allocations,
+            cluster.table,
+            state.bound_pods,
+            cluster.age_of,
+        )
         launched = provision(context, real, pools, pending, settings)
         return dataclasses.replace(launched, notes=[*launched.notes, *remarks])
 
@@ -95,7 +103,11 @@ class KarpenterStage(Stage):
         if result.missing:
             return NOT_USED if result.missing == "nodePools" else StageOutcome("skipped", "No catalogue")
         if result.outcome == "provisioned":
+            if not result.node_claim_count:
+                return StageOutcome("passed", f"Waits for {plural(len(result.starting), 'node')}")
             return StageOutcome("passed", f"Would launch {plural(result.node_claim_count, 'node')}")
+        if any(each.overdue for each in result.starting):
+            return StageOutcome("failed", "A new node does not start")
         failed = StageOutcome("failed", "Would launch too few" if result.provisioned else "Would launch none")
         return {"skipped": NOT_NEEDED, "unknown": NOT_DECIDED}.get(result.outcome, failed)
 

@@ -1,31 +1,29 @@
 """The Kueue stage: whether a workload gets quota, and what its flavors do to its pods."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import groupby
 from typing import cast
-
-from msgspec.structs import replace
 
 from allocator import kueue
 from allocator.cluster.cluster import Cluster
-from allocator.cluster.state import ClusterState
+from allocator.cluster.state import ClusterState, full_name
 from allocator.kube import Caveat, Objects, Uncertainty
 from allocator.kube.core import Pod
 from allocator.kube.decoding import Undecodable
 from allocator.kueue import Settings, api
 from allocator.kueue.admission import Decision, QuotaChecker
 from allocator.kueue.charges import ResourceMapping
-from allocator.kueue.flavors import flavored
 from allocator.kueue.installation import skipped_caveats
 from allocator.kueue.integrations import Job, JobPods, integration, stray_labels
 from allocator.kueue.matching import Matcher
-from allocator.kueue.results import caveats_of, flavors_of, result_of
+from allocator.kueue.preemption import Victim
+from allocator.kueue.results import caveats_of, partial_text, preemption_text, result_of
 from allocator.kueue.schema import typed
 from allocator.kueue.settings import EffectiveConfig
 from allocator.kueue.workloads import as_workload, said
+from allocator.nodes.bound_pods import PodInfo
 from allocator.pipeline.proposals import ObjectEditor, Proposal
 from allocator.pipeline.results import WorkloadResult
 from allocator.pipeline.stage import (
@@ -39,12 +37,13 @@ from allocator.pipeline.stage import (
     StageResult,
 )
 from allocator.pipeline.stages import kueue_fixes
+from allocator.pipeline.stages.kueue_pods import admitted_pods, with_limit_ranges
 from allocator.report.facts import KueueGate, KueueRefusal
 from allocator.report.kueue import KueueResult
 from allocator.report.workloads import Cause, WorkloadReport
 from allocator.scheduler.claims import IMPLICIT_PREFIX, serving_classes, uses_devices
-from allocator.scheduler.workloads import PodSet, Workload, from_workload
-from allocator.values.prose import sentences
+from allocator.scheduler.workloads import Workload, from_workload
+from allocator.values.prose import plural, sentences
 
 _QUEUE_KINDS = ("LocalQueue", "ClusterQueue", "Cohort", "ResourceFlavor")
 
@@ -78,23 +77,29 @@ class KueueStage(Stage):
 
     def admit(self, workload: Workload, state: ClusterState) -> StageResult:
         in_use, is_stored_pod = self.cluster.uses_kueue, workload.stored and workload.kind == "Pod"
-        result = self._of_stored_pod(workload) if is_stored_pod and in_use else self._decide(workload)
+        result = self._of_stored_pod(workload) if is_stored_pod and in_use else self._decide(workload, state)
         report = cast(KueueResult, result.report)
         kinds: list[str] = []
         report.in_use = in_use
         if report.local_queue and not is_stored_pod:
             kinds += _QUEUE_KINDS
+            if report.preemption or any(each.topology for each in report.pod_sets):
+                kinds += "Workload", "Node", "Pod"
             if result.refusal and any(uses_devices(each.pod, self.cluster) for each in workload.sets):
                 kinds += "ResourceSlice", "DeviceClass", "ResourceClaimTemplate"
         if report.verdict == "notManaged":
             return dataclasses.replace(result, kinds=tuple(kinds))
         holds = "Once admitted, it would hold" if workload.stored and workload.kind == "Workload" else "It holds"
         where = f" in ClusterQueue {report.cluster_queue}" if report.cluster_queue else ""
+        levels = [level for each in report.pod_sets if each.topology for level in each.topology.levels]
+        added = {key: "Its Kueue flavor" for each in report.pod_sets for key in each.node_labels}
+        has_devices = levels and any(each.pod.spec.resource_claims for each in workload.sets)
+        assigned = has_devices and "Kueue assigns its pods to domains without counting DRA devices."
         return dataclasses.replace(
             result,
             kinds=tuple(kinds),
-            added_selectors={key: "Its Kueue flavor" for each in report.pod_sets for key in each.node_labels},
-            if_pending=f"{holds} quota{where} while it is pending.",
+            added_selectors=dict.fromkeys(levels, "Kueue's topology assignment") | added,
+            if_pending=sentences(assigned, f"{holds} quota{where} while it is pending."),
             headroom_note="Kueue's quota is not counted in that.",
         )
 
@@ -114,7 +119,8 @@ class KueueStage(Stage):
         if not result.certain:
             return NOT_DECIDED
         if result.verdict == "admitted":
-            return StageOutcome("passed", "Admitted")
+            evicts = result.preemption and f"Evicts {plural(len(result.preemption.victims), 'Workload')}"
+            return StageOutcome("passed", evicts or "Admitted")
         return StageOutcome("failed", f"Stops here: {result.findings[0].code if result.findings else 'waiting'}")
 
     @cached_property
@@ -127,9 +133,9 @@ class KueueStage(Stage):
         served = {name: by for name, by in serving_classes(cluster).items() if not name.startswith(IMPLICIT_PREFIX)}
         matcher = Matcher(cluster.inventory, cluster.classes, self.context.selectors(cluster.profile))
         resource_mapping = ResourceMapping(self._setup, matcher, cluster.templates, served)
-        return QuotaChecker(cluster.kueue.queues, resource_mapping, cluster.namespaces)
+        return QuotaChecker(cluster.kueue, resource_mapping, cluster.namespaces, cluster.table)
 
-    def _decide(self, workload: Workload) -> StageResult:
+    def _decide(self, workload: Workload, state: ClusterState) -> StageResult:
         if workload.missing:
             return _not_managed(workload, "Its controller is creating pods, so Kueue does not hold it back.")
         if not workload.sets:
@@ -141,7 +147,9 @@ class KueueStage(Stage):
         job = Job(*workload.key, sets, document, workload.stored and workload.kind == "Workload")
         if not self.cluster.uses_kueue:
             return _without_kueue(workload, job, "LocalQueue" in self.cluster.objects.record.absent)
-        decision = self._admitter.decide(job, not workload.stored)
+        job = with_limit_ranges(job, workload, self.cluster)
+        job = job._replace(pod_priority=self.cluster.priorities.of(_first_with_a_class(workload)))
+        decision = self._admitter.decide(job, state.bound_pods, not workload.stored)
         if decision.runs and not workload.stored and self.cluster.controllers.pods_of(workload.key):
             decision.record.notes.append("It has running pods. The quota that they hold is counted as used by others.")
         report = result_of(decision, self._setup)
@@ -151,7 +159,21 @@ class KueueStage(Stage):
                 said(typed(document, api.Workload).status),
             )
         caveats = (*caveats_of(decision, self._setup), *skipped_caveats(self.cluster.kueue.queues.skipped))
-        return StageResult(_going_on(workload, decision), _refusal(decision, report), caveats, report)
+        return StageResult(
+            admitted_pods(workload, decision),
+            _refusal(decision, report),
+            caveats,
+            report,
+            evicts=tuple(self._pods_of(decision.victims, state)),
+            remark=partial_text(decision),
+        )
+
+    def _pods_of(self, victims: Sequence[Victim], state: ClusterState) -> Iterator[PodInfo]:
+        names = {each.reservation.name for each in victims}
+        for pod_info in state.bound_pods if names else ():
+            workload = self.cluster.kueue.workloads.of_pod(pod_info.pod)
+            if workload and full_name(workload) in names:
+                yield pod_info
 
     def _of_stored_pod(self, workload: Workload) -> StageResult:
         """Kueue has decided already, so its Workload's status is the answer."""
@@ -165,6 +187,11 @@ class KueueStage(Stage):
         )
         refusal = Refusal("queued", cause, report.summary, None)
         return StageResult(workload.without_pods(), refusal, report=report)
+
+
+def _first_with_a_class(workload: Workload) -> Pod:
+    pods = [each.pod for each in workload.sets]
+    return next((pod for pod in pods if pod.spec.priority_class_name), pods[0])
 
 
 def _not_managed(workload: Workload, summary: str) -> StageResult:
@@ -187,36 +214,21 @@ def _without_kueue(workload: Workload, job: Job, known_absent: bool) -> StageRes
 
 def _refusal(decision: Decision, report: KueueResult) -> Refusal | None:
     findings, taken = report.findings, decision.integration
-    if not findings or taken is None:
+    if taken is None or not (findings or decision.victims):
         return None
+    if not findings:
+        summary, queues = (
+            preemption_text(decision),
+            {"cluster_queue": report.cluster_queue, "local_queue": report.local_queue},
+        )
+        return Refusal("preempting", Cause("WaitingForQuota", summary, KueueRefusal(**queues, path="")), summary, True)
     facts = KueueRefusal(cluster_queue=report.cluster_queue, local_queue=report.local_queue, path=findings[0].path)
     cause = Cause(findings[0].code, sentences(report.summary, *(each.message for each in findings[1:])), facts)
     if not decision.certain:
         return Refusal("unknown", cause, report.summary, None)
-    helps = cause.code == "WaitingForQuota" and decision.at_most in (None, taken.copies)
+    helps: bool | None = (
+        decision.verdict == "waiting" and cause.code != "QueueStopped" and decision.at_most in (None, taken.copies)
+    )
+    if helps and cause.code.startswith("AdmissionCheck"):  # that is up to the check's controller
+        helps = None
     return Refusal("queued" if decision.verdict == "waiting" else "inadmissible", cause, report.summary, helps)
-
-
-def _going_on(workload: Workload, decision: Decision) -> Workload:
-    """The pods that have quota, as their flavors leave them. A Workload's are yet to be made, even in a snapshot."""
-    taken = decision.integration
-    if taken is None:
-        return workload
-    sets: list[PodSet] = []
-    done = 0
-    for given, runs in groupby(decision.runs, lambda run: list(map(flavors_of, run[1].sets))):
-        copies = sum(copies for copies, _ in runs)
-        for pod_set, flavors in zip(taken.sets, given, strict=True):
-            for each in (workload.sets[member] for member in pod_set.members):
-                size = each.count // taken.copies
-                pod = replace(each.pod, spec=flavored(each.pod.spec, flavors))
-                sets.append(_part(each, pod, size * done, size * copies))
-        done += copies
-    return dataclasses.replace(workload, sets=tuple(sets), stored=workload.stored and workload.kind != "Workload")
-
-
-def _part(replicas: PodSet, pod: Pod, start: int, count: int) -> PodSet:
-    name_of: Callable[[int], str] = (lambda index: replicas.name_of(start + index)) if start else replicas.name_of
-    if start:
-        pod = replace(pod, metadata=replace(pod.metadata, name=name_of(0)))
-    return dataclasses.replace(replicas, pod=pod, count=count, name_of=name_of)

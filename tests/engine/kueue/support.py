@@ -123,7 +123,7 @@ def workloads_of(cluster, manifests):
 def stage_results(objects, manifests, **settings):
     cluster = load(*objects, *(each for each in manifests if each["kind"] == "ResourceClaimTemplate"))
     kueue_stage = stage(cluster, {"deviceClassMappings": [COUNTED]} | settings)
-    return [kueue_stage.admit(each, None) for each in workloads_of(cluster, manifests)]
+    return [kueue_stage.admit(each, cluster.state) for each in workloads_of(cluster, manifests)]
 
 
 def stage_result(objects, manifests, **settings):

@@ -156,5 +156,6 @@ def test_the_examples_of_upstream(name):
     queues, objects, settings, expected = EXAMPLES[name]
     cluster = allocator.load_cluster([*k.CLASSES, *objects, upstream(queues), upstream(name)])
     assert [fault for each in cluster.objects.others for fault in faults(each)] == []
-    result = to_json(q.stage(cluster, settings).admit(q.workloads_of(cluster, [upstream(name)])[0], None).report)
+    (workload,) = q.workloads_of(cluster, [upstream(name)])
+    result = to_json(q.stage(cluster, settings).admit(workload, cluster.state).report)
     assert (result["verdict"], q.charges(result)) == ("admitted", {"cpu": "1", "memory": "200Mi"} | expected)

@@ -186,7 +186,7 @@ def test_bad_objects_are_refused_with_their_place(raw, path, words):
 
 
 def test_other_objects_have_no_faults():
-    for raw in (q.kueue("WorkloadPriorityClass", "high", value=1), q.kueue("Topology", "racks"), k.node("n")):
+    for raw in (q.kueue("WorkloadPriorityClass", "high", value=1), q.kueue("AdmissionCheck", "ready"), k.node("n")):
         assert faults(raw) == []
 
 
@@ -220,7 +220,7 @@ def check_damage(seed):
     if not faults(victim) and victim["kind"] == "Workload":
         assert KueueStage.own_workloads(cluster, Objects(others=(victim,))), (seed, path)
     waiting = KueueStage.own_workloads(cluster, None)
-    assert all(q.stage(cluster).admit(each, None).report.summary for each in waiting)
+    assert all(q.stage(cluster).admit(each, cluster.state).report.summary for each in waiting)
     assert len(list_queues(cluster)) == 1
     assert waiting or "ObjectSkipped" in k.codes(findings(cluster)) or victim["kind"] == "Workload"
 

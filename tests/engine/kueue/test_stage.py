@@ -6,7 +6,7 @@ import pytest
 
 import allocator
 from allocator.kube import dump_yaml
-from allocator.kueue.flavors import Assigner
+from allocator.kueue.assigner import Assigner
 from allocator.pipeline.stages.kueue import KueueStage
 from allocator.report.records import to_json
 from tests.engine import builders as k
@@ -79,8 +79,8 @@ def test_a_bare_template_is_not_managed():
 
 
 def test_many_replicas_take_few_steps(monkeypatch):
-    calls, assign = [], Assigner.assign
-    monkeypatch.setattr(Assigner, "assign", lambda *args: calls.append(1) or assign(*args))
+    calls, assign = [], Assigner.attempts
+    monkeypatch.setattr(Assigner, "attempts", lambda *args: calls.append(1) or assign(*args))
     groups = [q.group({"f1": {"gpu": 60_000}, "f2": {"gpu": 50_000}})]
     objects = [queue(groups=groups, uses=20_000), q.flavor("f2", nodeLabels={"model": "l4"})]
     stage_result = q.stage_result(objects, [ONE, q.labelled(k.deployment("web", 100_000, ONE))])
@@ -157,7 +157,7 @@ def test_a_workload_that_names_no_queue():
 def test_a_cluster_without_kueue():
     cluster = k.load([])
     (workload,) = q.workloads_of(cluster, shape(1, 1))
-    stage_result = q.stage(cluster).admit(workload, None)
+    stage_result = q.stage(cluster).admit(workload, cluster.state)
     assert (stage_result.workload, stage_result.refusal, to_json(stage_result.report)["verdict"]) == (
         workload,
         None,
@@ -212,7 +212,7 @@ def test_flavors_of_two_groups_join_and_may_clash():
 
 def admit_one(objects, settings=None, manifests=None):
     cluster = q.load(ONE, *objects)
-    return q.stage(cluster, settings).admit(q.workloads_of(cluster, manifests or shape(1, 1))[0], None)
+    return q.stage(cluster, settings).admit(q.workloads_of(cluster, manifests or shape(1, 1))[0], cluster.state)
 
 
 def config_map(configuration):
@@ -292,19 +292,19 @@ CHECK = q.kueue("AdmissionCheck", "scale", spec={"controllerName": "kueue.x-k8s.
 LEFT_OUT = {
     "may evict": ([queue(uses=8, preemption={"reclaimWithinCohort": "Any"})], None),
     "StrictFIFO": ([queue(queueingStrategy="StrictFIFO")], None),
-    "fair sharing": ([queue(fairSharing={"weight": 2})], None),
+    "other pending workloads first": (
+        [queue(admissionScope={"admissionMode": "UsageBasedAdmissionFairSharing"})],
+        None,
+    ),
     "topology": ([queue(), q.flavor(topologyName="racks")], None),
     "ProvisioningRequest), which must pass too": (
         [queue(admissionChecksStrategy={"admissionChecks": [{"name": "scale"}]}), CHECK],
         None,
     ),
     "concurrent admission": ([queue(concurrentAdmissionPolicy={})], None),
-    "partial admission": ([queue()], marked("job-min-parallelism")),
     "elastic": ([queue()], marked("elastic-job", "true")),
     "waitForPodsReady": ([queue(), MAPPED | {"waitForPodsReady": {"timeout": "5m"}}], None),
     "MultiKueue": ([queue(), MAPPED | {"multiKueue": {"origin": "hub"}}], None),
-    "managedJobsNamespaceSelector": ([queue(), MAPPED | {"managedJobsNamespaceSelector": {}}], None),
-    "transformations": ([queue(), MAPPED | {"resources": {"transformations": [{"input": "cpu"}]}}], None),
 }
 
 
@@ -339,7 +339,7 @@ def test_the_waiting_workloads_of_a_snapshot_are_judged_each_on_its_own():
         (("Workload", "ml", name), True) for name in ("first", "second")
     ]
     assert waiting[0].sets[0].path == ("spec", "podSets", 0, "template", "spec")
-    for stage_result in (kueue_stage.admit(each, None) for each in waiting):
+    for stage_result in (kueue_stage.admit(each, cluster.state) for each in waiting):
         assert (to_json(stage_result.report)["verdict"], to_json(stage_result.report)["kueueSaid"]) == (
             "admitted",
             PENDING["conditions"],

@@ -109,11 +109,9 @@ def test_counters_work_where_no_node_has_shown_the_gate():
         assert ("GateAssumed" in k.codes(result["notes"])) == (version != "1.36")
 
 
-def test_alternatives_are_chosen_for_each_type_with_a_note():
+def test_karpenter_fails_a_pod_with_alternatives():
     template = k.template("t", k.first_available("gpu", two=k.ask(count=2), one=k.ask()))
-    result = ask([POOL], template, replicas(1, template))
-    assert (only(result)["instanceTypes"], only(result)["devices"]["ml/app-0"][0]["request"]) == (w.BIG, "gpu/one")
-    assert any("firstAvailable" in each["message"] for each in result["notes"])
+    assert reason(ask([POOL], template, replicas(1, template)))["facts"]["feature"] == "firstAvailable"
 
 
 def test_an_extended_resource_is_met_only_from_resources():

@@ -119,7 +119,8 @@ def same_answers(node, slices, classes, claims, kubernetes):
         workload = [template, k.pod("app", template)]
         (there,) = allocator.simulate(real, workload, explain=False).to_dict()["workloads"]
         pinned = ".uuid ==" in json.dumps(spec)  # No new node has the very device that such a claim names.
-        expected = [[k.devices_of(there)]] if there["placements"] and not pinned else []
+        is_refused = pinned or any(each in json.dumps(spec) for each in ("firstAvailable", "distinctAttribute"))
+        expected = [[k.devices_of(there)]] if there["placements"] and not is_refused else []
         assert [w.devices(each) for each in run(empty, workload, settings)["nodeClaims"]] == expected
         fitting += bool(expected)
     return fitting

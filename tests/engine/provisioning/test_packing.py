@@ -26,18 +26,20 @@ def plain_packing(types, pods, least, limit):
         kept = [each for each in among if each[1] * 1000 - 100 >= cpu and each[2] & zones]
         return kept if len({each[0].partition(".")[0] for each in kept}) >= least else []
 
-    claims = []
+    claims, opened = [], []
     for name, cpu, zones in sorted(pods, key=lambda each: -each[1]):
         fresh = {"pods": [], "types": [each for each in types if each[1] <= limit], "zones": set("abc"), "cpu": 0}
-        for claim in [*sorted(claims, key=lambda each: len(each["pods"])), fresh]:
+        claims.sort(key=lambda each: len(each["pods"]))
+        for claim in [*claims, fresh]:
             if kept := fitting(claim["types"], claim["zones"] & zones, claim["cpu"] + cpu):
                 claim.update(pods=[*claim["pods"], name], types=kept, zones=claim["zones"] & zones)
                 claim["cpu"] += cpu
                 if claim is fresh:
                     claims.append(fresh)
+                    opened.append(fresh)
                     limit -= max(each[1] for each in kept)
                 break
-    return [(each["pods"], sorted(one[0] for one in each["types"])) for each in claims]
+    return [(each["pods"], sorted(one[0] for one in each["types"])) for each in opened]
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -113,7 +115,11 @@ def test_later_pod_sets_do_not_take_the_same_room_twice():
         (k.claim("bare", k.request("gpu")), "skipped", "no pod uses this claim"),
         (pod(nodeName="gone"), "failed", "bound to node gone"),
         (pod(nodeSelector={HOSTNAME: "n"}), "failed", HOSTNAME),
-        (pod(**w.requiring(requirement("karpenter.sh/nodepool", "DoesNotExist"))), "failed", "without the label"),
+        (
+            pod(**w.requiring(requirement("karpenter.sh/nodepool", "DoesNotExist"))),
+            "failed",
+            "leave no value for karpenter.sh/nodepool",
+        ),
     ],
 )
 def test_pods_that_get_no_node(workload, outcome, text):
@@ -165,18 +171,13 @@ def test_daemons_count_only_where_they_would_run():
     assert only(ask(objects, tolerant))["instanceTypes"] == BIG
 
 
-def test_host_ports_and_anti_affinity_keep_pods_apart():
+def test_host_ports_keep_pods_apart():
     def listening(each):
         each["spec"]["template"]["spec"]["containers"][0]["ports"] = [{"containerPort": 80, "hostPort": 80}]
         return each
 
     assert ask([POOL], listening(replicas(3)))["nodeClaimCount"] == 3
     assert "host ports" in reason(ask([POOL, listening(w.daemon_set("d"))], listening(replicas(1))))["message"]
-    for key, claims, codes in ((HOSTNAME, 3, []), (ZONE, 1, ["NotEvaluated"])):
-        terms = [{"topologyKey": key, "labelSelector": {"matchLabels": {"app": "app"}}}]
-        apart = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}
-        result = ask([POOL], replicas(3, affinity=apart))
-        assert (result["nodeClaimCount"], k.codes(result["notes"])) == (claims, [*codes, "LaunchEstimated"])
 
 
 def test_labels_availability_and_huge_pages():
