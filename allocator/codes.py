@@ -33,6 +33,7 @@ CAUSES = {
     "DeviceTainted": "Devices are tainted",
     "DevicesInUse": "Devices are in use",
     "CapacityExhausted": "Too little capacity",
+    "DevicesIncompatible": "Devices are not compatible",
     "CountersExhausted": "No room for the partition",
     "AttributeMissing": "An attribute is missing",
     "RequestsCompete": "Requests compete",
@@ -59,6 +60,8 @@ CAUSES = {
     "VolumeLimit": "Too many volumes on the node",
     "VolumeInUse": "A volume is in use",
     "GangDoesNotFit": "The gang does not fit",
+    "ClaimNotShareable": "A claim serves one pod only",
+    "PodLevelResources": "Pod-level resources are too small",
     "NodeNotInitialized": "A new node does not start",
     "RolloutDeadlock": "The rollout cannot go on",
     # The API server's

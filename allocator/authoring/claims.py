@@ -90,6 +90,8 @@ def build_claim(cluster: Cluster, form: Values) -> dict[str, Any]:
 def _form_path(path: str) -> str:
     """The field of the form behind one of the object."""
     path = re.sub(r"^metadata\.|^(spec\.)+devices\.|exactly\.|\.cel\.expression$", "", path)
+    path = re.sub(r"derivedAttributes(\[\d+\])\.expression", r"derived\1.attribute", path)
+    path = path.replace("derivedAttributes", "derived")
     return re.sub("|".join(_CONSTRAINTS), "attribute", path).replace("selectors[", "conditions[")
 
 
@@ -116,7 +118,7 @@ class _Builder:
         }
 
     def _request(self, given: object, path: str, number: int) -> dict[str, Any]:
-        form = self._fields(given, path, ("name", "class", "count", "conditions", "capacity"))
+        form = self._fields(given, path, ("name", "class", "count", "conditions", "capacity", "derived"))
         name = self._choice(form.get("class"), tuple(sorted(self._cluster.classes)), f"{path}class")
         conditions = [self._condition(*each, name) for each in self._entries(form, "conditions", path)]
         capacity = self._capacity(form.get("capacity") or {}, f"{path}capacity", name)
@@ -125,6 +127,7 @@ class _Builder:
             **self._count(form.get("count"), f"{path}count"),
             "selectors": [{"cel": {"expression": each}} for each in conditions],
             "capacity": {"requests": capacity} if capacity else None,
+            "derivedAttributes": [self._derived(*each, name) for each in self._entries(form, "derived", path)],
         }
         return {"name": form.get("name") or f"request-{number}", "exactly": _without_empty(body)}
 
@@ -147,6 +150,12 @@ class _Builder:
         except ValueError as error:
             self._refuse(f"{path}value", str(error))
             return ""
+
+    def _derived(self, given: object, path: str, device_class: str | None) -> dict[str, str]:
+        """An attribute of the class's devices, under a name that a constraint shares with other requests."""
+        form = self._fields(given, path, ("name", "attribute", "type"))
+        term = self._term(form, path, device_class)
+        return {"name": form.get("name") or "", "expression": term.spelling if term else ""}
 
     def _term(self, form: Values, path: str, device_class: str | None) -> Term | None:
         """The attribute as the class's devices have it. One that they lack needs its `type`."""

@@ -25,6 +25,8 @@ class Dialect:
     @property
     def has_lists(self) -> bool:
         """Whether attributes can be lists."""
+        if self.stored and Behaviour.STORED_SELECTORS_READ_LISTS.is_in(self.minor):
+            return True
         return self.list_attributes and Behaviour.LIST_ATTRIBUTES.is_in(self.minor)
 
     def lacks(self, name: str) -> str | None:

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 
 from allocator.cel import advice
-from allocator.cel.device import DeviceValue, device_type
+from allocator.cel.device import DeviceValue, Value, device_type
 from allocator.cel.dialect import Dialect
-from allocator.cel.errors import CompileError
-from allocator.cel.estimate import check_cost
+from allocator.cel.errors import CompileError, EvalError
+from allocator.cel.estimate import check_cost, estimate
 from allocator.cel.guards import add_guards
 from allocator.cel.overrun import Overrun, overrun
 from allocator.cel.parser import parse
 from allocator.cel.reads import Comparison, Reference, comparisons, survey
 from allocator.cel.runner import Runner, byte_length, nesting_refused
+from allocator.cel.runtime import type_of
 from allocator.cel.syntax import Node, Span
-from allocator.cel.types import ANY, BOOL, DYN, LIST, Type
+from allocator.cel.types import ANY, BOOL, DYN, INT, LIST, SEMVER, STRING, Type
+from allocator.values import Semver
 
 LONGEST = 10 * 1024
+_DERIVED_TYPES = "a derived attribute is a bool, an int, a string or a Semver, or a list of one of these"
 
 
 @dataclass(frozen=True)
@@ -57,10 +60,11 @@ def conjuncts(tree: Node) -> list[Conjunct]:
 
 @dataclass(frozen=True)
 class _Input:
-    """The variable that a program takes."""
+    """The variable that a program takes. If it `derives` an attribute, it gives a value and not a decision."""
 
     name: str
     type: Type
+    derives: bool = False
 
 
 @dataclass(frozen=True)
@@ -91,6 +95,22 @@ class Program:
     def evaluate(self, value: DeviceValue | list[DeviceValue]) -> bool:
         """The result for a device, or for a constraint's devices. Raises EvalError if there is none."""
         return self._runner.decide((value if type(value) is DeviceValue else tuple(value),))
+
+    def derive(self, device: DeviceValue) -> Value:
+        """A derived attribute's value for a device. Raises EvalError if there is none."""
+        result = self._runner.value((device,))
+        items = result if isinstance(result, tuple | list) else [result]
+        kinds = {type(each) for each in items}
+        if len(kinds) > 1 or not kinds <= {bool, int, str, Semver}:
+            found = " and ".join(sorted({type_of(each).name for each in items}))
+            raise EvalError(f"{_DERIVED_TYPES}, and this gives {found}")
+        value: Value = tuple(items) if items is result else result
+        return value
+
+    @cached_property
+    def cost(self) -> float:
+        """The API server's estimate of the worst case."""
+        return estimate(self._tree).most
 
     @cached_property
     def references(self) -> tuple[Reference, ...]:
@@ -145,6 +165,11 @@ def compile_selector(text: str, dialect: Dialect) -> Program:
     return _admitted(text, dialect, _input("device", dialect))
 
 
+def compile_derived(text: str, dialect: Dialect) -> Program:
+    """Compile a derived attribute's expression over `device`, or raise CompileError."""
+    return _admitted(text, dialect, replace(_input("device", dialect), derives=True))
+
+
 def compile_constraint(text: str, dialect: Dialect) -> Program:
     """Compile a matchExpression over the list `devices`, or raise CompileError."""
     return _admitted(text, dialect, _input("devices", dialect))
@@ -169,7 +194,11 @@ def _admitted(text: str, dialect: Dialect, variable: _Input) -> Program:
         raise CompileError(f"the expression is {size:,} bytes long; the limit is {LONGEST:,}")
     program = _program(text, dialect, variable)
     tree = program._tree
-    if tree.type not in (BOOL, ANY) and not (tree.type is DYN and dialect.has_lists):
+    if variable.derives:
+        kind = tree.type.params[0] if tree.type.name == LIST.name and dialect.has_lists else tree.type
+        if not (kind.is_open or kind in (BOOL, INT, STRING, SEMVER)):
+            raise CompileError(f"{_DERIVED_TYPES} under DRAListTypeAttributes, and this gives {tree.type}", 0)
+    elif tree.type not in (BOOL, ANY) and not (tree.type is DYN and dialect.has_lists):
         raise advice.not_bool(tree, tree.type)
     # No API server estimates a constraint, and the most devices that one could cover is far from the usual number.
     if not dialect.stored and variable.name == "device":

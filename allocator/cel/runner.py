@@ -86,9 +86,9 @@ class Runner:
         check_literals(tree)
         self._locals = [None] * (slots - len(inputs))
 
-    def decide(self, inputs: Sequence[Any]) -> bool:
+    def value(self, inputs: Sequence[Any]) -> Any:
         try:
-            result = self._run([STEP_BUDGET, *inputs, *self._locals])
+            return self._run([STEP_BUDGET, *inputs, *self._locals])
         except Abort as abort:
             raise EvalError(str(abort)) from None
         except RecursionError:
@@ -97,6 +97,9 @@ class Runner:
             raise EvalError("invalid UTF-8 in string") from None
         except OverflowError:
             raise EvalError("a number in the input is too large") from None
+
+    def decide(self, inputs: Sequence[Any]) -> bool:
+        result = self.value(inputs)
         if result is True or result is False:
             return result
         name = type_of(result).name

@@ -244,7 +244,10 @@ def per_cluster(compute: Callable[[Cluster], T]) -> Callable[[Cluster], T]:
 
 def _same_layout(like: Cluster, table: NodeTable, profile: Profile) -> bool:
     old = like.table
-    return like.profile == profile and (old is table or (old.names == table.names and old.labels == table.labels))
+    if like.profile != profile or old is table:
+        return like.profile == profile
+    features = ([node.status.declared_features for node in each.nodes] for each in (old, table))
+    return old.names == table.names and old.labels == table.labels and next(features) == next(features)
 
 
 def _inferred_nodes(slices: tuple[ResourceSlice, ...]) -> tuple[Node, ...]:

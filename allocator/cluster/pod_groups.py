@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from allocator.kube import Objects
-from allocator.kube.core import REDACTED, Pod
-from allocator.kube.paths import Raw, dig, list_at, number_at
+from allocator.kube.core import REDACTED, Pod, PodResourceClaim
+from allocator.kube.paths import Raw, dig, list_at, number_at, text_at
 
 _VOLCANO_ANNOTATIONS = ("scheduling.k8s.io/group-name", "scheduling.volcano.sh/group-name")
 _COSCHEDULING_LABEL = "scheduling.x-k8s.io/pod-group"
@@ -36,10 +36,11 @@ class GroupName(NamedTuple):
 
 
 class PodGroup(NamedTuple):
-    """A group's minimum, which is 0 if it sets none, and those of its fields that are not simulated."""
+    """A group's minimum, which is 0 if it sets none, those of its fields that are not simulated, and its claims."""
 
     min_count: int
     unsimulated: tuple[str, ...] = ()
+    claims: tuple[PodResourceClaim, ...] = ()
 
 
 def group_named_by(pod: Pod) -> GroupName | None:
@@ -68,7 +69,15 @@ def find_group(objects: Objects, name: GroupName) -> PodGroup | None:
         return None
     policy = dig(spec, "schedulingPolicy") or dig(spec, "policy")
     minimum = dig(policy, "gang", "minCount") if name.is_built_in else dig(spec, "minMember")
-    fields = [field for field in ("resourceClaims", "schedulingConstraints", "minTaskMember") if dig(spec, field)]
+    fields = [field for field in ("schedulingConstraints", "minTaskMember") if dig(spec, field)]
     if minimum is not None and type(minimum) is not int:
         fields.append("a minimum that is not a number")
-    return PodGroup(number_at(minimum), tuple(fields))
+    claims = (
+        PodResourceClaim(
+            name=text_at(each, "name"),
+            resource_claim_name=text_at(each, "resourceClaimName"),
+            resource_claim_template_name=text_at(each, "resourceClaimTemplateName"),
+        )
+        for each in list_at(spec, "resourceClaims")
+    )
+    return PodGroup(number_at(minimum), tuple(fields), tuple(claims))

@@ -6,6 +6,7 @@ import copy
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
+from allocator.devices.compatibility import CommonGroups, common_groups
 from allocator.devices.inventory import Inventory
 from allocator.devices.node_devices import NodeDevices
 from allocator.devices.pools import CounterScope
@@ -15,8 +16,8 @@ from allocator.kube.resource import AllocationResult
 
 Shares = tuple[tuple[int, tuple[tuple[str, int], ...]], ...]
 """For each shared device of a slice, how much of each capacity its shares use."""
-Usage = tuple[tuple[int, ...], tuple[Shares, ...], tuple[tuple[int, ...], ...]]
-"""All that is in use in a view: the held devices and the shares by slice, and what is drawn from each scope."""
+Usage = tuple[tuple[int, ...], tuple[Shares, ...], tuple[tuple[int, ...], ...], tuple[CommonGroups, ...]]
+"""All that is in use in a view: held devices and shares by slice, and amounts drawn and common groups by scope."""
 
 
 class DeviceAllocation(NamedTuple):
@@ -33,6 +34,7 @@ class AllocatedState:
     def __init__(self, inventory: Inventory, allocations: Iterable[tuple[str, AllocationResult]]) -> None:
         self._inventory = inventory
         self._sharing = inventory.profile.on("DRAConsumableCapacity")
+        self._has_groups = inventory.profile.on("DRADeviceCompatibilityGroups")
         self._uses: dict[tuple[int, int], list[dict[int, int]]] = {}
         holds: list[list[DeviceAllocation]] = [[] for _ in inventory.indexed_slices]
         for claim, allocation in allocations:
@@ -66,12 +68,20 @@ class AllocatedState:
 
     def usage(self, view: NodeDevices) -> Usage:
         drawn = tuple([self.drawn[scope] for scope in view.scopes]) if view.scopes else ()
-        return view.pick(self.held), view.pick(self.shares), drawn
+        return view.pick(self.held), view.pick(self.shares), drawn, self._common_groups(view)
 
     def usage_without(self, view: NodeDevices, claims: Collection[str]) -> Usage:
         """The usage of a view if these claims were released."""
         holds = [_without(each, claims) for each in view.pick(self.holds)]
-        return tuple(map(_held, holds)), tuple(map(_shares, holds)), tuple(self._draw(s, claims) for s in view.scopes)
+        drawn = tuple(self._draw(scope, claims) for scope in view.scopes)
+        return tuple(map(_held, holds)), tuple(map(_shares, holds)), drawn, self._common_groups(view, claims)
+
+    def common_groups_of(self, scope: CounterScope, released: Collection[str] = ()) -> CommonGroups:
+        slices = scope.indexed_slices if self._has_groups else ()
+        return common_groups(each.devices[place] for each in slices for place in positions(self.in_use(each, released)))
+
+    def _common_groups(self, view: NodeDevices, released: Collection[str] = ()) -> tuple[CommonGroups, ...]:
+        return tuple(self.common_groups_of(scope, released) for scope in view.scopes) if self._has_groups else ()
 
     def on(self, indexed: IndexedSlice, place: int) -> list[DeviceAllocation]:
         return [hold for hold in self.holds[indexed.number] if hold.place == place]

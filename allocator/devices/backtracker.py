@@ -9,6 +9,7 @@ from allocator.devices.budget import Budget
 from allocator.devices.compiled import RESULT_LIMIT, Constraint
 from allocator.devices.errors import Aborted, AllocatorError
 from allocator.devices.node_search import InitialState, NodeRequest, NodeSearch
+from allocator.devices.pick_checks import broken_constraint, is_compatible
 from allocator.devices.search.bits import mask_of, positions, union
 from allocator.devices.search.needs import Choice, Need
 from allocator.devices.selectors import Selector
@@ -40,9 +41,10 @@ class Lookahead:
         self._expression_ends = expression_ends
         self.root = Branch(0, 0, start.left, problem.options)
 
-        self.may_abort = any(start.error_devices) or bool(problem.breakable)
+        self.may_abort = any(start.error_devices) or bool(problem.breakable) or problem.may_fail_to_derive
         self.may_pass_limit = len(problem.slots) > len(problem.requests) and problem.may_pass_limit(start)
-        self.exact = not (self.may_abort or self.may_pass_limit or expression_ends) and len(problem.relaxations) == 1
+        is_relaxed = problem.checks_each_pick or expression_ends or len(problem.relaxations) > 1
+        self.exact = not (self.may_abort or self.may_pass_limit or is_relaxed)
 
     def feasible(self) -> bool:
         """Whether a solution may exist, errors aside. If `exact`, whether one does."""
@@ -183,8 +185,10 @@ class Backtracker:
         except _NeedsBacktracking:
             self._picks, self._give_up_at = [], float("inf")
             # Where TOO_MANY cuts the search short, which errors it reaches depends on every step before.
-            self._guided = not (self._lookahead.may_pass_limit and self._lookahead.may_abort)
-            self._twins = self._find_twins()
+            lookahead, problem = self._lookahead, self._problem
+            errs_anywhere = lookahead.may_abort and (lookahead.may_pass_limit or problem.checked_in_order)
+            self._guided = not errs_anywhere
+            self._twins = self._find_twins() if not problem.checks_each_pick else 0
             end = self._request(0, 0, self._lookahead.root)
         return tuple(self._picks) if end is _End.FOUND else None
 
@@ -238,16 +242,7 @@ class Backtracker:
             mask ^= bit
             position = bit.bit_length() - 1
             if bit & error_devices:
-                in_pool = bit & self._problem.pool_error_devices
-                raise Aborted(
-                    AllocatorError(
-                        "invalid-pool" if in_pool else "selector",
-                        slot.subrequest.claim,
-                        slot.subrequest,
-                        None,
-                        position,
-                    )
-                )
+                raise Aborted(self._problem.error_at(slot, position))
             if bit & self._twins and failed == bit >> 1:
                 failed = bit
                 continue
@@ -255,7 +250,7 @@ class Backtracker:
             if budget.spent > self._give_up_at:
                 raise _NeedsBacktracking
             left = ledger.after(branch.left, slot.cost_table, position) if bit & priced else branch.left
-            if not left:
+            if not left or (self._problem.checks_each_pick and not self._passes_checks(slot, position)):
                 continue
             picks.append((slot, position))
             if units > 1:
@@ -272,6 +267,12 @@ class Backtracker:
                 return end
             failed = bit
         return _End.FAILED
+
+    def _passes_checks(self, slot: NodeRequest, position: int) -> bool:
+        problem, picks = self._problem, self._picks
+        return is_compatible(problem, self._start, picks, position) and not broken_constraint(
+            problem, picks, slot, position
+        )
 
     def _take_all(self, index: int, slot: NodeRequest, size: int, branch: Branch) -> _End:
         before = len(self._picks)
@@ -303,14 +304,17 @@ class Backtracker:
         blocked = branch.mine if slot.subrequest.admin else branch.taken | self._start.busy
         left = accounts.ledger.charged(branch.left, slot.cost_table, position)
         short = ~left & accounts.ledger.guards
-        if bit & (blocked | ~slot.candidates.untainted | problem.traits.uncountable | self._start.overdrawn):
+        if bit & (blocked | ~slot.candidates.untainted | problem.traits.barred | self._start.overdrawn):
+            return 0
+        if bit & self._start.incompatible or not is_compatible(problem, self._start, self._picks, position):
             return 0
         if short & accounts.counter_guards:
             return 0
-        broken = next((each for each in problem.groups if self._breaks(each, slot, bit, short, branch)), None)
+        broken = next((each for each in problem.masked if self._breaks(each, slot, bit, short, branch)), None)
+        broken = broken or broken_constraint(problem, self._picks, slot, position)
         if broken and not problem.compiled.lenient:
             raise Aborted(AllocatorError("all-constraint", slot.subrequest.claim, slot.subrequest, broken, position))
-        return 0 if broken or short else left
+        return 0 if broken or short or bit & self._start.no_capacity.get(slot.subrequest, 0) else left
 
     def _breaks(self, constraint: Constraint, slot: NodeRequest, bit: int, short: int, branch: Branch) -> bool:
         problem = self._problem

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
+from allocator import cel
 from allocator.devices.selectors import Selector, Selectors
 from allocator.devices.slices import Name, split_name
 from allocator.kube import Profile
@@ -26,7 +27,8 @@ class Unsupported(NamedTuple):
 class SubRequest:
     """An exact request, or one alternative of a firstAvailable request.
 
-    `request` counts within the claim. `refusal` is set if the scheduler aborts on meeting it.
+    `request` counts within the claim. `refusal` is set if the scheduler aborts on meeting it. `derived` has the
+    expressions of its derived attributes, by name.
     """
 
     claim: int
@@ -39,6 +41,7 @@ class SubRequest:
     admin: bool
     capacity: Mapping[str, Quantity]
     refusal: Unsupported | None
+    derived: Mapping[str, Selector]
 
     @property
     def takes_all(self) -> bool:
@@ -128,6 +131,10 @@ def compile_claims(
                     admin=bool(getattr(spec, "admin_access", False)),
                     capacity=spec.capacity.requests if spec.capacity and profile.on("DRAConsumableCapacity") else {},
                     refusal=_refusal(spec, sub or request.name, profile),
+                    derived={
+                        each.name: selectors.compiled(each.expression, cel.compile_derived)
+                        for each in spec.derived_attributes
+                    },
                 )
                 subrequests.append(subrequest)
             requests.append(tuple(subrequests))
@@ -139,6 +146,9 @@ def _refusal(spec: DeviceAsk, name: str, profile: Profile) -> Unsupported | None
     if spec.capacity and not profile.on("DRAConsumableCapacity") and not profile.uses_basic_allocator:
         text = f"request {name}: has capacity requests, but the DRAConsumableCapacity feature is disabled"
         return Unsupported(text, "DRAConsumableCapacity")
+    if spec.derived_attributes and not profile.on("DRADerivedAttributes"):
+        text = f"request {name}: cannot handle request with derived attributes, the feature is disabled"
+        return Unsupported(text, "DRADerivedAttributes")
     for index, selector in enumerate(spec.selectors):
         if selector.cel is None:
             return Unsupported(f"request {name}, selector #{index}: CEL expression empty (unsupported selector type?)")
@@ -155,6 +165,6 @@ def _constraint(claim: int, index: int, spec: DeviceConstraint, profile: Profile
     if spec.distinct_attribute and not profile.uses_basic_allocator:
         return Constraint(claim, index, "distinctAttribute", spec.distinct_attribute, spec.requests, None)
     if spec.match_expression:
-        expression = selectors.compiled(spec.match_expression, constraint=True)
+        expression = selectors.compiled(spec.match_expression, cel.compile_constraint)
         return Constraint(claim, index, "matchExpression", spec.match_expression, spec.requests, expression)
     return Constraint(claim, index, "unsupported", spec.distinct_attribute, spec.requests, None)

@@ -25,6 +25,8 @@ def known_defects(
         yield from profile.defect(Defect.WRONG_CAPACITY)
     if (evicted := profile.defect(Defect.TOLERATED_THEN_EVICTED)) and _tolerates_no_execute(problems):
         yield from evicted
+    if sum(subrequest.spec.count for subrequest in compiled.subrequests) >= 2**63:
+        yield from profile.defect(Defect.COUNTS_OVERFLOW)
     if rules and compiled.requests and profile.on("DRADeviceTaintRules"):
         for rule in rules:
             if rule.spec.device_selector is None:
@@ -59,6 +61,8 @@ def _counters(compiled: CompiledClaims, problems: Sequence[NodeSearch], inventor
         yield from profile.defect(Defect.SAME_POOL_NAME, inventory.twin_counter_pool)
     if any(subrequest.takes_all for subrequest in compiled.subrequests) and inventory.broken_counter_pool:
         yield from profile.defect(Defect.ALL_WITH_BROKEN_POOL, inventory.broken_counter_pool)
+        if profile.uses_basic_allocator:
+            yield from profile.defect(Defect.ALL_WITH_BROKEN_POOL_IN_BASIC, inventory.broken_counter_pool)
 
 
 def _tolerates_no_execute(problems: Sequence[NodeSearch]) -> bool:

@@ -12,7 +12,10 @@ from allocator.devices.node_devices import NodeDevices
 class AllocatorError:
     """An error that stops the scheduler. It names devices and pools by position, so it holds for like nodes."""
 
-    kind: Literal["selector", "expression", "limit", "all-pool", "all-constraint", "invalid-pool", "unsupported"]
+    kind: Literal[
+        "selector", "derived", "capacity", "expression", "limit", "all-pool", "all-constraint", "invalid-pool",
+        "unsupported",
+    ]  # fmt: skip
     claim: int
     subrequest: SubRequest | None = None
     constraint: Constraint | None = None
@@ -35,6 +38,13 @@ def failing_selector(subrequest: SubRequest, view: NodeDevices, position: int) -
     return next((index, result) for index, result in results if isinstance(result, cel.EvalError))
 
 
+def capacity_text(subrequest: SubRequest, view: NodeDevices, position: int) -> str:
+    return (
+        f"request {subrequest.own_name}: checking capacity for device {view.device_id(position)}: "
+        "an amount is negative, or cannot be counted in the device's steps"
+    )
+
+
 def scheduler_text(fault: AllocatorError, view: NodeDevices, claim: str) -> str:
     """The error in the scheduler's words. `claim` is `namespace/name`."""
     subrequest = fault.subrequest
@@ -44,6 +54,12 @@ def scheduler_text(fault: AllocatorError, view: NodeDevices, claim: str) -> str:
         if index < subrequest.class_selectors:
             return f"class {subrequest.device_class.name}: selector #{index}: CEL {stage} error: {error.message}"
         return f"claim {claim}: selector #{index - subrequest.class_selectors}: CEL {stage} error: {error.message}"
+    if fault.kind == "derived" and subrequest and fault.constraint:
+        name, device = fault.constraint.text, view.device_id(fault.position)
+        failure = subrequest.derived[name].derived_on(*view.locate(fault.position))
+        return f"evaluate derived attribute {name} on device {device} failed: {failure}"
+    if fault.kind == "capacity" and subrequest:
+        return f"claim {claim}, {capacity_text(subrequest, view, fault.position)}"
     if fault.kind == "expression" and fault.constraint:
         return f"claim {claim}: constraint #{fault.constraint.index}: CEL runtime error: {fault.text}"
     if fault.kind == "limit":

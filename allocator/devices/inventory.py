@@ -4,17 +4,19 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 
 from allocator.devices.node_devices import NodeDevices
-from allocator.devices.pools import CounterScope, Pool, PoolMaker
+from allocator.devices.pools import CounterScope, Pool, PoolMaker, generation_of
 from allocator.devices.selectors import Selectors
 from allocator.devices.slices import Column, IndexedSlice, Name, PoolId, SliceIndexer
 from allocator.devices.taints import effective_taints
 from allocator.kube import Objects, Profile
 from allocator.kube.placement import NodeSelector
-from allocator.kube.resource import Device, ResourceSliceSpec
+from allocator.kube.resource import Device, DeviceRequestAllocationResult, ResourceSliceSpec
 from allocator.values.releases import Behaviour
 
 SelectNodes = Callable[[NodeSelector], Iterable[int]]
 """The numbers of the nodes that a selector matches. Raises ValueError if the scheduler could not parse it."""
+OPTIONAL_OPERATIONS = "DRAOptionalNodeOperations"
+"""A gate, and the feature that a node declares for it."""
 PROJECTED = "~"
 """Starts the name of a slice that a node yet to be launched would publish. Such slices are offered last."""
 
@@ -39,6 +41,14 @@ class Inventory:
             for name, column in indexed.columns.items():
                 self._columns.setdefault(name, {})[indexed.number] = column
             self.published.setdefault(indexed.pool, []).append(indexed)
+        self.may_skip_operations = frozenset(
+            nodes[each.name]
+            for each in (objects.nodes if profile.on(OPTIONAL_OPERATIONS) else ())
+            if OPTIONAL_OPERATIONS in each.status.declared_features and each.name in nodes
+        )
+        self.has_node_allocatable = profile.on("DRANodeAllocatableResources") and any(
+            device.node_allocatable_resources for indexed in self.indexed_slices for device in indexed.devices
+        )
         self._pools = PoolMaker(self.published, profile)
         self.views = self._views()
         self.pools = {pool: self._pools.whole(pool) for pool in self.published}
@@ -62,6 +72,11 @@ class Inventory:
     def columns(self, name: Name) -> list[Column | None]:
         """One attribute's column in each slice."""
         return list(map(self._columns.get(name, {}).get, range(len(self.indexed_slices))))
+
+    def device(self, result: DeviceRequestAllocationResult) -> Device | None:
+        """As its newest slice has it; None if it is no longer published."""
+        slices = sorted(self.published.get((result.driver, result.pool), ()), key=generation_of, reverse=True)
+        return next((each.devices[place] for each in slices for place in each.places.get(result.device, ())), None)
 
     def nodes_affected_by(self, indexed_slices: Iterable[IndexedSlice]) -> set[int]:
         """The nodes whose allocations may change when devices of these slices are taken or released."""
@@ -87,7 +102,10 @@ class Inventory:
             for node in nodes:
                 visible[node].setdefault(indexed.pool, []).append(indexed)
         layouts: dict[Hashable, int] = {}
-        return [NodeDevices(self._ordered(seen), masks, layouts) for seen, masks in zip(visible, reach, strict=True)]
+        return [
+            NodeDevices(self._ordered(seen), masks, node in self.may_skip_operations, layouts)
+            for node, (seen, masks) in enumerate(zip(visible, reach, strict=True))
+        ]
 
     def _ignored(self, spec: ResourceSliceSpec) -> bool:
         if self.profile.on("DRAPartitionableDevices"):
@@ -116,7 +134,7 @@ class Inventory:
 
 def _indexed_slices(objects: Objects, profile: Profile) -> list[IndexedSlice]:
     """The slices in the order of the search: by driver, pool and name."""
-    maker, selectors = SliceIndexer(profile.on("DRAListTypeAttributes")), Selectors(profile)
+    maker, selectors = SliceIndexer(profile.reads_lists), Selectors(profile)
     classes = {each.name: each for each in objects.classes}
     ordered = sorted(objects.slices, key=lambda each: (each.spec.driver, each.spec.pool.name, each.metadata.name))
     ordered.sort(key=lambda each: each.metadata.name.startswith(PROJECTED))

@@ -15,17 +15,22 @@ class NodeDevices:
     """A node's pools laid end to end. A device's position here is its bit in every mask.
 
     `usable` leaves out the devices of pools that the scheduler skips, and `reachable` those that a slice with
-    per-device node selection gives to other nodes.
+    per-device node selection gives to other nodes. The `undeclared` ones skip node operations, which this node or the
+    scheduler does not support.
     """
 
-    __slots__ = ("indexed_slices", "layout", "offsets", "pick", "pools", "reachable", "scopes", "size", "usable")
+    __slots__ = (
+        "indexed_slices", "layout", "offsets", "pick", "pools", "reachable", "scopes", "size", "undeclared", "usable",
+    )  # fmt: skip
 
-    def __init__(self, pools: Sequence[Pool], reach: Mapping[IndexedSlice, int], layouts: dict[Hashable, int]) -> None:
+    def __init__(
+        self, pools: Sequence[Pool], reach: Mapping[IndexedSlice, int], may_skip: bool, layouts: dict[Hashable, int]
+    ) -> None:
         self.pools = tuple(pools)
         self.indexed_slices = tuple([indexed for pool in pools for indexed in pool.indexed_slices if indexed.devices])
         self.scopes: tuple[CounterScope, ...] = tuple({scope: None for pool in pools for scope in pool.scopes.values()})
         self.offsets: list[int] = []
-        self.size = self.usable = self.reachable = 0
+        self.size = self.usable = self.reachable = self.undeclared = 0
         layout: list[Hashable] = [scope.shape for scope in self.scopes]
         for pool in pools:
             layout.append((pool.id[0], pool.status, pool.usable))
@@ -35,10 +40,12 @@ class NodeDevices:
                     self.offsets.append(self.size)
                     self.usable |= pool.usable * every << self.size
                     self.reachable |= reach.get(indexed, every) << self.size
+                    if indexed.slice.spec.skip_node_operations and not may_skip:
+                        self.undeclared |= every << self.size
                     self.size += len(indexed.devices)
                     layout.append(self.scopes.index(pool.scopes[indexed]) if indexed in pool.scopes else -1)
         # Views of equal layout differ only in what their slices hold.
-        self.layout = layouts.setdefault((self.reachable, *layout), len(layouts))
+        self.layout = layouts.setdefault((self.reachable, self.undeclared, *layout), len(layouts))
         self.pick = _picker([indexed.number for indexed in self.indexed_slices])
 
     def locate(self, position: int) -> tuple[IndexedSlice, int]:

@@ -2,12 +2,15 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from string import digits
 
 from allocator.devices.allocated import Usage
 from allocator.devices.budget import Budget
 from allocator.devices.candidates import Candidates, Traits, candidates_of, traits_of
+from allocator.devices.compatibility import CommonGroups, Compatibility
 from allocator.devices.compiled import RESULT_LIMIT, CompiledClaims, Constraint, SubRequest
+from allocator.devices.constraint_values import DerivedGroups, covered_by
 from allocator.devices.errors import Aborted, AllocatorError
 from allocator.devices.node_devices import NodeDevices
 from allocator.devices.search.bits import first, positions, union
@@ -64,7 +67,7 @@ class Accounts:
 
     def balance(self, usage: Usage) -> tuple[int, int, dict[SubRequest, int]]:
         """What is left; the devices whose scope has an overdrawn counter; and those too full for each request."""
-        _, shares, drawn = usage
+        _, shares, drawn, _ = usage
         left, overdrawn = self.ledger.full, 0
         for (scope, counter), account in self._counters.items():
             if drawn[scope][counter]:
@@ -92,7 +95,7 @@ class Accounts:
 
     def describe(self, account: Account, view: NodeDevices, usage: Usage) -> tuple[str, Quantity] | None:
         """The counter or capacity behind an account, and what is left of it, on any node of this kind."""
-        _, shares, drawn = usage
+        _, shares, drawn, _ = usage
         for (scope, counter), each in self._counters.items():
             if each is account:
                 left = Quantity(account.total - drawn[scope][counter], view.scopes[scope].totals[counter].style)
@@ -147,7 +150,8 @@ class InitialState:
     """Where a NodeSearch starts, given what is allocated.
 
     Its lists have an entry for each NodeRequest. `open` is what it may pick, `units` how many it must, `members` the
-    set of an All request, and `error_devices` those on which the search would abort.
+    set of an All request, and `error_devices` those on which the search would abort. `incompatible` devices have no
+    group in common with the allocated ones of their counter set, and `shared` ones have a share already.
     """
 
     busy: int
@@ -158,11 +162,15 @@ class InitialState:
     units: list[int]
     members: list[int]
     error_devices: list[int]
+    common_groups: tuple[CommonGroups, ...] = ()
+    incompatible: int = 0
+    shared: int = 0
 
     def key(self) -> Hashable:
         """Equal for usages that lead to the same search."""
         members = union(self.members)
-        return self.left, self.busy & members, self.overdrawn & members, *self.open, *self.members, *self.error_devices
+        blocked = self.busy & members, (self.overdrawn | self.incompatible) & members
+        return self.left, self.common_groups, self.shared, *blocked, *self.open, *self.members, *self.error_devices
 
 
 class NodeSearch:
@@ -170,6 +178,9 @@ class NodeSearch:
 
     `groups` has, for each attribute constraint, the sets of devices that share a value. `breakable` are the All
     requests on which a constraint may abort the search.
+
+    Those constraints are `masked`, which means that the search applies them to whole sets of devices. If a derived
+    attribute can fail, or gives one device different values, they are all `checked_in_order` instead.
     """
 
     def __init__(
@@ -177,6 +188,7 @@ class NodeSearch:
         compiled: CompiledClaims,
         view: NodeDevices,
         groups: Mapping[Constraint, tuple[int, ...]],
+        derived: Mapping[Constraint, DerivedGroups],
         profile: Profile,
         budget: Budget,
     ) -> None:
@@ -184,15 +196,24 @@ class NodeSearch:
         self.view = view
         self.groups = groups
         self.traits = traits = traits_of(view, profile)
-        self.matches = [each for each in compiled.constraints if each.kind == "matchAttribute"]
+        self.may_fail_to_derive = not compiled.lenient and any(any(each.failed) for each in derived.values())
+        is_in_order = self.may_fail_to_derive or not all(each.can_be_merged for each in derived.values())
+        self.checked_in_order = _in_order(compiled, groups, derived) if is_in_order else {}
+        self.masked = groups = {} if is_in_order else groups
+        self.matches = [each for each in groups if each.kind == "matchAttribute"]
         self.expressions = [each for each in compiled.constraints if each.expression]
         found = {subrequest: candidates_of(subrequest, view, profile) for subrequest in compiled.subrequests}
         self._allowed = view.usable & ~traits.unbindable
         self.accounts = Accounts(view, traits, found, groups)
+        counted = traits.counted & union(each.sized for each in found.values())
+        has_groups = counted and profile.on("DRADeviceCompatibilityGroups")
+        self.compatibility = Compatibility(view, counted) if has_groups else None
+        self.checks_each_pick = is_in_order or bool(self.compatibility and self.compatibility.differ)
+        self._keeps_full_devices = profile.has(Behaviour.ALL_KEEPS_FULL_DEVICES)
         self.slots: list[NodeRequest] = []
         for subrequest, candidates in found.items():
             covering = [each for each in groups if each.covers(subrequest)]
-            eligible = candidates.sized & candidates.untainted & self._allowed & ~traits.uncountable
+            eligible = candidates.sized & candidates.untainted & self._allowed & ~traits.barred
             for constraint in covering:
                 eligible &= union(groups[constraint])
             matches = tuple(self.matches.index(each) for each in covering if each.kind == "matchAttribute")
@@ -217,7 +238,9 @@ class NodeSearch:
         self.pool_error_devices = union(
             1 << view.offsets[view.indexed_slices.index(next(b for b in e if b.devices))] for e in entries
         )
-        self._failed = [0 if compiled.lenient else slot.candidates.failed & self._allowed for slot in self.slots]
+        self._failed = [
+            0 if compiled.lenient else (each.failed | each.miscounted) & self._allowed for each in found.values()
+        ]
         self._counts = [slot.subrequest.spec.count for slot in self.slots]
         self._takes_all = [slot for slot in self.slots if slot.subrequest.takes_all]
         self._checked = False
@@ -234,16 +257,22 @@ class NodeSearch:
     def unchecked_start(self, usage: Usage) -> InitialState:
         busy = self.view.join(usage[0])
         left, overdrawn, no_capacity = self.accounts.balance(usage)
-        unblocked, error_devices = [], []
+        unblocked, error_devices, shared, incompatible = [], [], 0, 0
+        if self.compatibility:
+            shared = self.traits.shareable & self.view.join([sum(1 << at for at, _ in each) for each in usage[1]])
+            incompatible = self.compatibility.ruled_out(usage[3]) & ~shared
         for slot, failed in zip(self.slots, self._failed, strict=True):
             free = -1 if slot.subrequest.admin else ~busy
-            unblocked.append(slot.eligible & free & ~(overdrawn | no_capacity.get(slot.subrequest, 0)))
+            unblocked.append(slot.eligible & free & ~(overdrawn | incompatible | no_capacity.get(slot.subrequest, 0)))
             error_devices.append(0 if slot.subrequest.takes_all else failed & free | self.pool_error_devices)
         units, members = self._counts[:], [0] * len(self.slots)
         for slot in self._takes_all:
-            members[slot.number] = slot.candidates.sized & self._allowed & ~no_capacity.get(slot.subrequest, 0)
+            full = 0 if self._keeps_full_devices else no_capacity.get(slot.subrequest, 0)
+            members[slot.number] = slot.candidates.sized & self._allowed & ~full
             units[slot.number] = members[slot.number].bit_count()
-        return InitialState(busy, overdrawn, no_capacity, left, unblocked, units, members, error_devices)
+        return InitialState(
+            busy, overdrawn, no_capacity, left, unblocked, units, members, error_devices, usage[3], incompatible, shared
+        )
 
     def may_pass_limit(self, start: InitialState) -> bool:
         """Whether some mix of alternatives would give a claim more devices than it may have."""
@@ -256,6 +285,8 @@ class NodeSearch:
         """Whether a member of an All request could violate a constraint, which aborts the search."""
         for constraint, groups in self.groups.items():
             if constraint.covers(slot.subrequest):
+                if self.checked_in_order:
+                    return True
                 covered = union(each.candidates.sized for each in self.slots if constraint.covers(each.subrequest))
                 if constraint.kind != "matchAttribute" or all(covered & ~group for group in groups):
                     return True
@@ -285,7 +316,14 @@ class NodeSearch:
                     raise Aborted(AllocatorError("all-pool", subrequest.claim, subrequest, pool=index))
                 passed += sum(len(indexed.devices) for indexed in pool.indexed_slices)
                 if failed := self._failed[slot.number] & (1 << passed) - 1:
-                    raise Aborted(AllocatorError("selector", subrequest.claim, subrequest, position=first(failed)))
+                    raise Aborted(self.error_at(slot, first(failed)))
+
+    def error_at(self, slot: NodeRequest, position: int) -> AllocatorError:
+        """For one of a request's `error_devices`."""
+        error = partial(AllocatorError, claim=slot.subrequest.claim, subrequest=slot.subrequest, position=position)
+        if self.pool_error_devices >> position & 1 and not slot.subrequest.takes_all:
+            return error("invalid-pool")
+        return error("capacity" if slot.candidates.miscounted >> position & 1 else "selector")
 
     def _relaxations(self) -> Sequence[frozenset[int]]:
         """Sets of requests within which no two can have the same exclusive device.
@@ -302,3 +340,15 @@ class NodeSearch:
         claims = [request[0].subrequest.claim for request in self.requests]
         within = {frozenset(i for i, claim in enumerate(claims) if claim == claims[index]) for index in loose}
         return [frozenset(range(len(claims))) - loose, *within]
+
+
+def _in_order(
+    compiled: CompiledClaims, groups: Mapping[Constraint, tuple[int, ...]], derived: Mapping[Constraint, DerivedGroups]
+) -> dict[Constraint, tuple[dict[SubRequest, int], DerivedGroups]]:
+    """Each constraint with the numbers of the requests that it covers, and with their values."""
+    found = {}
+    for constraint, masks in groups.items():
+        covered = {each: number for number, each in enumerate(covered_by(constraint, compiled.subrequests))}
+        alike = DerivedGroups(tuple((mask,) * len(covered) for mask in masks), (), (0,) * len(covered))
+        found[constraint] = covered, derived.get(constraint, alike)
+    return found

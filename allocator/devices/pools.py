@@ -40,7 +40,7 @@ class Pool:
     """The visible slices of a pool's current generation.
 
     `found` and `expected` count slices, and `flaw` says what makes the pool invalid. Up to 1.34 a pool can have a flaw
-    while it is incomplete, and is `usable` although incomplete.
+    while it is incomplete, and is `usable` although incomplete. `gate` is one for lack of which slices are ignored.
     """
 
     id: PoolId
@@ -51,6 +51,7 @@ class Pool:
     expected: int
     flaw: str
     scopes: Mapping[IndexedSlice, CounterScope]
+    gate: str = ""
 
     @property
     def label(self) -> str:
@@ -95,7 +96,10 @@ class PoolMaker:
             if any(generation_of(indexed) > generation for indexed in everywhere):
                 return None
             counted = tuple(indexed for indexed in everywhere if generation_of(indexed) == generation)
-        complete = len(counted) == expected
+        found, gate = len(counted), "DRADeviceCompatibilityGroups"
+        if not self._profile.on(gate):
+            found -= sum(indexed.slice.spec.has_compatibility_groups for indexed in counted)
+        complete = found == expected
         scopes: dict[IndexedSlice, CounterScope] = {}
         flaw = _repeated_device(indexed_slices) if complete or old else ""
         if self._profile.on("DRAPartitionableDevices"):
@@ -103,7 +107,8 @@ class PoolMaker:
             flaw = flaw or (counter_flaw if complete and not old else "")
         status: Status = "incomplete" if not complete else "invalid" if flaw else "ready"
         usable = not flaw and (complete or old)
-        return Pool(indexed_slices[0].pool, indexed_slices, status, usable, len(counted), expected, flaw, scopes)
+        lacking = gate if found < len(counted) else ""
+        return Pool(indexed_slices[0].pool, indexed_slices, status, usable, found, expected, flaw, scopes, lacking)
 
     def _scopes_of(
         self, indexed_slices: tuple[IndexedSlice, ...], counted: tuple[IndexedSlice, ...]

@@ -49,7 +49,8 @@ def _result(
         binding_conditions=device.binding_conditions,
         binding_failure_conditions=device.binding_failure_conditions,
         share_id=str(uuid.uuid5(uuid.NAMESPACE_OID, seed)) if shared else None,
-        consumed_capacity=consumption(device, subrequest.capacity) or {} if shared else {},
+        consumed_capacity=consumption(device, subrequest.capacity, profile) or {} if shared else {},
+        skip_node_operations=indexed.slice.spec.skip_node_operations,
     )
 
 

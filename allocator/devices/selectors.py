@@ -1,7 +1,7 @@
 """CEL selectors over slices, evaluated once for each distinct tuple of the values they read."""
 
-from collections.abc import Hashable
-from typing import NamedTuple
+from collections.abc import Callable, Hashable
+from typing import NamedTuple, TypeVar
 
 from allocator import cel
 from allocator.devices.budget import Budget
@@ -10,6 +10,8 @@ from allocator.kube import Profile
 from allocator.kube.resource import DeviceSelector
 
 _MOST_REMEMBERED = 500_000
+T = TypeVar("T")
+Compiler = Callable[[str, cel.Dialect], cel.Program]
 
 
 class Verdicts(NamedTuple):
@@ -33,6 +35,7 @@ class Selector:
         self._lists = lists
         self._budget = budget
         self._by_values: dict[Hashable, bool | cel.EvalError] = {}
+        self._derived: dict[Hashable, cel.Value | cel.EvalError] = {}
         self._by_block: dict[Hashable, Verdicts] = {}
         self._kinds: dict[Hashable, int] = {}
         self._kind_values: list[cel.DeviceValue] = []
@@ -69,17 +72,30 @@ class Selector:
         return cel.make_device(indexed.driver, attributes, capacity, device.allow_multiple_allocations)
 
     def on_device(self, indexed: IndexedSlice, place: int) -> bool | cel.EvalError:
+        return self._result(self._by_values, cel.Program.evaluate, indexed, place)
+
+    def derived_on(self, indexed: IndexedSlice, place: int) -> cel.Value | cel.EvalError:
+        """As `on_device`, for the expression of a derived attribute."""
+        return self._result(self._derived, cel.Program.derive, indexed, place)
+
+    def _result(
+        self,
+        known: dict[Hashable, T | cel.EvalError],
+        run: Callable[[cel.Program, cel.DeviceValue], T],
+        indexed: IndexedSlice,
+        place: int,
+    ) -> T | cel.EvalError:
         if self.program is None:
             return cel.EvalError(self.compile_error)
         key = (indexed, place) if indexed.unreadable >> place & 1 else self.device_key(indexed, place)
-        if key not in self._by_values:
+        if key not in known:
             if self._budget:
                 self._budget.check_clock()
             try:
-                self._by_values[key] = self.program.evaluate(self.device_value(indexed, place))
+                known[key] = run(self.program, self.device_value(indexed, place))
             except cel.EvalError as error:
-                self._by_values[key] = error.with_traceback(None)
-        return self._by_values[key]
+                known[key] = error.with_traceback(None)
+        return known[key]
 
     def kind_of(self, indexed: IndexedSlice, place: int) -> int:
         """A number that is equal for devices which this expression cannot tell apart."""
@@ -124,25 +140,25 @@ class Selectors:
 
     def __init__(self, profile: Profile, budget: Budget | None = None) -> None:
         self._dialect = profile.dialect(stored=True)
-        self._lists = profile.on("DRAListTypeAttributes")
+        self._lists = profile.reads_lists
         self._budget = budget
-        self._known: dict[tuple[str, bool], Selector] = {}
+        self._known: dict[tuple[str, Compiler], Selector] = {}
 
     def of(self, selector: DeviceSelector) -> Selector:
         return self.compiled(selector.cel.expression if selector.cel else "")
 
-    def compiled(self, text: str, constraint: bool = False) -> Selector:
-        if (text, constraint) not in self._known:
+    def compiled(self, text: str, compiler: Compiler = cel.compile_selector) -> Selector:
+        if (text, compiler) not in self._known:
             program: cel.Program | cel.CompileError
             try:
-                program = (cel.compile_constraint if constraint else cel.compile_selector)(text, self._dialect)
+                program = compiler(text, self._dialect)
             except cel.CompileError as error:
                 program = error
-            self._known[text, constraint] = Selector(program, text, self._lists, self._budget)
-        return self._known[text, constraint]
+            self._known[text, compiler] = Selector(program, text, self._lists, self._budget)
+        return self._known[text, compiler]
 
     def clause(self, clause: cel.Clause) -> Selector:
-        key = clause.program.text, False
+        key = clause.program.text, cel.compile_selector
         if key not in self._known:
             self._known[key] = Selector(clause.program, clause.program.text, self._lists, self._budget)
         return self._known[key]

@@ -177,7 +177,7 @@ def _device_shape(device: Device) -> Hashable:
     for name, capacity in device.capacity.items():
         shape += name, capacity.value.nanos, capacity.value.style, capacity.request_policy
     for use in device.consumes_counters:
-        shape.append((use.counter_set,))
+        shape.append((use.counter_set, use.compatibility_groups))
         for name, counter in use.counters.items():
             shape += name, counter.value.nanos
     return tuple(shape)

@@ -11,8 +11,8 @@ from functools import cached_property
 from allocator.devices.allocated import AllocatedState, Usage
 from allocator.devices.backtracker import Backtracker, Expression, Lookahead, Picks
 from allocator.devices.budget import Budget, OutOfBudget
-from allocator.devices.candidates import value_groups
 from allocator.devices.compiled import CompiledClaims
+from allocator.devices.constraint_values import covered_by, derived_groups, value_groups
 from allocator.devices.errors import Aborted, AllocatorError
 from allocator.devices.inventory import Inventory
 from allocator.devices.node_devices import NodeDevices
@@ -44,6 +44,8 @@ class NodeSearches:
         self._expressions = [each.expression for each in compiled.constraints if each.expression]
         self._constraints = [each for each in compiled.constraints if each.kind.endswith("Attribute")]
         self._names = list(dict.fromkeys(each.attribute for each in self._constraints))
+        covered = ((each, covered_by(each, compiled.subrequests)) for each in self._constraints)
+        self._derived = {each: own for each, own in covered if any(each.text in ask.derived for ask in own)}
         self._by_values: dict[Hashable, NodeSearch] = {}
         self._by_meaning: dict[Hashable, NodeSearch] = {}
         self._results: dict[int, Hashable] = {}
@@ -61,12 +63,15 @@ class NodeSearches:
 
     def _by_its_meaning(self, view: NodeDevices) -> NodeSearch:
         groups = {name: tuple(sorted({*value_groups(view, name, self._lists).values()})) for name in self._names}
-        meaning = view.layout, *map(self._results_on, view.indexed_slices), *groups.values()
+        derived = {each: derived_groups(view, each, own, self._lists) for each, own in self._derived.items()}
+        meaning = view.layout, *map(self._results_on, view.indexed_slices), *groups.values(), *derived.values()
         problem = self._by_meaning.get(meaning)
         if problem is None:
             self._budget.check_clock()
-            by_constraint = {each: groups[each.attribute] for each in self._constraints}
-            problem = NodeSearch(self._compiled, view, by_constraint, self._inventory.profile, self._budget)
+            by_constraint = {
+                each: derived[each].merged if each in derived else groups[each.attribute] for each in self._constraints
+            }
+            problem = NodeSearch(self._compiled, view, by_constraint, derived, self._inventory.profile, self._budget)
             self._by_meaning[meaning] = problem
         return problem
 
@@ -81,6 +86,7 @@ class NodeSearches:
     def _selector_kinds(self) -> Sequence[int]:
         """For each slice of the cluster, a number that is equal where all that CEL reads is."""
         selectors = {selector for each in self._chains for selector in each}.union(self._expressions)
+        selectors.update(each for subrequest in self._compiled.subrequests for each in subrequest.derived.values())
         shapes, indexed_slices = self._inventory.shapes, self._inventory.indexed_slices
         if any(selector.reads_everything for selector in selectors):
             return _numbered(shapes, [tuple(indexed.columns.items()) for indexed in indexed_slices])
@@ -140,7 +146,8 @@ class FastFilter:
         if (
             problem.pool_error_devices
             or problem.expressions
-            or any(s.subrequest.takes_all or s.candidates.failed for s in problem.slots)
+            or problem.compatibility
+            or any(s.subrequest.takes_all or s.candidates.failed or s.candidates.miscounted for s in problem.slots)
         ):
             return False
         return Lookahead(problem, problem.start(usage), ()).exact
@@ -148,7 +155,7 @@ class FastFilter:
     def fits(self, usage: Usage) -> bool | None:
         """None if shares or overdrawn counters make this node a case of its own."""
         problem = self._problem
-        held, shares, drawn = usage
+        held, shares, drawn, _ = usage
         if drawn or any(shares):
             left, overdrawn, no_capacity = problem.accounts.balance(usage)
             if overdrawn or no_capacity:

@@ -28,6 +28,7 @@ class Step(IntEnum):
     TAINTED = auto()
     IN_USE = auto()
     CAPACITY = auto()
+    GROUPS = auto()
     COUNTERS = auto()
     ATTRIBUTE = auto()
     COMPETE = auto()
@@ -51,6 +52,7 @@ class Funnel:
     untainted: int
     free: int
     roomy: int
+    compatible: int
     affordable: int
     step: Step
     have: int
@@ -81,11 +83,12 @@ def funnel_of(problem: NodeSearch, slot: NodeRequest, start: InitialState) -> Fu
     view, subrequest, traits, found = problem.view, slot.subrequest, problem.traits, slot.candidates
     classed = found.classed
     in_pools = found.selected & view.usable
-    usable = in_pools & ~traits.unbindable & ~traits.uncountable
+    usable = in_pools & ~traits.unbindable & ~traits.barred
     untainted = usable & found.untainted
     free = untainted if subrequest.admin else untainted & ~start.busy
     roomy = free & found.sized & ~start.no_capacity.get(subrequest, 0)
-    affordable = problem.accounts.ledger.affordable(start.left, slot.cost_table, roomy & ~start.overdrawn)
+    compatible = roomy & ~start.incompatible
+    affordable = problem.accounts.ledger.affordable(start.left, slot.cost_table, compatible & ~start.overdrawn)
     members = start.members[slot.number]
     need = max(start.units[slot.number], 1)
 
@@ -100,6 +103,7 @@ def funnel_of(problem: NodeSearch, slot: NodeRequest, start: InitialState) -> Fu
         (Step.TAINTED, untainted),
         (Step.IN_USE, free),
         (Step.CAPACITY, roomy),
+        (Step.GROUPS, compatible),
         (Step.COUNTERS, affordable),
     )
     step, have = next(((step, count(mask)) for step, mask in stages if count(mask) < need), (Step.FITS, need))
@@ -110,7 +114,9 @@ def funnel_of(problem: NodeSearch, slot: NodeRequest, start: InitialState) -> Fu
             have -= 1
         if have < need:
             step = Step.COUNTERS if affordable & traits.counted else Step.CAPACITY
-    return Funnel(slot, need, classed, found.selected, usable, untainted, free, roomy, affordable, step, have)
+    return Funnel(
+        slot, need, classed, found.selected, usable, untainted, free, roomy, compatible, affordable, step, have
+    )
 
 
 def _shortage(subrequest: SubRequest, view: NodeDevices, classed: int, selected: int, would_do: bool) -> Step:

@@ -64,6 +64,7 @@ def _devices_text(diagnosis: Diagnosis, statuses: Sequence[NodeStatus]) -> str:
     failure = statuses[0].failure
     if failure.funnel is None:
         return {
+            Step.GROUPS: "The free devices have no compatibility group in common.",
             Step.COMPETE: "Each request fits alone, but not all together.",
             Step.CONSTRAINT: "No choice of the free devices meets the constraints.",
         }.get(failure.step, "The search reached its limit.")
@@ -91,6 +92,7 @@ def request_text(label: str, funnels: Sequence[Funnel]) -> str:
         Step.TAINTED: f"{be} untainted",
         Step.IN_USE: f"{be} free",
         Step.CAPACITY: f"{have} the capacity",
+        Step.GROUPS: f"{be} compatible with the devices in use",
         Step.COUNTERS: f"{agree(most, 'fits', 'fit')} the shared counters",
     }[step]
     need = (
@@ -119,6 +121,8 @@ def _stages(diagnosis: Diagnosis, node: int, funnel: Funnel) -> Iterator[tuple[s
     yield "untainted", "untainted", funnel.untainted
     yield "free", "free", funnel.free
     yield "capacity", "enough capacity", funnel.roomy
+    if diagnosis.start(node)[0].compatibility:
+        yield "compatible", "compatible", funnel.compatible
     yield "counters", "within counters", (mask := funnel.affordable)
     problem, funnels = diagnosis.cycle.pending_claims(node).solver.problem(view), diagnosis.funnels(node)
     for constraint, groups in problem.groups.items():
@@ -161,5 +165,8 @@ def rejection_text(rejection: Rejection) -> str:
         Filter.POD_AFFINITY: f"No pod that it must be near is in the same {subjects}.",
         Filter.ANTI_AFFINITY: f"A pod that it must avoid is in the same {subjects}.",
         Filter.REPELLED: f"A pod in the same {subjects} has an anti-affinity against it.",
+        Filter.MAPPED_CLAIM: f"Claim {subjects} maps a device to node resources, and another pod has it.",
+        Filter.POD_LEVEL_REQUEST: f"The pod-level request for {subjects} does not cover the devices.",
+        Filter.POD_LEVEL_LIMIT: f"The pod-level limit for {subjects} does not cover the devices.",
         Filter.CLAIM: f"Claim {subjects} is allocated already, and cannot be used from here.",
     }.get(rejection.filter, "The pod's node selector or affinity rules the node out.")

@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from allocator.devices.allocated import Usage
+from allocator.devices.backtracker import Lookahead
 from allocator.devices.compiled import Constraint, Request, SubRequest
+from allocator.devices.constraint_values import request_values
 from allocator.devices.node_devices import NodeDevices
 from allocator.devices.node_search import InitialState, NodeSearch
 from allocator.devices.pools import Pool
 from allocator.devices.search.bits import union
+from allocator.devices.slices import Element
 from allocator.devices.solver import Fit, Solver
 from allocator.explain.funnel import POOL_STEPS, Funnel, Step, broken_pools, funnel_of
 from allocator.kube.placement import taint_text
@@ -26,6 +29,7 @@ _CODES = {
     Step.TAINTED: "DeviceTainted",
     Step.IN_USE: "DevicesInUse",
     Step.CAPACITY: "CapacityExhausted",
+    Step.GROUPS: "DevicesIncompatible",
     Step.COUNTERS: "CountersExhausted",
     Step.ATTRIBUTE: "AttributeMissing",
     Step.COMPETE: "RequestsCompete",
@@ -149,6 +153,14 @@ class Diagnosis:
             if (each.subrequest.claim, each.subrequest.request) == (subrequest.claim, subrequest.request)
         ]
 
+    def values(self, node: int, constraint: Constraint, subrequest: SubRequest) -> dict[Element, int]:
+        """For each value that a constraint compares, the devices of one request that have it."""
+        lists = self.cluster.profile.on("DRAListTypeAttributes")
+        return request_values(self.view(node), constraint, subrequest, lists).groups
+
+    def having(self, node: int, constraint: Constraint, subrequest: SubRequest) -> int:
+        return union(self.values(node, constraint, subrequest).values())
+
     def holders(self, claims: Iterable[str]) -> list[str]:
         """Claims by the pod that uses them, where that is a single one."""
         users = ((claim, self.state.users.get(claim, ())) for claim in claims)
@@ -210,11 +222,14 @@ class Diagnosis:
 
     def _together(self, node: int, problem: NodeSearch, funnels: dict[SubRequest, Funnel], fit: Fit) -> FailurePoint:
         compiled, view, usage = problem.compiled, self.view(node), self.usage(node)
-        for constraint, groups in problem.groups.items():
-            having = union(groups)
+        for constraint in problem.groups:
             for request in compiled.requests:
                 viable = [funnels[subrequest] for subrequest in request if funnels[subrequest].step is Step.FITS]
-                if all(constraint.covers(each.subrequest) and _lacks(each, having, problem) for each in viable):
+                if all(
+                    constraint.covers(each.subrequest)
+                    and _lacks(each, self.having(node, constraint, each.subrequest), problem)
+                    for each in viable
+                ):
                     return FailurePoint(Step.ATTRIBUTE, _CODES[Step.ATTRIBUTE], viable[0], constraint)
         spare = sum(funnel.affordable.bit_count() for funnel in funnels.values())
         together = self.loose(node).outcome(view, usage).fit
@@ -223,8 +238,15 @@ class Diagnosis:
             and self.part(node, compiled.requests, compiled.constraints).outcome(view, usage).fit is not Fit.NO
         ):
             return _FITS
+        if together is Fit.NO and self._fits_but_for_groups(node):
+            return FailurePoint(Step.GROUPS, _CODES[Step.GROUPS])
         step = Step.COMPETE if together is Fit.NO or not compiled.constraints else Step.CONSTRAINT
         return FailurePoint(step, _CODES[step], closeness=(spare, 0))
+
+    def _fits_but_for_groups(self, node: int) -> bool:
+        """The lookahead leaves out what one pick's compatibility groups mean for another."""
+        problem, start = self.start(node)
+        return problem.checks_each_pick and Lookahead(problem, start, ()).feasible()
 
 
 def _lacks(funnel: Funnel, having: int, problem: NodeSearch) -> bool:

@@ -23,7 +23,10 @@ from allocator.scheduler.cycle import SchedulingCycle
 from allocator.scheduler.device_plugins import is_same_hardware
 from allocator.values.prose import listed
 
-_HELD = ("DevicesInUse", "CapacityExhausted", "CountersExhausted", "RequestsCompete", "ConstraintUnsatisfied")
+_HELD = (
+    "DevicesInUse", "CapacityExhausted", "DevicesIncompatible", "CountersExhausted", "RequestsCompete",
+    "ConstraintUnsatisfied",
+)  # fmt: skip
 _LACKING = ("NoDevices", "TooFewDevices", "SelectorMismatch", "GangDoesNotFit", *_HELD)
 _BEARS_ON = {
     "NodeWithoutSlices": _LACKING,

@@ -69,11 +69,30 @@ def device_dict(item: Item, state: ClusterState) -> dict[str, Any]:
         "profile": item.text("profile", "partitionProfile"),
         "holders": holders(state, item.claims),
         "bars": _capacity_bars(item, state) if item.device.allow_multiple_allocations else [],
+        "remarks": list(_remarks(item)),
         "network": not item.node,
         "slots": [],
         "inferred": "",
         "answer": None,
     }
+
+
+def _remarks(item: Item) -> Iterator[str]:
+    """What limits the device's use, beyond its attributes, capacities and taints."""
+    for use in item.device.consumes_counters:
+        if use.compatibility_groups:
+            yield f"Compatibility groups on {use.counter_set}: {', '.join(use.compatibility_groups)}"
+    for name, taken in item.device.node_allocatable_resources.items():
+        mapping, overhead, parts = taken.mapping, taken.overhead, []
+        if mapping and mapping.capacity_key:
+            parts.append(f"{mapping.capacity_multiplier} for each unit of {mapping.capacity_key}")
+        elif mapping:
+            parts.append(str(mapping.device_multiplier))
+        if overhead:
+            parts.append(f"{overhead.per_pod} for the pod and {overhead.per_container} for each container")
+        yield f"Takes of the node's {name}: {', and '.join(parts)}"
+    if skipped := item.indexed.slice.spec.skip_node_operations:
+        yield f"Skips the node operations {', '.join(skipped)}"
 
 
 def _capacity_bars(item: Item, state: ClusterState) -> list[dict[str, Any]]:

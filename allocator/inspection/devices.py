@@ -7,6 +7,8 @@ from typing import Literal
 
 from allocator.cluster.cluster import Cluster, per_cluster
 from allocator.devices.budget import Budget, Control, OutOfBudget
+from allocator.devices.compatibility import groups_of
+from allocator.devices.inventory import OPTIONAL_OPERATIONS
 from allocator.devices.pools import CounterScope, Pool
 from allocator.devices.search.bits import connected, union
 from allocator.devices.search.feasibility import Feasibility
@@ -57,7 +59,7 @@ def class_devices(cluster: Cluster, name: str | None) -> Devices:
 
 @dataclass(frozen=True, slots=True)
 class Item:
-    """A published device. It is `blocked` when its counters are used up. `node` is empty if it serves several nodes."""
+    """A published device. It is `blocked` by others of its counter sets. `node` is empty if it serves several nodes."""
 
     indexed: IndexedSlice
     place: int
@@ -128,10 +130,15 @@ def _unallocated(cluster: Cluster, pool: Pool, indexed: IndexedSlice, place: int
         return "unusable", "DRAPartitionableDevices is off"
     if device.binding_conditions and not profile.on("DRADeviceBindingConditions"):
         return "unusable", "DRADeviceBindingConditions is off"
+    if indexed.slice.spec.skip_node_operations and cluster.inventory.may_skip_operations.isdisjoint(seen_from):
+        return "unusable", f"it needs {OPTIONAL_OPERATIONS}, which its node does not declare"
     if indexed.taints[place]:
         return "tainted", ", ".join(map(taint_text, indexed.taints[place]))
     if device.consumes_counters and (scope := pool.scopes.get(indexed)):
-        uses = scope.uses(device)
+        uses, common = scope.uses(device), dict(cluster.state.allocated_state.common_groups_of(scope))
+        for counter_set, groups in groups_of(device):
+            if not groups & common.get(counter_set, groups):
+                return "blocked", f"it shares no compatibility group with the devices in use of {counter_set}"
         for index, (total, drawn) in enumerate(
             zip(scope.totals, cluster.state.allocated_state.drawn[scope], strict=True)
         ):
@@ -158,6 +165,7 @@ def units(every: Iterable[Item]) -> Iterator[list[Item]]:
                 for index, amount in scope.uses(item.device).items():
                     total[index] += amount
             overlap = any(amount > limit.nanos for amount, limit in zip(total, scope.totals, strict=True))
+            overlap = overlap or len({groups for item in group for _, groups in groups_of(item.device)}) > 1
             yield from [group] if overlap else ([item] for item in group)
 
 
@@ -165,10 +173,16 @@ def fit_at_once(free: Sequence[Item], drawn: Sequence[int]) -> int:
     """How many of these free partitions of one unit could be allocated together."""
     scope = free[0].scope
     assert scope
-    uses = [scope.uses(item.device) for item in free]
-    counters = sorted({index for each in uses for index in each})
+    by_group: dict[str, list[dict[int, int]]] = {}
+    for item in free:
+        for group in frozenset[str]().union(*(groups for _, groups in groups_of(item.device))):
+            by_group.setdefault(group, []).append(scope.uses(item.device))
+    counters = sorted({index for uses in by_group.values() for each in uses for index in each})
     left = tuple(scope.totals[index].nanos - drawn[index] for index in counters)
-    return _most(left, tuple(tuple(each.get(index, 0) for index in counters) for each in uses))
+    return max(
+        _most(left, tuple(tuple(each.get(index, 0) for index in counters) for each in uses))
+        for uses in by_group.values()
+    )
 
 
 @lru_cache(maxsize=4096)

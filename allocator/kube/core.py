@@ -6,6 +6,7 @@ from msgspec import field
 from msgspec.structs import force_setattr, replace
 
 from allocator.kube.meta import (
+    ZERO,
     Amount,
     Condition,
     KubeObject,
@@ -80,6 +81,7 @@ class NodeStatus(Model, frozen=True, kw_only=True):
     allocatable: dict[str, Amount] = field(default_factory=dict)
     conditions: tuple[Condition, ...] = ()
     node_info: NodeSystemInfo = field(default_factory=NodeSystemInfo)
+    declared_features: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         fill(self, "allocatable", self.capacity)
@@ -262,6 +264,22 @@ def is_rejection(reason: str, message: str) -> bool:
     return reason.startswith(reasons) or message.startswith("Pod was rejected")
 
 
+class NodeAllocatableAmount(Model, frozen=True, kw_only=True):
+    """A mapping has a `quantity`, and an overhead the other two."""
+
+    name: str = ""
+    quantity: Amount = ZERO
+    per_pod: Amount = ZERO
+    per_container: Amount = ZERO
+
+
+class NodeAllocatableResourceClaimStatus(Model, frozen=True, kw_only=True):
+    resource_claim_name: str = ""
+    containers: tuple[str, ...] = ()
+    mapping: tuple[NodeAllocatableAmount, ...] = ()
+    overhead: tuple[NodeAllocatableAmount, ...] = ()
+
+
 class PodStatus(Model, frozen=True, kw_only=True):
     phase: str = ""
     reason: str = ""
@@ -273,6 +291,7 @@ class PodStatus(Model, frozen=True, kw_only=True):
     init_container_statuses: tuple[ContainerStatus, ...] = ()
     resource_claim_statuses: tuple[PodResourceClaimStatus, ...] = ()
     extended_resource_claim_status: PodExtendedResourceClaimStatus | None = None
+    node_allocatable_resource_claim_statuses: tuple[NodeAllocatableResourceClaimStatus, ...] = ()
 
 
 class Pod(PartlyModelled, frozen=True, kw_only=True):

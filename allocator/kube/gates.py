@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 
 from allocator.kube.objects import Objects
+from allocator.kube.paths import dig
 from allocator.kube.problems import Caveat, InputError
 from allocator.kube.profile import Profile, default_profile
 from allocator.kube.resource import Device, DeviceAsk, DeviceClaim, DeviceRequestAllocationResult
 from allocator.values.prose import did_you_mean
-from allocator.values.releases import GATES_ON_FROM, NEWEST, OLDEST, Behaviour
+from allocator.values.releases import FRACTIONAL_RANGES_FROM, GATES_ON_FROM, NEWEST, OLDEST, Behaviour
 
 _VERSION = re.compile(r"v?([0-9]{1,3})\.([0-9]{1,3})(?:\.([0-9]{1,4}))?(?:[-+].*)?")
 
@@ -25,6 +26,9 @@ def resolve_profile(
     if not defaults.has(Behaviour.TAINT_RULE_GATE):  # One gate covers both taints and rules.
         chosen.setdefault("DRADeviceTaintRules", True)
         gates |= chosen
+    compatible = None if kubernetes else _parse_version(objects.record.min_compatibility_version)
+    if compatible and compatible[1] >= FRACTIONAL_RANGES_FROM:
+        gates["DRAFractionalCapacityRange"] = chosen.get("DRAFractionalCapacityRange", True)
     evidence = _Evidence(objects)
     for name, (fields, found) in _SIGNS.items():
         if not gates[name] and name not in chosen and found(evidence):
@@ -132,9 +136,23 @@ class _Evidence:
     def lists(self) -> bool:
         return any(a.ints or a.strings or a.bools or a.versions for d in self.devices for a in d.attributes.values())
 
-    def unmodelled(self, field: str) -> bool:
-        holders = (*self.objects.slices, *self.objects.claims, *self.objects.templates)
-        return any(field in path for holder in holders for path in holder.unmodelled)
+    def node_allocatable(self) -> bool:
+        mappings_of_1_36 = (path for each in self.objects.slices for path in each.unmodelled)
+        return any(device.node_allocatable_resources for device in self.devices) or any(
+            ".nodeAllocatable" in path for path in mappings_of_1_36
+        )
+
+    def derived_attributes(self) -> bool:
+        return any(ask.derived_attributes for ask in self.asks())
+
+    def compatibility_groups(self) -> bool:
+        return any(each.spec.has_compatibility_groups for each in self.objects.slices)
+
+    def skipped_operations(self) -> bool:
+        return any(each.spec.skip_node_operations for each in self.objects.slices)
+
+    def group_claims(self) -> bool:
+        return any(dig(raw, "spec", "resourceClaims") for raw in self.objects.of_kind("PodGroup"))
 
 
 _SIGNS: dict[str, tuple[str, Callable[[_Evidence], bool]]] = {
@@ -145,7 +163,9 @@ _SIGNS: dict[str, tuple[str, Callable[[_Evidence], bool]]] = {
     "DRADeviceBindingConditions": ("binding conditions or bindsToNode", _Evidence.binding),
     "DRAExtendedResource": ("extended resources that DRA serves", _Evidence.extended_resources),
     "DRAListTypeAttributes": ("list-typed attributes", _Evidence.lists),
-    "DRANodeAllocatableResources": ("node-allocatable resources", lambda seen: seen.unmodelled(".nodeAllocatable")),
-    "DRADerivedAttributes": ("derivedAttributes", lambda seen: seen.unmodelled(".derivedAttributes")),
-    "DRADeviceCompatibilityGroups": ("compatibilityGroups", lambda seen: seen.unmodelled(".compatibilityGroups")),
+    "DRANodeAllocatableResources": ("node-allocatable resources", _Evidence.node_allocatable),
+    "DRADerivedAttributes": ("derivedAttributes", _Evidence.derived_attributes),
+    "DRADeviceCompatibilityGroups": ("compatibilityGroups", _Evidence.compatibility_groups),
+    "DRAOptionalNodeOperations": ("skipNodeOperations", _Evidence.skipped_operations),
+    "DRAWorkloadResourceClaims": ("PodGroups with claims", _Evidence.group_claims),
 }

@@ -53,7 +53,7 @@ _MORE = {
         "capabilities:Capabilities"
     ),
     "Capabilities": "add:[str] drop:[str]",
-    "PodStatus": "conditions:[ExplainedCondition] nodeAllocatableResourceClaimStatuses:keys",
+    "PodStatus": "conditions:[ExplainedCondition]",
     "PodTemplateSpec": "metadata:ObjectMeta spec:PodSpec",
     "Event": ("regarding:ObjectReference note eventTime deprecatedLastTimestamp deprecatedCount series:EventSeries"),
     "EventSeries": "count lastObservedTime",

@@ -91,7 +91,7 @@ KINDS = {
     "DeviceClass": Kind(_DRA, resource.DeviceClass, "classes", (_ALPHA,)),
     "ResourceClaim": Kind(_DRA, resource.ResourceClaim, "claims", (_ALPHA,)),
     "ResourceClaimTemplate": Kind(_DRA, resource.ResourceClaimTemplate, "templates", (_ALPHA,)),
-    "DeviceTaintRule": Kind((_DRA[1], _ALPHA), resource.DeviceTaintRule, "taint_rules", (_DRA[0],)),
+    "DeviceTaintRule": Kind((*_DRA[:2], _ALPHA), resource.DeviceTaintRule, "taint_rules"),
     "ResourceQuota": Kind(("v1",), quotas.ResourceQuota, "quotas"),
     "LimitRange": Kind(("v1",), quotas.LimitRange, "limit_ranges"),
     "PersistentVolumeClaim": Kind(("v1",), storage.PersistentVolumeClaim, "volume_claims"),

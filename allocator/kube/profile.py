@@ -6,6 +6,11 @@ from allocator.cel.dialect import Dialect
 from allocator.kube.problems import Caveat
 from allocator.values.releases import GATES_ON_FROM, Behaviour, Defect, Feature
 
+_BEYOND_BASIC = (
+    "DRAConsumableCapacity", "DRAListTypeAttributes", "DRADerivedAttributes", "DRADeviceCompatibilityGroups",
+    "DRAOptionalNodeOperations",
+)  # fmt: skip
+
 
 @dataclass(frozen=True)
 class Profile:
@@ -57,7 +62,12 @@ class Profile:
         """Upstream picks one of several allocators by the gates. The basic ones lack capacity, binding and lists."""
         status, binding = self.on("DRAResourceClaimDeviceStatus"), self.on("DRADeviceBindingConditions")
         binds = (status and binding) if self.has(Behaviour.BINDING_NEEDS_BOTH_GATES) else (status or binding)
-        return not (binds or self.on("DRAConsumableCapacity") or self.on("DRAListTypeAttributes"))
+        return not (binds or any(map(self.on, _BEYOND_BASIC)))
+
+    @property
+    def reads_lists(self) -> bool:
+        """Whether the scheduler's selectors can read list-typed attributes."""
+        return self.dialect(stored=True).has_lists or self.on("DRAListTypeAttributes")
 
     @property
     def orders_pools(self) -> bool:

@@ -32,6 +32,7 @@ class CollectionRecord:
     collected: bool = False
     server_version: str = ""
     binary_version: str = ""
+    min_compatibility_version: str = ""
     collected_at: datetime | None = None
     read: frozenset[str] = frozenset()
     absent: frozenset[str] = frozenset()
@@ -68,6 +69,7 @@ def read_record(records: Sequence[Raw]) -> CollectionRecord:
         collected=True,
         server_version=text_at(records[-1], "data", "serverVersion"),
         binary_version=text_at(records[-1], "data", "binaryVersion"),
+        min_compatibility_version=text_at(records[-1], "data", "minCompatibilityVersion"),
         collected_at=min(filter(None, times), default=None),
         read=frozenset(kinds("read")),
         absent=frozenset(kinds("absent")),

@@ -53,6 +53,25 @@ class CounterSet(ClosedModel, frozen=True, kw_only=True):
 class DeviceCounterConsumption(ClosedModel, frozen=True, kw_only=True):
     counter_set: str = ""
     counters: dict[str, Counter] = field(default_factory=dict)
+    compatibility_groups: tuple[str, ...] = ()
+
+
+class NodeAllocatableMapping(ClosedModel, frozen=True, kw_only=True):
+    capacity_key: str = ""
+    capacity_multiplier: Amount | None = None
+    device_multiplier: Amount | None = None
+
+
+class NodeAllocatableOverhead(ClosedModel, frozen=True, kw_only=True):
+    per_pod: Amount = ZERO
+    per_container: Amount = ZERO
+
+
+class NodeAllocatableResource(ClosedModel, frozen=True, kw_only=True):
+    """What a device takes of a node's cpu, memory or huge pages."""
+
+    mapping: NodeAllocatableMapping | None = None
+    overhead: NodeAllocatableOverhead | None = None
 
 
 class Device(ClosedModel, frozen=True, kw_only=True):
@@ -68,6 +87,7 @@ class Device(ClosedModel, frozen=True, kw_only=True):
     binding_conditions: tuple[str, ...] = ()
     binding_failure_conditions: tuple[str, ...] = ()
     allow_multiple_allocations: bool = False
+    node_allocatable_resources: dict[str, NodeAllocatableResource] = field(default_factory=dict)
 
 
 class ResourcePool(ClosedModel, frozen=True, kw_only=True):
@@ -85,6 +105,12 @@ class ResourceSliceSpec(ClosedModel, frozen=True, kw_only=True):
     per_device_node_selection: bool = False
     devices: tuple[Device, ...] = ()
     shared_counters: tuple[CounterSet, ...] = ()
+    skip_node_operations: tuple[str, ...] = ()
+    partition_type_attribute: str = ""
+
+    @property
+    def has_compatibility_groups(self) -> bool:
+        return any(use.compatibility_groups for device in self.devices for use in device.consumes_counters)
 
 
 class ResourceSlice(PartlyModelled, frozen=True, kw_only=True):
@@ -122,6 +148,11 @@ class CapacityRequirements(ClosedModel, frozen=True, kw_only=True):
     requests: dict[str, Amount] = field(default_factory=dict)
 
 
+class DeviceDerivedAttribute(ClosedModel, frozen=True, kw_only=True):
+    name: str = ""
+    expression: str = ""
+
+
 class DeviceAsk(ClosedModel, frozen=True, kw_only=True):
     """What an exact request and a subrequest have in common. `count` is 0 under All."""
 
@@ -131,6 +162,7 @@ class DeviceAsk(ClosedModel, frozen=True, kw_only=True):
     count: int = 0
     tolerations: tuple[DeviceToleration, ...] = ()
     capacity: CapacityRequirements | None = None
+    derived_attributes: tuple[DeviceDerivedAttribute, ...] = ()
 
     def __post_init__(self) -> None:
         fill(self, "allocation_mode", "ExactCount")
@@ -190,6 +222,7 @@ class DeviceRequestAllocationResult(Model, frozen=True, kw_only=True):
     binding_failure_conditions: tuple[str, ...] = ()
     share_id: str | None = field(default=None, name="shareID")
     consumed_capacity: dict[str, Amount] = field(default_factory=dict)
+    skip_node_operations: tuple[str, ...] = ()
 
 
 class DeviceAllocationConfiguration(Model, frozen=True, kw_only=True):

@@ -6,7 +6,7 @@ from allocator.kube.meta import api_fields
 from allocator.kube.paths import Path, Raw, dig, text_at
 from allocator.kube.resource import ExactDeviceRequest
 
-EXACT_FIELDS = frozenset(name for _, name, _ in api_fields(ExactDeviceRequest)) | {"derivedAttributes"}
+EXACT_FIELDS = frozenset(name for _, name, _ in api_fields(ExactDeviceRequest))
 _EVENT_FIELDS: dict[str | int, str] = {"involvedObject": "regarding", "message": "note"}
 _CLAIM_SPECS: dict[str, Path] = {"ResourceClaim": ("spec",), "ResourceClaimTemplate": ("spec", "spec")}
 

@@ -30,6 +30,15 @@ class Filter(Enum):
     ANTI_AFFINITY = "PodAffinity", "node(s) didn't match pod anti-affinity rules"
     REPELLED = "PodAffinity", "node(s) didn't satisfy existing pods anti-affinity rules"
     CLAIM = "ClaimUnavailableOnNode", "resourceclaim not available on the node"
+    MAPPED_CLAIM = (
+        "ClaimNotShareable",
+        "node allocatable resource claim {} has a mapped device and cannot be shared across pods",
+    )
+    POD_LEVEL_REQUEST = (
+        "PodLevelResources",
+        "pod level request for {} is insufficient to cover the aggregated container and node-allocatable DRA requests",
+    )
+    POD_LEVEL_LIMIT = "PodLevelResources", "pod level limit for {} is insufficient"
 
     @property
     def code(self) -> str:
@@ -39,14 +48,21 @@ class Filter(Enum):
 class Rejection(NamedTuple):
     """A filter that a node fails. `subjects` are the resources, taints, ports, topology key or claim at fault.
 
-    `also` is a second reason that the same plugin gives.
+    `also` is a second reason that the same plugin gives. One that `follows_search` is about the devices found.
     """
 
     filter: Filter
     subjects: tuple[str, ...] = ()
     also: Filter | None = None
+    follows_search: bool = False
+
+    @property
+    def is_of_dra(self) -> bool:
+        """The DRA plugin runs after all other filters."""
+        return self.follows_search or self.filter is Filter.CLAIM
 
     def scheduler_texts(self) -> list[str]:
         if self.filter is Filter.RESOURCES:
             return ["Too many pods" if name == "pods" else f"Insufficient {name}" for name in self.subjects]
-        return [each.value[1] for each in (self.filter, self.also) if each]
+        subject = self.subjects[0].rpartition("/")[2] if self.subjects else ""
+        return [each.value[1].replace("{}", subject) for each in (self.filter, self.also) if each]

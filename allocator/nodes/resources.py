@@ -75,8 +75,24 @@ def assumed_requests(spec: PodSpec) -> tuple[int, int]:
     return cpu, memory
 
 
+def with_devices(requests: Amounts, spec: PodSpec, of_devices: Amounts) -> Amounts:
+    """The requests with what the pod's devices take of the node. A pod-level request covers that already."""
+    added = {name: nanos for name, nanos in of_devices.items() if nanos > 0 and name not in spec.resources.requests}
+    return {**requests, **{name: counted(name, requests.get(name, 0) + nanos) for name, nanos in added.items()}}
+
+
 def held_requests(pod: Pod) -> Amounts:
-    """What a pod on a node takes. While it is resized in place, that is the most of what it has and what it wants."""
+    """What a pod on a node takes."""
+    requests = _resized_requests(pod)
+    for claim in pod.status.node_allocatable_resource_claim_statuses:
+        for each in claim.mapping + claim.overhead:
+            nanos = each.quantity.nanos + each.per_pod.nanos + each.per_container.nanos * len(claim.containers)
+            requests = with_devices(requests, pod.spec, {each.name: nanos})
+    return requests
+
+
+def _resized_requests(pod: Pod) -> Amounts:
+    """While a pod is resized in place, it takes the most of what it has and what it wants."""
     spec, status = pod.spec, pod.status
     granted = {
         each.name: (each.resources.requests, each.allocated_resources)

@@ -22,7 +22,7 @@ _KARPENTERS_OPENING = "Failed to schedule pod"
 # `0/10 nodes are available: 3 Insufficient cpu, 7 cannot allocate all claims. preemption: ...`
 _FIT_ERROR = re.compile(r"0/\d+ nodes are available: (.*?)(?:\. |\.?$)", re.DOTALL)
 _SIMULATED_FILTERS = (
-    *(each.value[1] for each in Filter),
+    *(each.value[1].partition("{")[0] for each in Filter),
     "node(s) had untolerated taint",
     "node(s) didn't match the requested node name",
     "Too many pods",

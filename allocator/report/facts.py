@@ -97,6 +97,7 @@ class SelectorFailure(Fact, frozen=True, kw_only=True):
     reached: int = 0
     look_alikes: tuple[str, ...] = ()
     rewrite: str = ""
+    derived_attribute: str = ""
 
 
 class ExpressionFailure(Fact, frozen=True, kw_only=True):
@@ -138,6 +139,7 @@ class BrokenPool(RequestFact, frozen=True, kw_only=True):
     flaw: str
     matching: int = 0
     aborts: bool = False
+    gate: str = ""
 
 
 class Mismatch(RequestFact, frozen=True, kw_only=True):
@@ -159,10 +161,11 @@ class TooFew(RequestFact, frozen=True, kw_only=True):
 
 
 class Disabled(RequestFact, frozen=True, kw_only=True):
-    """The devices that match need a feature gate that is off."""
+    """The devices that match need a feature gate that is off, or one that is on and `undeclared` by the node."""
 
     gate: str
     feature: str
+    undeclared: bool = False
 
 
 class TaintOn(Part, frozen=True):
@@ -223,6 +226,24 @@ class CountersShort(RequestFact, frozen=True, kw_only=True):
     slots: tuple[int, int] = (0, 0)
 
 
+class DeviceGroups(Part, frozen=True):
+    """A device's compatibility groups on one counter set."""
+
+    device: str
+    groups: tuple[str, ...]
+
+
+class Incompatible(Fact, frozen=True, kw_only=True):
+    """Devices of a counter set have no compatibility group in common. `in_use` are those of the allocated ones."""
+
+    node: str
+    requests: tuple[str, ...]
+    counter_set: str
+    devices: tuple[DeviceGroups, ...]
+    in_use: tuple[str, ...]
+    holders: Names
+
+
 class AttributeAbsent(RequestFact, frozen=True, kw_only=True):
     """Devices lack the attribute that a constraint names."""
 
@@ -278,12 +299,13 @@ class Unaligned(Fact, frozen=True, kw_only=True):
 
 
 class Shortfall(Part, frozen=True):
-    """A resource that a node has too little of."""
+    """A resource that a node has too little of. `of_devices` is the part of `asked` that the pod's devices take."""
 
     resource: str
     asked: str
     free: str
     allocatable: str
+    of_devices: str = ""
 
 
 class NodeRefusal(Fact, frozen=True, kw_only=True):
@@ -425,7 +447,7 @@ AnyFact = (
     | ExpressionFailure | NoDevices | BrokenPool | Mismatch | TooFew | Disabled | Tainted | InUse | CapacityShort
     | CountersShort | AttributeAbsent | Competing | Unaligned | NodeRefusal | Uncertain | PolicyDenial
     | KueueRefusal | KueueGate | QuotaDenial | PodsMissing | VolumeProblem | JobTooLarge | GangShort | RolloutStuck
-    | NotStarted | NodeClaimOverdue
+    | NotStarted | NodeClaimOverdue | Incompatible
 )  # fmt: skip
 
 

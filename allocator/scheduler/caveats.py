@@ -16,7 +16,7 @@ from allocator.scheduler import unsimulated
 from allocator.scheduler.cycle import SchedulingCycle
 from allocator.scheduler.device_plugins import offered_twice
 from allocator.scheduler.preemption import resolvable_nodes
-from allocator.scheduler.schedule import ScheduleResult, place
+from allocator.scheduler.schedule import Placement, ScheduleResult, place
 from allocator.values.prose import agree, listed, plural
 from allocator.values.releases import Defect
 
@@ -172,6 +172,7 @@ def _of_devices(scheduling: ScheduleResult) -> Iterator[Caveat]:
     cluster, selectors = cycle.cluster, cycle.context.selectors(cycle.cluster.profile)
     overlaps: dict[str, list[str]] = {}
     for node, placement in {each.node: each for each in scheduling.placements}.items():
+        yield from _of_new_features(cycle, placement)
         drivers = {result.driver for _, claim in placement.claims for result in claim.devices.results}
         for resource, indexed in offered_twice(cluster, selectors, node):
             if indexed.driver in drivers or resource in cycle.filters.requests:
@@ -179,6 +180,25 @@ def _of_devices(scheduling: ScheduleResult) -> Iterator[Caveat]:
     for resource, nodes in overlaps.items():
         message = f"On {listed(nodes)}, the same devices are offered through DRA and as {resource} by a device plugin."
         yield Caveat("DevicePluginOverlap", f"{message} The pod may get a device that another pod uses.")
+
+
+def _of_new_features(cycle: SchedulingCycle, placement: Placement) -> Iterator[Caveat]:
+    cluster, gate = cycle.cluster, "DRANodeAllocatableResources"
+    for slot, position in placement.picks:
+        indexed, place = cluster.inventory.views[placement.node].locate(position)
+        device, holds = indexed.devices[place], cycle.state.allocated_state.on(indexed, place)
+        if not device.allow_multiple_allocations and any(each.share is not None for each in holds):
+            message = (
+                f"Device {device.name} is no longer shareable, and is given out whole while a share of it is held."
+            )
+            yield Caveat("KnownSchedulerDefect", message)
+        if cycle.node_allocatable and device.node_allocatable_resources:
+            if cycle.pending_claims(placement.node).resource_of(slot.subrequest):
+                yield from cluster.profile.defect(Defect.EXTENDED_NODE_ALLOCATABLE)
+            declared = cluster.table.nodes[placement.node].status.declared_features
+            if declared and gate not in declared:
+                name = cluster.table.names[placement.node]
+                yield Uncertainty("NotModelled", f"Node {name} does not declare {gate}, which its devices need.")
 
 
 def _of_unused_claims(cycle: SchedulingCycle) -> Iterator[Caveat]:

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from allocator.cluster.cluster import Cluster
+from allocator.cluster.pod_groups import find_group, group_named_by
 from allocator.cluster.state import ClusterState, full_name
 from allocator.kube import Caveat
 from allocator.kube.core import Container, Pod, PodResourceClaim, PodSpec
-from allocator.kube.meta import ObjectMeta
+from allocator.kube.meta import ObjectMeta, OwnerReference
 from allocator.kube.resource import DeviceClaim, DeviceRequest, ExactDeviceRequest, ResourceClaim, ResourceClaimTemplate
 from allocator.nodes.resources import is_sidecar, pod_requests
 from allocator.report.facts import GangShort, VolumeProblem
@@ -22,6 +23,7 @@ Reason = Literal[
 ]  # fmt: skip
 IMPLICIT_PREFIX = "deviceclass.resource.kubernetes.io/"
 ENTRY = "extended-resources"
+_ENTRY_ANNOTATION = "resource.kubernetes.io/pod-claim-name"
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +34,8 @@ class PodClaim:
     spec: DeviceClaim
     claim: ResourceClaim | None = None
     template: ResourceClaimTemplate | None = None
+    is_of_group: bool = False
+    """Whether it is reserved once for the pod's whole PodGroup."""
 
     @property
     def allocated(self) -> bool:
@@ -79,13 +83,13 @@ def resolve_claims(pod: Pod, stored: bool, cluster: Cluster, state: ClusterState
         if not each.allocated:
             _check_requests(each, name, cluster)
         users = state.users.get(name, ())
-        if len(users) >= RESERVATION_LIMIT and not (stored and full_name(pod) in users):
+        if len(users) >= RESERVATION_LIMIT and not (each.is_of_group or (stored and full_name(pod) in users)):
             raise PreFilterFailure("reserved", name, each.entry, each)
     return list(found.values())
 
 
 def _resolve(entry: PodResourceClaim, pod: Pod, stored: bool, cluster: Cluster, state: ClusterState) -> PodClaim | None:
-    name, template = entry.resource_claim_name, None
+    name, template, group = entry.resource_claim_name, None, claiming_group(entry, pod, cluster)
     if entry.resource_claim_template_name:
         template_name = f"{pod.namespace}/{entry.resource_claim_template_name}"
         template = cluster.templates.get(template_name)
@@ -96,6 +100,9 @@ def _resolve(entry: PodResourceClaim, pod: Pod, stored: bool, cluster: Cluster, 
         if not status or (template and not cluster.objects.claims):
             if template is None:
                 raise PreFilterFailure("no-template", template_name, entry.name)
+            if group:
+                shared = claim_of_group(group, entry.name, template, state)
+                return PodClaim(entry.name, shared.spec.devices, shared, template, is_of_group=True)
             return PodClaim(entry.name, template.spec.spec.devices, None, template)
         name = status.resource_claim_name
     claim = state.claims.get(f"{pod.namespace}/{name}")
@@ -103,9 +110,38 @@ def _resolve(entry: PodResourceClaim, pod: Pod, stored: bool, cluster: Cluster, 
         raise PreFilterFailure("no-claim", f"{pod.namespace}/{name}", entry.name)
     if claim.metadata.deletion_timestamp:
         raise PreFilterFailure("deleted", full_name(claim), entry.name)
-    if entry.resource_claim_template_name and not _controls(pod, claim):
+    if entry.resource_claim_template_name and not (_controls(pod, claim) or _is_owned_by(group, claim)):
         raise PreFilterFailure("foreign", full_name(claim), entry.name)
-    return PodClaim(entry.name, claim.spec.devices, claim, template)
+    return PodClaim(entry.name, claim.spec.devices, claim, template, bool(group))
+
+
+def claiming_group(entry: PodResourceClaim, pod: Pod, cluster: Cluster) -> str:
+    """The pod's PodGroup, if that lists the same entry."""
+    name = (
+        group_named_by(pod) if pod.spec.scheduling_group and cluster.profile.on("DRAWorkloadResourceClaims") else None
+    )
+    group = name and find_group(cluster.objects, name)
+    return name.name if name and group and entry in group.claims else ""
+
+
+def claim_of_group(group: str, entry: str, template: ResourceClaimTemplate, state: ClusterState) -> ResourceClaim:
+    """The one claim that is made from a template for a PodGroup: the one that exists, or else a new one."""
+    owner, annotations = OwnerReference(kind="PodGroup", name=group), {_ENTRY_ANNOTATION: entry}
+    metadata = ObjectMeta(
+        name=f"{group}-{entry}", namespace=template.namespace, owner_references=(owner,), annotations=annotations
+    )
+    existing = (
+        each
+        for each in state.claims.values()
+        if _is_owned_by(group, each)
+        and each.namespace == template.namespace
+        and annotations.items() <= each.metadata.annotations.items()
+    )
+    return next(existing, None) or state.unused_name(ResourceClaim(metadata=metadata, spec=template.spec.spec))
+
+
+def _is_owned_by(group: str, claim: ResourceClaim) -> bool:
+    return any((owner.kind, owner.name) == ("PodGroup", group) for owner in claim.metadata.owner_references)
 
 
 def _controls(pod: Pod, claim: ResourceClaim) -> bool:

@@ -11,14 +11,16 @@ from allocator.cluster.cluster import Cluster
 from allocator.cluster.state import ClusterState
 from allocator.devices.compiled import SubRequest
 from allocator.devices.context import RunContext
-from allocator.devices.errors import scheduler_text
+from allocator.devices.errors import AllocatorError, scheduler_text
 from allocator.devices.solver import Fit, NodeOutcome, Solver
 from allocator.kube.core import Pod
 from allocator.nodes.bound_pods import PodInfo
 from allocator.nodes.filters import PodFilters
-from allocator.nodes.rejections import Filter, Rejection
+from allocator.nodes.rejections import Rejection
+from allocator.nodes.resources import Amounts
 from allocator.scheduler import plugins
 from allocator.scheduler.claims import ENTRY, ExtendedResources, PodClaim, PreFilterFailure, resolve_claims
+from allocator.scheduler.node_allocatable import NodeAllocatable
 from allocator.scheduler.volumes import PodVolumes
 from allocator.values.releases import Behaviour
 
@@ -91,6 +93,8 @@ class SchedulingCycle:
                 self.blocked = blocked
         self._variants: dict[frozenset[str], PendingClaims] = {}
         self._only = None if served else self._pending_claims_with(frozenset())
+        has_costs = cluster.inventory.has_node_allocatable and (self.claims or served)
+        self.node_allocatable = NodeAllocatable(self) if has_costs else None
         checks = [self.volumes and self.volumes.check, *(plugin(self) for plugin in plugins.PRE_FILTER)]
         self._plugin_filters: list[plugins.NodeFilter] = [each for each in checks if each]
 
@@ -135,7 +139,14 @@ class SchedulingCycle:
     def devices(self, node: int) -> NodeOutcome:
         """The search alone, whatever the other filters say."""
         view = self.cluster.inventory.views[node]
-        return self.pending_claims(node).solver.outcome(view, self.state.allocated_state.usage(view))
+        outcome = self.pending_claims(node).solver.outcome(view, self.state.allocated_state.usage(view))
+        if self.node_allocatable and (error := self.node_allocatable.costs(node, outcome).error):
+            return NodeOutcome(Fit.ERROR, AllocatorError("unsupported", -1, text=error))
+        return outcome
+
+    def requests_on(self, node: int) -> Amounts:
+        """What the pod takes of a node, with what its devices there take."""
+        return self.node_allocatable.requests(node) if self.node_allocatable else self.filters.requests
 
     def plugin_rejections(self, node: int) -> tuple[Rejection, ...]:
         return tuple(filter(None, [check(node) for check in self._plugin_filters]))
@@ -143,7 +154,7 @@ class SchedulingCycle:
     def filter_node(self, node: int) -> Result:
         """The answer but for spread and pod affinity, which pods on other nodes can change."""
         rejection = self.filters.local_rejection(node) or next(iter(self.plugin_rejections(node)), None)
-        if rejection and rejection.filter is not Filter.CLAIM:
+        if rejection and not rejection.is_of_dra:
             return rejection
         # The scheduler searches for devices before it reports a claim that is allocated elsewhere.
         outcome = self.devices(node)
@@ -167,7 +178,7 @@ class SchedulingCycle:
             return self.local_results
         return [
             local
-            if isinstance(local, Rejection) and local.filter is not Filter.CLAIM
+            if isinstance(local, Rejection) and not local.is_of_dra
             else self.filters.relation_rejection(node) or local
             for node, local in zip(self.nodes, self.local_results, strict=True)
         ]
@@ -202,7 +213,7 @@ class SchedulingCycle:
             names = [each.for_pod(self.pod.namespace, pod_name).name for each in pending_claims.claims]
             if pending_claims.resources:
                 names[-1] = f"<{ENTRY}>"
-            text = scheduler_text(fault, view, f"{self.pod.namespace}/{names[fault.claim]}")
+            text = scheduler_text(fault, view, f"{self.pod.namespace}/{names[fault.claim]}" if names else "")
             return f'running "DynamicResources" filter plugin: {text}'
         if self.by_fit[Fit.UNKNOWN] or self.by_fit[Fit.YES]:
             return None

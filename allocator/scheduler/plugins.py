@@ -37,7 +37,11 @@ def allocated_claims(cycle: SchedulingCycle) -> NodeFilter | None:
     return rejection if confined else None
 
 
-PRE_FILTER: list[Callable[[SchedulingCycle], NodeFilter | None]] = [allocated_claims]
+def node_allocatable_resources(cycle: SchedulingCycle) -> NodeFilter | None:
+    return cycle.node_allocatable.check if cycle.node_allocatable else None
+
+
+PRE_FILTER: list[Callable[[SchedulingCycle], NodeFilter | None]] = [allocated_claims, node_allocatable_resources]
 """Each looks at a pod once, and gives its Filter for the nodes, or None if it has nothing to check."""
 
 POST_FILTER: list[Callable[[SchedulingCycle], Preemption | None]] = [default_preemption]
@@ -79,4 +83,8 @@ def _nodes_for(claim: ResourceClaim, cluster: Cluster) -> frozenset[int] | None:
     allocation = claim.status.allocation
     if allocation and cluster.profile.on("DRADeviceBindingConditions") and failed_binding(claim):
         return frozenset()
-    return cluster.table.matching(allocation.node_selector) if allocation and allocation.node_selector else None
+    selected = cluster.table.matching(allocation.node_selector) if allocation and allocation.node_selector else None
+    if any(result.skip_node_operations for result in claim.results):
+        declaring = cluster.inventory.may_skip_operations
+        return declaring if selected is None else selected & declaring
+    return selected

@@ -65,7 +65,7 @@ def default_preemption(cycle: SchedulingCycle) -> Preemption | None:
 
 def resolvable_nodes(cycle: SchedulingCycle) -> list[int]:
     """Those whose first failing filter is one that removing pods can mend."""
-    allocatable, requests = cycle.cluster.table.allocatable, cycle.filters.requests
+    allocatable, requests = cycle.cluster.table.allocatable, cycle.requests_on
     return [
         node
         for node, result in zip(cycle.nodes, cycle.results, strict=False)
@@ -73,7 +73,7 @@ def resolvable_nodes(cycle: SchedulingCycle) -> list[int]:
         and result.filter in RESOLVABLE
         and not (
             result.filter is Filter.RESOURCES
-            and any(requests[name] > allocatable[node].get(name, 0) for name in result.subjects if name != "pods")
+            and any(requests(node)[name] > allocatable[node].get(name, 0) for name in result.subjects if name != "pods")
         )
     ]
 
@@ -146,7 +146,7 @@ class _Preemptor:
         cycle = self._cycle
         if not self._lower(node) or cycle.devices(node).fit is not Fit.YES:
             return None
-        if cycle.filters.relational or cycle.volumes:
+        if cycle.filters.relational or cycle.volumes or cycle.node_allocatable:
             return self._fewest_victims(node)
         key: Hashable = "victims", id(cycle.pod), id(cycle.state.bound_pods.on[node]), id(cycle.cluster)
         if key not in cycle.context.memo:  # the entry keeps alive the objects whose ids are in its key

@@ -155,9 +155,10 @@ def _place_some(
     live = cycle.on(state)
     ranking = NodeRanking(live, replicas, zip(cycle.nodes, cycle.local_results, strict=True))
     open_nodes = set(cycle.nodes)
-    shared = [full_name(each.claim) for each in live.claims if each.claim]
+    shared = [full_name(each.claim) for each in live.claims if each.claim and not each.is_of_group]
     changes_claims = any(each.claim and not each.allocated for each in live.claims)
-    is_last = changes_claims or bool(live.volumes and live.volumes.differ_between_replicas)
+    may_be_for_one_pod = shared and live.node_allocatable
+    is_last = bool(changes_claims or may_be_for_one_pod or (live.volumes and live.volumes.differ_between_replicas))
     while best := ranking.best(nominated):
         placement, pod_info, touched = _bind(live, replicas.name_of(done), *best)
         scheduling.placements.append(placement)
@@ -184,7 +185,7 @@ def _bind(cycle: SchedulingCycle, name: str, node: int, picks: Picks) -> tuple[P
         pending_claims.solver.compiled, picks, view, host, [full_name(c) for c in new], cluster.profile
     )
     pod_info = PodInfo(
-        f"{pod.namespace}/{name}", node, pod, cycle.filters.requests, cycle.filters.ports, assumed_requests(pod.spec)
+        f"{pod.namespace}/{name}", node, pod, cycle.requests_on(node), cycle.filters.ports, assumed_requests(pod.spec)
     )
     claims = {
         each.entry: (claim.name, result)

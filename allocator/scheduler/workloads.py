@@ -128,7 +128,14 @@ def from_workload(workload: WorkloadManifest, cluster: Cluster) -> Workload:
     if workload.kind == "TrainJob":
         return _for_train_job(workload, cluster)
     sets = tuple(_pod_set(workload, each, cluster) for each in workload.pod_sets)
-    return Workload(*workload.key, sets, document=workload.document, gang=_own_gang(workload, sets))
+    scheduling = dig(workload.document, "spec", "scheduling") if workload.kind == "Job" else None
+    uncertainties = tuple(
+        Uncertainty("NotModelled", f"{object_text(workload.key)} has `spec.scheduling.{name}`, which is not simulated.")
+        for name in ("schedulingConstraints", "resourceClaims")
+        if dig(scheduling, name)
+    )
+    gang = _own_gang(workload, sets)
+    return Workload(*workload.key, sets, document=workload.document, uncertainties=uncertainties, gang=gang)
 
 
 def _pod_set(workload: WorkloadManifest, written: PodSetManifest, cluster: Cluster) -> PodSet:
@@ -165,6 +172,8 @@ def _own_gang(workload: WorkloadManifest, sets: Sequence[PodSet]) -> Gang | None
             number_at(task, "minAvailable", default=number_at(task, "replicas")) for task in list_at(spec, "tasks")
         )
         minimum = number_at(spec, "minAvailable") or sum(of_tasks)
+    elif workload.kind == "Job" and (gang := dig(spec, "scheduling", "schedulingPolicy", "gang")) is not None:
+        minimum = number_at(gang, "minCount", default=sets[0].count)
     elif any(each.pod.spec.scheduler_name != "default-scheduler" for each in sets):
         minimum = number_at(spec, "runPolicy", "schedulingPolicy", "minAvailable")
     return Gang(f"the PodGroup of {object_text(workload.key)}", minimum) if minimum > 0 else None
@@ -224,6 +233,9 @@ def with_gang(workload: Workload, cluster: Cluster, others: Iterable[Workload] =
         uncertainties.append(Uncertainty("NotModelled", message, "SnapshotIncomplete"))
     elif group and group.unsimulated:
         message = f"{capital(name.title)} has {listed(group.unsimulated)}, which is not simulated."
+        uncertainties.append(Uncertainty("NotModelled", message))
+    elif group and group.claims and not cluster.profile.on("DRAWorkloadResourceClaims"):
+        message = f"{capital(name.title)} has resourceClaims, but the gate DRAWorkloadResourceClaims is off here."
         uncertainties.append(Uncertainty("NotModelled", message))
     elif any(group_named_by(each.pod) != name for each in workload.sets):
         uncertainties.append(

@@ -1,6 +1,6 @@
 """Kubernetes' quantities and semantic versions."""
 
-from allocator.values.quantity import NANO, Quantity
+from allocator.values.quantity import MILLI, NANO, Quantity
 from allocator.values.semver import Semver
 
-__all__ = ["NANO", "Quantity", "Semver"]
+__all__ = ["MILLI", "NANO", "Quantity", "Semver"]

@@ -9,7 +9,8 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import Literal
 
-NANO = 10**9
+NANO, MILLI = 10**9, 10**6
+"""One, and one thousandth, in billionths."""
 Style = Literal["binary", "decimal", "exponent"]
 
 _BINARY = {f"{letter}i": 1024**power for power, letter in enumerate("KMGTPE", 1)}
@@ -36,7 +37,11 @@ class Quantity:
     @property
     def whole(self) -> int:
         """The value rounded away from zero to a whole number."""
-        return -(-self.nanos // NANO) if self.nanos > 0 else self.nanos // NANO
+        return self.units(NANO)
+
+    def units(self, unit: int) -> int:
+        """The value rounded away from zero to a whole number of a unit, which is given in billionths."""
+        return -(-self.nanos // unit) if self.nanos > 0 else self.nanos // unit
 
     def __str__(self) -> str:
         if not self.nanos:

@@ -7,8 +7,10 @@ A new release raises `NEWEST`, and changes the rows in which it differs.
 from enum import Enum
 from typing import NamedTuple
 
-OLDEST, NEWEST = 34, 36
+OLDEST, NEWEST = 34, 37
 _NEVER = 99
+FRACTIONAL_RANGES_FROM = 37
+"""DRAFractionalCapacityRange is on by default once the server's minimum compatibility version is this."""
 # The first minor version in which each gate is on by default.
 GATES_ON_FROM = {
     "DynamicResourceAllocation": 34,
@@ -21,7 +23,7 @@ GATES_ON_FROM = {
     "DRAConsumableCapacity": 36,
     "DRADeviceBindingConditions": 36,
     "DRAExtendedResource": 36,
-    "DRADeviceTaintRules": _NEVER,
+    "DRADeviceTaintRules": 37,
     "DRAListTypeAttributes": _NEVER,
     "DRANodeAllocatableResources": _NEVER,
     "DRAWorkloadResourceClaims": _NEVER,
@@ -116,6 +118,10 @@ class Behaviour(Enum):
         "The balance score is that of the pod's effect, and not of the node's state after it.",
     )
     QUOTA_BY_EXTENDED_RESOURCE = 35, "A claim is charged to the ResourceQuota of its class's extended resources too."
+    TAINT_RULE_V1 = 37, "DeviceTaintRule is served as v1."
+    STORED_SELECTORS_READ_LISTS = 37, "A stored expression can read lists even while their gate is off."
+    ALL_KEEPS_FULL_DEVICES = 37, "allocationMode All includes a device that is large enough but too full, and so fails."
+    CHECKS_CAPACITY_AMOUNTS = 37, "A capacity request that is negative, or too large to round, is an error."
     REUSES_INIT_DEVICES = 35, "Extended resources reuse an init container's devices, in requests sorted by name."
 
     def is_in(self, minor: int) -> bool:
@@ -158,6 +164,16 @@ class Defect(Enum):
         "In 1.35 and 1.36 every node sees pool {}, which has shared counters and is "
         "incomplete or invalid, so the scheduler will fail allocationMode All on all of them."
     )
+    ALL_WITH_BROKEN_POOL_IN_BASIC = {37: None}, (
+        "With these gates, every node sees pool {}, which has shared counters and is incomplete or invalid, "
+        "so the scheduler will fail allocationMode All on all of them."
+    )
+    COUNTS_OVERFLOW = {37: 1}, (
+        "In 1.37.0, counts whose sum overflows 64 bits crash the scheduler, or make it skip an alternative."
+    )
+    EXTENDED_NODE_ALLOCATABLE = {37: None}, (
+        "The 1.37 scheduler fails a pod that gets devices with node-allocatable resources as an extended resource."
+    )
     ALL_IN_ALTERNATIVE = {34: None, 35: None}, (
         "Before 1.36, the scheduler mishandles allocationMode All in any but the first alternative."
     )
@@ -167,7 +183,7 @@ class Defect(Enum):
     TOLERATED_THEN_EVICTED = {34: None}, (
         "In 1.34 a pod that tolerates a device's NoExecute taint will be scheduled and then evicted."
     )
-    RULE_WITHOUT_SELECTOR = {34: None, 35: None, 36: None}, (
+    RULE_WITHOUT_SELECTOR = {34: None, 35: None, 36: None, 37: 1}, (
         "DeviceTaintRule {} has no selector, and the scheduler will apply it to every device."
     )
     RULES_NOT_APPLIED = {36: 3}, "From 1.36.0 to 1.36.2 the scheduler may not apply DeviceTaintRules."
@@ -178,7 +194,7 @@ class Defect(Enum):
     UNLISTED_RESOURCE = {34: None}, (
         "With DRAExtendedResource, the 1.34 scheduler accepts a node that does not list {}, and the pod gets none."
     )
-    NAMESPACE_SELECTOR = {34: None, 35: None, 36: None}, (
+    NAMESPACE_SELECTOR = {34: None, 35: None, 36: None, 37: None}, (
         "The 1.34 scheduler, and perhaps later ones, takes the namespaceSelector {} "
         "to match every namespace, as it does any that a namespace without labels would match."
     )

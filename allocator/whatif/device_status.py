@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from allocator.devices.candidates import value_groups
 from allocator.devices.compiled import Constraint
 from allocator.devices.errors import failing_selector
-from allocator.devices.search.bits import positions, union
+from allocator.devices.search.bits import positions
+from allocator.devices.slices import Element
 from allocator.explain.causes.conflicts import conflict_on, viable_funnel
 from allocator.explain.causes.found import clause
 from allocator.explain.funnel import Funnel, clauses_of, passing
@@ -17,7 +17,19 @@ from allocator.explain.suggestions import value_text
 from allocator.kube.resource import AllocationResult
 from allocator.values.prose import listed
 
-_STEPS = ("class", "selector", "usable", "untainted", "free", "capacity", "counters", "constraint", "", "error")
+_STEPS = (
+    "class",
+    "selector",
+    "usable",
+    "untainted",
+    "free",
+    "capacity",
+    "compatible",
+    "counters",
+    "constraint",
+    "",
+    "error",
+)
 """In the funnel's order. The empty step is that of a device which passes them all; an error outweighs even that."""
 
 
@@ -73,10 +85,11 @@ def _tests(diagnosis: Diagnosis, node: int, funnel: Funnel) -> Iterator[_Test]:
     yield _Test("untainted", "taint not tolerated", funnel.untainted)
     yield _Test("free", "in use", funnel.free)
     yield _Test("capacity", "too little capacity", funnel.roomy)
+    yield _Test("compatible", "no common compatibility group", funnel.compatible)
     yield _Test("counters", "counters used up", funnel.affordable)
-    for constraint, groups in diagnosis.cycle.pending_claims(node).solver.problem(view).groups.items():
+    for constraint in diagnosis.cycle.pending_claims(node).solver.problem(view).groups:
         if constraint.covers(subrequest):
-            yield _Test("constraint", f"has no {constraint.text}", union(groups))
+            yield _Test("constraint", f"has no {constraint.text}", diagnosis.having(node, constraint, subrequest))
 
 
 def _furthest(told: list[dict[str, str]]) -> dict[str, Any]:
@@ -107,8 +120,10 @@ def unmet_constraints(diagnosis: Diagnosis, node: int) -> list[dict[str, Any]]:
 
 def _constraint(diagnosis: Diagnosis, node: int, constraint: Constraint, funnels: list[Funnel]) -> dict[str, Any]:
     view, shareable = diagnosis.view(node), diagnosis.start(node)[0].traits.shareable
-    lists = diagnosis.cluster.profile.on("DRAListTypeAttributes")
-    by_value = {} if constraint.expression else value_groups(view, constraint.attribute, lists)
+    by_value: dict[Element, int] = {}
+    for funnel in () if constraint.expression else funnels:
+        for value, mask in diagnosis.values(node, constraint, funnel.subrequest).items():
+            by_value[value] = by_value.get(value, 0) | mask
     requests = diagnosis.cycle.pending_claims(node).solver.compiled.requests
     # A request with alternatives is short only where all of them are.
     options = {

@@ -13,6 +13,7 @@ A100, H100, H200, GB200 = "NVIDIA A100-SXM4-40GB", "NVIDIA H100 80GB HBM3", "NVI
 ROOTS = ("pci0000:10", "pci0000:20", "pci0000:90", "pci0000:a0")
 RACK, INSTANCE_TYPE = "example.com/rack", "node.kubernetes.io/instance-type"
 GENERAL_POOL = "general"
+LAB = "accelerator.example.com"
 A100_NODES, GB200_NODES = 12, 8
 
 # Architecture, compute capability and memory.
@@ -41,7 +42,7 @@ def _node(name: str, instance: str, cpu: int, memory: str, labels: Object | None
         RACK: f"rack-{rack}",
     } | (labels or {})
     allocatable = {"cpu": str(cpu), "memory": memory, "pods": "110"}
-    status = {"allocatable": allocatable, "capacity": allocatable, "nodeInfo": {"kubeletVersion": "v1.36.1"}}
+    status = {"allocatable": allocatable, "capacity": allocatable, "nodeInfo": {"kubeletVersion": "v1.37.1"}}
     return resource("Node", name, spec, labels=labels) | {"status": status}
 
 
@@ -171,6 +172,27 @@ def _tpu_node(name: str) -> Iterator[Object]:
     yield from pool(name, TPU, {"devices": [device(f"accel{i}", attributes | {"index": i}) for i in range(4)]})
 
 
+def _lab_node(name: str) -> Iterator[Object]:
+    """One card that is split in either of two ways, which cannot be mixed. Each part takes memory of the node."""
+    yield _node(name, "lab-1x", 32, "128Gi")
+    overhead = {"memory": {"overhead": {"perPod": "2Gi"}}}
+    parts = [
+        device(
+            f"{mode}-{index}",
+            {"model": "Lab accelerator", "mode": mode},
+            {"memory": "20Gi"},
+            consumesCounters=[
+                {"counterSet": "card-0", "counters": amounts({"memory": "20Gi"}), "compatibilityGroups": [mode]}
+            ],
+            nodeAllocatableResources=overhead,
+        )
+        for mode in ("partition", "virtual")
+        for index in range(2)
+    ]
+    card = {"name": "card-0", "counters": amounts({"memory": "40Gi"})}
+    yield from pool(name, LAB, {"sharedCounters": [card]}, {"devices": parts})
+
+
 def _rack_pool(rack: str) -> Object:
     """Devices on the network, which any node of the rack can attach."""
     gpus = [device(f"gpu-{i}", {"index": i, "model": "Fabric-attached GPU"}, {"memory": "80Gi"}) for i in range(4)]
@@ -184,7 +206,7 @@ def _classes() -> Iterator[Object]:
     for name, kind in ((NVIDIA, "gpu"), (MIG, "mig")):
         expression = f"device.driver == '{NVIDIA}' && device.attributes['{NVIDIA}'].type == '{kind}'"
         yield resource("DeviceClass", name, {"selectors": selectors(expression)})
-    for driver in (AMD, INTEL, TPU, FABRIC, NET, CPU):
+    for driver in (AMD, INTEL, TPU, FABRIC, NET, CPU, LAB):
         yield resource("DeviceClass", driver, {"selectors": selectors(f"device.driver == '{driver}'")})
 
 
@@ -210,4 +232,5 @@ def hardware(age: int) -> Iterator[Object]:
     yield from _tpu_node("tpu-1")
     yield from islice(_tpu_node("tpu-2"), 0 if age else 1)  # its driver has not started, so it has no slices
     yield from _cpu_node("cpu-1")
+    yield from _lab_node("lab-1")
     yield _rack_pool("rack-7")

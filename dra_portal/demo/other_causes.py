@@ -1,9 +1,9 @@
-"""The demo's workloads that something other than the choice of devices stops. All are in namespace `analytics`."""
+"""The demo's workloads that something other than a shortage of devices stops. All are in namespace `analytics`."""
 
 from collections.abc import Iterator
 from typing import Any
 
-from dra_portal.demo.hardware import FABRIC, GB200, INSTANCE_TYPE, INTEL, NVIDIA, TPU
+from dra_portal.demo.hardware import FABRIC, GB200, INSTANCE_TYPE, INTEL, LAB, NVIDIA, TPU
 from dra_portal.demo.objects import Object, resource
 from dra_portal.demo.pods import gpus, on_gpus, pending, request, running_on
 
@@ -99,7 +99,11 @@ def _driver_down() -> Iterator[Object]:
     yield from pending(f"{NAMESPACE}/embeddings", request("chips", TPU, 4))
 
 
+def _incompatible() -> Iterator[Object]:
+    yield from running_on(f"{NAMESPACE}/profiler", "lab-1", request("part", LAB), ["partition-0"])
+    yield from pending(f"{NAMESPACE}/desktop", request("part", LAB, 1, f"device.attributes['{LAB}'].mode == 'virtual'"))
+
+
 def other_causes() -> Iterator[Object]:
-    makers = _over_quota, _stuck_rollout, _preempting, _volume_in_another_zone, _gang, _failed_prepare, _driver_down
-    for make in makers:
-        yield from make()
+    yield from (*_over_quota(), *_stuck_rollout(), *_preempting(), *_volume_in_another_zone(), *_gang())
+    yield from (*_failed_prepare(), *_driver_down(), *_incompatible())

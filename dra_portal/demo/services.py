@@ -20,6 +20,7 @@ DESCRIPTION = (
     "A generated fleet of NVIDIA, AMD, Intel and TPU nodes over five days, with stuck pods, queues and NodePools."
 )
 DAYS = 5
+GATES = {"DRAListTypeAttributes": True, "DRADerivedAttributes": True}
 
 
 @transaction.atomic
@@ -31,7 +32,7 @@ def load_demo() -> None:
         for age in reversed(range(DAYS)):
             dump = msgspec.json.encode({"apiVersion": "v1", "kind": "List", "items": demo_objects(age)})
             files = [allocator.NamedBytes("demo.json", dump)]
-            snapshot = services.start_import(admin, NAME, files, feature_gates={"DRAListTypeAttributes": True})
+            snapshot = services.start_import(admin, NAME, files, feature_gates=GATES)
             snapshot.created_at -= timedelta(days=age)
             snapshot.observed_at -= timedelta(days=age)
             snapshot.save(update_fields=["created_at", "observed_at"])

@@ -9,12 +9,15 @@ from dra_portal.workbench.manifests import Data
 KINDS = ("ResourceClaim", "ResourceClaimTemplate")
 CONSTRAINTS = {"matchAttribute": "All devices share", "distinctAttribute": "All devices differ in"}
 MAX_ROWS = 8
+JOINED = "derived/shared"
+"""The derived attribute under which requests compare attributes of different names."""
 
 
 class Builder:
     """The fields as they were sent, less those that the chosen classes do not have."""
 
-    def __init__(self, classes: list[Data], sent: Mapping[str, Any]) -> None:
+    def __init__(self, classes: list[Data], sent: Mapping[str, Any], can_derive: bool) -> None:
+        self._can_derive = can_derive
         self._classes = {each["name"]: each for each in classes}
         self._sent = sent or {"r0-class": next((each["name"] for each in likeliest_first(classes)), "")}
         prefixes = (f"r{number}" for number in range(MAX_ROWS))
@@ -33,11 +36,14 @@ class Builder:
             if term := terms.get(self._sent.get(f"{old}-attribute")):
                 conditions.append(self._condition(old, term) | {"prefix": f"{prefix}-c{len(conditions)}"})
         shares = [each["name"] for each in device_class["capacities"] if each["shareable"]]
+        attributes = sorted(each["name"] for each in device_class["attributes"]) if self._can_derive else []
         return {
             "prefix": prefix,
             "class": device_class["name"],
             "count": self._sent.get(f"{sent}-count", "1"),
             "terms": sorted(terms),
+            "attributes": attributes,
+            "joined": self._sent.get(f"{sent}-joined") if self._sent.get(f"{sent}-joined") in attributes else None,
             "conditions": [*conditions, {"prefix": f"{prefix}-c{len(conditions)}"}][:MAX_ROWS],
             "amounts": [
                 {"name": name, "field": f"{prefix}-amount-{name}", "value": self._sent.get(f"{sent}-amount-{name}", "")}
@@ -69,13 +75,17 @@ class Builder:
                     if "attribute" in each
                 ],
                 "capacity": {each["name"]: each["value"] for each in row["amounts"] if each["value"].strip()},
+                "derived": [{"name": JOINED, "attribute": row["joined"]}] if row["joined"] else [],
             }
             for row in self._requests
         ]
+        constraints: list[Data] = [{"kind": kind, "attribute": name} for kind, name in self._constraints.items()]
+        if joined := [f"request-{number}" for number, row in enumerate(self._requests, 1) if row["joined"]]:
+            constraints.append({"attribute": JOINED, "requests": joined})
         defaults = {"kind": KINDS[0], "name": "example", "namespace": "default"}
         return {key: self._sent.get(key, value) for key, value in defaults.items()} | {
             "requests": requests,
-            "constraints": [{"kind": kind, "attribute": name} for kind, name in self._constraints.items()],
+            "constraints": constraints,
         }
 
     def context(self) -> Data:

@@ -40,6 +40,11 @@ def vocabulary(snapshot: Snapshot) -> list[dict[str, Any]]:
         return list(allocator.vocabulary(cluster)["classes"])
 
 
+def has_derived_attributes(snapshot: Snapshot) -> bool:
+    with cache.engine(snapshot) as cluster:
+        return cluster.feature_gates["DRADerivedAttributes"]
+
+
 def examples(snapshot: Snapshot) -> list[dict[str, str]]:
     namespaces = list(snapshot.cluster.owned_namespaces.order_by("-name").values_list("name", flat=True))
     with cache.engine(snapshot) as cluster:

@@ -57,7 +57,8 @@ def examples(request: HttpRequest, snapshot: Snapshot) -> HttpResponse:
 
 @once_imported
 def claim_builder(request: HttpRequest, snapshot: Snapshot) -> HttpResponse:
-    context = Builder(services.vocabulary(snapshot), request.GET).context() | {"snapshot": snapshot}
+    builder = Builder(services.vocabulary(snapshot), request.GET, services.has_derived_attributes(snapshot))
+    context = builder.context() | {"snapshot": snapshot}
     try:
         context["built"] = services.build_claim(snapshot, context["form"])
     except ValidationError as error:

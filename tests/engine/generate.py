@@ -4,10 +4,20 @@ import random
 
 from tests.engine import builders as k
 from tests.engine.builders import GPU, NIC, NUMA, ROOT
-from tests.engine.reference import EXPRESSIONS, SELECTORS
+from tests.engine.reference import DERIVED, EXPRESSIONS, SELECTORS, alternatives
 
 GATES = dict.fromkeys(
     ["DRAConsumableCapacity", "DRAPartitionableDevices", "DRADeviceTaints", "DRAListTypeAttributes"], True
+)
+GATES_OF_37 = GATES | dict.fromkeys(
+    [
+        "DRADerivedAttributes",
+        "DRADeviceCompatibilityGroups",
+        "DRAFractionalCapacityRange",
+        "DRANodeAllocatableResources",
+        "DRAOptionalNodeOperations",
+    ],
+    True,
 )
 NAMESPACE = k.kube("Namespace", "ml", "v1", {"labels": {"resource.kubernetes.io/admin-access": "true"}})
 _FEATURES = "lists counters shares taints errors admin all alternatives match distinct expression incomplete limit"
@@ -97,3 +107,66 @@ class Generator:
         choices = list(SELECTORS)[2 : None if "errors" in self.features else -2]
         selectors = rng.sample(choices, rng.choice([0, 0, 1, 1, 2]))
         return k.ask(rng.choice([GPU, GPU, GPU, NIC]), count, *selectors, **fields)
+
+
+class GeneratorOf37(Generator):
+    """With the features of Kubernetes 1.37 too."""
+
+    NEEDS = (
+        ("derived", "match"),
+        ("derived", "distinct"),
+        ("groups", "counters"),
+        ("steps", "shares"),
+        ("cpu",),
+        ("skips",),
+    )
+
+    def __init__(self, seed):
+        super().__init__(seed)
+        self.features.update(*self.rng.sample(self.NEEDS, self.rng.randint(1, 3)))
+
+    def node(self, name, busy=0.2):
+        objects = super().node(name, busy)
+        if self.maybe("skips", 0.5):
+            objects[0]["status"]["declaredFeatures"] = ["DRAOptionalNodeOperations", "DRANodeAllocatableResources"]
+        for each in objects:
+            if each["kind"] == "ResourceSlice" and self.maybe("skips", 0.4):
+                each["spec"]["skipNodeOperations"] = ["*"]
+        return objects
+
+    def _device(self, name, index, counted):
+        rng, device = self.rng, super()._device(name, index, counted)
+        for use in device.get("consumesCounters", []):
+            if self.maybe("groups", 0.8):
+                use["compatibilityGroups"] = rng.sample("abc", rng.randint(1, 2))
+        if device.get("allowMultipleAllocations") and self.maybe("steps", 0.7):
+            step = rng.choice(["500m", "750m"])
+            device["capacity"]["size"]["requestPolicy"] = {"default": step, "validRange": {"min": step, "step": step}}
+        if self.maybe("cpu", 0.6):
+            device["nodeAllocatableResources"] = {"cpu": {"mapping": {"deviceMultiplier": str(rng.randint(4, 40))}}}
+        return device
+
+    def _ask(self, alternative=False):
+        ask = super()._ask(alternative)
+        if "capacity" in ask and self.maybe("steps", 0.8):
+            ask["capacity"] = {"requests": {"size": f"{self.rng.randint(1, 30)}00m"}}
+        return ask
+
+    def _claim(self, name):
+        claim = super()._claim(name)
+        devices, usual = claim["spec"]["devices"], self.rng.choice(list(DERIVED))
+        for request in devices["requests"]:
+            for own, ask in alternatives(request):
+                covering = (
+                    each
+                    for each in devices.get("constraints", [])
+                    if not each.get("requests") or {own, request["name"]} & set(each["requests"])
+                )
+                named = {each.get("matchAttribute") or each.get("distinctAttribute") for each in covering} - {None}
+                derived = [
+                    {"name": each, "expression": self.rng.choice([usual, usual, *DERIVED])}
+                    for each in sorted(named)
+                    if self.maybe("derived", 0.7)
+                ]
+                ask.update({"derivedAttributes": derived} if derived else {})
+        return claim

@@ -1,7 +1,10 @@
 """The scheduler's search on one node, written plainly over raw objects, with no cuts and none of the engine's code.
 
-It knows only the expressions in SELECTORS and EXPRESSIONS, which it evaluates as Python.
+It knows only the expressions in SELECTORS, EXPRESSIONS and DERIVED, which it evaluates as Python.
 """
+
+import math
+from fractions import Fraction
 
 from tests.engine.builders import GPU, NIC, where
 
@@ -36,6 +39,17 @@ EXPRESSIONS = {
     f'devices[0].attributes["{GPU}"].model == "b"': lambda ds: {GPU: _value(ds[0], "model") == "b"}[ds[0]["driver"]],
     "devices[devices.size() - 1].attributes[devices[devices.size() - 1].driver].ecc": lambda ds: _value(ds[-1], "ecc"),
 }
+DERIVED = {
+    "device.attributes[device.driver].index % 2": lambda d: _value(d, "index") % 2,
+    "device.attributes[device.driver].index / 2": lambda d: _value(d, "index") // 2,
+    "device.attributes[device.driver].model": lambda d: _value(d, "model"),
+    "device.attributes[device.driver].ecc ? 1 : 0": lambda d: int(_value(d, "ecc")),
+    "[int(device.attributes[device.driver].index), 0]": lambda d: [_value(d, "index"), 0],
+}
+
+
+def amount(text):
+    return Fraction(text[:-1]) / 1000 if text.endswith("m") else Fraction(text)
 
 
 class Abort(Exception):
@@ -54,7 +68,16 @@ class Reference:
         slices.sort(key=lambda spec: spec["driver"])
         sizes = {s["driver"]: sum(t["driver"] == s["driver"] for t in slices) for s in slices}
         self.incomplete = {s["driver"] for s in slices if s["pool"]["resourceSliceCount"] != sizes[s["driver"]]}
-        self.devices = [{**each, "driver": spec["driver"]} for spec in slices for each in spec.get("devices", [])]
+        self.devices = [
+            {**each, "driver": spec["driver"], "skips": "skipNodeOperations" in spec}
+            for spec in slices
+            for each in spec.get("devices", [])
+        ]
+        (node,) = (o["status"] for o in objects if o["kind"] == "Node")
+        self.declares = "DRAOptionalNodeOperations" in node.get("declaredFeatures", [])
+        containers = [each for o in objects if o["kind"] == "Pod" for each in o["spec"]["containers"]]
+        used = sum(amount(each["resources"].get("requests", {}).get("cpu", "0")) for each in containers)
+        self.free_cpu = amount(node["allocatable"]["cpu"]) - used
         self.counters = {
             (each["name"], name): int(amount["value"])
             for spec in slices
@@ -76,6 +99,10 @@ class Reference:
                 raise Abort("limit")
         if not self._request(0, 0):
             return None
+        mappings = [pick["device"].get("nodeAllocatableResources", {}).get("cpu") for pick in self.picks]
+        cpu = sum(amount(each["mapping"]["deviceMultiplier"]) for each in mappings if each)
+        if cpu and cpu > self.free_cpu:
+            return None
         return [(pick["claim"], pick["request"], pick["device"]["name"]) for pick in self.picks]
 
     def _size(self, claim, name, ask):
@@ -86,7 +113,9 @@ class Reference:
             if driver in self.incomplete:
                 raise Abort("pool")
             members += [
-                d for d in self.devices if d["driver"] == driver and self._selects(ask, d) and self._room(ask, d)
+                d
+                for d in self.devices
+                if d["driver"] == driver and self._selects(ask, d) and self._room(ask, d, if_unused=self.minor > 36)
             ]
         return len(members)
 
@@ -128,6 +157,8 @@ class Reference:
                 continue
             if not members and not (self._selects(ask, device) and self._room(ask, device)):
                 continue
+            if (device["skips"] and not self.declares) or not self._compatible(device):
+                continue
             if not self._counters_allow(device) or self._tainted(ask, device):
                 continue
             pick = {"claim": claim, "request": name, "device": device, "ask": ask}
@@ -164,16 +195,37 @@ class Reference:
         except KeyError:
             raise Abort("selector", device["name"]) from None
 
-    def _room(self, ask, device):
+    def _room(self, ask, device, if_unused=False):
         if not ask.get("capacity", {}).get("requests", {}).keys() <= device.get("capacity", {}).keys():
             return False
         for name, capacity in device.get("capacity", {}).items():
             shares = [p["ask"] for p in self.picks if p["device"] is device and device.get("allowMultipleAllocations")]
-            used = sum(int(r.get("consumedCapacity", {}).get(name, 0)) for r in self._stored(device))
-            used += sum(
-                int(a.get("capacity", {}).get("requests", {}).get(name, capacity["value"])) for a in [*shares, ask]
-            )
-            if used > int(capacity["value"]):
+            used = sum(amount(r.get("consumedCapacity", {}).get(name, "0")) for r in self._stored(device))
+            used = 0 if if_unused else used
+            used += sum(consumed(each, name, capacity) for each in [*shares, ask])
+            if used > amount(capacity["value"]):
+                return False
+        return True
+
+    def _compatible(self, device):
+        shares = [r for r in self._stored(device) if "shareID" in r] + [p for p in self.picks if p["device"] is device]
+        if shares and device.get("allowMultipleAllocations"):
+            return True
+        for use in device.get("consumesCounters", []):
+
+            def groups(devices, name=use["counterSet"]):
+                uses = (each for d in devices for each in d.get("consumesCounters", []))
+                return [set(each.get("compatibilityGroups", [])) for each in uses if each["counterSet"] == name]
+
+            stored = groups(each for each in self.devices if self._stored(each))
+            picked = (p["device"] for p in self.picks)
+            fresh = [
+                d
+                for d in picked
+                if not (d.get("allowMultipleAllocations") and any("shareID" in r for r in self._stored(d)))
+            ]
+            members = [each for each in stored if bool(each) == bool(stored[0])] + groups([*fresh, device])
+            if any(members) and not set.intersection(*members):
                 return False
         return True
 
@@ -200,7 +252,7 @@ class Reference:
     def _covered(self, constraint, claim, picks):
         names = constraint.get("requests")
         return [
-            pick["device"]
+            pick
             for pick in picks
             if pick["claim"] == claim and (not names or {pick["request"], pick["request"].split("/")[0]} & set(names))
         ]
@@ -208,10 +260,10 @@ class Reference:
     def _constraints_hold(self, claim, picks):
         for constraint in self.claims[claim].get("constraints", []):
             name = constraint.get("matchAttribute") or constraint.get("distinctAttribute")
-            devices = self._covered(constraint, claim, picks) if name else []
-            if any(name not in each["attributes"] for each in devices):
+            found = [attribute(pick, name) for pick in self._covered(constraint, claim, picks)] if name else []
+            if None in found:
                 return False
-            values = [set(v) if isinstance(v := _value(each, name), list) else {v} for each in devices]
+            values = [set(each) if isinstance(each, list) else {each} for each in found]
             if values and "matchAttribute" in constraint and not set.intersection(*values):
                 return False
             if "distinctAttribute" in constraint and sum(map(len, values)) != len(set().union(*values)):
@@ -223,7 +275,7 @@ class Reference:
         names = [request["name"] for request in self.claims[claim]["requests"]]
         for constraint in self.claims[claim].get("constraints", []):
             last = max(names.index(name.split("/")[0]) for name in constraint.get("requests", names))
-            devices = self._covered(constraint, claim, self.picks)
+            devices = [pick["device"] for pick in self._covered(constraint, claim, self.picks)]
             if "matchExpression" in constraint and last == filled - 1 and devices:
                 try:
                     if not EXPRESSIONS[constraint["matchExpression"]](devices):
@@ -231,6 +283,26 @@ class Reference:
                 except KeyError:
                     raise Abort("expression") from None
         return True
+
+
+def attribute(pick, name):
+    device = pick["device"]
+    for each in pick["ask"].get("derivedAttributes", []):
+        if each["name"] == name:
+            try:
+                return DERIVED[each["expression"]](device)
+            except KeyError:
+                raise Abort("derived", device["name"]) from None
+    return _value(device, name) if name in device["attributes"] else None
+
+
+def consumed(ask, name, capacity):
+    """A range here starts at its step, which is its default too."""
+    asked, policy = ask.get("capacity", {}).get("requests", {}).get(name), capacity.get("requestPolicy")
+    if policy:
+        step = amount(policy["default"])
+        return math.ceil(amount(asked) / step) * step if asked else step
+    return amount(asked or capacity["value"])
 
 
 def alternatives(request):

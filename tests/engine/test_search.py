@@ -9,7 +9,7 @@ import allocator
 from allocator.devices import backtracker
 from allocator.devices.search import feasibility
 from tests.engine import builders as k
-from tests.engine.generate import GATES, NAMESPACE, Generator
+from tests.engine.generate import GATES, GATES_OF_37, NAMESPACE, Generator, GeneratorOf37
 from tests.engine.reference import Abort, Reference
 
 CASES = int(os.environ.get("PROPERTY_CASES", "600"))
@@ -17,6 +17,7 @@ ERRORS = {
     "limit": "exceeds the claim limit",
     "pool": "is currently being updated",
     "constraint": "because a claim constraint would not be satisfied",
+    "derived": "evaluate derived attribute",
     "selector": ": selector #",
     "expression": ": constraint #",
 }
@@ -35,7 +36,7 @@ def cuts(request, monkeypatch):
 
 def compare(objects, claims, minor):
     """Gives the verdict that both agree on."""
-    cluster = k.load([NAMESPACE, *objects], f"1.{minor}", GATES)
+    cluster = k.load([NAMESPACE, *objects], f"1.{minor}", GATES_OF_37 if minor > 36 else GATES)
     got = allocator.simulate(cluster, [*claims, k.pod("subject", *claims)], explain=False).to_dict()
     assert got["errors"] == []
     (workload,) = got["workloads"]
@@ -60,12 +61,13 @@ def compare(objects, claims, minor):
     return got["verdict"]
 
 
-def test_first_solution_and_errors_are_those_of_the_exhaustive_search(cuts):
+@pytest.mark.parametrize(("kind", "minors"), [(Generator, [34, 35, 36, 36]), (GeneratorOf37, [37])])
+def test_first_solution_and_errors_are_those_of_the_exhaustive_search(cuts, kind, minors):
     verdicts = Counter()
     for seed in (f"{cuts}-{number}" for number in range(CASES)):
-        generator = Generator(seed)
+        generator = kind(seed)
         try:
-            verdicts[compare(generator.node("node-0"), generator.claims(), generator.rng.choice([34, 35, 36, 36]))] += 1
+            verdicts[compare(generator.node("node-0"), generator.claims(), generator.rng.choice(minors))] += 1
         except AssertionError as error:
             error.add_note(f"seed {seed!r}")
             raise
@@ -90,7 +92,7 @@ def test_nodes_that_share_answers_each_get_their_own_right_one():
         everything = [NAMESPACE, *(each for objects in nodes.values() for each in objects)]
         got = k.answer(everything, *claims, k.pod("subject", *claims), gates=GATES, explain=False)["feasibleNodes"]
         assert got == [
-            name for name, objects in nodes.items() if Reference([*k.CLASSES, *objects], claims, 36).solve()
+            name for name, objects in nodes.items() if Reference([*k.CLASSES, *objects], claims, 37).solve()
         ], seed
         mixed += 0 < len(got) < len(nodes)
     assert mixed > CASES // 50

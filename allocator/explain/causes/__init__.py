@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from allocator.devices.solver import Fit
+from allocator.explain.causes.compatibility import incompatible
 from allocator.explain.causes.conflicts import absent_attribute, competing, unaligned
 from allocator.explain.causes.errors import blocked_cause, fault_cause
 from allocator.explain.causes.found import Elsewhere, FoundCause
@@ -34,6 +35,8 @@ def cause_of(diagnosis: Diagnosis, nodes: Sequence[int] | None = None) -> FoundC
 
 def _fact_of(diagnosis: Diagnosis, status: NodeStatus) -> AnyFact:
     failure = status.failure
+    if failure.step is Step.GROUPS:
+        return incompatible(diagnosis, status.node, failure.funnel)
     if failure.funnel and failure.constraint:
         return absent_attribute(diagnosis, status.node, failure.funnel, failure.constraint)
     if failure.funnel:

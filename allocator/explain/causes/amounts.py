@@ -64,8 +64,9 @@ def _capacity_gap(
     if absent := asked.keys() - device.capacity.keys():
         return -2, fact(reason="absent", capacity=min(absent), others=tuple(device.capacity))
     holds = diagnosis.state.allocated_state.on(indexed, place)
+    is_fractional = diagnosis.cluster.profile.on("DRAFractionalCapacityRange")
     for name, capacity in device.capacity.items():
-        amount, total = rounded(capacity, asked.get(name)), capacity.value
+        amount, total = rounded(capacity, asked.get(name), is_fractional), capacity.value
         short = partial(fact, capacity=name, total=str(total), implied=name not in asked)
         left = Quantity(total.nanos - sum((hold.share or {}).get(name, 0) for hold in holds), total.style)
         if amount is None:
@@ -85,7 +86,7 @@ def counters_short(diagnosis: Diagnosis, node: int, funnel: Funnel, fields: Requ
     fact, view = partial(CountersShort, **fields, candidates=funnel.roomy.bit_count()), diagnosis.view(node)
     by_device = []
     if funnel.affordable.bit_count() <= funnel.have:
-        scopes = [(position, view.scope_at(position)) for position in positions(funnel.roomy & ~funnel.affordable)]
+        scopes = [(position, view.scope_at(position)) for position in positions(funnel.compatible & ~funnel.affordable)]
         by_device = [
             (list(_counter_gaps(diagnosis, node, position, scope)), scope) for position, scope in scopes if scope
         ]
@@ -133,7 +134,7 @@ def contested_by(diagnosis: Diagnosis, node: int, funnels: Sequence[Funnel]) -> 
     refusals: Counter[Account] = Counter()
     for funnel in sorted(funnels, key=lambda each: each.affordable.bit_count() - each.need):
         wanted, cost_table = funnel.need, funnel.slot.cost_table
-        for position in positions(funnel.roomy & ~taken):
+        for position in positions(funnel.compatible & ~taken):
             for _ in range(
                 wanted if funnel.slot.repeat and problem.traits.shareable >> position & 1 else min(wanted, 1)
             ):

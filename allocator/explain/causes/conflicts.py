@@ -6,7 +6,6 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Literal
 
-from allocator.devices.candidates import value_groups
 from allocator.devices.compiled import Constraint, Request
 from allocator.devices.search.bits import union
 from allocator.devices.solver import Fit
@@ -95,7 +94,7 @@ def absent_attribute(
     diagnosis: Diagnosis, node: int, funnel: Funnel, constraint: Constraint, aborts: bool = False
 ) -> facts.AttributeAbsent:
     view = diagnosis.view(node)
-    having = union(diagnosis.cycle.pending_claims(node).solver.problem(view).groups[constraint])
+    having = diagnosis.having(node, constraint, funnel.subrequest)
     lacking = funnel.untainted & ~having
     return facts.AttributeAbsent(
         **common(diagnosis, node, dataclasses.replace(funnel, have=(funnel.untainted & having).bit_count())),
@@ -124,7 +123,7 @@ def unaligned(diagnosis: Diagnosis, node: int, aborting: Constraint | None = Non
     first = conflict.constraints[0]
     funnels = [viable_funnel(diagnosis, node, request) for request in conflict.requests]
     shown = [funnel for funnel in funnels if first.covers(funnel.subrequest)] or funnels
-    groups = value_groups(view, first.attribute, diagnosis.cluster.profile.on("DRAListTypeAttributes"))
+    groups = {funnel.subrequest: diagnosis.values(node, first, funnel.subrequest) for funnel in shown}
     solver = diagnosis.part(node, conflict.requests, conflict.constraints)
     everyone = diagnosis.claims_near(node)
     unused = diagnosis.state.allocated_state.usage_without(view, {*everyone, *diagnosis.claims_on(node, -1)})
@@ -132,7 +131,10 @@ def unaligned(diagnosis: Diagnosis, node: int, aborting: Constraint | None = Non
     taken = bool(if_unused and if_unused.fit is Fit.YES)
     picks = solver.picks(if_unused) if if_unused and taken else None
     claims = diagnosis.claims_on(node, union(1 << position for _, position in picks or ()))
-    meet = any(all(mask & funnel.untainted for funnel in shown) for mask in groups.values())
+    meet = any(
+        all(groups[funnel.subrequest].get(value, 0) & funnel.untainted for funnel in shown)
+        for value in groups[shown[0].subrequest]
+    )
     reason: Literal["never-meet", "too-few", "taken", "unsettled"] = "taken" if taken else "too-few"
     if not taken and first.kind == "matchAttribute" and not meet:
         reason = "never-meet"
@@ -143,7 +145,7 @@ def unaligned(diagnosis: Diagnosis, node: int, aborting: Constraint | None = Non
         devices = funnel.affordable if taken or aborting else funnel.untainted
         tallies = [
             facts.Tally(value_text(value), n)
-            for (_, value), mask in groups.items()
+            for (_, value), mask in groups[funnel.subrequest].items()
             if (n := (mask & devices).bit_count())
         ]
         label = diagnosis.label(node, funnel.subrequest)

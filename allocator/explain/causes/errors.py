@@ -2,8 +2,7 @@
 
 from allocator import cel
 from allocator.devices.compiled import RESULT_LIMIT, SubRequest
-from allocator.devices.errors import failing_selector
-from allocator.devices.search.bits import union
+from allocator.devices.errors import capacity_text, failing_selector
 from allocator.devices.selectors import chain
 from allocator.explain.causes.conflicts import absent_attribute, unaligned
 from allocator.explain.causes.found import ABORTS, FoundCause, Wording, code, few, in_words, similar
@@ -67,6 +66,20 @@ def fault_cause(diagnosis: Diagnosis, node: int) -> FoundCause:
     subrequest, constraint = fault.subrequest, fault.constraint
     if fault.kind == "selector" and subrequest:
         return FoundCause("SelectorError", selector_failure(diagnosis, node, subrequest, fault.position))
+    if fault.kind == "derived" and subrequest and constraint:
+        expression = subrequest.derived[constraint.text]
+        failure = facts.SelectorFailure(
+            request=diagnosis.label(node, subrequest),
+            device_class="",
+            expression=expression.text,
+            device=view.device(fault.position).name,
+            node=diagnosis.name(node),
+            error=str(expression.derived_on(*view.locate(fault.position))),
+            derived_attribute=constraint.text,
+        )
+        return FoundCause("SelectorError", failure)
+    if fault.kind == "capacity" and subrequest:
+        return FoundCause("UnsupportedRequest", facts.Refused(text=capacity_text(subrequest, view, fault.position)))
     if fault.kind == "expression" and constraint:
         fact = facts.ExpressionFailure(expression=constraint.text, node=diagnosis.name(node), error=fault.text)
         return FoundCause("SelectorError", fact)
@@ -84,7 +97,7 @@ def fault_cause(diagnosis: Diagnosis, node: int) -> FoundCause:
         broken = pool_fact(diagnosis, node, diagnosis.funnels(node)[subrequest], pool, incomplete, aborts=True)
         return FoundCause("PoolIncomplete" if incomplete else "PoolInvalid", broken)
     if fault.kind == "all-constraint" and subrequest and constraint:
-        if not union(pending_claims.solver.problem(view).groups[constraint]) >> fault.position & 1:
+        if not diagnosis.having(node, constraint, subrequest) >> fault.position & 1:
             return FoundCause(
                 "AttributeMissing",
                 absent_attribute(diagnosis, node, diagnosis.funnels(node)[subrequest], constraint, True),
@@ -195,6 +208,13 @@ def _over_limit(fact: facts.OverLimit) -> Wording:
 @in_words.register
 def _selector_failure(fact: facts.SelectorFailure) -> Wording:
     whose = f"DeviceClass {fact.device_class}" if fact.device_class else f"request {fact.request}"
+    if fact.derived_attribute:
+        advice = "It cannot answer that a value is absent, so leave such devices out with a selector."
+        return Wording(
+            f"Derived attribute {fact.derived_attribute} of {whose} fails on {fact.device} of {fact.node}: "
+            f"{fact.error}.",
+            sentences(f"Its expression is {code(fact.expression)}.", ABORTS, advice),
+        )
     head = f"A selector of {whose} fails on {fact.device} of {fact.node}"
     if not fact.attribute:
         return Wording(f"{head}: {fact.error}.", sentences(f"The selector is {code(fact.expression)}.", ABORTS))

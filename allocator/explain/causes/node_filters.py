@@ -2,6 +2,9 @@
 
 from typing import TypedDict
 
+from msgspec.structs import replace
+
+from allocator.devices.inventory import OPTIONAL_OPERATIONS
 from allocator.explain.causes.found import Wording, few, in_words
 from allocator.explain.causes.volumes import volume_refusal, wanted_and_found
 from allocator.explain.funnel import Step
@@ -88,10 +91,14 @@ def _details(diagnosis: Diagnosis, node: int, rejection: Rejection) -> _Details:
         case Filter.PORTS:
             return {"holders": names(list(map(_holder, filters.port_holders(node))))}
         case Filter.RESOURCES:
-            first, amounts = rejection.subjects[0], (filters.requests, filters.free(node), table.allocatable[node])
+            asked = diagnosis.cycle.requests_on(node) if rejection.follows_search else filters.requests
+            first, amounts = rejection.subjects[0], (asked, filters.free(node), table.allocatable[node])
             users = sorted((r for r in filters.pods_on(node) if first in r.requests), key=lambda r: -r.requests[first])
             shortfalls = (
-                facts.Shortfall(name, *(amount_text(name, max(each.get(name, 0), 0)) for each in amounts))
+                replace(
+                    facts.Shortfall(name, *(amount_text(name, max(each.get(name, 0), 0)) for each in amounts)),
+                    of_devices=amount_text(name, more) if (more := asked[name] - filters.requests.get(name, 0)) else "",
+                )
                 for name in rejection.subjects
             )
             return {"shortfalls": tuple(shortfalls), "holders": names([_holder(each) for each in users])}
@@ -118,6 +125,8 @@ def _details(diagnosis: Diagnosis, node: int, rejection: Rejection) -> _Details:
                 return {"holders": names(list(dict.fromkeys(map(_holder, filters.neighbours.in_the_way(node)))))}
         case Filter.DISK | Filter.ONCE_POD if volumes:
             return {"holders": names(list(map(_holder, volumes.holders(rejection, node))))}
+        case Filter.MAPPED_CLAIM:
+            return {"holders": names(list(diagnosis.state.users[rejection.subjects[0]]))}
         case Filter.CLAIM:
             claim = diagnosis.state.claims[rejection.subjects[0]]
             selector = claim.status.allocation and claim.status.allocation.node_selector
@@ -125,6 +134,8 @@ def _details(diagnosis: Diagnosis, node: int, rejection: Rejection) -> _Details:
             wanted = ", ".join(
                 requirement_text(r) for term in terms for r in term.match_fields + term.match_expressions
             )
+            if any(each.skip_node_operations for each in claim.results):
+                wanted = " and ".join(filter(None, [wanted, f"a node that declares {OPTIONAL_OPERATIONS}"]))
             return {"wanted": wanted.replace("metadata.name=", "node "), "found": failed_binding(claim)}
     if rejection.filter.code.startswith("Volume"):
         wanted, found = wanted_and_found(diagnosis.cycle, node, rejection)
@@ -153,7 +164,16 @@ def _why(fact: facts.NodeRefusal) -> tuple[str, str]:
             return f"host port {subjects} is taken by {holders}", ""
         case Filter.RESOURCES:
             use = f"It runs {holders}." if fact.subjects[0] == "pods" else f"Its {fact.subjects[0]} goes to {holders}."
-            return "; ".join(map(_shortfall, fact.shortfalls)), use if holders else ""
+            shares = listed(f"{each.of_devices} {each.resource}" for each in fact.shortfalls if each.of_devices)
+            devices = shares and f"Its devices take {shares} of that, and the scheduler tries no cheaper ones."
+            return "; ".join(map(_shortfall, fact.shortfalls)), sentences(devices, holders and use)
+        case Filter.MAPPED_CLAIM:
+            rule = "A claim whose devices stand for a node's cpu or memory serves one pod only."
+            return f"claim {subjects} is in use by {holders}", rule
+        case Filter.POD_LEVEL_REQUEST:
+            return f"the pod-level request for {subjects} is less than its containers and devices take together", ""
+        case Filter.POD_LEVEL_LIMIT:
+            return f"the pod-level limit for {subjects} is less than its containers' limits with their devices", ""
         case Filter.SPREAD_LABEL:
             return f"it has no label {subjects}, over which the pod must be spread", ""
         case Filter.SPREAD:

@@ -2,6 +2,7 @@
 
 from itertools import groupby
 
+from allocator.devices.inventory import OPTIONAL_OPERATIONS
 from allocator.devices.pools import Pool
 from allocator.devices.search.bits import positions
 from allocator.devices.selectors import chain
@@ -39,6 +40,9 @@ def request_fact(diagnosis: Diagnosis, node: int, funnel: Funnel) -> facts.AnyFa
     if step is Step.GATE:
         if funnel.selected & diagnosis.start(node)[0].traits.uncountable:
             return facts.Disabled(**fields, gate="DRAPartitionableDevices", feature="shared counters")
+        if funnel.selected & diagnosis.view(node).undeclared:
+            on = diagnosis.cluster.profile.on(OPTIONAL_OPERATIONS)
+            return facts.Disabled(**fields, gate=OPTIONAL_OPERATIONS, feature="skipNodeOperations", undeclared=on)
         on = diagnosis.cluster.profile.on("DRADeviceBindingConditions")
         gate = "DRAResourceClaimDeviceStatus" if on else "DRADeviceBindingConditions"
         return facts.Disabled(**fields, gate=gate, feature="binding conditions")
@@ -75,6 +79,7 @@ def pool_fact(
             if indexed in pool.indexed_slices
         ),
         aborts=aborts,
+        gate=pool.gate,
     )
 
 
@@ -187,6 +192,9 @@ def _no_devices_in_words(fact: facts.NoDevices) -> Wording:
 def _broken_pool(fact: facts.BrokenPool) -> Wording:
     if fact.flaw:
         state, advice = f"is invalid ({fact.flaw})", "The driver has to publish it correctly."
+    elif fact.gate:
+        state = f"has compatibility groups while the feature gate {fact.gate} is off"
+        advice = "The scheduler ignores such slices, which leaves their pool incomplete."
     else:
         state = f"is incomplete ({plural(fact.found, 'ResourceSlice')} published, {fact.expected} announced)"
         advice = "The driver may be updating it, or may have stopped halfway."
@@ -226,6 +234,9 @@ def _too_few(fact: facts.TooFew) -> Wording:
 @in_words.register
 def _disabled(fact: facts.Disabled) -> Wording:
     devices = f"The devices on {fact.node} that match request {fact.request}"
+    if fact.undeclared:
+        advice = "Turn that gate on for its kubelet."
+        return Wording(f"{devices} use {fact.feature}, but the node does not declare {fact.gate}.", advice)
     return Wording(f"{devices} use {fact.feature}, but the feature gate {fact.gate} is off.")
 
 

@@ -61,6 +61,9 @@ def gate_changes(diagnosis: Diagnosis) -> Iterator[Proposal]:
         "DRAConsumableCapacity": any(device.allow_multiple_allocations for device in devices)
         or any(subrequest.capacity for spec in specs for subrequest in spec.subrequests)
         or any(constraint.distinct_attribute for spec in specs for constraint in spec.constraints),
+        "DRADerivedAttributes": any(each.derived_attributes for spec in specs for each in spec.subrequests),
+        "DRADeviceCompatibilityGroups": any(each.slice.spec.has_compatibility_groups for each in indexed_slices),
+        "DRAOptionalNodeOperations": any(each.spec.skip_node_operations for each in cluster.objects.slices),
         "DRADeviceBindingConditions": binding,
         "DRAResourceClaimDeviceStatus": binding,
         "DRAExtendedResource": not serving_classes(cluster).keys().isdisjoint(cycle.filters.requests),

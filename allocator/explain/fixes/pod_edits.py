@@ -141,7 +141,7 @@ def _smaller_request(search: FixSearch, editable: Editable, node: int, resource:
         for i, each in enumerate(containers)
         if resource in each.resources.requests
     ]
-    short = diagnosis.cycle.filters.requests[resource] - diagnosis.cycle.filters.free(node).get(resource, 0)
+    short = diagnosis.cycle.requests_on(node)[resource] - diagnosis.cycle.filters.free(node).get(resource, 0)
     if sizes and max(sizes)[0] > short:
         size, index = max(sizes)
         path = (*editable.path, "containers", index, "resources")

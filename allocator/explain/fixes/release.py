@@ -100,7 +100,7 @@ class _Node:
         if self._must_go or self._short:
             gone = {pod for claim in released for pod in diagnosis.state.users.get(claim, ())}
             leaving = [each for each in diagnosis.state.bound_pods.on[node] if each.name in gone]
-            free, asked = diagnosis.cycle.filters.free(node), diagnosis.cycle.filters.requests
+            free, asked = diagnosis.cycle.filters.free(node), diagnosis.cycle.requests_on(node)
             if any(each.name not in gone for each in self._must_go) or any(
                 free.get(name, 0) + sum(each.requests.get(name, 0) for each in leaving) < asked[name]
                 for name in self._short

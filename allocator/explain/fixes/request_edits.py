@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from allocator import cel
 from allocator.devices.compiled import RESULT_LIMIT, Constraint, SubRequest
@@ -254,6 +254,8 @@ def constraint_edits(
         for name in map("/".join, look_alikes(constraint.attribute, devices)):
             summary = f"Constrain {name} instead of {constraint.text}."
             yield source.edit(Cost.CORRECTION + 0.5, summary, (put(document, (*path, constraint.kind), name),))
+        if diagnosis.cluster.profile.on("DRADerivedAttributes"):
+            yield from _derived_attribute(search, node, constraint, covered, source)
         for parent in dict.fromkeys(subrequest.parent for subrequest in subrequests if constraint.covers(subrequest)):
             left = [subrequest for subrequest in covered if subrequest.parent != parent]
             # A constraint on a single device holds nothing together.
@@ -264,4 +266,27 @@ def constraint_edits(
                 summary = f"Leave request {parent} out of the {what}."
                 yield source.edit(Cost.NARROW, summary, (put(document, (*path, "requests"), names),))
     between = f" for {listed(parents)}" if len(pending_claims.solver.compiled.constraints) > 1 else ""
-    yield source.edit(Cost.DROP, f"Drop the {what}{between}.", (remove(document, path),))
+    # The API server refuses a derived attribute that no constraint names.
+    unused = (
+        remove(document, (*request_path(document, each.request, each.alternative), "derivedAttributes", index))
+        for each in covered
+        for index, name in enumerate(each.derived)
+        if name == constraint.text
+    )
+    yield source.edit(Cost.DROP, f"Drop the {what}{between}.", (*unused, remove(document, path)))
+
+
+def _derived_attribute(
+    search: FixSearch, node: int, constraint: Constraint, covered: Sequence[SubRequest], source: Editable
+) -> Iterator[Proposal]:
+    """Gives the constraint's attribute to each request whose devices publish it under another name."""
+    diagnosis, patch, renamed = search.diagnosis, list[Raw](), []
+    for subrequest in (each for each in covered if not diagnosis.having(node, constraint, each)):
+        devices = devices_in([(diagnosis.view(node), diagnosis.funnels(node)[subrequest].untainted)])
+        for domain, name in look_alikes(constraint.attribute, devices)[:1]:
+            path = (*request_path(source.document, subrequest.request, subrequest.alternative), "derivedAttributes")
+            entry = {"name": constraint.text, "expression": f"device.attributes[{cel.literal(domain)}].{name}"}
+            patch += append(source.document, path, [entry])
+            renamed.append(f"{domain}/{name} in request {subrequest.name}")
+    if patch:
+        yield source.edit(Cost.CORRECTION + 0.6, f"Derive {constraint.text} from {listed(renamed)}.", tuple(patch))

@@ -1,4 +1,4 @@
-"""The fields of Pods, their controllers and the other kinds of a what-if, in Kubernetes 1.34 to 1.36.
+"""The fields of Pods, their controllers and the other kinds of a what-if, in Kubernetes 1.34 to 1.37.
 
 Only what the typed objects lack, or type more loosely, is listed. A word is `field` for a string or `field:type`;
 `+Name` takes in the fields of an earlier type. Custom resources end in `...`, because the cluster may have a newer
@@ -14,12 +14,14 @@ POD_FIELDS = {
     "OwnerReference": "blockOwnerDeletion:bool",
     "PodSpec": (
         "activeDeadlineSeconds:int64 automountServiceAccountToken:bool dnsConfig:PodDNSConfig dnsPolicy "
-        "enableServiceLinks:bool ephemeralContainers:[EphemeralContainer] hostAliases:[HostAlias] hostIPC:bool "
+        "enableServiceLinks:bool ephemeralContainers:[EphemeralContainer] "
+        "evictionResponders:[EvictionResponder] hostAliases:[HostAlias] hostIPC:bool "
         "hostPID:bool hostUsers:bool hostname hostnameOverride imagePullSecrets:[LocalObjectReference] os:PodOS "
         "preemptionPolicy priority:int32 readinessGates:[PodReadinessGate] restartPolicy "
         "securityContext:PodSecurityContext serviceAccount serviceAccountName setHostnameAsFQDN:bool "
         "shareProcessNamespace:bool subdomain terminationGracePeriodSeconds:int64"
     ),
+    "EvictionResponder": "name priority:int32",
     "PreferredSchedulingTerm": "weight:int32",
     "WeightedPodAffinityTerm": "weight:int32",
     "Container": (
@@ -45,7 +47,7 @@ POD_FIELDS = {
     "Lifecycle": "postStart:LifecycleHandler preStop:LifecycleHandler stopSignal",
     "LifecycleHandler": "exec:ExecAction httpGet:HTTPGetAction sleep:SleepAction tcpSocket:TCPSocketAction",
     "ExecAction": "command:[str]",
-    "HTTPGetAction": "host httpHeaders:[HTTPHeader] path port:intstr scheme",
+    "HTTPGetAction": "host httpHeaders:[HTTPHeader] path port:intstr protocol scheme",
     "HTTPHeader": "name value",
     "SleepAction": "seconds:int64",
     "TCPSocketAction": "host port:intstr",
@@ -54,7 +56,7 @@ POD_FIELDS = {
         "periodSeconds:int32 successThreshold:int32 tcpSocket:TCPSocketAction terminationGracePeriodSeconds:int64 "
         "timeoutSeconds:int32"
     ),
-    "GRPCAction": "port:int32 service",
+    "GRPCAction": "mode port:int32 service",
     "ContainerPort": "containerPort:int32 hostPort:int32",
     "ContainerResizePolicy": "resourceName restartPolicy",
     "ContainerRestartRule": "action exitCodes:ContainerRestartRuleOnExitCodes",
@@ -70,7 +72,9 @@ POD_FIELDS = {
     "SeccompProfile": "localhostProfile type",
     "WindowsSecurityContextOptions": "gmsaCredentialSpec gmsaCredentialSpecName hostProcess:bool runAsUserName",
     "VolumeDevice": "devicePath name",
-    "VolumeMount": "mountPath mountPropagation name readOnly:bool recursiveReadOnly subPath subPathExpr",
+    "VolumeMount": (
+        "bindMountOptions:[str] mountPath mountPropagation name readOnly:bool recursiveReadOnly subPath subPathExpr"
+    ),
     "PodDNSConfig": "nameservers:[str] options:[PodDNSConfigOption] searches:[str]",
     "PodDNSConfigOption": "name value",
     "EphemeralContainer": "+Container targetContainerName",
@@ -101,12 +105,14 @@ POD_FIELDS = {
     "AzureFileSource": "readOnly:bool secretName shareName",
     "CephFSSource": "monitors:[str] path readOnly:bool secretFile secretRef:LocalObjectReference user",
     "CinderSource": "fsType readOnly:bool secretRef:LocalObjectReference volumeID",
-    "ConfigMapSource": "defaultMode:int32 items:[KeyToPath] name optional:bool",
-    "KeyToPath": "key mode:int32 path",
+    "ConfigMapSource": "defaultMode:int32 defaultUser:int64 items:[KeyToPath] name optional:bool",
+    "KeyToPath": "key mode:int32 path user:int64",
     "CSISource": "driver fsType nodePublishSecretRef:LocalObjectReference readOnly:bool volumeAttributes:{str}",
-    "DownwardAPISource": "defaultMode:int32 items:[DownwardAPIVolumeFile]",
-    "DownwardAPIVolumeFile": "fieldRef:ObjectFieldSelector mode:int32 path resourceFieldRef:ResourceFieldSelector",
-    "EmptyDirSource": "medium sizeLimit:quantity",
+    "DownwardAPISource": "defaultMode:int32 defaultUser:int64 items:[DownwardAPIVolumeFile]",
+    "DownwardAPIVolumeFile": (
+        "fieldRef:ObjectFieldSelector mode:int32 path resourceFieldRef:ResourceFieldSelector user:int64"
+    ),
+    "EmptyDirSource": "medium mode:int32 sizeLimit:quantity",
     "EphemeralSource": "volumeClaimTemplate:PersistentVolumeClaimTemplate",
     "PersistentVolumeClaimTemplate": "metadata:ObjectMeta spec:PersistentVolumeClaimSpec",
     "PersistentVolumeClaimSpec": (
@@ -133,28 +139,28 @@ POD_FIELDS = {
     "PersistentVolumeClaimSource": "claimName readOnly:bool",
     "PhotonPersistentDiskSource": "fsType pdID",
     "PortworxSource": "fsType readOnly:bool volumeID",
-    "ProjectedSource": "defaultMode:int32 sources:[VolumeProjection]",
+    "ProjectedSource": "defaultMode:int32 defaultUser:int64 sources:[VolumeProjection]",
     "VolumeProjection": (
         "clusterTrustBundle:ClusterTrustBundleProjection configMap:ConfigMapProjection "
         "downwardAPI:DownwardAPIProjection podCertificate:PodCertificateProjection secret:SecretProjection "
         "serviceAccountToken:ServiceAccountTokenProjection"
     ),
-    "ClusterTrustBundleProjection": "labelSelector:LabelSelector name optional:bool path signerName",
+    "ClusterTrustBundleProjection": "labelSelector:LabelSelector name optional:bool path signerName user:int64",
     "ConfigMapProjection": "items:[KeyToPath] name optional:bool",
     "DownwardAPIProjection": "items:[DownwardAPIVolumeFile]",
     "PodCertificateProjection": (
         "certificateChainPath credentialBundlePath keyPath keyType maxExpirationSeconds:int32 signerName "
-        "userAnnotations:{str}"
+        "user:int64 userAnnotations:{str}"
     ),
     "SecretProjection": "items:[KeyToPath] name optional:bool",
-    "ServiceAccountTokenProjection": "audience expirationSeconds:int64 path",
+    "ServiceAccountTokenProjection": "audience expirationSeconds:int64 path user:int64",
     "QuobyteSource": "group readOnly:bool registry tenant user volume",
     "RBDSource": "fsType image keyring monitors:[str] pool readOnly:bool secretRef:LocalObjectReference user",
     "ScaleIOSource": (
         "fsType gateway protectionDomain readOnly:bool secretRef:LocalObjectReference sslEnabled:bool storageMode "
         "storagePool system volumeName"
     ),
-    "SecretSource": "defaultMode:int32 items:[KeyToPath] optional:bool secretName",
+    "SecretSource": "defaultMode:int32 defaultUser:int64 items:[KeyToPath] optional:bool secretName",
     "StorageOSSource": "fsType readOnly:bool secretRef:LocalObjectReference volumeName volumeNamespace",
     "VsphereVirtualDiskSource": "fsType storagePolicyID storagePolicyName volumePath",
 }
@@ -194,7 +200,7 @@ WORKLOAD_FIELDS = {
     "JobSpec": (
         "activeDeadlineSeconds:int64 backoffLimit:int32 backoffLimitPerIndex:int32 completionMode completions:int32 "
         "managedBy manualSelector:bool maxFailedIndexes:int32 parallelism:int32 podFailurePolicy:PodFailurePolicy "
-        "podReplacementPolicy selector:LabelSelector successPolicy:SuccessPolicy suspend:bool "
+        "podReplacementPolicy scheduling:any selector:LabelSelector successPolicy:SuccessPolicy suspend:bool "
         "template:PodTemplateSpec ttlSecondsAfterFinished:int32"
     ),
     "PodFailurePolicy": "rules:[PodFailurePolicyRule]",
@@ -230,7 +236,7 @@ WORKLOAD_FIELDS = {
         "volumeClaimTemplates:[PersistentVolumeClaim] persistentVolumeClaimRetentionPolicy:any ..."
     ),
     "NodeStatus": (
-        "addresses:any config:any daemonEndpoints:any declaredFeatures:any features:any phase "
+        "addresses:any config:any daemonEndpoints:any features:any phase "
         "runtimeHandlers:any volumesAttached:any volumesInUse:any"
     ),
     "NodeSystemInfo": (

@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 
-from allocator.cel import CompileError, Dialect, Program, compile_constraint, compile_selector
+from allocator.cel import CompileError, Dialect, Program, compile_constraint, compile_derived, compile_selector
 from allocator.kube.problems import Uncertainty
 from allocator.kube.validation.field_path import FieldPath, unique
 from allocator.kube.validation.names import (
@@ -23,6 +24,7 @@ _MOST_ITEMS = 32
 _MOST_ALTERNATIVES = 8
 _MOST_TOLERATIONS = 16
 _MOST_BYTES = 10 * 1024
+_MOST_COST = 1_000_000
 
 
 def taint_effects(at: FieldPath) -> tuple[str, ...]:
@@ -79,6 +81,32 @@ def _ask(ask: FieldPath) -> None:
         check_toleration(toleration, taint_effects(ask))
 
 
+def _derived_attributes(ask: FieldPath, own_names: set[str], constraints: FieldPath) -> None:
+    """`own_names` are those by which a constraint can cover this request."""
+    attributes = ask["derivedAttributes"]
+    if not attributes.at_most(_MOST_ITEMS):
+        return
+    covering = (each for each in constraints if not each["requests"] or own_names & {r.text for r in each["requests"]})
+    used = {each[kind].text for each in covering for kind in ("matchAttribute", "distinctAttribute")}
+    unique(each["name"] for each in attributes)
+    for each in attributes:
+        each["name"].check(qualified_attribute, required=True)
+        if each["name"].text not in used and not constraints.excused:
+            each["name"].fail("no constraint that covers this request names this attribute; add one, or remove it")
+        _expression(each["expression"], compile_derived)
+
+
+def _total_cost(requests: FieldPath) -> None:
+    asks = (ask for request in requests for ask in (request["exactly"], *request["firstAvailable"]))
+    costs, dialect = [], requests.profile.dialect(stored=False)
+    for each in (each for ask in asks for each in list(ask["derivedAttributes"])[:_MOST_ITEMS]):
+        with suppress(CompileError):
+            costs.append(compile_derived(each["expression"].text, dialect).cost)
+    if max(costs, default=0) <= _MOST_COST < sum(costs):
+        message = "would probably be refused by the API server: its derived attributes together are too complex."
+        requests.review.remarks.append((requests.path, Uncertainty("CostEstimate", message)))
+
+
 def _opaque(config: FieldPath) -> None:
     opaque = config["opaque"]
     if not opaque.present:
@@ -127,13 +155,16 @@ def check_claim_spec(spec: FieldPath) -> None:
         request.one_of("exactly", "firstAvailable")
         if request["exactly"].present:
             _ask(request["exactly"])
+            _derived_attributes(request["exactly"], {request["name"].text}, constraints)
         alternatives = request["firstAvailable"]
         alternatives.at_most(_MOST_ALTERNATIVES)
         check_names(alternatives)
         names[request["name"].text] = None
         for alternative in alternatives:
             _ask(alternative)
-            names[f"{request['name'].text}/{alternative['name'].text}"] = None
+            names[own := f"{request['name'].text}/{alternative['name'].text}"] = None
+            _derived_attributes(alternative, {request["name"].text, own}, constraints)
+    _total_cost(requests)
     in_doubt = requests.excused or any(r["name"].excused or r["firstAvailable"].excused for r in requests)
     for constraint in constraints:
         _references(constraint["requests"], None if in_doubt else names)

@@ -116,13 +116,14 @@ def _check_served(raw: Raw, review: ValidationState) -> None:
     version, profile = raw["apiVersion"], review.profile
     if KINDS[kind_of(raw)].has_group(RESOURCE_GROUP) and not profile.on("DynamicResourceAllocation"):
         review.faults.append((("apiVersion",), f"`{version}` is not served while DynamicResourceAllocation is off"))
-    elif (
-        raw["kind"] == "DeviceTaintRule"
-        and version.endswith("v1beta2")
-        and not profile.has(Behaviour.TAINT_RULE_V1BETA2)
-    ):
-        message = f"Kubernetes {profile.version} serves DeviceTaintRule only as `{RESOURCE_GROUP}/v1alpha3`"
-        review.faults.append((("apiVersion",), message))
+    elif raw["kind"] == "DeviceTaintRule":
+        since = {"v1": Behaviour.TAINT_RULE_V1, "v1beta2": Behaviour.TAINT_RULE_V1BETA2}
+        served = [
+            f"{RESOURCE_GROUP}/{each}" for each in (*since, "v1alpha3") if each not in since or profile.has(since[each])
+        ]
+        if version not in served:
+            message = f"Kubernetes {profile.version} serves DeviceTaintRule only as `{'` and `'.join(served)}`"
+            review.faults.append((("apiVersion",), message))
 
 
 def _check_fields(raw: Raw, review: ValidationState) -> Raw:

@@ -12,9 +12,10 @@ from allocator.kube.validation.names import (
     driver_name,
     label_key,
     pool_name,
+    qualified_attribute,
 )
 from allocator.kube.validation.placement import check_node_selector, check_taint
-from allocator.values import Semver
+from allocator.values import MILLI, NANO, Semver
 from allocator.values.releases import Behaviour
 
 _LISTS = ("ints", "bools", "strings", "versions")
@@ -29,6 +30,8 @@ def check_slice(resource_slice: FieldPath) -> None:
     spec["pool"]["resourceSliceCount"].between(1, required=True)
     spec["pool"]["generation"].between(0)
     _node_selection(spec, (*_NODE_FIELDS, "perDeviceNodeSelection"))
+    spec["partitionTypeAttribute"].check_if_set(qualified_attribute)
+    _skipped_operations(spec["skipNodeOperations"])
     devices = spec["devices"]
     devices.at_most(64 if any(map(_lowers_the_limit, devices)) else 128)
     check_names(devices)
@@ -83,7 +86,46 @@ def _device(device: FieldPath) -> None:
     for consumption in device["consumesCounters"]:
         consumption["counterSet"].check(dns_label, required=True)
         _counters(consumption["counters"])
+        consumption["compatibilityGroups"].at_most(2)
+        unique(consumption["compatibilityGroups"])
+        for group in consumption["compatibilityGroups"]:
+            group.check(dns_label, required=True)
+    for name, resource in device["nodeAllocatableResources"].entries():
+        _node_allocatable(name, resource, [key for key, _ in capacities.entries()])
     _binding_conditions(device["bindingConditions"], device["bindingFailureConditions"])
+
+
+def _skipped_operations(operations: FieldPath) -> None:
+    unique(operations)
+    for each in operations:
+        each.choose("NodePrepareResources", "NodeUnprepareResources", "*", required=True)
+    if [each.text for each in operations] == ["NodePrepareResources"]:
+        operations.fail("`NodePrepareResources` can be skipped only together with `NodeUnprepareResources`")
+
+
+def _node_allocatable(name: str, resource: FieldPath, capacities: list[str]) -> None:
+    mapping, overhead = resource["mapping"], resource["overhead"]
+    if name not in ("cpu", "memory") and not name.startswith("hugepages-"):
+        resource.fail("must be `cpu`, `memory` or a kind of `hugepages-`")
+    if not (mapping.present or overhead.present):
+        resource.fail("set `mapping`, `overhead` or both")
+    if mapping.present:
+        mapping.one_of("deviceMultiplier", "capacityKey")
+        if mapping["capacityKey"].present:
+            mapping["capacityKey"].refer(capacities, "capacity of this device")
+            if not mapping["capacityMultiplier"].present:
+                mapping["capacityMultiplier"].require("`capacityKey` needs one")
+        else:
+            mapping["capacityMultiplier"].forbid("it goes together with `capacityKey`")
+    for multiplier in (mapping["deviceMultiplier"], mapping["capacityMultiplier"]):
+        if multiplier.present and multiplier.quantity.nanos <= 0:
+            multiplier.fail("must be more than 0")
+    amounts = [each for each in (overhead["perPod"], overhead["perContainer"]) if each.present]
+    if overhead.present and not amounts:
+        overhead.fail("set `perPod`, `perContainer` or both")
+    for amount in amounts:
+        if amount.quantity.nanos < 0:
+            amount.fail("must not be negative")
 
 
 def _attribute(attribute: FieldPath) -> None:
@@ -131,6 +173,10 @@ def _range(span: FieldPath, default: FieldPath, total: FieldPath) -> None:
         low.fail(f"is more than the default, {default.quantity}")
     if default.present and high.present and default.quantity > high.quantity:
         high.fail(f"is less than the default, {default.quantity}")
+    is_fractional = span.profile.on("DRAFractionalCapacityRange")
+    for amount in (low, high, step, default) if is_fractional else ():
+        if amount.quantity.nanos % MILLI:
+            amount.fail("must not be finer than a thousandth")
     if not step.present:
         return
     if step.quantity.nanos <= 0:
@@ -138,8 +184,9 @@ def _range(span: FieldPath, default: FieldPath, total: FieldPath) -> None:
         return
     if low.quantity.nanos + step.quantity.nanos > total.quantity.nanos:
         step.fail(f"min plus one step is more than the capacity, {total.quantity}")
+    unit = MILLI if is_fractional else NANO
     for amount in (default, high):
-        if amount.present and (amount.quantity.whole - low.quantity.whole) % step.quantity.whole:
+        if amount.present and (amount.quantity.units(unit) - low.quantity.units(unit)) % step.quantity.units(unit):
             step.fail(f"{amount.path[-1]}, {amount.quantity}, is not min plus a whole number of steps")
 
 

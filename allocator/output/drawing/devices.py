@@ -184,6 +184,7 @@ def _headlines(device: Data) -> Iterator[str]:
 def _details(device: Data) -> Iterator[str]:
     yield f"\nPool {device['driver']}/{device['pool']}"
     yield from (f"Taint {each}" for each in device["taints"])
+    yield from device["remarks"]
     yield from map(_amount_text, device["bars"])
     fields = {**({} if device["bars"] else device["capacity"]), **device["attributes"]}
     yield from (f"{name}: {value_text(value)}" for name, value in fields.items())

@@ -29,7 +29,7 @@ from allocator.quota.charges import Charge
 from allocator.quota.ledger import Ledger, Shortfall
 from allocator.report.facts import ObjectMissing, PodsMissing, QuotaDenial, names
 from allocator.report.workloads import Cause, QuotaResult, WorkloadReport
-from allocator.scheduler.claims import ENTRY, ExtendedResources
+from allocator.scheduler.claims import ENTRY, ExtendedResources, claim_of_group, claiming_group
 from allocator.scheduler.workloads import PodSet, Workload, for_missing_pods
 from allocator.values import Quantity
 from allocator.values.prose import listed, plural, sentences, suggest
@@ -209,6 +209,22 @@ class _Creation:
         is_new = workload.kind == "DaemonSet" or workload.key not in self._cluster.controllers.by_key
         if workload.kind in CONTROLLER_KINDS and is_new and not exists:
             yield charges.of_controller(*workload.key)
+        yield from self._of_groups()
+
+    def _of_groups(self) -> Iterator[Charge]:
+        """A PodGroup gets one claim from each of its templates, however many pods use it."""
+        cluster, new = self._cluster, {}
+        for pod in (each.pod for each in self._workload.sets):
+            for entry in pod.spec.resource_claims:
+                template = cluster.templates.get(f"{pod.namespace}/{entry.resource_claim_template_name}")
+                if template and (group := claiming_group(entry, pod, cluster)):
+                    claim = claim_of_group(group, entry.name, template, cluster.state)
+                    new[full_name(claim)] = claim
+        for name, claim in new.items():
+            if name not in cluster.state.claims:
+                yield charges.of_claim(
+                    claim.namespace, claim.name, claim.spec.devices, cluster.classes, cluster.profile
+                )
 
     def _of_replica(self, replicas: PodSet, index: int = 0) -> Iterator[Charge]:
         cluster, name, namespace = self._cluster, replicas.name_of(index), replicas.pod.namespace
@@ -222,7 +238,7 @@ class _Creation:
         generated = {each.name for each in pod.status.resource_claim_statuses}
         for entry in spec.resource_claims:
             template = cluster.templates.get(f"{namespace}/{entry.resource_claim_template_name}")
-            if template and entry.name not in generated:
+            if template and entry.name not in generated and not claiming_group(entry, pod, cluster):
                 yield charges.of_claim(
                     namespace, f"{name}-{entry.name}", template.spec.spec.devices, cluster.classes, cluster.profile
                 )

@@ -78,15 +78,13 @@ def test_both_event_groups_give_one_struct():
 @pytest.mark.parametrize(
     ("name", "edits", "unmodelled"),
     [
-        ("rack", {"spec.devices.0.nodeAllocatableResources": {"cpu": {}}}, "spec.devices[0].nodeAllocatableResources"),
-        ("rack", {"spec.partitionTypeAttribute": "a/b", "spec.mixins": None, "status.x": 1}, None),
         (
             "rack",
-            {"spec.devices.1.capacity.bandwidth.requestPolicy.validRange.step": "500m"},
-            "spec.devices[1].capacity[bandwidth].requestPolicy.validRange",
+            {"spec.devices.0.nodeAllocatableResourceMappings": {"cpu": {}}},
+            "spec.devices[0].nodeAllocatableResourceMappings",
         ),
+        ("rack", {"spec.partitionTypeAttribute": "a/b", "spec.mixins": None, "status.x": 1}, None),
         ("train", {"spec.devices.constraints.0.future": 1}, "spec.devices.constraints[0].future"),
-        ("train", {"status.reservedFor": [{"resource": "podgroups"}]}, "status.reservedFor[0]"),
         ("trainer", {"spec.schedulingGroup": {"podGroupName": "g"}, "spec.future": 1}, None),
     ],
 )
@@ -183,11 +181,11 @@ def test_secrets_are_blanked_in_broken_text(text):
 @pytest.mark.parametrize(
     ("kubelets", "asked", "expected"),
     [
-        ([], None, ("1.36", None, False, [])),
+        ([], None, ("1.37", None, False, [])),
         (["v1.34.10-eks-1", "v1.34.9", "junk"], None, ("1.34", 10, False, [])),
         (["v1.34.3"], "1.35", ("1.35", None, True, [])),
         ([], "v1.33.2-eks-x", ("1.34", None, False, ["NearestProfile"])),
-        (["v1.37.0"], None, ("1.36", None, False, ["NearestProfile"])),
+        (["v1.38.0"], None, ("1.37", None, False, ["NearestProfile"])),
     ],
 )
 def test_the_profile_follows_the_request_then_the_newest_kubelet(kubelets, asked, expected):

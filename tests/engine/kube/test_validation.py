@@ -128,7 +128,7 @@ def test_rules_follow_the_version():
     listed = sample("node-b", {"spec.devices.0.basic.attributes.index": {"ints": [1, 2]}})
     assert what_if(listed, "1.36").errors and not what_if(listed, "1.36", DRAListTypeAttributes=True).errors
     derived = sample("train", {f"{GPU}.exactly.derivedAttributes": [{"name": "a"}]})
-    assert what_if(derived, "1.36", DRADerivedAttributes=True).objects.claims[0].unmodelled
+    assert "it needs Kubernetes 1.37 and DRADerivedAttributes" in what_if(derived, "1.36").errors[0].message
 
 
 def test_both_spellings_of_match_expression_are_accepted_and_status_is_dropped():

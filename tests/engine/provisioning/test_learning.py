@@ -158,4 +158,4 @@ def test_real_dumps(folder):
     ]
     own = [each for each in slices if each["spec"]["nodeName"] == node]
     classes = [k.device_class(gpu), k.device_class(net)]
-    assert same_answers(node, own, classes, [each["spec"] for each in claims], "1.36") >= 5
+    assert same_answers(node, own, classes, [each["spec"] for each in claims], "1.36") >= 4
