@@ -16,7 +16,7 @@ def downloaded(page, link):
 
 def test_from_the_overview_to_the_nodes_that_stop_a_pod(page, demo):
     page.get_by_role("link", name="demo", exact=True).click()
-    expect(page.locator(".fleet a")).to_have_count(30)
+    expect(page.locator(".fleet a")).to_have_count(31)
     page.get_by_label("Group by").select_option("topology.kubernetes.io/zone")
     expect(page.locator(".fleet h3")).to_have_count(3)
     page.get_by_label("Colour by").select_option(label="What stops training/fine-tune")

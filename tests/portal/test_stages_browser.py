@@ -77,6 +77,8 @@ def test_the_demo_shows_each_refusal_of_kueue_and_counts_a_gated_pod_with_its_wo
         "job-shared-claim": "DirectClaim",
         "job-distil": "WaitingForQuota",
         "pod-scratch": "QueueStopped",
+        "job-relabel": "AdmissionCheckPending",
+        "job-hotfix": "DevicesInUse",
     }
     assert [each["countedWith"] for each in rows if "countedWith" in each] == ["notebooks/pod-scratch"]
     assert portal.api("GET", f"snapshots/{demo[0]}/overview/").json["stuck"] == len(rows) - 1
@@ -89,6 +91,16 @@ def test_the_demo_shows_each_refusal_of_kueue_and_counts_a_gated_pod_with_its_wo
     assert (gpus["nominal"], gpus["used"], gpus["borrowed"], gpus["available"]) == (56, 64, 8, 11)
     assert [each["name"] for each in queues["training"]["waiting"]] == ["job-distil"]
     assert (queues["notebooks"]["state"], queues["notebooks"]["cohort"]) == ("stopped", None)
+    page = portal.page(f"/snapshots/{demo[0]}/queues/")
+    assert all(each in page for each in ("has Topology zones", "Preempts vision/job-relabel", "Gets the domain"))
+    page = portal.page(f"/snapshots/{demo[0]}/explanation/?kind=Workload&namespace=vision&name=job-hotfix")
+    assert "Preempted Workload" in page and "1 topology domain" in page
+
+
+def test_the_builder_offers_derived_attributes_where_their_gate_is_on(portal, demo):
+    query = "r0-class=gpu.nvidia.com&r0-joined=resource.kubernetes.io/pcieRoot"
+    page = portal.page(f"/snapshots/{demo[0]}/what-if/builder/?{query}")
+    assert "derivedAttributes" in page and "matchAttribute: derived/shared" in page
 
 
 def test_each_example_of_a_stage_gives_the_verdict_that_it_is_named_for(portal, demo):
