@@ -27,12 +27,16 @@ from allocator.kube import InputError, NamedBytes, Problem, Source, blank_secret
 from allocator.kube.reading.text import decode_text, split_documents
 from allocator.kube.snapshot import collector_paused
 from allocator.kueue import PROFILES as KUEUE_PROFILES
-from allocator.output import render, render_findings, render_inventory, render_policy, render_workload
+from allocator.output import render, render_findings, render_inventory, render_plan, render_policy, render_workload
 from allocator.output.drawing import draw_topology
 from allocator.output.page import render_node_answer, render_parts
 from allocator.output.stages import stages
 from allocator.output.stored_answers import redact_answers
 from allocator.pipeline.options import SETTINGS, check_settings
+from allocator.planning.capacity import plan_capacity
+from allocator.planning.defragmentation import plan_defragmentation
+from allocator.planning.drains import plan_drains
+from allocator.planning.upgrade import plan_upgrade
 from allocator.policy import Policies, PolicySet, compile_policies, narrow_policy
 from allocator.report.schema import report_schemas
 from allocator.report.whole import Report
@@ -43,16 +47,85 @@ from allocator.whatif.node_answer import node_answer, node_causes
 from allocator.whatif.simulate import simulate
 
 __all__ = [
-    "GATES", "KUEUE_PROFILES", "SETTINGS", "VERDICTS", "VERSIONS", "Admission", "Cancelled", "Cluster", "Control",
-    "InputError", "NamedBytes", "Policies", "PolicySet", "Problem", "Report", "Seen", "Source", "admission_review",
-    "blank_secrets", "build_claim", "cause_title", "check_settings", "compile_policies", "decode_text", "diagnose",
-    "diff", "draw_topology", "export_policies", "findings", "fixed_whatif", "fleet_map", "inventory", "learn_catalogue",
-    "list_claims", "list_classes", "list_devices", "list_nodes", "list_pools", "list_queues", "load_cluster",
-    "merge_catalogues", "narrow_policy", "natural_key", "node_answer", "node_causes", "policy_impact", "read_catalogue",
-    "read_policies", "read_snapshot", "redact_answers", "render", "render_findings", "render_inventory",
-    "render_node_answer", "render_parts", "render_policy", "render_workload", "report_schemas", "review_keys",
-    "review_policies", "simulate", "snapshot_age", "split_documents", "stages", "suggest", "topology", "try_fix",
-    "try_pod", "try_selector", "unchecked_review", "validate", "vocabulary", "webhook_configuration", "with_fix",
+    "GATES",
+    "KUEUE_PROFILES",
+    "SETTINGS",
+    "VERDICTS",
+    "VERSIONS",
+    "Admission",
+    "Cancelled",
+    "Cluster",
+    "Control",
+    "InputError",
+    "NamedBytes",
+    "Policies",
+    "PolicySet",
+    "Problem",
+    "Report",
+    "Seen",
+    "Source",
+    "admission_review",
+    "blank_secrets",
+    "build_claim",
+    "cause_title",
+    "check_settings",
+    "compile_policies",
+    "decode_text",
+    "diagnose",
+    "diff",
+    "draw_topology",
+    "export_policies",
+    "findings",
+    "fixed_whatif",
+    "fleet_map",
+    "inventory",
+    "learn_catalogue",
+    "list_claims",
+    "list_classes",
+    "list_devices",
+    "list_nodes",
+    "list_pools",
+    "list_queues",
+    "load_cluster",
+    "merge_catalogues",
+    "narrow_policy",
+    "natural_key",
+    "node_answer",
+    "node_causes",
+    "plan_capacity",
+    "plan_defragmentation",
+    "plan_drains",
+    "plan_upgrade",
+    "policy_impact",
+    "read_catalogue",
+    "read_policies",
+    "read_snapshot",
+    "redact_answers",
+    "render",
+    "render_findings",
+    "render_inventory",
+    "render_node_answer",
+    "render_parts",
+    "render_plan",
+    "render_policy",
+    "render_workload",
+    "report_schemas",
+    "review_keys",
+    "review_policies",
+    "simulate",
+    "snapshot_age",
+    "split_documents",
+    "stages",
+    "suggest",
+    "topology",
+    "try_fix",
+    "try_pod",
+    "try_selector",
+    "unchecked_review",
+    "validate",
+    "vocabulary",
+    "webhook_configuration",
+    "with_fix",
 ]  # fmt: skip
 
 VERSIONS = tuple(f"1.{minor}" for minor in range(OLDEST, NEWEST + 1))

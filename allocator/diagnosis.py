@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from allocator import kueue
 from allocator.cluster.cluster import Cluster
+from allocator.cluster.controllers import owner_of
 from allocator.cluster.pod_groups import group_named_by
 from allocator.cluster.state import claims_named_by, full_name, is_finished
 from allocator.devices.budget import Control, OutOfBudget
@@ -184,9 +185,9 @@ class _Explained:
         self._next_steps: list[str] | None = None
         self._launch = provisioning_result(scenario.context, result.launch, workload.key)
         explanation = explain_result(result, self._cluster, scenario.options, scenario)
-        self._fixes = explanation.fixes
+        self._fixes, pod = explanation.fixes, workload.sets[0].pod if workload.kind == "Pod" else None
         self._report = report = scheduling_report(result.scheduling, self._cluster, explanation)
-        report.fixes = [reported_fix(fix, scenario, {}) for fix in self._fixes]
+        report.fixes = [reported_fix(fix, scenario, pod) for fix in self._fixes]
         if result.fits and workload.kind == "Pod":
             report.possible_reasons = distinct_caveats(possible_reasons(result.scheduling, report.caveats))
         elif result.fits and workload.kind == "Workload":
@@ -213,7 +214,7 @@ class _Explained:
         add_stages(report, result, self._cluster, launch)
         if self._next_steps is None:
             self._next_steps = next_steps(report, result, self._cluster)
-        report.next_steps = list(self._next_steps)
+        report.next_steps = [*report.next_steps, *self._next_steps]
         if report.verdict == "schedulable" and workload.kind == "Pod":
             report.summary = f"The cluster gives no reason for it to be pending. {report.summary}"
         return report
@@ -230,8 +231,8 @@ class _Explained:
             report.placements = [pod_placement(it.pod, cluster.table.names[it.node], it.claims) for it in own]
         report.fixes = list(report.fixes)
         for index, fix in enumerate(self._fixes):
-            if any(step.target == self._workload.key for step in fix.steps):
-                report.fixes[index] = reported_fix(fix, self._scenario, {self._workload.key: workload.key})
+            if workload.kind == "Pod" and any(step.target for step in fix.steps):
+                report.fixes[index] = reported_fix(fix, self._scenario, pod)
             if fix.provisioning:
                 report.fixes[index] = replace(
                     report.fixes[index], provisioning=_for_other_pod(fix.provisioning, workload)
@@ -271,7 +272,7 @@ def _likeness(workload: Workload, cluster: Cluster, watched: set[str]) -> Hashab
         return workload.key
     # The owner decides how a pod is spread, and the labels which Services select it.
     services = [repr(each) for each in cluster.controllers.spread_selectors(pod)]
-    together = group_named_by(pod), workload.rollout and workload.rollout.deployment, *services
+    together = owner_of(pod), group_named_by(pod), workload.rollout and workload.rollout.deployment, *services
     return workload.kind, pod.namespace, repr(spec), together, *labels, *generated, *reserved
 
 

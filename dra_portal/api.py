@@ -14,6 +14,7 @@ from dra_portal.common.middleware import CONTENT_SECURITY_POLICY
 from dra_portal.diagnoses import latest_api
 from dra_portal.diagnoses.api import SnapshotViewSet
 from dra_portal.enforcement import api as enforcement
+from dra_portal.plans.api import PlanViewSet
 from dra_portal.policies import api as policies
 from dra_portal.runs.api import RunViewSet
 from dra_portal.snapshots.api import ClusterViewSet
@@ -28,6 +29,7 @@ router.include_format_suffixes = False
 router.register("clusters", ClusterViewSet, "cluster")
 router.register("snapshots", SnapshotViewSet, "snapshot")
 router.register("runs", RunViewSet, "run")
+router.register("plans", PlanViewSet, "plan")
 router.register("tokens", accounts.TokenViewSet, "token")
 router.register("users", accounts.UserViewSet, "user")
 router.register("audit", accounts.AuditViewSet, "audit")

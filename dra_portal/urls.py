@@ -6,6 +6,7 @@ urlpatterns = [
     path("", include("dra_portal.snapshots.urls")),
     path("", include("dra_portal.diagnoses.urls")),
     path("", include("dra_portal.runs.urls")),
+    path("", include("dra_portal.plans.urls")),
     path("", include("dra_portal.workbench.urls")),
     path("", include("dra_portal.accounts.urls")),
     path("", include("dra_portal.teams.urls")),

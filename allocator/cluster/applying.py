@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from allocator.cluster.cluster import Cluster
-from allocator.cluster.state import full_name
+from allocator.cluster.state import ClusterState, full_name, is_finished
 from allocator.kube import Objects
 from allocator.kube.kinds import KINDS
 from allocator.kube.objects import other_key
@@ -45,6 +45,27 @@ def cluster_with(cluster: Cluster, applied: Objects) -> Cluster:
     if applied.others:
         merged["others"] = tuple(_others(own, applied))
     return _with_claims(cluster.with_objects(dataclasses.replace(own, **merged)) if merged else cluster, applied)
+
+
+def settled(cluster: Cluster, state: ClusterState) -> Cluster:
+    """The cluster whose objects have the pods and claims of a state, as a later snapshot would."""
+    names, objects = cluster.table.names, cluster.objects
+    bound = [
+        each.pod
+        if each.pod.spec.node_name
+        else replace(each.pod, spec=replace(each.pod.spec, node_name=names[each.node]))
+        for each in state.bound_pods
+    ]
+    unbound = (pod for pod in objects.pods if pod.spec.node_name not in cluster.table.numbers or is_finished(pod))
+    volume_claims = {full_name(each): each for each in objects.volume_claims} | state.volume_claims
+    return cluster.with_objects(
+        dataclasses.replace(
+            objects,
+            pods=(*bound, *unbound),
+            claims=tuple(state.claims.values()),
+            volume_claims=tuple(volume_claims.values()),
+        )
+    )
 
 
 def _others(own: Objects, applied: Objects) -> Iterator[Raw]:

@@ -97,6 +97,7 @@ class ChangedCluster:
     """A cluster after changes, and as it was `before`.
 
     `touched` pods keep running, but might not be placed again. `cordoned` are the nodes that the changes closed.
+    The `moves` are yet to be made, since that takes the scheduler.
     """
 
     cluster: Cluster
@@ -105,6 +106,7 @@ class ChangedCluster:
     touched: frozenset[str] = frozenset()
     cordoned: frozenset[str] = frozenset()
     caveats: tuple[Caveat, ...] = ()
+    moves: tuple[ops.MovePods, ...] = ()
 
 
 def apply_changes(cluster: Cluster, changes: Sequence[Change], budget: Budget | None = None) -> ChangedCluster:
@@ -121,7 +123,7 @@ def apply_changes(cluster: Cluster, changes: Sequence[Change], budget: Budget | 
             problems.append(refused.problem(index))
     if problems:
         raise InputError(problems)
-    changed = editor.cluster.with_objects(editor.objects)
+    changed = editor.changed()
     caveats = []
     if any(isinstance(each, ops.TaintDevices) for each in changes) and not changed.profile.on("DRADeviceTaints"):
         caveats.append(Caveat("ChangeHasNoEffect", "DRADeviceTaints is off, so device taints are ignored."))
@@ -135,8 +137,7 @@ def apply_objects(edited: ChangedCluster, applied: Objects) -> ChangedCluster:
         return dataclasses.replace(edited, cluster=cluster)
     editor = _Editor(dataclasses.replace(edited, cluster=cluster))
     editor.note_new_objects(edited.cluster, applied)
-    changed = cluster if editor.objects is cluster.objects else cluster.with_objects(editor.objects)
-    return editor.result(changed, edited.caveats)
+    return editor.result(editor.changed(), edited.caveats)
 
 
 def without_pods(edited: ChangedCluster, pods: Iterable[Pod]) -> ChangedCluster:
@@ -145,20 +146,27 @@ def without_pods(edited: ChangedCluster, pods: Iterable[Pod]) -> ChangedCluster:
     editor.evictions = [each for each in edited.evictions if each.pod.key not in keys]
     refunded = {each.pod.key for each in edited.evictions if each.by == "release"}
     editor.refund([pod for pod in edited.before.objects.pods if pod.key in keys and pod.key not in refunded])
-    editor.delete_pods(lambda pod: pod.key in keys)
-    return editor.result(edited.cluster.with_objects(editor.objects), edited.caveats)
+    editor.delete_pods([pod for pod in editor.objects.pods if pod.key in keys])
+    return editor.result(editor.changed(), edited.caveats)
 
 
 class _Editor:
     def __init__(self, start: ChangedCluster) -> None:
         self.cluster, self._before = start.cluster, start.before
         self.objects, self._state = start.cluster.objects, start.cluster.state.copy()
-        self.evictions = list(start.evictions)
+        self.evictions, self._moves = list(start.evictions), start.moves
         self.touched, self.cordoned = set(start.touched), set(start.cordoned)
+
+    def changed(self) -> Cluster:
+        if self.objects is self.cluster.objects:
+            return self.cluster
+        return self.cluster.with_objects(self.objects, self._state)
 
     def result(self, changed: Cluster, caveats: Iterable[Caveat]) -> ChangedCluster:
         touched, cordoned = frozenset(self.touched), frozenset(self.cordoned)
-        return ChangedCluster(changed, self._before, tuple(self.evictions), touched, cordoned, tuple(caveats))
+        return ChangedCluster(
+            changed, self._before, tuple(self.evictions), touched, cordoned, tuple(caveats), self._moves
+        )
 
     def apply(self, change: Change) -> None:
         match change:
@@ -169,9 +177,7 @@ class _Editor:
                 self.cordoned -= nodes.keys()
                 self._edit_nodes(nodes, lambda node: replace(node.spec, unschedulable=False, taints=_uncordoned(node)))
             case ops.DrainNode():
-                nodes = self._chosen(change)
-                self._cordon(nodes)
-                self._evict(lambda pod: pod.spec.node_name in nodes and not is_daemon_or_static(pod), "drain")
+                self.drain(self._chosen(change))
             case ops.RemoveNode():
                 self._remove_nodes(self._chosen(change))
             case ops.UntaintNode():
@@ -180,6 +186,8 @@ class _Editor:
                 self._add_nodes(self._node(like, "like"), count)
             case ops.ReleaseClaims(claims):
                 self._release(claims)
+            case ops.MovePods():
+                self._note_moves(change)
             case ops.TaintDevices():
                 self._taint(change)
             case ops.UntaintDevices(key):
@@ -220,6 +228,10 @@ class _Editor:
     def _edit_nodes(self, names: Collection[str], edit: Callable[[Node], NodeSpec]) -> None:
         self._set(nodes=tuple(replace(n, spec=edit(n)) if n.name in names else n for n in self.objects.nodes))
 
+    def drain(self, names: Collection[str]) -> None:
+        self._cordon(names)
+        self._evict([pod for pod in self._pods_on(names) if not is_daemon_or_static(pod)], "drain")
+
     def _cordon(self, names: Collection[str]) -> None:
         self.cordoned.update(names)
         self._edit_nodes(names, lambda node: replace(node.spec, unschedulable=True))
@@ -231,8 +243,8 @@ class _Editor:
         self._edit_nodes(nodes, lambda n: replace(n.spec, taints=tuple(t for t in n.spec.taints if t.key != key)))
 
     def _remove_nodes(self, names: Collection[str]) -> None:
-        self._evict(lambda pod: pod.spec.node_name in names and not is_daemon_or_static(pod), "nodeRemoval")
-        self.delete_pods(lambda pod: pod.spec.node_name in names)
+        self._evict([pod for pod in self._pods_on(names) if not is_daemon_or_static(pod)], "nodeRemoval")
+        self.delete_pods(self._pods_on(names))
         slices = tuple(each for each in self.objects.slices if each.spec.node_name not in names)
         self._set(nodes=tuple(each for each in self.objects.nodes if each.name not in names), slices=slices)
 
@@ -250,12 +262,31 @@ class _Editor:
         )
 
     def _release(self, names: Sequence[str]) -> None:
-        claims = {full_name(claim): claim for claim in self.objects.claims}
         for index, name in enumerate(names):
-            _check(f"claims[{index}]", name, claims, "there is no claim (write namespace/name)")
-        users = self._users_of(names)
-        self.refund([pod for pod in self.objects.pods if full_name(pod) in users and _is_running(pod)])
-        self._evict(lambda pod: full_name(pod) in users, "release", frozenset(names))
+            _check(f"claims[{index}]", name, self._state.claims, "there is no claim (write namespace/name)")
+        users = list(filter(_is_running, self._pods_named(self._users_of(names))))
+        self.refund(users)
+        self._evict(users, "release", frozenset(names))
+
+    def _note_moves(self, change: ops.MovePods) -> None:
+        running, moved = self.cluster.running, {name for each in self._moves for name in each.pods}
+        for index, name in enumerate(change.pods):
+            _check(f"pods[{index}]", name, running, "there is no running pod (write namespace/name)")
+            if name in moved or is_daemon_or_static(running[name].pod):
+                why = "is moved twice" if name in moved else "belongs to its node"
+                raise InvalidChange(f"pods[{index}]", f"`{name}` {why}")
+            moved.add(name)
+        for index, name in enumerate(change.cordon):
+            if name not in self.cluster.table.numbers:
+                self._node(name, f"cordon[{index}]")
+        self._moves += (change,)
+
+    def _pods_on(self, nodes: Collection[str]) -> list[Pod]:
+        return [pod for pod in self.objects.pods if pod.spec.node_name in nodes]
+
+    def _pods_named(self, names: Collection[str]) -> list[Pod]:
+        short = {name.partition("/")[2] for name in names}
+        return [pod for pod in self.objects.pods if pod.metadata.name in short and full_name(pod) in names]
 
     def refund(self, pods: Sequence[Pod]) -> None:
         """Give back the quota of pods that stop for good, and of the claims that were generated for them."""
@@ -271,16 +302,14 @@ class _Editor:
                 ledger.add(charges.of_volume_claim(before.storage.claims[name]), -1)
         self._set(quotas=ledger.quotas)
 
-    def _evict(self, chosen: Callable[[Pod], bool], by: EvictedBy, released: Collection[str] = ()) -> None:
-        leaving = {pod.key: pod for pod in self.objects.pods if _is_running(pod) and chosen(pod)}
-        claims = {full_name(claim): claim for claim in self.objects.claims}
-        for pod in leaving.values():
+    def _evict(self, pods: Iterable[Pod], by: EvictedBy, released: Collection[str] = ()) -> None:
+        leaving, claims = list(filter(_is_running, pods)), self._state.claims
+        for pod in leaving:
             self.evictions.append(Eviction(pod, by, tuple(claims[n] for n in claims_named_by(pod) if n in claims)))
-        self.delete_pods(lambda pod: pod.key in leaving, released)
+        self.delete_pods(leaving, released)
 
-    def delete_pods(self, chosen: Callable[[Pod], bool], released: Collection[str] = ()) -> None:
+    def delete_pods(self, gone: Sequence[Pod], released: Collection[str] = ()) -> None:
         """The `released` claims are deallocated even if they have other consumers."""
-        gone = [pod for pod in self.objects.pods if chosen(pod)]
         for pod in gone:
             self._state.evict(pod)
         for name in released:
@@ -288,14 +317,19 @@ class _Editor:
         affected = {*released, *(name for pod in gone for name in claims_named_by(pod))}
 
         def edited(claim: ResourceClaim) -> ResourceClaim:
-            if full_name(claim) not in affected:
+            name = full_name(claim)
+            if name not in affected:
                 return claim
-            users = self._state.users[full_name(claim)]
+            users = self._state.users[name]
             left = tuple(each for each in claim.status.reserved_for if f"{claim.namespace}/{each.name}" in users)
-            return replace(claim, status=replace(claim.status, reserved_for=left) if users else ResourceClaimStatus())
+            status = replace(claim.status, reserved_for=left) if users else ResourceClaimStatus()
+            self._state.claims[name] = replace(claim, status=status)
+            return self._state.claims[name]
 
-        pods = tuple(pod for pod in self.objects.pods if not chosen(pod))
-        self._set(pods=pods, claims=tuple(map(edited, self.objects.claims)))
+        ids = set(map(id, gone))
+        self._set(pods=tuple([pod for pod in self.objects.pods if id(pod) not in ids]))
+        if affected:
+            self._set(claims=tuple(map(edited, self.objects.claims)))
         if deleted := _ephemeral_claims(gone):
             self._set(
                 volume_claims=tuple(each for each in self.objects.volume_claims if full_name(each) not in deleted)
@@ -322,7 +356,7 @@ class _Editor:
                 if untolerated(added, result.tolerations):
                     evicted |= self._users_of([full_name(claim)])
         if evicted:
-            self._evict(lambda pod: full_name(pod) in evicted, "taint")
+            self._evict(self._pods_named(evicted), "taint")
 
     def _touch_users_of_classes(self, names: Collection[str]) -> None:
         self.touched |= self._users_of(
@@ -362,7 +396,7 @@ class _Editor:
         )
         self.touched |= users
         if taint.effect == "NoExecute" and self.cluster.profile.on("DRADeviceTaints"):
-            self._evict(lambda pod: full_name(pod) in users, "taint")
+            self._evict(self._pods_named(users), "taint")
 
     def _set_class(self, name: str, selectors: Sequence[str]) -> None:
         spec = {"selectors": [{"cel": {"expression": text}} for text in selectors]}
@@ -439,3 +473,10 @@ def _pod_copy(pod: Pod, suffix: str) -> Pod:
     spec = replace(pod.spec, node_name=pod.spec.node_name + suffix, resource_claims=())
     metadata = replace(pod.metadata, name=pod.name + suffix)
     return replace(pod, metadata=metadata, spec=spec, status=PodStatus(phase=pod.status.phase))
+
+
+def drained(cluster: Cluster, nodes: Collection[str]) -> ChangedCluster:
+    """As a `drainNode` for each of these nodes, which must exist."""
+    editor = _Editor(ChangedCluster(cluster, cluster))
+    editor.drain(frozenset(nodes))
+    return editor.result(editor.changed(), ())

@@ -139,11 +139,26 @@ class Cluster:
         twin._index(self.objects, self)
         return twin
 
-    def with_objects(self, objects: Objects) -> Cluster:
-        """The cluster with other objects, under the same version and gates."""
+    def with_objects(self, objects: Objects, state: ClusterState | None = None) -> Cluster:
+        """The cluster with other objects, under the same version and gates.
+
+        `state` has their pods and claims. It saves working those out again, unless nodes or devices have changed.
+        """
         twin = copy.copy(self)
-        twin._index(objects, self)
+        twin._index(objects, self, state)
         return twin
+
+    def with_state(self, state: ClusterState) -> Cluster:
+        """The same objects, with pods and claims as they are in this state."""
+        twin = copy.copy(self)
+        twin.__dict__.pop("running", None)
+        twin.state = state
+        return twin
+
+    @cached_property
+    def running(self) -> dict[str, PodInfo]:
+        """The pods on nodes, by `namespace/name`."""
+        return {pod_info.name: pod_info for pod_info in self.state.bound_pods}
 
     @cached_property
     def events(self) -> dict[tuple[str, str, str], list[Event]]:
@@ -183,7 +198,7 @@ class Cluster:
         uid = pod.metadata.uid
         return [each for each in self.events.get(pod.key, ()) if not uid or each.involved_object.uid in ("", uid)]
 
-    def _index(self, objects: Objects, like: Cluster | None) -> None:
+    def _index(self, objects: Objects, like: Cluster | None, state: ClusterState | None = None) -> None:
         def same(*kinds: str) -> bool:
             return like is not None and all(getattr(objects, kind) is getattr(like.objects, kind) for kind in kinds)
 
@@ -216,14 +231,13 @@ class Cluster:
         ):
             self.inventory = Inventory(objects, self.profile, self.table.numbers, self.table.strictly_matching)
             self.unmodelled_slices = [indexed for indexed in self.inventory.indexed_slices if indexed.slice.unmodelled]
-        if not (
-            like
-            and same("claims", "pods")
-            and like.inventory is self.inventory
-            and (like.table is self.table or like.table.allocatable == self.table.allocatable)
-        ):
-            self.state = ClusterState.of(self.table, self.inventory, objects.claims, objects.pods)
-            self.running: dict[str, PodInfo] = {pod_info.name: pod_info for pod_info in self.state.bound_pods}
+        known = like.state if like and same("claims", "pods") else state
+        has_same_room = like and (like.table is self.table or like.table.allocatable == self.table.allocatable)
+        if not (known and known.inventory is self.inventory and has_same_room):
+            known = ClusterState.of(self.table, self.inventory, objects.claims, objects.pods)
+        if not like or known is not like.state:
+            self.__dict__.pop("running", None)
+        self.state: ClusterState = known
 
 
 def per_cluster(compute: Callable[[Cluster], T]) -> Callable[[Cluster], T]:

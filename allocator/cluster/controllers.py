@@ -40,10 +40,14 @@ class Controllers:
 
     def __init__(self, objects: Objects) -> None:
         self._objects = objects
-        self._pods: dict[ObjectKey, list[Pod]] = {}
-        for pod in objects.pods:
+
+    @cached_property
+    def _pods(self) -> dict[ObjectKey, list[Pod]]:
+        found: dict[ObjectKey, list[Pod]] = {}
+        for pod in self._objects.pods:
             for key in _named_by(pod):
-                self._pods.setdefault(key, []).append(pod)
+                found.setdefault(key, []).append(pod)
+        return found
 
     @cached_property
     def by_key(self) -> dict[ObjectKey, Raw]:

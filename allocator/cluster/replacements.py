@@ -1,5 +1,8 @@
 """Whether a pod that is evicted gets a replacement from its controller."""
 
+from __future__ import annotations
+
+import copy
 from collections import Counter
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
@@ -67,8 +70,13 @@ class Replacements:
     def __init__(self, objects: Objects, evicted: Iterable[Pod]) -> None:
         self._record = objects.record
         self._jobs = {(key[1] or "default", key[2]): raw for raw in objects.of_kind("Job") if (key := other_key(raw))}
-        owners = ((pod.namespace, _controller(pod)) for pod in evicted)
-        self._evicted = Counter((namespace, owner.name) for namespace, owner in owners if owner and _is_job(owner))
+        self._evicted = _by_job(evicted)
+
+    def after(self, evicted: Iterable[Pod]) -> Replacements:
+        """The same controllers, with other pods evicted."""
+        twin = copy.copy(self)
+        twin._evicted = _by_job(evicted)
+        return twin
 
     def of(self, pod: Pod) -> Replacement:
         owner = _controller(pod)
@@ -98,6 +106,11 @@ def is_already_replaced(pod: Pod) -> bool:
     """A pod that is being deleted leaves anyway. Only a StatefulSet waits until it has gone to make the next."""
     owner = _controller(pod)
     return bool(pod.metadata.deletion_timestamp) and not (owner and owner.kind == "StatefulSet")
+
+
+def _by_job(pods: Iterable[Pod]) -> Counter[tuple[str, str]]:
+    owners = ((pod.namespace, _controller(pod)) for pod in pods)
+    return Counter([(namespace, owner.name) for namespace, owner in owners if owner and _is_job(owner)])
 
 
 def _controller(pod: Pod) -> OwnerReference | None:

@@ -65,7 +65,7 @@ class ClusterState:
         finished: Collection[str] = (),
         nominated: Iterable[PodInfo] = (),
     ) -> None:
-        self._finished = finished
+        self.inventory, self._finished = inventory, finished
         self._claims_of_new_pods: dict[str, tuple[str, ...]] = {}
         self.nominated = tuple(nominated)
         self.volume_claims: dict[str, PersistentVolumeClaim] = {}
@@ -157,6 +157,8 @@ class ClusterState:
             leaving, claims = full_name(pod), claims_named_by(pod)
             if pod_info := self.bound_pods.find(pod):
                 self.bound_pods.remove(pod_info)
+        if self.nominated:
+            self.nominated = tuple(each for each in self.nominated if each.name != leaving)
         for name in claims:
             self.users[name] = tuple(u for u in self.users.get(name, ()) if u != leaving and u not in self._finished)
             if not self.users[name]:

@@ -64,6 +64,10 @@ class Budget:
     def overdue(self) -> bool:
         return time.monotonic() > self._deadline
 
+    @property
+    def seconds_left(self) -> float:
+        return self._deadline - time.monotonic()
+
     def check_clock(self) -> None:
         self.control.stop_if_cancelled()
         if self.overdue:

@@ -1,9 +1,10 @@
 """Finds out why a workload fits or does not: the cause, whether waiting helps, and the fixes."""
 
 import dataclasses
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 
 from allocator.cluster.cluster import Cluster
 from allocator.cluster.rollouts import Rollout
@@ -15,11 +16,13 @@ from allocator.explain.causes.found import FoundCause
 from allocator.explain.causes.workloads import gang_short, rollout_stuck, too_large
 from allocator.explain.choices import choices
 from allocator.explain.fixes import ProvenFix, find_fixes, stage_fixes
+from allocator.explain.fixes.ceiling import ceiling
 from allocator.explain.groups import node_groups
 from allocator.explain.node_status import Diagnosis
 from allocator.explain.selector_lints import selector_warnings
 from allocator.kube import Caveat
 from allocator.pipeline.certainty import FITS
+from allocator.pipeline.proposals import Cost
 from allocator.pipeline.rerun import Scenario
 from allocator.pipeline.results import WorkloadResult
 from allocator.pipeline.run import Pipeline
@@ -28,7 +31,7 @@ from allocator.report.workloads import DeviceChoice, NodeGroup
 from allocator.scheduler.idle import idle_state, with_idle_queues
 from allocator.scheduler.schedule import ScheduleResult, place
 from allocator.scheduler.workloads import Workload
-from allocator.values.prose import lower
+from allocator.values.prose import lower, sentences
 
 
 @dataclass
@@ -42,6 +45,7 @@ class Explanation:
     warnings: list[Caveat] = field(default_factory=list)
     fixes: list[ProvenFix] = field(default_factory=list)
     fixes_complete: bool = False
+    next_steps: list[str] = field(default_factory=list)
 
 
 def explain(scheduling: ScheduleResult, scenario: Scenario | None) -> Explanation:
@@ -50,17 +54,38 @@ def explain(scheduling: ScheduleResult, scenario: Scenario | None) -> Explanatio
     cycle = scheduling.stuck or scheduling.first
     if cycle is None:
         return found
-    diagnosis = Diagnosis(cycle)
+    diagnosis, idle = Diagnosis(cycle), None
+    on_idle = partial(_on_idle_cluster, keep=_lasting_pods(scenario.earlier if scenario else ()))
     with suppress(OutOfBudget):
         if scheduling.stuck:
-            found.waiting_helps, found.cause = _cause(scheduling, diagnosis)
+            idle = on_idle(scheduling) if _may_fit_idle_cluster(scheduling) else None
+            found.waiting_helps, found.cause = _cause(scheduling, diagnosis, idle)
         else:
             found.choices = list(choices(diagnosis, scheduling.placements[0]))
         found.groups = node_groups(diagnosis)
         found.warnings = list(selector_warnings(diagnosis))
         if scenario and scheduling.verdict in ("unschedulable", "error"):
             found.fixes, found.fixes_complete = find_fixes(scenario, scheduling, diagnosis)
+            if idle and idle.verdict == scheduling.verdict == "unschedulable":
+                _add_ceiling(found, list(ceiling(scenario, idle, on_idle)))
     return found
+
+
+def _add_ceiling(found: Explanation, ceilings: list[str]) -> None:
+    """It goes with the fix that asks for what fits now, or else among the next steps."""
+    for index, fix in enumerate(found.fixes if ceilings else ()):
+        (step, *more) = fix.steps
+        if not more and int(step.cost) == Cost.LESS:
+            step = dataclasses.replace(step, summary=sentences(step.summary, "That is what fits now.", *ceilings))
+            found.fixes[index] = dataclasses.replace(fix, steps=(step,))
+            return
+    found.next_steps = ceilings
+
+
+def _lasting_pods(earlier: Sequence[WorkloadResult]) -> set[str]:
+    """The pods of a what-if's earlier workloads, unless they are jobs, which end by themselves."""
+    lasting = (each.scheduling for each in earlier if not each.key[0].endswith(("Job", "JobSet", "Workload")))
+    return {f"{each.workload.namespace}/{placement.pod}" for each in lasting for placement in each.placements}
 
 
 def explain_result(
@@ -107,7 +132,16 @@ def _with_free_quota(
     return False, [Caveat("StuckAfterQuota", f"Even with all quota and nodes free it would not start: {lower(why)}")]
 
 
-def _cause(scheduling: ScheduleResult, diagnosis: Diagnosis) -> tuple[bool | None, FoundCause]:
+def _may_fit_idle_cluster(scheduling: ScheduleResult) -> bool:
+    stuck = scheduling.stuck
+    assert stuck
+    is_blocked = stuck.blocked and stuck.blocked.reason != "reserved"
+    return not (scheduling.verdict == "unknown" or is_blocked or stuck.context.budget.overdue)
+
+
+def _cause(
+    scheduling: ScheduleResult, diagnosis: Diagnosis, idle: ScheduleResult | None
+) -> tuple[bool | None, FoundCause]:
     """Whether the workload fits the idle cluster, and the cause that follows from that."""
     stuck = diagnosis.cycle
     if scheduling.verdict == "unknown":
@@ -117,9 +151,8 @@ def _cause(scheduling: ScheduleResult, diagnosis: Diagnosis) -> tuple[bool | Non
         # A provisioner or a controller may be about to do its part.
         may_pass = fact is not None and fact.problem in ("unbound", "not-created", "too-few")
         return None if may_pass else False, cause_of(diagnosis)
-    if stuck.context.budget.overdue:
+    if idle is None:
         return None, cause_of(diagnosis)
-    idle = _on_idle_cluster(scheduling, scheduling.workload)
     if not idle.stuck:
         nodes = next((each.feasible for each in idle.cycles if each.pod is stuck.pod), None)
         cause = gang_short(scheduling, cause_of(diagnosis, nodes))
@@ -136,8 +169,10 @@ def _cause(scheduling: ScheduleResult, diagnosis: Diagnosis) -> tuple[bool | Non
     return False, gang_short(idle, (too_large(idle, on_idle) if cause.code == "DevicesInUse" else None) or cause)
 
 
-def _on_idle_cluster(scheduling: ScheduleResult, workload: Workload, keep: Collection[str] = ()) -> ScheduleResult:
-    first = scheduling.cycles[0]
+def _on_idle_cluster(
+    scheduling: ScheduleResult, workload: Workload | None = None, keep: Collection[str] = ()
+) -> ScheduleResult:
+    first, workload = scheduling.cycles[0], workload or scheduling.workload
     state = idle_state(first.cluster, scheduling.before, workload, keep)
     return place(first.context, first.cluster, state, workload, scheduling.nodes)
 

@@ -1,6 +1,5 @@
 """Writes a report: each workload's part from its results and its explanation, and then the whole."""
 
-from collections import ChainMap
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -112,6 +111,7 @@ def scheduling_report(scheduling: ScheduleResult, cluster: Cluster, explanation:
         choices=found.choices,
         caveats=distinct_caveats([*workload_caveats(scheduling), *found.warnings]),
         fixes_complete=found.fixes_complete,
+        next_steps=list(found.next_steps),
     )
 
 
@@ -201,12 +201,12 @@ def make_unknown(report: WorkloadReport, reasons: Sequence[Uncertainty]) -> None
     report.summary = sentences(report.cause.message, simulated and f"{opening}, {lower(report.summary)}")
     report.verdict, report.waiting_helps = "unknown", None
     report.caveats = distinct_caveats([*reasons, *report.caveats])
-    report.fixes, report.fixes_complete = [], True
+    report.fixes, report.fixes_complete, report.next_steps = [], True, []
 
 
 def _add_disagreement(report: WorkloadReport, said: Uncertainty) -> None:
     """The refusal stands, but removing its cause may not be enough. So no fix is worth stopping a pod for."""
-    harmless = (fix for fix in report.fixes if all(step.kind != "release" for step in fix.all_steps))
+    harmless = (fix for fix in report.fixes if not fix.evicts)
     report.fixes = [replace(fix, verdict="unknown", uncertainty=said.message) for fix in harmless]
     report.summary = sentences(report.summary, "The cluster gives another reason too.", said.message)
     report.caveats = distinct_caveats([said, *report.caveats])
@@ -227,21 +227,17 @@ def _with_new_nodes(report: WorkloadReport, result: WorkloadResult, launch: Prov
     if launch and (result.scheduling_verdict == "provisionable" or overdue_node_cause(launch)):
         existing = f"On the nodes that exist, {lower(report.summary)}" if scheduling.nodes else "There is no node yet."
         return sentences(launch.summary, existing)
-    selectors = _added_selectors(result) if report.cause and report.cause.code == "NodeAffinity" else []
+    is_selected = report.cause and (report.cause.code == "NodeAffinity" or scheduling.workload.stored)
+    selectors = _added_selectors(scheduling) if is_selected else []
     pending = [] if scheduling.verdict == "unknown" else [each.if_pending for each in result.admission.stages.values()]
     return sentences(report.summary, *selectors, *pending, why_no_new_node(launch))
 
 
-def _added_selectors(result: WorkloadResult) -> list[str]:
-    """Says which stage added to the node selector, since users do not find that in their own manifest."""
-    stuck, admission = result.scheduling.stuck_set, result.admission
-    if stuck is None:
-        return []
-    written = next(each for each in admission.workload.sets if each.name == stuck.name).pod.spec.node_selector
-    sources = ChainMap(*(dict(each.added_selectors) for each in admission.stages.values()))
-    added: dict[str, list[str]] = {}
-    for key, value in stuck.pod.spec.node_selector.items():
-        if key not in written and key in sources:
+def _added_selectors(scheduling: ScheduleResult) -> list[str]:
+    """Says what added to the node selector, since users do not find that in their own manifest."""
+    sources, added = scheduling.workload.injected, dict[str, list[str]]()
+    for key, value in scheduling.stuck_set.pod.spec.node_selector.items() if scheduling.stuck_set else ():
+        if key in sources:
             added.setdefault(sources[key], []).append(f"`{key}={value}`")
     return [f"{who} adds {listed(labels)} to its node selector." for who, labels in added.items()]
 

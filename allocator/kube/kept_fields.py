@@ -15,7 +15,14 @@ from allocator.kube.kinds import CONTROLLER_KINDS, GANG_KINDS
 from allocator.kube.operator_kinds import RUNTIME_KINDS
 from allocator.kube.schema.shapes import OPEN, Shapes, api_shapes, model_shapes, parse_shapes
 
+DO_NOT_MOVE = {
+    "dra-portal.io/do-not-move": "true",
+    "karpenter.sh/do-not-disrupt": "true",
+    "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+}
+"""The annotations, or labels, with which a pod asks to be left where it is."""
 ANNOTATIONS = frozenset({
+    *DO_NOT_MOVE,
     "batch.kubernetes.io/job-index-failure-count",
     "deployment.kubernetes.io/revision",
     "dra-portal.io/team",

@@ -129,7 +129,7 @@ class Workloads:
         """Whether a topology assignment accounts for the pod."""
         if any(key.startswith(f"{PREFIX}podset-") and "-topology" in key for key in pod.metadata.annotations):
             return True
-        workload = self.of_pod(pod)
+        workload = self.of_pod(pod) if self._by_key else None
         admission = workload.status.admission if workload else None
         return bool(admission and any(each.topology_assignment for each in admission.pod_set_assignments))
 
@@ -153,6 +153,15 @@ class Workloads:
             result = KueueResult("waiting", f"Kueue holds it back: its Workload {name} {state}.")
         result.workload, result.local_queue, result.kueue_said = name, queue or None, said(workload.status)
         return result
+
+
+def has_topology_assignment(pod: Pod) -> bool:
+    return f"{PREFIX}tas" in pod.metadata.labels
+
+
+def is_placed_by_kueue(pod: Pod) -> bool:
+    """Whether Kueue admits the pod by itself, or chooses its node."""
+    return pod.metadata.labels.get(f"{PREFIX}managed") == "true" or has_topology_assignment(pod)
 
 
 def _holding_quota(workload: Workload, name: str, gated: bool) -> KueueResult:

@@ -1,6 +1,6 @@
 """All the node filters for one pod, in the scheduler's order."""
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Set
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 
 from allocator.kube.core import Namespace, Pod
@@ -48,10 +48,13 @@ class PodFilters:
         keys = {each.topology_key for each in hard_constraints(pod)}
         self.spreads = [self.spread(each, keys) for each in hard_constraints(pod)]
         self.neighbours = AffinityDomains(pod, table, namespaces)
-        own_rules = self.spreads or attracting_terms(pod) or repelling_terms(pod)
-        self.relational = bool(own_rules or bound_pods.repelling or self.nominated)
-        for pod_info in bound_pods if own_rules else bound_pods.repelling:
-            self.add(pod_info)
+        terms = attracting_terms(pod) + repelling_terms(pod)
+        repelling = [each for each in bound_pods.maybe_selecting(pod) if repelling_terms(each.pod)]
+        self.relational = bool(self.spreads or terms or repelling or self.nominated)
+        selected = bound_pods.maybe_selected_by(each.label_selector for each in terms)
+        for pod_info in {id(each): each for each in (*selected, *repelling)}.values():
+            self.neighbours.add(pod_info)
+        self._by_taints: dict[int, Rejection | None] = {}
         checks: list[tuple[object, Check]] = [
             (self.named is not None, self._check_named),
             (table.guarded, self._check_cordon),
@@ -76,7 +79,16 @@ class PodFilters:
         self.neighbours.remove(pod_info)
 
     def spread(self, constraint: TopologySpreadConstraint, required_keys: Set[str]) -> Spread:
-        return Spread(constraint, self._pod, self._table, self.affine, lambda n: not self.taints(n), required_keys)
+        """With the pods that are bound counted."""
+        domains = self._table.domains(constraint.topology_key, frozenset(required_keys))
+        if constraint.node_affinity_policy == "Honor" and self._affine is not None:
+            domains = {node: value for node, value in domains.items() if node in self._affine}
+        if constraint.node_taints_policy == "Honor":
+            domains = {node: value for node, value in domains.items() if not self.taints(node)}
+        spread = Spread(constraint, self._pod, self._table, domains)
+        for pod_info in self._bound_pods.maybe_selected_by([spread.selector]):
+            spread.add(pod_info)
+        return spread
 
     def pods_on(self, node: int) -> tuple[PodInfo, ...]:
         """Those that are bound or nominated."""
@@ -111,9 +123,23 @@ class PodFilters:
                 return rejection
         return None
 
+    def local_rejections(self, nodes: Sequence[int]) -> list[Rejection | None]:
+        """`local_rejection` for many nodes."""
+        found: dict[int, Rejection] = {}
+        left = nodes
+        for check in self._local:
+            found |= {node: rejection for node in left if (rejection := check(node))}
+            left = [node for node in left if node not in found]
+        return list(map(found.get, nodes))
+
     def relation_rejection(self, node: int) -> Rejection | None:
         """The first to fail of the filters after those: spread and pod affinity."""
-        return next(iter(self._relation_rejections(node)), None) if self._relations else None
+        if node in self.nominated:
+            return next(iter(self._relation_rejections(node)), None)
+        for check in self._relations:
+            if rejection := check(node):
+                return rejection
+        return None
 
     def _relation_rejections(self, node: int) -> list[Rejection]:
         """A node must pass both with its nominated pods and without them."""
@@ -154,8 +180,11 @@ class PodFilters:
         )
 
     def _check_taints(self, node: int) -> Rejection | None:
-        taints = self._table.nodes[node].spec.taints and self.taints(node)
-        return Rejection(Filter.TAINT, tuple(map(taint_text, taints))) if taints else None
+        first = self._table.first_with_same_taints[node]
+        if first not in self._by_taints:
+            taints = self.taints(first)
+            self._by_taints[first] = Rejection(Filter.TAINT, tuple(map(taint_text, taints))) if taints else None
+        return self._by_taints[first]
 
     def _check_affinity(self, node: int) -> Rejection | None:
         return None if self.affine(node) else Rejection(Filter.AFFINITY)

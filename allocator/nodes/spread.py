@@ -1,7 +1,7 @@
 """Topology spread constraints: how many matching pods each domain has, and whether one more may go there."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence, Set
+from collections.abc import Hashable, Mapping, Sequence
 
 from allocator.kube.core import Pod
 from allocator.kube.labels import selects, with_own_labels
@@ -18,33 +18,18 @@ def hard_constraints(pod: Pod) -> list[TopologySpreadConstraint]:
 class Spread:
     """One constraint, and how many matching pods each domain has. Feed it the cluster's pods through `add`.
 
-    Only nodes that have all the `required_keys` count.
+    Only the nodes in `domains` count.
     """
 
-    def __init__(
-        self,
-        spec: TopologySpreadConstraint,
-        pod: Pod,
-        table: NodeTable,
-        affine: Callable[[int], bool],
-        tolerates: Callable[[int], bool],
-        required_keys: Set[str],
-    ) -> None:
+    def __init__(self, spec: TopologySpreadConstraint, pod: Pod, table: NodeTable, domains: Mapping[int, str]) -> None:
         self.spec = spec
         self.selector = with_own_labels(spec.label_selector, pod.metadata.labels, spec.match_label_keys)
         self._namespace = pod.namespace
         self._labels: Sequence[dict[str, str]] = table.labels
         self._own = selects(self.selector, pod.metadata.labels)
-        self._table, keys = table, {spec.topology_key, *required_keys}
-        self._domain_of = {
-            node: labels[spec.topology_key]
-            for node, labels in enumerate(table.labels)
-            if keys <= labels.keys()
-            and (spec.node_affinity_policy != "Honor" or affine(node))
-            and (spec.node_taints_policy != "Honor" or tolerates(node))
-        }
-        self.counts = dict.fromkeys(self._domain_of.values(), 0)
-        self._domains_with = Counter(self.counts.values())
+        self._table, self._domain_of = table, domains
+        self.counts = dict.fromkeys(domains.values(), 0)
+        self._domains_with = Counter({0: len(self.counts)})
         self._fewest = 0
 
     @property

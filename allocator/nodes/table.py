@@ -29,6 +29,9 @@ class NodeTable:
         self.not_ready = frozenset(n for n, node in enumerate(self.nodes) if not node.ready)
         self.guarded = any(node.spec.unschedulable or node.spec.taints for node in self.nodes)
         self.discouraging = any(t.effect == "PreferNoSchedule" for node in self.nodes for t in node.spec.taints)
+        firsts: dict[Hashable, int] = {}
+        self.first_with_same_taints = [firsts.setdefault(node.spec.taints, n) for n, node in enumerate(self.nodes)]
+        self._domains: dict[tuple[str, frozenset[str]], dict[int, str]] = {}
         self._everything = frozenset(range(len(self.nodes)))
         self._by_label: dict[str, dict[str, list[int]]] = {}
         for number, labels in enumerate(self.labels):
@@ -41,6 +44,15 @@ class NodeTable:
     def values_of(self, key: str) -> Mapping[str, list[int]]:
         """The nodes that have each value of a label."""
         return self._by_label.get(key, {})
+
+    def domains(self, key: str, required: frozenset[str]) -> Mapping[int, str]:
+        """The value of a label on each node that has it and all the `required` ones."""
+        if key not in self._by_label or not required <= self._by_label.keys():
+            return {}
+        if (key, required) not in self._domains:
+            keys = {key, *required}
+            self._domains[key, required] = {n: each[key] for n, each in enumerate(self.labels) if keys <= each.keys()}
+        return self._domains[key, required]
 
     def signature(self, node: int, key: str, state: Hashable) -> Hashable:
         """Equal for nodes that a rule about a topology key cannot tell apart, now or after a pod goes to a third node.

@@ -34,7 +34,7 @@ def of_namespaces(
         if _keys(selector) and selects(selector, {}):
             yield from profile.defect(Defect.NAMESPACE_SELECTOR, selector_text(selector))
     if not namespaces:
-        others = _namespace_selectors(term for each in bound_pods.repelling for term in repelling_terms(each.pod))
+        others = _namespace_selectors(term for each in bound_pods.with_affinity for term in repelling_terms(each.pod))
         if keys := sorted({key for selector in own + others for key in _keys(selector)} - {NAME_LABEL}):
             message = f"The snapshot has no Namespaces, so pod affinity takes none to have the label {listed(keys)}."
             yield Uncertainty("NoNamespaces", message, "SnapshotIncomplete")

@@ -7,6 +7,8 @@ from typing import Any
 from allocator.output import policy, reports
 from allocator.output.document import FORMATS, Part
 from allocator.output.inventory import finding_parts, inventory_parts
+from allocator.output.plans import plan_parts
+from allocator.report.plans import Plan
 from allocator.report.policy import PolicyResult, PolicyTrial
 from allocator.report.records import from_json
 from allocator.report.whole import HealthFinding, Report
@@ -20,6 +22,11 @@ def render(report: Mapping[str, Any], format: str = "text", details: bool = True
 
 def render_workload(workload: Mapping[str, Any], format: str = "text", details: bool = True) -> str:
     return _write(workload, [reports.workload_section(from_json(workload, WorkloadReport), details)], format)
+
+
+def render_plan(plan: Mapping[str, Any], format: str = "text", summary: bool = True) -> str:
+    """What one of the `plan_` functions returns. A page that shows the `summary` itself leaves it out."""
+    return _write(plan, plan_parts(from_json(plan, Plan), summary), format)  # type: ignore[arg-type]
 
 
 def render_findings(findings: Sequence[Mapping[str, Any]], format: str = "text") -> str:

@@ -5,14 +5,14 @@ import json
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from msgspec import UNSET
+from msgspec import UNSET, UnsetType
 
 from allocator.kube import Caveat
 from allocator.output.document import Bar, Code, Item, Items, Paragraph, Part, Section, Table
 from allocator.output.inventory import age_part, finding_parts
 from allocator.output.provisioning import side_by_side
 from allocator.output.stages import stage_sections
-from allocator.report.fixes import FixStep
+from allocator.report.fixes import FixStep, Harm
 from allocator.report.records import to_json
 from allocator.report.whole import OUTCOMES, DisplacedCounts, DisplacedPod, Report
 from allocator.report.workloads import NodeGroup, RequestFunnel, WorkloadReport
@@ -194,7 +194,7 @@ def _fixes(workload: WorkloadReport) -> Iterator[Part]:
     fixes, items = workload.fixes, []
     for fix in fixes:
         lands = f" It then fits on {fix.node}." if fix.node else ""
-        how = [part for step in fix.all_steps for part in _how(step)]
+        how = [*harm_parts(fix.harm), *command_parts(fix.commands), *(p for step in fix.all_steps for p in _how(step))]
         if launch := fix.provisioning:
             lands = f" {launch.summary}"
             how[:0] = [side_by_side(workload.provisioning, launch)] if workload.provisioning else []
@@ -209,6 +209,24 @@ def _fixes(workload: WorkloadReport) -> Iterator[Part]:
         yield Paragraph("No change is known that gets it both past this stage and onto a node.")
     elif not fixes:
         yield Paragraph("None of the changes tried makes it fit, alone or in a pair.")
+
+
+def harm_parts(harm: Harm | UnsetType) -> list[Part]:
+    if not harm or harm == Harm():
+        return []
+    figures = [
+        harm.budgets_violated and f"{plural(harm.budgets_violated, 'budget')} violated",
+        harm.pods_stopped and f"{plural(harm.pods_stopped, 'pod')} stopped",
+        harm.highest_priority_stopped is not None and f"highest priority {harm.highest_priority_stopped:,}",
+        harm.devices_lost and f"{plural(harm.devices_lost, 'device')} lost",
+        harm.pods_moved and f"{plural(harm.pods_moved, 'pod')} moved",
+    ]
+    return [Paragraph(f"Harm: {', '.join(each for each in figures if isinstance(each, str))}.", "harm")]
+
+
+def command_parts(commands: Sequence[str] | UnsetType) -> list[Part]:
+    """Joined so that a shell stops at the first that fails."""
+    return [Code(" &&\n".join(commands), "sh")] if commands else []
 
 
 def _how(step: FixStep) -> Iterator[Part]:

@@ -1,7 +1,7 @@
 """Running pods that a change disturbs, and whether they could be placed again."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Literal
 
 from allocator.cluster import budgets
@@ -9,7 +9,7 @@ from allocator.cluster.budgets import Budgets
 from allocator.cluster.changes import ChangedCluster, Eviction
 from allocator.cluster.cluster import Cluster
 from allocator.cluster.replacements import Replacements, is_already_replaced
-from allocator.cluster.state import ClusterState
+from allocator.cluster.state import ClusterState, claims_named_by
 from allocator.devices.context import RunContext
 from allocator.kube import Caveat, Uncertainty
 from allocator.kube.core import Pod
@@ -35,7 +35,10 @@ class Displaced:
 
 
 class Evictions:
-    """The pods that changes take off their nodes, placed again highest priority first, each on top of those before."""
+    """The pods that changes take off their nodes, placed again highest priority first, each on top of those before.
+
+    The pods of `movePods` come after those, and leave one at a time. `are_moves_made` says that each found a node.
+    """
 
     def __init__(self, context: RunContext, edited: ChangedCluster, pipeline: Pipeline) -> None:
         self._context, self._edited, self._pipeline = context, edited, pipeline
@@ -45,15 +48,32 @@ class Evictions:
         leaving = [each for each in edited.evictions if each.by == "release" or not is_already_replaced(each.pod)]
         # Pods that cannot leave come first, so that no other is given what they still hold.
         leaving.sort(key=lambda each: (not self._refusal(each), -(each.pod.spec.priority or 0), each.pod.key))
-        failing = (each.pod for each in leaving if each.by != "release" and not self._refusal(each))
+        moves = list(self._moves())
+        everyone = [*leaving, *(each for each, _ in moves)]
+        failing = (each.pod for each in everyone if each.by != "release" and not self._refusal(each))
         self._replacements = Replacements(edited.cluster.objects, failing)
-        self.caveats = list(dict.fromkeys(caveat for each in leaving for caveat in self._budget_caveats(each)))
-        self.displaced = [self._displace(each) for each in leaving]
+        self.caveats = list(dict.fromkeys(caveat for each in everyone for caveat in self._budget_caveats(each)))
+        self.displaced = [self._displace(each, edited.cordoned) for each in leaving]
+        moved = [self._move(*each) for each in moves]
+        self.displaced += moved
+        self.are_moves_made = all(each.scheduling and not each.scheduling.stuck for each in moved)
+
+    def _moves(self) -> Iterator[tuple[Eviction, frozenset[str]]]:
+        """Without the pods that another change has taken away."""
+        for change in self._edited.moves:
+            for pod_info in filter(None, map(self._cluster.running.get, change.pods)):
+                claims = tuple(filter(None, map(self.state.claims.get, claims_named_by(pod_info.pod))))
+                yield Eviction(pod_info.pod, "drain", claims), self._edited.cordoned.union(change.cordon)
+
+    def _move(self, eviction: Eviction, cordoned: frozenset[str]) -> Displaced:
+        self.state = self.state.copy()
+        self.state.evict(eviction.pod)
+        return self._displace(eviction, cordoned)
 
     def _refusal(self, eviction: Eviction) -> str:
         return self._budgets.refusal(eviction.pod) if eviction.by == "drain" else ""
 
-    def _displace(self, eviction: Eviction) -> Displaced:
+    def _displace(self, eviction: Eviction, cordoned: frozenset[str]) -> Displaced:
         pod = eviction.pod
         if refusal := self._refusal(eviction):
             self._keep(eviction)
@@ -69,7 +89,7 @@ class Evictions:
             return Displaced(pod, True, ending="unknown", reason=_NO_TIME)
         uncertainties = tuple(filter(None, [replacement.uncertainty, self._unknown_budget(eviction)]))
         workload = dataclasses.replace(for_restart(pod), uncertainties=uncertainties)
-        scheduling = place(self._context, self._cluster, self.state, workload, _remaining_nodes(self._edited, pod))
+        scheduling = place(self._context, self._cluster, self.state, workload, open_nodes(self._cluster, pod, cordoned))
         self.state = scheduling.after
         if scheduling.stuck and self._budgets.covering(pod) and not self._gets_new_node(scheduling):
             self._budgets.lose(pod)
@@ -97,14 +117,18 @@ class Evictions:
         return Uncertainty("SnapshotIncomplete", message, "SnapshotIncomplete") if gap else None
 
     def _budget_caveats(self, eviction: Eviction) -> Iterator[Caveat]:
-        objects = self._cluster.objects
-        known = objects.of_kind(budgets.KIND) or budgets.KIND in (*objects.record.read, *objects.record.missing)
-        if eviction.by == "drain" and not known:
-            yield Caveat("NoBudgets", "The snapshot has no PodDisruptionBudgets, so every eviction counts as allowed.")
+        if eviction.by == "drain":
+            yield from budget_caveats(self._cluster)
         if eviction.by == "nodeRemoval" and self._budgets.refusal(eviction.pod):
             name = self._budgets.covering(eviction.pod)[0].name
             message = f"Removing a node ignores PodDisruptionBudget {name}, which would block a drain."
             yield Caveat("BudgetBypassed", message)
+
+
+def budget_caveats(cluster: Cluster) -> Iterator[Caveat]:
+    objects = cluster.objects
+    if not (objects.of_kind(budgets.KIND) or budgets.KIND in (*objects.record.read, *objects.record.missing)):
+        yield Caveat("NoBudgets", "The snapshot has no PodDisruptionBudgets, so every eviction counts as allowed.")
 
 
 def restart_each(context: RunContext, edited: ChangedCluster, state: ClusterState) -> Iterator[Displaced]:
@@ -134,7 +158,7 @@ def _restart(context: RunContext, cluster: Cluster, state: ClusterState, pod_inf
     return place(context, cluster, without, workload, range(len(cluster.table))) if scheduling.stuck else scheduling
 
 
-def _remaining_nodes(edited: ChangedCluster, pod: Pod) -> list[int]:
+def open_nodes(cluster: Cluster, pod: Pod, cordoned: Collection[str]) -> list[int]:
     """Leaving out the nodes that the changes cordon keeps them out of the reason, too."""
-    closed = () if tolerated(CORDON_TAINT, pod.spec.tolerations) else edited.cordoned
-    return [node for node, name in enumerate(edited.cluster.table.names) if name not in closed]
+    closed = () if tolerated(CORDON_TAINT, pod.spec.tolerations) else cordoned
+    return [node for node, name in enumerate(cluster.table.names) if name not in closed]

@@ -10,6 +10,7 @@ from jsonpointer import JsonPointer
 from allocator.kube.operator_kinds import OPERATOR_KINDS
 from allocator.kube.paths import Path, Raw, dig, number_at
 from allocator.report.changes import Change
+from allocator.report.fixes import Harm, PodMove
 from allocator.scheduler.workloads import Workload
 from allocator.values.prose import plural
 
@@ -22,15 +23,18 @@ class Cost(IntEnum):
 
     CORRECTION = 1
     GATE = 2
-    UNCORDON = 3
-    TOLERATE = 4
-    UNTAINT = 5
-    RELEASE = 6
-    LESS = 7
+    ADJUSTMENT = 3
+    MOVE = 4
+    RELEASE = 5
+    LESS = 6
+    OVERRIDE = 7
+    """Goes against a cordon or a taint that someone has set on purpose."""
     OTHER_DEVICES = 8
     MORE_QUOTA = 8
     NARROW = 9
     DROP = 10
+    VIOLATE_BUDGET = 30
+    STOP_HIGHER_PRIORITY = 60
 
 
 class ReleasedClaims(NamedTuple):
@@ -46,7 +50,7 @@ class ReleasedClaims(NamedTuple):
 class Proposal:
     """An unproven change. An `edit` has a JSON Patch for its `target`, the others `changes` or `settings`."""
 
-    kind: Literal["release", "edit", "cluster"]
+    kind: Literal["move", "release", "edit", "cluster"]
     cost: float
     summary: str
     changes: tuple[Change, ...] = ()
@@ -54,6 +58,8 @@ class Proposal:
     patch: Patch = ()
     released: ReleasedClaims | None = None
     settings: Mapping[str, object] = field(default_factory=dict)
+    moves: tuple[PodMove, ...] = ()
+    harm: Harm = field(default_factory=Harm)
 
     @property
     def identity(self) -> str:

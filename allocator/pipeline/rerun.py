@@ -3,7 +3,7 @@
 import dataclasses
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
 import jsonpatch
@@ -19,6 +19,7 @@ from allocator.devices.context import RunContext
 from allocator.kube import InputError, Objects, load_manifests
 from allocator.kube.paths import Path, Raw
 from allocator.kube.redaction import redact
+from allocator.pipeline.evictions import Evictions
 from allocator.pipeline.options import with_settings
 from allocator.pipeline.proposals import Editable, Key, Proposal, settings_of
 from allocator.pipeline.results import AdmissionResult, WorkloadResult
@@ -38,6 +39,9 @@ _KEPT_METADATA = ("name", "namespace", "labels", "annotations")
 
 class Scenario(ABC):
     """One workload of a what-if or of a diagnosis, which can be run again. `written` are the user's own objects."""
+
+    earlier: Sequence[WorkloadResult] = ()
+    """The what-if's workloads before this one."""
 
     def __init__(self, context: RunContext, base: Cluster, options: Options, written: Mapping[Key, Raw]) -> None:
         self.context, self.base, self.options, self.written = context, base, options, written
@@ -79,7 +83,7 @@ class Scenario(ABC):
 
 
 class WhatIfScenario(Scenario):
-    """A workload of a what-if. `fitting` are those before it that fit, and must go on doing so.
+    """A workload of a what-if. Those before it that fit must go on doing so.
 
     The workloads of one what-if share `under_settings`, its re-runs under other settings.
     """
@@ -95,18 +99,13 @@ class WhatIfScenario(Scenario):
         edited: ChangedCluster,
         node: str | None,
         workload: Key,
-        fitting: Collection[Key],
+        earlier: Sequence[WorkloadResult],
         under_settings: dict[str, list[WorkloadResult]],
     ) -> None:
         super().__init__(context, base, options, written)
-        self._changes, self._edited, self._node, self._workload, self._fitting = (
-            changes,
-            edited,
-            node,
-            workload,
-            fitting,
-        )
-        self._under_settings = under_settings
+        self._changes, self._edited, self._node, self._workload = changes, edited, node, workload
+        self.earlier, self._under_settings = earlier, under_settings
+        self._fitting = [each.key for each in earlier if each.fits]
 
     def _run(
         self, documents: Documents, changes: tuple[Change, ...], options: Options, provision: bool
@@ -128,7 +127,7 @@ class WhatIfScenario(Scenario):
     ) -> list[WorkloadResult]:
         edited = apply_changes(self.base, self._changes + changes) if changes else self._edited
         whatif = WhatIf(self.context, edited, list({**self.written, **documents}.values()), self._node, options)
-        if whatif.manifests.errors:
+        if whatif.manifests.errors or (edited.moves and changes and not whatif.evictions.are_moves_made):
             return []
         keys = [each.key for each in whatif.workloads]
         count = keys.index(self._workload) + 1 if self._workload in keys and not provision else len(keys)
@@ -155,7 +154,8 @@ class StoredScenario(Scenario):
 
     def changed(self, documents: Documents, changes: tuple[Change, ...]) -> tuple[Cluster, ClusterState, Workload]:
         """What a re-run starts from. Raises InputError if a document or a change is not valid."""
-        cluster, workload = apply_changes(self.base, changes).cluster, self._workload
+        changed, workload = apply_changes(self.base, changes), self._workload
+        cluster = changed.cluster
         rollout = workload.rollout
         whole = [each for key, each in documents.items() if not (rollout and key == rollout.deployment)]
         loaded = load_manifests(whole, cluster.profile, cluster.namespaces)
@@ -169,6 +169,12 @@ class StoredScenario(Scenario):
                 ChangedCluster(cluster, cluster), relaxed.removable if relaxed else rollout.old_pods
             ).cluster
         state = cluster.state.copy()
+        if changed.moves:
+            pipeline = Pipeline(self.context, cluster, self.options)
+            evictions = Evictions(self.context, dataclasses.replace(changed, cluster=cluster), pipeline)
+            if not evictions.are_moves_made:
+                raise InputError("a pod that the fix moves finds no node")
+            state = evictions.state.copy()
         specs = {full_name(claim): claim.spec for claim in loaded.objects.claims}
         templates = {full_name(template): template for template in loaded.objects.templates}
         members = (workload, *(workload.gang.peers if workload.gang else ()))
@@ -201,10 +207,10 @@ def _denied(admission: AdmissionResult) -> bool:
 class Reruns:
     """Re-runs of one question. Raises OutOfBudget when there have been too many, or they have taken too long."""
 
-    def __init__(self, scenario: Scenario) -> None:
+    def __init__(self, scenario: Scenario, seconds: float = _MOST_SECONDS) -> None:
         self.scenario = scenario
         self.undecided = False
-        self._deadline = time.monotonic() + _MOST_SECONDS
+        self._deadline = time.monotonic() + seconds
         self._known: dict[tuple[str, ...], ScheduleResult | None] = {}
 
     def __call__(self, applied: tuple[Proposal, ...]) -> ScheduleResult | None:

@@ -42,6 +42,14 @@ class AdmissionResult:
     def caveats(self) -> list[Caveat]:
         return [caveat for result in self.stages.values() for caveat in result.caveats]
 
+    @property
+    def injected(self) -> dict[str, str]:
+        """The keys of the node selector that a stage has added, now or when a stored pod was created."""
+        added = {key: who for each in reversed([*self.stages.values()]) for key, who in each.added_selectors.items()}
+        is_stored_pod = self.workload.stored and self.workload.kind == "Pod"
+        written = () if is_stored_pod else [each.pod.spec.node_selector for each in self.workload.sets]
+        return {key: who for key, who in added.items() if not (written and all(key in each for each in written))}
+
     def report(self, kind: type[T]) -> T | None:
         """One stage's part of the report, or None if the workload did not reach it."""
         return next((each.report for each in self.stages.values() if isinstance(each.report, kind)), None)

@@ -54,7 +54,9 @@ class Pipeline:
         for workload in workloads:
             admission = self.admit(workload, state)
             found = [each for each in admission.caveats if isinstance(each, Uncertainty)]
-            admitted = dataclasses.replace(admission.admitted, uncertainties=(*workload.uncertainties, *found))
+            admitted = dataclasses.replace(
+                admission.admitted, uncertainties=(*workload.uncertainties, *found), injected=admission.injected
+            )
             if evicted_here := [pod for each in admission.stages.values() for pod in each.evicts]:
                 state = state.copy()
                 for pod in evicted_here:

@@ -121,7 +121,7 @@ class WhatIf:
     def changes_devices_or_nodes(self) -> bool:
         """Whether the what-if's own objects could disturb a running pod, as a change can."""
         applied = self.manifests.objects
-        if self.edited.evictions or self.edited.touched:
+        if self.edited.evictions or self.edited.touched or self.edited.moves:
             return True
         return not self.workloads and bool(applied.slices or applied.classes or applied.taint_rules or applied.nodes)
 

@@ -104,7 +104,7 @@ class Slices:
 
     def _of(self, hardware: Hardware, node: str) -> Iterator[ResourceSlice]:
         counts = Counter((spec.driver, spec.pool.name) for spec in hardware.slices)
-        values = _bound_values(hardware)
+        values = bound_values(hardware)
         for number, spec in enumerate(hardware.slices):
             id_ = spec.driver, spec.pool.name
             pool = ResourcePool(name=f"{node}/{spec.pool.name}", generation=1, resource_slice_count=counts[id_])
@@ -122,7 +122,7 @@ class Slices:
         return replace(device, attributes=device.attributes | copies)
 
 
-def _bound_values(hardware: Hardware) -> dict[DeviceId, dict[Name, DeviceAttribute]]:
+def bound_values(hardware: Hardware) -> dict[DeviceId, dict[Name, DeviceAttribute]]:
     """A group takes the value that one of its devices states, and otherwise one of its own."""
     stated = {
         (spec.driver, spec.pool.name, device.name): by_name(device.attributes, spec.driver)

@@ -126,7 +126,7 @@ class Topology:
             pending: list({self._inverse_group(term, pending.pod) for term in repelling_terms(pending.pod)})
             for pending in forms
         }
-        for pod_info in bound_pods.repelling:
+        for pod_info in bound_pods.with_affinity:
             for term in repelling_terms(pod_info.pod):
                 if any(term_matches(term, pod_info.pod, each.pod, namespaces) for each in forms):
                     self._inverse_group(term, pod_info.pod).record(self._host(pod_info.node))

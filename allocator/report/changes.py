@@ -54,6 +54,13 @@ class ReleaseClaims(_Change, frozen=True, tag="releaseClaims"):
     claims: tuple[str, ...]
 
 
+class MovePods(_Change, frozen=True, tag="movePods"):
+    """Evicts pods, given as `namespace/name`, each once the one before runs again. `cordon` is cordoned meanwhile."""
+
+    pods: tuple[str, ...]
+    cordon: tuple[str, ...] = ()
+
+
 class NewTaint(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """A taint to put on devices."""
 
@@ -107,6 +114,6 @@ class SetGate(_Change, frozen=True, tag="setGate"):
 
 
 Change = (
-    CordonNode | UncordonNode | DrainNode | RemoveNode | UntaintNode | AddNodes | ReleaseClaims
+    CordonNode | UncordonNode | DrainNode | RemoveNode | UntaintNode | AddNodes | ReleaseClaims | MovePods
     | TaintDevices | UntaintDevices | DeleteTaintRule | SetClass | SetVersion | SetGate
 )  # fmt: skip

@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from allocator.report.changes import Change
+from allocator.report.plans import Plan
 from allocator.report.policy import PolicyTrial
 from allocator.report.rows import ClaimRow, DeviceRow, NodeRow, PoolRow
 from allocator.report.whole import Report
@@ -13,5 +14,5 @@ from allocator.report.whole import Report
 def report_schemas(reference: str) -> dict[str, Any]:
     """The schema of each type, by name. `reference` is how one refers to another, as in `#/$defs/{name}`."""
     roots = Report, PolicyTrial, DeviceRow, NodeRow, ClaimRow, PoolRow
-    (change, *_), schemas = msgspec.json.schema_components((Change, *roots), ref_template=reference)
-    return schemas | {"Change": change}
+    (change, plan, *_), schemas = msgspec.json.schema_components((Change, Plan, *roots), ref_template=reference)
+    return schemas | {"Change": change, "PlanResult": plan}

@@ -166,7 +166,7 @@ class SchedulingCycle:
             return []
         if self._only is None or self._plugin_filters:
             return list(map(self.filter_node, self.nodes))
-        rejections, views = list(map(self.filters.local_rejection, self.nodes)), self.cluster.inventory.views
+        rejections, views = self.filters.local_rejections(self.nodes), self.cluster.inventory.views
         passing = [views[node] for node, rejection in zip(self.nodes, rejections, strict=True) if not rejection]
         outcomes = iter(self._only.solver.outcomes(passing, self.state.allocated_state))
         return [rejection or next(outcomes) for rejection in rejections]

@@ -152,7 +152,7 @@ def _place_some(
 ) -> None:
     """Place replicas for as long as their claims and volumes stay the same and a node is left."""
     state = cycle.state.copy()
-    live = cycle.on(state)
+    live = cycle if done + 1 == replicas.count else cycle.on(state)  # nothing is ranked again after the last
     ranking = NodeRanking(live, replicas, zip(cycle.nodes, cycle.local_results, strict=True))
     open_nodes = set(cycle.nodes)
     shared = [full_name(each.claim) for each in live.claims if each.claim and not each.is_of_group]
@@ -160,7 +160,7 @@ def _place_some(
     may_be_for_one_pod = shared and live.node_allocatable
     is_last = bool(changes_claims or may_be_for_one_pod or (live.volumes and live.volumes.differ_between_replicas))
     while best := ranking.best(nominated):
-        placement, pod_info, touched = _bind(live, replicas.name_of(done), *best)
+        placement, pod_info, touched = _bind(live, state, replicas.name_of(done), *best)
         scheduling.placements.append(placement)
         scheduling.after, done, nominated = state, done + 1, None
         live.context.control.report(
@@ -172,13 +172,16 @@ def _place_some(
         if replicas.one_on_each:
             open_nodes.remove(placement.node)
             ranking.drop(placement.node)
+        live.filters.add(pod_info)
         ranking.add(pod_info)
         ranking.update((node, live.filter_node(node)) for node in touched if node in open_nodes)
 
 
-def _bind(cycle: SchedulingCycle, name: str, node: int, picks: Picks) -> tuple[Placement, PodInfo, set[int]]:
-    """Put a replica on a node in the cycle's state. Also gives the nodes whose answer may have changed."""
-    cluster, state, pod, pending_claims = cycle.cluster, cycle.state, cycle.pod, cycle.pending_claims(node)
+def _bind(
+    cycle: SchedulingCycle, state: ClusterState, name: str, node: int, picks: Picks
+) -> tuple[Placement, PodInfo, set[int]]:
+    """Put a replica on a node in this state. Also gives the nodes whose answer may have changed."""
+    cluster, pod, pending_claims = cycle.cluster, cycle.pod, cycle.pending_claims(node)
     new = [each.for_pod(pod.namespace, name) for each in pending_claims.claims]
     view, host = cluster.inventory.views[node], cluster.table.names[node]
     results = allocations(
@@ -201,7 +204,6 @@ def _bind(cycle: SchedulingCycle, name: str, node: int, picks: Picks) -> tuple[P
             claims[each.entry] = each.claim.name, each.claim.status.allocation
             reserved.append((each.claim, each.claim.status.allocation))
     indexed_slices = state.bind(pod_info, reserved, list(cycle.volumes.bindings(node)) if cycle.volumes else ())
-    cycle.filters.add(pod_info)
     order = dict.fromkeys(each.entry for each in (*cycle.claims, *pending_claims.claims))
     placement = Placement(name, node, tuple(claims[entry] for entry in order), picks)
     return placement, pod_info, {node} | cluster.inventory.nodes_affected_by(indexed_slices)

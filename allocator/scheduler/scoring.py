@@ -38,9 +38,7 @@ def node_resources_fit(cycle: SchedulingCycle) -> NodeScore:
 
     def score(node: int) -> int:
         room, free = allocatable[node], bound_pods.free[node]
-        cpu, memory = own_cpu, own_memory
-        for each in bound_pods.on[node]:
-            cpu, memory = cpu + each.assumed[0], memory + each.assumed[1]
+        cpu, memory = own_cpu + bound_pods.assumed[node][0], own_memory + bound_pods.assumed[node][1]
         total = weights = 0
         for name, weight, asked in scored:
             if capacity := room.get(name):
@@ -182,7 +180,9 @@ class InterPodAffinity(NormalizedScore):
         self._own = preferred_terms(cycle.pod)
         keys = [term.topology_key for term in (*(term for _, term in self._own), *attracting_terms(cycle.pod))]
         self.by_key: dict[str, Counter[str]] = {key: Counter() for key in keys}
-        for pod_info in cycle.state.bound_pods if self._own else cycle.state.bound_pods.with_affinity:
+        bound_pods = cycle.state.bound_pods
+        selected = bound_pods.maybe_selected_by(term.label_selector for _, term in self._own)
+        for pod_info in {id(each): each for each in (*selected, *bound_pods.maybe_selecting(cycle.pod))}.values():
             self.add(pod_info)
 
     def add(self, pod_info: PodInfo) -> None:
@@ -219,9 +219,6 @@ class PodTopologySpread(NormalizedScore):
     ) -> None:
         self._table, self._required = cycle.cluster.table, required
         self._spreads = [cycle.filters.spread(each, required) for each in constraints]
-        for pod_info in cycle.state.bound_pods:
-            if pod_info.pod.metadata.namespace == cycle.pod.namespace:
-                self.add(pod_info)
 
     def add(self, pod_info: PodInfo) -> None:
         for spread in self._spreads:

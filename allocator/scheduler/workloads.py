@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -17,10 +17,11 @@ from allocator.cluster.rollouts import Rollout, rollout_waiting_for
 from allocator.cluster.state import claims_named_by, full_name, is_finished
 from allocator.kube import Uncertainty, WorkloadManifest, load_manifests, to_api, train_jobs
 from allocator.kube.core import NOT_READY_TAINTS, Pod, PodResourceClaim, PodSpec
+from allocator.kube.kinds import kind_of
 from allocator.kube.labels import with_own_labels
 from allocator.kube.manifests import CLAIM_KINDS
 from allocator.kube.meta import LabelSelector, ObjectMeta
-from allocator.kube.objects import object_text
+from allocator.kube.objects import namespaced_key, object_text
 from allocator.kube.paths import Raw, dig, list_at, number_at
 from allocator.kube.placement import Toleration
 from allocator.kube.reading.entries import plain
@@ -109,6 +110,8 @@ class Workload:
     """For a controller of the snapshot, whose `sets` are the pods that it has not been able to create."""
     replaces: int = 0
     """The number of its own running pods that an update takes the place of."""
+    injected: Mapping[str, str] = field(default_factory=dict, compare=False)
+    """For each key of the node selector that its user did not write, what added it."""
 
     def without_pods(self) -> Workload:
         return dataclasses.replace(self, sets=())
@@ -213,6 +216,21 @@ def for_missing_pods(missing: MissingPods, cluster: Cluster) -> Workload:
                 ),
             )
     return Workload(*cluster.controllers.top_owner(missing.controller), sets, stored=True, missing=missing)
+
+
+def for_template(raw: Raw, cluster: Cluster) -> Workload | None:
+    """One pod of each sort that a stored controller makes, whatever its counts. None if it cannot be read."""
+    stored, review = validate(plain(raw), cluster.profile)
+    if kind_of(raw) != "TrainJob" and (
+        review.excused or (review.faults and not dig(stored, "spec", "template", "spec"))
+    ):
+        return None
+    manifest = WorkloadManifest(*namespaced_key(raw), document=stored)
+    if manifest.kind == "TrainJob":
+        sets = _for_train_job(manifest, cluster).sets
+    else:
+        sets = tuple(_pod_set(manifest, pod_set(stored, each), cluster) for each in plans(stored))
+    return Workload(*manifest.key, tuple(dataclasses.replace(each, count=1, one_on_each=None) for each in sets))
 
 
 def _name_after(name_of: Callable[[int], str], start: int, index: int) -> str:

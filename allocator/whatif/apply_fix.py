@@ -53,7 +53,7 @@ def try_fix(
     control: Control | None = None,
 ) -> Report:
     """The re-run that proved a fix of a workload that `diagnose` reported, under the same policies and settings."""
-    fixed, typed = with_fix(cluster, workload, fix), from_json(fix, Fix)
+    fixed, typed = with_fix(cluster, workload, fix, settings=settings), from_json(fix, Fix)
     options = read_options(policies, settings)
     context = RunContext(control or Control(), options.scoring)
     pipeline = Pipeline(context, fixed, with_settings(options, typed.settings or {}))
@@ -63,16 +63,17 @@ def try_fix(
     answer = scheduling_report(result.scheduling, fixed, explain(result.scheduling, None))
     add_stages(answer, result, fixed, provisioning_result(context, result.launch, result.key))
     edited, displaced = apply_changes(cluster, _changes(typed)), None
-    if edited.evictions:
+    if edited.evictions or edited.moves:
         whatif = WhatIf(context, edited, [], None, options)
         displaced = displaced_pods(whatif, whatif.run().launch, with_causes=True)
     return whole_report(fixed, fixed.caveats, [answer], displaced=displaced)
 
 
-def with_fix(cluster: Cluster, workload: Data, fix: Data) -> Cluster:
+def with_fix(cluster: Cluster, workload: Data, fix: Data, *, settings: Data | None = None) -> Cluster:
     """The cluster as that re-run finds it, for `node_answer`."""
     old, typed = _pending(cluster, workload), from_json(fix, Fix)
-    scenario = StoredScenario(RunContext(Control()), cluster, read_options(), old)
+    options = read_options(None, settings)
+    scenario = StoredScenario(RunContext(Control(), options.scoring), cluster, options, old)
     documents: dict[Key, Raw] = {}
     for key, step in _edits(typed):
         try:
@@ -84,8 +85,7 @@ def with_fix(cluster: Cluster, workload: Data, fix: Data) -> Cluster:
     if edited.sets != old.sets:
         pods = tuple(edited.sets[0].pod if pod.key == old.key else pod for pod in objects.pods)
         objects = dataclasses.replace(objects, pods=pods, raw=objects.raw | {old.key: edited.sets[0].written})
-    fixed = changed.with_objects(objects)
-    fixed.state = state
+    fixed = changed.with_objects(objects).with_state(state)
     if all(each["code"] != "ClusterDisagrees" for each in workload.get("caveats", ())):
         fixed.fixed_workload = old.key
     return fixed

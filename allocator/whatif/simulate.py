@@ -162,14 +162,14 @@ def simulate(
                 edited=edited,
                 node=node,
                 workload=result.key,
-                fitting=[each.key for each in results[:index] if each.fits],
+                earlier=results[:index],
                 under_settings=reruns,
             )
             # Each re-run places all the workloads before this one again, and this one has a way to run as it is.
             mend = result.verdict != "provisionable" or len(results) <= _FEW_WORKLOADS
             explanation = explain_result(result, whatif.cluster, whatif.options, scenario, mend)
             answer = scheduling_report(result.scheduling, whatif.cluster, explanation)
-            answer.fixes = [reported_fix(fix, scenario, {}) for fix in explanation.fixes]
+            answer.fixes = [reported_fix(fix, scenario) for fix in explanation.fixes]
         else:
             answer = scheduling_report(result.scheduling, whatif.cluster, None)
         if index in detailed and headroom:
@@ -181,7 +181,7 @@ def simulate(
                 )
         add_stages(answer, result, whatif.cluster, launches[index])
         if index in detailed and explain:
-            answer.next_steps = next_steps(answer, result, whatif.cluster)
+            answer.next_steps += next_steps(answer, result, whatif.cluster)
         workloads.append(answer if index in detailed else _brief(answer))
     workloads += map(_not_tried, whatif.workloads[len(results) :])
     unseen = missing_kinds(whatif.cluster, ("Pod", "ResourceClaim")) if disturbs else None

@@ -17,6 +17,9 @@ On a dump, with no server or database:
 On a live cluster, which it only reads:
   collect [-o FILE | --push URL]  write a redacted dump, or push it to a portal
 
+On the live cluster, a dump (--dump) or a portal (--server):
+  plan KIND                       defragmentation, capacity, drains or upgrade
+
 The portal, with its state in DRA_PORTAL_HOME:
   serve [--port N] [--demo]       run the web server, a worker and beat
   web                             run the web server alone
@@ -36,6 +39,10 @@ def main() -> int:
     command = sys.argv[1] if sys.argv[1:] else None
     if command in offline.COMMANDS:
         return offline.main(sys.argv[1:])
+    if command == "plan":
+        from dra_portal.cli import plans
+
+        return plans.main(sys.argv[2:])
     if command == "collect":
         from dra_portal.collector.command import main as collect
 

@@ -5,6 +5,8 @@ import io
 import json
 import os
 import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,13 +29,14 @@ _OTHERS = {
 _FILES = ("settings", "kueue_config", "catalogue")
 FINE, NOT_FINE, BAD_INPUT = 0, 1, 2
 Outcome = tuple[Any, str, int]  # the JSON, the same as text or Markdown, and the exit status
+Answer = Callable[[argparse.Namespace, str], Outcome]
 
 
 class UsageError(Exception):
     pass
 
 
-def add_stage_flags(parser: argparse.ArgumentParser, all_stages: bool) -> None:
+def add_stage_flags(parser: argparse.ArgumentParser, all_stages: bool, requester: bool = True) -> None:
     add = parser.add_argument_group(
         "policies, Kueue, scheduler and Karpenter (the first value is the default)"
     ).add_argument
@@ -44,6 +47,7 @@ def add_stage_flags(parser: argparse.ArgumentParser, all_stages: bool) -> None:
     if all_stages:
         add("--catalogue", metavar="FILE", help="the instance types; default: learned from the dump's nodes")
         add("--policies", metavar="FILE", action="append", default=[], help="SchedulingPolicies; can be repeated")
+    if all_stages and requester:
         add("--requester", metavar="USER", help="who creates the workload, for policies")
         add("--group", action="append", default=[], help="a group of the requester; can be repeated")
 
@@ -59,9 +63,9 @@ def read_settings(options: argparse.Namespace) -> dict[str, Any]:
         raise UsageError(f"{options.settings} must hold a map of settings, such as {{minValuesPolicy: BestEffort}}")
     chosen |= {name: value for name in _KUEUE | _OTHERS if (value := getattr(options, name, None)) is not None}
     if options.kueue_config:
-        chosen["kueueConfiguration"] = allocator.decode_text(_read(options.kueue_config))
+        chosen["kueueConfiguration"] = allocator.decode_text(read_file(options.kueue_config))
     if getattr(options, "catalogue", None):
-        catalogue = allocator.read_catalogue([allocator.NamedBytes(options.catalogue, _read(options.catalogue))])
+        catalogue = allocator.read_catalogue([allocator.NamedBytes(options.catalogue, read_file(options.catalogue))])
         for warning in catalogue["warnings"]:
             print(f"warning: {options.catalogue}: {warning['path']}: {warning['message']}", file=sys.stderr)
         chosen["catalogue"] = catalogue["types"]
@@ -79,12 +83,12 @@ def source(names: list[str]) -> list[Any]:
 
 def read_yaml(name: str) -> Any:
     try:
-        return yaml.safe_load(_read(name))
+        return yaml.safe_load(read_file(name))
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         raise UsageError(f"{name} is not YAML or JSON: {error}") from None
 
 
-def _read(name: str) -> bytes:
+def read_file(name: str) -> bytes:
     try:
         return sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes()
     except OSError as error:
@@ -141,13 +145,19 @@ _DESCRIPTIONS = {
 
 def main(arguments: list[str]) -> int:
     command, *rest = arguments
-    options = _parser(command).parse_intermixed_args(rest)
+    return run(command, partial(_on_dump, command), _parser(command).parse_intermixed_args(rest))
+
+
+def _on_dump(command: str, options: argparse.Namespace, style: str) -> Outcome:
+    _check_combination(command, options)
+    cluster = allocator.load_cluster(source([options.cluster]), options.kubernetes, options.feature_gates)
+    return COMMANDS[command](cluster, options, style)
+
+
+def run(command: str, answer: Answer, options: argparse.Namespace) -> int:
+    """Prints the answer or what is wrong with the input, and gives the exit status."""
     try:
-        _check_combination(command, options)
-        cluster = allocator.load_cluster(
-            source([options.cluster]), kubernetes=options.kubernetes, feature_gates=options.feature_gates
-        )
-        data, text, status = COMMANDS[command](cluster, options, "markdown" if options.output == "markdown" else "text")
+        data, text, status = answer(options, "markdown" if options.output == "markdown" else "text")
     except UsageError as error:
         print(f"dra-portal {command}: {error}", file=sys.stderr)
         return BAD_INPUT
@@ -168,7 +178,7 @@ def _parser(command: str) -> argparse.ArgumentParser:
     add("cluster", metavar="CLUSTER", help="a dump: a file, a folder, an archive, or - for standard input")
     add("-o", "--output", choices=("text", "json", "markdown"), default="text")
     add("--kubernetes", metavar="VERSION", help="answer as this version would; default: the dump's")
-    add("--feature-gates", metavar="A=true,B=false", type=_gates, help="gates to set outright")
+    add("--feature-gates", metavar="A=true,B=false", type=gates, help="gates to set outright")
     if command == "explain":
         add("workload", metavar="WORKLOAD", nargs="*", default=[], help="manifests to place, or - for standard input")
         add("--pod", metavar="NAMESPACE/NAME", help="explain this pod of the dump alone, even one that is running")
@@ -178,30 +188,34 @@ def _parser(command: str) -> argparse.ArgumentParser:
         add("--changes", metavar="FILE", help="a YAML or JSON list of changes to make to the cluster first")
         add("--headroom", action="store_true", help="also say how many more would fit, and what stops the next")
         add("--brief", action="store_true", help="leave out the details")
-        add("--seconds", type=_seconds, default=30.0, help="time for a search, after which the verdict is unknown")
+        add("--seconds", type=seconds, default=30.0, help="time for a search, after which the verdict is unknown")
     if command != "inventory":
         add_stage_flags(parser, all_stages=command == "explain")
     return parser
 
 
-def _gates(text: str) -> dict[str, bool]:
+def gates(text: str) -> dict[str, bool]:
     try:
         return parse_gates(text)
     except ValueError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
 
 
-def _seconds(text: str) -> float:
+def seconds(text: str) -> float:
     if not text.replace(".", "", 1).isdecimal() or not float(text):
         raise argparse.ArgumentTypeError(f"Give a number above zero, not {text!r}.")
     return float(text)
 
 
+def check_standard_input(files: list[str | None]) -> None:
+    if files.count("-") > 1:
+        raise UsageError("standard input can be read only once")
+
+
 def _check_combination(command: str, options: argparse.Namespace) -> None:
     """An option that was silently passed over would make the answer one to another question."""
-    own = [options.changes, *options.workload] if command == "explain" else []
-    if [options.cluster, *own, *files_named(options)].count("-") > 1:
-        raise UsageError("standard input can be read only once")
+    own = [getattr(options, "changes", None), *getattr(options, "workload", ())]
+    check_standard_input([options.cluster, *own, *files_named(options)])
     if command != "explain":
         return
     if (options.requester and not options.workload) or (options.group and not options.requester):

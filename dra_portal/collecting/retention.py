@@ -12,6 +12,8 @@ from django.utils import timezone
 from dra_portal.accounts import audit
 from dra_portal.collecting.services import COLLECT
 from dra_portal.jobs.models import UNFINISHED, Job, State
+from dra_portal.plans.models import Plan
+from dra_portal.plans.services import PLAN
 from dra_portal.runs.models import Run
 from dra_portal.runs.services import SIMULATE
 from dra_portal.snapshots import access, deleting
@@ -23,10 +25,10 @@ _MOST_DAYS = 36500
 
 
 def apply() -> None:
-    """Runs go first, since a kept run keeps its snapshot."""
+    """Runs and plans go first, since one that is kept keeps its snapshot. The limits for runs hold for plans too."""
     for cluster in Cluster.objects.all():
         if settings.KEEP_RUNS or settings.KEEP_RUN_DAYS:
-            while _drop_runs(cluster):
+            while _drop_runs(cluster) or _drop_plans(cluster):
                 pass
         if settings.KEEP_SNAPSHOTS or settings.KEEP_SNAPSHOT_DAYS:
             while _drop_snapshots(cluster):
@@ -47,13 +49,24 @@ def _drop_runs(cluster: Cluster) -> bool:
     return _delete(cluster, "runs", Run.objects.filter(pk__in=ids))
 
 
+@transaction.atomic
+def _drop_plans(cluster: Cluster) -> bool:
+    rows = Plan.objects.filter(snapshot__cluster=cluster).values_list("pk", "job__state", "job__created_at")
+    ids = [pk for newer, (pk, state, at) in enumerate(rows) if _is_spent(newer, state, at)]
+    return _delete(cluster, "plans", Plan.objects.filter(pk__in=ids[: deleting.BATCH]))
+
+
+def _is_spent(newer: int, state: str, at: datetime) -> bool:
+    is_beyond = bool(settings.KEEP_RUNS and newer >= settings.KEEP_RUNS)
+    return (is_beyond or _too_old(at, settings.KEEP_RUN_DAYS)) and state not in UNFINISHED
+
+
 def _spent_runs(cluster: Cluster) -> Iterator[int]:
     """A run is newer than the one that it came from, so one pass from the newest follows every chain."""
     rows = Run.objects.filter(snapshot__cluster=cluster).values_list("pk", "origin", "job__state", "job__created_at")
     needed = set()
     for newer, (pk, origin, state, at) in enumerate(rows.order_by("-pk")):
-        spent = (settings.KEEP_RUNS and newer >= settings.KEEP_RUNS) or _too_old(at, settings.KEEP_RUN_DAYS)
-        if spent and pk not in needed and state not in UNFINISHED:
+        if _is_spent(newer, state, at) and pk not in needed:
             yield pk
         elif origin:
             needed.add(origin.get("run"))
@@ -70,7 +83,8 @@ def _drop_snapshots(cluster: Cluster) -> bool:
 
 def _spent_snapshots(cluster: Cluster) -> Iterator[int]:
     """Newest first. Only those that succeeded count, so that a row of failures cannot push the good ones out."""
-    in_use = set(Run.objects.filter(snapshot__cluster=cluster).values_list("snapshot", flat=True).order_by().distinct())
+    users = (each.objects.filter(snapshot__cluster=cluster).order_by() for each in (Run, Plan))
+    in_use = {pk for each in users for pk in each.values_list("snapshot", flat=True).distinct()}
     # Age counts from the upload, so that an old dump which someone has just filed is not deleted at once.
     dated = cluster.snapshots.annotate(at=Coalesce("last_seen_at", "created_at"))
     newer = 0
@@ -93,9 +107,10 @@ def _delete(cluster: Cluster, noun: str, doomed: QuerySet) -> bool:
 def _drop_stray_jobs() -> None:
     """Those that were cancelled because their subject was deleted. By now nobody is waiting on them."""
     Job.objects.filter(
-        kind__in=(IMPORT, SIMULATE, COLLECT),
+        kind__in=(IMPORT, SIMULATE, PLAN, COLLECT),
         finished_at__lt=timezone.now() - timedelta(minutes=5),
         snapshot=None,
         run=None,
+        plan=None,
         collection=None,
     ).delete()

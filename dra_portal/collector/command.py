@@ -10,10 +10,9 @@ from pathlib import Path
 from dra_portal.collector import credentials, kinds
 from dra_portal.collector.dump import Dump, collect
 from dra_portal.collector.errors import CollectError
-from dra_portal.collector.push import Portal
+from dra_portal.collector.portal import TOKEN_VARIABLE, Portal, read_token
 from dra_portal.collector.server import PAGE_SIZE, Server
 
-TOKEN_VARIABLE = "DRA_PORTAL_TOKEN"
 _DESCRIPTION = (
     "Reads a cluster, and writes a redacted dump of it or pushes one to a portal. It changes nothing in the cluster. "
     "Exits with 0 if the dump was written or accepted, even with kinds that were forbidden, and otherwise with 1."
@@ -68,7 +67,8 @@ def main(arguments: list[str]) -> int:
 
 
 def _run(options: argparse.Namespace) -> None:
-    portal = options.push and Portal(options.push, _token(options.token_file), options.ca_file, options.timeout)
+    token = options.push and read_token(options.token_file, "--push")
+    portal = options.push and Portal(options.push, token, options.ca_file, options.timeout)
     if portal and portal.in_clear:
         _say("The portal's address is http://, so the token and the dump travel unencrypted.")
     if options.output:
@@ -95,17 +95,6 @@ def _report(dump: Dump, host: str) -> None:
 
 def _say(text: str) -> None:
     print(text, file=sys.stderr)
-
-
-def _token(file: str | None) -> str:
-    try:
-        token = Path(file).read_text(errors="replace") if file else os.environ.get(TOKEN_VARIABLE, "")
-    except OSError as error:
-        # Not by name: it may be the token itself, given by mistake.
-        raise CollectError(f"Cannot read the file that --token-file names: {error.strerror}.") from None
-    if not token.strip():
-        raise CollectError(f"--push needs a token, in {TOKEN_VARIABLE} or in the file that --token-file names.")
-    return token.strip()
 
 
 def _options(arguments: list[str]) -> argparse.Namespace:

@@ -24,7 +24,7 @@ _RETRY_AFTER = {"description": "Seconds until there is room.", "required": True,
 _LOCATION = {"description": "The object's address.", "required": True, "schema": {"type": "string", "format": "uri"}}
 _REPLAYED = {"description": "An earlier request with this key made the job.", "schema": {"enum": ["true"]}}
 _REFERENCE = "#/components/schemas/{name}"
-_RESULT_OF_A_JOB = re.compile(r"/(snapshots|runs)/\{id\}/.")
+_RESULT_OF_A_JOB = re.compile(r"/(snapshots|runs|plans)/\{id\}/.")
 
 
 def verdict_field(**options: Any) -> serializers.ChoiceField:

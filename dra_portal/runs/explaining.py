@@ -64,7 +64,7 @@ class Explained:
         under = terms.arguments(run, run.own_settings) if run else terms.arguments(self.snapshot)
         with cache.engine(self.snapshot, **(run.overrides if run else {})) as cluster, refusals_as_invalid():
             if run and run.retries_stuck_workload:
-                cluster = allocator.with_fix(cluster, *services.stuck_workload_and_fix(run))
+                cluster = allocator.with_fix(cluster, *services.stuck_workload_and_fix(run), settings=under["settings"])
             elif run:
                 question = {"workload": run.manifests.encode(), "index": self.index}
                 question |= {"within": run.options.get("node"), "replace": run.options.get("replace", False)}

@@ -72,6 +72,13 @@ OPERATIONS = {
     "releaseClaims": Operation(
         "Release claims", {"claims": partial(LinesField, label="Claims, as namespace/name, one a line")}
     ),
+    "movePods": Operation(
+        "Move pods",
+        {
+            "pods": partial(LinesField, label="Pods, as namespace/name, one a line, in order"),
+            "cordon": partial(LinesField, label="Nodes to cordon meanwhile, one a line", required=False),
+        },
+    ),
     "taintDevices": Operation(
         "Taint devices",
         _DEVICES

@@ -86,9 +86,7 @@ def start_run(
     cache.require_imported(snapshot)
     if not manifests.strip() and not options.get("changes"):
         raise ValidationError({"manifests": "Give manifests to place, or changes to the cluster, or both."})
-    if len(manifests) > settings.MAX_MANIFEST_BYTES:
-        limit = settings.MAX_MANIFEST_BYTES // 2**20
-        raise ValidationError({"manifests": f"The manifests are longer than the limit of {limit} MiB."})
+    check_length(manifests)
     run = Run(
         snapshot=snapshot,
         manifests=allocator.blank_secrets(manifests),
@@ -105,6 +103,12 @@ def start_run(
         run.options["settings"] = configuration.checked_settings(snapshot.cluster.settings, run.own_settings)
     terms.record(run, snapshot.cluster, in_force(snapshot.cluster))
     return submit(user, run)
+
+
+def check_length(manifests: str) -> None:
+    if len(manifests) > settings.MAX_MANIFEST_BYTES:
+        limit = settings.MAX_MANIFEST_BYTES // 2**20
+        raise ValidationError({"manifests": f"The manifests are longer than the limit of {limit} MiB."})
 
 
 def submit(user: User, run: Run) -> Run:

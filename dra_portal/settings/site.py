@@ -13,6 +13,7 @@ INSTALLED_APPS = [
     "dra_portal.enforcement",
     "dra_portal.diagnoses",
     "dra_portal.runs",
+    "dra_portal.plans",
     "dra_portal.stages",
     "dra_portal.collecting",
     "django.contrib.auth",

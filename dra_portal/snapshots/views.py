@@ -47,15 +47,19 @@ def once_imported(view: SnapshotView) -> SnapshotView:
     return guarded
 
 
-def markdown_export(request: HttpRequest, snapshot: Snapshot, report: dict[str, Any], name: str) -> HttpResponse:
+def markdown_export(
+    request: HttpRequest,
+    snapshot: Snapshot,
+    report: dict[str, Any],
+    name: str,
+    write: Callable[[dict[str, Any], str], str] = allocator.render,
+) -> HttpResponse:
     """For a ticket, so it ends with what the answer was worked out from."""
     url = request.build_absolute_uri(reverse("snapshot", args=[snapshot.pk]))
     source = f"[snapshot {snapshot.pk}]({url}), uploaded {snapshot.created_at:%Y-%m-%d %H:%M} UTC"
     if snapshot.collected_at:  # a later collection may have found the same
         report = report | {"collectedAt": snapshot.observed_at.isoformat()}
-    text = (
-        f"{allocator.render(report, 'markdown')}\nFrom {source}, as Kubernetes {report['kubernetes']} would answer.\n"
-    )
+    text = f"{write(report, 'markdown')}\nFrom {source}, as Kubernetes {report['kubernetes']} would answer.\n"
     return as_download(HttpResponse(text, "text/markdown; charset=utf-8"), f"{slugify(name)}.md")
 
 

@@ -1,7 +1,7 @@
 """Fixes: proposals that a re-run has shown to work, least given up first."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,21 +9,22 @@ from msgspec import UNSET
 from msgspec.structs import asdict
 
 from allocator.devices.budget import OutOfBudget
+from allocator.explain.fixes.commands import commands_for
 from allocator.explain.fixes.pod_edits import fewer_replicas
 from allocator.explain.fixes.proposals import proposals
 from allocator.explain.fixes.search import FixSearch
 from allocator.explain.new_nodes import provisioning_result
 from allocator.explain.node_status import Diagnosis
 from allocator.kube import Uncertainty, dump_yaml
-from allocator.kube.core import REDACTED
+from allocator.kube.core import REDACTED, Pod
 from allocator.kube.manifests import CLAIM_KINDS
 from allocator.kube.objects import object_text
 from allocator.kube.paths import Raw
 from allocator.pipeline.certainty import FITS, certainty_of, uncertainties_of
-from allocator.pipeline.proposals import Cost, Key, Proposal, settings_of
+from allocator.pipeline.proposals import Cost, Proposal, settings_of
 from allocator.pipeline.rerun import FixTrial, Reruns, Scenario
 from allocator.pipeline.results import WorkloadResult
-from allocator.report.fixes import Fix, FixStep
+from allocator.report.fixes import Fix, FixStep, Harm
 from allocator.report.provisioning import ProvisioningResult
 from allocator.scheduler.schedule import ScheduleResult
 from allocator.values.prose import lower, sentences
@@ -31,7 +32,7 @@ from allocator.values.prose import lower, sentences
 _MOST_FIXES = 6
 _MOST_FIRST_STEPS = 5
 _PARTIAL = "The snapshot keeps only part of this object, so apply the patch to your own manifest, not this YAML."
-_IMMUTABLE = "Its spec cannot be edited in place: recreate it, then the pod."
+_IMMUTABLE = "Its spec cannot be edited in place, so it has to be recreated."
 _MOST_RERUNS = 12
 
 
@@ -76,7 +77,7 @@ def find_fixes(scenario: Scenario, scheduling: ScheduleResult, diagnosis: Diagno
         reruns.undecided = True
     ranked = sorted(found, key=lambda fix: fix.cost)
     return [
-        fix for rank, fix in enumerate(ranked) if rank < _MOST_FIXES or fix.steps[0].kind == "release"
+        fix for rank, fix in enumerate(ranked) if rank < _MOST_FIXES or fix.steps[0].kind in ("move", "release")
     ], not reruns.undecided
 
 
@@ -85,7 +86,8 @@ def _tried(search: FixSearch) -> Iterator[tuple[Proposal, ScheduleResult]]:
     for proposal in proposals(search):
         if proposal.identity not in seen:
             seen.add(proposal.identity)
-            if after := search.after(proposal):
+            after = search.after(proposal)
+            if after and search.diagnosis.cluster.table.not_ready.isdisjoint(each.node for each in after.placements):
                 yield proposal, after
 
 
@@ -97,14 +99,22 @@ def first_node(scheduling: ScheduleResult) -> str:
     return scheduling.cycles[0].cluster.table.names[scheduling.placements[0].node] if scheduling.placements else ""
 
 
-def reported_fix(fix: ProvenFix, scenario: Scenario, renamed: Mapping[Key, Key]) -> Fix:
-    """`renamed` carries a fix over to another pod from the same template."""
-    proposals = [dataclasses.replace(s, target=renamed.get(s.target, s.target)) if s.target else s for s in fix.steps]
-    steps = [_step(proposals[: index + 1], scenario) for index in range(len(proposals))]
+def reported_fix(fix: ProvenFix, scenario: Scenario, pod: Pod | None = None) -> Fix:
+    """`pod` is the pending pod that it is reported for, which may be another from the same template."""
+    proposals = [
+        dataclasses.replace(each, target=pod.key) if pod and each.target and each.target[0] == "Pod" else each
+        for each in fix.steps
+    ]
+    steps = [_step(proposals[: index + 1], scenario, pod) for index in range(len(proposals))]
     if len(steps) == 1:
         reported = Fix(**asdict(steps[0]))
     else:
-        reported = Fix("pair", f"{steps[0].summary.removesuffix('.')}, and {lower(steps[1].summary)}", steps=steps)
+        first, _, remarks = steps[0].summary.removesuffix(".").partition(". ")
+        second, _, more = steps[1].summary.removesuffix(".").partition(". ")
+        told = (f"{each}." for each in dict.fromkeys((f"{first}, and {lower(second)}", remarks, more)) if each)
+        reported = Fix("pair", sentences(*told), steps=steps, harm=_total([each.harm for each in proposals]))
+        is_doable = all(each.commands for each in steps)
+        reported.commands = [command for each in steps for command in each.commands or ()] if is_doable else []
     reported.node, reported.settings = fix.node, settings_of(proposals) or UNSET
     if fix.provisioning:
         reported.verdict, reported.provisioning = "provisionable", fix.provisioning
@@ -113,9 +123,23 @@ def reported_fix(fix: ProvenFix, scenario: Scenario, renamed: Mapping[Key, Key])
     return reported
 
 
-def _step(applied: list[Proposal], scenario: Scenario) -> FixStep:
+def _total(harms: list[Harm]) -> Harm:
+    return Harm(
+        sum(each.budgets_violated for each in harms),
+        max(
+            (each.highest_priority_stopped for each in harms if each.highest_priority_stopped is not None), default=None
+        ),
+        sum(each.devices_lost for each in harms),
+        sum(each.pods_stopped for each in harms),
+        sum(each.pods_moved for each in harms),
+    )
+
+
+def _step(applied: list[Proposal], scenario: Scenario, pod: Pod | None) -> FixStep:
     proposal = applied[-1]
-    step = FixStep(proposal.kind, proposal.summary, settings=dict(proposal.settings) or UNSET)
+    step = FixStep(proposal.kind, proposal.summary, settings=dict(proposal.settings) or UNSET, harm=proposal.harm)
+    step.commands = [] if proposal.target in scenario.written else commands_for(proposal, scenario.base, pod)
+    step.moves = list(proposal.moves) or UNSET
     if proposal.released:
         step.claims, step.pods, step.owners, step.fewest = proposal.released
     if proposal.target is None:

@@ -3,46 +3,39 @@
 from collections.abc import Iterator
 
 from allocator.explain.causes.requests import blocking_taints, rule_behind
-from allocator.explain.fixes.pod_edits import is_condition
+from allocator.explain.fixes.taints import ON_PURPOSE, is_failure, marks_hardware
 from allocator.explain.funnel import Funnel
 from allocator.explain.node_status import Diagnosis, NodeStatus
 from allocator.kube.placement import taint_text
+from allocator.nodes.filters import CORDON_TAINT
 from allocator.nodes.rejections import Filter
 from allocator.pipeline.proposals import Cost, Proposal
-from allocator.report.changes import Change, DeleteTaintRule, SetGate, UncordonNode, UntaintDevices, UntaintNode
+from allocator.report.changes import DeleteTaintRule, SetGate, UncordonNode, UntaintNode
 from allocator.scheduler.claims import serving_classes
 from allocator.values.prose import listed
 from allocator.values.releases import Behaviour
 
 
 def node_changes(diagnosis: Diagnosis, status: NodeStatus) -> Iterator[Proposal]:
-    name = diagnosis.name(status.node)
+    name, taints = diagnosis.name(status.node), diagnosis.cycle.filters.taints(status.node)
+    if any(is_failure(taint) and taint.key != CORDON_TAINT.key for taint in taints):
+        return
     if any(each.filter is Filter.CORDON for each in status.rejections):
-        yield Proposal("cluster", Cost.UNCORDON, f"Uncordon node {name}.", (UncordonNode(name),))
-    if taints := [taint for taint in diagnosis.cycle.filters.taints(status.node) if not is_condition(taint)]:
+        summary = f"Uncordon node {name}. Someone cordoned it on purpose, so find out why first."
+        yield Proposal("cluster", Cost.OVERRIDE + 0.2, summary, (UncordonNode(name),))
+    if taints := [taint for taint in taints if not (is_failure(taint) or marks_hardware(taint))]:
         changes = tuple(UntaintNode(name, key=key) for key in dict.fromkeys(taint.key for taint in taints))
-        summary = f"Clear the taint {listed(map(taint_text, taints))} from node {name}."
-        yield Proposal("cluster", Cost.UNTAINT, summary, changes)
+        summary = f"Clear the taint {listed(map(taint_text, taints))} from node {name}. {ON_PURPOSE}"
+        yield Proposal("cluster", Cost.OVERRIDE + 0.5, summary, changes)
 
 
 def device_changes(diagnosis: Diagnosis, node: int, funnel: Funnel) -> Iterator[Proposal]:
-    view = diagnosis.view(node)
-    changes: list[Change] = []
-    steps = []
-    for taint, mask in blocking_taints(diagnosis, node, funnel).items():
-        if rule := rule_behind(diagnosis, node, taint, mask):
-            changes.append(DeleteTaintRule(rule))
-            steps.append(f"delete DeviceTaintRule {rule}")
-        else:
-            for indexed, part in view.split(mask):
-                names = (device.name for place, device in enumerate(indexed.devices) if part >> place & 1)
-                changes += [UntaintDevices(taint.key, *indexed.pool, name) for name in names]
-            steps.append(
-                f"clear the taint {taint_text(taint)} from {listed(view.names(mask))} on {diagnosis.name(node)}"
-            )
-    if changes:
-        summary = listed(dict.fromkeys(steps))
-        yield Proposal("cluster", Cost.UNTAINT, f"{summary[0].upper()}{summary[1:]}.", tuple(dict.fromkeys(changes)))
+    """Only the taints of rules can be removed. A driver would publish its own again."""
+    taints = blocking_taints(diagnosis, node, funnel)
+    behind = (rule_behind(diagnosis, node, taint, mask) for taint, mask in taints.items() if not is_failure(taint))
+    if rules := list(dict.fromkeys(filter(None, behind))):
+        summary = f"Delete DeviceTaintRule {listed(rules)}. {ON_PURPOSE}"
+        yield Proposal("cluster", Cost.OVERRIDE + 0.5, summary, tuple(map(DeleteTaintRule, rules)))
 
 
 def gate_changes(diagnosis: Diagnosis) -> Iterator[Proposal]:

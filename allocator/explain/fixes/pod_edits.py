@@ -6,30 +6,26 @@ from allocator.explain.causes.errors import blocked_cause
 from allocator.explain.causes.node_filters import unmet_requirements
 from allocator.explain.fixes.request_edits import toleration_for
 from allocator.explain.fixes.search import FixSearch
+from allocator.explain.fixes.taints import ON_PURPOSE, is_failure, marks_hardware
 from allocator.explain.node_status import NodeStatus
 from allocator.kube import request_path
 from allocator.kube.labels import requirement_text
 from allocator.kube.objects import object_text
 from allocator.kube.paths import dig, list_at
-from allocator.kube.placement import Taint, taint_text
+from allocator.kube.placement import taint_text
 from allocator.nodes.rejections import Filter
 from allocator.nodes.resources import amount_text
 from allocator.pipeline.proposals import Cost, Editable, Proposal, append, fewer_pods, put, remove
 from allocator.report.facts import ObjectMissing, VolumeProblem
-from allocator.scheduler.claims import PreFilterFailure
+from allocator.scheduler.claims import PreFilterFailure, uses_devices
 from allocator.values.prose import listed
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
-def is_condition(taint: Taint) -> bool:
-    """Kubernetes sets these taints to mirror a node's state. Tolerating or clearing one mends nothing."""
-    return taint.key.startswith(("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/"))
-
-
 def name_edits(search: FixSearch, blocked: PreFilterFailure) -> Iterator[Proposal]:
     fact, editable = blocked_cause(blocked, search.diagnosis.cycle).fact, search.workload()
-    if blocked.reason == "gated" and editable:
+    if blocked.reason == "gated" and editable and "kueue.x-k8s.io/" not in blocked.name:
         patch = (remove(editable.document, (*editable.path, "schedulingGates")),)
         yield editable.edit(Cost.DROP, f"Remove the scheduling gate {blocked.name}.", patch)
     if isinstance(fact, VolumeProblem):
@@ -88,7 +84,7 @@ def rollout_edits(search: FixSearch) -> Iterator[Proposal]:
         summary = (
             f"Set maxUnavailable to {count} in {object_text(rollout.deployment)}, so that old pods stop first.{outage}"
         )
-        proposal = editable.edit(Cost.TOLERATE, summary, (put(editable.document, ("spec", "strategy"), strategy),))
+        proposal = editable.edit(Cost.ADJUSTMENT, summary, (put(editable.document, ("spec", "strategy"), strategy),))
         if search.works(proposal):
             yield proposal
             return
@@ -101,12 +97,17 @@ def filter_edits(search: FixSearch, status: NodeStatus) -> Iterator[Proposal]:
     document, spec = editable.document, editable.path
     for rejection in status.rejections:
         if rejection.filter is Filter.TAINT:
-            if taints := [taint for taint in diagnosis.cycle.filters.taints(status.node) if not is_condition(taint)]:
+            if taints := [taint for taint in diagnosis.cycle.filters.taints(status.node) if not is_failure(taint)]:
                 patch = append(document, (*spec, "tolerations"), list(map(toleration_for, taints)))
-                yield editable.edit(Cost.TOLERATE, f"Tolerate the node taint {listed(map(taint_text, taints))}.", patch)
+                summary = f"Tolerate the node taint {listed(map(taint_text, taints))}."
+                if all(map(marks_hardware, taints)) and uses_devices(diagnosis.cycle.pod, diagnosis.cluster):
+                    yield editable.edit(Cost.ADJUSTMENT, summary, patch)
+                else:
+                    yield editable.edit(Cost.OVERRIDE, f"{summary} {ON_PURPOSE}", patch)
         elif rejection.filter is Filter.AFFINITY:
             for path, unmet in unmet_requirements(diagnosis, status.node)[:1]:
-                if dig(document, *spec, *path) is not None:  # else a policy, a flavor or the RuntimeClass added it
+                is_injected = path[0] == "nodeSelector" and path[1] in search.scheduling.workload.injected
+                if not is_injected and dig(document, *spec, *path) is not None:  # else the RuntimeClass added it
                     summary = f"Stop demanding {requirement_text(unmet)} of the node."
                     yield editable.edit(Cost.DROP, summary, (_drop(editable, path),))
         elif rejection.filter is Filter.RESOURCES:

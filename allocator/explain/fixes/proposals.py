@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from allocator.devices.solver import Fit
 from allocator.explain.causes.conflicts import conflict_on, viable_funnel
 from allocator.explain.fixes.cluster_changes import device_changes, gate_changes, node_changes
+from allocator.explain.fixes.move import moves
 from allocator.explain.fixes.pod_edits import fewer_replicas, filter_edits, name_edits, rollout_edits
 from allocator.explain.fixes.release import releases
 from allocator.explain.fixes.request_edits import (
@@ -34,6 +35,7 @@ def proposals(search: FixSearch) -> Iterator[Proposal]:
         yield from name_edits(search, cycle.blocked)
         return
     yield from rollout_edits(search)
+    yield from moves(search)
     yield from releases(search)
     if erring := cycle.by_fit[Fit.ERROR]:
         yield from _for_fault(search, erring[0])
@@ -43,7 +45,7 @@ def proposals(search: FixSearch) -> Iterator[Proposal]:
         if status.failure.step is Step.FITS:
             yield from node_changes(diagnosis, status)
             yield from filter_edits(search, status)
-        for funnel in _at_fault(diagnosis, status):
+        for funnel in at_fault(diagnosis, status):
             yield from _for_request(search, status.node, funnel)
             if funnel.subrequest not in counted and funnel.selected:
                 counted.add(funnel.subrequest)
@@ -59,7 +61,8 @@ def proposals(search: FixSearch) -> Iterator[Proposal]:
 def _leading(diagnosis: Diagnosis) -> list[NodeStatus]:
     """The nearest node of each way of failing."""
     best: dict[object, NodeStatus] = {}
-    for status in sorted(diagnosis.statuses, key=lambda status: status.rank, reverse=True):
+    ready = (status for status in diagnosis.statuses if status.node not in diagnosis.cluster.table.not_ready)
+    for status in sorted(ready, key=lambda status: status.rank, reverse=True):
         failure = status.failure
         key = (
             failure.step,
@@ -72,7 +75,7 @@ def _leading(diagnosis: Diagnosis) -> list[NodeStatus]:
     ]
 
 
-def _at_fault(diagnosis: Diagnosis, status: NodeStatus) -> list[Funnel]:
+def at_fault(diagnosis: Diagnosis, status: NodeStatus) -> list[Funnel]:
     failure = status.failure
     if failure.funnel:
         return diagnosis.siblings(status.node, failure.funnel.subrequest)
@@ -92,7 +95,7 @@ def _for_request(search: FixSearch, node: int, funnel: Funnel) -> Iterator[Propo
 
 def _for_conflict(search: FixSearch, status: NodeStatus) -> Iterator[Proposal]:
     diagnosis, failure = search.diagnosis, status.failure
-    subrequests = [funnel.subrequest for funnel in _at_fault(diagnosis, status)]
+    subrequests = [funnel.subrequest for funnel in at_fault(diagnosis, status)]
     if failure.constraint:
         yield from constraint_edits(search, status.node, failure.constraint, subrequests)
     elif failure.step is Step.CONSTRAINT:

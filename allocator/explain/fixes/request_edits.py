@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from allocator import cel
 from allocator.devices.compiled import RESULT_LIMIT, Constraint, SubRequest
@@ -10,9 +11,10 @@ from allocator.devices.errors import failing_selector
 from allocator.explain.causes.amounts import capacity_short, common
 from allocator.explain.causes.errors import missing_reference, reached_by
 from allocator.explain.causes.found import clause, code
-from allocator.explain.causes.requests import blocking_taints, classes_with_matches
+from allocator.explain.causes.requests import blocking_taints, classes_with_matches, rule_behind
 from allocator.explain.causes.selection import FailingClause, failing_clause
 from allocator.explain.fixes.search import FixSearch
+from allocator.explain.fixes.taints import ON_PURPOSE, is_failure
 from allocator.explain.funnel import Clause, Funnel, Step, clauses_of, passing
 from allocator.explain.selector_lints import includes_form, list_comparisons
 from allocator.explain.suggestions import closest, devices_in, look_alikes, value_text
@@ -26,6 +28,7 @@ from allocator.values import Quantity
 from allocator.values.prose import listed, plural
 
 _MOST_OTHERS = 3
+_KIND_ATTRIBUTES = ("type", "deviceType", "kind", "pageSize", "hugeTLB")
 
 
 class Request:
@@ -51,7 +54,7 @@ class Request:
         return self.set(cost, summary, *where, "cel", "expression", to=text)
 
     def without(self, dropped: Clause) -> Iterator[Proposal]:
-        if dropped.owner.program and dropped.source:
+        if dropped.owner.program and dropped.source and not _states_a_kind(dropped):
             summary = f"Drop {clause(dropped.text)} from request {self.label}."
             yield self.rewrite(Cost.DROP, summary, dropped.index, dropped.owner.program.without(dropped.source))
 
@@ -85,9 +88,9 @@ def selection_edits(search: FixSearch, node: int, funnel: Funnel) -> Iterator[Pr
                 summary = f"Write {clause(better)} in request {request.label}."
                 whole = text[: comparison.start] + better + text[comparison.end :]
                 yield request.rewrite(Cost.CORRECTION, summary, index, whole)
-    if funnel.step in (Step.NO_DEVICES, Step.SELECTOR) and not any(
-        f.selected for f in diagnosis.funnels_of(subrequest).values()
-    ):
+    # Without selectors of its own, nothing says that another class has the devices that were meant.
+    finds_none = funnel.step in (Step.NO_DEVICES, Step.SELECTOR) and subrequest.spec.selectors
+    if finds_none and not any(each.selected for each in diagnosis.funnels_of(subrequest).values()):
         others = classes_with_matches(diagnosis, funnel, list(diagnosis.cycle.nodes))
         for name in others[:_MOST_OTHERS]:
             summary = f"Use class {name} instead of {subrequest.device_class.name} in request {request.label}."
@@ -105,17 +108,37 @@ def _corrections(request: Request, found: FailingClause) -> Iterator[Proposal]:
             yield request.renamed(index, found.reference, name)
     if comparison is None:
         return
-    ordering = comparison.operator in (">", ">=", "<", "<=")
-    costs = (Cost.LESS if ordering else Cost.CORRECTION, *[Cost.OTHER_DEVICES] * _MOST_OTHERS)
-    options = list(zip(costs, found.meant, strict=False))
-    if comparison.operator == "==" and not options:
-        options = [(Cost.OTHER_DEVICES, value) for value, _ in found.values[:_MOST_OTHERS]]
+    if comparison.operator in (">", ">=", "<", "<="):
+        cost, values = Cost.LESS, [each for each in found.meant if re.search("[1-9]", value_text(each))]
+    else:
+        cost, values = Cost.CORRECTION, [each for each in found.meant if _is_respelling(comparison.value, each)]
     start, end = comparison.value_span
-    for rank, (cost, value) in enumerate(options):
+    for rank, value in enumerate(values):
         written = cel.literal((value,) if comparison.operator == "in" else value, text[start:end])  # type: ignore[arg-type]
         new, old = code(value_text(value)), code(value_text(comparison.value))
         summary = f"In request {request.label}, ask for {found.attribute} {new} instead of {old}."
         yield request.rewrite(cost + rank / 10, summary, index, text[:start] + written + text[end:])
+
+
+def _is_respelling(wanted: object, value: object) -> bool:
+    """A value with other numbers in it, such as A100 for H100, is other hardware and no slip."""
+    words = set(re.findall("[a-z0-9]+", value_text(value).lower()))
+    return any(
+        words.issuperset(re.findall("[a-z]*[0-9][a-z0-9]*", text)) or re.sub(r"[\W_]", "", text) == flat
+        for text in (value_text(each).lower() for each in (wanted if isinstance(wanted, tuple) else (wanted,)))
+        for flat in [re.sub(r"[\W_]", "", value_text(value).lower())]
+    )
+
+
+def _states_a_kind(dropped: Clause) -> bool:
+    """Without a clause that asks for a capability, a driver or a type, the pod gets what it did not want."""
+    program = dropped.test.program
+    if program is None or not program.comparisons:
+        return bool(program and re.fullmatch(r"[!\s]*device\.attributes\[[^\]]+\]\.\w+\s*", dropped.text))
+    return any(
+        isinstance(each.value, bool) or each.reference is None or each.reference.name in _KIND_ATTRIBUTES
+        for each in program.comparisons
+    )
 
 
 def error_edits(search: FixSearch, node: int, subrequest: SubRequest, position: int) -> Iterator[Proposal]:
@@ -154,21 +177,10 @@ def toleration_for(taint: Taint) -> Raw:
 
 def fewer_devices(search: FixSearch, node: int, subrequest: SubRequest) -> Iterator[Proposal]:
     """The largest count that fits. If none does alone, the count that the nearest node has, to go with another fix."""
-    diagnosis, counted = search.diagnosis, _count_fields(search, node, subrequest)
-    if counted is None:
+    diagnosis, propose = search.diagnosis, count_edit(search, node, subrequest)
+    if propose is None:
         return
-    (source, paths), funnel = counted, diagnosis.funnels(node)[subrequest]
-
-    def propose(count: int) -> Proposal:
-        before = "all" if subrequest.takes_all else funnel.need
-        summary = (
-            f"Ask for {plural(count, 'device')} instead of {before} in request {diagnosis.label(node, subrequest)}."
-        )
-        patch = [put(source.document, path, count) for path in paths]
-        if subrequest.takes_all:
-            patch.insert(0, put(source.document, (*paths[0][:-1], "allocationMode"), "ExactCount"))
-        return source.edit(Cost.LESS + 1 - count / (funnel.need + 1), summary, tuple(patch))
-
+    funnel = diagnosis.funnels(node)[subrequest]
     most = min(funnel.need - (not subrequest.takes_all), RESULT_LIMIT)
     if not search.scheduling.placements and not funnel.slot.repeat:
         most = min(most, max(each.affordable.bit_count() for each in diagnosis.funnels_of(subrequest).values()))
@@ -177,6 +189,26 @@ def fewer_devices(search: FixSearch, node: int, subrequest: SubRequest) -> Itera
         yield found
     elif 0 < (fallback := funnel.have if funnel.step is not Step.FITS else most) <= most:
         yield propose(fallback)
+
+
+def count_edit(search: FixSearch, node: int, subrequest: SubRequest) -> Callable[[int], Proposal] | None:
+    """Gives the edit for any count of a request; None if the count is in no object that can be edited."""
+    diagnosis, counted = search.diagnosis, _count_fields(search, node, subrequest)
+    if counted is None:
+        return None
+    (source, paths), need = counted, diagnosis.funnels(node)[subrequest].need
+
+    def propose(count: int) -> Proposal:
+        before = "all" if subrequest.takes_all else need
+        summary = (
+            f"Ask for {plural(count, 'device')} instead of {before} in request {diagnosis.label(node, subrequest)}."
+        )
+        patch = [put(source.document, path, count) for path in paths]
+        if subrequest.takes_all:
+            patch.insert(0, put(source.document, (*paths[0][:-1], "allocationMode"), "ExactCount"))
+        return source.edit(Cost.LESS + 1 - count / (need + 1), summary, tuple(patch))
+
+    return propose
 
 
 def _count_fields(search: FixSearch, node: int, subrequest: SubRequest) -> tuple[Editable, list[Path]] | None:
@@ -193,13 +225,18 @@ def _count_fields(search: FixSearch, node: int, subrequest: SubRequest) -> tuple
 
 
 def tolerations(search: FixSearch, node: int, funnel: Funnel) -> Iterator[Proposal]:
-    request, taints = Request.of(search, node, funnel.subrequest), list(blocking_taints(search.diagnosis, node, funnel))
+    diagnosis, request = search.diagnosis, Request.of(search, node, funnel.subrequest)
+    taints = [
+        taint
+        for taint, mask in blocking_taints(diagnosis, node, funnel).items()
+        if not is_failure(taint, from_driver=not rule_behind(diagnosis, node, taint, mask))
+    ]
     if request and taints:
         for some in [*([taint] for taint in taints[:3]), taints]:
             assert request
             patch = append(request.source.document, (*request.path, "tolerations"), list(map(toleration_for, some)))
             summary = f"Tolerate the device taint {listed(map(taint_text, some))} in request {request.label}."
-            proposal = request.source.edit(Cost.TOLERATE, summary, patch)
+            proposal = request.source.edit(Cost.OVERRIDE, f"{summary} {ON_PURPOSE}", patch)
             if some is taints or search.works(proposal):
                 yield proposal
                 return

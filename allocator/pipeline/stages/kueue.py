@@ -22,7 +22,7 @@ from allocator.kueue.preemption import Victim
 from allocator.kueue.results import caveats_of, partial_text, preemption_text, result_of
 from allocator.kueue.schema import typed
 from allocator.kueue.settings import EffectiveConfig
-from allocator.kueue.workloads import as_workload, said
+from allocator.kueue.workloads import as_workload, has_topology_assignment, said
 from allocator.nodes.bound_pods import PodInfo
 from allocator.pipeline.proposals import ObjectEditor, Proposal
 from allocator.pipeline.results import WorkloadResult
@@ -81,6 +81,7 @@ class KueueStage(Stage):
         report = cast(KueueResult, result.report)
         kinds: list[str] = []
         report.in_use = in_use
+        injected = self._injected(workload.sets[0].pod) if is_stored_pod else {}
         if report.local_queue and not is_stored_pod:
             kinds += _QUEUE_KINDS
             if report.preemption or any(each.topology for each in report.pod_sets):
@@ -88,7 +89,7 @@ class KueueStage(Stage):
             if result.refusal and any(uses_devices(each.pod, self.cluster) for each in workload.sets):
                 kinds += "ResourceSlice", "DeviceClass", "ResourceClaimTemplate"
         if report.verdict == "notManaged":
-            return dataclasses.replace(result, kinds=tuple(kinds))
+            return dataclasses.replace(result, kinds=tuple(kinds), added_selectors=injected)
         holds = "Once admitted, it would hold" if workload.stored and workload.kind == "Workload" else "It holds"
         where = f" in ClusterQueue {report.cluster_queue}" if report.cluster_queue else ""
         levels = [level for each in report.pod_sets if each.topology for level in each.topology.levels]
@@ -98,10 +99,28 @@ class KueueStage(Stage):
         return dataclasses.replace(
             result,
             kinds=tuple(kinds),
-            added_selectors=dict.fromkeys(levels, "Kueue's topology assignment") | added,
+            added_selectors=dict.fromkeys(levels, "Kueue's topology assignment") | added | injected,
             if_pending=sentences(assigned, f"{holds} quota{where} while it is pending."),
             headroom_note="Kueue's quota is not counted in that.",
         )
+
+    def _injected(self, pod: Pod) -> dict[str, str]:
+        """The keys of a stored pod's node selector that come from its flavor or its topology assignment."""
+        selector, installed = pod.spec.node_selector, self.cluster.kueue
+        if not selector:
+            return {}
+        workload = installed.workloads.of_pod(pod)
+        admission = workload.status.admission if workload else None
+        names = (
+            name for each in (admission.pod_set_assignments if admission else ()) for name in each.flavors.values()
+        )
+        flavors = filter(None, map(installed.queues.flavors.get, names))
+        found = {key: "Its Kueue flavor" for each in flavors for key in each.spec.node_labels.keys() & selector.keys()}
+        if has_topology_assignment(pod) or installed.workloads.is_assigned(pod):
+            levels = [level for each in installed.queues.topologies.values() for level in each.levels]
+            keys = selector.keys() & {"kubernetes.io/hostname", *levels} if levels else selector.keys() - found.keys()
+            found |= dict.fromkeys(keys, "Kueue's topology assignment")
+        return found
 
     def proposals(self, workload_result: WorkloadResult, editor: ObjectEditor) -> Iterator[Proposal]:
         result = workload_result.admission.report(KueueResult)

@@ -91,7 +91,8 @@ class PolicyStage(Stage):
             return StageResult(workload, report=no_policies())
         decisions = self._rule(workload, state, self._evaluator.decide, workload.stored)
         if workload.stored:
-            return self._audit(workload, _results(workload, decisions))
+            audit = self._audit(workload, _results(workload, decisions))
+            return dataclasses.replace(audit, added_selectors=self._defaulted_selectors(workload, state))
         sets = (
             dataclasses.replace(replicas, pod=apply_to(replicas.pod, decision.defaulting))
             for replicas, decision in zip(workload.sets, decisions, strict=True)
@@ -140,6 +141,19 @@ class PolicyStage(Stage):
             return NOT_USED
         text = "Allowed, with defaults" if result.patch and not result.audit_only else "Allowed"
         return StageOutcome("passed", f"{text}, {plural(len(result.warnings), 'warning')}" if result.warnings else text)
+
+    def _defaulted_selectors(self, workload: Workload, state: ClusterState) -> dict[str, str]:
+        """The entries of a stored pod's node selector that a policy would fill in again if they were removed."""
+        if workload.kind != "Pod" or not (selector := workload.sets[0].pod.spec.node_selector):
+            return {}
+        replicas = workload.sets[0]
+        pod, document = replicas.pod, self._document(replicas, True)
+        bare = document | {"spec": {name: value for name, value in document["spec"].items() if name != SELECTOR}}
+        typed = replace(pod, spec=replace(pod.spec, node_selector={}))
+        filled = self._evaluator.decide(self._evaluator.read(bare, claims=state.claims, stored=True, typed=typed))
+        again = apply_to(typed, filled.defaulting).spec.node_selector
+        defaults = (each for each in reversed(filled.defaulting.taken) if each.slot.field == SELECTOR)
+        return {d.slot.key: f"Policy {d.policy}" for d in defaults if again.get(d.slot.key) == selector.get(d.slot.key)}
 
     def _audit(self, workload: Workload, results: list[PolicyResult]) -> StageResult:
         """What would happen to a stored pod if it were created now. It is neither refused nor changed."""

@@ -1,9 +1,12 @@
-"""Sends a dump to a portal."""
+"""The client of a portal's API, for the commands."""
 
 import gzip
+import json
+import os
 import time
 import uuid
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
@@ -13,41 +16,51 @@ from dra_portal.collector.dump import Dump, fingerprint
 from dra_portal.collector.errors import CollectError
 from dra_portal.collector.transport import Transport, open_pool, trusting
 
+TOKEN_VARIABLE = "DRA_PORTAL_TOKEN"
 _SNAPSHOTS = "/api/v1/snapshots/"
 _UNFINISHED = ("queued", "running")
 
 
 class Portal:
-    """The client for one upload: all its tries carry the same Idempotency-Key."""
+    """The client for one job: all its tries carry the same Idempotency-Key. `flag` is the one that gave the `url`."""
 
-    def __init__(self, url: str, token: str, ca_file: str | None, seconds: float) -> None:
-        address = _address(url)
+    def __init__(self, url: str, token: str, ca_file: str | None, seconds: float, flag: str = "--push") -> None:
+        address = _address(url, flag)
         self.in_clear = address.scheme == "http" and address.host not in ("localhost", "127.0.0.1", "[::1]")
-        headers = {
-            "Authorization": f"Bearer {token}",
-            "Content-Type": "application/gzip",
-            "Idempotency-Key": str(uuid.uuid4()),
-        }
+        self._headers = {"Authorization": f"Bearer {token}", "Idempotency-Key": str(uuid.uuid4())}
         base = address.url.rstrip("/").removesuffix("/snapshots").removesuffix("/api/v1")
-        self._transport = Transport(_pool(address, ca_file), base, lambda: headers, seconds)
+        self._transport = Transport(_pool(address, ca_file), base, lambda: self._headers, seconds)
+
+    def run_job(self, collection: str, fields: Mapping[str, Any], wait: float) -> dict[str, Any]:
+        """Starts a job such as a plan, and gives it once it has ended. Raises CollectError if that takes too long."""
+        path, self._headers["Content-Type"] = f"/api/v1/{collection}/", "application/json"
+        job = self._awaited(path, self._ask("POST", f"{path}?wait=20", json.dumps(fields).encode()), wait)
+        if job["state"] in _UNFINISHED:
+            raise CollectError(f"It is still {job['state']}: {self._transport.base}/{collection}/{job['id']}/")
+        return job if "errors" in job else self._ask("GET", f"{path}{job['id']}/")
 
     def push(self, dump: Dump, fields: Mapping[str, str], wait: float) -> str:
         """Uploads, waits up to `wait` seconds for the import, and says what became of it."""
+        self._headers["Content-Type"] = "application/gzip"
         query = urlencode({**fields, "fingerprint": fingerprint(dump.items())})
         snapshot = self._ask("POST", f"{_SNAPSHOTS}?{query}", gzip.compress(dump.to_json(), 6))
         page = f"{self._transport.base}/snapshots/{snapshot['id']}/"
         if snapshot.get("unchanged"):
             return f"Unchanged since snapshot {snapshot['id']}: {page}"
-        deadline, pause = time.monotonic() + wait, 0.2
-        while snapshot["state"] in _UNFINISHED and time.monotonic() < deadline:
-            time.sleep(pause := min(pause * 1.5, 5))
-            snapshot = self._ask("GET", f"{_SNAPSHOTS}{snapshot['id']}/")
+        snapshot = self._awaited(_SNAPSHOTS, snapshot, wait)
         if snapshot["state"] == "succeeded":
             return f"Stored as snapshot {snapshot['id']}: {page}"
         if snapshot["state"] in _UNFINISHED:
             return f"Accepted as snapshot {snapshot['id']}, whose import is still {snapshot['state']}: {page}"
         why = "".join(f" {each['message']}" for each in snapshot.get("errors", [])[:3])
         raise CollectError(f"The import of snapshot {snapshot['id']} ended as {snapshot['state']}.{why}")
+
+    def _awaited(self, path: str, job: dict[str, Any], wait: float) -> dict[str, Any]:
+        deadline, pause = time.monotonic() + wait, 0.2
+        while job["state"] in _UNFINISHED and time.monotonic() < deadline:
+            time.sleep(pause := min(pause * 1.5, 5))
+            job = self._ask("GET", f"{path}{job['id']}/")
+        return job
 
     def _ask(self, method: str, path: str, body: bytes | None = None) -> dict[str, Any]:
         reply = self._transport.send(method, path, body)
@@ -57,14 +70,27 @@ class Portal:
         raise CollectError(f"The portal at {self._transport.host} answered {asked} with {reply.describe()}.")
 
 
-def _address(url: str) -> urllib3.util.Url:
+def read_token(file: str | None, flag: str) -> str:
+    try:
+        token = Path(file).read_text(errors="replace") if file else os.environ.get(TOKEN_VARIABLE, "")
+    except OSError as error:
+        # Not by name: it may be the token itself, given by mistake.
+        raise CollectError(f"Cannot read the file that --token-file names: {error.strerror}.") from None
+    if not token.strip():
+        raise CollectError(f"{flag} needs a token, in {TOKEN_VARIABLE} or in the file that --token-file names.")
+    return token.strip()
+
+
+def _address(url: str, flag: str) -> urllib3.util.Url:
     """The error leaves the address out, since it may hold a password."""
     try:
         address = urllib3.util.parse_url(url)
     except ValueError:
         address = urllib3.util.Url()
     if address.scheme not in ("http", "https") or not address.host or address.auth or address.query or address.fragment:
-        raise CollectError("--push takes the portal's address, such as https://dra.example.com, with no user or query.")
+        raise CollectError(
+            f"{flag} takes the portal's address, such as https://dra.example.com, with no user or query."
+        )
     return address
 
 

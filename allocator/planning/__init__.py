@@ -1,0 +1,1 @@
+"""Plans for a whole cluster: defragmentation, capacity, drains and upgrades."""
