@@ -1,5 +1,6 @@
 """ResourceSlices, with their devices' values interned into columns."""
 
+import itertools
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -16,6 +17,8 @@ Element = tuple[str, bool | int | str]
 T = TypeVar("T")
 PoolId = tuple[str, str]
 """A driver and a pool name."""
+_SHAPE_NUMBERS = itertools.count()
+"""Not begun anew for each inventory, since one call's selectors keep results for the slices of several."""
 
 
 def split_name(name: str, driver: str) -> Name:
@@ -143,7 +146,7 @@ class SliceIndexer:
             tuple([tuple([(t.key, t.value, t.effect) for t in each]) if each else () for each in taints]),
             tuple([_device_shape(device) for device in indexed.devices]),
         )
-        indexed.shape = self._shapes.setdefault(shape, len(self._shapes))
+        indexed.shape = self._shapes.setdefault(shape, next(_SHAPE_NUMBERS))
         indexed.binding = any(device.binding_conditions for device in indexed.devices)
         names = tuple([device.name for device in indexed.devices])
         if names not in self._places:

@@ -16,7 +16,7 @@ from allocator.explain.causes.found import FoundCause
 from allocator.explain.causes.workloads import gang_short, rollout_stuck, too_large
 from allocator.explain.choices import choices
 from allocator.explain.fixes import ProvenFix, find_fixes, stage_fixes
-from allocator.explain.fixes.ceiling import ceiling
+from allocator.explain.fixes.ceiling import Ceiling, ceiling
 from allocator.explain.groups import node_groups
 from allocator.explain.node_status import Diagnosis
 from allocator.explain.selector_lints import selector_warnings
@@ -67,19 +67,22 @@ def explain(scheduling: ScheduleResult, scenario: Scenario | None) -> Explanatio
         if scenario and scheduling.verdict in ("unschedulable", "error"):
             found.fixes, found.fixes_complete = find_fixes(scenario, scheduling, diagnosis)
             if idle and idle.verdict == scheduling.verdict == "unschedulable":
-                _add_ceiling(found, list(ceiling(scenario, idle, on_idle)))
+                for most in ceiling(scenario, idle, on_idle):
+                    _add_ceiling(found, most)
     return found
 
 
-def _add_ceiling(found: Explanation, ceilings: list[str]) -> None:
+def _add_ceiling(found: Explanation, most: Ceiling) -> None:
     """It goes with the fix that asks for what fits now, or else among the next steps."""
-    for index, fix in enumerate(found.fixes if ceilings else ()):
+    for index, fix in enumerate(found.fixes):
         (step, *more) = fix.steps
         if not more and int(step.cost) == Cost.LESS:
-            step = dataclasses.replace(step, summary=sentences(step.summary, "That is what fits now.", *ceilings))
+            is_the_most = f" {most.amount} instead of " in step.summary and most.request in step.summary
+            remark = "No more could ever fit." if is_the_most else f"That is what fits now. {most.sentence}"
+            step = dataclasses.replace(step, summary=sentences(step.summary, remark))
             found.fixes[index] = dataclasses.replace(fix, steps=(step,))
             return
-    found.next_steps = ceilings
+    found.next_steps.append(most.sentence)
 
 
 def _lasting_pods(earlier: Sequence[WorkloadResult]) -> set[str]:

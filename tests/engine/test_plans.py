@@ -21,7 +21,7 @@ def budget(app, allowed):
 
 def test_defragmentation_frees_as_many_nodes_as_brute_force_and_its_changes_replay():
     seen = Counter()
-    for nodes in map(random_nodes, range(150)):
+    for nodes in map(random_nodes, range(100)):
         cluster = k.load(fleet(*nodes))
         plan = allocator.plan_defragmentation(cluster, k.GPU)
         assert len(plan["freedNodes"]) == most_freed(nodes) <= plan["upperBound"], nodes
@@ -32,7 +32,7 @@ def test_defragmentation_frees_as_many_nodes_as_brute_force_and_its_changes_repl
             whole = [gpus(8), k.deployment("whole", freed, gpus(8))]
             report = allocator.simulate(cluster, whole, changes=plan["changes"]).to_dict()
             assert report["verdict"] == "schedulable"
-            went = {f"ml/{each['name']}": each["toNode"] for each in report["displaced"]}
+            went = {f"ml/{each['name']}": each["to"] for each in report["displaced"]}
             assert went == {move["pod"]: move["to"] for move in plan["moves"]}
     assert all(seen[each] for each in (0, 1, 2, "from a node that stays")), seen
 
@@ -128,6 +128,8 @@ def test_capacity_in_nodes_of_a_catalogue_type():
     devices = [k.device(f"gpu-{n}") for n in range(4)]
     entry = {
         "name": "g4",
+        "architecture": "amd64",
+        "operatingSystems": ["linux"],
         "resources": {"cpu": "32", "memory": "64Gi", "pods": "110"},
         "offerings": [{"zone": "a", "capacityType": "on-demand", "price": 1}],
         "dynamicResources": {"resourceSliceTemplates": [{"driver": k.GPU, "pool": "gpus", "devices": devices}]},

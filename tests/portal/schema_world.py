@@ -74,6 +74,7 @@ class World:
             "collections": portal.finished(f"collections/{collection}/")["id"],
             "decisions": self._decision(prod),
             "policies_impact": self._finished("policies/impact/", {"cluster": "prod", "yaml": policies.text("new")}),
+            "plans": self._finished("plans/", {"cluster": "prod", "kind": "drains"}),
             "policies": policy,
             "runs": self._finished("runs/", {"cluster": "prod", "manifests": samples.text(*WORKLOAD, *POD)}),
             "snapshots": snapshot,
@@ -233,6 +234,11 @@ class World:
         return {
             "collections_create": lambda: {"query": WAIT, "body": idle()},
             "collections_cancel_create": lambda: self._cancelling("collections/", idle()),
+            "plans_create": lambda: {
+                "query": WAIT,
+                "body": {"cluster": "prod", "kind": "upgrade", "kubernetes": "1.36"},
+            },
+            "plans_cancel_create": lambda: self._cancelling("plans/", {"cluster": "lab", "kind": "drains"}),
             "runs_create": lambda: {"query": WAIT, "body": what_if},
             "runs_cancel_create": lambda: self._cancelling("runs/", {"cluster": "lab", "manifests": stages.job()}),
             "snapshots_create": lambda: dump | {"query": WAIT | {"cluster": "lab"}},

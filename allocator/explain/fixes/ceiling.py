@@ -1,6 +1,7 @@
 """For a workload that fits not even the idle cluster, the most that it could ever get."""
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from allocator.devices.compiled import RESULT_LIMIT
 from allocator.explain.fixes.proposals import at_fault
@@ -12,16 +13,26 @@ from allocator.pipeline.rerun import Reruns, Scenario
 from allocator.scheduler.schedule import ScheduleResult
 from allocator.values.prose import plural
 
-_ON_IDLE = "Even with all other workloads gone, at most"
+
+class Ceiling(NamedTuple):
+    """The most that could ever fit, such as `8 devices`, and for devices the request."""
+
+    amount: str
+    request: str = ""
+
+    @property
+    def sentence(self) -> str:
+        where = f" in request {self.request}" if self.request else ""
+        return f"Even on an idle cluster, at most {self.amount} could ever fit{where}."
 
 
 def ceiling(
     scenario: Scenario, idle: ScheduleResult, on_idle: Callable[[ScheduleResult], ScheduleResult]
-) -> Iterator[str]:
+) -> Iterator[Ceiling]:
     """`idle` is its attempt on the idle cluster, and `on_idle` makes such an attempt out of any other."""
     assert idle.stuck
     if idle.progress:
-        yield f"{_ON_IDLE} {plural(idle.progress, 'replica')} could ever fit."
+        yield Ceiling(plural(idle.progress, "replica"))
         return
     search = FixSearch(Reruns(scenario), (), idle, Diagnosis(idle.stuck))
     status = search.diagnosis.furthest()
@@ -39,4 +50,4 @@ def ceiling(
 
         if found := largest(works, most, propose):
             label = search.diagnosis.label(status.node, funnel.subrequest)
-            yield f"{_ON_IDLE} {plural(counts[found.identity], 'device')} could ever fit in request {label}."
+            yield Ceiling(plural(counts[found.identity], "device"), label)

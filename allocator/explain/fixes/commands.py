@@ -10,6 +10,7 @@ import jsonpatch
 from allocator.cluster.budgets import is_healthy
 from allocator.cluster.cluster import Cluster
 from allocator.cluster.controllers import owner_of
+from allocator.cluster.replacements import Replacement, Replacements
 from allocator.cluster.state import full_name
 from allocator.cluster.stopping import Stop, Stopping, suspend_field
 from allocator.kube.core import Pod
@@ -137,11 +138,13 @@ def _of_stop(stop: Stop, cluster: Cluster) -> Iterator[str]:
 
 def _of_edit(key: ObjectKey, patch: Patch, cluster: Cluster, pod: Pod | None) -> list[str]:
     if key[0] == "ResourceClaimTemplate":
-        # Kubernetes generates a pod's claim again once it is deleted.
-        entries = {e.name for e in pod.spec.resource_claims if e.resource_claim_template_name == key[2]} if pod else ()
-        statuses = [each for each in pod.status.resource_claim_statuses if each.name in entries] if pod else []
-        claims = [("ResourceClaim", key[1], each.resource_claim_name) for each in statuses if each.resource_claim_name]
-        return [_recreate(key, patch), *(_kubectl("delete", claim) for claim in claims)]
+        if pod is None:
+            return [_recreate(key, patch)]
+        # Only a new pod gets a new claim.
+        if owner_of(pod) is None:
+            return [_recreate(key, patch), _recreate(pod.key)]
+        is_replaced = Replacements(cluster.objects, [pod]).of(pod) == Replacement()
+        return [_recreate(key, patch), _evict(pod)] if is_replaced else []
     if key[0] == "ResourceClaim":
         return [_recreate(key, patch)]
     if key[0] != "Pod":

@@ -40,7 +40,7 @@ class MovePlanner:
         self.mover = Mover(scenario.context, self._cluster, scenario.options, keep)
         self._start = (scenario.earlier[0].scheduling if scenario.earlier else search.scheduling).before
         self._failed: set[str] = set()
-        self._without_room: set[Hashable] = set()
+        self._scarce: set[Hashable] = set()
 
     def find(self) -> Moves | None:
         for _ in range(_MOST_ATTEMPTS):
@@ -80,17 +80,16 @@ class MovePlanner:
         return [self._cluster.running[each.name] for each in holders]
 
     def may_move(self, pod_info: PodInfo) -> bool:
-        if self.mover.obstacle(pod_info):
+        """Whether another node has room is asked only for the shapes that have come up as the best choice."""
+        if self.mover.obstacle(pod_info) or pod_info.name in self._failed:
             return False
-        if not (self._failed or self._without_room):
-            return True
-        return pod_info.name not in self._failed and self.mover.shape(pod_info) not in self._without_room
+        return not (self._scarce and self.mover.shape(pod_info) in self._scarce and self.lacks_room(pod_info))
 
     def lacks_room(self, pod_info: PodInfo) -> bool:
-        if not self.mover.other_nodes(pod_info):
-            self._without_room.add(self.mover.shape(pod_info))
-            return True
-        return False
+        if self.mover.other_nodes(pod_info):
+            return False
+        self._scarce.add(self.mover.shape(pod_info))
+        return True
 
     def _search(self, diagnosis: Diagnosis, taken: Holders) -> RoomSearch:
         return _CheapestMoves(diagnosis, self, frozenset(each.name for each in taken))
