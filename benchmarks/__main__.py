@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Callable
 
-from benchmarks import engine, load, mixes, policies, provisioning, rest, scheduler
+from benchmarks import engine, load, mixes, policies, production, provisioning, rest, scheduler
 from benchmarks.engine import Table, ms
 
 
@@ -36,6 +36,7 @@ TABLES: dict[str, Callable[[], Table]] = {
     "packings": engine.packings,
     "many": engine.many,
     "growth": engine.growth,
+    "production": production.table,
     "policies": policies.table,
     "provisioning": provisioning.table,
     "portal": portal,

@@ -155,12 +155,17 @@ class _Editor:
         self.cluster, self._before = start.cluster, start.before
         self.objects, self._state = start.cluster.objects, start.cluster.state.copy()
         self.evictions, self._moves = list(start.evictions), start.moves
+        self._deleted: list[Pod] = []
+        self._has_new_pods = False
         self.touched, self.cordoned = set(start.touched), set(start.cordoned)
 
     def changed(self) -> Cluster:
         if self.objects is self.cluster.objects:
             return self.cluster
-        return self.cluster.with_objects(self.objects, self._state)
+        changed = self.cluster.with_objects(self.objects, self._state)
+        if self._deleted and not self._has_new_pods:
+            changed.controllers = self.cluster.controllers.without(self._deleted)
+        return changed
 
     def result(self, changed: Cluster, caveats: Iterable[Caveat]) -> ChangedCluster:
         touched, cordoned = frozenset(self.touched), frozenset(self.cordoned)
@@ -253,6 +258,7 @@ class _Editor:
         suffixes = [f"-copy-{n}" for n in range(1, count + len(taken) + 1) if f"{like.name}-copy-{n}" not in taken][
             :count
         ]
+        self._has_new_pods = True
         slices = [each for each in self.objects.slices if each.spec.node_name == like.name]
         daemons = [pod for pod in self.objects.pods if pod.spec.node_name == like.name and is_daemon_or_static(pod)]
         self._set(
@@ -315,10 +321,10 @@ class _Editor:
         for name in released:
             self._state.release(name)
         affected = {*released, *(name for pod in gone for name in claims_named_by(pod))}
+        short = {name.partition("/")[2] for name in affected}
 
         def edited(claim: ResourceClaim) -> ResourceClaim:
-            name = full_name(claim)
-            if name not in affected:
+            if claim.metadata.name not in short or (name := full_name(claim)) not in affected:
                 return claim
             users = self._state.users[name]
             left = tuple(each for each in claim.status.reserved_for if f"{claim.namespace}/{each.name}" in users)
@@ -326,6 +332,7 @@ class _Editor:
             self._state.claims[name] = replace(claim, status=status)
             return self._state.claims[name]
 
+        self._deleted += gone
         ids = set(map(id, gone))
         self._set(pods=tuple([pod for pod in self.objects.pods if id(pod) not in ids]))
         if affected:

@@ -222,7 +222,7 @@ class Cluster:
         ):
             self.storage = Storage(objects)
         if not same("nodes"):
-            self.table = NodeTable(objects.nodes)
+            self.table: NodeTable = like.table.with_nodes(objects.nodes) if like else NodeTable(objects.nodes)
         if not (
             like
             and same("slices", "taint_rules")
@@ -258,7 +258,7 @@ def per_cluster(compute: Callable[[Cluster], T]) -> Callable[[Cluster], T]:
 
 def _same_layout(like: Cluster, table: NodeTable, profile: Profile) -> bool:
     old = like.table
-    if like.profile != profile or old is table:
+    if like.profile != profile or old.labels is table.labels:
         return like.profile == profile
     features = ([node.status.declared_features for node in each.nodes] for each in (old, table))
     return old.names == table.names and old.labels == table.labels and next(features) == next(features)

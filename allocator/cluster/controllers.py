@@ -1,6 +1,9 @@
 """A snapshot's controllers, and the pods that each of them owns."""
 
-from collections.abc import Iterator
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 import msgspec
@@ -40,6 +43,13 @@ class Controllers:
 
     def __init__(self, objects: Objects) -> None:
         self._objects = objects
+        self._whole, self._gone = self, frozenset[int]()
+
+    def without(self, pods: Iterable[Pod]) -> Controllers:
+        """The same controllers, once these pods are deleted."""
+        twin = copy.copy(self)
+        twin._gone = self._gone.union(map(id, pods))
+        return twin
 
     @cached_property
     def _pods(self) -> dict[ObjectKey, list[Pod]]:
@@ -91,7 +101,7 @@ class Controllers:
         found: dict[ObjectKey, Pod] = {}
         keys = [key]
         for each in keys:
-            found |= {pod.key: pod for pod in self._pods.get(each, ())}
+            found |= {pod.key: pod for pod in self._whole._pods.get(each, ()) if id(pod) not in self._gone}
             keys += (child for child in self.children.get(each, ()) if child not in keys)
         return list(found.values())
 

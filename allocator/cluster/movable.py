@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from allocator.cluster import budgets
 from allocator.cluster.budgets import Budgets, is_healthy
-from allocator.cluster.cluster import Cluster
+from allocator.cluster.cluster import Cluster, per_cluster
 from allocator.cluster.controllers import owner_of
 from allocator.cluster.pod_groups import group_named_by
 from allocator.cluster.replacements import Replacements
@@ -15,6 +15,17 @@ from allocator.kube.objects import ObjectKey, object_text
 from allocator.kueue.workloads import is_placed_by_kueue
 
 
+@per_cluster
+def _obstacles(cluster: Cluster) -> dict[str, str]:
+    """Filled in as pods are asked about."""
+    return {}
+
+
+@per_cluster
+def _owners_of_pending_pods(cluster: Cluster) -> set[ObjectKey | None]:
+    return {owner_of(pod) for pod in cluster.objects.pods if not (pod.spec.node_name or is_finished(pod))}
+
+
 class MovablePods:
     """The rules for a move. `keep` are pods that the user wants left alone: `namespace/name`, or a namespace."""
 
@@ -22,15 +33,19 @@ class MovablePods:
         self._cluster, self._keep = cluster, frozenset(keep)
         self._budgets = Budgets(cluster.objects, cluster.objects.pods)
         self._replacements = Replacements(cluster.objects, ())
-        self._waiting_owners: set[ObjectKey | None] = {
-            owner_of(pod) for pod in cluster.objects.pods if not (pod.spec.node_name or is_finished(pod))
-        }
+        self._known = _obstacles(cluster)
 
     def obstacle(self, pod: Pod) -> str:
         """Why a pod is not moved; empty if it may be."""
-        marks = pod.metadata.labels | pod.metadata.annotations
-        if pod.namespace in self._keep or full_name(pod) in self._keep:
+        name = full_name(pod)
+        if pod.namespace in self._keep or name in self._keep:
             return "It is among the pods to keep."
+        if name not in self._known:
+            self._known[name] = self._own_obstacle(pod)
+        return self._known[name]
+
+    def _own_obstacle(self, pod: Pod) -> str:
+        marks = pod.metadata.labels | pod.metadata.annotations
         if mark := next((key for key, value in DO_NOT_MOVE.items() if marks.get(key) == value), ""):
             return f"It is marked `{mark}: {marks[mark]}`."
         if is_daemon_or_static(pod):
@@ -55,7 +70,7 @@ class MovablePods:
         replacement, owner = self._replacements.after(evicted).of(pod), owner_of(pod)
         if replacement.lost or replacement.uncertainty:
             return replacement.uncertainty.message if replacement.uncertainty else replacement.lost
-        if owner and owner in self._waiting_owners:
+        if owner and owner in _owners_of_pending_pods(self._cluster):
             return f"{object_text(owner)} has a pending pod, which could take the place of its replacement."
         return ""
 

@@ -140,6 +140,16 @@ class ClusterState:
                 changed |= self.allocated_state.take(name, allocation)
         return changed
 
+    def claims_of(self, pod_info: PodInfo) -> list[ResourceClaim]:
+        names = self._claims_of_new_pods.get(pod_info.name) or claims_named_by(pod_info.pod)
+        return [self.claims[name] for name in names if name in self.claims]
+
+    def add_claim(self, claim: ResourceClaim) -> None:
+        """One that this state lacks, with the devices that it holds."""
+        self.claims[full_name(claim)] = claim
+        if claim.status.allocation:
+            self.allocated_state.take(full_name(claim), claim.status.allocation)
+
     def release(self, name: str) -> None:
         """Deallocate a claim, which stays."""
         claim = self.claims.get(name)

@@ -64,7 +64,10 @@ class Stopping:
     def stopped_with(self, name: str) -> frozenset[str]:
         """The pod, and those that cannot go on without it or that its owner stops first."""
         if name not in self._with:
-            self._with[name] = frozenset(full_name(pod) for stop in self.stops([name]) for pod in stop.pods)
+            stops = self.stops([name])
+            stopped = self._with[name] = frozenset(full_name(pod) for stop in stops for pod in stop.pods)
+            if all(stop.how != "scale" for stop in stops):  # the owner stops as a whole
+                self._with.update(dict.fromkeys(stopped, stopped))
         return self._with[name]
 
     def harm(self, names: Collection[str]) -> StopHarm:

@@ -13,6 +13,7 @@ from allocator.cluster.cluster import Cluster
 from allocator.cluster.state import ClusterState, full_name, is_finished
 from allocator.devices.budget import Control
 from allocator.devices.context import RunContext
+from allocator.devices.solver import Fit
 from allocator.kube import Caveat, InputError, Problem, Source
 from allocator.kube.core import Pod, PodSpec
 from allocator.kube.kinds import is_known
@@ -29,8 +30,7 @@ from allocator.policy.evaluator import Auditor
 from allocator.policy.outcomes import members
 from allocator.policy.raw import items_at
 from allocator.policy.rule_results import RuleResults
-from allocator.scheduler.schedule import place
-from allocator.scheduler.workloads import for_pod
+from allocator.scheduler.cycle import SchedulingCycle
 from allocator.values.prose import listed, plural
 
 _OUT_OF_TIME = "unknown", "The time limit was reached before it was tried."
@@ -92,10 +92,14 @@ class Rescheduler:
     def _verdict(self, state: ClusterState, pod: Pod, home: list[int]) -> str:
         key, verdict = (pod.namespace, *pod.spec.node_selector.items()), "unschedulable"
         for nodes in self._rounds(pod, home, self._last_fit.get(key)):
-            scheduling = place(self._context, self._cluster, state, for_pod(pod), nodes)
-            if (verdict := scheduling.verdict) == "schedulable":
-                self._last_fit[key] = scheduling.placements[0].node
-                break
+            named = [node for node in nodes if pod.spec.node_name in ("", self._cluster.table.names[node])]
+            cycle = SchedulingCycle(self._context, self._cluster, state, pod, True, named)
+            if cycle.feasible:
+                self._last_fit[key] = cycle.feasible[0]
+                return "schedulable"
+            verdict = (
+                "error" if cycle.by_fit[Fit.ERROR] else "unknown" if cycle.by_fit[Fit.UNKNOWN] else "unschedulable"
+            )
         return verdict
 
     def _rounds(self, pod: Pod, home: list[int], last: int | None) -> Iterator[Sequence[int]]:

@@ -88,6 +88,7 @@ class Diagnosis:
         self.selectors = cycle.context.selectors(cycle.cluster.profile)
         self._loose: dict[Solver, Solver] = {}
         self._funnels: dict[object, dict[SubRequest, Funnel]] = {}
+        self._by_node: dict[int, dict[SubRequest, Funnel]] = {}
         self._by_ask: dict[SubRequest, dict[int, Funnel]] = {}
         self._stops: dict[object, FailurePoint] = {}
 
@@ -128,13 +129,15 @@ class Diagnosis:
         return problem, problem.unchecked_start(self.usage(node))
 
     def funnels(self, node: int) -> dict[SubRequest, Funnel]:
-        view = self.view(node)
-        problem = self.loose(node).problem(view)
+        if node in self._by_node:
+            return self._by_node[node]
+        problem = self.loose(node).problem(self.view(node))
         key = problem, self.usage(node)
         if key not in self._funnels:
             self.context.budget.begin_search()
             start = problem.unchecked_start(key[1])
             self._funnels[key] = {slot.subrequest: funnel_of(problem, slot, start) for slot in problem.slots}
+        self._by_node[node] = self._funnels[key]
         return self._funnels[key]
 
     def funnels_of(self, subrequest: SubRequest) -> dict[int, Funnel]:

@@ -97,10 +97,13 @@ class AffinityDomains:
                     yield kind, key, labels[key]
 
     def signature(self, node: int) -> Hashable:
-        labels, of = self._labels[node], self._table.signature
-        wanted = [of(node, key, (key, labels.get(key, "")) in self.joined) for key in self._wanted]
-        closed = (pair for by_key in self._kept_from.values() for pair in by_key.items())
-        return *wanted, *[of(node, key, labels.get(key) in by_value) for key, by_value in closed]
+        labels, of, parts = self._labels[node], self._table.signature, []
+        for key in self._wanted:
+            parts.append(of(node, key, (key, labels.get(key, "")) in self.joined))
+        for by_key in self._kept_from.values():
+            for key, by_value in by_key.items():
+                parts.append(of(node, key, labels.get(key) in by_value))
+        return tuple(parts)
 
     def check(self, node: int) -> Rejection | None:
         labels = self._labels[node]

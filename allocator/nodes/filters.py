@@ -102,6 +102,8 @@ class PodFilters:
         """Equal for nodes to which spread and pod affinity give the same answer, as `NodeTable.signature` is."""
         if not self.relational or node in self.nominated:
             return node if self.relational else None
+        if not self.spreads:
+            return self.neighbours.signature(node)
         return *[spread.signature(node) for spread in self.spreads], self.neighbours.signature(node)
 
     @contextmanager
@@ -151,8 +153,8 @@ class PodFilters:
 
     def rejections(self, node: int) -> tuple[Rejection, ...]:
         """Every filter that fails, not only the first."""
-        found = [*(check(node) for check in self._local), *self._relation_rejections(node)]
-        return tuple([each for each in found if each and each.filter is not Filter.NOT_NAMED])
+        found = [each for check in self._local if (each := check(node)) and each.filter is not Filter.NOT_NAMED]
+        return (*found, *self._relation_rejections(node)) if self._relations else tuple(found)
 
     def affine(self, node: int) -> bool:
         return self._affine is None or node in self._affine

@@ -1,5 +1,8 @@
 """The nodes of a cluster, numbered by name and indexed by label."""
 
+from __future__ import annotations
+
+import copy
 from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
 
@@ -27,16 +30,30 @@ class NodeTable:
             for node in self.nodes
         ]
         self.not_ready = frozenset(n for n, node in enumerate(self.nodes) if not node.ready)
-        self.guarded = any(node.spec.unschedulable or node.spec.taints for node in self.nodes)
-        self.discouraging = any(t.effect == "PreferNoSchedule" for node in self.nodes for t in node.spec.taints)
-        firsts: dict[Hashable, int] = {}
-        self.first_with_same_taints = [firsts.setdefault(node.spec.taints, n) for n, node in enumerate(self.nodes)]
+        self._read_taints()
         self._domains: dict[tuple[str, frozenset[str]], dict[int, str]] = {}
         self._everything = frozenset(range(len(self.nodes)))
         self._by_label: dict[str, dict[str, list[int]]] = {}
         for number, labels in enumerate(self.labels):
             for key, value in labels.items():
                 self._by_label.setdefault(key, {}).setdefault(value, []).append(number)
+
+    def _read_taints(self) -> None:
+        self.guarded = any(node.spec.unschedulable or node.spec.taints for node in self.nodes)
+        self.discouraging = any(t.effect == "PreferNoSchedule" for node in self.nodes for t in node.spec.taints)
+        firsts: dict[Hashable, int] = {}
+        self.first_with_same_taints = [firsts.setdefault(node.spec.taints, n) for n, node in enumerate(self.nodes)]
+
+    def with_nodes(self, nodes: Iterable[Node]) -> NodeTable:
+        """The table of other nodes. If only their cordons and taints differ, it shares this one's indexes."""
+        ordered = sorted(nodes, key=lambda node: node.metadata.name)
+        pairs = zip(ordered, self.nodes, strict=False)
+        if len(ordered) != len(self) or any(a.metadata is not b.metadata or a.status is not b.status for a, b in pairs):
+            return NodeTable(ordered)
+        twin = copy.copy(self)
+        twin.nodes = ordered
+        twin._read_taints()
+        return twin
 
     def __len__(self) -> int:
         return len(self.nodes)

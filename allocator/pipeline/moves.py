@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from allocator import policy
 from allocator.cluster.cluster import Cluster
 from allocator.cluster.movable import MovablePods
 from allocator.cluster.state import ClusterState, claims_named_by
@@ -51,7 +52,9 @@ class Mover:
 
     def __init__(self, context: RunContext, cluster: Cluster, options: Options, keep: Collection[str] = ()) -> None:
         self._context, self._cluster = context, cluster
-        self._policy = Pipeline(context, cluster, options).stages["policy"]
+        has_policies = options.policies or cluster.objects.of_kind("SchedulingPolicy")
+        may_deny = has_policies or options.settings(policy.Settings).no_match_action != "allow"
+        self._policy = Pipeline(context, cluster, options).stages["policy"] if may_deny else None
         self.rules = MovablePods(cluster, keep)
         self._obstacles: dict[str, str] = {}
         self._shapes: dict[str, Hashable] = {}
@@ -66,7 +69,7 @@ class Mover:
         return self._obstacles[pod_info.name]
 
     def _policy_obstacle(self, pod_info: PodInfo) -> str:
-        result = self._policy.admit(for_restart(pod_info.pod), self._cluster.state)
+        result = self._policy and self._policy.admit(for_restart(pod_info.pod), self._cluster.state)
         report = result and result.report
         if isinstance(report, PolicyResult) and (report.decision in ("deny", "undetermined") or report.patch):
             return "A policy would deny or change its replacement."

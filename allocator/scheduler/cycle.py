@@ -149,7 +149,7 @@ class SchedulingCycle:
         return self.node_allocatable.requests(node) if self.node_allocatable else self.filters.requests
 
     def plugin_rejections(self, node: int) -> tuple[Rejection, ...]:
-        return tuple(filter(None, [check(node) for check in self._plugin_filters]))
+        return tuple([each for check in self._plugin_filters if (each := check(node))]) if self._plugin_filters else ()
 
     def filter_node(self, node: int) -> Result:
         """The answer but for spread and pod affinity, which pods on other nodes can change."""
@@ -164,12 +164,16 @@ class SchedulingCycle:
     def local_results(self) -> list[Result]:
         if self.blocked:
             return []
-        if self._only is None or self._plugin_filters:
-            return list(map(self.filter_node, self.nodes))
         rejections, views = self.filters.local_rejections(self.nodes), self.cluster.inventory.views
+        if self._only is None or self.node_allocatable:
+            return [each or self.filter_node(node) for node, each in zip(self.nodes, rejections, strict=True)]
         passing = [views[node] for node, rejection in zip(self.nodes, rejections, strict=True) if not rejection]
         outcomes = iter(self._only.solver.outcomes(passing, self.state.allocated_state))
-        return [rejection or next(outcomes) for rejection in rejections]
+        results: list[Result] = [rejection or next(outcomes) for rejection in rejections]
+        for index, node in enumerate(self.nodes if self._plugin_filters else ()):
+            if not rejections[index] and self.plugin_rejections(node):
+                results[index] = self.filter_node(node)
+        return results
 
     @cached_property
     def results(self) -> list[Result]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Collection
+from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
 
@@ -14,6 +15,7 @@ from allocator.nodes.affinity import attracting_terms, attracts
 from allocator.scheduler.workloads import Workload
 
 _UNUSED: dict[str, list[object]] = {"flavorsReservation": [], "flavorsUsage": []}
+_idle_states: WeakKeyDictionary[ClusterState, ClusterState] = WeakKeyDictionary()
 
 
 @per_cluster
@@ -38,22 +40,34 @@ def idle_state(cluster: Cluster, state: ClusterState, workload: Workload, keep: 
     gang = workload.gang
     pods = [each.pod for member in (workload, *(gang.peers if gang else ())) for each in member.sets]
     drawn = [pod for pod in pods if attracting_terms(pod)]
-    kept = [
-        pod_info
-        for pod_info in state.bound_pods
-        if is_daemon_or_static(pod_info.pod)
-        or pod_info.name in keep
-        or (gang and gang.group and group_named_by(pod_info.pod) == gang.group)
-        or any(attracts(pod, pod_info.pod, cluster.namespaces) for pod in drawn)
-    ]
-    names = {pod_info.name for pod_info in kept}
-    own = {name for pod in pods for name in claims_named_by(pod)}
-    users = {
-        claim: staying
-        for claim, all_users in (state.users.items() if kept else ())
-        if (staying := tuple(user for user in all_users if user in names))
-    }
-    claims = {name: state.claims[name] for name in own.union(users) if name in state.claims}
-    idle = ClusterState(cluster.table, cluster.inventory, claims, kept, users)
-    idle.keeps_attachments = False
+    bound_pods, names = state.bound_pods, set(keep)
+    kept = [each for each in bound_pods if each.name in names] if names else []
+    kept += (
+        each for each in (bound_pods if gang and gang.group else ()) if gang and group_named_by(each.pod) == gang.group
+    )
+    for pod in drawn:
+        selected = bound_pods.maybe_selected_by(term.label_selector for term in attracting_terms(pod))
+        kept += (each for each in selected if attracts(pod, each.pod, cluster.namespaces))
+    idle = _with_daemons_alone(cluster).copy()
+    staying = {each.name: each for each in kept if not is_daemon_or_static(each.pod)}
+    for pod_info in staying.values():
+        idle.bind(pod_info, [(each, each.status.allocation) for each in state.claims_of(pod_info)])
+    for name in {name for pod in pods for name in claims_named_by(pod)}:
+        if name in state.claims and name not in idle.claims:
+            idle.add_claim(state.claims[name])
     return idle
+
+
+def _with_daemons_alone(cluster: Cluster) -> ClusterState:
+    state = cluster.state
+    if state not in _idle_states:
+        kept = [pod_info for pod_info in state.bound_pods if is_daemon_or_static(pod_info.pod)]
+        names = {pod_info.name for pod_info in kept}
+        users = {
+            claim: own for claim, users in state.users.items() if (own := tuple(filter(names.__contains__, users)))
+        }
+        claims = {name: state.claims[name] for name in users if name in state.claims}
+        idle = ClusterState(cluster.table, cluster.inventory, claims, kept, users)
+        idle.keeps_attachments = False
+        _idle_states[state] = idle
+    return _idle_states[state]

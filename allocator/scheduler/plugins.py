@@ -52,7 +52,10 @@ SCORE: list[Callable[[SchedulingCycle], scoring.NodeScore | None]] = [
     scoring.balanced_allocation,
     scoring.image_locality,
 ]
-"""Each looks at a pod once, and gives its points for a node. The feasible node with the most gets the pod."""
+"""Each looks at a pod once, and gives its points for a node. The feasible node with the most gets the pod.
+
+Points are kept for pods that `ranking._scored_parts` cannot tell apart.
+"""
 
 NORMALIZED_SCORE: list[Callable[[SchedulingCycle, PodSet], scoring.NormalizedScore | None]] = [
     scoring.taint_toleration,

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable
 from allocator.devices.backtracker import Picks
 from allocator.devices.solver import Fit, NodeOutcome
 from allocator.nodes.bound_pods import PodInfo
+from allocator.nodes.resources import assumed_requests
 from allocator.scheduler import plugins
 from allocator.scheduler.cycle import Result, SchedulingCycle
 from allocator.scheduler.scoring import AlikeNodes
@@ -29,6 +30,14 @@ class _Group:
         return self._heap[0][1]
 
 
+def _scored_parts(cycle: SchedulingCycle) -> Hashable:
+    """All that the plugins in SCORE read of a pod. An image counts only if some node has it."""
+    spec, known = cycle.pod.spec, cycle.cluster.table.images
+    images = (each.image for each in spec.init_containers + spec.containers)
+    present = [image if image in known or f"{image}:latest" in known else None for image in images]
+    return *cycle.filters.requests.items(), assumed_requests(spec), *present
+
+
 class NodeRanking:
     """The nodes that may take the next replica. The scheduler settles a tie at random, and this by name.
 
@@ -42,6 +51,8 @@ class NodeRanking:
         self._scores = [each for plugin in plugins.SCORE if has_choice and (each := plugin(cycle))]
         self._normalized = [it for plugin in plugins.NORMALIZED_SCORE if has_choice and (it := plugin(cycle, replicas))]
         self._groups: dict[Hashable, _Group] = {}
+        key = "points", cycle.cluster.table, has_choice and _scored_parts(cycle), cycle.cluster.profile
+        self._points: dict[int, tuple[tuple[PodInfo, ...], int]] = cycle.context.memo.setdefault(key, {})
         self._fitting: dict[int, tuple[NodeOutcome, Hashable]] = {}
         self._erring: set[int] = set()
         self.update(results)
@@ -55,10 +66,17 @@ class NodeRanking:
                 signature = filters.signature(node), *[each.signature(node) for each in self._normalized]
                 if signature not in self._groups:
                     self._groups[signature] = _Group()
-                self._groups[signature].add(node, sum([score(node) for score in self._scores]))
+                self._groups[signature].add(node, self._own_points(node) if self._scores else 0)
                 self._fitting[node] = result, signature
             elif type(result) is NodeOutcome and result.fit is Fit.ERROR:
                 self._erring.add(node)
+
+    def _own_points(self, node: int) -> int:
+        """Pods of one size get the same points from a node, for as long as its pods stay the same."""
+        pods, known = self._cycle.state.bound_pods.on[node], self._points.get(node)
+        if known is None or known[0] is not pods:
+            known = self._points[node] = pods, sum([score(node) for score in self._scores])
+        return known[1]
 
     def drop(self, node: int) -> None:
         self._erring.discard(node)

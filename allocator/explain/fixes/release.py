@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache
 
+from allocator.cluster.cluster import Cluster, per_cluster
 from allocator.cluster.state import is_daemon_or_static
 from allocator.cluster.stopping import NO_PRIORITY, Stop, Stopping
 from allocator.explain.fixes.room import Holder, Holders, NodeRoom, Price, RoomSearch, make_room
@@ -34,17 +35,33 @@ def _changes(holders: Holders) -> tuple[ReleaseClaims]:
     return (ReleaseClaims(tuple(each.name for each in holders)),)
 
 
+@per_cluster
+def _lowest_priority(cluster: Cluster) -> int:
+    """Of the pods that hold claims. It is below all others if a claim is allocated to none of them."""
+    state, stopping = cluster.state, Stopping(cluster)
+    claims = {hold.claim for holds in state.allocated_state.holds for hold in holds}
+    users = [cluster.running.get(name) for claim in claims for name in state.users.get(claim) or ("",)]
+    return min((stopping.priority(each.pod) if each else NO_PRIORITY for each in users), default=NO_PRIORITY)
+
+
 class _Stopper:
     """What the searches for one workload's replicas share."""
 
     def __init__(self, search: FixSearch) -> None:
         self.search, self._cluster = search, search.diagnosis.cluster
-        self.stopping = Stopping(self._cluster)
+        self.stopping, self.lowest_priority = Stopping(self._cluster), _lowest_priority(self._cluster)
+        self.harm = cache(self.stopping.harm)
+        self._holders: dict[str, Holder | None] = {}
         self._pod = search.diagnosis.cycle.pod
         self._own_owner = self._cluster.controllers.top_owner_of(self._pod)
 
     def holder(self, claim: str) -> Holder | None:
         """Only a claim of the snapshot, and none of a DaemonSet, a static pod or the pod's own controller."""
+        if claim not in self._holders:
+            self._holders[claim] = self._holder(claim)
+        return self._holders[claim]
+
+    def _holder(self, claim: str) -> Holder | None:
         cluster, users = self._cluster, self.search.diagnosis.state.users.get(claim, ())
         stored, pods = cluster.state.claims.get(claim), [cluster.running[u].pod for u in users if u in cluster.running]
         is_own = self._own_owner and any(cluster.controllers.top_owner_of(pod) == self._own_owner for pod in pods)
@@ -54,14 +71,6 @@ class _Stopper:
 
     def stopped(self, holders: Holders) -> frozenset[str]:
         return frozenset().union(*[self.stopping.stopped_with(pod) for each in holders for pod in each.pods])
-
-    @cached_property
-    def lowest_priority(self) -> int:
-        """Of the pods that hold claims. It is below all others if a claim is allocated to none of them."""
-        state, running = self._cluster.state, self._cluster.running
-        claims = {hold.claim for holds in state.allocated_state.holds for hold in holds}
-        users = [running.get(name) for claim in claims for name in state.users.get(claim) or ("",)]
-        return min((self.stopping.priority(each.pod) if each else NO_PRIORITY for each in users), default=NO_PRIORITY)
 
     def proposal(self, holders: Holders) -> Proposal:
         claims, users, running = (
@@ -140,7 +149,7 @@ class _LeastHarm(RoomSearch):
 
     def price(self, holders: Holders) -> Price:
         stopping, new = self._stopper.stopping, self._stopper.stopped(holders) - self._stopped
-        harm = stopping.harm(new)
+        harm = self._stopper.harm(new)
         budgets = len(stopping.violated_budgets(new | self._stopped)) if self._stopped else harm.budgets
         return budgets, max(harm.priority, self._so_far.priority), harm.devices, harm.pods, len(holders)
 
