@@ -18,7 +18,7 @@ from allocator.pipeline.stage import Options
 from allocator.policy import Policies
 from allocator.report.plans import FleetNode, NodeUse, Plan
 from allocator.report.records import to_json
-from allocator.values.prose import sentences, time_text
+from allocator.values.prose import natural_key, sentences, time_text
 
 PLAN_SECONDS = 120.0
 OUT_OF_TIME = "The time limit was reached, so this is the best that was found until then."
@@ -57,7 +57,7 @@ def fleet(
     return [
         FleetNode(name, total, old[name][1] if name in old else None, new[name][1] if name in new else None,
                   marks.get(name, ""))
-        for name, (total, _) in (old | new).items()
+        for name, (total, _) in sorted((old | new).items(), key=lambda pair: natural_key(pair[0]))
         if total or not device_class
     ]  # fmt: skip
 

@@ -42,7 +42,7 @@ def load(options: argparse.Namespace) -> allocator.Cluster:
     if options.dump is not None:
         return allocator.load_cluster(offline.source([options.dump]))
     with credentials.connect(options.kubeconfig, options.context, False, credentials.SECONDS) as transport:
-        return allocator.load_cluster(collect(Server(transport)).items())
+        return allocator.load_cluster(b"".join(collect(Server(transport)).json_chunks()))
 
 
 def ask_portal(options: argparse.Namespace, collection: str, fields: dict[str, Any]) -> dict[str, Any]:

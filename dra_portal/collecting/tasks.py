@@ -1,13 +1,11 @@
 """The jobs that collect a cluster and apply retention."""
 
-import gzip
-
 import allocator
 from dra_portal.celery import app
 from dra_portal.collecting import beat, retention, services, sources
 from dra_portal.collecting.models import Collection
 from dra_portal.collector.credentials import connect
-from dra_portal.collector.dump import Dump, collect, fingerprint
+from dra_portal.collector.dump import Dump, collect
 from dra_portal.collector.errors import CollectError
 from dra_portal.collector.server import Server
 from dra_portal.common.errors import problem
@@ -35,9 +33,9 @@ def run_collection(lease: Lease) -> None:
 
 def _store(lease: Lease, collection: Collection, source: sources.Source, dump: Dump) -> None:
     lease.step("Saving")
-    cluster, chosen, digest = collection.cluster, source.overrides, fingerprint(dump.items())
+    cluster, chosen, digest = collection.cluster, source.overrides, dump.fingerprint
     # Packed beforehand, though it may not be needed: on SQLite every writer waits while the transaction lasts.
-    files = [allocator.NamedBytes("collection.json.gz", gzip.compress(dump.to_json(), 1))]
+    files = [allocator.NamedBytes("collection.json.gz", b"".join(dump.gzip_chunks(1)))]
     with lease.finishing():
         same = dedup.seen_again(cluster, chosen, digest)
         collection.snapshot = same or stage(None, cluster, files, chosen, dedup.identity(cluster, chosen, digest))

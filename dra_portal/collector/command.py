@@ -1,10 +1,10 @@
 """`dra-portal collect`."""
 
 import argparse
-import gzip
 import os
 import sys
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 from dra_portal.collector import credentials, kinds
@@ -25,28 +25,28 @@ def check(name: str) -> None:
         raise CollectError(f"Cannot write {name}: name a file in a folder that exists.")
 
 
-def write(name: str, data: bytes) -> None:
+def write(name: str, dump: Dump) -> None:
     """`-` is standard output, and a name that ends in .gz is compressed."""
     path = Path(name)
-    if path.suffix == ".gz":
-        data = gzip.compress(data, 6)
+    chunks = dump.gzip_chunks() if path.suffix == ".gz" else dump.json_chunks()
     try:
         if name == "-":
             with open(sys.stdout.fileno(), "wb", closefd=False) as stream:
-                stream.write(data)
+                stream.writelines(chunks)
         elif path.exists() and not path.is_file():  # a pipe or a device must not be replaced
-            path.write_bytes(data)
+            with path.open("wb") as stream:
+                stream.writelines(chunks)
         else:
-            _replace(path.resolve(), data)
+            _replace(path.resolve(), chunks)
     except OSError as error:
         raise CollectError(f"Cannot write {'the dump' if name == '-' else name}: {error.strerror}.") from None
 
 
-def _replace(path: Path, data: bytes) -> None:
+def _replace(path: Path, chunks: Iterable[bytes]) -> None:
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".dra-portal-")
     try:
         with open(descriptor, "wb") as file:
-            file.write(data)
+            file.writelines(chunks)
             file.flush()
             os.fsync(descriptor)
         os.replace(draft, path)
@@ -77,16 +77,14 @@ def _run(options: argparse.Namespace) -> None:
         dump = collect(Server(transport, options.page_size), options.kueue_namespace, options.keep_annotations)
     _report(dump, transport.host)
     if options.output:
-        write(options.output, dump.to_json())
+        write(options.output, dump)
     if portal:
         fields = {"cluster": options.cluster, "kubernetes": options.kubernetes, "featureGates": options.feature_gates}
         _say(portal.push(dump, {name: value for name, value in fields.items() if value}, options.wait))
 
 
 def _report(dump: Dump, host: str) -> None:
-    _say(
-        f"Read {len(dump.objects):,} objects from {host}, Kubernetes {dump.version.effective or 'of unknown version'}."
-    )
+    _say(f"Read {dump.count:,} objects from {host}, Kubernetes {dump.version.effective or 'of unknown version'}.")
     if dump.absent:
         _say(f"Absent from the cluster: {', '.join(dump.absent)}.")
     for gap in dump.gaps():

@@ -1,12 +1,15 @@
 """A cluster's redacted objects, with a record of how they were collected."""
 
+from __future__ import annotations
+
 import hashlib
+import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -18,13 +21,25 @@ from dra_portal.collector.server import Raw, Refused, Server, Unsupported, Versi
 
 RECORD = "dra-portal-collection"
 _KUEUE_CONFIG = f"ConfigMap/{kinds.KUEUE_CONFIG}"
+_GZIP = 16 + zlib.MAX_WBITS
 _encode = msgspec.json.Encoder(order="sorted").encode
+
+
+class Page(NamedTuple):
+    """Some redacted objects as compressed JSON, so that a large cluster takes little memory, and a digest of each."""
+
+    data: bytes
+    digests: list[bytes]
+
+    @classmethod
+    def of(cls, objects: list[Raw]) -> Page:
+        return cls(zlib.compress(b",".join(map(_encode, objects)), 1), list(map(_digest, objects)))
 
 
 @dataclass
 class Dump:
     version: Version
-    objects: list[Raw] = field(default_factory=list)
+    pages: list[Page] = field(default_factory=list)
     read: list[str] = field(default_factory=list)
     absent: list[str] = field(default_factory=list)
     forbidden: list[str] = field(default_factory=list)
@@ -32,8 +47,17 @@ class Dump:
     """Kinds that are there but could not be read, with the reason."""
     collected_at: datetime = field(default_factory=lambda: datetime.now(UTC))
 
-    def items(self) -> list[Raw]:
-        """The objects, after the record that the engine takes the version and the gaps from."""
+    @property
+    def count(self) -> int:
+        return sum(len(page.digests) for page in self.pages)
+
+    @property
+    def fingerprint(self) -> str:
+        """That of its objects and its record."""
+        return _joined([_digest(self._record()), *(each for page in self.pages for each in page.digests)])
+
+    def _record(self) -> Raw:
+        """The engine takes the version and the gaps from it."""
         data = {
             "serverVersion": self.version.effective,
             "binaryVersion": self.version.binary,
@@ -44,11 +68,18 @@ class Dump:
             "forbidden": " ".join(self.forbidden),
             "unread": " ".join(self.unread),
         }
-        return [{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": RECORD}, "data": data}, *self.objects]
+        return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": RECORD}, "data": data}
 
-    def to_json(self) -> bytes:
-        """With sorted keys, as kubectl writes them."""
-        return msgspec.json.encode({"apiVersion": "v1", "kind": "List", "items": self.items()}, order="sorted") + b"\n"
+    def json_chunks(self) -> Iterator[bytes]:
+        """A List with sorted keys, as kubectl writes them, a page at a time."""
+        yield b'{"apiVersion":"v1","items":[' + _encode(self._record())
+        yield from (b"," + zlib.decompress(page.data) for page in self.pages if page.digests)
+        yield b'],"kind":"List"}\n'
+
+    def gzip_chunks(self, level: int = 6) -> Iterator[bytes]:
+        compressor = zlib.compressobj(level, wbits=_GZIP)
+        yield from map(compressor.compress, self.json_chunks())
+        yield compressor.flush()
 
     def gaps(self) -> list[str]:
         """What the cluster may have and the dump does not."""
@@ -69,14 +100,14 @@ def collect(
     for kind in kinds.KINDS:
         with _gap_noted(dump, kind.name, kind.is_add_on):
             if api_version := server.api_version(kind):
-                dump.objects += server.objects(kind, api_version, partial(_kept, kind, annotations, step))
+                dump.pages += server.pages(kind, api_version, partial(_kept, kind, annotations, step))
                 dump.read.append(kind.name)
             else:
                 dump.absent.append(kind.name)
     if has_kueue:
         with _gap_noted(dump, _KUEUE_CONFIG, add_on=True):
-            dump.objects += _redacted([server.config_map(kueue_namespace, kinds.KUEUE_CONFIG)], annotations)
-    if not dump.objects:
+            dump.pages.append(_redacted([server.config_map(kueue_namespace, kinds.KUEUE_CONFIG)], annotations))
+    if not dump.count:
         raise CollectError(" ".join(["Nothing could be read.", *dump.gaps()]))
     return dump
 
@@ -99,15 +130,15 @@ def _gap_noted(dump: Dump, name: str, add_on: bool) -> Iterator[None]:
             raise
 
 
-def _kept(kind: Kind, annotations: Collection[str], step: Callable[[str], None], page: list[Raw]) -> list[Raw]:
+def _kept(kind: Kind, annotations: Collection[str], step: Callable[[str], None], page: list[Raw]) -> Page:
     step(f"Reading {kind.resource}")
     wanted = [each for each in page if kind is not kinds.EVENTS or each.get("reason") in kinds.EVENT_REASONS]
     return _redacted(wanted, annotations)
 
 
-def _redacted(objects: list[Raw], annotations: Collection[str]) -> list[Raw]:
+def _redacted(objects: list[Raw], annotations: Collection[str]) -> Page:
     try:
-        return allocator.read_snapshot(objects, annotations).objects
+        return Page.of(allocator.read_snapshot(objects, annotations).objects)
     except allocator.InputError as error:
         raise CollectError(f"The server's {objects[0]['kind']} objects cannot be read: {error}") from None
 
@@ -118,8 +149,15 @@ def is_record(raw: Any) -> bool:
 
 def fingerprint(objects: Iterable[dict[str, Any]]) -> str:
     """Blind to order, resource versions, heartbeats, repeats of an event and the time of collection."""
-    digests = {hashlib.sha256(_encode(_steady(each))).digest() for each in objects}
-    return hashlib.sha256(b"".join(sorted(digests))).hexdigest()
+    return _joined(map(_digest, objects))
+
+
+def _digest(raw: Raw) -> bytes:
+    return hashlib.sha256(_encode(_steady(raw))).digest()
+
+
+def _joined(digests: Iterable[bytes]) -> str:
+    return hashlib.sha256(b"".join(sorted(set(digests)))).hexdigest()
 
 
 def _steady(raw: dict[str, Any]) -> Any:

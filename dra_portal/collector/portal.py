@@ -1,6 +1,5 @@
 """The client of a portal's API, for the commands."""
 
-import gzip
 import json
 import os
 import time
@@ -12,7 +11,7 @@ from urllib.parse import urlencode
 
 import urllib3
 
-from dra_portal.collector.dump import Dump, fingerprint
+from dra_portal.collector.dump import Dump
 from dra_portal.collector.errors import CollectError
 from dra_portal.collector.transport import Transport, open_pool, trusting
 
@@ -42,8 +41,8 @@ class Portal:
     def push(self, dump: Dump, fields: Mapping[str, str], wait: float) -> str:
         """Uploads, waits up to `wait` seconds for the import, and says what became of it."""
         self._headers["Content-Type"] = "application/gzip"
-        query = urlencode({**fields, "fingerprint": fingerprint(dump.items())})
-        snapshot = self._ask("POST", f"{_SNAPSHOTS}?{query}", gzip.compress(dump.to_json(), 6))
+        query = urlencode({**fields, "fingerprint": dump.fingerprint})
+        snapshot = self._ask("POST", f"{_SNAPSHOTS}?{query}", b"".join(dump.gzip_chunks()))
         page = f"{self._transport.base}/snapshots/{snapshot['id']}/"
         if snapshot.get("unchanged"):
             return f"Unchanged since snapshot {snapshot['id']}: {page}"

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote, urlencode
 
 from dra_portal.collector.errors import CollectError
@@ -10,6 +10,7 @@ from dra_portal.collector.kinds import Kind
 from dra_portal.collector.transport import Transport
 
 Raw = dict[str, Any]
+T = TypeVar("T")
 PAGE_SIZE = 500
 MAX_RESTARTS = 3
 
@@ -77,12 +78,12 @@ class Server:
                 return api_version
         return None
 
-    def objects(self, kind: Kind, api_version: str, keep: Callable[[list[Raw]], list[Raw]]) -> list[Raw]:
+    def pages(self, kind: Kind, api_version: str, keep: Callable[[list[Raw]], T]) -> list[T]:
         """What `keep` makes of each page. A list whose token expires starts again, so that it is of one instant."""
         for _ in range(MAX_RESTARTS + 1):
             try:
                 pages = (page for selector in kind.selectors for page in self._pages(kind, api_version, selector))
-                return [each for page in pages for each in keep(page)]
+                return list(map(keep, pages))
             except Refused as error:
                 if error.status != 410:
                     raise

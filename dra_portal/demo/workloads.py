@@ -61,6 +61,8 @@ def _with_controllers(running: list[Object]) -> Iterator[Object]:
             )
             metadata["labels"] = {"app": app}
             metadata["ownerReferences"] = [{"apiVersion": api, "kind": kind, "name": owner, "controller": True}]
+            if app in ("segmenter", "labeller"):  # as their team's policy has filled it in
+                each["spec"]["nodeSelector"] = {"topology.kubernetes.io/zone": "zone-a"}
             if kind == "Job":
                 yield resource("Job", owner, {"backoffLimit": 0}, namespace=metadata["namespace"])
         yield each

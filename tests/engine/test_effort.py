@@ -8,6 +8,7 @@ import allocator
 from allocator import cel, diagnosis
 from allocator.devices.budget import Budget
 from allocator.devices.node_search import NodeSearch
+from allocator.nodes import affinity
 from allocator.scheduler.cycle import SchedulingCycle
 from benchmarks import cases
 from tests.engine import builders as k
@@ -124,3 +125,23 @@ def test_a_search_can_be_cancelled_halfway(work):
     with pytest.raises(allocator.Cancelled):
         run(cases.hard()["consecutive"], control=allocator.Control(cancelled=lambda: work["steps"] > 1_000))
     assert work["steps"] < 2_000
+
+
+def test_a_pod_is_compared_only_with_the_pods_that_its_rules_can_select(monkeypatch):
+    def service(app, node):
+        term = {"labelSelector": {"matchLabels": {"app": app}}, "topologyKey": "kubernetes.io/hostname"}
+        apart = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+        return k.owned([k.pod(f"{app}-{node}", nodeName=f"n{node}", affinity=apart)], name=app)[0]
+
+    def comparisons(apps):
+        pods = [service(f"app-{app}", node) for app in range(apps) for node in ((0, 1) if app == 0 else (1, 2))]
+        calls, real = [], affinity.term_matches
+        with monkeypatch.context() as patch:
+            patch.setattr(affinity, "term_matches", lambda *arguments: calls.append(1) or real(*arguments))
+            report = k.report(
+                [*(k.node(f"n{n}") for n in range(3)), *pods], changes=[{"op": "drainNode", "node": "n0"}]
+            )
+        assert [each["to"] for each in report["displaced"]] == ["n2"]
+        return len(calls)
+
+    assert 0 < comparisons(2) == comparisons(50)

@@ -14,7 +14,7 @@ from benchmarks.portal import eventually
 from dra_portal.accounts.models import AuditEntry
 from dra_portal.collecting import beat, services
 from dra_portal.collecting.models import Collection, Schedule
-from dra_portal.collector.dump import Dump, fingerprint
+from dra_portal.collector.dump import Dump
 from dra_portal.collector.server import Version
 from dra_portal.jobs.models import Job
 from dra_portal.policies.services import change_settings
@@ -182,8 +182,8 @@ def test_a_kubeconfig_is_taken_from_no_upload_form_or_request(cast, server, tmp_
 
 
 def push(api, objects, cluster="prod"):
-    dump = Dump(Version("v1.35.1"), objects)
-    response = api.post(f"snapshots/?cluster={cluster}&fingerprint={fingerprint(dump.items())}", dump.to_json())
+    dump = Dump(Version("v1.35.1"), [Page.of(objects)])
+    response = api.post(f"snapshots/?cluster={cluster}&fingerprint={dump.fingerprint}", b"".join(dump.json_chunks()))
     work_off()
     return response
 
@@ -201,7 +201,7 @@ def test_a_push_of_the_same_cluster_answers_with_the_snapshot_that_is_there(cast
 def test_an_ordinary_upload_always_gets_a_snapshot_of_its_own(cast):
     objects = samples.cluster()[:5]
     first = push(cast.api, objects).json()["id"]
-    second = cast.api.done("snapshots/?cluster=prod", Dump(Version("v1.35.1"), objects).to_json())
+    second = cast.api.done("snapshots/?cluster=prod", Dump(Version("v1.35.1"), [Page.of(objects)]).to_json())
     assert second["id"] != first and cast.api.get(f"snapshots/{second['id']}/nodes/").json()["count"] == 2
     assert push(cast.api, objects).json()["id"] == second["id"]
     cast.queued_snapshot()  # will be the newest, so the cluster is no longer as the portal has it

@@ -13,6 +13,7 @@ CLAIM = samples.text(samples.claim())
 LISTS = ("", "findings/", "inventory/", "inventory/?by=product", "inventory/?by=node", "devices/", "nodes/", "claims/")
 LISTS += ("stuck/", "pools/", "classes/", "nodes/node-0/", "changes/")
 CHANGES = [
+    {"op": "movePods", "pods": ["ml/running"], "cordon": ["node-0"]},
     *({"op": op, "node": "node-1"} for op in ("cordonNode", "uncordonNode", "drainNode")),
     {"op": "addNodes", "like": "node-0", "count": 2},
     {"op": "untaintNode", "node": "node-1", "key": "reserved"},

@@ -87,7 +87,7 @@ def test_the_demo_is_defragmented_from_the_page_and_from_the_command(page, porta
     page.get_by_role("heading", name="After", exact=True).wait_for(timeout=60_000)
     assert page.locator(".planned .marked-freed").count() >= 1
     assert "kubectl cordon" in page.locator(".commands").inner_text()
-    summary = page.locator(".summary").inner_text()
+    summary = page.locator(".plan-summary").inner_text()
     assert_accessible(page, [page.url.removeprefix(portal.url), f"/snapshots/{demo[0]}/plans/"])
     monkeypatch.setenv("DRA_PORTAL_TOKEN", portal.token)
     assert (

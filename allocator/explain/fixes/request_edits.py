@@ -28,7 +28,9 @@ from allocator.values import Quantity
 from allocator.values.prose import listed, plural
 
 _MOST_OTHERS = 3
-_KIND_ATTRIBUTES = ("type", "deviceType", "kind", "pageSize", "hugeTLB")
+_KIND_ATTRIBUTE = re.compile(
+    "type|kind|model|product|brand|vendor|family|architecture|profile|page|huge", re.IGNORECASE
+)
 
 
 class Request:
@@ -131,12 +133,12 @@ def _is_respelling(wanted: object, value: object) -> bool:
 
 
 def _states_a_kind(dropped: Clause) -> bool:
-    """Without a clause that asks for a capability, a driver or a type, the pod gets what it did not want."""
+    """Without a clause that asks for a capability, a driver or a model, the pod gets what it did not want."""
     program = dropped.test.program
     if program is None or not program.comparisons:
         return bool(program and re.fullmatch(r"[!\s]*device\.attributes\[[^\]]+\]\.\w+\s*", dropped.text))
     return any(
-        isinstance(each.value, bool) or each.reference is None or each.reference.name in _KIND_ATTRIBUTES
+        isinstance(each.value, bool) or each.reference is None or _KIND_ATTRIBUTE.search(each.reference.name)
         for each in program.comparisons
     )
 
