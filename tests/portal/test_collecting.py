@@ -201,7 +201,9 @@ def test_a_push_of_the_same_cluster_answers_with_the_snapshot_that_is_there(cast
 def test_an_ordinary_upload_always_gets_a_snapshot_of_its_own(cast):
     objects = samples.cluster()[:5]
     first = push(cast.api, objects).json()["id"]
-    second = cast.api.done("snapshots/?cluster=prod", Dump(Version("v1.35.1"), [Page.of(objects)]).to_json())
+    second = cast.api.done(
+        "snapshots/?cluster=prod", b"".join(Dump(Version("v1.35.1"), [Page.of(objects)]).json_chunks())
+    )
     assert second["id"] != first and cast.api.get(f"snapshots/{second['id']}/nodes/").json()["count"] == 2
     assert push(cast.api, objects).json()["id"] == second["id"]
     cast.queued_snapshot()  # will be the newest, so the cluster is no longer as the portal has it
