@@ -165,6 +165,7 @@ class _Editor:
         changed = self.cluster.with_objects(self.objects, self._state)
         if self._deleted and not self._has_new_pods:
             changed.controllers = self.cluster.controllers.without(self._deleted)
+            changed.priorities = self.cluster.priorities
         return changed
 
     def result(self, changed: Cluster, caveats: Iterable[Caveat]) -> ChangedCluster:

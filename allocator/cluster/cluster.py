@@ -203,14 +203,14 @@ class Cluster:
             return like is not None and all(getattr(objects, kind) is getattr(like.objects, kind) for kind in kinds)
 
         self.objects = objects
-        self.priorities, self.kueue = PriorityClasses(objects), Installation(objects)
+        self.kueue = Installation(objects)
         self.classes = {each.name: each for each in objects.classes}
         self.templates = {full_name(each): each for each in objects.templates}
         self.namespaces = {each.name: each for each in objects.namespaces}
         if not same("pods"):
             self.__dict__.pop("pending_members", None)
         if not same("pods", "others"):
-            self.controllers = Controllers(objects)
+            self.controllers, self.priorities = Controllers(objects), PriorityClasses(objects)
         if not same(
             "volume_claims",
             "volumes",

@@ -57,6 +57,7 @@ class Mover:
         self._policy = Pipeline(context, cluster, options).stages["policy"] if may_deny else None
         self.rules = MovablePods(cluster, keep)
         self._obstacles: dict[str, str] = {}
+        self._devices: dict[str, int] = {}
         self._shapes: dict[str, Hashable] = {}
         self._feasible: dict[Hashable, frozenset[int]] = {}
 
@@ -82,9 +83,9 @@ class Mover:
 
     def size(self, pod_info: PodInfo) -> tuple[int, int, int]:
         """Its devices, cpu and memory."""
-        claims = filter(None, map(self._cluster.state.claims.get, claims_named_by(pod_info.pod)))
-        requests = pod_info.requests
-        return sum(len(claim.results) for claim in claims), requests.get("cpu", 0), requests.get("memory", 0)
+        if pod_info.name not in self._devices:
+            self._devices[pod_info.name] = sum(len(each.results) for each in self._cluster.state.claims_of(pod_info))
+        return self._devices[pod_info.name], pod_info.requests.get("cpu", 0), pod_info.requests.get("memory", 0)
 
     def other_nodes(self, pod_info: PodInfo) -> frozenset[int]:
         """Those that could take a pod if no other moved."""

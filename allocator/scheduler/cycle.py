@@ -95,7 +95,8 @@ class SchedulingCycle:
         self._only = None if served else self._pending_claims_with(frozenset())
         has_costs = cluster.inventory.has_node_allocatable and (self.claims or served)
         self.node_allocatable = NodeAllocatable(self) if has_costs else None
-        checks = [self.volumes and self.volumes.check, *(plugin(self) for plugin in plugins.PRE_FILTER)]
+        of_volumes = self.volumes.check if self.volumes and self.volumes.can_reject else None
+        checks = [of_volumes, *(plugin(self) for plugin in plugins.PRE_FILTER)]
         self._plugin_filters: list[plugins.NodeFilter] = [each for each in checks if each]
 
     def _yields_to(self, nominated: Pod) -> bool:

@@ -85,6 +85,10 @@ class PodVolumes:
             )
         )
 
+    @property
+    def can_reject(self) -> bool:
+        return bool(self.claims or self._disks)
+
     def check(self, node: int) -> Rejection | None:
         return (
             self._check_disks(node)

@@ -14,7 +14,7 @@ from benchmarks.portal import eventually
 from dra_portal.accounts.models import AuditEntry
 from dra_portal.collecting import beat, services
 from dra_portal.collecting.models import Collection, Schedule
-from dra_portal.collector.dump import Dump
+from dra_portal.collector.dump import Dump, Page
 from dra_portal.collector.server import Version
 from dra_portal.jobs.models import Job
 from dra_portal.policies.services import change_settings

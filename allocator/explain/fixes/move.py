@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Hashable, Iterator
 
 from allocator.cluster.cluster import Cluster, per_cluster
-from allocator.explain.fixes.room import Holder, Holders, NodeRoom, Price, RoomSearch, make_room
+from allocator.explain.fixes.room import Holder, Holders, NodeRoom, Price, RoomSearch, fewest_covering, make_room
 from allocator.explain.fixes.search import FixSearch
 from allocator.explain.node_status import Diagnosis
 from allocator.nodes.bound_pods import PodInfo
@@ -130,6 +130,13 @@ class _CheapestMoves(RoomSearch):
     def least_price(self, devices: int) -> Price:
         return _lowest_priority(self.diagnosis.cluster), 1, devices
 
+    def least_price_on(self, room: NodeRoom, holders: Holders, devices: int) -> Price:
+        pods, priorities = self._planner.pods_of(holders), self.diagnosis.cluster.priorities
+        count = max(
+            room.fewest(holders), fewest_covering((self._planner.mover.size(each)[0] for each in pods), devices)
+        )
+        return min([priorities.of(each.pod) or 0 for each in pods]), count, devices
+
     def is_refuted(self, holders: Holders) -> bool:
         return any(map(self._planner.lacks_room, self._planner.pods_of(holders)))
 
@@ -145,6 +152,9 @@ class _FewestMoves(_CheapestMoves):
 
     def least_price(self, devices: int) -> Price:
         return (1,)
+
+    def least_price_on(self, room: NodeRoom, holders: Holders, devices: int) -> Price:
+        return super().least_price_on(room, holders, devices)[1:2]
 
     def is_refuted(self, holders: Holders) -> bool:
         return False

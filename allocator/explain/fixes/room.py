@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import heapq
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import islice
+from itertools import accumulate, islice
 from typing import NamedTuple
 
 from allocator.cluster.state import claims_named_by, full_name
@@ -23,6 +24,7 @@ from allocator.scheduler.preemption import RESOLVABLE
 from allocator.scheduler.schedule import ScheduleResult
 
 _MOST_TESTS = 20_000
+_MOST_TESTS_ON_A_NODE = 1_000
 _MOST_VERIFIED = 6
 MOST_ROUNDS = 32
 """Room is made for one replica at a time, and for at most this many."""
@@ -80,9 +82,32 @@ class NodeRoom:
         usage = diagnosis.state.allocated_state.usage_without(view, released)
         return diagnosis.part(node, compiled.requests, compiled.constraints).outcome(view, usage).fit is not Fit.NO
 
+    def largest_first(self, holders: Holders) -> Sequence[Holder]:
+        """By the first resource that the node is short of."""
+        if not self._short:
+            return holders
+        amounts = {each.name: each.requests.get(self._short[0], 0) for each in self.pods}
+        return sorted(holders, key=lambda each: -sum([amounts.get(pod, 0) for pod in each.pods]))
+
+    def fewest(self, holders: Holders) -> int:
+        """No fewer of these holders free enough of the resources that the node is short of."""
+        cycle, most = self._diagnosis.cycle, 1
+        pods = (
+            {each.name: each.requests for each in self._diagnosis.state.bound_pods.on[self.node]} if self._short else {}
+        )
+        for name in self._short:
+            missing = cycle.requests_on(self.node)[name] - cycle.filters.free(self.node).get(name, 0)
+            amounts = [sum([pods[pod].get(name, 0) for pod in each.pods if pod in pods]) for each in holders]
+            most = max(most, fewest_covering(amounts, missing))
+        return most
+
     @property
     def claims_of_pods(self) -> list[str]:
         return [claim for pod_info in self.pods for claim in claims_named_by(pod_info.pod)]
+
+
+def fewest_covering(amounts: Iterable[int], missing: int) -> int:
+    return bisect_left([*accumulate(sorted(amounts, reverse=True), initial=0)], missing)
 
 
 class RoomSearch(ABC):
@@ -103,6 +128,10 @@ class RoomSearch(ABC):
     def least_price(self, devices: int) -> Price:
         """A lower bound for a set that frees this many devices."""
 
+    def least_price_on(self, room: NodeRoom, holders: Holders, devices: int) -> Price:
+        """The same, once a node's holders are known."""
+        return self.least_price(devices)
+
     def is_refuted(self, holders: Holders) -> bool:
         """A costly check of the best set so far. If it holds, `holders` must no longer offer one of these."""
         return False
@@ -116,7 +145,14 @@ class RoomSearch(ABC):
             for status in self.diagnosis.statuses
             if status.node not in down and all(each.filter in RESOLVABLE for each in status.rejections)
         )
-        return [(short, status) for status in resolvable if (short := self._shortfall(status.node)) is not None]
+        found, by_funnels = [], dict[int, int | None]()
+        for status in resolvable:
+            key = id(self.diagnosis.funnels(status.node))  # like nodes share them
+            if key not in by_funnels:
+                by_funnels[key] = self._shortfall(status.node)
+            if (short := by_funnels[key]) is not None:
+                found.append((short, status))
+        return found
 
     def cheapest(self, below: Price | None = None) -> Iterator[Holders]:
         """The best set of each node. A node is searched only when its lower bound comes up."""
@@ -138,7 +174,10 @@ class RoomSearch(ABC):
             limit, room = found[0][0] if found else below, NodeRoom(self.diagnosis, statuses[index])
             holders = tuple(self.holders(room))
             if holders and self._test(room, holders):
-                if best := self._cheapest_on(room, holders, limit):
+                least = self.least_price_on(room, holders, self._statuses[index][0])
+                if least > bound:
+                    heapq.heappush(waiting, (least, index))
+                elif best := self._cheapest_on(room, holders, limit, least):
                     heapq.heappush(found, (self.price(best), index, best))
                 elif found:
                     heapq.heappush(waiting, (found[0][0], index))
@@ -167,9 +206,9 @@ class RoomSearch(ABC):
                 most = max(most, short)
         return most
 
-    def _cheapest_on(self, room: NodeRoom, holders: Holders, below: Price | None) -> Holders:
+    def _cheapest_on(self, room: NodeRoom, holders: Holders, below: Price | None, least: Price) -> Holders:
         """Branch and bound. It starts from a set that is left when the costly ones are put back one by one."""
-        priced = sorted(((self.price((each,)), each) for each in holders), key=lambda pair: pair[0])
+        priced = sorted(((self.price((each,)), each) for each in room.largest_first(holders)), key=lambda pair: pair[0])
         holders = tuple(each for price, each in priced if below is None or price < below)
         if not holders or (len(holders) < len(priced) and not self._test(room, holders)):
             return ()
@@ -182,7 +221,8 @@ class RoomSearch(ABC):
         else:
             best = ()
         waiting: list[tuple[Holders, Holders]] = [((), holders)]
-        while waiting and self._tests < _MOST_TESTS:
+        last_test = min(self._tests + _MOST_TESTS_ON_A_NODE, _MOST_TESTS)
+        while waiting and below > least and self._tests < last_test:
             chosen, rest = waiting.pop()
             if len(rest) > 1 and self._test(room, (*chosen, *rest[1:])):
                 waiting.append((chosen, rest[1:]))
@@ -192,7 +232,7 @@ class RoomSearch(ABC):
                     best, below = more, price
                 elif len(rest) > 1:
                     waiting.append((more, rest[1:]))
-        self.is_complete &= not waiting
+        self.is_complete &= not waiting or below <= least
         return best
 
     def _test(self, room: NodeRoom, holders: Holders) -> bool:
