@@ -43,12 +43,13 @@ class Controllers:
 
     def __init__(self, objects: Objects) -> None:
         self._objects = objects
-        self._whole, self._gone = self, frozenset[int]()
+        self._origin: Controllers | None = None
+        self._gone: frozenset[int] = frozenset()
 
     def without(self, pods: Iterable[Pod]) -> Controllers:
         """The same controllers, once these pods are deleted."""
         twin = copy.copy(self)
-        twin._gone = self._gone.union(map(id, pods))
+        twin._origin, twin._gone = self._origin or self, self._gone.union(map(id, pods))
         return twin
 
     @cached_property
@@ -101,7 +102,7 @@ class Controllers:
         found: dict[ObjectKey, Pod] = {}
         keys = [key]
         for each in keys:
-            found |= {pod.key: pod for pod in self._whole._pods.get(each, ()) if id(pod) not in self._gone}
+            found |= {pod.key: pod for pod in (self._origin or self)._pods.get(each, ()) if id(pod) not in self._gone}
             keys += (child for child in self.children.get(each, ()) if child not in keys)
         return list(found.values())
 

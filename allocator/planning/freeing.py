@@ -115,7 +115,6 @@ class NodeFreeing:
                     self._so_far(moves)
             chosen.discard(node)
         pods = [each for node in freed for each in self._pods[node]]
-        self.best = Moves((), state)
         if not self._offer(mover.in_order(state, [(p, self._free | freed) for p in mover.hardest_first(pods)])):
             self._offer(moves)
 
