@@ -1,14 +1,16 @@
 """Adds a what-if's objects to a cluster, as the API server would."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
 from allocator.cluster.cluster import Cluster
+from allocator.cluster.replacements import with_failures
 from allocator.cluster.state import ClusterState, full_name, is_finished
 from allocator.kube import Objects
+from allocator.kube.core import Pod
 from allocator.kube.kinds import KINDS
 from allocator.kube.objects import other_key
 from allocator.kube.paths import Raw
@@ -47,8 +49,8 @@ def cluster_with(cluster: Cluster, applied: Objects) -> Cluster:
     return _with_claims(cluster.with_objects(dataclasses.replace(own, **merged)) if merged else cluster, applied)
 
 
-def settled(cluster: Cluster, state: ClusterState) -> Cluster:
-    """The cluster whose objects have the pods and claims of a state, as a later snapshot would."""
+def settled(cluster: Cluster, state: ClusterState, evicted: Sequence[Pod]) -> Cluster:
+    """The cluster whose objects have the pods and claims of a state, as a snapshot after these evictions would."""
     names, objects = cluster.table.names, cluster.objects
     bound = [
         each.pod
@@ -58,14 +60,9 @@ def settled(cluster: Cluster, state: ClusterState) -> Cluster:
     ]
     unbound = (pod for pod in objects.pods if pod.spec.node_name not in cluster.table.numbers or is_finished(pod))
     volume_claims = {full_name(each): each for each in objects.volume_claims} | state.volume_claims
-    return cluster.with_objects(
-        dataclasses.replace(
-            objects,
-            pods=(*bound, *unbound),
-            claims=tuple(state.claims.values()),
-            volume_claims=tuple(volume_claims.values()),
-        )
-    )
+    claims, stored = tuple(state.claims.values()), tuple(volume_claims.values())
+    later = dataclasses.replace(objects, pods=(*bound, *unbound), claims=claims, volume_claims=stored)
+    return cluster.with_objects(with_failures(later, evicted))
 
 
 def _others(own: Objects, applied: Objects) -> Iterator[Raw]:

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 import msgspec
 from msgspec import field
+from msgspec.structs import replace
 
 from allocator.kube import Objects, Uncertainty
 from allocator.kube.core import Pod
 from allocator.kube.meta import Model, OwnerReference
-from allocator.kube.objects import other_key
+from allocator.kube.objects import namespaced_key, other_key
+from allocator.kube.paths import Raw, number_at
 from allocator.values.prose import plural
 
 _ALWAYS_REPLACE = ("ReplicaSet", "StatefulSet", "ReplicationController", "DaemonSet", "Node")
@@ -102,6 +105,31 @@ class Replacements:
         return Replacement(uncertainty=Uncertainty("NotModelled", message))
 
 
+def with_failures(objects: Objects, evicted: Sequence[Pod]) -> Objects:
+    """The objects once the Jobs have counted these evictions. The pods' replacements have the same names."""
+    counts, keys = _by_job(evicted), {pod.key for pod in evicted}
+    if not counts:
+        return objects
+
+    def job(raw: Raw) -> Raw:
+        kind, *name = namespaced_key(raw)
+        failed = counts[name[0], name[1]] if kind == "Job" else 0
+        status = {"failed": number_at(raw, "status", "failed") + failed}
+        return raw | {"status": (raw.get("status") or {}) | status} if failed else raw
+
+    def replacement(pod: Pod) -> Pod:
+        annotations = pod.metadata.annotations | {_INDEX_FAILURES: str(_index_failures(pod) + 1)}
+        return replace(pod, metadata=replace(pod.metadata, annotations=annotations))
+
+    pods = tuple(replacement(pod) if pod.key in keys else pod for pod in objects.pods)
+    return dataclasses.replace(objects, others=tuple(map(job, objects.others)), pods=pods)
+
+
+def _index_failures(pod: Pod) -> int:
+    written = pod.metadata.annotations.get(_INDEX_FAILURES, "")
+    return int(written) if written.isdecimal() else 0
+
+
 def is_already_replaced(pod: Pod) -> bool:
     """A pod that is being deleted leaves anyway. Only a StatefulSet waits until it has gone to make the next."""
     owner = _controller(pod)
@@ -151,7 +179,6 @@ def _ending(job: Job, name: str, pod: Pod, action: Action, evicted: int) -> str:
             f"An eviction counts as a failure. {name} would have {plural(failures, 'failure')}, more than its "
             f"backoffLimit of {limit}, so it fails and all its pods stop."
         )
-    earlier = pod.metadata.annotations.get(_INDEX_FAILURES, "")
-    if per_index is not None and (int(earlier) if earlier.isdecimal() else 0) >= per_index:
+    if per_index is not None and _index_failures(pod) >= per_index:
         return f"An eviction counts as a failure, and {name} has a backoffLimitPerIndex of {per_index} for this pod."
     return ""

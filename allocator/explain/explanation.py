@@ -16,7 +16,7 @@ from allocator.explain.causes.found import FoundCause
 from allocator.explain.causes.workloads import gang_short, rollout_stuck, too_large
 from allocator.explain.choices import choices
 from allocator.explain.fixes import ProvenFix, find_fixes, stage_fixes
-from allocator.explain.fixes.ceiling import Ceiling, ceiling
+from allocator.explain.fixes.idle_maximum import IdleMaximum, idle_maximum
 from allocator.explain.groups import node_groups
 from allocator.explain.node_status import Diagnosis
 from allocator.explain.selector_lints import selector_warnings
@@ -67,12 +67,12 @@ def explain(scheduling: ScheduleResult, scenario: Scenario | None) -> Explanatio
         if scenario and scheduling.verdict in ("unschedulable", "error"):
             found.fixes, found.fixes_complete = find_fixes(scenario, scheduling, diagnosis)
             if idle and idle.verdict == scheduling.verdict == "unschedulable":
-                for most in ceiling(scenario, idle, on_idle):
-                    _add_ceiling(found, most)
+                for most in idle_maximum(scenario, idle, on_idle):
+                    _add_maximum(found, most)
     return found
 
 
-def _add_ceiling(found: Explanation, most: Ceiling) -> None:
+def _add_maximum(found: Explanation, most: IdleMaximum) -> None:
     """It goes with the fix that asks for what fits now, or else among the next steps."""
     for index, fix in enumerate(found.fixes):
         (step, *more) = fix.steps

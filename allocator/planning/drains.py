@@ -87,9 +87,16 @@ def _harm(node: DrainedNode) -> tuple[object, ...]:
 def _of_waves(plan: DrainPlan) -> str:
     count, waves, left = sum(map(len, plan.waves)), len(plan.waves), plan.left_out
     bound = "No fewer will do." if waves == plan.lower_bound else f"It takes at least {plan.lower_bound}."
-    rest = left and f"{listed(left)} cannot be drained safely, and {agree(len(left), 'is', 'are')} in no wave."
+    why = " cannot be drained safely, and" if plan.complete else ""
+    rest = left and f"{listed(left)}{why} {agree(len(left), 'is', 'are')} in no wave."
     found = waves and f"{plural(count, 'node')} can be drained in {plural(waves, 'wave')}."
     return sentences(rest, found, waves > 1 and bound) or "There is no node to drain."
+
+
+def _after(cluster: Cluster, state: ClusterState, wave: Sequence[str]) -> Cluster:
+    return settled(
+        cluster, state, [each.pod for name in wave for each in leaving(cluster, cluster.table.numbers[name])]
+    )
 
 
 class _WaveSearch:
@@ -138,7 +145,7 @@ class _WaveSearch:
                     groups += group[len(group) // 2 :], group[: len(group) // 2]
             if state is None:
                 return
-            cluster = self.after = settled(cluster, state)
+            cluster = self.after = _after(cluster, state, wave)
             self.waves.append(tuple(wave))
             left = [name for name in left if name not in wave]
 
@@ -147,7 +154,7 @@ class _WaveSearch:
         for size in range(len(left), len(left) - 1 if most == 1 else 0, -1):
             for wave in combinations(left, size):
                 if self._replays <= _MOST_REPLAYS and (state := self._drain(cluster, wave)):
-                    after, rest = settled(cluster, state), tuple(name for name in left if name not in wave)
+                    after, rest = _after(cluster, state, wave), tuple(name for name in left if name not in wave)
                     if found := self._exactly(after, rest, most - 1) if rest else (Waves(), after):
                         return [wave, *found[0]], found[1]
         return None

@@ -182,6 +182,17 @@ def test_a_node_that_cannot_be_drained_is_in_no_wave():
     assert plan["summary"].startswith("n0 cannot be drained safely")
 
 
+def test_a_job_s_failures_add_up_over_the_waves():
+    def waves(limit):
+        job = k.kube("Job", "train", "batch/v1", spec={"backoffLimit": limit})
+        worker = {"kind": "Job", "owner": "train"}
+        plan = allocator.plan_drains(k.load([*fleet([8], [8], [], p0_0=worker, p1_0=worker), job]), ["n0", "n1"])
+        return plan["waves"], plan["leftOut"]
+
+    assert waves(2) == ([["n0"], ["n1"]], [])
+    assert waves(1) == ([["n0"]], ["n1"])
+
+
 def regressions(plan):
     return {f"{each['kind']} {each['name']}": each["cause"]["code"] for each in plan["regressions"]}
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Hashable, Iterator
 
 from allocator.cluster.cluster import Cluster, per_cluster
-from allocator.explain.fixes.room import Holder, Holders, NodeRoom, Price, RoomSearch, fewest_covering, make_room
+from allocator.explain.fixes.room import Holder, Holders, NodeRoom, RoomSearch, SetCost, fewest_covering, make_room
 from allocator.explain.fixes.search import FixSearch
 from allocator.explain.node_status import Diagnosis
 from allocator.nodes.bound_pods import PodInfo
@@ -60,6 +60,7 @@ class MovePlanner:
             if not made.failed and self.search.works(self.proposal(made)):
                 return made
             self._failed.add((made.failed or pods[0]).name)
+        self.search.reruns.undecided = True
         return None
 
     def fewest_possible(self) -> int:
@@ -107,7 +108,7 @@ def _lowest_priority(cluster: Cluster) -> int:
 
 
 class _CheapestMoves(RoomSearch):
-    """The price is the highest priority that restarts, then the number of pods, then their devices."""
+    """The cost is the highest priority that restarts, then the number of pods, then their devices."""
 
     def __init__(self, diagnosis: Diagnosis, planner: MovePlanner, taken: Collection[str] = ()) -> None:
         super().__init__(diagnosis, planner.search.reruns.check_clock)
@@ -122,15 +123,15 @@ class _CheapestMoves(RoomSearch):
     def _may_move(self, pod_info: PodInfo) -> bool:
         return self._planner.may_move(pod_info)
 
-    def price(self, holders: Holders) -> Price:
+    def cost(self, holders: Holders) -> SetCost:
         pods, priorities = self._planner.pods_of(holders), self.diagnosis.cluster.priorities
         devices = sum([self._planner.mover.size(each)[0] for each in pods])
         return max([priorities.of(each.pod) or 0 for each in pods]), len(pods), devices
 
-    def least_price(self, devices: int) -> Price:
+    def least_cost(self, devices: int) -> SetCost:
         return _lowest_priority(self.diagnosis.cluster), 1, devices
 
-    def least_price_on(self, room: NodeRoom, holders: Holders, devices: int) -> Price:
+    def least_cost_on(self, room: NodeRoom, holders: Holders, devices: int) -> SetCost:
         pods, priorities = self._planner.pods_of(holders), self.diagnosis.cluster.priorities
         count = max(
             room.fewest(holders), fewest_covering((self._planner.mover.size(each)[0] for each in pods), devices)
@@ -147,14 +148,14 @@ class _FewestMoves(_CheapestMoves):
     def _may_move(self, pod_info: PodInfo) -> bool:
         return not self._planner.mover.obstacle(pod_info)
 
-    def price(self, holders: Holders) -> Price:
+    def cost(self, holders: Holders) -> SetCost:
         return (len(holders),)
 
-    def least_price(self, devices: int) -> Price:
+    def least_cost(self, devices: int) -> SetCost:
         return (1,)
 
-    def least_price_on(self, room: NodeRoom, holders: Holders, devices: int) -> Price:
-        return super().least_price_on(room, holders, devices)[1:2]
+    def least_cost_on(self, room: NodeRoom, holders: Holders, devices: int) -> SetCost:
+        return super().least_cost_on(room, holders, devices)[1:2]
 
     def is_refuted(self, holders: Holders) -> bool:
         return False

@@ -8,7 +8,7 @@ from functools import cache
 from allocator.cluster.cluster import Cluster, per_cluster
 from allocator.cluster.state import is_daemon_or_static
 from allocator.cluster.stopping import NO_PRIORITY, Stop, Stopping
-from allocator.explain.fixes.room import Holder, Holders, NodeRoom, Price, RoomSearch, make_room
+from allocator.explain.fixes.room import Holder, Holders, NodeRoom, RoomSearch, SetCost, make_room
 from allocator.explain.fixes.search import FixSearch
 from allocator.explain.node_status import Diagnosis
 from allocator.kube.objects import object_text
@@ -133,7 +133,7 @@ def _of_owners(stops: list[Stop], more: int) -> str:
 
 
 class _LeastHarm(RoomSearch):
-    """The price is the harm that a set adds to that of those `taken` already, and then its number of claims."""
+    """The cost is the harm that a set adds to that of those `taken` already, and then its number of claims."""
 
     def __init__(self, diagnosis: Diagnosis, stopper: _Stopper, taken: Holders) -> None:
         super().__init__(diagnosis, stopper.search.reruns.check_clock)
@@ -147,21 +147,21 @@ class _LeastHarm(RoomSearch):
         claims = (c for c in (*room.claims, *room.claims_of_pods) if ("ResourceClaim", *c.split("/", 1)) not in own)
         return list(filter(None, map(self._stopper.holder, dict.fromkeys(claims))))
 
-    def price(self, holders: Holders) -> Price:
+    def cost(self, holders: Holders) -> SetCost:
         stopping, new = self._stopper.stopping, self._stopper.stopped(holders) - self._stopped
         harm = self._stopper.harm(new)
         budgets = len(stopping.violated_budgets(new | self._stopped)) if self._stopped else harm.budgets
         return budgets, max(harm.priority, self._so_far.priority), harm.devices, harm.pods, len(holders)
 
-    def least_price(self, devices: int) -> Price:
+    def least_cost(self, devices: int) -> SetCost:
         priority = max(self._stopper.lowest_priority, self._so_far.priority)
         is_free = self._has_spare or self._stopper.lowest_priority == NO_PRIORITY
         return (self._so_far.budgets, priority, 0, 0, 1) if is_free else (self._so_far.budgets, priority, devices, 1, 1)
 
 
 class _FewestClaims(_LeastHarm):
-    def price(self, holders: Holders) -> Price:
+    def cost(self, holders: Holders) -> SetCost:
         return (len(holders),)
 
-    def least_price(self, devices: int) -> Price:
+    def least_cost(self, devices: int) -> SetCost:
         return (1,)

@@ -28,7 +28,7 @@ _MOST_TESTS_ON_A_NODE = 1_000
 _MOST_VERIFIED = 6
 MOST_ROUNDS = 32
 """Room is made for one replica at a time, and for at most this many."""
-Price = tuple[int, ...]
+SetCost = tuple[int, ...]
 
 
 class Holder(NamedTuple):
@@ -111,7 +111,7 @@ def fewest_covering(amounts: Iterable[int], missing: int) -> int:
 
 
 class RoomSearch(ABC):
-    """Sets of holders for one pod that does not fit, cheapest first. A larger set must never have a lower price."""
+    """Sets of holders for one pod that does not fit, cheapest first. A larger set must never have a lower cost."""
 
     def __init__(self, diagnosis: Diagnosis, check_clock: Callable[[], None]) -> None:
         self.diagnosis, self._check_clock = diagnosis, check_clock
@@ -122,15 +122,15 @@ class RoomSearch(ABC):
     def holders(self, room: NodeRoom) -> list[Holder]: ...
 
     @abstractmethod
-    def price(self, holders: Holders) -> Price: ...
+    def cost(self, holders: Holders) -> SetCost: ...
 
     @abstractmethod
-    def least_price(self, devices: int) -> Price:
+    def least_cost(self, devices: int) -> SetCost:
         """A lower bound for a set that frees this many devices."""
 
-    def least_price_on(self, room: NodeRoom, holders: Holders, devices: int) -> Price:
+    def least_cost_on(self, room: NodeRoom, holders: Holders, devices: int) -> SetCost:
         """The same, once a node's holders are known."""
-        return self.least_price(devices)
+        return self.least_cost(devices)
 
     def is_refuted(self, holders: Holders) -> bool:
         """A costly check of the best set so far. If it holds, `holders` must no longer offer one of these."""
@@ -154,17 +154,17 @@ class RoomSearch(ABC):
                 found.append((short, status))
         return found
 
-    def cheapest(self, below: Price | None = None) -> Iterator[Holders]:
+    def cheapest(self, below: SetCost | None = None) -> Iterator[Holders]:
         """The best set of each node. A node is searched only when its lower bound comes up."""
         statuses = [status for _, status in self._statuses]
-        waiting = [(self.least_price(short), index) for index, (short, _) in enumerate(self._statuses)]
+        waiting = [(self.least_cost(short), index) for index, (short, _) in enumerate(self._statuses)]
         heapq.heapify(waiting)
-        found: list[tuple[Price, int, Holders]] = []
+        found: list[tuple[SetCost, int, Holders]] = []
         while waiting or found:
             if found and not (waiting and waiting[0][0] < found[0][0]):
-                price, index, holders = heapq.heappop(found)
+                cost, index, holders = heapq.heappop(found)
                 if self.is_refuted(holders):
-                    heapq.heappush(waiting, (price, index))
+                    heapq.heappush(waiting, (cost, index))
                 else:
                     yield holders
                 continue
@@ -174,11 +174,11 @@ class RoomSearch(ABC):
             limit, room = found[0][0] if found else below, NodeRoom(self.diagnosis, statuses[index])
             holders = tuple(self.holders(room))
             if holders and self._test(room, holders):
-                least = self.least_price_on(room, holders, self._statuses[index][0])
+                least = self.least_cost_on(room, holders, self._statuses[index][0])
                 if least > bound:
                     heapq.heappush(waiting, (least, index))
                 elif best := self._cheapest_on(room, holders, limit, least):
-                    heapq.heappush(found, (self.price(best), index, best))
+                    heapq.heappush(found, (self.cost(best), index, best))
                 elif found:
                     heapq.heappush(waiting, (found[0][0], index))
 
@@ -206,18 +206,18 @@ class RoomSearch(ABC):
                 most = max(most, short)
         return most
 
-    def _cheapest_on(self, room: NodeRoom, holders: Holders, below: Price | None, least: Price) -> Holders:
+    def _cheapest_on(self, room: NodeRoom, holders: Holders, below: SetCost | None, least: SetCost) -> Holders:
         """Branch and bound. It starts from a set that is left when the costly ones are put back one by one."""
-        priced = sorted(((self.price((each,)), each) for each in room.largest_first(holders)), key=lambda pair: pair[0])
-        holders = tuple(each for price, each in priced if below is None or price < below)
-        if not holders or (len(holders) < len(priced) and not self._test(room, holders)):
+        by_cost = sorted(((self.cost((each,)), each) for each in room.largest_first(holders)), key=lambda pair: pair[0])
+        holders = tuple(each for cost, each in by_cost if below is None or cost < below)
+        if not holders or (len(holders) < len(by_cost) and not self._test(room, holders)):
             return ()
         best = holders
         for each in reversed(holders):
             if (rest := tuple(other for other in best if other is not each)) and self._test(room, rest):
                 best = rest
-        if below is None or self.price(best) < below:
-            below = self.price(best)
+        if below is None or self.cost(best) < below:
+            below = self.cost(best)
         else:
             best = ()
         waiting: list[tuple[Holders, Holders]] = [((), holders)]
@@ -227,9 +227,9 @@ class RoomSearch(ABC):
             if len(rest) > 1 and self._test(room, (*chosen, *rest[1:])):
                 waiting.append((chosen, rest[1:]))
             more = (*chosen, rest[0])
-            if (price := self.price(more)) < below:
+            if (cost := self.cost(more)) < below:
                 if self._test(room, more):
-                    best, below = more, price
+                    best, below = more, cost
                 elif len(rest) > 1:
                     waiting.append((more, rest[1:]))
         self.is_complete &= not waiting or below <= least

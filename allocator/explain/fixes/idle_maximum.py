@@ -14,7 +14,7 @@ from allocator.scheduler.schedule import ScheduleResult
 from allocator.values.prose import plural
 
 
-class Ceiling(NamedTuple):
+class IdleMaximum(NamedTuple):
     """The most that could ever fit, such as `8 devices`, and for devices the request."""
 
     amount: str
@@ -26,13 +26,13 @@ class Ceiling(NamedTuple):
         return f"Even on an idle cluster, at most {self.amount} could ever fit{where}."
 
 
-def ceiling(
+def idle_maximum(
     scenario: Scenario, idle: ScheduleResult, on_idle: Callable[[ScheduleResult], ScheduleResult]
-) -> Iterator[Ceiling]:
+) -> Iterator[IdleMaximum]:
     """`idle` is its attempt on the idle cluster, and `on_idle` makes such an attempt out of any other."""
     assert idle.stuck
     if idle.progress:
-        yield Ceiling(plural(idle.progress, "replica"))
+        yield IdleMaximum(plural(idle.progress, "replica"))
         return
     search = FixSearch(Reruns(scenario), (), idle, Diagnosis(idle.stuck))
     status = search.diagnosis.furthest()
@@ -50,4 +50,4 @@ def ceiling(
 
         if found := largest(works, most, propose):
             label = search.diagnosis.label(status.node, funnel.subrequest)
-            yield Ceiling(plural(counts[found.identity], "device"), label)
+            yield IdleMaximum(plural(counts[found.identity], "device"), label)
