@@ -21,7 +21,7 @@ def budget(app, allowed):
 
 def test_defragmentation_frees_as_many_nodes_as_brute_force_and_its_changes_replay():
     seen = Counter()
-    for nodes in map(random_nodes, range(100)):
+    for nodes in map(random_nodes, range(150)):
         cluster = k.load(fleet(*nodes))
         plan = allocator.plan_defragmentation(cluster, k.GPU)
         assert len(plan["freedNodes"]) == most_freed(nodes) <= plan["upperBound"], nodes
