@@ -9,9 +9,8 @@ from allocator.authoring.selectors import try_selector
 from allocator.cluster.cluster import Cluster
 from allocator.codes import VERDICTS, cause_title
 from allocator.devices.budget import Cancelled, Control
-from allocator.devices.selectors import Selectors
-from allocator.diagnosis import diagnose
-from allocator.enforcement.impact import policy_impact
+from allocator.diagnosis import Diagnosis, diagnose
+from allocator.enforcement.impact import PolicyImpact, policy_impact
 from allocator.enforcement.manifests import export_policies, webhook_configuration
 from allocator.enforcement.preview import read_policies, review_policies, try_pod
 from allocator.enforcement.seen import Seen, review_keys
@@ -25,7 +24,7 @@ from allocator.inspection.queues import list_queues
 from allocator.inspection.topology import topology
 from allocator.kube import InputError, NamedBytes, Problem, Source, blank_secrets, load_objects, read_snapshot
 from allocator.kube.reading.text import decode_text, split_documents
-from allocator.kube.snapshot import collector_paused
+from allocator.kube.snapshot import RedactedObjects, collector_paused
 from allocator.kueue import PROFILES as KUEUE_PROFILES
 from allocator.output import render, render_findings, render_inventory, render_plan, render_policy, render_workload
 from allocator.output.drawing import draw_topology
@@ -56,11 +55,14 @@ __all__ = [
     "Cancelled",
     "Cluster",
     "Control",
+    "Diagnosis",
     "InputError",
     "NamedBytes",
     "Policies",
+    "PolicyImpact",
     "PolicySet",
     "Problem",
+    "RedactedObjects",
     "Report",
     "Seen",
     "Source",
@@ -149,9 +151,5 @@ def load_cluster(
             others = tuple(raw for raw in objects.others if raw["kind"] != "SchedulingPolicy")
             objects = dataclasses.replace(objects, others=others)
         cluster = Cluster(objects, kubernetes, feature_gates)
-    # Compiling the classes now also builds the CEL parser, which the first question would otherwise wait for.
-    selectors = Selectors(cluster.profile)
-    for device_class in cluster.objects.classes:
-        for selector in device_class.spec.selectors:
-            selectors.of(selector)
+        cluster.build_indexes()
     return cluster

@@ -45,7 +45,7 @@ from allocator.pipeline.stage import Options
 from allocator.policy import Policies
 from allocator.report.provisioning import ProvisioningResult
 from allocator.report.whole import Report
-from allocator.report.workloads import PodEvent, ScheduledCondition, SchedulerSaid, WorkloadReport
+from allocator.report.workloads import PendingWorkload, PodEvent, ScheduledCondition, SchedulerSaid, WorkloadReport
 from allocator.scheduler.claims import PreFilterFailure, resolve_claims
 from allocator.scheduler.cycle import SchedulingCycle
 from allocator.scheduler.schedule import ScheduleResult, place
@@ -121,49 +121,86 @@ def diagnose(
     With `pod` (`namespace/name`), only that one, which may be running. Bad arguments raise InputError.
     """
     options, control = read_options(policies, settings), control or Control()
-    caveats = [*cluster.caveats, *skipped_caveats(cluster.kueue.queues.skipped + cluster.kueue.workloads.skipped)]
-    if pod is None:
-        workloads = _diagnose_each(cluster, waiting(cluster), options, control)
-        workloads += (_not_started(*each, cluster) for each in failures_to_start(cluster))
-        workloads = _by_owner(workloads)
-        unseen = missing_kinds(cluster, (*WORKLOAD_KINDS, *CONTROLLER_KINDS))
-        report = whole_report(cluster, caveats, workloads, uncertainty=unseen)
-        report.findings = health_findings(cluster, options.settings(kueue.Settings))
-        return report
-    found = _find(cluster, pod)
-    if failure := failure_to_start(found, cluster):
-        workloads = [_not_started(found, failure, cluster)]
-    elif found.spec.node_name or is_finished(found):
-        workloads = [_bound(found, cluster)]
-    else:
-        workloads = _diagnose_each(cluster, [for_pending_pod(found, cluster)], options, control)
-    return replace(whole_report(cluster, caveats, workloads), findings=[])
+    if pod is not None:
+        found = _find(cluster, pod)
+        if failure := failure_to_start(found, cluster):
+            workload = _not_started(found, failure, cluster)
+        elif found.spec.node_name or is_finished(found):
+            workload = _bound(found, cluster)
+        else:
+            workload = _Explainer(cluster, options, control).explain(for_pending_pod(found, cluster))
+        return replace(whole_report(cluster, _snapshot_caveats(cluster), [workload]), findings=[])
+    diagnosis = Diagnosis(cluster, policies=options.policies, settings=settings, control=control)
+    workloads = []
+    for number, each in enumerate(diagnosis.pending):
+        control.report(number, len(diagnosis.pending), f"Diagnosing {each.namespace}/{each.name}")
+        workloads.append(diagnosis.explain(number))
+    return replace(diagnosis.report(workloads), findings=health_findings(cluster, options.settings(kueue.Settings)))
 
 
-def _diagnose_each(
-    cluster: Cluster, workloads: list[Workload], options: Options, control: Control
-) -> list[WorkloadReport]:
-    others = (*cluster.state.bound_pods.with_affinity, *cluster.state.nominated)
-    watched = {key for each in others for key in _label_keys(each.pod)}
-    known: dict[Hashable, _Explained] = {}
-    reports = []
-    for done, workload in enumerate(workloads):
-        control.report(done, len(workloads), f"Diagnosing {workload.namespace}/{workload.name}")
+class Diagnosis:
+    """The steps of `diagnose`, for a caller that chooses their order or divides them among processes.
+
+    `pending` is known at once, and is the same in every process. Those of one owner stand together.
+    """
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        *,
+        policies: Policies = None,
+        settings: Mapping[str, object] | None = None,
+        control: Control | None = None,
+    ) -> None:
+        self._cluster = cluster
+        self._explainer = _Explainer(cluster, read_options(policies, settings), control or Control())
+        by_owner: dict[str, list[Workload]] = {}
+        for each in (*waiting(cluster), *(for_pod(pod) for pod, _ in failures_to_start(cluster))):
+            by_owner.setdefault(_owner_of(each, cluster) or object_text(each.key), []).append(each)
+        self._workloads = [each for group in by_owner.values() for each in group]
+        self.pending = [
+            PendingWorkload(each.kind, each.namespace, each.name, _owner_of(each, cluster), _since(each, cluster))
+            for each in self._workloads
+        ]
+
+    def explain(self, number: int) -> WorkloadReport:
+        """The answer for `pending[number]`. It costs little if one like it has been explained."""
+        return self._explainer.explain(self._workloads[number])
+
+    def report(self, workloads: Sequence[WorkloadReport] = ()) -> Report:
+        """These answers, with what holds for the whole snapshot. The health findings are not in it."""
+        unseen = missing_kinds(self._cluster, (*WORKLOAD_KINDS, *CONTROLLER_KINDS))
+        return whole_report(self._cluster, _snapshot_caveats(self._cluster), workloads, uncertainty=unseen)
+
+
+def _snapshot_caveats(cluster: Cluster) -> list[Caveat]:
+    return [*cluster.caveats, *skipped_caveats(cluster.kueue.queues.skipped + cluster.kueue.workloads.skipped)]
+
+
+class _Explainer:
+    """The explanations of one cluster's workloads, each worked out once for all that are alike."""
+
+    def __init__(self, cluster: Cluster, options: Options, control: Control) -> None:
+        self._cluster, self._options, self._control = cluster, options, control
+        others = (*cluster.state.bound_pods.with_affinity, *cluster.state.nominated)
+        self._watched = {key for each in others for key in _label_keys(each.pod)}
+        self._known: dict[Hashable, _Explained] = {}
+
+    def explain(self, workload: Workload) -> WorkloadReport:
+        cluster, options = self._cluster, self._options
         if workload.kind == "Pod" and (failure := failure_to_start(workload.sets[0].pod, cluster)):
-            reports.append(_not_started(workload.sets[0].pod, failure, cluster))
-            continue
-        context = RunContext(control, options.scoring)
+            return _not_started(workload.sets[0].pod, failure, cluster)
+        context = RunContext(self._control, options.scoring)
         pipeline = Pipeline(context, cluster, options)
         admission = pipeline.admit(workload, cluster.state)
         stage_keys = tuple(each.key for each in admission.stages.values())
-        key = _queued_likeness(admission) or (_likeness(workload, cluster, watched), stage_keys)
-        diagnosis = known.get(key) or _Explained(
+        key = _queued_likeness(admission) or (_likeness(workload, cluster, self._watched), stage_keys)
+        explained = self._known.get(key) or _Explained(
             StoredScenario(context, cluster, options, workload), pipeline, workload
         )
-        if diagnosis.can_be_shared:
-            known[key] = diagnosis
-        reports.append(diagnosis.report_for(admission))
-    return reports
+        if explained.can_be_shared:
+            self._known[key] = explained
+        return explained.report_for(admission)
 
 
 def _queued_likeness(admission: AdmissionResult) -> Hashable:
@@ -349,9 +386,5 @@ def _since(workload: Workload, cluster: Cluster) -> str | None:
     ) or None
 
 
-def _by_owner(workloads: list[WorkloadReport]) -> list[WorkloadReport]:
-    """Those of one owner stand together, where the first of them stood."""
-    groups: dict[str, list[WorkloadReport]] = {}
-    for each in workloads:
-        groups.setdefault(each.owner or object_text((each.kind, each.namespace, each.name)), []).append(each)
-    return [each for group in groups.values() for each in group]
+def _owner_of(workload: Workload, cluster: Cluster) -> str | None:
+    return _owner(workload.sets[0].pod, cluster) if workload.kind == "Pod" else None

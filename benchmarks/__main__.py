@@ -3,7 +3,18 @@
 import argparse
 from collections.abc import Callable
 
-from benchmarks import engine, load, mixes, policies, production, provisioning, rest, scheduler
+from benchmarks import (
+    collecting,
+    engine,
+    load,
+    mixes,
+    policies,
+    production,
+    production_portal,
+    provisioning,
+    rest,
+    scheduler,
+)
 from benchmarks.engine import Table, ms
 
 
@@ -37,6 +48,11 @@ TABLES: dict[str, Callable[[], Table]] = {
     "many": engine.many,
     "growth": engine.growth,
     "production": production.table,
+    "production-growth": production.growth,
+    "first-answer": production_portal.first_answer,
+    "storage": production_portal.storage,
+    "workers": production_portal.workers,
+    "collect": collecting.table,
     "policies": policies.table,
     "provisioning": provisioning.table,
     "portal": portal,

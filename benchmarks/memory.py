@@ -6,9 +6,9 @@ from pathlib import Path
 import allocator
 
 
-def peak_megabytes() -> float:
+def peak_megabytes(process: int | str = "self") -> float:
     """From /proc, since getrusage would report the parent's peak if that is higher."""
-    (line,) = [each for each in Path("/proc/self/status").read_text().splitlines() if each.startswith("VmHWM")]
+    (line,) = [each for each in Path(f"/proc/{process}/status").read_text().splitlines() if each.startswith("VmHWM")]
     return int(line.split()[1]) / 1024
 
 

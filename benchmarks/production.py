@@ -1,10 +1,11 @@
 """Questions and plans on a cluster shaped like a real one, which `../shared/tools/big-cluster` generates."""
 
+import functools
 import gc
 import json
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import allocator
@@ -14,7 +15,7 @@ from benchmarks.timing import seconds
 
 GENERATOR = Path(__file__).parents[2] / "shared" / "tools" / "big-cluster"
 _CLASS = "gpu.nvidia.com"
-_POLICY = {
+POLICY = {
     "apiVersion": "policy.k8s.io/v1alpha1",
     "kind": "SchedulingPolicy",
     "metadata": {"name": "services-on-cpu"},
@@ -34,17 +35,44 @@ def _job(replicas: int, gpus: int) -> list[k.Object]:
     return [each | {"metadata": {"name": "sweep", "namespace": "ml-01"}} for each in (template, job)]
 
 
+def needs_generator(table: Callable[[], Table]) -> Callable[[], Table]:
+    @functools.wraps(table)
+    def checked() -> Table:
+        if GENERATOR.exists():
+            yield from table()
+        else:
+            print(f"Left out: the production-like cluster needs {GENERATOR}.")
+
+    return checked
+
+
+def generated(nodes: int) -> bytes:
+    return subprocess.check_output([sys.executable, GENERATOR, str(nodes)])
+
+
+@needs_generator
 def table() -> Table:
-    if not GENERATOR.exists():
-        print(f"Left out: the production-like cluster needs {GENERATOR}.")
-        return
-    dump = subprocess.check_output([sys.executable, GENERATOR, "1000"])
+    dump = generated(1000)
     gc.disable()
     unit = seconds(lambda: json.loads(dump))
     gc.enable()
+    yield f"1,000 nodes; a yardstick is {unit:.1f} s", "Time", "Yardsticks"
+    for name, taken in _times(dump, with_plans=True):
+        yield name, f"{taken:.1f} s", f"{taken / unit:.1f}"
+
+
+@needs_generator
+def growth() -> Table:
+    yield "Question", "500 nodes", "5,000 nodes", "Growth"
+    small = dict(_times(generated(500), with_plans=False))
+    for name, taken in _times(generated(5000), with_plans=False):
+        yield name, f"{small[name]:.1f} s", f"{taken:.1f} s", f"{taken / small[name]:.1f}"
+
+
+def _times(dump: bytes, with_plans: bool) -> Iterator[tuple[str, float]]:
     loaded: list[allocator.Cluster] = []
-    loading = seconds(lambda: loaded.append(allocator.load_cluster(dump)))
-    cluster, control = loaded[0], allocator.Control(seconds=120)
+    yield "Loading", seconds(lambda: loaded.append(allocator.load_cluster(dump)))
+    cluster, control = loaded[0], allocator.Control(seconds=300)
     names = [row["name"] for row in allocator.list_nodes(cluster)]
     services = [name for name in names if name.startswith("cpu")][:10]
     like = next(name for name in names if name.startswith("h100"))
@@ -56,7 +84,7 @@ def table() -> Table:
         "Draining 10 service nodes": lambda: allocator.simulate(cluster, _job(1, 1), changes=drain),
         "Diagnosis, with fixes": lambda: allocator.diagnose(cluster),
         "Impact of a policy's default": lambda: allocator.policy_impact(
-            cluster, dump, [_POLICY], before=[], control=control
+            cluster, dump, [POLICY], before=[], control=control
         ),
         "Plan: defragmentation": lambda: allocator.plan_defragmentation(cluster, _CLASS),
         "Plan: capacity for the backlog": lambda: allocator.plan_capacity(cluster, like=like),
@@ -64,8 +92,6 @@ def table() -> Table:
         "Plan: drains, waves for 10 nodes": lambda: allocator.plan_drains(cluster, services),
         "Plan: upgrade": lambda: allocator.plan_upgrade(cluster, "1.37"),
     }
-    yield f"1,000 nodes; a yardstick is {unit:.1f} s", "Time", "Yardsticks"
-    yield "Loading", f"{loading:.1f} s", f"{loading / unit:.1f}"
     for name, ask in questions.items():
-        taken = seconds(ask)
-        yield name, f"{taken:.1f} s", f"{taken / unit:.1f}"
+        if with_plans or not name.startswith("Plan"):
+            yield name, seconds(ask)

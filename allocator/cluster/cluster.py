@@ -16,6 +16,7 @@ from allocator.cluster.pod_groups import GroupName, group_named_by
 from allocator.cluster.state import ClusterState, full_name, is_finished
 from allocator.cluster.storage import Storage
 from allocator.devices.inventory import Inventory
+from allocator.devices.selectors import Selectors
 from allocator.devices.slices import nodes_named_by
 from allocator.kube import Caveat, Objects, Profile, resolve_profile
 from allocator.kube.core import Event, Node, Pod
@@ -126,6 +127,14 @@ class Cluster:
     @property
     def uses_kueue(self) -> bool:
         return uses_kueue(self.objects)
+
+    def build_indexes(self) -> None:
+        """Build now what every question needs, so that the first one does not wait for it."""
+        _ = self.controllers.pods_by_owner, self.state.bound_pods.with_affinity, self.running
+        selectors = Selectors(self.profile)  # compiling one also builds the CEL parser
+        for device_class in self.objects.classes:
+            for selector in device_class.spec.selectors:
+                selectors.of(selector)
 
     def configured(self, kubernetes: str | None = None, feature_gates: Mapping[str, bool] | None = None) -> Cluster:
         """The same objects under another version or other gates."""

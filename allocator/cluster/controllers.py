@@ -53,7 +53,7 @@ class Controllers:
         return twin
 
     @cached_property
-    def _pods(self) -> dict[ObjectKey, list[Pod]]:
+    def pods_by_owner(self) -> dict[ObjectKey, list[Pod]]:
         found: dict[ObjectKey, list[Pod]] = {}
         for pod in self._objects.pods:
             for key in _named_by(pod):
@@ -100,9 +100,9 @@ class Controllers:
     def pods_of(self, key: ObjectKey) -> list[Pod]:
         """Those of a controller and of the controllers below it, finished ones included. A pod's is itself."""
         found: dict[ObjectKey, Pod] = {}
-        keys = [key]
+        keys, by_owner = [key], (self._origin or self).pods_by_owner
         for each in keys:
-            found |= {pod.key: pod for pod in (self._origin or self)._pods.get(each, ()) if id(pod) not in self._gone}
+            found |= {pod.key: pod for pod in by_owner.get(each, ()) if id(pod) not in self._gone}
             keys += (child for child in self.children.get(each, ()) if child not in keys)
         return list(found.values())
 

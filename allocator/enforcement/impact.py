@@ -150,18 +150,22 @@ class Tally:
     def to_dict(self) -> dict[str, Any]:
         return {
             "counts": {effect: sum(each.count for each in groups.values()) for effect, groups in self._groups.items()},
-            "groups": {effect: _largest(groups) for effect, groups in self._groups.items()},
+            "groups": {effect: _largest(_rows(groups)) for effect, groups in self._groups.items()},
             "groupsLeftOut": {effect: max(len(groups) - _MOST_GROUPS, 0) for effect, groups in self._groups.items()},
         }
 
 
-def _largest(groups: dict[tuple[str, ...], _Group]) -> list[Raw]:
-    ordered = sorted(groups.items(), key=lambda item: (-item[1].count, item[0]))
-    return [
-        {"kind": kind, "namespace": namespace, "name": name, "count": group.count, "pods": group.pods}
-        | {"policy": policy or None, "reason": reason, "message": group.message}
-        for (namespace, kind, name, policy, reason), group in ordered[:_MOST_GROUPS]
-    ]
+def _rows(groups: dict[tuple[str, ...], _Group]) -> Iterator[Raw]:
+    for (namespace, kind, name, policy, reason), group in groups.items():
+        owner = {"kind": kind, "namespace": namespace, "name": name, "count": group.count, "pods": group.pods}
+        yield owner | {"policy": policy or None, "reason": reason, "message": group.message}
+
+
+def _largest(rows: Iterable[Raw]) -> list[Raw]:
+    def order(row: Raw) -> tuple[Any, ...]:
+        return -row["count"], row["namespace"], row["kind"], row["name"], row["policy"] or "", row["reason"]
+
+    return sorted(rows, key=order)[:_MOST_GROUPS]
 
 
 def owner_of(pod: Raw) -> tuple[str, str, str]:
@@ -231,41 +235,78 @@ def policy_impact(
          "matches": {policy: pods}, "mayMatch": {policy: pods},   # it matches nothing only if both are 0
          "notPreviewable": [{"policy", "message"}], "caveats": [{"code", "message"}]}
     """
-    limits, options = control or Control(), read_options(policies, settings)
-    evaluator = evaluator_for(cluster, options)
-    earlier = (
-        None
-        if before is None
-        else evaluator_for(cluster, dataclasses.replace(options, policies=compile_policies(before)))
-    )
-    effects = _CHANGE if earlier else _AUDIT
-    auditor, tally, matches = Auditor(evaluator), Tally(effects), Matches(evaluator.policies)
-    comparison = earlier and _Comparison(earlier, evaluator, tally)
-    with collector_paused():
-        pods, caveats = _pods(cluster, objects)
-        for done, (raw, typed) in enumerate(pods):
-            if not done % _PODS_BETWEEN_REPORTS:
-                limits.report(done, len(pods), "Judging pods")
-            decision = auditor.decide(raw, typed)
-            matches.add(decision.rule_results)
-            if comparison:
-                comparison.add(raw, typed, decision)
-            else:
-                _audit(raw, decision, tally)
-    limits.report(len(pods), len(pods), "Judging pods")
-    if comparison:
-        comparison.reschedule(cluster, limits)
-    counted = tally.to_dict()
-    everyone = {policy.name: policy for policy in (*(earlier.policies if earlier else ()), *evaluator.policies)}
-    return {
-        "mode": "change" if earlier else "audit",
-        "pods": len(pods),
-        "summary": _summary(len(pods), counted["counts"], effects),
-        **counted,
-        **matches.to_dict(),
-        "notPreviewable": [{"policy": name, "message": why} for name, p in everyone.items() if (why := _blind_spot(p))],
-        "caveats": [each.to_dict() for each in (*evaluator.policies.caveats, *caveats)],
-    }
+    impact = PolicyImpact(cluster, objects, policies, before=before, settings=settings, control=control)
+    return impact.combined([impact.measure()])
+
+
+class PolicyImpact:
+    """The steps of `policy_impact`, for a caller that divides the pods among processes."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        objects: Source,
+        policies: Policies,
+        *,
+        before: Policies = None,
+        settings: Mapping[str, Any] | None = None,
+        control: Control | None = None,
+    ) -> None:
+        self._control, options = control or Control(), read_options(policies, settings)
+        self._after = evaluator_for(cluster, options)
+        self._before = None
+        if before is not None:
+            self._before = evaluator_for(cluster, dataclasses.replace(options, policies=compile_policies(before)))
+        self._effects = _CHANGE if self._before else _AUDIT
+        with collector_paused():
+            self._pods, self._caveats = _pods(cluster, objects)
+        self._rescheduler = Rescheduler(cluster, self._control)
+        owners: dict[tuple[str, str, str], int] = {}
+        self._owners = [owners.setdefault(owner_of(raw), len(owners)) for raw, _ in self._pods]
+
+    def measure(self, part: int = 0, parts: int = 1) -> dict[str, Any]:
+        """JSON for `combined`, about one of so many parts of the pods. Those of one owner are in the same part."""
+        pods = [pod for pod, owner in zip(self._pods, self._owners, strict=True) if owner % parts == part]
+        auditor, tally, matches = Auditor(self._after), Tally(self._effects), Matches(self._after.policies)
+        comparison = self._before and _Comparison(self._before, self._after, tally)
+        with collector_paused():
+            for done, (raw, typed) in enumerate(pods):
+                if not done % _PODS_BETWEEN_REPORTS:
+                    self._control.report(done, len(pods), "Judging pods")
+                decision = auditor.decide(raw, typed)
+                matches.add(decision.rule_results)
+                if comparison:
+                    comparison.add(raw, typed, decision)
+                else:
+                    _audit(raw, decision, tally)
+        self._control.report(len(pods), len(pods), "Judging pods")
+        if comparison:
+            comparison.reschedule(self._rescheduler, self._control)
+        return tally.to_dict() | matches.to_dict()
+
+    def combined(self, parts: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+        """The result of `policy_impact`, from the measures of all the parts."""
+
+        def totals(key: str) -> dict[str, int]:
+            return {name: sum(part[key][name] for part in parts) for name in parts[0][key]}
+
+        groups = {effect: [row for part in parts for row in part["groups"][effect]] for effect in self._effects}
+        counts, left_out = totals("counts"), totals("groupsLeftOut")
+        everyone = {each.name: each for side in (self._before, self._after) if side for each in side.policies}
+        return {
+            "mode": "change" if self._before else "audit",
+            "pods": len(self._pods),
+            "summary": _summary(len(self._pods), counts, self._effects),
+            "counts": counts,
+            "groups": {effect: _largest(rows) for effect, rows in groups.items()},
+            "groupsLeftOut": {effect: left_out[effect] + len(rows[_MOST_GROUPS:]) for effect, rows in groups.items()},
+            "matches": totals("matches"),
+            "mayMatch": totals("mayMatch"),
+            "notPreviewable": [
+                {"policy": name, "message": why} for name, each in everyone.items() if (why := _blind_spot(each))
+            ],
+            "caveats": [each.to_dict() for each in (*self._after.policies.caveats, *self._caveats)],
+        }
 
 
 def _pods(cluster: Cluster, objects: Source) -> tuple[list[tuple[Raw, Pod | None]], list[Caveat]]:
@@ -343,8 +384,7 @@ class _Comparison:
             tally.add("changed", pod, policy, "Filled", partial(_difference, old.defaulting, new.defaulting))
             self._changed.append((pod, typed, policy, old.defaulting, new.defaulting))
 
-    def reschedule(self, cluster: Cluster, control: Control) -> None:
-        rescheduler = Rescheduler(cluster, control)
+    def reschedule(self, rescheduler: Rescheduler, control: Control) -> None:
         for done, (pod, typed, policy, old, new) in enumerate(self._changed):
             if not done % 20:
                 control.report(done, len(self._changed), "Placing the pods that would change")

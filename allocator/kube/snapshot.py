@@ -63,10 +63,23 @@ def load_objects(source: Source) -> Objects:
 
 def read_snapshot(source: Source, annotations: Collection[str] = ()) -> RedactedSnapshot:
     """A dump's objects, redacted, with the values of these further `annotations`. Raises as `load_objects` does."""
-    scan = _Scan(copy=True)
-    with collector_paused():
-        objects = [redact(raw, annotations) for raw, _ in scan.objects(source)]
-    return RedactedSnapshot(objects, [problem.to_dict() for problem in scan.skipped()])
+    reading = RedactedObjects(source, annotations)
+    return RedactedSnapshot(list(reading), reading.skipped)
+
+
+class RedactedObjects:
+    """What `read_snapshot` gives, an object at a time, so that a large dump's objects are never all in memory."""
+
+    def __init__(self, source: Source, annotations: Collection[str] = ()) -> None:
+        self._source, self._annotations = source, annotations
+        self.skipped: list[dict[str, Any]] = []
+        """Complete once all the objects have been taken."""
+
+    def __iter__(self) -> Iterator[Raw]:
+        scan = _Scan(copy=True)
+        with collector_paused():
+            yield from (redact(raw, self._annotations) for raw, _ in scan.objects(self._source))
+        self.skipped = [problem.to_dict() for problem in scan.skipped()]
 
 
 @contextmanager

@@ -160,6 +160,16 @@ class GangResult(Record):
     satisfied: bool
 
 
+class PendingWorkload(Record):
+    """What is known of a workload that has not started before it is explained."""
+
+    kind: str
+    namespace: str
+    name: str
+    owner: str | None
+    since: str | None
+
+
 class WorkloadReport(Record):
     """The answer for one workload.
 

@@ -8,7 +8,11 @@ from django.db import models
 
 
 def pack(value: Any) -> bytes:
-    return zlib.compress(msgspec.json.encode(value), 3)
+    return pack_text(msgspec.json.encode(value))
+
+
+def pack_text(text: bytes) -> bytes:
+    return zlib.compress(text, 3)
 
 
 def unpack_text(data: bytes | memoryview) -> bytes:

@@ -9,6 +9,7 @@ from django.db.models import QuerySet
 from django.http import HttpResponseBase
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter, extend_schema
+from msgspec import json
 from rest_framework import serializers, viewsets
 from rest_framework.decorators import action
 from rest_framework.generics import get_object_or_404
@@ -65,6 +66,17 @@ class Contents(viewsets.GenericViewSet):
     def diagnosis(self, request: Request, pk: str) -> HttpResponseBase:
         """Each pending workload, as a report has it. `caveats` holds those that bear on the whole snapshot."""
         return self._page(listings.DIAGNOSIS, caveats="caveats")
+
+    @_list_schema(listings.PENDING)
+    @action(detail=True)
+    def pending(self, request: Request, pk: str) -> HttpResponseBase:
+        """The workloads of `diagnosis/`, by name alone. Like the inventory, they are listed before the import ends."""
+        snapshot = self._snapshot(early=True)
+        listing = listings.DIAGNOSIS if snapshot.job.succeeded else listings.PENDING
+        rows = [
+            {key: row.get(key) for key in listings.PENDING.columns} for row in cache.table(snapshot, listing).select({})
+        ]
+        return self._rows(snapshot, Table(listings.PENDING, json.encode(rows)), gaps=snapshot.gaps)
 
     @_list_schema(listings.FINDINGS, row="HealthFinding")
     @action(detail=True)
@@ -163,23 +175,26 @@ class Contents(viewsets.GenericViewSet):
     def node(self, request: Request, pk: str, name: str) -> HttpResponseBase:
         """One node, with its `topology`, its pods as `residents`, and the `claims` on the devices in its reach."""
         query = request.query_params
-        found = hardware.node(self._snapshot(), NameConverter().to_python(name), query.get("groupBy", "")[:400])
+        found = hardware.node(
+            self._snapshot(early=True), NameConverter().to_python(name), query.get("groupBy", "")[:400]
+        )
         return hardware.picture_file(found["topology"]) if query.get("format") == "svg" else Response(found)
 
     @extend_schema(responses={(200, "application/json"): report_type("WorkloadReport")})
     @action(detail=True, url_path=r"pods/(?P<namespace>[^/]+)/(?P<name>[^/]+)")
     def pod(self, request: Request, pk: str, namespace: str, name: str) -> HttpResponseBase:
         """One pod as a report has it: why it is stuck, or what it was allocated."""
-        return Response(services.explanation(self._snapshot(), "Pod", namespace, name))
+        return Response(services.explanation(self._snapshot(early=True), "Pod", namespace, name))
 
-    def _snapshot(self) -> Snapshot:
+    def _snapshot(self, early: bool = False) -> Snapshot:
         """As `get_object`, but the query's filters are for the snapshot's rows and not for the snapshot."""
         snapshot: Snapshot = get_object_or_404(self.get_queryset(), pk=self.kwargs["pk"])
-        cache.require_imported(snapshot)
+        if not (early and snapshot.is_listed):
+            cache.require_imported(snapshot)
         return snapshot
 
     def _page(self, listing: listings.Listing, **from_summary: str) -> HttpResponseBase:
-        snapshot = self._snapshot()
+        snapshot = self._snapshot(early=True)
         more = {key: snapshot.summary[name] for key, name in from_summary.items()}
         return self._rows(snapshot, cache.table(snapshot, listing), gaps=snapshot.gaps, **more)
 

@@ -9,10 +9,11 @@ from msgspec import json
 from dra_portal.accounts import audit
 from dra_portal.accounts.models import User
 from dra_portal.common.errors import Conflict
+from dra_portal.common.fields import pack_text
 from dra_portal.jobs import services as jobs
 from dra_portal.jobs.models import UNFINISHED, State
 from dra_portal.policies import active
-from dra_portal.snapshots import cache, services, terms
+from dra_portal.snapshots import cache, parts, services, terms
 from dra_portal.snapshots.models import Cluster, Part, Snapshot
 from dra_portal.stages import catalogues
 
@@ -62,6 +63,6 @@ def diagnose_again(user: User, snapshot: Snapshot) -> Snapshot:
     for name in _TIMES:
         setattr(copy, name, getattr(snapshot, name))
     copy.save(update_fields=_TIMES)
-    copy.parts.create(name=Part.OBJECTS, data=snapshot.parts.get(name=Part.OBJECTS).data)
+    parts.write(copy, Part.OBJECTS, pack_text(parts.read(snapshot.pk, Part.OBJECTS)))
     audit.record(user, "snapshot.copied", f"snapshot {copy.pk}", cluster.name, f"of snapshot {snapshot.pk}")
     return copy

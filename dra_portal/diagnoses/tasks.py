@@ -1,21 +1,29 @@
 """The import job: redact the upload, then work out everything that the snapshot's pages show."""
 
 from collections import Counter
+from collections.abc import Mapping, Sized
+from functools import partial
 from typing import Any
+
+from django.conf import settings
+from msgspec import Raw, json
+from msgspec.structs import asdict
 
 import allocator
 from dra_portal.collector.dump import fingerprint, is_record
 from dra_portal.common.fields import pack
 from dra_portal.diagnoses.services import in_force
+from dra_portal.jobs import shares
 from dra_portal.jobs.execution import Lease, job_kind
 from dra_portal.policies import impact
-from dra_portal.snapshots import cache, deleting, listings, queues, services, stuck, terms
+from dra_portal.snapshots import cache, deleting, listings, parts, queues, services, stuck, terms
 from dra_portal.snapshots.models import Cluster, Part, Snapshot
 from dra_portal.snapshots.stuck import digest
 from dra_portal.snapshots.tables import Row
 from dra_portal.stages import catalogues
 
 MAX_SKIPPED_KEPT = 100
+MAX_SHARES = 200
 
 
 @job_kind(services.IMPORT)
@@ -31,37 +39,93 @@ def import_snapshot(lease: Lease) -> None:
     with lease.storing():
         snapshot.save(update_fields=terms.record(snapshot, owner, in_force(owner)))
         _file_by_collection_time(snapshot, cluster)
-    lease.step("Explaining stuck workloads")
-    under = terms.arguments(snapshot)
-    report = allocator.diagnose(cluster, control=lease.control(), **under).to_dict()
-    workloads = stuck.with_workloads(report["workloads"])
     lease.step("Counting devices")
-    inventory = allocator.inventory(cluster)
+    under = terms.arguments(snapshot)
+    diagnosis = allocator.Diagnosis(cluster, control=lease.control_without_progress(), **under)
+    _store_inventory(lease, snapshot, cluster, diagnosis)
+    solved = shares.solve(lease, partial(_explain, diagnosis), "Explaining stuck workloads")
+    workloads = stuck.with_workloads([each for share in solved for each in share])
+    lease.step("Checking the cluster's health")
+    findings = allocator.findings(cluster, under["settings"])
     lists = {
         listings.DIAGNOSIS: workloads,
-        listings.FINDINGS: report["findings"],
+        listings.FINDINGS: findings,
+        listings.QUEUES: queues.rows(cluster, under["settings"], workloads),
+    }
+    summary, own_caveats = snapshot.summary, {caveat["message"] for each in workloads for caveat in each["caveats"]}
+    verdicts = [diagnosis.report().verdict, *(each["verdict"] for each in workloads)]
+    summary |= digest(workloads, cache.table(snapshot, listings.INVENTORY["class"]).select({})[:]) | {
+        "verdict": min(verdicts, key=allocator.VERDICTS.index),
+        "caveats": [caveat for caveat in summary["caveats"] if caveat["message"] not in own_caveats],
+        "counts": _counts(lists) | summary["counts"],
+        "severities": Counter(finding["severity"] for finding in findings),
+        "queues": len(lists[listings.QUEUES]) if cluster.uses_kueue else None,
+    }
+    packed = _packed(lists)
+    with lease.finishing():
+        _save(snapshot, packed)
+        Cluster.objects.filter(pk=owner.pk, provisional=True).update(provisional=False)
+        impact.audit(snapshot)
+    parts.compact_previous(snapshot)
+
+
+@shares.helps_with(services.IMPORT)
+def _helper(job_id: int) -> shares.Solver:
+    snapshot = Snapshot.objects.get(job=job_id)
+    control = allocator.Control(seconds=settings.SEARCH_SECONDS)
+    return partial(_explain, allocator.Diagnosis(cache.cluster(snapshot), control=control, **terms.arguments(snapshot)))
+
+
+def _share_numbers(diagnosis: allocator.Diagnosis) -> list[int]:
+    """The share of each pending workload. An owner's pods are in one, since they are mostly explained as one."""
+    owners: dict[object, int] = {}
+    numbers = [owners.setdefault(each.owner or index, len(owners)) for index, each in enumerate(diagnosis.pending)]
+    return [number * min(len(owners), MAX_SHARES) // len(owners) for number in numbers]
+
+
+def _explain(diagnosis: allocator.Diagnosis, share: int) -> list[Row]:
+    explained = [diagnosis.explain(index) for index, own in enumerate(_share_numbers(diagnosis)) if own == share]
+    return list(diagnosis.report(explained).to_dict()["workloads"])
+
+
+def _store_inventory(
+    lease: Lease, snapshot: Snapshot, cluster: allocator.Cluster, diagnosis: allocator.Diagnosis
+) -> None:
+    """Stores all that needs no diagnosis, so that its pages can be read meanwhile."""
+    inventory, report, numbers = allocator.inventory(cluster), diagnosis.report().to_dict(), _share_numbers(diagnosis)
+    pending = [asdict(each) | {"share": number} for each, number in zip(diagnosis.pending, numbers, strict=True)]
+    lists = {
+        listings.PENDING: pending,
         listings.DEVICES: allocator.list_devices(cluster),
         listings.NODES: sorted(allocator.list_nodes(cluster), key=lambda row: allocator.natural_key(row["name"])),
         listings.POOLS: allocator.list_pools(cluster),
         listings.CLASSES: allocator.list_classes(cluster),
-        listings.CLAIMS: _claims(cluster, workloads),
-        listings.QUEUES: queues.rows(cluster, under["settings"], workloads),
+        listings.CLAIMS: _claims(cluster, pending),
     } | {listing: inventory[listing.name] for listing in listings.INVENTORY.values()}
-    lease.step("Saving")
-    parts = [Part(snapshot=snapshot, name=listing.name, data=pack(rows)) for listing, rows in lists.items()]
-    snapshot.summary |= _summary(report, lists) | {
+    snapshot.summary |= {key: report[key] for key in ("cause", "kubernetes", "featureGates", "caveats")} | {
+        "counts": _counts(lists),
         "inventoryNotes": inventory["notes"],
         "freeUncertainty": inventory["uncertainty"],
-    }
-    snapshot.summary |= digest(workloads, inventory["byClass"]) | {
-        "queues": len(lists[listings.QUEUES]) if cluster.uses_kueue else None,
         "nodePools": len(cluster.objects.of_kind("NodePool")),
     }
-    with lease.finishing():
-        Part.objects.bulk_create(parts)
-        snapshot.save(update_fields=["summary"])
-        Cluster.objects.filter(pk=owner.pk, provisional=True).update(provisional=False)
-        impact.audit(snapshot)
+    packed = _packed(lists)
+    with lease.storing():
+        _save(snapshot, packed)
+        shares.create(lease, len(set(numbers)))
+
+
+def _counts(lists: Mapping[listings.Listing, Sized]) -> dict[str, int]:
+    return {listing.name: len(lists[listing]) for listing in listings.TOP_LEVEL if listing in lists}
+
+
+def _packed(lists: Mapping[listings.Listing, Any]) -> dict[str, bytes]:
+    return {listing.name: pack(rows) for listing, rows in lists.items()}
+
+
+def _save(snapshot: Snapshot, packed: Mapping[str, bytes]) -> None:
+    for name, data in packed.items():
+        parts.write(snapshot, name, data)
+    snapshot.save(update_fields=["summary"])
 
 
 def _file_by_collection_time(snapshot: Snapshot, cluster: allocator.Cluster) -> None:
@@ -76,18 +140,20 @@ def _file_by_collection_time(snapshot: Snapshot, cluster: allocator.Cluster) -> 
 def _redact(lease: Lease, snapshot: Snapshot) -> None:
     """Swaps the upload for its redacted objects. The upload is gone before anyone can see the job end."""
     lease.step("Reading the dump")
+    files = [allocator.NamedBytes(file.name, bytes(file.data)) for file in snapshot.uploads.order_by("pk")]
+    read = allocator.RedactedObjects(files, snapshot.cluster.kept_annotations)
     try:
-        files = [allocator.NamedBytes(file.name, bytes(file.data)) for file in snapshot.uploads.order_by("pk")]
-        read = allocator.read_snapshot(files, snapshot.cluster.kept_annotations)
+        items = [json.encode(each) for each in read]
     except allocator.InputError:
         deleting.discard(lease.job_id)
         raise
-    objects = pack({"apiVersion": "v1", "kind": "List", "items": read.objects})
+    objects = pack({"apiVersion": "v1", "kind": "List", "items": list(map(Raw, items))})
     snapshot.summary = {"skipped": read.skipped[:MAX_SKIPPED_KEPT], "skippedCount": len(read.skipped)}
-    if any(map(is_record, read.objects)):  # no collection can equal any other dump
-        snapshot.identity = services.identity(snapshot.cluster, snapshot.overrides, fingerprint(read.objects))
+    if items and is_record(json.decode(items[0])):  # no collection can equal any other dump
+        contents = fingerprint(map(json.decode, items))
+        snapshot.identity = services.identity(snapshot.cluster, snapshot.overrides, contents)
     with lease.storing():
-        snapshot.parts.create(name=Part.OBJECTS, data=objects)
+        parts.write(snapshot, Part.OBJECTS, objects)
         snapshot.save(update_fields=["summary", "identity"])
         deleting.discard(lease.job_id)
 
@@ -98,16 +164,3 @@ def _claims(cluster: allocator.Cluster, workloads: list[Row]) -> list[Row]:
     return [
         row | {"absentPods": [pod for pod in row["pods"] if pod not in known]} for row in allocator.list_claims(cluster)
     ]
-
-
-def _summary(report: dict[str, Any], lists: dict[listings.Listing, Any]) -> dict[str, Any]:
-    own_caveats = {caveat["message"] for workload in report["workloads"] for caveat in workload["caveats"]}
-    return {
-        "verdict": report["verdict"],
-        "cause": report["cause"],
-        "kubernetes": report["kubernetes"],
-        "featureGates": report["featureGates"],
-        "caveats": [caveat for caveat in report["caveats"] if caveat["message"] not in own_caveats],
-        "counts": {listing.name: len(lists[listing]) for listing in listings.TOP_LEVEL},
-        "severities": Counter(finding["severity"] for finding in report["findings"]),
-    }

@@ -20,7 +20,7 @@ from dra_portal.diagnoses.services import diagnose_again
 from dra_portal.snapshots import cache, listings, services, stuck
 from dra_portal.snapshots.models import Snapshot
 from dra_portal.snapshots.stuck import busiest_first
-from dra_portal.snapshots.views import MAX_CHOICES, list_page, once_imported
+from dra_portal.snapshots.views import MAX_CHOICES, list_page, once_imported, once_listed
 
 MAX_ROWS = 8
 # A larger cluster takes seconds to load, so its page is sent first, and then asks for what needs the cluster.
@@ -114,7 +114,7 @@ def _addresses(snapshot: Snapshot, workload: dict[str, str] | None) -> Callable[
     return lambda name: f"{nodes}{to_url(name).replace('%', '%25')}/"
 
 
-@once_imported
+@once_listed
 def node(request: HttpRequest, snapshot: Snapshot, name: str) -> HttpResponse:
     def address(device: Any) -> str:
         query = {key: device[key] for key in ("driver", "pool", "name")}

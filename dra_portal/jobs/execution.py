@@ -59,16 +59,19 @@ class Lease:
     def control(self) -> allocator.Control:
         return allocator.Control(seconds=settings.SEARCH_SECONDS, cancelled=self._lost.is_set, progress=self._report)
 
+    def control_without_progress(self) -> allocator.Control:
+        return dataclasses.replace(self.control(), progress=None)
+
     def control_for_the_rest(self) -> allocator.Control:
         """With the time that the job has used so far, as for loading, taken off the limit."""
         left = settings.SEARCH_SECONDS - (time.monotonic() - self._started)
         return dataclasses.replace(self.control(), seconds=max(left, settings.SEARCH_SECONDS / 10))
 
-    def step(self, text: str) -> None:
+    def step(self, text: str, done: int = 0, total: int = 0) -> None:
         """Names the next part of the work, and stops here if the job has been cancelled."""
         if self._lost.is_set():
             raise allocator.Cancelled
-        self._report(0, 0, text)
+        self._report(done, total, text)
 
     @contextmanager
     def storing(self) -> Iterator[None]:
@@ -179,8 +182,12 @@ def _work_to_an_end(lease: Lease, work: Work) -> None:
             logger.warning("Job %d lost the database, and is tried again when its lease ends: %s", lease.job_id, error)
         connection.close()
     except Exception as error:
-        # The exception's text is left out, since it may quote input that has not been redacted.
-        frames = "".join(traceback.format_tb(error.__traceback__))
-        logger.error("Job %d raised %s\n%s", lease.job_id, type(error).__name__, frames)
+        log_failure(lease.job_id, error)
         message = f"The portal failed; this says nothing about your cluster. See job {lease.job_id} in its log."
         lease.end(State.FAILED, problem(message))
+
+
+def log_failure(job_id: int, error: Exception) -> None:
+    """The exception's text is left out, since it may quote input that has not been redacted."""
+    frames = "".join(traceback.format_tb(error.__traceback__))
+    logger.error("Job %d raised %s\n%s", job_id, type(error).__name__, frames)

@@ -42,6 +42,17 @@ class Job(models.Model):
         return self.state == State.SUCCEEDED
 
 
+class Share(models.Model):
+    """A part of a running job's work, which any worker process may do. It lasts as long as the job's attempt."""
+
+    job = models.ForeignKey(Job, models.CASCADE, related_name="shares")
+    attempt = models.PositiveSmallIntegerField()
+    number = models.PositiveIntegerField()
+    wanted = models.BooleanField(default=False, help_text="Someone is waiting for its result, so it is done next.")
+    taken = models.BooleanField(default=False)
+    result = PackedField(null=True)
+
+
 class JobTotal(models.Model):
     """The jobs of one kind that have ever succeeded. Jobs are deleted, and a Prometheus counter must not go down."""
 

@@ -7,14 +7,13 @@ from django.db.models import QuerySet
 
 from dra_portal.accounts.models import User
 from dra_portal.common.errors import Refused, problem
-from dra_portal.common.fields import unpack_text
 from dra_portal.jobs import services as jobs
 from dra_portal.jobs.models import UNFINISHED, State
 from dra_portal.policies import access, active, drafts
 from dra_portal.policies.active import Document, InForce
 from dra_portal.policies.drafts import Draft
 from dra_portal.policies.models import MAX_NOTE, Impact, Policy, Question
-from dra_portal.snapshots.models import Cluster, Part, Snapshot
+from dra_portal.snapshots.models import Cluster, Snapshot
 from dra_portal.teams.models import Team
 
 SETTINGS = ("noMatchAction", "onUnknown")
@@ -33,10 +32,6 @@ def chosen_snapshot(cluster: Cluster, pk: int | None) -> Snapshot:
         which = "no imported snapshot" if pk is None else f"no imported snapshot {pk}"
         raise Refused(problem(f"{cluster.name} has {which}, so there are no pods to try policies on.", "snapshot"))
     return found
-
-
-def stored_objects(snapshot_id: int) -> bytes:
-    return unpack_text(Part.objects.get(snapshot=snapshot_id, name=Part.OBJECTS).data)
 
 
 def without(saved: InForce, policy: Policy | None) -> list[Document]:

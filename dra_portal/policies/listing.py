@@ -11,7 +11,8 @@ from dra_portal.jobs.models import State
 from dra_portal.policies import active, impact
 from dra_portal.policies.active import InForce
 from dra_portal.policies.models import Impact, Policy
-from dra_portal.snapshots.models import Cluster, ContentsKey
+from dra_portal.snapshots import parts
+from dra_portal.snapshots.models import Cluster, ContentsKey, Part
 
 Row = dict[str, Any]
 MOST_FROM_SNAPSHOT = 1000
@@ -54,7 +55,7 @@ def in_latest_snapshot(cluster: Cluster) -> list[Row]:
 
 @lru_cache(256)
 def _in_snapshot(key: ContentsKey) -> list[Row]:
-    text, found = impact.stored_objects(key[0]), []
+    text, found = parts.read(key[0], Part.OBJECTS), []
     items = msgspec.json.decode(text)["items"] if b'"SchedulingPolicy"' in text else ()
     for raw in [each for each in items if each.get("kind") == "SchedulingPolicy"][:MOST_FROM_SNAPSHOT]:
         with suppress(allocator.InputError):

@@ -62,7 +62,7 @@ def page_context(request: HttpRequest, explained: Explained) -> dict[str, Any]:
     node = request.GET.get("node", "").strip()
     return {
         "shown": summary_context(explained),
-        "may_try": user.can_edit and (run is None or services.may_read_text(user, run)),
+        "may_try": user.can_edit and (services.may_read_text(user, run) if run else explained.snapshot.job.succeeded),
         "askable": [name for group in groups for name in group["nodes"]][:SUGGESTED_NODES],
         "terms": explained.terms,
         "requester": requester_fields(run.options.get("requester")) if run else None,

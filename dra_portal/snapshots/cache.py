@@ -13,8 +13,8 @@ from django.conf import settings
 import allocator
 from dra_portal.common import computing
 from dra_portal.common.errors import Conflict
-from dra_portal.common.fields import unpack_text
-from dra_portal.snapshots.listings import Listing
+from dra_portal.snapshots import parts
+from dra_portal.snapshots.listings import AFTER_THE_DIAGNOSIS, Listing
 from dra_portal.snapshots.models import ContentsKey, Part, Snapshot
 from dra_portal.snapshots.tables import Table
 
@@ -34,7 +34,7 @@ def cluster(snapshot: Snapshot, **overrides: Any) -> allocator.Cluster:
 @contextmanager
 def engine(snapshot: Snapshot, **overrides: Any) -> Iterator[allocator.Cluster]:
     """The cluster, for one web thread at a time, since they share its memos. Take several oldest first."""
-    require_imported(snapshot)
+    require_listed(snapshot)
     with _turns_guard:
         turn = _turns.setdefault(snapshot.pk, threading.RLock())
     with computing.turn(turn):
@@ -42,20 +42,27 @@ def engine(snapshot: Snapshot, **overrides: Any) -> Iterator[allocator.Cluster]:
 
 
 def table(snapshot: Snapshot, listing: Listing) -> Table:
-    require_imported(snapshot)
+    if listing in AFTER_THE_DIAGNOSIS:
+        require_imported(snapshot)
+    require_listed(snapshot)
     return _table(snapshot.contents_key, listing)
+
+
+def require_listed(snapshot: Snapshot) -> None:
+    if not snapshot.is_listed:
+        require_imported(snapshot)
 
 
 def require_imported(snapshot: Snapshot) -> None:
     if not snapshot.job.succeeded:
-        raise Conflict(f"Snapshot {snapshot.pk} has no contents: the state of its import is {snapshot.job.state}.")
+        raise Conflict(f"Snapshot {snapshot.pk} cannot answer this: the state of its import is {snapshot.job.state}.")
 
 
 @lru_cache(settings.CACHED_CLUSTERS)
 def _cluster(key: ContentsKey, own: bytes, others: bytes | None) -> allocator.Cluster:
     if others:
         return _cluster(key, own, None).configured(**msgspec.json.decode(others))
-    text, overrides = _text(key, Part.OBJECTS), msgspec.json.decode(own)
+    text, overrides = parts.read(key[0], Part.OBJECTS), msgspec.json.decode(own)
     try:
         return allocator.load_cluster(text, own_policies=False, **overrides)
     except allocator.InputError:
@@ -65,8 +72,4 @@ def _cluster(key: ContentsKey, own: bytes, others: bytes | None) -> allocator.Cl
 
 @lru_cache(settings.CACHED_CLUSTERS * 11)
 def _table(key: ContentsKey, listing: Listing) -> Table:
-    return Table(listing, _text(key, listing.name))
-
-
-def _text(key: ContentsKey, name: str) -> bytes:
-    return unpack_text(Part.objects.get(snapshot=key[0], name=name).data)
+    return Table(listing, parts.read(key[0], listing.name))

@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 from dra_portal.common import storage
 from dra_portal.jobs import services as jobs
 from dra_portal.jobs.models import UNFINISHED, Job, State
-from dra_portal.snapshots import terms
+from dra_portal.snapshots import parts, terms
 from dra_portal.snapshots.models import Cluster, Part, Snapshot, Upload
 
 BATCH = 500
@@ -36,6 +36,8 @@ def delete(doomed: QuerySet) -> None:
         finished += [each for each in batch if each not in unfinished]
         for each in unfinished:
             jobs.end(each, State.CANCELLED)
+    if doomed.model is Snapshot:
+        parts.release(doomed)
     doomed.delete()
     terms.drop_unused()
     for batch in batches(finished):

@@ -91,7 +91,14 @@ QUEUES = Listing(
     _same("name", "cohort", "state"),
     columns=("name", "cohort", "state", "reasons", "namespaces", "pendingWorkloads", "admittedWorkloads"),
 )
+PENDING = Listing(
+    "pending",
+    ("namespace", "name", "owner"),
+    _same("kind", "namespace", "name", "owner"),
+    columns=("kind", "namespace", "name", "owner", "since"),
+)
 TOP_LEVEL = (DIAGNOSIS, FINDINGS, DEVICES, NODES, POOLS, CLASSES, CLAIMS)
+AFTER_THE_DIAGNOSIS = (DIAGNOSIS, FINDINGS, QUEUES)
 INVENTORY = {
     by: Listing(
         f"by{by.title()}",

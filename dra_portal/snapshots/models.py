@@ -99,6 +99,11 @@ class Snapshot(UsesConfig):
         """A dump with no collection time counts from its upload."""
         return self.collected_at or self.created_at
 
+    @property
+    def is_listed(self) -> bool:
+        """Whether its inventory and the names of its pending workloads are stored, as they are before its diagnosis."""
+        return self.job.succeeded or (not self.job.finished and "counts" in (self.summary or {}))
+
     def later(self) -> Q:
         """A condition for the snapshots that come after this one."""
         return Q(observed_at__gt=self.observed_at) | Q(observed_at=self.observed_at, pk__gt=self.pk)
@@ -139,13 +144,15 @@ class Upload(models.Model):
 
 
 class Part(models.Model):
-    """A compressed JSON document of a snapshot: its redacted objects, or one of its listings."""
+    """A JSON document of a snapshot: its redacted objects, or one of its listings. `parts.py` reads and writes it."""
 
     OBJECTS = "objects"
 
     snapshot = models.ForeignKey(Snapshot, models.CASCADE, related_name="parts")
     name = models.CharField(max_length=30)
-    data = models.BinaryField()
+    data = models.BinaryField(help_text="zlib; or, with a reference, zstd with that part's text as its prefix.")
+    reference = models.ForeignKey("self", models.RESTRICT, null=True, related_name="dependents")
+    depth = models.PositiveSmallIntegerField(default=0, help_text="The longest chain of parts that depend on it.")
 
     class Meta:
         constraints = (models.UniqueConstraint(fields=("snapshot", "name"), name="one_part_of_a_name"),)

@@ -87,6 +87,10 @@ class SnapshotSerializer(JobSerializer):
     skipped = report_list("Problem", source="summary.skipped", allow_null=True, help_text="The first 100.")
     skippedCount = serializers.IntegerField(source="summary.skippedCount", allow_null=True)
 
+    def to_representation(self, instance: Snapshot) -> dict[str, Any]:
+        unfinished = () if instance.job.succeeded else ("kubernetes", "featureGates", "counts", "caveats")
+        return super().to_representation(instance) | dict.fromkeys(unfinished)
+
 
 class MapQuerySerializer(StrictSerializer):
     groupBy = serializers.CharField(source="group_by", max_length=400, required=False, help_text="A node label.")

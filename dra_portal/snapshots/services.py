@@ -15,7 +15,7 @@ from dra_portal.accounts import audit
 from dra_portal.accounts.models import User
 from dra_portal.jobs import services as jobs
 from dra_portal.jobs.models import UNFINISHED, State
-from dra_portal.snapshots import access, cache, configuration, deleting, listings
+from dra_portal.snapshots import access, cache, configuration, deleting, listings, pending
 from dra_portal.snapshots.models import Cluster, Snapshot, Upload, this_second
 
 IMPORT = "import"
@@ -190,8 +190,14 @@ def _cluster_for_upload(user: User, name: str) -> Cluster:
 def explanation(snapshot: Snapshot, kind: str, namespace: str, name: str) -> dict[str, Any]:
     """The import's diagnosis of a stuck workload, or what any other pod of the snapshot was allocated."""
     wanted = {"kind": kind, "namespace": namespace, "name": name}
-    if all(wanted.values()) and (stuck := cache.table(snapshot, listings.DIAGNOSIS).select(wanted)):
-        return stuck[0]
+    if not all(wanted.values()):
+        raise Http404
+    if snapshot.job.succeeded:
+        stuck = next(iter(cache.table(snapshot, listings.DIAGNOSIS).select(wanted)), None)
+    else:
+        stuck = pending.explanation(snapshot, wanted)
+    if stuck:
+        return stuck
     if kind != "Pod":
         raise Http404
     # The import has diagnosed every pod that needs a search, so this only reads the pod's claims.

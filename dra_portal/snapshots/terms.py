@@ -1,7 +1,6 @@
 """The settings, catalogue and policies that an answer was given under. Each is stored once, however many use it."""
 
 import hashlib
-import zlib
 from collections.abc import Mapping
 from datetime import timedelta
 from functools import lru_cache
@@ -12,7 +11,7 @@ from django.utils import timezone
 from msgspec import json
 
 import allocator
-from dra_portal.common.fields import unpack_text
+from dra_portal.common.fields import pack_text, unpack_text
 from dra_portal.snapshots.models import Cluster, Document, UsesConfig
 
 KINDS = ("settings", "catalogue", "policies")
@@ -74,7 +73,7 @@ def _digest(text: bytes) -> str:
 
 
 def _stored(cluster: Cluster, text: bytes) -> int:
-    lazily: dict[str, Any] = {"data": lambda: zlib.compress(text, 3)}
+    lazily: dict[str, Any] = {"data": lambda: pack_text(text)}
     found, _ = Document.objects.defer("data").get_or_create(lazily, cluster=cluster, digest=_digest(text))
     if found.used_at < timezone.now() - _GRACE / 2:
         Document.objects.filter(pk=found.pk).update(used_at=timezone.now())

@@ -11,6 +11,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django.utils.text import slugify
 from django.views.decorators.http import require_POST
+from django_htmx.http import HttpResponseClientRefresh
 
 import allocator
 from dra_portal.accounts.services import signed_in
@@ -18,7 +19,7 @@ from dra_portal.collector.kinds import KUBECTL
 from dra_portal.common.edits import edits
 from dra_portal.common.pages import as_download, errors_shown_on, page_of, render_list
 from dra_portal.jobs import views as job_views
-from dra_portal.snapshots import access, cache, listings, services, tables
+from dra_portal.snapshots import access, cache, listings, pending, services, tables
 from dra_portal.snapshots.forms import ClusterForm, UploadForm, override_fields
 from dra_portal.snapshots.models import Snapshot
 from dra_portal.snapshots.tables import Table
@@ -31,20 +32,27 @@ def _find(request: HttpRequest, pk: int) -> Snapshot:
     return get_object_or_404(access.snapshots(signed_in(request)), pk=pk)
 
 
-def once_imported(view: SnapshotView) -> SnapshotView:
-    """Hands the view its snapshot. Until the import has succeeded, shows how that is going instead."""
+def _once(is_ready: Callable[[Snapshot], bool]) -> Callable[[SnapshotView], SnapshotView]:
+    """Hands a view its snapshot. Until the snapshot is ready, shows how its import is going instead."""
 
-    @wraps(view)
-    def guarded(request: HttpRequest, pk: int, **rest: Any) -> HttpResponseBase:
-        snapshot = _find(request, pk)
-        if snapshot.job.succeeded:
-            return view(request, snapshot, **rest)
-        context = {"snapshot": snapshot, **job_views.context_of(request, snapshot.job)}
-        asked = {"cluster": snapshot.cluster.name, **override_fields(snapshot.overrides)}
-        context["again"] = urlencode({name: value for name, value in asked.items() if value})
-        return render(request, "snapshots/importing.html", context)
+    def guard(view: SnapshotView) -> SnapshotView:
+        @wraps(view)
+        def guarded(request: HttpRequest, pk: int, **rest: Any) -> HttpResponseBase:
+            snapshot = _find(request, pk)
+            if is_ready(snapshot):
+                return view(request, snapshot, **rest)
+            context = {"snapshot": snapshot, **job_views.context_of(request, snapshot.job)}
+            asked = {"cluster": snapshot.cluster.name, **override_fields(snapshot.overrides)}
+            context["again"] = urlencode({name: value for name, value in asked.items() if value})
+            return render(request, "snapshots/importing.html", context)
 
-    return guarded
+        return guarded
+
+    return guard
+
+
+once_listed = _once(lambda snapshot: snapshot.is_listed)
+once_imported = _once(lambda snapshot: snapshot.job.succeeded)
 
 
 def markdown_export(
@@ -64,7 +72,11 @@ def markdown_export(
 
 
 def progress(request: HttpRequest, pk: int) -> HttpResponse:
-    return job_views.poll(request, _find(request, pk).job)
+    """`listed` says that the page which asks has its links to the inventory already."""
+    snapshot = _find(request, pk)
+    if snapshot.is_listed and "listed" not in request.GET:
+        return HttpResponseClientRefresh()
+    return job_views.poll(request, snapshot.job)
 
 
 @require_POST
@@ -159,18 +171,23 @@ def list_page(
 
 
 def _plain_list(listing: listings.Listing, template: str, menus: dict[str, str]) -> Any:
-    @once_imported
+    @once_listed
     def view(request: HttpRequest, snapshot: Snapshot) -> HttpResponseBase:
         return list_page(request, snapshot, cache.table(snapshot, listing), template, menus)
 
     return view
 
 
-stuck = _plain_list(
-    listings.DIAGNOSIS,
-    "stuck",
-    {"namespace": "Namespace", "cause": "Cause", "verdict": "Verdict", "waitingHelps": "Waiting helps"},
-)
+@once_listed
+def stuck(request: HttpRequest, snapshot: Snapshot) -> HttpResponseBase:
+    menus = {"namespace": "Namespace", "cause": "Cause", "verdict": "Verdict", "waitingHelps": "Waiting helps"}
+    if snapshot.job.succeeded:
+        return list_page(request, snapshot, cache.table(snapshot, listings.DIAGNOSIS), "stuck", menus)
+    if request.GET.get("format") == "csv":  # a file would pass for the whole diagnosis
+        return redirect("snapshot", snapshot.pk)
+    return list_page(request, snapshot, pending.table(snapshot), "stuck", menus)
+
+
 devices = _plain_list(listings.DEVICES, "devices", {"state": "State", "class": "Class", "product": "Product"})
 nodes = _plain_list(listings.NODES, "nodes", {"unschedulable": "Cordoned", "kubeletVersion": "Kubelet"})
 pools = _plain_list(listings.POOLS, "pools", {"driver": "Driver", "state": "State"})
@@ -185,7 +202,7 @@ def findings(request: HttpRequest, snapshot: Snapshot) -> HttpResponseBase:
     return list_page(request, snapshot, table, "findings", {"severity": "Severity", "code": "Code"}, html=html)
 
 
-@once_imported
+@once_listed
 def inventory(request: HttpRequest, snapshot: Snapshot) -> HttpResponseBase:
     by = request.GET.get("by") or "class"
     if by not in listings.INVENTORY:

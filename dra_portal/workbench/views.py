@@ -5,6 +5,7 @@ from django.core.exceptions import ValidationError
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_POST
+from django_htmx.http import HttpResponseClientRefresh
 
 from dra_portal.accounts.services import signed_in
 from dra_portal.common.pages import ROWS_A_PAGE, page_of, wants_fragment
@@ -13,15 +14,23 @@ from dra_portal.runs.forms import WhatIfForm
 from dra_portal.runs.views import node_fragment, page_context
 from dra_portal.snapshots import cache, listings
 from dra_portal.snapshots.models import Snapshot
-from dra_portal.snapshots.views import markdown_export, once_imported
+from dra_portal.snapshots.pending import NotExplainedYet
+from dra_portal.snapshots.views import markdown_export, once_imported, once_listed
 from dra_portal.workbench import services
 from dra_portal.workbench.builder import Builder
 
 
-@once_imported
+@once_listed
 def explanation(request: HttpRequest, snapshot: Snapshot) -> HttpResponse:
     namespace, name = request.GET.get("namespace", ""), request.GET.get("name", "")
-    explained = explaining.of_snapshot(snapshot, request.GET.get("kind", "Pod"), namespace, name)
+    try:
+        explained = explaining.of_snapshot(snapshot, request.GET.get("kind", "Pod"), namespace, name)
+    except NotExplainedYet:
+        if wants_fragment(request):
+            return HttpResponse(status=204)
+        return render(request, "snapshots/explaining.html", {"snapshot": snapshot, "name": f"{namespace}/{name}"})
+    if request.headers.get("HX-Trigger") == "explaining":
+        return HttpResponseClientRefresh()
     if request.GET.get("format") == "markdown":
         return markdown_export(request, snapshot, explained.report, f"{namespace}-{name}")
     if wants_fragment(request):

@@ -61,7 +61,10 @@ def routes(cast):
         ("GET", f"/api/v1/snapshots/{s}/", members(200)),
         *(("GET", f"/api/v1/snapshots/latest/{rest}?cluster=prod", members(200)) for rest in ("", "findings/")),
         ("POST", "/api/v1/snapshots/latest/pin/?cluster=prod", editors(200, outsider=404)),
-        *(("GET", f"/api/v1/snapshots/{s}/{name}/", members(200)) for name in (*lists, "diagnosis", "pods/ml/running")),
+        *(
+            ("GET", f"/api/v1/snapshots/{s}/{name}/", members(200))
+            for name in (*lists, "pending", "diagnosis", "pods/ml/running")
+        ),
         *(("GET", f"/api/v1/snapshots/{s}/{name}/", members(200)) for name in ("overview", "map")),
         ("GET", f"/api/v1/snapshots/{s}/changes/?with={earlier}", members(200)),
         ("POST", f"/api/v1/snapshots/{waiting_s}/cancel/", its_author(200)),

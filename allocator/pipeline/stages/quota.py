@@ -104,14 +104,10 @@ class QuotaStage(Stage):
 
     def _unknown_priority_class(self, workload: Workload) -> Refusal | None:
         """Only a snapshot that has the PriorityClasses can tell that one does not exist."""
-        objects, known = self.cluster.objects, self.cluster.priorities.classes
+        if not self.cluster.lists_priority_classes or self.cluster.objects.record.gap("PriorityClass"):
+            return None
         for name in (each.pod.spec.priority_class_name for each in workload.sets):
-            if (
-                name
-                and name not in known
-                and self.cluster.lists_priority_classes
-                and not objects.record.gap("PriorityClass")
-            ):
+            if name and name not in (known := self.cluster.priorities.classes):
                 meant = suggest(name, known) or ""
                 fact = ObjectMissing(
                     kind="PriorityClass", name=name, user="", meant=meant, existing=names(sorted(known))

@@ -3,13 +3,14 @@ from typing import Any
 from django.core.management.base import BaseCommand
 from django.db import connection, transaction
 from django.db.models import F
+from msgspec import json
 
 import allocator
 from dra_portal.accounts import audit
 from dra_portal.bootstrap import prepare_database
 from dra_portal.common import storage
-from dra_portal.common.fields import pack, unpack
 from dra_portal.runs.models import Run
+from dra_portal.snapshots import parts
 from dra_portal.snapshots.models import Part, Snapshot
 
 
@@ -37,14 +38,15 @@ def _redact(pk: int) -> bool:
     if snapshot is None:
         return False
     changed = False
-    for part in snapshot.parts.iterator(chunk_size=1):
-        old = unpack(part.data)
+    for part in snapshot.parts.defer("data"):
+        old = json.decode(parts.read(pk, part.name))
         if part.name == Part.OBJECTS:
             new = old | {"items": allocator.read_snapshot(old["items"], snapshot.cluster.kept_annotations).objects}
         else:
             new = allocator.redact_answers(old)
         if new != old:
-            changed |= bool(Part.objects.filter(pk=part.pk).update(data=pack(new)))
+            parts.rewrite(part, json.encode(new))
+            changed = True
     for run, report in Run.objects.filter(snapshot=pk).values_list("pk", "report").iterator(chunk_size=1):
         if (new := allocator.redact_answers(report)) != report:
             changed |= bool(Run.objects.filter(pk=run).update(report=new))
