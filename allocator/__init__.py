@@ -1,7 +1,8 @@
 """Kubernetes Dynamic Resource Allocation, simulated: the scheduler's verdict, the cause, and fixes that are proven."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
 
 from allocator.authoring.attributes import vocabulary
 from allocator.authoring.claims import build_claim
@@ -22,9 +23,9 @@ from allocator.inspection.fleet import fleet_map, list_classes, list_pools
 from allocator.inspection.inventory import inventory, list_claims, list_devices, list_nodes
 from allocator.inspection.queues import list_queues
 from allocator.inspection.topology import topology
-from allocator.kube import InputError, NamedBytes, Problem, Source, blank_secrets, load_objects, read_snapshot
+from allocator.kube import InputError, NamedBytes, Objects, Problem, Source, blank_secrets, load_objects, read_snapshot
 from allocator.kube.reading.text import decode_text, split_documents
-from allocator.kube.snapshot import RedactedObjects, collector_paused
+from allocator.kube.snapshot import collector_paused, load_redacted_objects
 from allocator.kueue import PROFILES as KUEUE_PROFILES
 from allocator.output import render, render_findings, render_inventory, render_plan, render_policy, render_workload
 from allocator.output.drawing import draw_topology
@@ -62,7 +63,6 @@ __all__ = [
     "PolicyImpact",
     "PolicySet",
     "Problem",
-    "RedactedObjects",
     "Report",
     "Seen",
     "Source",
@@ -89,6 +89,7 @@ __all__ = [
     "list_pools",
     "list_queues",
     "load_cluster",
+    "load_redacted",
     "merge_catalogues",
     "narrow_policy",
     "natural_key",
@@ -146,10 +147,29 @@ def load_cluster(
     Without `own_policies`, the SchedulingPolicies among its objects are left out.
     """
     with collector_paused():
-        objects = load_objects(source)
-        if not own_policies:
-            others = tuple(raw for raw in objects.others if raw["kind"] != "SchedulingPolicy")
-            objects = dataclasses.replace(objects, others=others)
-        cluster = Cluster(objects, kubernetes, feature_gates)
-        cluster.build_indexes()
+        return _cluster_of(load_objects(source), kubernetes, feature_gates, own_policies)
+
+
+def load_redacted(
+    source: Source,
+    store: Callable[[dict[str, Any]], None],
+    annotations: Collection[str] = (),
+    kubernetes: str | None = None,
+    feature_gates: Mapping[str, bool] | None = None,
+    *,
+    own_policies: bool = True,
+) -> Cluster:
+    """`load_cluster` on what `read_snapshot` gives, in one pass. `store` is called with each redacted object."""
+    with collector_paused():
+        return _cluster_of(load_redacted_objects(source, annotations, store), kubernetes, feature_gates, own_policies)
+
+
+def _cluster_of(
+    objects: Objects, kubernetes: str | None, feature_gates: Mapping[str, bool] | None, own_policies: bool
+) -> Cluster:
+    if not own_policies:
+        others = tuple(raw for raw in objects.others if raw["kind"] != "SchedulingPolicy")
+        objects = dataclasses.replace(objects, others=others)
+    cluster = Cluster(objects, kubernetes, feature_gates)
+    cluster.build_indexes()
     return cluster

@@ -9,6 +9,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -61,27 +62,27 @@ def _await(portal: Portal, url: str) -> None:
 @needs_generator
 def first_answer() -> Table:
     """The workload that is opened is the last in the list, which the diagnosis would otherwise come to last."""
+    yield "1,000 nodes", "`load_cluster`", "Inventory and stuck list", "Last stuck pod's page", "Whole diagnosis"
     dump = generated(1000)
-    loading = seconds(lambda: allocator.load_cluster(dump))
-    yield f"1,000 nodes; the library loads the dump in {loading:.1f} s", "After the upload", "Times the loading"
+    for name, data in (("gzipped", gzip.compress(dump, 1)), ("plain", dump)):
+        loading = seconds(partial(allocator.load_cluster, data))
+        times = (f"{each:.1f} s ({each / loading:.1f})" for each in _times_after_upload(data))
+        yield f"{len(data) >> 20} MB, {name}", f"{loading:.1f} s", *times
+
+
+def _times_after_upload(dump: bytes) -> Iterator[float]:
     with _portal() as (portal, _):
         url = _started(portal, "snapshots/?cluster=big", dump)
         start = time.perf_counter()
-
-        def row(name: str) -> tuple[str, str, str]:
-            taken = time.perf_counter() - start
-            return name, f"{taken:.1f} s", f"{taken / loading:.1f}"
-
         _await_listing(portal, url)
-        yield row("The inventory and the stuck list")
+        yield time.perf_counter() - start
         last = portal.api("GET", f"{url}pending/?page_size=1000").json["results"][-1]
-        page = f"/snapshots/{url.split('/')[-2]}/explanation/?" + urlencode(
-            {key: last[key] for key in ("kind", "namespace", "name")}
-        )
+        query = urlencode({key: last[key] for key in ("kind", "namespace", "name")})
+        page = f"/snapshots/{url.split('/')[-2]}/explanation/?{query}"
         eventually(lambda: 'id="explaining"' not in portal.page(page), _PATIENCE)
-        yield row("The page of the last stuck pod")
+        yield time.perf_counter() - start
         _await(portal, url)
-        yield row("The whole diagnosis")
+        yield time.perf_counter() - start
 
 
 @needs_generator

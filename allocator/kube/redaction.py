@@ -104,7 +104,7 @@ def _keys(value: Any, depth: int = 0) -> Any:
 
 
 def _scalar(value: Any) -> Any:
-    return _keys(value) if isinstance(value, dict | list) else value
+    return value if type(value) is str or not isinstance(value, dict | list) else _keys(value)
 
 
 def _misfit(value: Any) -> Any:
@@ -153,7 +153,11 @@ def _of_shape(fields: dict[str, Redactor], drops_unknown: bool, is_amount: bool)
         if not isinstance(value, dict):
             return _scalar(value) if is_amount else _misfit(value)  # v1alpha3 writes a capacity as a bare quantity
         if drops_unknown:
-            return {key: fields[key](item) for key, item in value.items() if key in fields}
+            return {
+                key: item if own is _scalar and type(item) is str else own(item)  # most values, without a call
+                for key, item in value.items()
+                if (own := fields.get(key))
+            }
         return {key: fields.get(key, _keys)(item) for key, item in value.items()}
 
     return redactor

@@ -2,7 +2,7 @@
 
 import dataclasses
 import gc
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -46,10 +46,28 @@ class RedactedSnapshot:
 
 def load_objects(source: Source) -> Objects:
     """A dump's typed objects. Raises InputError if a file that matters cannot be read, or none describes a cluster."""
-    collector, scan = Collector(), _Scan()
+    return _collected(source, _Scan(), lambda _: None)
+
+
+def load_redacted_objects(source: Source, annotations: Collection[str], store: Callable[[Raw], None]) -> Objects:
+    """The typed objects of what `read_snapshot` gives, in one pass. `store` is called with each redacted object."""
+    return _collected(source, _Scan(annotations), store)
+
+
+def read_snapshot(source: Source, annotations: Collection[str] = ()) -> RedactedSnapshot:
+    """A dump's objects, redacted, with the values of these further `annotations`. Raises as `load_objects` does."""
+    scan = _Scan(annotations)
+    with collector_paused():
+        objects = [raw for raw, _ in scan.objects(source)]
+    return RedactedSnapshot(objects, [problem.to_dict() for problem in scan.skipped()])
+
+
+def _collected(source: Source, scan: "_Scan", store: Callable[[Raw], None]) -> Objects:
+    collector = Collector()
     records: list[Raw] = []
     with collector_paused():
         for raw, typed in scan.objects(source):
+            store(raw)
             if typed is not None:
                 collector.add(typed, redact(raw, None) if _can_be_patched(typed) else None)
             elif is_kept_untyped(raw):
@@ -59,27 +77,6 @@ def load_objects(source: Source) -> Objects:
         objects = collector.objects(scan.skipped())
     record = provenance.read_record(records)
     return dataclasses.replace(objects, caveats=(*record.caveats, *objects.caveats), record=record)
-
-
-def read_snapshot(source: Source, annotations: Collection[str] = ()) -> RedactedSnapshot:
-    """A dump's objects, redacted, with the values of these further `annotations`. Raises as `load_objects` does."""
-    reading = RedactedObjects(source, annotations)
-    return RedactedSnapshot(list(reading), reading.skipped)
-
-
-class RedactedObjects:
-    """What `read_snapshot` gives, an object at a time, so that a large dump's objects are never all in memory."""
-
-    def __init__(self, source: Source, annotations: Collection[str] = ()) -> None:
-        self._source, self._annotations = source, annotations
-        self.skipped: list[dict[str, Any]] = []
-        """Complete once all the objects have been taken."""
-
-    def __iter__(self) -> Iterator[Raw]:
-        scan = _Scan(copy=True)
-        with collector_paused():
-            yield from (redact(raw, self._annotations) for raw, _ in scan.objects(self._source))
-        self.skipped = [problem.to_dict() for problem in scan.skipped()]
 
 
 @contextmanager
@@ -109,10 +106,13 @@ def _can_be_patched(typed: KubeObject) -> bool:
 
 
 class _Scan:
-    """One pass over a source. Objects that loading keeps are copied; with `copy`, so are all of the caller's."""
+    """One pass over a source. Objects that loading keeps are copied.
 
-    def __init__(self, copy: bool = False) -> None:
-        self._copy = copy
+    Given the `annotations` to keep, it redacts each object before it decodes it.
+    """
+
+    def __init__(self, annotations: Collection[str] | None = None) -> None:
+        self._annotations = annotations
         self._findings: list[UnlocatedProblem | Problem] = []
         self._spellings = Spellings()
         self._unnamed = 0
@@ -127,13 +127,16 @@ class _Scan:
             if isinstance(entry, Problem):
                 (unimportant if isinstance(entry, UnusedFile) else unreadable).append(entry)
                 continue
+            if self._annotations is not None and text_at(entry.value, "kind") and not is_secret(entry.value):
+                own = entry.value if entry.place.reader else plain(entry.value)
+                entry = Entry(redact(own, self._annotations), entry.place)
             raw, typed = entry.value, self._decode(entry)
             if text_at(raw, "kind") and not is_secret(raw):
                 kinds[raw["kind"][:100]] = None
                 # A caller that passes objects, and not files, has chosen them.
                 describes_cluster = describes_cluster or not entry.place.reader or _describes_cluster(raw, typed)
                 kept = _can_be_patched(typed) if typed else is_kept_untyped(raw)
-                yield plain(raw) if kept or (self._copy and not entry.place.reader) else raw, typed
+                yield plain(raw) if kept else raw, typed
             elif isinstance(raw, dict) and not is_secret(raw):
                 # Without a kind there is no telling what is secret in it, so only its name is kept.
                 yield {"metadata": {key: text_at(raw, "metadata", key) for key in ("name", "namespace")}}, None
@@ -184,6 +187,8 @@ class _Scan:
             entry.value.update(plain(entry.value))
         for path, text in texts.items():
             dig(entry.value, *path[:-1])[path[-1]] = text
+        if texts and self._annotations is not None:  # as text, a value may be one that is not kept
+            entry.value.update(redact(entry.value, self._annotations))
         return bool(texts)
 
     def _skip(self, entry: Entry, path: Path, message: str) -> KubeObject | None:

@@ -33,7 +33,7 @@ class Page(NamedTuple):
 
     @classmethod
     def of(cls, objects: list[Raw]) -> Page:
-        return cls(zlib.compress(b",".join(map(_encode, objects)), 1), list(map(_digest, objects)))
+        return cls(zlib.compress(b",".join(map(_encode, objects)), 1), list(map(digest, objects)))
 
 
 @dataclass
@@ -54,7 +54,7 @@ class Dump:
     @property
     def fingerprint(self) -> str:
         """That of its objects and its record."""
-        return _joined([_digest(self._record()), *(each for page in self.pages for each in page.digests)])
+        return joined([digest(self._record()), *(each for page in self.pages for each in page.digests)])
 
     def _record(self) -> Raw:
         """The engine takes the version and the gaps from it."""
@@ -147,16 +147,13 @@ def is_record(raw: Any) -> bool:
     return bool(_at(raw, "kind") == "ConfigMap" and _at(raw, "metadata", "name") == RECORD)
 
 
-def fingerprint(objects: Iterable[dict[str, Any]]) -> str:
-    """Blind to order, resource versions, heartbeats, repeats of an event and the time of collection."""
-    return _joined(map(_digest, objects))
-
-
-def _digest(raw: Raw) -> bytes:
+def digest(raw: Raw) -> bytes:
+    """Blind to resource versions, heartbeats, repeats of an event and the time of collection."""
     return hashlib.sha256(_encode(_steady(raw))).digest()
 
 
-def _joined(digests: Iterable[bytes]) -> str:
+def joined(digests: Iterable[bytes]) -> str:
+    """The fingerprint of the objects with these digests, in whatever order."""
     return hashlib.sha256(b"".join(sorted(set(digests)))).hexdigest()
 
 

@@ -6,13 +6,15 @@ from typing import Any
 import msgspec
 from django.db import models
 
+LEVEL = 3
+
 
 def pack(value: Any) -> bytes:
     return pack_text(msgspec.json.encode(value))
 
 
 def pack_text(text: bytes) -> bytes:
-    return zlib.compress(text, 3)
+    return zlib.compress(text, LEVEL)
 
 
 def unpack_text(data: bytes | memoryview) -> bytes:

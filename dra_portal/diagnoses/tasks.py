@@ -1,17 +1,18 @@
 """The import job: redact the upload, then work out everything that the snapshot's pages show."""
 
+import zlib
 from collections import Counter
 from collections.abc import Mapping, Sized
 from functools import partial
 from typing import Any
 
 from django.conf import settings
-from msgspec import Raw, json
+from msgspec import json
 from msgspec.structs import asdict
 
 import allocator
-from dra_portal.collector.dump import fingerprint, is_record
-from dra_portal.common.fields import pack
+from dra_portal.collector import dump
+from dra_portal.common.fields import LEVEL, pack
 from dra_portal.diagnoses.services import in_force
 from dra_portal.jobs import shares
 from dra_portal.jobs.execution import Lease, job_kind
@@ -29,10 +30,9 @@ MAX_SHARES = 200
 @job_kind(services.IMPORT)
 def import_snapshot(lease: Lease) -> None:
     snapshot = Snapshot.objects.get(job=lease.job_id)
-    if not snapshot.parts.filter(name=Part.OBJECTS).exists():  # an earlier attempt may have got this far
-        _redact(lease, snapshot)
     lease.step("Loading the cluster")
-    cluster = cache.cluster(snapshot)
+    is_redacted = snapshot.parts.filter(name=Part.OBJECTS).exists()  # as a copy, or by an earlier attempt
+    cluster = cache.cluster(snapshot) if is_redacted else _redact(lease, snapshot)
     lease.step("Learning instance types")
     owner = Cluster.objects.get(pk=snapshot.cluster_id)
     catalogues.learn(owner, cluster)
@@ -45,6 +45,7 @@ def import_snapshot(lease: Lease) -> None:
     _store_inventory(lease, snapshot, cluster, diagnosis)
     solved = shares.solve(lease, partial(_explain, diagnosis), "Explaining stuck workloads")
     workloads = stuck.with_workloads([each for share in solved for each in share])
+    deleting.discard(lease.job_id)  # only now, since erasing a large upload takes seconds
     lease.step("Checking the cluster's health")
     findings = allocator.findings(cluster, under["settings"])
     lists = {
@@ -137,25 +138,47 @@ def _file_by_collection_time(snapshot: Snapshot, cluster: allocator.Cluster) -> 
         row.filter(last_seen_at=None).update(observed_at=time)
 
 
-def _redact(lease: Lease, snapshot: Snapshot) -> None:
-    """Swaps the upload for its redacted objects. The upload is gone before anyone can see the job end."""
-    lease.step("Reading the dump")
+def _redact(lease: Lease, snapshot: Snapshot) -> allocator.Cluster:
+    """Stores the redacted objects, and loads them. The upload is gone before anyone can see the job end."""
     files = [allocator.NamedBytes(file.name, bytes(file.data)) for file in snapshot.uploads.order_by("pk")]
-    read = allocator.RedactedObjects(files, snapshot.cluster.kept_annotations)
+    packed, kept = _PackedObjects(), snapshot.cluster.kept_annotations
     try:
-        items = [json.encode(each) for each in read]
+        cluster = allocator.load_redacted(files, packed.add, kept, own_policies=False, **snapshot.overrides)
     except allocator.InputError:
         deleting.discard(lease.job_id)
         raise
-    objects = pack({"apiVersion": "v1", "kind": "List", "items": list(map(Raw, items))})
-    snapshot.summary = {"skipped": read.skipped[:MAX_SKIPPED_KEPT], "skippedCount": len(read.skipped)}
-    if items and is_record(json.decode(items[0])):  # no collection can equal any other dump
-        contents = fingerprint(map(json.decode, items))
-        snapshot.identity = services.identity(snapshot.cluster, snapshot.overrides, contents)
+    skipped = cluster.objects.skipped
+    snapshot.summary = {
+        "skipped": [each.to_dict() for each in skipped[:MAX_SKIPPED_KEPT]],
+        "skippedCount": len(skipped),
+    }
+    if packed.digests:
+        snapshot.identity = services.identity(snapshot.cluster, snapshot.overrides, dump.joined(packed.digests))
+    data = packed.finished()
     with lease.storing():
-        parts.write(snapshot, Part.OBJECTS, objects)
+        parts.write(snapshot, Part.OBJECTS, data)
         snapshot.save(update_fields=["summary", "identity"])
-        deleting.discard(lease.job_id)
+    return cluster
+
+
+class _PackedObjects:
+    """A List as `pack` would give it, made an object at a time so that its text is never all in memory."""
+
+    def __init__(self) -> None:
+        self._compressor = zlib.compressobj(LEVEL)
+        self._chunks = [self._compressor.compress(b'{"apiVersion":"v1","kind":"List","items":[')]
+        self._is_empty = True
+        self.digests: list[bytes] = []
+        """Only for a dump that starts with the collector's record, since no collection can equal any other."""
+
+    def add(self, raw: Row) -> None:
+        if self.digests or (self._is_empty and dump.is_record(raw)):
+            self.digests.append(dump.digest(raw))
+        self._chunks.append(self._compressor.compress((b"" if self._is_empty else b",") + json.encode(raw)))
+        self._is_empty = False
+
+    def finished(self) -> bytes:
+        return b"".join([*self._chunks, self._compressor.compress(b"]}"), self._compressor.flush()])
 
 
 def _claims(cluster: allocator.Cluster, workloads: list[Row]) -> list[Row]:

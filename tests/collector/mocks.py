@@ -9,6 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 from urllib.parse import parse_qsl, urlsplit
 
+from dra_portal.collector import dump
 from tests.portal import samples
 
 TOKEN = "cluster-token-8c1f"
@@ -117,6 +118,10 @@ class ApiServer(Mock):
         start = int(request.query.get("continue", 0))
         end = start + int(request.query["limit"])
         return 200, {"metadata": {"continue": str(end) if end < len(items) else ""}, "items": items[start:end]}
+
+
+def fingerprint(objects):
+    return dump.joined(map(dump.digest, objects))
 
 
 def kubeconfig(path, url, user=None, name="mock", **cluster):

@@ -19,9 +19,8 @@ import pytest
 import trustme
 
 from dra_portal.collector import transport
-from dra_portal.collector.dump import fingerprint
 from tests.collector import mocks
-from tests.collector.mocks import TOKEN, ApiServer, Mock, kubeconfig, refusal
+from tests.collector.mocks import TOKEN, ApiServer, Mock, fingerprint, kubeconfig, refusal
 
 UPLOADS, SECRET = "/api/v1/snapshots/", "portal-token-51d2"
 

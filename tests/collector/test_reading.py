@@ -16,8 +16,7 @@ import yaml
 import allocator
 from allocator.kube import kinds as engine
 from dra_portal.collector import kinds
-from dra_portal.collector.dump import fingerprint
-from tests.collector.mocks import KUEUE, event, refusal
+from tests.collector.mocks import KUEUE, event, fingerprint, refusal
 from tests.portal import samples
 
 ROOT = Path(__file__).parents[2]

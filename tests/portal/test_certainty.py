@@ -66,7 +66,8 @@ def test_every_page_says_how_old_its_snapshot_is(cast):
     assert run.report["collectedAt"] == cast.api.get(f"snapshots/{snapshot.pk}/").json()["collectedAt"]
 
 
-def test_stored_snapshots_get_their_collection_time_when_the_portal_is_upgraded(cast):
+def test_stored_snapshots_get_their_collection_time_when_the_portal_is_upgraded(cast, monkeypatch):
+    monkeypatch.setattr("dra_portal.snapshots.parts.MAX_DEPTH", 0)  # 0.1.0 stored every part whole
     fresh, june, by_hand = cast.snapshot(collected(0)), cast.snapshot(collected(180)), cast.snapshot()
     Snapshot.objects.update(collected_at=None, observed_at=datetime.now(UTC))
     import_module("dra_portal.snapshots.migrations.0005_collection_time").fill_times(apps, None)

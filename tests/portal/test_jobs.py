@@ -208,7 +208,7 @@ def test_an_import_that_is_interrupted_after_redaction_resumes_without_the_uploa
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
         patch.setattr(allocator, "inventory", lambda cluster: sys.exit())
         work_off()
-    assert not Upload.objects.exists()
+    Upload.objects.all().delete()  # as in a backup
     let_time_pass()
     recovery.recover()
     work_off()
