@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
+from allocator.anonymizing import Anonymizer
 from allocator.authoring.attributes import vocabulary
 from allocator.authoring.claims import build_claim
 from allocator.authoring.selectors import try_selector
@@ -16,18 +17,29 @@ from allocator.enforcement.manifests import export_policies, webhook_configurati
 from allocator.enforcement.preview import read_policies, review_policies, try_pod
 from allocator.enforcement.seen import Seen, review_keys
 from allocator.enforcement.webhook import Admission, admission_review, unchecked_review
+from allocator.gate import preflight
 from allocator.health import findings
 from allocator.inspection.catalogue import learn_catalogue, merge_catalogues, read_catalogue
 from allocator.inspection.differences import diff
 from allocator.inspection.fleet import fleet_map, list_classes, list_pools
-from allocator.inspection.inventory import inventory, list_claims, list_devices, list_nodes
+from allocator.inspection.inventory import count_devices, inventory, list_claims, list_devices, list_nodes
 from allocator.inspection.queues import list_queues
 from allocator.inspection.topology import topology
 from allocator.kube import InputError, NamedBytes, Objects, Problem, Source, blank_secrets, load_objects, read_snapshot
 from allocator.kube.reading.text import decode_text, split_documents
+from allocator.kube.rendered import ManifestText
 from allocator.kube.snapshot import collector_paused, load_redacted_objects
 from allocator.kueue import PROFILES as KUEUE_PROFILES
-from allocator.output import render, render_findings, render_inventory, render_plan, render_policy, render_workload
+from allocator.output import (
+    render,
+    render_findings,
+    render_inventory,
+    render_plan,
+    render_policy,
+    render_preflight,
+    render_why,
+    render_workload,
+)
 from allocator.output.drawing import draw_topology
 from allocator.output.page import render_node_answer, render_parts
 from allocator.output.stages import stages
@@ -40,6 +52,7 @@ from allocator.planning.upgrade import plan_upgrade
 from allocator.policy import Policies, PolicySet, compile_policies, narrow_policy
 from allocator.report.schema import report_schemas
 from allocator.report.whole import Report
+from allocator.selection import why
 from allocator.values.prose import natural_key, snapshot_age, suggest
 from allocator.values.releases import GATES_ON_FROM, NEWEST, OLDEST
 from allocator.whatif.apply_fix import fixed_whatif, try_fix, validate, with_fix
@@ -53,11 +66,13 @@ __all__ = [
     "VERDICTS",
     "VERSIONS",
     "Admission",
+    "Anonymizer",
     "Cancelled",
     "Cluster",
     "Control",
     "Diagnosis",
     "InputError",
+    "ManifestText",
     "NamedBytes",
     "Policies",
     "PolicyImpact",
@@ -72,6 +87,7 @@ __all__ = [
     "cause_title",
     "check_settings",
     "compile_policies",
+    "count_devices",
     "decode_text",
     "diagnose",
     "diff",
@@ -100,6 +116,7 @@ __all__ = [
     "plan_drains",
     "plan_upgrade",
     "policy_impact",
+    "preflight",
     "read_catalogue",
     "read_policies",
     "read_snapshot",
@@ -111,6 +128,8 @@ __all__ = [
     "render_parts",
     "render_plan",
     "render_policy",
+    "render_preflight",
+    "render_why",
     "render_workload",
     "report_schemas",
     "review_keys",
@@ -128,6 +147,7 @@ __all__ = [
     "validate",
     "vocabulary",
     "webhook_configuration",
+    "why",
     "with_fix",
 ]  # fmt: skip
 

@@ -120,6 +120,23 @@ def _by_namespace(every: Iterable[Item]) -> list[dict[str, Any]]:
     ]
 
 
+def count_devices(cluster: Cluster) -> list[dict[str, Any]]:
+    """`{"class", "product", "state", "namespace", "count"}`, with devices counted as `inventory` counts them by class.
+
+    A device that several namespaces hold parts of is divided equally among them.
+    """
+    counts: dict[tuple[str, ...], float] = {}
+    for unit in units(items(cluster)):
+        holders = sorted({claim.partition("/")[0] for item in unit for claim in item.claims}) or [""]
+        for name in sorted({name for item in unit for name in item.classes}) or [""]:
+            own = [item for item in unit if name in item.classes] or unit
+            for namespace in holders:
+                key = name, own[0].product, _state(unit, own), namespace
+                counts[key] = counts.get(key, 0) + 1 / len(holders)
+    fields = "class", "product", "state", "namespace"
+    return [dict(zip(fields, key, strict=True)) | {"count": round(count, 6)} for key, count in sorted(counts.items())]
+
+
 def list_devices(cluster: Cluster) -> list[dict[str, Any]]:
     return [to_builtins(device_row(item)) for item in items(cluster)]
 

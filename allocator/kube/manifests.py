@@ -104,7 +104,7 @@ def load_manifests(
 
     `namespace` is as kubectl's `-n`.
     """
-    entries = list(entries_of(_without_kustomizations(source)))
+    entries = list(entries_of(without_kustomizations(source)))
     if namespace:
         entries = [_in_namespace(each, namespace) if isinstance(each, Entry) else each for each in entries]
     loader = _Loader(profile, Owners(entry.value for entry in entries if isinstance(entry, Entry)))
@@ -134,7 +134,7 @@ def _in_namespace(entry: Entry, namespace: str) -> Entry:
     return Entry(entry.value | {"metadata": metadata | {"namespace": namespace}}, entry.place)
 
 
-def _without_kustomizations(source: Source) -> Iterator[File | Mapping[str, Any] | Problem]:
+def without_kustomizations(source: Source) -> Iterator[File | Mapping[str, Any] | Problem]:
     """The source's files, with a problem in place of each kustomization. Such a file need not have a `kind`."""
     for item in gather(source):
         if isinstance(item, File) and PurePath(item.name).name in _KUSTOMIZE_FILES:

@@ -80,9 +80,8 @@ class PodFilters:
 
     def spread(self, constraint: TopologySpreadConstraint, required_keys: Set[str]) -> Spread:
         """With the pods that are bound counted."""
-        domains = self._table.domains(constraint.topology_key, frozenset(required_keys))
-        if constraint.node_affinity_policy == "Honor" and self._affine is not None:
-            domains = {node: value for node, value in domains.items() if node in self._affine}
+        among = self._affine if constraint.node_affinity_policy == "Honor" else None
+        domains = self._table.domains(constraint.topology_key, frozenset(required_keys), among)
         if constraint.node_taints_policy == "Honor":
             domains = {node: value for node, value in domains.items() if not self.taints(node)}
         spread = Spread(constraint, self._pod, self._table, domains)

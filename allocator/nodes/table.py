@@ -3,13 +3,26 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import cached_property
+from typing import TypeVar
 
 from allocator.kube.core import Node
 from allocator.kube.labels import flaw, satisfies
 from allocator.kube.placement import NodeSelector, NodeSelectorRequirement, NodeSelectorTerm
 from allocator.nodes.resources import counted
+
+_MOST_REMEMBERED = 256
+T = TypeVar("T")
+
+
+def _remembered(known: dict[Hashable, T], key: Hashable, find: Callable[[], T]) -> T:
+    """The keys come from pods, and a table outlives any number of what-ifs, so only so many are kept."""
+    if (found := known.get(key)) is None:
+        if len(known) >= _MOST_REMEMBERED:
+            known.clear()
+        found = known[key] = find()
+    return found
 
 
 class NodeTable:
@@ -31,7 +44,8 @@ class NodeTable:
         ]
         self.not_ready = frozenset(n for n, node in enumerate(self.nodes) if not node.ready)
         self._read_taints()
-        self._domains: dict[tuple[str, frozenset[str]], dict[int, str]] = {}
+        self._domains: dict[Hashable, dict[int, str]] = {}
+        self._labelled: dict[Hashable, frozenset[int]] = {}
         self._everything = frozenset(range(len(self.nodes)))
         self._by_label: dict[str, dict[str, list[int]]] = {}
         for number, labels in enumerate(self.labels):
@@ -62,14 +76,16 @@ class NodeTable:
         """The nodes that have each value of a label."""
         return self._by_label.get(key, {})
 
-    def domains(self, key: str, required: frozenset[str]) -> Mapping[int, str]:
+    def domains(self, key: str, required: frozenset[str], among: frozenset[int] | None = None) -> Mapping[int, str]:
         """The value of a label on each node that has it and all the `required` ones."""
         if key not in self._by_label or not required <= self._by_label.keys():
             return {}
-        if (key, required) not in self._domains:
-            keys = {key, *required}
-            self._domains[key, required] = {n: each[key] for n, each in enumerate(self.labels) if keys <= each.keys()}
-        return self._domains[key, required]
+
+        def find() -> dict[int, str]:
+            keys, nodes = {key, *required}, sorted(self._everything if among is None else among)
+            return {node: self.labels[node][key] for node in nodes if keys <= self.labels[node].keys()}
+
+        return _remembered(self._domains, (key, required, among), find)
 
     def signature(self, node: int, key: str, state: Hashable) -> Hashable:
         """Equal for nodes that a rule about a topology key cannot tell apart, now or after a pod goes to a third node.
@@ -90,7 +106,8 @@ class NodeTable:
         return found
 
     def labelled(self, labels: Mapping[str, str]) -> frozenset[int]:
-        return self._everything.intersection(*(self.values_of(key).get(value, ()) for key, value in labels.items()))
+        having = [self.values_of(key).get(value, ()) for key, value in labels.items()]
+        return _remembered(self._labelled, tuple(labels.items()), lambda: self._everything.intersection(*having))
 
     def matching(self, selector: NodeSelector) -> frozenset[int]:
         """Terms are alternatives. One that is empty, or cannot be parsed, matches nothing."""

@@ -6,8 +6,10 @@ from typing import Any
 
 from allocator.output import policy, reports
 from allocator.output.document import FORMATS, Part
+from allocator.output.gate import gate_parts, sarif
 from allocator.output.inventory import finding_parts, inventory_parts
 from allocator.output.plans import plan_parts
+from allocator.report.gate import Preflight
 from allocator.report.plans import Plan
 from allocator.report.policy import PolicyResult, PolicyTrial
 from allocator.report.records import from_json
@@ -27,6 +29,17 @@ def render_workload(workload: Mapping[str, Any], format: str = "text", details: 
 def render_plan(plan: Mapping[str, Any], format: str = "text", summary: bool = True) -> str:
     """What one of the `plan_` functions returns. A page that shows the `summary` itself leaves it out."""
     return _write(plan, plan_parts(from_json(plan, Plan), summary), format)  # type: ignore[arg-type]
+
+
+def render_why(report: Mapping[str, Any], format: str = "text") -> str:
+    """What `why` returns, in about one screen. The format `ansi` is text in colour."""
+    return _write(report, reports.one_screen_parts(from_json(report, Report)), format)
+
+
+def render_preflight(gate: Mapping[str, Any], format: str = "text") -> str:
+    """What `preflight` returns. It takes the format `sarif` too."""
+    typed = from_json(gate, Preflight)
+    return _write(sarif(typed), [], "json") if format == "sarif" else _write(gate, gate_parts(typed), format)
 
 
 def render_findings(findings: Sequence[Mapping[str, Any]], format: str = "text") -> str:

@@ -12,6 +12,9 @@ from itertools import zip_longest
 
 _WIDEST_TABLE = 150
 _WRAPPED_CELL = 45
+_ANSI_COLOURS = dict.fromkeys(("schedulable", "running", "passed"), 32) | dict.fromkeys(
+    ("unknown", "undecided", "queued", "preempting", "provisionable"), 33
+)
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _SPANS = re.compile(r"`([^`]+)`")
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&~#]")
@@ -94,7 +97,14 @@ def _columns(cells: list[list[str]]) -> Iterator[str]:
     return ("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
-def _text(parts: Sequence[Part]) -> Iterator[str]:
+def _heading(title: str, badge: str, colour: bool) -> str:
+    if not colour:
+        return _clean(f"{title}: {badge}" if badge else title)
+    mark = f": \x1b[{_ANSI_COLOURS.get(badge, 31)}m{_clean(badge)}" if badge else ""
+    return f"\x1b[1m{_clean(title)}{mark}\x1b[0m"
+
+
+def _text(parts: Sequence[Part], colour: bool = False) -> Iterator[str]:
     for index, part in enumerate(parts):
         match part:
             case Paragraph(text):
@@ -111,8 +121,8 @@ def _text(parts: Sequence[Part]) -> Iterator[str]:
             case Section(title, inner, _, badge, folded) if not folded:
                 if index:
                     yield ""
-                yield _clean(f"{title}: {badge}" if badge else title)
-                yield from _indented(_text(inner), 2)
+                yield _heading(title, badge, colour)
+                yield from _indented(_text(inner, colour), 2)
 
 
 def _markdown_inline(text: object) -> str:
@@ -188,6 +198,7 @@ def _html(parts: Sequence[Part], level: int) -> Iterator[str]:
 
 FORMATS: dict[str, Callable[[Sequence[Part]], str]] = {
     "text": lambda parts: "\n".join(_text(parts)) + "\n",
+    "ansi": lambda parts: "\n".join(_text(parts, colour=True)) + "\n",
     "markdown": lambda parts: "\n".join(_without_gaps(_markdown(parts, 2))).rstrip() + "\n",
     "html": lambda parts: "\n".join(_html(parts, 2)) + "\n",
 }

@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
 from msgspec import UNSET, UnsetType
@@ -27,6 +27,8 @@ _OUTCOMES = {
     "provisioned": ("gets a new node", "get new nodes"),
     "moved": ("is placed again", "are placed again"),
 }
+_MOST_ON_ONE_SCREEN = 2
+_MOST_LINES = 18
 _MOST_PLACEMENTS = 20
 _MOST_FUNNELS_SHOWN = 4
 _NO_ANSWER = {"SnapshotIncomplete": "The snapshot is incomplete", "SearchIncomplete": "There is no answer"}
@@ -78,6 +80,42 @@ def _reason(pod: DisplacedPod) -> str:
 def report_parts(report: Report, details: bool) -> list[Part]:
     workloads = [_of_one_owner(list(group), details) for _, group in groupby(report.workloads, _likeness)]
     return [*opening_parts(report), *workloads, *closing_parts(report, details), age_part(report.collected_at)]
+
+
+def one_screen_parts(report: Report) -> list[Part]:
+    """A few workloads each with its first fix and the commands for that, or else a line for each."""
+    groups = [list(group) for _, group in groupby(report.workloads, _likeness)]
+    shown: list[Part] = []
+    if len(groups) <= _MOST_ON_ONE_SCREEN:
+        for group in groups:
+            section, fixes = _of_one_owner(group, details=False), group[0].fixes
+            commands = [*harm_parts(fixes[0].harm), *command_parts(fixes[0].commands)] if fixes else []
+            shown.append(dataclasses.replace(section, parts=[*section.parts, *commands]))
+    else:
+        groups.sort(key=lambda group: (group[0].waiting_helps is not False, group[0].since or "~"))
+        shown.append(
+            Table(("Workload", "Verdict", "Cause", "Waiting helps", "Since"), list(map(_line, groups[:_MOST_LINES])))
+        )
+        left_out = f"{len(groups) - _MOST_LINES:,} more are not shown. " if groups[_MOST_LINES:] else ""
+        shown.append(Paragraph(f"{left_out}Name a workload to see its cause in full, and its fix."))
+    assumed = distinct_codes(
+        each for each in report.caveats if not any(each in own.caveats for own in report.workloads)
+    )
+    about = [Paragraph(f"Caveats about the snapshot: {listed(assumed, 5)}.")] if assumed else []
+    return [*opening_parts(report), *shown, *about, age_part(report.collected_at)]
+
+
+def distinct_codes(caveats: Iterable[Caveat]) -> list[str]:
+    return list(dict.fromkeys(each.code for each in caveats))
+
+
+def _line(group: Sequence[WorkloadReport]) -> tuple[str, ...]:
+    first = group[0]
+    name = (
+        f"{first.owner} ({plural(len(group), 'pod')})" if group[1:] else f"{first.kind} {first.namespace}/{first.name}"
+    )
+    helps = {True: "yes", False: "no", None: "not known"}[first.waiting_helps] if first.cause else ""
+    return name, first.verdict, first.cause.code if first.cause else "", helps, first.since or ""
 
 
 def _likeness(workload: WorkloadReport) -> object:
@@ -139,7 +177,7 @@ def workload_section(workload: WorkloadReport, details: bool) -> Section:
     if details:
         parts += detail_sections(workload)
     elif caveats:
-        parts.append(Paragraph(f"Caveats: {listed(dict.fromkeys(each.code for each in caveats), 5)}.", "caveats"))
+        parts.append(Paragraph(f"Caveats: {listed(distinct_codes(caveats), 5)}.", "caveats"))
     title = f"{workload.kind} {workload.namespace}/{workload.name}"
     return Section(title, parts, "workload", "running" if workload.running else workload.verdict)
 

@@ -1,14 +1,18 @@
 """Runs a what-if, and reports on its workloads and on the running pods that its changes disturb."""
 
+import dataclasses
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import chain
+from typing import Any
 
 import msgspec
 
 from allocator.cluster.changes import apply_changes, read_changes
 from allocator.cluster.cluster import Cluster
+from allocator.codes import VERDICTS, worst
 from allocator.devices.budget import Control, OutOfBudget
 from allocator.devices.context import RunContext
 from allocator.explain.causes.found import UNDECIDED
@@ -25,6 +29,8 @@ from allocator.explain.reporting import (
 )
 from allocator.health.next_steps import next_steps
 from allocator.kube import Caveat, InputError, Source, Uncertainty
+from allocator.kube.manifests import claims_named
+from allocator.kube.objects import ObjectKey
 from allocator.pipeline.certainty import FITS, missing_kinds, refusal_uncertainty, uncertainties_of
 from allocator.pipeline.evictions import Displaced
 from allocator.pipeline.options import read_options
@@ -36,7 +42,7 @@ from allocator.provisioning.result import Launch
 from allocator.report.whole import OUTCOMES, DisplacedCounts, DisplacedPod, Report
 from allocator.report.workloads import Cause, WorkloadReport
 from allocator.scheduler.schedule import ScheduleResult, place_by_preemption
-from allocator.scheduler.workloads import Workload
+from allocator.scheduler.workloads import Workload, group_of
 from allocator.values.prose import listed, lower, plural, sentences
 from allocator.whatif.headroom import headroom as count_headroom
 
@@ -124,9 +130,13 @@ def simulate(
     headroom: bool = False,
     namespace: str | None = None,
     replace: bool = False,
+    separately: bool = False,
     control: Control | None = None,
 ) -> Report:
-    """Take a what-if's workloads through the stages in order. Any bad input gives the verdict `invalid`."""
+    """Take a what-if's workloads through the stages in order. Any bad input gives the verdict `invalid`.
+
+    With `separately`, each is judged as if the others were not in the input. The members of a gang stay together.
+    """
     try:
         options, wanted = read_options(policies, settings, requester, namespace, replace), read_changes(changes)
         context = RunContext(control or Control(), options.scoring)
@@ -134,6 +144,10 @@ def simulate(
         whatif = WhatIf(context, edited, workload, node, options)
         if whatif.manifests.errors:
             return whole_report(whatif.cluster, whatif.caveats, errors=whatif.manifests.errors)
+        if separately and len(groups := _gangs_and_others(whatif)) > 1:
+            given: dict[str, Any] = {"node": node, "explain": explain, "policies": policies, "settings": settings}
+            given |= {"changes": changes, "requester": requester, "headroom": headroom, "namespace": namespace}
+            return _one_by_one(whatif, groups, context, partial(simulate, cluster, replace=replace, **given))
         # Every verdict comes first, so that explaining one workload cannot use up the time of the next.
         results, launch = whatif.run()
     except InputError as error:
@@ -187,6 +201,39 @@ def simulate(
     unseen = missing_kinds(whatif.cluster, ("Pod", "ResourceClaim")) if disturbs else None
     report = whole_report(whatif.cluster, whatif.caveats, workloads, uncertainty=unseen, displaced=displaced)
     report.provisioning = provisioning_result(context, launch, None)
+    return report
+
+
+def _gangs_and_others(whatif: WhatIf) -> list[set[ObjectKey]]:
+    groups: dict[object, set[ObjectKey]] = {}
+    for each in whatif.workloads:
+        groups.setdefault(group_of(each) or each.key, set()).add(each.key)
+    return list(groups.values())
+
+
+def _one_by_one(
+    whatif: WhatIf, groups: list[set[ObjectKey]], context: RunContext, ask: Callable[..., Report]
+) -> Report:
+    """Each group gets its own claims, and all of the input that belongs to no workload. They share the time limit."""
+    named = {each.key: claims_named(one.pod for one in each.sets) for each in whatif.workloads}
+    everyone, written = set(named).union(*named.values()), whatif.manifests.written
+    reports: list[Report] = []
+    workloads: list[WorkloadReport] = []
+    for group in groups:
+        own = group.union(*(named[key] for key in group))
+        objects = [raw for key, raw in written.items() if key in own or key not in everyone]
+        control = dataclasses.replace(context.control, seconds=max(context.budget.seconds_left, 0))
+        reports.append(ask(objects, control=control))
+        workloads += (each for each in reports[-1].workloads if (each.kind, each.namespace, each.name) in group)
+    report = whole_report(whatif.cluster, whatif.caveats, workloads)
+    report.verdict = worst([report.verdict, *(each.verdict for each in reports)])
+    report.errors = list(dict.fromkeys(error for each in reports for error in each.errors))
+    report.cause = next((each.cause for each in reports if each.cause), None)
+    if disturbing := [each for each in reports if each.displaced_counts]:
+        harmful = min(
+            disturbing, key=lambda each: VERDICTS.index(worst(OUTCOMES[p.outcome] for p in each.displaced or ()))
+        )
+        report.displaced, report.displaced_counts = harmful.displaced, harmful.displaced_counts
     return report
 
 

@@ -15,6 +15,7 @@ from dra_portal.accounts.models import Scope, Token, User
 from dra_portal.common import bodies
 
 _STATE_OF_AN_UPLOAD = ("id", "cluster", "state", "progress", "errors", "createdBy", "createdAt", "finishedAt")
+_QUESTIONS = ("api:run-list", "api:policy-diff")
 
 
 def check(token: Token, request: Request) -> None:
@@ -24,6 +25,8 @@ def check(token: Token, request: Request) -> None:
     uploads = request.method == "POST" and route == "api:snapshot-list"
     if token.scope == Scope.READ and not reads:
         raise PermissionDenied("This token is read-only.")
+    if token.scope == Scope.WHAT_IF and not (reads or (request.method == "POST" and route in _QUESTIONS)):
+        raise PermissionDenied("This token can only read, and run what-ifs.")
     if token.scope == Scope.UPLOAD and not (uploads or (reads and route == "api:snapshot-detail")):
         raise PermissionDenied("This token can only upload snapshots and read the state of its uploads.")
     creates_cluster = request.method == "POST" and route == "api:cluster-list"

@@ -25,7 +25,9 @@ class TokenForm(forms.Form):
     def __init__(self, user: User, data: Any = None) -> None:
         super().__init__(data)
         fields: dict[str, Any] = self.fields
-        fields["scope"].choices = [each for each in Scope.choices if user.can_edit or each[0] != Scope.UPLOAD]
+        fields["scope"].choices = [
+            each for each in Scope.choices if user.can_edit or each[0] in (Scope.FULL, Scope.READ)
+        ]
         if user.can_edit:
             fields["scope"].help_text = "Give a collector “Upload only”: it then cannot read what it has sent."
         fields["cluster"].choices = [("", "All of yours"), *user.visible_clusters().values_list("name", "name")]

@@ -19,6 +19,7 @@ class Scope(models.TextChoices):
     FULL = "full"
     READ = "read", "Read-only"
     UPLOAD = "upload", "Upload only"
+    WHAT_IF = "what-if", "Read and run what-ifs"
 
 
 class User(AbstractBaseUser):

@@ -53,6 +53,8 @@ def _scope(user: User, scope: str | None, read_only: bool | None) -> str:
         raise ValidationError({"scope": f"A read-only token cannot have the scope {scope}."})
     if scope == Scope.UPLOAD and not user.can_edit:
         raise ValidationError({"scope": "Viewers cannot upload, and neither can their tokens."})
+    if scope == Scope.WHAT_IF and not user.can_edit:
+        raise ValidationError({"scope": "Viewers cannot run what-ifs, and neither can their tokens."})
     if user.token and user.token.scope not in (Scope.FULL, scope):
         raise ValidationError({"scope": "A token cannot create a token with more rights than it has."})
     return scope

@@ -8,11 +8,12 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import yaml
 
 import allocator
+from dra_portal.collector.errors import CollectError
 from dra_portal.common.gates import parse_gates
 
 # Each setting's flag, the word for its value, and its help. The engine is the judge of the values.
@@ -115,8 +116,11 @@ def explain(cluster: allocator.Cluster, options: argparse.Namespace, style: str)
     else:
         answer = allocator.diagnose(cluster, pod=options.pod, policies=policies, settings=settings, control=control)
     report = answer.to_dict()
-    status = {"schedulable": FINE, "invalid": BAD_INPUT}.get(report["verdict"], NOT_FINE)
-    return report, allocator.render(report, style, details=not options.brief), status
+    return report, allocator.render(report, style, details=not options.brief), status_of(report)
+
+
+def status_of(report: dict[str, Any]) -> int:
+    return {"schedulable": FINE, "invalid": BAD_INPUT}.get(report["verdict"], NOT_FINE)
 
 
 def health(cluster: allocator.Cluster, options: argparse.Namespace, style: str) -> Outcome:
@@ -157,19 +161,37 @@ def _on_dump(command: str, options: argparse.Namespace, style: str) -> Outcome:
 def run(command: str, answer: Answer, options: argparse.Namespace) -> int:
     """Prints the answer or what is wrong with the input, and gives the exit status."""
     try:
-        data, text, status = answer(options, "markdown" if options.output == "markdown" else "text")
-    except UsageError as error:
-        print(f"dra-portal {command}: {error}", file=sys.stderr)
+        data, text, status = answer(options, _style(options.output))
+    except (UsageError, CollectError) as error:
+        say(command, error)
         return BAD_INPUT
     except allocator.InputError as error:
-        print(f"dra-portal {command}: {error}", file=sys.stderr)
+        say(command, error)
         if options.output == "json":
             _print(json.dumps({"verdict": "invalid", "errors": error.errors, "caveats": [], "workloads": []}, indent=2))
         return BAD_INPUT
     except KeyboardInterrupt:
         return 130
+    if data is None:
+        return status
+    if options.output == "yaml":
+        text = yaml.safe_dump(data, sort_keys=False)
     _print(json.dumps(data, indent=2) if options.output == "json" else text.rstrip("\n"))
     return status
+
+
+def say(command: str, error: Exception) -> None:
+    print(f"dra-portal {command}: {error}", file=sys.stderr)
+
+
+def is_terminal(stream: TextIO) -> bool:
+    return stream.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def _style(output: str) -> str:
+    if output in ("markdown", "sarif"):
+        return output
+    return "ansi" if is_terminal(sys.stdout) and not os.environ.get("NO_COLOR") else "text"
 
 
 def _parser(command: str) -> argparse.ArgumentParser:

@@ -7,7 +7,6 @@ from typing import Any
 import allocator
 from dra_portal.cli import offline, sources
 from dra_portal.cli.offline import FINE, NOT_FINE, Outcome
-from dra_portal.collector.errors import CollectError
 
 _DESCRIPTIONS = {
     "defragmentation": "the moves that free the most nodes of a class, or that let a workload start",
@@ -66,10 +65,7 @@ def _parser(kind: str) -> argparse.ArgumentParser:
 def _answer(kind: str, options: argparse.Namespace, style: str) -> Outcome:
     offline.check_standard_input([options.dump, *options.filename, *offline.files_named(options)])
     sources.check_source(options)
-    try:
-        plan = _from_portal(kind, options) if options.server is not None else _worked_out(kind, options)
-    except CollectError as error:
-        raise offline.UsageError(str(error)) from None
+    plan = _from_portal(kind, options) if options.server is not None else _worked_out(kind, options)
     falls_short = plan.get("fits") is False or plan.get("nodes", 0) is None or any(map(plan.get, _SHORTFALLS))
     return plan, allocator.render_plan(plan, style), NOT_FINE if falls_short or not plan["complete"] else FINE
 

@@ -7,7 +7,9 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from dra_portal.collector import credentials, kinds
+from msgspec import json
+
+from dra_portal.collector import anonymizing, credentials, kinds
 from dra_portal.collector.dump import Dump, collect
 from dra_portal.collector.errors import CollectError
 from dra_portal.collector.portal import TOKEN_VARIABLE, Portal, read_token
@@ -73,14 +75,31 @@ def _run(options: argparse.Namespace) -> None:
         _say("The portal's address is http://, so the token and the dump travel unencrypted.")
     if options.output:
         check(options.output)
+    key = anonymizing.read_key(Path(options.key)) if options.anonymize else {}
     with credentials.connect(options.kubeconfig, options.context, options.in_cluster, options.timeout) as transport:
         dump = collect(Server(transport, options.page_size), options.kueue_namespace, options.keep_annotations)
     _report(dump, transport.host)
+    if options.anonymize:
+        dump = _anonymized(dump, key, options.key)
     if options.output:
         write(options.output, dump)
     if portal:
         fields = {"cluster": options.cluster, "kubernetes": options.kubernetes, "featureGates": options.feature_gates}
         _say(portal.push(dump, {name: value for name, value in fields.items() if value}, options.wait))
+
+
+def _anonymized(dump: Dump, key: dict[str, str], key_file: str) -> Dump:
+    copy, anonymizer = anonymizing.anonymized(dump, key)
+    try:
+        _replace(Path(key_file).resolve(), [json.format(json.encode(anonymizer.key))])
+    except OSError as error:
+        raise CollectError(f"Cannot write the key to {key_file}: {error.strerror}.") from None
+    _say(f"The key to the names is in {key_file}. Keep it, and do not send it with the dump.")
+    if changed := anonymizing.changed_answers(dump, copy, anonymizer):
+        _say(f"Warning: with the names replaced, the verdict or cause of these is another: {', '.join(changed)}.")
+    else:
+        _say("Every stuck workload has the same verdict and cause as before.")
+    return copy
 
 
 def _report(dump: Dump, host: str) -> None:
@@ -104,6 +123,11 @@ def _options(arguments: list[str]) -> argparse.Namespace:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     if options.in_cluster and (options.kubeconfig or options.context):
         parser.error("--in-cluster takes no --kubeconfig and no --context")
+    if options.key and not options.anonymize:
+        parser.error("--key needs --anonymize")
+    options.key = options.key or anonymizing.KEY_FILE
+    if options.anonymize and options.output and Path(options.output).resolve() == Path(options.key).resolve():
+        parser.error("the dump and the key cannot be the same file")
     if options.push and not options.cluster:
         parser.error("--push needs --cluster, the cluster's name in the portal")
     if options.push is None:
@@ -121,6 +145,8 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("-o", "--output", metavar="FILE", help="compressed if it ends in .gz; default: standard output, unless --push")
     add("--timeout", metavar="SECONDS", type=_positive, default=credentials.SECONDS, help="for each answer; default 90")
+    add("--anonymize", action="store_true", help="replace names, label values, images and addresses")
+    add("--key", metavar="FILE", help=f"where --anonymize keeps the real names; default {anonymizing.KEY_FILE}")
     add = parser.add_argument_group("the cluster").add_argument
     add("--kubeconfig", metavar="FILE", help="default: KUBECONFIG, then ~/.kube/config, then the pod's own account")
     add("--context", metavar="NAME", help="default: the current one")

@@ -19,6 +19,7 @@ from dra_portal.collector.errors import CollectError
 from dra_portal.collector.transport import Transport, open_pool, trusting
 
 SECONDS = 90.0  # the API server gives up on a request after 60
+_OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
 
 @contextmanager
@@ -50,6 +51,24 @@ def connect(
         options |= {} if configuration.verify_ssl else {"cert_reqs": ssl.CERT_NONE}
         with open_pool(configuration.host, _tls_context(configuration), proxy, **options) as pool:
             yield Transport(pool, configuration.host, headers, seconds)
+
+
+def default_namespace(kubeconfig: str | None, context: str | None) -> str:
+    """As kubectl finds it: the context's, or else in a pod its own."""
+    files = [_read(path) for path in _paths(kubeconfig)]
+    if not files and _OWN_NAMESPACE.is_file():
+        return _OWN_NAMESPACE.read_text().strip()
+    name = context or _current_context(files)
+    try:
+        contexts = (each for file in files for each in file.get("contexts") or () if each["name"] == name)
+        return str(next(contexts)["context"].get("namespace") or "default")
+    except (StopIteration, TypeError, LookupError, AttributeError):  # connecting says what is wrong with the file
+        return "default"
+
+
+def _current_context(files: list[dict[str, Any]]) -> str | None:
+    """kubectl takes the first file's. Left to itself, the client takes the last."""
+    return next((each["current-context"] for each in files if each.get("current-context")), None)
 
 
 def _tls_context(configuration: Any) -> ssl.SSLContext:
@@ -99,8 +118,7 @@ def _from_files(configuration: Any, paths: list[Path], context: str | None, fold
     from dra_portal.collector.kubeconfig import Loader
 
     files, where = [_read(path) for path in paths], ", ".join(map(str, paths))
-    # kubectl takes the first file's current context. Left to itself, the client takes the last.
-    context = context or next((each["current-context"] for each in files if each.get("current-context")), None)
+    context = context or _current_context(files)
     if not context:
         raise CollectError(f"{where}: there is no current context. Name one.")
     try:

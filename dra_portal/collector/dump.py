@@ -15,7 +15,7 @@ import msgspec
 
 import allocator
 from dra_portal.collector import kinds
-from dra_portal.collector.errors import CollectError
+from dra_portal.collector.errors import CollectError, NothingRead
 from dra_portal.collector.kinds import Kind
 from dra_portal.collector.server import Raw, Refused, Server, Unsupported, Version
 
@@ -34,6 +34,9 @@ class Page(NamedTuple):
     @classmethod
     def of(cls, objects: list[Raw]) -> Page:
         return cls(zlib.compress(b",".join(map(_encode, objects)), 1), list(map(digest, objects)))
+
+    def objects(self) -> list[Raw]:
+        return msgspec.json.decode(b"[" + zlib.decompress(self.data) + b"]", type=list[Raw])
 
 
 @dataclass
@@ -70,6 +73,12 @@ class Dump:
         }
         return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": RECORD}, "data": data}
 
+    def objects(self) -> Iterator[Raw]:
+        return (each for page in self.pages for each in page.objects())
+
+    def loaded(self) -> allocator.Cluster:
+        return allocator.load_cluster(b"".join(self.json_chunks()))
+
     def json_chunks(self) -> Iterator[bytes]:
         """A List with sorted keys, as kubectl writes them, a page at a time."""
         yield b'{"apiVersion":"v1","items":[' + _encode(self._record())
@@ -93,11 +102,12 @@ def collect(
     kueue_namespace: str = kinds.KUEUE_NAMESPACE,
     annotations: Collection[str] = (),
     step: Callable[[str], None] = lambda _: None,
+    wanted: Iterable[Kind] = kinds.KINDS,
 ) -> Dump:
     """`annotations` are as for `read_snapshot`. `step` is told of each page, and may raise to stop the collection."""
     dump = Dump(server.version())
     has_kueue = kinds.KUEUE in server.groups
-    for kind in kinds.KINDS:
+    for kind in wanted:
         with _gap_noted(dump, kind.name, kind.is_add_on):
             if api_version := server.api_version(kind):
                 dump.pages += server.pages(kind, api_version, partial(_kept, kind, annotations, step))
@@ -108,7 +118,7 @@ def collect(
         with _gap_noted(dump, _KUEUE_CONFIG, add_on=True):
             dump.pages.append(_redacted([server.config_map(kueue_namespace, kinds.KUEUE_CONFIG)], annotations))
     if not dump.count:
-        raise CollectError(" ".join(["Nothing could be read.", *dump.gaps()]))
+        raise NothingRead(" ".join(["Nothing could be read.", *dump.gaps()]))
     return dump
 
 
@@ -132,7 +142,7 @@ def _gap_noted(dump: Dump, name: str, add_on: bool) -> Iterator[None]:
 
 def _kept(kind: Kind, annotations: Collection[str], step: Callable[[str], None], page: list[Raw]) -> Page:
     step(f"Reading {kind.resource}")
-    wanted = [each for each in page if kind is not kinds.EVENTS or each.get("reason") in kinds.EVENT_REASONS]
+    wanted = [each for each in page if kind.name != kinds.EVENTS.name or each.get("reason") in kinds.EVENT_REASONS]
     return _redacted(wanted, annotations)
 
 

@@ -101,6 +101,14 @@ KINDS = (
     Kind("Namespace", "namespaces"),
 )
 
+
+def needed_for_an_answer(namespace: str | None, has_policies: bool) -> list[Kind]:
+    """Only policies read RBAC, and only the events of the namespace that is asked about are quoted."""
+    own = tuple(f"{each},metadata.namespace={namespace}" for each in EVENTS.selectors[:1]) + EVENTS.selectors[1:]
+    events = EVENTS._replace(selectors=own) if namespace else EVENTS
+    return [events if each is EVENTS else each for each in KINDS if has_policies or each.group != _RBAC]
+
+
 _REASON_LINES = " \\\n    ".join(textwrap.wrap(" ".join(EVENT_REASONS), 80))
 KUBECTL = f"""\
 kinds=$(kubectl api-resources --verbs=list -o name | grep -Ex \\

@@ -33,10 +33,23 @@ class Portal:
     def run_job(self, collection: str, fields: Mapping[str, Any], wait: float) -> dict[str, Any]:
         """Starts a job such as a plan, and gives it once it has ended. Raises CollectError if that takes too long."""
         path, self._headers["Content-Type"] = f"/api/v1/{collection}/", "application/json"
-        job = self._awaited(path, self._ask("POST", f"{path}?wait=20", json.dumps(fields).encode()), wait)
+        return self.ended(collection, self._ask("POST", f"{path}?wait=20", json.dumps(fields).encode()), wait)
+
+    def ended(self, collection: str, started: dict[str, Any], wait: float) -> dict[str, Any]:
+        """The job with this `id` and `state`, once it has ended. Raises CollectError if that takes too long."""
+        path = f"/api/v1/{collection}/"
+        job = self._awaited(path, started, wait)
         if job["state"] in _UNFINISHED:
             raise CollectError(f"It is still {job['state']}: {self._transport.base}/{collection}/{job['id']}/")
         return job if "errors" in job else self._ask("GET", f"{path}{job['id']}/")
+
+    def get(self, path: str, query: Mapping[str, str]) -> dict[str, Any]:
+        return self._send("GET", f"/api/v1/{path}?{urlencode(query)}")
+
+    def post_files(self, path: str, fields: Mapping[str, str], files: Mapping[str, bytes]) -> dict[str, Any]:
+        parts: list[tuple[str, Any]] = [*fields.items(), *(("files", file) for file in files.items())]
+        body, self._headers["Content-Type"] = urllib3.encode_multipart_formdata(parts)
+        return self._send("POST", f"/api/v1/{path}", body)
 
     def push(self, dump: Dump, fields: Mapping[str, str], wait: float) -> str:
         """Uploads, waits up to `wait` seconds for the import, and says what became of it."""
@@ -62,9 +75,16 @@ class Portal:
         return job
 
     def _ask(self, method: str, path: str, body: bytes | None = None) -> dict[str, Any]:
+        """For an answer that is a job."""
+        answer = self._send(method, path, body)
+        if not isinstance(answer.get("id"), int):
+            raise CollectError(f"The portal at {self._transport.host} answered {method} with 200, and with no job.")
+        return {"state": "unknown"} | answer
+
+    def _send(self, method: str, path: str, body: bytes | None = None) -> dict[str, Any]:
         reply = self._transport.send(method, path, body)
-        if reply.status in (200, 201, 202) and reply.body and isinstance(reply.body.get("id"), int):
-            return {"state": "unknown"} | reply.body
+        if reply.status in (200, 201, 202) and reply.body is not None:
+            return reply.body
         asked = f"{method} {path.partition('?')[0]}"
         raise CollectError(f"The portal at {self._transport.host} answered {asked} with {reply.describe()}.")
 

@@ -26,7 +26,7 @@ from dra_portal.common.pages import NameConverter, Pagination
 from dra_portal.common.schema import report_type
 from dra_portal.common.serializers import location, validated
 from dra_portal.diagnoses import comparison, fleet, hardware, history
-from dra_portal.diagnoses.services import changed_since, diagnose_again
+from dra_portal.diagnoses.services import changed_since, diagnose_again, why
 from dra_portal.jobs.api import WAIT, AcceptedSerializer, JobFilter, JobViewSet
 from dra_portal.snapshots import access, cache, listings, queues, services, tables, terms
 from dra_portal.snapshots.models import Snapshot
@@ -66,6 +66,20 @@ class Contents(viewsets.GenericViewSet):
     def diagnosis(self, request: Request, pk: str) -> HttpResponseBase:
         """Each pending workload, as a report has it. `caveats` holds those that bear on the whole snapshot."""
         return self._page(listings.DIAGNOSIS, caveats="caveats")
+
+    @extend_schema(
+        parameters=[
+            OpenApiParameter("name", description="`TYPE/NAME` or `NAME`: a pod, a claim, or an owner of any kind."),
+            OpenApiParameter("namespace"),
+            OpenApiParameter("selector", description="Labels, as kubectl's `-l` takes them."),
+        ],
+        responses={(200, "application/json"): report_type("Report")},
+    )
+    @action(detail=True)
+    def why(self, request: Request, pk: str) -> HttpResponseBase:
+        """The part of the diagnosis that belongs to one workload, namespace or label selector, as a report."""
+        asked = {key: request.query_params.get(key, "")[:600] or None for key in ("name", "namespace", "selector")}
+        return Response(why(self._snapshot(), **asked))
 
     @_list_schema(listings.PENDING)
     @action(detail=True)

@@ -6,14 +6,15 @@ from django.db import transaction
 from django.shortcuts import get_object_or_404
 from msgspec import json
 
+import allocator
 from dra_portal.accounts import audit
 from dra_portal.accounts.models import User
-from dra_portal.common.errors import Conflict
+from dra_portal.common.errors import Conflict, refusals_as_invalid
 from dra_portal.common.fields import pack_text
 from dra_portal.jobs import services as jobs
 from dra_portal.jobs.models import UNFINISHED, State
 from dra_portal.policies import active
-from dra_portal.snapshots import cache, parts, services, terms
+from dra_portal.snapshots import cache, listings, parts, services, terms
 from dra_portal.snapshots.models import Cluster, Part, Snapshot
 from dra_portal.stages import catalogues
 
@@ -42,6 +43,14 @@ def changed_since(snapshot: Snapshot) -> list[str]:
     """Every import may add to the catalogue, which matters only where there are NodePools."""
     kinds = terms.changed(snapshot, in_force(snapshot.cluster))
     return [kind for kind in kinds if kind != "catalogue" or snapshot.summary.get("nodePools")]
+
+
+def why(snapshot: Snapshot, name: str | None, namespace: str | None, selector: str | None) -> dict[str, Any]:
+    """A report of the stored answers. The cluster is needed only to know what belongs to whom."""
+    rows = cache.table(snapshot, listings.DIAGNOSIS).select({"namespace": namespace})
+    with cache.engine(snapshot) as cluster, refusals_as_invalid():
+        report = allocator.why(cluster, name, namespace=namespace, selector=selector, diagnosed=rows).to_dict()
+    return report | {"collectedAt": f"{snapshot.observed_at:%Y-%m-%dT%H:%M:%SZ}"}
 
 
 @transaction.atomic

@@ -51,6 +51,7 @@ def import_snapshot(lease: Lease) -> None:
     lists = {
         listings.DIAGNOSIS: workloads,
         listings.FINDINGS: findings,
+        listings.DEVICE_COUNTS: allocator.count_devices(cluster),
         listings.QUEUES: queues.rows(cluster, under["settings"], workloads),
     }
     summary, own_caveats = snapshot.summary, {caveat["message"] for each in workloads for caveat in each["caveats"]}

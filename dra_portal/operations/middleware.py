@@ -37,7 +37,7 @@ def observe(get_response: Handler) -> Handler:
         request_id = given if _PROXY_ID.fullmatch(given) else uuid.uuid4().hex
         logs.fields.set({"request_id": request_id})
         logs.secrets.set(logs.secrets_in(request.path, request.headers.get("Authorization", "")))
-        if request.path in PROBES:
+        if request.path in (*PROBES, "/metrics/clusters"):
             # Kubelets and Prometheus ask by address, and these answers hold no link that a false host could bend.
             request.META["HTTP_HOST"] = "localhost"
         response = get_response(request)

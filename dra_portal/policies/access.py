@@ -4,7 +4,7 @@ from django.core.exceptions import PermissionDenied
 from django.db.models import QuerySet
 
 from dra_portal.accounts.models import User
-from dra_portal.policies.models import Impact, Policy
+from dra_portal.policies.models import Impact, Policy, Question
 from dra_portal.snapshots import access
 from dra_portal.teams.models import Team
 
@@ -58,6 +58,8 @@ def may_change(user: User, policy: Policy) -> bool:
 
 def may_apply(user: User, impact: Impact) -> bool:
     """Whether the user could make the change that a preview is of."""
+    if impact.question == Question.SET:  # it is applied from git
+        return False
     if impact.policy and not may_change(user, impact.policy):
         return False
     return user.is_admin or teams(user).filter(name=impact.team_name).exists()

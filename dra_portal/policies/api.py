@@ -193,6 +193,14 @@ class ImpactViewSet(PolicyView, JobViewSet):
         return self.started(started, seconds)
 
 
+def _set_of_policies(request: Request, shape: type[Serializer]) -> tuple[Cluster, Fields, list[allocator.NamedBytes]]:
+    access.require_writer(signed_in(request))
+    given, files = bodies.import_fields(request)
+    fields = validated(shape, given)
+    text = bodies.joined([fields[name] for name in ("yaml", "policy") if name in fields])
+    return cluster_of(signed_in(request), fields), fields, [*files, allocator.NamedBytes("", text.encode())]
+
+
 class OfTheSet:
     @extend_schema(parameters=[_CLUSTER], responses=serializers.PlacedPolicySerializer(many=True), filters=False)
     @action(detail=False, pagination_class=None)
@@ -221,23 +229,34 @@ class OfTheSet:
     def import_policies(self, request: Request) -> Response:
         """Creates and changes policies by name, all or nothing. Multipart files are taken too."""
         user = signed_in(request)
-        access.require_writer(user)
-        given, files = bodies.import_fields(request)
-        fields = validated(serializers.ImportPoliciesSerializer, given)
-        text = bodies.joined([fields[name] for name in ("yaml", "policy") if name in fields])
-        cluster = cluster_of(user, fields)
+        cluster, fields, files = _set_of_policies(request, serializers.ImportPoliciesSerializer)
         if fields["fromSnapshot"]:
             files.append(allocator.NamedBytes("snapshot", listing.snapshot_yaml(cluster).encode()))
         outcomes = transfer.import_policies(
             user,
             cluster,
-            [*files, allocator.NamedBytes("", text.encode())],
+            files,
             team=given_team(fields),
             prune=fields["prune"],
             overwrite=fields["overwrite"],
             dry_run=fields["dryRun"],
+            source=fields.get("appliedFrom", ""),
         )
         return Response(transfer.by_change(outcomes) | {"dryRun": fields["dryRun"]})
+
+    @extend_schema(
+        parameters=[_IN_QUERY],
+        request={"application/json": serializers.SetOfPoliciesSerializer, "application/yaml": OpenApiTypes.STR},
+        responses=serializers.DifferencesSerializer,
+    )
+    @action(["post"], detail=False)
+    def diff(self, request: Request) -> Response:
+        """What an import would change, what has drifted from git, and a job for the impact of the whole set."""
+        cluster, fields, files = _set_of_policies(request, serializers.SetOfPoliciesSerializer)
+        found = transfer.differences(signed_in(request), cluster, files, given_team(fields), fields["prune"])
+        drift = [{"name": name, "message": message} for name, message in found.drift.items()]
+        more = {"dryRun": True, "diffs": found.diffs, "drift": drift, "impact": found.impact and found.impact.pk}
+        return Response(transfer.by_change(found.outcomes) | more)
 
     @extend_schema(
         parameters=[_IN_QUERY],
@@ -299,7 +318,7 @@ class PolicyViewSet(OfTheSet, PolicyView, viewsets.ReadOnlyModelViewSet):
     filterset_class = PolicyFilter
     lookup_value_regex = ID
 
-    fields_in_query = ("create", "update", "partial_update", "rollback", "import_policies", "check", "try_pod")
+    fields_in_query = ("create", "update", "partial_update", "rollback", "import_policies", "diff", "check", "try_pod")
 
     def get_queryset(self) -> QuerySet[Policy]:
         return access.policies(signed_in(self.request))

@@ -83,6 +83,10 @@ def preview_deletion(user: User, snapshot: Snapshot, policy: Policy) -> Impact:
     return _submit(user, snapshot, impact, saved, without(saved, policy))
 
 
+def preview_set(user: User, snapshot: Snapshot, changed: list[Document]) -> Impact:
+    return _submit(user, snapshot, Impact(question=Question.SET), active.in_force(snapshot.cluster), changed)
+
+
 def start_audit(user: User, snapshot: Snapshot) -> Impact:
     user.require_editor()
     return _submit(user, snapshot, Impact(question=Question.AUDIT), active.in_force(snapshot.cluster), None)

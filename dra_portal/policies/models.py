@@ -7,6 +7,7 @@ from dra_portal.teams.models import Team
 
 MAX_NAME = 253
 MAX_NOTE = 300
+MAX_SOURCE = 200
 MAX_REVISION = 2**31 - 1
 
 
@@ -22,6 +23,8 @@ class Policy(models.Model):
     updated_at = models.DateTimeField(auto_now=True)
     updated_by = models.CharField(max_length=150, blank=True)
     deleted = models.BooleanField(default=False)
+    source = models.CharField(max_length=MAX_SOURCE, blank=True, help_text="Where in git it was last applied from.")
+    applied_revision = models.PositiveIntegerField(default=0, help_text="The revision that equalled git's then.")
     # Deleting moves the team here, so that only policies in force stop a team from being deleted.
     former_team = models.ForeignKey(Team, models.SET_NULL, null=True, related_name="+")
 
@@ -35,6 +38,11 @@ class Policy(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def has_drifted(self) -> bool:
+        """Whether it came from git, and has been changed or deleted here since."""
+        return bool(self.source) and self.revision != self.applied_revision
 
     @property
     def owner(self) -> Team | None:
@@ -76,6 +84,7 @@ class Question(models.TextChoices):
     AUDIT = "audit"
     DRAFT = "draft"
     DELETION = "deletion"
+    SET = "set"
 
 
 class Impact(models.Model):
@@ -103,6 +112,8 @@ class Impact(models.Model):
 
     @property
     def title(self) -> str:
+        if self.question == Question.SET:
+            return "Impact of applying a set of policies"
         verb = "deleting" if self.question == Question.DELETION else "saving"
         return f"Audit of snapshot {self.snapshot_id}" if self.is_audit else f"Impact of {verb} {self.name}"
 

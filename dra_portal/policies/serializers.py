@@ -9,7 +9,7 @@ from dra_portal.common.schema import ErrorSerializer, RequesterField, report_lis
 from dra_portal.common.serializers import StrictSerializer
 from dra_portal.jobs.api import JobSerializer
 from dra_portal.policies import history
-from dra_portal.policies.models import MAX_NAME, MAX_NOTE, MAX_REVISION, Impact, Question, Revision
+from dra_portal.policies.models import MAX_NAME, MAX_NOTE, MAX_REVISION, MAX_SOURCE, Impact, Question, Revision
 
 _TEAM = "Its team's name; null for a cluster-wide policy."
 
@@ -39,6 +39,9 @@ class PolicySerializer(serializers.Serializer):
     deleted = serializers.BooleanField()
     yaml = serializers.CharField(source="text", help_text="As it was typed.")
     policy = ObjectField(source="document", help_text="In canonical form, and not narrowed.")
+    appliedFrom = serializers.CharField(
+        source="source", allow_blank=True, help_text="Where in git, if it is kept there."
+    )
     updatedBy = serializers.CharField(source="updated_by")
     updatedAt = serializers.DateTimeField(source="updated_at")
 
@@ -73,7 +76,7 @@ class SavePolicySerializer(TextSerializer):
         return True
 
     def to_internal_value(self, data: Any) -> Any:
-        answered = ("id", "deleted", "updatedBy", "updatedAt")
+        answered = ("id", "deleted", "appliedFrom", "updatedBy", "updatedAt")
         return super().to_internal_value({name: value for name, value in data.items() if name not in answered})
 
 
@@ -81,8 +84,12 @@ class RollbackSerializer(StrictSerializer):
     revision = _revision("The one to go back to. Without it, the one before the last.")
 
 
-class ImportPoliciesSerializer(TextSerializer):
+class SetOfPoliciesSerializer(TextSerializer):
     prune = serializers.BooleanField(default=False, help_text="Delete those of yours that the import lacks.")
+
+
+class ImportPoliciesSerializer(SetOfPoliciesSerializer):
+    appliedFrom = serializers.CharField(required=False, max_length=MAX_SOURCE, help_text="Where in git they are kept.")
     overwrite = serializers.BooleanField(default=False, help_text="Undo edits that are newer than the import's text.")
     fromSnapshot = serializers.BooleanField(
         default=False, help_text="Also import the policies that are only in the cluster's latest snapshot."
@@ -96,6 +103,19 @@ class ImportedSerializer(serializers.Serializer):
     unchanged = serializers.ListField(child=serializers.CharField())
     deleted = serializers.ListField(child=serializers.CharField())
     dryRun = serializers.BooleanField()
+
+
+class DriftSerializer(serializers.Serializer):
+    name = serializers.CharField()
+    message = serializers.CharField()
+
+
+class DifferencesSerializer(ImportedSerializer):
+    diffs = serializers.DictField(child=serializers.CharField(), help_text="Unified, by the policy's name.")
+    drift = DriftSerializer(many=True)
+    impact = serializers.IntegerField(
+        allow_null=True, help_text="The job, if anything differs and there is a snapshot."
+    )
 
 
 class DraftSerializer(TextSerializer):

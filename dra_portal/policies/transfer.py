@@ -15,7 +15,8 @@ from dra_portal.accounts.models import User
 from dra_portal.common.errors import Refused, engine_refusals, problem
 from dra_portal.policies import access, active, annotations, drafts, impact, services
 from dra_portal.policies.drafts import Draft
-from dra_portal.policies.models import Policy, Revision
+from dra_portal.policies.history import Diff
+from dra_portal.policies.models import Impact, Policy, Revision
 from dra_portal.snapshots.models import Cluster
 from dra_portal.teams.models import Team
 
@@ -33,6 +34,16 @@ class Outcome:
     change: str
     """`created`, `changed`, `unchanged` or `deleted`."""
     policy: Policy
+
+
+@dataclass(frozen=True)
+class Differences:
+    """How the saved policies differ from some files. `diffs` and `drift` are by the policy's name."""
+
+    outcomes: list[Outcome]
+    diffs: dict[str, str]
+    drift: dict[str, str]
+    impact: Impact | None
 
 
 def by_change(outcomes: list[Outcome]) -> dict[str, list[str]]:
@@ -67,18 +78,26 @@ def import_policies(
     prune: bool = False,
     overwrite: bool = False,
     dry_run: bool = False,
+    source: str = "",
 ) -> list[Outcome]:
-    """All or nothing. `team` owns the new policies that name none, and bounds what `prune` deletes."""
+    """All or nothing. `team` owns the new policies that name none, and bounds what `prune` deletes.
+
+    With a `source` the policies are marked as kept in git there, and one that has drifted needs `overwrite`.
+    """
     access.require_writer(user)
     if team:
         access.require_owner(user, team)
     found = _read(files, cluster)
     with services.writing(user, cluster):
         saved = {each.name: each for each in access.policies(user).filter(cluster=cluster, deleted=False)}
+        drifted = _drifted(cluster) if source and not overwrite else {}
         outcomes, refusals = [], []
         for draft in found:
             try:
                 outcomes.append(_import_one(user, cluster, draft, saved.pop(draft.name, None), team, overwrite))
+                if draft.name in drifted and outcomes[-1].change != "unchanged":
+                    message = f"{_drift(drifted[draft.name])} Bring that into git, or choose `overwrite`."
+                    raise Refused(draft.problem(message, "metadata", "name"))
             except Refused as refusal:
                 refusals.append(refusal)
             except PermissionDenied as error:
@@ -88,11 +107,53 @@ def import_policies(
             raise Refused(*errors, forbidden=any(each.forbidden for each in refusals))
         if prune:
             outcomes += _prune(user, list(saved.values()), team)
+        for policy in (each.policy for each in outcomes if source and access.may_change(user, each.policy)):
+            Policy.objects.filter(pk=policy.pk).update(source=source, applied_revision=policy.revision)
         if dry_run:
             transaction.set_rollback(True)
         elif any(each.change != "unchanged" for each in outcomes):
             impact.audit_newest(cluster)
     return outcomes
+
+
+def differences(
+    user: User, cluster: Cluster, files: Sequence[allocator.NamedBytes], team: Team | None, prune: bool
+) -> Differences:
+    """What an import with `overwrite` would do. It starts a job for the impact, and changes no policy."""
+    with services.writing(user, cluster):
+        saved, drifted = {each.name: each for each in cluster.policies.filter(deleted=False)}, _drifted(cluster)
+        outcomes = import_policies(user, cluster, files, team=team, prune=prune, overwrite=True)
+        changed = active.in_force(cluster).policies
+        transaction.set_rollback(True)
+    changes = {each.policy.name: each for each in outcomes if each.change != "unchanged"}
+    diffs = {
+        name: Diff(_compared(saved.get(name)), _compared(each.policy), f"portal/{name}", f"git/{name}").unified()
+        for name, each in changes.items()
+    }
+    drift = {name: _drift(policy) for name, policy in drifted.items() if name in changes}
+    for name in sorted(saved.keys() - {each.policy.name for each in outcomes}):
+        if team in (None, saved[name].team) and access.may_change(user, saved[name]):
+            drift[name] = f"{name} is in the portal and not in these files. `prune` would delete it."
+    snapshot = impact.snapshots_of(cluster).first() if diffs else None
+    return Differences(outcomes, diffs, drift, impact.preview_set(user, snapshot, changed) if snapshot else None)
+
+
+def _compared(policy: Policy | None) -> str:
+    """In canonical form, since a change of layout or comments is none."""
+    if policy is None or policy.deleted:
+        return ""
+    return f"# Owner: {f'team {policy.team}' if policy.team else 'the cluster'}\n{drafts.as_text(policy.document)}"
+
+
+def _drifted(cluster: Cluster) -> dict[str, Policy]:
+    """Of several that have had a name, the one that has it now, or else the last."""
+    by_name = {each.name: each for each in cluster.policies.order_by("-deleted", "updated_at")}
+    return {name: each for name, each in by_name.items() if each.has_drifted}
+
+
+def _drift(policy: Policy) -> str:
+    done = "deleted" if policy.deleted else "changed"
+    return f"{policy.updated_by} {done} {policy.name} in the portal after it was applied from {policy.source}."
 
 
 def _import_one(

@@ -42,6 +42,7 @@ class WhatIfSerializer(OverridesSerializer):
         required=False, allow_null=True, allow_blank=True, max_length=63, help_text="For objects that name none."
     )
     replace = serializers.BooleanField(required=False, help_text="Judge the manifests as an update of what is running.")
+    separately = serializers.BooleanField(required=False, help_text="Judge each workload as if it were the only one.")
     node = serializers.CharField(required=False, allow_null=True, allow_blank=True, max_length=253)
     changes = serializers.ListField(child=ChangeField(), required=False, allow_null=True)
     settings = serializers.DictField(required=False, allow_null=True, help_text="They go over the cluster's.")
@@ -114,6 +115,7 @@ class RunViewSet(JobViewSet):
             OpenApiParameter("changes", description="A JSON list."),
             OpenApiParameter("headroom", bool),
             OpenApiParameter("replace", bool),
+            OpenApiParameter("separately", bool),
             OpenApiParameter("settings", description="A JSON object."),
             OpenApiParameter("requester", description="A name, or a JSON object."),
             WAIT,

@@ -97,6 +97,7 @@ PENDING = Listing(
     _same("kind", "namespace", "name", "owner"),
     columns=("kind", "namespace", "name", "owner", "since"),
 )
+DEVICE_COUNTS = Listing("deviceCounts", (), {}, columns=("class", "product", "state", "namespace", "count"))
 TOP_LEVEL = (DIAGNOSIS, FINDINGS, DEVICES, NODES, POOLS, CLASSES, CLAIMS)
 AFTER_THE_DIAGNOSIS = (DIAGNOSIS, FINDINGS, QUEUES)
 INVENTORY = {

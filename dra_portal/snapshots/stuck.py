@@ -40,12 +40,15 @@ def with_workloads(workloads: list[Row]) -> list[Row]:
     return [each | {"countedWith": name} if (name := gating_workload(each)) in listed else each for each in workloads]
 
 
-def digest(workloads: Sequence[Row], by_class: Sequence[Row]) -> dict[str, Any]:
+def really_stuck(workloads: Sequence[Row]) -> list[Row]:
     """A pending workload that fits is not stuck: the scheduler may not have reached it yet."""
-    counted = [each for each in workloads if "countedWith" not in each]
-    stuck = [each for each in counted if each["verdict"] != "schedulable"]
+    return [each for each in workloads if "countedWith" not in each and each["verdict"] != "schedulable"]
+
+
+def digest(workloads: Sequence[Row], by_class: Sequence[Row]) -> dict[str, Any]:
+    stuck, gated = really_stuck(workloads), sum("countedWith" in each for each in workloads)
     classes = [{key: row[key] for key in ("name", *COUNTS)} for row in busiest_first(by_class)[:MAX_CLASSES]]
-    return {"stuck": len(stuck), "gated": len(workloads) - len(counted), "causes": _by_cause(stuck), "classes": classes}
+    return {"stuck": len(stuck), "gated": gated, "causes": _by_cause(stuck), "classes": classes}
 
 
 def busiest_first(rows: Sequence[Row]) -> list[Row]:

@@ -2,9 +2,11 @@
 
 import gzip
 import json
+import os
 import re
 import shutil
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 from types import SimpleNamespace
@@ -14,14 +16,14 @@ import yaml
 
 import allocator
 from benchmarks.control_plane import PROGRAMS, ControlPlane
-from benchmarks.portal import ROOT, Portal, eventually
+from benchmarks.portal import Portal, eventually
 from dra_portal.collector import kinds
 from dra_portal.collector.command import main
 from tests.collector.mocks import confine
+from tests.deployment import chart
 from tests.needs import program
 from tests.portal import samples
 
-MANIFESTS = ROOT / "deploy" / "kubernetes"
 PENDING = {"stuck": "TooFewDevices", "picky": "SelectorMismatch", "classless": "ClassNotFound"}
 ADD_ON = """
 apiVersion: apiextensions.k8s.io/v1
@@ -53,7 +55,10 @@ def kubectl(*arguments, text=None, check=True):
 
 def populate(plane):
     """Ends once the scheduler has refused each pending pod. It is stopped then, so the cluster stays as it is."""
-    kubectl("apply", "-f", MANIFESTS / "rbac.yaml", "-f", "-", text=ADD_ON)
+    kubectl("apply", "-f", "-", text=ADD_ON)
+    kubectl("create", "namespace", "dra-portal")
+    done = chart.helm("install", "dra-portal", chart.CHART, values=chart.COLLECTOR_ALONE)
+    assert done.returncode == 0, done.stderr
     picky = samples.claim("picky", selectors=[{"cel": {"expression": "device.driver == 'tpu.example.com'"}}])
     classless = samples.claim("classless", deviceClassName="missing")
     plane.load(samples.cluster(7, picky, samples.pod("picky"), classless, samples.pod("classless")))
@@ -108,8 +113,6 @@ def the_account_only_reads(live):
         assert "forbidden" in kubectl("--kubeconfig", live.account, *request.split(), check=False)
     # The upload page says that kubectl carries on past a forbidden kind.
     assert '"node-0"' in kubectl("--kubeconfig", live.account, "get", "secrets,nodes", "-A", "-o", "json", check=False)
-    kubectl("label", "namespace", "dra-portal", "pod-security.kubernetes.io/enforce=restricted")
-    assert "created" in kubectl("apply", "--validate=strict", "--warnings-as-errors", "-f", MANIFESTS / "cronjob.yaml")
 
 
 def collect_agrees_with_kubectl(live):
@@ -131,16 +134,65 @@ def collect_agrees_with_kubectl(live):
     assert "pod/stuck" in kubectl("create", "--dry-run=client", "--validate=false", "-o", "name", "-f", "-", text=text)
 
 
+def why_reads_the_cluster_of_the_context(live):
+    def why(*arguments, config=live.account):
+        env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+        done = subprocess.run(
+            ["kubectl", "why", "--kubeconfig", config, *arguments], env=env, capture_output=True, text=True
+        )
+        return done.returncode, done.stdout + done.stderr
+
+    assert why("stuck") == (
+        2,
+        "dra-portal why: there is no workload `stuck` in namespace default; there is one in ml\n",
+    )
+    shutil.copy(live.account, in_ml := live.folder / "in-ml")
+    kubectl("--kubeconfig", in_ml, "config", "set-context", "--current", "--namespace=ml")
+    status, told = why("po/stuck", config=in_ml)
+    assert status == 1 and "TooFewDevices" in told
+    assert {
+        each["name"]: each["cause"]["code"] for each in json.loads(why("-A", "-o", "json")[1])["workloads"]
+    } == PENDING
+
+    kubectl("create", "serviceaccount", "narrow", "-n", "ml")
+    token = kubectl("create", "token", "narrow", "-n", "ml").strip()
+    kubectl("--kubeconfig", in_ml, "config", "set-credentials", "only", "--token", token)
+    status, told = why("stuck", config=in_ml)
+    assert status == 2 and "ResourceSlice" in told and "--server" in told
+
+
+def preflight_judges_helms_output(live):
+    (templates := live.folder / "app" / "templates").mkdir(parents=True)
+    (templates.parent / "Chart.yaml").write_text("{apiVersion: v2, name: app, version: 1.0.0}")
+    (templates / "claim.yaml").write_text(yaml.safe_dump(samples.claim(count=9)))
+    manifests = chart.helm("template", templates.parent).stdout
+    command = [*live.portal.program, "preflight", "--kubeconfig", live.account, "--max-age", "5m", "-o", "sarif"]
+    done = subprocess.run(command, input=manifests, capture_output=True, text=True)
+    (result,) = json.loads(done.stdout)["runs"][0]["results"]
+    place = result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"]
+    assert (done.returncode, result["ruleId"], place) == (1, "TooFewDevices", "app/templates/claim.yaml")
+
+
+def an_anonymized_dump_has_the_same_causes_and_none_of_the_names(live):
+    path, key = live.folder / "anonymous.json", live.folder / "key.json"
+    done = live.portal.command("collect", "--kubeconfig", live.account, "--anonymize", "--key", key, "-o", path)
+    assert done.returncode == 0 and "the same verdict and cause" in done.stderr, done.stderr
+    assert sorted(each["cause"]["code"] for each in diagnosis(path)["workloads"]) == sorted(PENDING.values())
+    assert not re.search(r"\b(picky|classless|ml)\b", path.read_text())
+    assert {"picky", "ml"} < set(json.loads(key.read_text()).values()) and key.stat().st_mode & 0o077 == 0
+
+
 def the_cron_jobs_command_pushes_twice_and_stores_once(live, capfd, monkeypatch):
     portal = live.portal
     portal.api("POST", "clusters/", {"name": "production"}).expecting(201)
     token = portal.command("token", "admin", "--scope", "upload", "--cluster", "production").stdout
     (live.folder / "upload-token").write_text(token)
-    pod = yaml.safe_load((MANIFESTS / "cronjob.yaml").read_text())["spec"]["jobTemplate"]["spec"]["template"]["spec"]
+    installed = json.loads(kubectl("get", "cronjob", "dra-portal-collector", "-n", "dra-portal", "-o", "json"))
+    pod = installed["spec"]["jobTemplate"]["spec"]["template"]["spec"]
     ours = {"--push": portal.url, "--token-file": live.folder / "upload-token"}
     arguments = [
         f"{name}={ours[name]}" if (name := each.partition("=")[0]) in ours else each
-        for each in pod["containers"][0]["args"]
+        for each in pod["containers"][0]["args"][1:]
     ]
     with monkeypatch.context() as patch:
         patch.setattr(tempfile, "tempdir", str(live.folder / "read-only"))  # the pod can write nowhere
@@ -177,6 +229,9 @@ def test_a_live_cluster_from_the_command_line_a_pod_and_beat(live, capfd, monkey
     """One test, so that parallel runs start one control plane."""
     the_account_only_reads(live)
     collect_agrees_with_kubectl(live)
+    why_reads_the_cluster_of_the_context(live)
+    preflight_judges_helms_output(live)
+    an_anonymized_dump_has_the_same_causes_and_none_of_the_names(live)
     (clusters := live.folder / "clusters.yaml").write_text("clusters: []")
     live.portal.env |= {"DRA_PORTAL_CLUSTERS_FILE": str(clusters), "DRA_PORTAL_BEAT_SECONDS": "1"}
     with live.portal.serving("--no-worker"), live.portal.running("worker"):

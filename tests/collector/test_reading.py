@@ -11,12 +11,12 @@ import time
 from pathlib import Path
 
 import pytest
-import yaml
 
 import allocator
 from allocator.kube import kinds as engine
 from dra_portal.collector import kinds
 from tests.collector.mocks import KUEUE, event, fingerprint, refusal
+from tests.deployment import chart
 from tests.portal import samples
 
 ROOT = Path(__file__).parents[2]
@@ -185,9 +185,7 @@ def test_the_kinds_are_those_that_the_engine_reads_and_that_the_role_allows():
     for name, kind in collected.items():
         raw = {"apiVersion": f"{kind.group}/{kind.versions[0]}".lstrip("/"), "kind": kind.written_as or name}
         assert (engine.is_kept_untyped(raw), engine.kind_of(raw)) == (True, name)
-    role = next(
-        each for each in yaml.safe_load_all((ROOT / "deploy/kubernetes/rbac.yaml").read_text()) if "rules" in each
-    )
+    (role,) = chart.of_kind(chart.rendered(), "ClusterRole")
     granted = {
         (group, plural, *rule["verbs"], *rule.get("resourceNames", ()))
         for rule in role["rules"]

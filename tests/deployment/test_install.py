@@ -56,6 +56,14 @@ def test_the_installed_command_serves_the_demo_and_explains(venv, source, tmp_pa
     explained = portal.command("explain", "dump.json", "-o", "json")
     assert (explained.returncode, json.loads(explained.stdout)["workloads"][0]["cause"]["code"]) == (1, "TooFewDevices")
 
+    (tmp_path / "claim.yaml").write_text(samples.text(samples.claim(count=2)))
+    why = subprocess.run(
+        [venv / "bin" / "kubectl-why", "stuck", "--dump", "dump.json"], env=portal.env, capture_output=True
+    )
+    assert why.returncode == 1 and b"TooFewDevices" in why.stdout
+    assert portal.command("preflight", "claim.yaml", "--dump", "dump.json").returncode == 0
+    assert not portal.home.exists()
+
     with portal.serving("--demo"):
         snapshots = [portal.finished(f"snapshots/{each['id']}/") for each in portal.everything("snapshots/")]
         assert {each["state"] for each in snapshots} == {"succeeded"}

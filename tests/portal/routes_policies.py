@@ -55,7 +55,7 @@ def _api(p, wide, i, body, change, pod):
         ("DELETE", f"{api}/{p}/", its_author(204)),
         ("DELETE", f"{api}/{wide}/", admins(204, outsider=404)),
         ("POST", f"{api}/{p}/rollback/", its_author(200), {"revision": 1}),
-        *(("POST", f"{api}/{name}/", (*owners, 200, 200), change) for name in ("import", "check")),
+        *(("POST", f"{api}/{name}/", (*owners, 200, 200), change) for name in ("import", "diff", "check")),
         ("POST", f"{api}/try/", editors(200, outsider=400), {"cluster": "prod", "pod": pod}),
         ("POST", f"{api}/try/", (IN, 400, 403, 403, 200, 200), change | {"pod": pod}),
         ("POST", f"{api}/impact/", editors(202, outsider=400), {"cluster": "prod"}),

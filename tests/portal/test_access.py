@@ -31,6 +31,7 @@ def routes(cast):
         *(("GET", path, PUBLIC) for path in ("/healthz", "/readyz", "/metrics", "/sign-in/")),
         *(("GET", path, PUBLIC) for path in ("/api/v1/schema/", "/api/v1/docs/")),
         *(("GET", path, signed_in(200)) for path in ("/", "/runs/", "/tokens/", "/password/")),
+        ("GET", "/metrics/clusters", signed_in(200)),
         ("POST", "/sign-out/", signed_in(302)),
         ("GET", "/upload/", editors(200, outsider=200)),
         ("GET", f"/clusters/{c}/", members(200)),
@@ -63,7 +64,7 @@ def routes(cast):
         ("POST", "/api/v1/snapshots/latest/pin/?cluster=prod", editors(200, outsider=404)),
         *(
             ("GET", f"/api/v1/snapshots/{s}/{name}/", members(200))
-            for name in (*lists, "pending", "diagnosis", "pods/ml/running")
+            for name in (*lists, "pending", "why", "diagnosis", "pods/ml/running")
         ),
         *(("GET", f"/api/v1/snapshots/{s}/{name}/", members(200)) for name in ("overview", "map")),
         ("GET", f"/api/v1/snapshots/{s}/changes/?with={earlier}", members(200)),
@@ -91,7 +92,12 @@ class Walker:
         self.sessions = {role: cast.browser(user).session.session_key for role, user in users.items()}
         self.tokens = {role: create_token(user, "walk")[1] for role, user in users.items()}
         Cluster.objects.create(name="elsewhere")
-        narrow = {"read": {"scope": "read"}, "upload": {"scope": "upload"}, "tied": {"cluster": "elsewhere"}}
+        narrow = {
+            "read": {"scope": "read"},
+            "upload": {"scope": "upload"},
+            "what-if": {"scope": "what-if"},
+            "tied": {"cluster": "elsewhere"},
+        }
         self.tokens |= {name: create_token(cast.admin, "walk", **limits)[1] for name, limits in narrow.items()}
         Token.objects.update(last_used_at=timezone.now())  # spares each request a write
 
@@ -131,6 +137,9 @@ def faults_of_narrow_tokens(walker, by_role, method, path, *body):
     admin = by_role["admin"].status_code
     if read.status_code != (admin if method == "GET" else 403):
         yield f"a read token gets {read.status_code}"
+    asks = method == "GET" or match(path).view_name in ("api:run-list", "api:policy-diff")
+    if (got := walker.send("what-if", method, path, *body).status_code) != (admin if asks else 403):
+        yield f"a what-if token gets {got}"
     # The snapshots in the table are the editor's, so they are not among its own uploads.
     open_to_uploads = {("POST", "api:snapshot-list"): admin, ("GET", "api:snapshot-detail"): 404}
     if upload.status_code != open_to_uploads.get((method, match(path).view_name), 403):

@@ -7,6 +7,7 @@ import io
 import lzma
 import os
 import re
+import shutil
 import struct
 import tarfile
 import zipfile
@@ -129,8 +130,9 @@ class Unpacker:
         self._unpacked += size
         if size <= _KEPT_WHILE_MEASURING:
             return b"".join(chunks)
-        with opener() as stream:
-            return stream.read(size)
+        with opener() as stream, io.BytesIO() as whole:
+            shutil.copyfileobj(stream, whole, step)  # one read would hold it twice
+            return whole.getvalue()
 
     def _decompressed(self, file: File, opener: Callable[[IO[bytes]], Any]) -> Iterator[File]:
         yield file._replace(data=self._take(lambda: opener(io.BytesIO(file.data))))

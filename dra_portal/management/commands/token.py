@@ -19,7 +19,9 @@ class Command(UserCommand):
         super().add_arguments(parser)
         parser.add_argument("--name", default="command line", help="what the token is for")
         parser.add_argument(
-            "--scope", choices=Scope.values, help="full by default; read only reads, upload only uploads"
+            "--scope",
+            choices=Scope.values,
+            help="full by default; read only reads, what-if also runs what-ifs, upload only uploads",
         )
         parser.add_argument("--cluster", metavar="NAME", help="the only cluster it reaches; upload creates a new one")
         parser.add_argument("--days", type=int, metavar="N", help="expire after N days; by default it does not expire")

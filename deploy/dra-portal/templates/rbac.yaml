@@ -1,19 +1,15 @@
+{{- if .Values.collector.enabled }}
+{{- $name := print (include "portal.name" .) "-collector" }}
 # The account that `dra-portal collect` reads a cluster as. It cannot write, and cannot read Secrets.
-apiVersion: v1
-kind: Namespace
-metadata:
-  name: dra-portal
----
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: dra-portal-collector
-  namespace: dra-portal
+  name: {{ $name }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: dra-portal-collector
+  name: {{ $name }}
 rules:
   - apiGroups: [""]
     resources: [nodes, pods, namespaces, events]
@@ -94,12 +90,13 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: dra-portal-collector
+  name: {{ $name }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
-  name: dra-portal-collector
+  name: {{ $name }}
 subjects:
   - kind: ServiceAccount
-    name: dra-portal-collector
-    namespace: dra-portal
+    name: {{ $name }}
+    namespace: {{ .Release.Namespace }}
+{{- end }}
