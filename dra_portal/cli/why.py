@@ -1,6 +1,7 @@
 """`dra-portal why`, which is also `kubectl why`."""
 
 import argparse
+import gc
 import re
 import sys
 from typing import Any
@@ -30,6 +31,7 @@ def main(arguments: list[str], program: str = "dra-portal why") -> int:
     add("--seconds", type=offline.seconds, default=30.0, help="time for a search, after which the verdict is unknown")
     sources.add_source_flags(parser)
     offline.add_stage_flags(parser, all_stages=True, requester=False)
+    gc.set_threshold(100_000)  # nearly all that a run makes lives until its end
     return offline.run("why", _answer, parser.parse_intermixed_args(arguments))
 
 

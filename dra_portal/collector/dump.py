@@ -143,6 +143,8 @@ def _gap_noted(dump: Dump, name: str, add_on: bool) -> Iterator[None]:
 def _kept(kind: Kind, annotations: Collection[str], step: Callable[[str], None], page: list[Raw]) -> Page:
     step(f"Reading {kind.resource}")
     wanted = [each for each in page if kind.name != kinds.EVENTS.name or each.get("reason") in kinds.EVENT_REASONS]
+    for each in wanted:  # half of a real object, which redaction would first copy and then drop
+        each["metadata"] = _without(each.get("metadata"), "managedFields")
     return _redacted(wanted, annotations)
 
 
