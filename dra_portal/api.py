@@ -21,6 +21,7 @@ from dra_portal.snapshots.api import ClusterViewSet
 from dra_portal.stages import api as stages
 from dra_portal.teams import api as teams
 from dra_portal.workbench import api as workbench
+from dra_portal.workloads import api as workloads
 
 app_name = "api"
 
@@ -53,6 +54,7 @@ urlpatterns = [
     path("docs/", docs, name="docs"),
     *latest_api.urlpatterns,
     *workbench.urlpatterns,
+    *workloads.urlpatterns,
     *enforcement.urlpatterns,
     *stages.urlpatterns,
     *router.urls,

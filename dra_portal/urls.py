@@ -8,6 +8,7 @@ urlpatterns = [
     path("", include("dra_portal.runs.urls")),
     path("", include("dra_portal.plans.urls")),
     path("", include("dra_portal.workbench.urls")),
+    path("", include("dra_portal.workloads.urls")),
     path("", include("dra_portal.accounts.urls")),
     path("", include("dra_portal.teams.urls")),
     path("", include("dra_portal.policies.urls")),

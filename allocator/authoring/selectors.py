@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import product
 from typing import Any
 
 from allocator import cel
@@ -17,6 +18,7 @@ from allocator.inspection.devices import class_devices, device_id, node_of
 
 RESULTS = ("true", "false", "error")
 _PREVIEW = Control(seconds=2)
+_TELLING_FIRST = [2, 0, 1]  # errors, then matches, then the rest
 _LARGEST_PAGE = 500
 _Judged = tuple[IndexedSlice, tuple[int, int, int]]
 """A slice, and its devices with each of the RESULTS."""
@@ -40,7 +42,7 @@ def try_selector(
         raise refusal("expression", "must be text")
     whole_number(offset, "offset")
     whole_number(limit, "limit", _LARGEST_PAGE)
-    wanted = [RESULTS.index(one_of(result, RESULTS, "result", "result"))] if result else [0, 1, 2]
+    wanted = [RESULTS.index(one_of(result, RESULTS, "result", "result"))] if result else _TELLING_FIRST
     devices, found = _scope(cluster, device_class or None, node or None)
     answer = {"error": None, "totals": None, "complete": True, "count": 0, "devices": [], **found.terms()}
     if not expression.strip():
@@ -88,15 +90,14 @@ def _judge(selector: Selector, devices: Devices) -> list[_Judged]:
 
 
 def _page(judged: list[_Judged], wanted: list[int], offset: int, limit: int) -> Iterator[tuple[IndexedSlice, int, str]]:
-    for indexed, masks in judged:
+    for index, (indexed, masks) in product(wanted, judged):
         if not limit:
             return
-        shown = sum([masks[index] for index in wanted])
-        if offset >= shown.bit_count():
-            offset -= shown.bit_count()
+        if offset >= masks[index].bit_count():
+            offset -= masks[index].bit_count()
             continue
-        for place in list(positions(shown))[offset : offset + limit]:
-            yield indexed, place, next(name for name, mask in zip(RESULTS, masks, strict=True) if mask >> place & 1)
+        for place in list(positions(masks[index]))[offset : offset + limit]:
+            yield indexed, place, RESULTS[index]
             limit -= 1
         offset = 0
 

@@ -2,12 +2,14 @@
 
 import re
 from bisect import bisect_right
+from dataclasses import replace
 
 from allocator.kube.kinds import is_namespaced, kind_of
 from allocator.kube.manifests import without_kustomizations
 from allocator.kube.paths import text_at
 from allocator.kube.problems import InputError, Problem
 from allocator.kube.reading.entries import Entry, UnlocatedProblem, entries_of, locate, read_entries
+from allocator.kube.reading.json_text import looks_like_json
 from allocator.kube.reading.sources import File, Source
 from allocator.kube.reading.text import decode_text
 
@@ -15,24 +17,23 @@ _HELM_SOURCE = re.compile(r"# Source: (.*\S)")
 
 
 class ManifestText:
-    """The files of a source, joined so that they can be sent to a portal. Raises InputError if one cannot be read."""
+    """The files of a source, joined so that they can be sent to a portal. Raises InputError if one is not text."""
 
     def __init__(self, source: Source) -> None:
         lines: list[str] = []
         self._starts: list[int] = []
         self._files: list[str] = []
+        files = []
         for file in without_kustomizations(source):
             if isinstance(file, Problem):
                 raise InputError(file)
             if not isinstance(file, File):
                 raise InputError("expected files of manifests, not objects")
-            entries = list(entries_of([file]))
-            problems = [each for each in entries if isinstance(each, Problem)]
-            if problems and b"# Source: " not in file.data:  # Helm's output is told of by template, further on
-                raise InputError(problems)
-            if entries:
-                lines += ["---"] if lines else []
-                self._add(file, lines)
+            if any(entries_of([file])):  # one of a folder may be no manifest
+                files.append(file)
+        for file in files:
+            lines += ["---"] if files[1:] else []
+            self._add(file, lines)
         self.text = "\n".join(lines) + "\n"
         objects = [each for each in read_entries(self.text.encode()) if isinstance(each, Entry)]
         self.namespaces = {
@@ -49,7 +50,12 @@ class ManifestText:
     def _add(self, file: File, lines: list[str]) -> None:
         self._starts.append(len(lines))
         self._files.append(file.name)
-        for line in decode_text(file.data).split("\n"):
+        try:
+            text = decode_text(file.data)
+        except InputError as error:
+            raise InputError(replace(each, file=file.name) for each in error.problems) from None
+        # The whole is YAML, which takes JSON too, but not with tabs to indent it.
+        for line in (text.replace("\t", " ") if looks_like_json(text.encode()) else text).split("\n"):
             lines.append(line)
             if template := _HELM_SOURCE.match(line):
                 self._starts.append(len(lines))
@@ -59,8 +65,8 @@ class ManifestText:
         """The file and its line, for a line of `text`. In Helm's output, lines count from the `# Source:` line."""
         if line is None or not self._files:
             return self._files[0] if len(self._files) == 1 else "", None
-        index = bisect_right(self._starts, line - 1) - 1
-        return self._files[index], line - self._starts[index]
+        index = bisect_right(self._starts, max(line - 1, self._starts[0])) - 1
+        return self._files[index], max(line - self._starts[index], 1)
 
     def place_of(self, kind: str, namespace: str, name: str) -> tuple[str, int | None]:
         return self.place(self._lines.get((kind, namespace, name)) or self._lines.get((kind, "", name)))

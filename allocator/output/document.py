@@ -173,8 +173,9 @@ def _html(parts: Sequence[Part], level: int) -> Iterator[str]:
         match part:
             case Paragraph(text, role):
                 yield f"<p{_class(role)}>{_html_inline(text)}</p>"
-            case Code(text):
-                yield f'<pre tabindex="0"><code>{html.escape(_CONTROL.sub(chr(0xFFFD), text))}</code></pre>'
+            case Code(text, language):
+                code = html.escape(_CONTROL.sub(chr(0xFFFD), text))
+                yield f'<pre{_class("commands" if language == "sh" else "")} tabindex="0"><code>{code}</code></pre>'
             case Table(head, rows):
                 yield "<table><thead><tr>" + "".join(f'<th scope="col">{_html_inline(cell)}</th>' for cell in head)
                 yield "</tr></thead><tbody>"

@@ -77,10 +77,7 @@ class _Clusters(Collector):
 @extend_schema(exclude=True)
 @api_view()
 def clusters(request: Request) -> HttpResponse:
-    user = signed_in(request)
-    latest = access.snapshots(user).filter(
-        pk__in=[vars(each)["newest_id"] for each in access.clusters_with_newest(user)]
-    )
+    latest = access.latest_snapshots(signed_in(request))
     return HttpResponse(exposition.generate_latest(_Clusters(list(latest))), exposition.CONTENT_TYPE_PLAIN_0_0_4)
 
 

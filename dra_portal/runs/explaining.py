@@ -59,6 +59,8 @@ class Explained:
         workload, run = self.workload, self.run
         if workload is None:
             raise ValidationError({"node": "There is no workload to ask about."})
+        if run and run.options.get("separately") and self.index:
+            raise Conflict("This what-if judged each workload on its own. Run this one alone to see it on a node.")
         reference = f"{workload['namespace']}/{workload['name']}"
         question: dict[str, Any] = {"pod" if workload["kind"] == "Pod" else "claim": reference}
         under = terms.arguments(run, run.own_settings) if run else terms.arguments(self.snapshot)

@@ -176,6 +176,7 @@ class WhatIfForm(OverridesForm, SettingsFields):
     node = forms.CharField(
         required=False, max_length=253, label="Only on this node", widget=forms.TextInput({"list": "nodes"})
     )
+    separately = forms.BooleanField(required=False, label="Judge each workload on its own")
     headroom = forms.BooleanField(required=False, label="Count how many more would fit")
     catalogue = CodeField("Instance catalogue", "A JSON or YAML list, in place of the cluster's whole catalogue.", 3)
     noMatchAction = choice("A pod that no policy decides", "", "allow", "deny")
@@ -215,6 +216,6 @@ class WhatIfForm(OverridesForm, SettingsFields):
             "settings": self.settings(),
             "requester": {"username": name, "groups": groups} if groups else name,
             "manifests": self.cleaned_data["manifests"].replace("\r\n", "\n"),
-            **{name: self.cleaned_data[name] for name in ("namespace", "replace", "node", "headroom")},
+            **{name: self.cleaned_data[name] for name in ("namespace", "replace", "separately", "node", "headroom")},
             "changes": [change.change() for change in self.changes],
         }

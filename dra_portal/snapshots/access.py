@@ -28,6 +28,12 @@ def clusters_with_newest(user: User) -> QuerySet[Cluster]:
     return clusters(user).annotate(newest_id=Subquery(newest))
 
 
+def latest_snapshots(user: User) -> QuerySet[Snapshot]:
+    """One for each cluster that has any, by the cluster's name."""
+    newest = imported_snapshots(user).filter(cluster=OuterRef("pk")).values("pk")[:1]
+    return snapshots(user).filter(pk__in=clusters(user).values_list(Subquery(newest))).order_by("cluster__name")
+
+
 def left_by_failed_uploads() -> QuerySet[Cluster]:
     """The clusters that an upload made, whose imports have all failed, and that have been given nothing else."""
     untouched = Cluster.objects.filter(

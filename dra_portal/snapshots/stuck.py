@@ -1,13 +1,14 @@
 """A snapshot's stuck workloads: which reach the nodes, which count as one, and their totals by cause."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dra_portal.snapshots.listings import COUNTS
-from dra_portal.snapshots.tables import Row
+from dra_portal.snapshots.tables import Row, Table
 
 MAX_EXAMPLES = 3
 MAX_CLASSES = 100
+MANY = 3
 
 
 def reaches_nodes(workload: Row) -> bool:
@@ -49,6 +50,30 @@ def digest(workloads: Sequence[Row], by_class: Sequence[Row]) -> dict[str, Any]:
     stuck, gated = really_stuck(workloads), sum("countedWith" in each for each in workloads)
     classes = [{key: row[key] for key in ("name", *COUNTS)} for row in busiest_first(by_class)[:MAX_CLASSES]]
     return {"stuck": len(stuck), "gated": gated, "causes": _by_cause(stuck), "classes": classes}
+
+
+def by_owner(table: Table, query: Mapping[str, Any]) -> list[list[int]]:
+    """The numbers of the rows, with an owner's pods together if they have the same answer.
+
+    What waiting cannot help comes first, and then what has waited longest.
+    """
+    owner, summary, helps, since = map(table.column, ("owner", "summary", "waitingHelps", "since"))
+    verdict = table.column("verdict")
+    groups: dict[object, list[int]] = {}
+    for number in sorted(table.numbers(query), key=lambda each: since[each] or ("~",)):
+        groups.setdefault((owner[number], summary[number]) if owner[number] else number, []).append(number)
+    ranks = {("false",): 0, (): 1, ("true",): 2}
+    return sorted(groups.values(), key=lambda group: (verdict[group[0]] == ("schedulable",), ranks[helps[group[0]]]))
+
+
+def shared_causes(table: Table) -> list[Row]:
+    """The sentences that explain several owners at once, where waiting cannot help."""
+    owner, summary, helps, cause = map(table.column, ("owner", "summary", "waitingHelps", "cause.code"))
+    owners: dict[tuple[str, ...], set[object]] = {}
+    for number in (each for each in range(len(table)) if helps[each] == ("false",) and cause[each]):
+        owners.setdefault(cause[number] + summary[number], set()).add(owner[number] or number)
+    largest = sorted(owners.items(), key=lambda pair: -len(pair[1]))[:MAX_EXAMPLES]
+    return [{"cause": code, "summary": text, "count": len(own)} for (code, text), own in largest if len(own) >= MANY]
 
 
 def busiest_first(rows: Sequence[Row]) -> list[Row]:

@@ -55,7 +55,13 @@ class Table:
     def __len__(self) -> int:
         return len(self._encoded)
 
+    def row(self, number: int) -> Row:
+        return dict(msgspec.json.decode(self._encoded[number]))
+
     def select(self, query: Mapping[str, Any]) -> Rows:
+        return Rows(self._encoded, self.numbers(query))
+
+    def numbers(self, query: Mapping[str, Any]) -> Sequence[int]:
         """The rows that pass every filter in `query` and hold every word of its `q`, in the order of its `sort`."""
         chosen = self._order(query.get("sort", ""))
         for parameter, path in self.listing.filters.items():
@@ -65,7 +71,7 @@ class Table:
         for word in set(query.get("q", "")[:200].casefold().split()):
             searchable = self._searchable
             chosen = [i for i in chosen if word in searchable[i]]
-        return Rows(self._encoded, chosen)
+        return chosen
 
     def counts(self, parameter: str) -> Counter[str]:
         if parameter not in self._counts:

@@ -17,6 +17,7 @@ urlpatterns = [
     path("snapshots/<int:pk>/classes/", views.classes, name="classes"),
     path("snapshots/<int:pk>/claims/", views.claims, name="claims"),
     path("snapshots/<int:pk>/progress/", views.progress, name="snapshot-progress"),
+    path("snapshots/<int:pk>/newer/", views.newer, name="newer"),
     path("snapshots/<int:pk>/cancel/", views.cancel, name="cancel-snapshot"),
     path("snapshots/<int:pk>/pin/", views.pin, {"pinned": True}, name="pin-snapshot"),
     path("snapshots/<int:pk>/unpin/", views.pin, {"pinned": False}, name="unpin-snapshot"),

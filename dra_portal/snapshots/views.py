@@ -22,6 +22,7 @@ from dra_portal.jobs import views as job_views
 from dra_portal.snapshots import access, cache, listings, pending, services, tables
 from dra_portal.snapshots.forms import ClusterForm, UploadForm, override_fields
 from dra_portal.snapshots.models import Snapshot
+from dra_portal.snapshots.stuck import by_owner, shared_causes
 from dra_portal.snapshots.tables import Table
 
 SnapshotView = Callable[..., HttpResponseBase]
@@ -69,6 +70,10 @@ def markdown_export(
         report = report | {"collectedAt": snapshot.observed_at.isoformat()}
     text = f"{write(report, 'markdown')}\nFrom {source}, as Kubernetes {report['kubernetes']} would answer.\n"
     return as_download(HttpResponse(text, "text/markdown; charset=utf-8"), f"{slugify(name)}.md")
+
+
+def newer(request: HttpRequest, pk: int) -> HttpResponse:
+    return render(request, "snapshots/newer.html", {"snapshot": _find(request, pk)})
 
 
 def progress(request: HttpRequest, pk: int) -> HttpResponse:
@@ -165,7 +170,7 @@ def list_page(
         if chosen:
             choices.setdefault(chosen, 0)
         offered.append({"name": name, "label": label, "choices": sorted(choices), "chosen": chosen})
-    context |= {"snapshot": snapshot, "page": page_of(request, rows), "total": len(table)}
+    context = {"snapshot": snapshot, "page": page_of(request, rows), "total": len(table)} | context
     context["kept"] = [(name, value) for name in ("by", "with", "sort") if (value := request.GET.get(name))]
     return render_list(request, f"snapshots/{template}.html", context | {"menus": offered, "chips": active.items()})
 
@@ -182,7 +187,12 @@ def _plain_list(listing: listings.Listing, template: str, menus: dict[str, str])
 def stuck(request: HttpRequest, snapshot: Snapshot) -> HttpResponseBase:
     menus = {"namespace": "Namespace", "cause": "Cause", "verdict": "Verdict", "waitingHelps": "Waiting helps"}
     if snapshot.job.succeeded:
-        return list_page(request, snapshot, cache.table(snapshot, listings.DIAGNOSIS), "stuck", menus)
+        table = cache.table(snapshot, listings.DIAGNOSIS)
+        if request.GET.get("sort") or request.GET.get("owner"):
+            return list_page(request, snapshot, table, "stuck", menus)
+        page = page_of(request, by_owner(table, request.GET))
+        page.object_list = [table.row(group[0]) | {"alike": len(group)} for group in page.object_list]
+        return list_page(request, snapshot, table, "stuck", menus, page=page, shared=shared_causes(table))
     if request.GET.get("format") == "csv":  # a file would pass for the whole diagnosis
         return redirect("snapshot", snapshot.pk)
     return list_page(request, snapshot, pending.table(snapshot), "stuck", menus)

@@ -1,5 +1,7 @@
 import json
 import re
+from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
 from django import template
@@ -7,6 +9,7 @@ from django.urls import reverse
 from django.utils.html import escape, format_html
 from django.utils.safestring import mark_safe
 from django.utils.text import get_text_list
+from django.utils.timesince import timesince
 
 import allocator
 from dra_portal.diagnoses import services as diagnoses
@@ -78,6 +81,21 @@ def sortable(context: template.RequestContext, label: str, column: str, style: s
     query["sort"] = f"-{column}" if descending else column
     query.pop("page", None)
     return {"label": label, "style": style, "order": order, "query": query.urlencode()}
+
+
+@register.filter
+def workload_url(row: dict[str, Any], snapshot: Any) -> str:
+    """The lasting address of a diagnosed workload's owner, or else of the workload."""
+    kind, _, name = (row.get("owner") or f"{row['kind']} {row['namespace']}/{row['name']}").partition(" ")
+    return reverse("workload", args=[snapshot.cluster_id, kind, *name.partition("/")[::2]])
+
+
+@register.filter
+def waited(since: str, snapshot: Any) -> str:
+    """Until the snapshot was last seen to be true. Empty if the time cannot be read."""
+    with suppress(ValueError, TypeError, OverflowError):
+        return f"Waiting for {timesince(datetime.fromisoformat(since), snapshot.observed_at, depth=1)}"
+    return ""
 
 
 @register.filter

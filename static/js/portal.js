@@ -13,6 +13,15 @@ document.addEventListener("click", async (event) => {
   }
 });
 
+// A report's HTML has no controls of its own.
+for (const commands of document.querySelectorAll("pre.commands")) {
+  const frame = Object.assign(document.createElement("div"), { className: "copyable" });
+  const button = Object.assign(document.createElement("button"), { type: "button", className: "button", textContent: "Copy" });
+  button.dataset.copy = "";
+  commands.replaceWith(frame);
+  frame.append(commands, button);
+}
+
 // A double click sends a form once.
 const sending = new Set();
 document.addEventListener("submit", (event) => {

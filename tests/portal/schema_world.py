@@ -151,6 +151,7 @@ class World:
             "snapshots_map_retrieve": lambda: {"query": {"pod": "ml/stuck", "class": "gpu"}},
             "snapshots_node_retrieve": lambda: {"path": {"name": "node-0"}},
             "snapshots_pods_retrieve": lambda: {"path": dict(stuck)},
+            "clusters_workload_retrieve": lambda: {"query": stuck | {"kind": "Pod"}},
             "snapshots_selector_retrieve": lambda: {"query": {"expression": expression, "deviceClass": "gpu"}},
         }
 

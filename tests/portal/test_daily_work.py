@@ -85,12 +85,14 @@ def write(name, *objects):
         ("-n web", 0, []),
     ],
 )
+@pytest.mark.once
 def test_why_selects_as_kubectl_does(run, arguments, status, names):
     code, told = run(f"why {arguments} --dump dump.json -o json")
     report, _ = json.JSONDecoder().raw_decode(told)
     assert (code, [each["name"] for each in report["workloads"]]) == (status, names)
 
 
+@pytest.mark.once
 def test_why_fits_one_screen_and_names_what_it_cannot_find(run):
     _, one = run("why sweep --dump dump.json")
     assert len(one.splitlines()) < 24 and "\x1b" not in one
@@ -106,6 +108,7 @@ def test_why_fits_one_screen_and_names_what_it_cannot_find(run):
     assert run("why -l a=b=c --dump dump.json")[0] == 2
 
 
+@pytest.mark.once
 def test_why_does_not_call_a_suspended_job_fine(run):
     _, suspended = job("paused", 1)
     suspended["spec"]["suspend"] = True
@@ -146,6 +149,7 @@ def test_why_uses_colour_on_a_terminal(run, variables, coloured):
         ),
     ],
 )
+@pytest.mark.once
 def test_preflight_tells_busy_now_from_never(run, objects, options, status):
     write("app.yaml", *objects)
     write("quiet.yaml", *samples.cluster()[:-2])
@@ -153,6 +157,7 @@ def test_preflight_tells_busy_now_from_never(run, objects, options, status):
     assert code == status, told
 
 
+@pytest.mark.once
 def test_preflight_points_to_helms_template(run, tmp_path):
     template, workload = job("a", -1)
     parts = {"app/templates/job.yaml": workload, "app/templates/claims.yaml": template}
@@ -165,6 +170,19 @@ def test_preflight_points_to_helms_template(run, tmp_path):
     assert result["locations"][0]["physicalLocation"]["region"] == {"startLine": line}
     (tmp_path / "empty.yaml").write_text("")
     assert run("preflight empty.yaml --dump dump.json")[0] == 2
+
+
+@pytest.mark.once
+def test_preflight_reads_files_as_people_save_them(run, tmp_path):
+    template, workload = job("a", 3)
+    (tmp_path / "app").mkdir()
+    (tmp_path / "app/1.json").write_text(json.dumps(template, indent="\t"), encoding="utf-16")
+    (tmp_path / "app/2.yaml").write_text(f"# The job\n{yaml.safe_dump(workload)}", encoding="utf-8-sig", newline="\r\n")
+    (tmp_path / "app/values.yaml").write_text("replicas: 2")
+    assert "Job ml/a (app/2.yaml:2): failed, TooFewDevices" in run("preflight app --dump dump.json")[1]
+    (tmp_path / "app/2.yaml").write_text("kind: Job\nspec: a: b")
+    status, told = run("preflight app --dump dump.json")
+    assert status == 2 and "(app/2.yaml:2): invalid" in told
 
 
 def policy(name, namespace="ml"):

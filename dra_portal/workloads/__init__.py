@@ -1,0 +1,1 @@
+"""Finding things by name, and following one workload over a cluster's snapshots."""
