@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from allocator.anonymizing import Anonymizer
+from allocator.anonymizing.tenants import Neighbours, TenantObjects, names_a_neighbour, without_pseudonyms
 from allocator.authoring.attributes import vocabulary
 from allocator.authoring.claims import build_claim
 from allocator.authoring.selectors import try_selector
@@ -74,6 +75,7 @@ __all__ = [
     "InputError",
     "ManifestText",
     "NamedBytes",
+    "Neighbours",
     "Policies",
     "PolicyImpact",
     "PolicySet",
@@ -81,6 +83,7 @@ __all__ = [
     "Report",
     "Seen",
     "Source",
+    "TenantObjects",
     "admission_review",
     "blank_secrets",
     "build_claim",
@@ -107,6 +110,7 @@ __all__ = [
     "load_cluster",
     "load_redacted",
     "merge_catalogues",
+    "names_a_neighbour",
     "narrow_policy",
     "natural_key",
     "node_answer",
@@ -149,6 +153,7 @@ __all__ = [
     "webhook_configuration",
     "why",
     "with_fix",
+    "without_pseudonyms",
 ]  # fmt: skip
 
 VERSIONS = tuple(f"1.{minor}" for minor in range(OLDEST, NEWEST + 1))

@@ -1,7 +1,7 @@
 """Diagnosing the pending pods of a snapshot. Pods that differ only in name are worked out once."""
 
 import dataclasses
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 
 from msgspec import UNSET
 from msgspec.structs import replace
@@ -150,6 +150,7 @@ class Diagnosis:
         *,
         policies: Policies = None,
         settings: Mapping[str, object] | None = None,
+        namespaces: Collection[str] | None = None,
         control: Control | None = None,
     ) -> None:
         self._cluster = cluster
@@ -157,7 +158,8 @@ class Diagnosis:
         by_owner: dict[str, list[Workload]] = {}
         for each in (*waiting(cluster), *(for_pod(pod) for pod, _ in failures_to_start(cluster))):
             by_owner.setdefault(_owner_of(each, cluster) or object_text(each.key), []).append(each)
-        self._workloads = [each for group in by_owner.values() for each in group]
+        everyone = (each for group in by_owner.values() for each in group)
+        self._workloads = [each for each in everyone if namespaces is None or each.namespace in namespaces]
         self.pending = [
             PendingWorkload(each.kind, each.namespace, each.name, _owner_of(each, cluster), _since(each, cluster))
             for each in self._workloads

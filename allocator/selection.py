@@ -2,9 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
+from allocator.anonymizing.tenants import names_a_neighbour
 from allocator.cluster.cluster import Cluster
 from allocator.devices.budget import Control
 from allocator.diagnosis import Diagnosis
@@ -36,7 +37,7 @@ def why(
     cluster: Cluster,
     target: str | None = None,
     *,
-    namespace: str | None = None,
+    namespace: str | Collection[str] | None = None,
     selector: str | None = None,
     policies: Policies = None,
     settings: Mapping[str, object] | None = None,
@@ -48,15 +49,15 @@ def why(
     `selector` is as kubectl's `-l`. Given the `workloads` of an earlier diagnosis as `diagnosed`, it explains nothing
     anew. A target of which nothing waits is listed too, with what became of its pods.
     """
-    labels = _labels_of_all(cluster)
-    named = _named(cluster, labels, target, namespace) if target else None
+    labels, within = _labels_of_all(cluster), [namespace] if isinstance(namespace, str) else namespace
+    named = _named(cluster, labels, target, within) if target else None
     wanted = _requirements(selector) if selector else []
     roots = [key for key in named or labels if _matches(wanted, labels[key])]
     members = {root: _members(cluster, root) for root in roots} if target or selector else {}
     selected = set().union(*members.values())
 
     def is_selected(key: ObjectKey) -> bool:
-        return namespace in (None, key[1]) and (key in selected or not (target or selector))
+        return (within is None or key[1] in within) and (key in selected or not (target or selector))
 
     diagnosis = Diagnosis(cluster, policies=policies, settings=settings, control=control)
     if diagnosed is None:
@@ -82,19 +83,21 @@ def _labels_of_all(cluster: Cluster) -> dict[ObjectKey, Labels | None]:
     return found | {each.key: each.metadata.labels for each in (*cluster.objects.pods, *cluster.objects.claims)}
 
 
-def _named(cluster: Cluster, known: Iterable[ObjectKey], target: str, namespace: str | None) -> list[ObjectKey]:
+def _named(
+    cluster: Cluster, known: Iterable[ObjectKey], target: str, within: Collection[str] | None
+) -> list[ObjectKey]:
     written, _, name = target.rpartition("/")
     word = written.lower().partition(".")[0]
     word = _SHORT_NAMES.get(word, word)
     of_type = [key for key in known if not word or word in (key[0].lower(), f"{key[0].lower()}s")]
-    in_reach = [key for key in of_type if namespace in (None, key[1])]
+    in_reach = [key for key in of_type if within is None or key[1] in within]
     if found := [key for key in in_reach if key[2] == name]:
         # A bare name may be that of a pod and of its claim, and an unused claim is not what is meant.
         return [key for key in found if key[0] != "ResourceClaim"] or found
-    elsewhere = sorted({key[1] for key in of_type if key[2] == name})
+    elsewhere = sorted({key[1] for key in of_type if key[2] == name and not names_a_neighbour(key[1])})
     hint = f"; there is one in {listed(elsewhere)}" if elsewhere else did_you_mean(name, {key[2] for key in in_reach})
     gap = cluster.objects.record.gap(*cluster.objects.record.missing)
-    message = f"there is no {written or 'workload'} `{name}`{f' in namespace {namespace}' if namespace else ''}{hint}"
+    message = f"there is no {written or 'workload'} `{name}`{f' in namespace {listed(within)}' if within else ''}{hint}"
     raise InputError(Problem("", "", None, f"{message}. {gap}" if gap else message))
 
 

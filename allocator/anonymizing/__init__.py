@@ -31,7 +31,7 @@ _ADDRESSES = (
     r"|(?P<ipv4>(?!0\.0\.0\.0)\d{1,3}(?P<separator>[.-])\d{1,3}(?P=separator)\d{1,3}(?P=separator)\d{1,3})"
 )
 # Times, quantities, durations, versions, short numbers and the sizes of instance types mean something, and name nobody.
-_MEASURES = (
+MEASURES = (
     r"\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-][\d:]+)|\d+(?:[KMGTPE]i|[numkMGTPE]|[eE]\d{1,2})|(?:\d+(?:[hms]|ms))+"
     r"|v\d+(?:(?:alpha|beta)\d+)?|\d{1,9}|\d*xlarge|large|medium|small|micro|nano|metal"
 )
@@ -69,7 +69,7 @@ class Anonymizer:
                 self._nodes.add(text_at(raw, "spec", "nodeName"))
             elif raw.get("kind") == "Node":
                 self._nodes.add(text_at(raw, "metadata", "name"))
-        kept = "|".join([*map(re.escape, sorted(filter(None, drivers), key=len, reverse=True)), _MEASURES])
+        kept = "|".join([*map(re.escape, sorted(filter(None, drivers), key=len, reverse=True)), MEASURES])
         self._addresses = re.compile(rf"(?<![^\W_])(?:{_ADDRESSES})(?![^\W_])")
         self._tokens = re.compile(rf"(?<![^\W_])(?:{_ADDRESSES}|(?P<kept>{kept})|(?P<word>[^\W_]+))(?![^\W_])")
         self.key = {_SECRET: secrets.token_hex(16)} | dict(key or {})

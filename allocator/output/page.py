@@ -36,6 +36,7 @@ def render_parts(report: Mapping[str, Any], workload: Mapping[str, Any] | None =
         items = [item for part in fixes.parts if isinstance(part, Items) for item in part.items]
         notes = _html(part for part in fixes.parts if not isinstance(part, Items))
         parts["fixes"] = {"title": fixes.title, "entries": list(map(_item, items)), "notes": notes}
+        parts["fixes"]["forAnAdmin"] = [index for index, each in enumerate(own.fixes) if each.for_an_admin]
     if groups := sections.pop("node-groups", None):
         entries = [(each.nearest, _item(reports.group_item(each, False))) for each in own.node_groups]
         parts["groups"] = {"title": groups.title, "entries": entries}

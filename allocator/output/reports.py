@@ -275,7 +275,7 @@ def _how(step: FixStep) -> Iterator[Part]:
         yield Section(title, [Code(step.yaml or "", "yaml")], folded=True)
     elif step.settings:
         yield Section("As what-if settings", [Code(json.dumps(step.settings), "json")], folded=True)
-    else:
+    elif step.changes:
         yield Section("As what-if changes", [Code(json.dumps(to_json(step.changes)), "json")], folded=True)
 
 

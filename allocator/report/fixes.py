@@ -68,6 +68,7 @@ class Fix(FixStep):
     """A change that a re-run has proven, or a `pair` of `steps`, with the verdict that it leads to.
 
     `node` is the one that the first replica then gets. With an `uncertainty`, the workload may still not start.
+    In a tenant's answer, one that is `forAnAdmin` stands for the fixes that touch other tenants, and has no steps.
     """
 
     verdict: Verdict = "schedulable"
@@ -75,6 +76,7 @@ class Fix(FixStep):
     steps: list[FixStep] | UnsetType = UNSET
     provisioning: ProvisioningResult | UnsetType = UNSET
     uncertainty: str | UnsetType = UNSET
+    for_an_admin: bool | UnsetType = UNSET
 
     @property
     def evicts(self) -> bool:

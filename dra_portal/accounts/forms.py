@@ -30,7 +30,7 @@ class TokenForm(forms.Form):
         ]
         if user.can_edit:
             fields["scope"].help_text = "Give a collector “Upload only”: it then cannot read what it has sent."
-        fields["cluster"].choices = [("", "All of yours"), *user.visible_clusters().values_list("name", "name")]
+        fields["cluster"].choices = [("", "All of yours"), *user.reachable_clusters().values_list("name", "name")]
 
 
 class UserForm(EditForm):

@@ -1,5 +1,7 @@
 import hashlib
 from collections.abc import Iterable
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, ClassVar, Self
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
@@ -82,6 +84,22 @@ class User(AbstractBaseUser):
         return clusters.filter(
             models.Q(pk__in=self.clusters.values("pk")) | models.Q(pk__in=self.teams.values("clusters"))
         )
+
+    def tenancies(self) -> dict[int, str]:
+        """For each cluster of which they see only their teams' namespaces, those, sorted and with commas between."""
+        owned = self.teams.exclude(namespaces=None).values_list("namespaces__cluster", "namespaces__name")
+        rows = [] if self.is_admin else sorted(owned)
+        whole = set(self.visible_clusters().values_list("pk", flat=True)) if rows else set()
+        return {
+            cluster: ",".join(name for _, name in names)
+            for cluster, names in groupby(rows, itemgetter(0))
+            if cluster not in whole and self.only_cluster_id in (None, cluster)
+        }
+
+    def reachable_clusters(self) -> models.QuerySet[Any]:
+        """Those that they see whole, and those in which they are a tenant."""
+        whole = models.Q(pk__in=self.visible_clusters().values("pk"))
+        return self.clusters.model._default_manager.filter(whole | models.Q(pk__in=self.tenancies()))
 
     def require_editor(self) -> None:
         if not self.can_edit:

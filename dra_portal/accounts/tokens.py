@@ -63,7 +63,7 @@ def _scope(user: User, scope: str | None, read_only: bool | None) -> str:
 def _cluster_id(user: User, name: str | None) -> int | None:
     if not name:
         return user.only_cluster_id
-    cluster = user.visible_clusters().filter(name=name).first()
+    cluster = user.reachable_clusters().filter(name=name).first()
     if cluster is None:
         raise ValidationError({"cluster": f"There is no cluster {name}, or {user.username} has no access to it."})
     return int(cluster.pk)

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import BigIntegerField, QuerySet
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
@@ -17,8 +17,7 @@ from dra_portal.plans.services import PLAN
 from dra_portal.runs.models import Run
 from dra_portal.runs.services import SIMULATE
 from dra_portal.snapshots import access, deleting
-from dra_portal.snapshots.models import Cluster, Snapshot
-from dra_portal.snapshots.services import IMPORT
+from dra_portal.snapshots.models import IMPORT, Cluster, Snapshot
 
 SNAPSHOTS_AT_ONCE = 10  # they are large, and on SQLite every writer waits for the transaction
 _MOST_DAYS = 36500
@@ -84,7 +83,13 @@ def _drop_snapshots(cluster: Cluster) -> bool:
 def _spent_snapshots(cluster: Cluster) -> Iterator[int]:
     """Newest first. Only those that succeeded count, so that a row of failures cannot push the good ones out."""
     users = (each.objects.filter(snapshot__cluster=cluster).order_by() for each in (Run, Plan))
-    in_use = {pk for each in users for pk in each.values_list("snapshot", flat=True).distinct()}
+    in_use = {
+        pk
+        for each in users
+        for pk in each.values_list(
+            Coalesce("snapshot__original", "snapshot", output_field=BigIntegerField()), flat=True
+        ).distinct()
+    }
     # Age counts from the upload, so that an old dump which someone has just filed is not deleted at once.
     dated = cluster.snapshots.annotate(at=Coalesce("last_seen_at", "created_at"))
     newer = 0

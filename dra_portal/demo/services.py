@@ -1,6 +1,7 @@
 from datetime import timedelta
 
 import msgspec
+from django.contrib.auth.hashers import make_password
 from django.db import transaction
 
 import allocator
@@ -19,6 +20,7 @@ NAME = "demo"
 DESCRIPTION = (
     "A generated fleet of NVIDIA, AMD, Intel and TPU nodes over five days, with stuck pods, queues and NodePools."
 )
+TENANT = "demo-tenant"
 DAYS = 5
 GATES = {"DRAListTypeAttributes": True, "DRADerivedAttributes": True}
 
@@ -29,6 +31,8 @@ def load_demo() -> None:
     admin = User.objects.filter(role=Role.ADMIN, is_active=True).earliest("pk")
     if not Cluster.objects.filter(name=NAME).exists():
         configure(admin, services.create_cluster(admin, name=NAME, description=DESCRIPTION))
+        tenant, _ = User.objects.get_or_create({"role": Role.EDITOR, "password": make_password(None)}, username=TENANT)
+        Team.objects.get(name=next(iter(stages.TEAMS))).members.add(tenant)
         for age in reversed(range(DAYS)):
             dump = msgspec.json.encode({"apiVersion": "v1", "kind": "List", "items": demo_objects(age)})
             files = [allocator.NamedBytes("demo.json", dump)]

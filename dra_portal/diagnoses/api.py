@@ -1,18 +1,18 @@
 """The REST routes that read a snapshot's contents."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
 import django_filters
 from django.conf import settings
 from django.db.models import QuerySet
-from django.http import HttpResponseBase
+from django.http import Http404, HttpResponseBase
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from msgspec import json
 from rest_framework import serializers, viewsets
 from rest_framework.decorators import action
-from rest_framework.generics import get_object_or_404
 from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -200,9 +200,14 @@ class Contents(viewsets.GenericViewSet):
         """One pod as a report has it: why it is stuck, or what it was allocated."""
         return Response(services.explanation(self._snapshot(early=True), "Pod", namespace, name))
 
+    def get_object(self) -> Snapshot:
+        """The query's filters are for the snapshot's rows, and not for the snapshot."""
+        if not re.fullmatch("[0-9]{1,18}", self.kwargs["pk"]):
+            raise Http404
+        return access.snapshot(signed_in(self.request), self.kwargs["pk"], wait=True)
+
     def _snapshot(self, early: bool = False) -> Snapshot:
-        """As `get_object`, but the query's filters are for the snapshot's rows and not for the snapshot."""
-        snapshot: Snapshot = get_object_or_404(self.get_queryset(), pk=self.kwargs["pk"])
+        snapshot = self.get_object()
         if not (early and snapshot.is_listed):
             cache.require_imported(snapshot)
         return snapshot
@@ -238,7 +243,7 @@ class SnapshotViewSet(Contents, JobViewSet):
     parser_classes = (MultiPartParser,)
 
     def get_queryset(self) -> QuerySet[Snapshot]:
-        return access.snapshots(signed_in(self.request))
+        return access.listed_snapshots(signed_in(self.request))
 
     @extend_schema(
         parameters=[

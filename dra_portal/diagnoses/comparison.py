@@ -11,7 +11,7 @@ from django.core.exceptions import ValidationError
 
 import allocator
 from dra_portal.diagnoses import history
-from dra_portal.snapshots import cache, listings
+from dra_portal.snapshots import cache, listings, tenants
 from dra_portal.snapshots.models import Snapshot
 from dra_portal.snapshots.tables import Row, Table
 
@@ -59,9 +59,13 @@ def _compare(old: Snapshot, new: Snapshot, *_keys: object) -> Comparison:
     before, after = (cache.table(each, listings.DIAGNOSIS).select({})[:] for each in (old, new))
     with cache.engine(old) as old_cluster, cache.engine(new) as new_cluster:
         found = allocator.diff(old_cluster, new_cluster, before, after)
-    table = Table(listings.CHANGES, msgspec.json.encode(list(_rows(found, old.pk, new.pk))))
+    for part in ("pods", "claims", "workloads") if new.tenant else ():
+        found[part] = {
+            key: [row for row in rows if row["namespace"] in new.namespaces] for key, rows in found[part].items()
+        }
+    table = Table(listings.CHANGES, msgspec.json.encode(tenants.readable(new, list(_rows(found, old.pk, new.pk)))))
     counts = {part: {change: len(rows) for change, rows in found[part].items()} for part in _DESCRIBERS}
-    return Comparison(old, new, table, counts, [*found["notes"], *_notes(old, new)])
+    return Comparison(old, new, table, counts, [*tenants.readable(new, found["notes"]), *_notes(old, new)])
 
 
 def _notes(old: Snapshot, new: Snapshot) -> Iterator[str]:

@@ -13,7 +13,7 @@ from django.utils.safestring import mark_safe
 import allocator
 from allocator import cause_title
 from dra_portal.common.errors import refusals_as_invalid
-from dra_portal.snapshots import cache, listings, terms
+from dra_portal.snapshots import cache, listings, tenants, terms
 from dra_portal.snapshots.models import Snapshot
 from dra_portal.snapshots.tables import Row, Table
 
@@ -49,7 +49,7 @@ def fleet_map(
             raise ValidationError({"class": f"there is no DeviceClass `{device_class}`"})
         partitioned = totals[0]["partitioned"]
         _recount(found["groups"], _tally(snapshot, device_class))
-    return found | {
+    return tenants.readable(snapshot, found) | {
         "class": device_class or None,
         "countsPlacements": partitioned,
         "workload": causes and causes["workload"],

@@ -8,7 +8,7 @@ from django.utils.text import slugify
 import allocator
 from dra_portal.common.errors import refusals_as_invalid
 from dra_portal.common.pages import as_download
-from dra_portal.snapshots import cache, listings
+from dra_portal.snapshots import cache, listings, tenants
 from dra_portal.snapshots.models import Snapshot
 from dra_portal.snapshots.tables import Row
 
@@ -19,8 +19,9 @@ def node(snapshot: Snapshot, name: str, group_by: str | None = None) -> dict[str
     if not found:
         raise Http404
     with cache.engine(snapshot) as cluster, refusals_as_invalid():
-        topology = allocator.topology(cluster, name, group_by or None)
+        topology = tenants.readable(snapshot, allocator.topology(cluster, name, group_by or None))
         residents = sorted(pod for pod, each in cluster.running.items() if each.pod.spec.node_name == name)
+    residents = list(dict.fromkeys(tenants.readable(snapshot, residents)))
     return found[0] | {"topology": topology, "residents": residents, "claims": _claims(snapshot, topology)}
 
 

@@ -16,8 +16,9 @@ _MAX_LABELS = 6
 
 
 def imported_siblings(snapshot: Snapshot) -> QuerySet[Snapshot]:
-    """Its cluster's snapshots, newest first. Whoever sees one sees them all."""
-    return Snapshot.objects.filter(cluster=snapshot.cluster_id, job__state=State.SUCCEEDED).select_related("job")
+    """Its cluster's snapshots, or the copies for the same tenant, newest first. Whoever sees one sees them all."""
+    same = Snapshot.with_copies.filter(cluster=snapshot.cluster_id, tenant=snapshot.tenant)
+    return same.filter(job__state=State.SUCCEEDED).select_related("job")
 
 
 def points(snapshot: Snapshot) -> list[Row]:

@@ -29,12 +29,13 @@ class LatestSnapshot(APIView):
         name = query.pop("cluster", [""])[-1]
         if not name:
             raise serializers.ValidationError({"cluster": "Give the name of a cluster."})
-        pk = access.imported_snapshots(signed_in(request)).filter(cluster__name=name).values_list("pk").first()
-        if pk is None:
+        user = signed_in(request)
+        latest = access.latest_snapshot(user, access.reachable_clusters(user).filter(name=name).first())
+        if latest is None:
             raise NotFound("No cluster of that name that you have access to has an imported snapshot.")
         # Links to further pages then name the snapshot, so that a new one cannot come between two pages.
         inner = request._request
-        inner.path = inner.path_info = reverse("api:snapshot-detail", args=pk) + rest
+        inner.path = inner.path_info = reverse("api:snapshot-detail", args=[latest.whole_id]) + rest
         inner.GET, inner.META["QUERY_STRING"] = query, query.urlencode()  # type: ignore[assignment]
         inner.resolver_match = match = resolve(inner.path_info)
         if match.namespace != "api":

@@ -77,8 +77,8 @@ class _Clusters(Collector):
 @extend_schema(exclude=True)
 @api_view()
 def clusters(request: Request) -> HttpResponse:
-    latest = access.latest_snapshots(signed_in(request))
-    return HttpResponse(exposition.generate_latest(_Clusters(list(latest))), exposition.CONTENT_TYPE_PLAIN_0_0_4)
+    latest = [each for each in access.latest_snapshots(signed_in(request)) if each.job.succeeded]
+    return HttpResponse(exposition.generate_latest(_Clusters(latest)), exposition.CONTENT_TYPE_PLAIN_0_0_4)
 
 
 @lru_cache(256)

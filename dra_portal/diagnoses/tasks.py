@@ -12,38 +12,42 @@ from msgspec.structs import asdict
 
 import allocator
 from dra_portal.collector import dump
-from dra_portal.common.fields import LEVEL, pack
+from dra_portal.common.fields import LEVEL, pack, pack_text
 from dra_portal.diagnoses.services import in_force
 from dra_portal.jobs import shares
 from dra_portal.jobs.execution import Lease, job_kind
 from dra_portal.policies import impact
-from dra_portal.snapshots import cache, deleting, listings, parts, queues, services, stuck, terms
-from dra_portal.snapshots.models import Cluster, Part, Snapshot
+from dra_portal.snapshots import cache, deleting, listings, parts, queues, services, stuck, tenants, terms
+from dra_portal.snapshots.models import IMPORT, Cluster, Part, Snapshot
 from dra_portal.snapshots.stuck import digest
 from dra_portal.snapshots.tables import Row
 from dra_portal.stages import catalogues
 
 MAX_SKIPPED_KEPT = 100
 MAX_SHARES = 200
+_NAME = ("kind", "namespace", "name")
 
 
-@job_kind(services.IMPORT)
+@job_kind(IMPORT)
 def import_snapshot(lease: Lease) -> None:
-    snapshot = Snapshot.objects.get(job=lease.job_id)
+    snapshot = Snapshot.with_copies.get(job=lease.job_id)
     lease.step("Loading the cluster")
+    if snapshot.tenant:
+        _hide_neighbours(lease, snapshot)
     is_redacted = snapshot.parts.filter(name=Part.OBJECTS).exists()  # as a copy, or by an earlier attempt
     cluster = cache.cluster(snapshot) if is_redacted else _redact(lease, snapshot)
-    lease.step("Learning instance types")
-    owner = Cluster.objects.get(pk=snapshot.cluster_id)
-    catalogues.learn(owner, cluster)
+    if not snapshot.tenant:
+        lease.step("Learning instance types")
+        catalogues.learn(Cluster.objects.get(pk=snapshot.cluster_id), cluster)
+    owner = tenants.cluster_of(snapshot)
     with lease.storing():
         snapshot.save(update_fields=terms.record(snapshot, owner, in_force(owner)))
         _file_by_collection_time(snapshot, cluster)
     lease.step("Counting devices")
     under = terms.arguments(snapshot)
-    diagnosis = allocator.Diagnosis(cluster, control=lease.control_without_progress(), **under)
+    diagnosis = _diagnosis(snapshot, cluster, lease.control_without_progress())
     _store_inventory(lease, snapshot, cluster, diagnosis)
-    solved = shares.solve(lease, partial(_explain, diagnosis), "Explaining stuck workloads")
+    solved = shares.solve(lease, partial(_explain, snapshot, diagnosis), "Explaining stuck workloads")
     workloads = stuck.with_workloads([each for share in solved for each in share])
     deleting.discard(lease.job_id)  # only now, since erasing a large upload takes seconds
     lease.step("Checking the cluster's health")
@@ -63,19 +67,26 @@ def import_snapshot(lease: Lease) -> None:
         "severities": Counter(finding["severity"] for finding in findings),
         "queues": len(lists[listings.QUEUES]) if cluster.uses_kueue else None,
     }
-    packed = _packed(lists)
+    packed = _packed(snapshot, lists)
     with lease.finishing():
         _save(snapshot, packed)
         Cluster.objects.filter(pk=owner.pk, provisional=True).update(provisional=False)
-        impact.audit(snapshot)
+        if not snapshot.tenant:
+            impact.audit(snapshot)
     parts.compact_previous(snapshot)
 
 
-@shares.helps_with(services.IMPORT)
+@shares.helps_with(IMPORT)
 def _helper(job_id: int) -> shares.Solver:
-    snapshot = Snapshot.objects.get(job=job_id)
+    snapshot = Snapshot.with_copies.get(job=job_id)
     control = allocator.Control(seconds=settings.SEARCH_SECONDS)
-    return partial(_explain, allocator.Diagnosis(cache.cluster(snapshot), control=control, **terms.arguments(snapshot)))
+    return partial(_explain, snapshot, _diagnosis(snapshot, cache.cluster(snapshot), control))
+
+
+def _diagnosis(snapshot: Snapshot, cluster: allocator.Cluster, control: allocator.Control) -> allocator.Diagnosis:
+    return allocator.Diagnosis(
+        cluster, namespaces=snapshot.namespaces or None, control=control, **terms.arguments(snapshot)
+    )
 
 
 def _share_numbers(diagnosis: allocator.Diagnosis) -> list[int]:
@@ -85,9 +96,13 @@ def _share_numbers(diagnosis: allocator.Diagnosis) -> list[int]:
     return [number * min(len(owners), MAX_SHARES) // len(owners) for number in numbers]
 
 
-def _explain(diagnosis: allocator.Diagnosis, share: int) -> list[Row]:
+def _explain(snapshot: Snapshot, diagnosis: allocator.Diagnosis, share: int) -> list[Row]:
     explained = [diagnosis.explain(index) for index, own in enumerate(_share_numbers(diagnosis)) if own == share]
-    return list(diagnosis.report(explained).to_dict()["workloads"])
+    rows: list[Row] = diagnosis.report(explained).to_dict()["workloads"]
+    if original := snapshot.original:
+        whole = cache.table(original, listings.DIAGNOSIS)
+        rows = tenants.checked(rows, [each for row in rows for each in whole.select({key: row[key] for key in _NAME})])
+    return tenants.readable(snapshot, rows)
 
 
 def _store_inventory(
@@ -104,29 +119,39 @@ def _store_inventory(
         listings.CLASSES: allocator.list_classes(cluster),
         listings.CLAIMS: _claims(cluster, pending),
     } | {listing: inventory[listing.name] for listing in listings.INVENTORY.values()}
+    if snapshot.tenant:
+        lists[listings.CLAIMS] = [row for row in lists[listings.CLAIMS] if row["namespace"] in snapshot.namespaces]
+        lists[listings.INVENTORY["namespace"]] = _others_as_one(inventory["byNamespace"], snapshot.namespaces)
     snapshot.summary |= {key: report[key] for key in ("cause", "kubernetes", "featureGates", "caveats")} | {
         "counts": _counts(lists),
         "inventoryNotes": inventory["notes"],
         "freeUncertainty": inventory["uncertainty"],
         "nodePools": len(cluster.objects.of_kind("NodePool")),
     }
-    packed = _packed(lists)
+    packed = _packed(snapshot, lists)
     with lease.storing():
         _save(snapshot, packed)
         shares.create(lease, len(set(numbers)))
+
+
+def _others_as_one(rows: list[Row], own: list[str]) -> list[Row]:
+    others = [row for row in rows if row["name"] not in own]
+    totals = {key: sum(row[key] for row in others) for key in ("held", "partitions", "shares", "claims")}
+    return [row for row in rows if row["name"] in own] + [row | totals | {"holders": []} for row in others[:1]]
 
 
 def _counts(lists: Mapping[listings.Listing, Sized]) -> dict[str, int]:
     return {listing.name: len(lists[listing]) for listing in listings.TOP_LEVEL if listing in lists}
 
 
-def _packed(lists: Mapping[listings.Listing, Any]) -> dict[str, bytes]:
-    return {listing.name: pack(rows) for listing, rows in lists.items()}
+def _packed(snapshot: Snapshot, lists: Mapping[listings.Listing, Any]) -> dict[str, bytes]:
+    return {listing.name: pack(tenants.readable(snapshot, rows)) for listing, rows in lists.items()}
 
 
 def _save(snapshot: Snapshot, packed: Mapping[str, bytes]) -> None:
     for name, data in packed.items():
         parts.write(snapshot, name, data)
+    snapshot.summary = tenants.readable(snapshot, snapshot.summary)
     snapshot.save(update_fields=["summary"])
 
 
@@ -137,6 +162,14 @@ def _file_by_collection_time(snapshot: Snapshot, cluster: allocator.Cluster) -> 
         row = Snapshot.objects.filter(pk=snapshot.pk)
         row.update(collected_at=time)
         row.filter(last_seen_at=None).update(observed_at=time)
+
+
+def _hide_neighbours(lease: Lease, copy: Snapshot) -> None:
+    """Stores a tenant's objects. Why an object of the original was skipped is left out, since that names it."""
+    objects, neighbours = tenants.objects_for(copy)
+    copy.summary, packed = {"skipped": [], "skippedCount": 0}, pack_text(objects)
+    with lease.storing():
+        _save(copy, {Part.OBJECTS: packed, Part.NEIGHBOURS: neighbours})
 
 
 def _redact(lease: Lease, snapshot: Snapshot) -> allocator.Cluster:

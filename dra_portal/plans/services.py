@@ -12,7 +12,7 @@ from dra_portal.diagnoses.services import in_force
 from dra_portal.jobs import services as jobs
 from dra_portal.plans.models import Kind, Plan
 from dra_portal.runs.services import check_length
-from dra_portal.snapshots import access, cache, configuration, terms
+from dra_portal.snapshots import access, cache, configuration, tenants, terms
 from dra_portal.snapshots.models import Snapshot
 
 PLAN = "plan"
@@ -46,6 +46,7 @@ def inputs_for(user: User, plan: Plan) -> dict[str, Any]:
 def start_plan(user: User, snapshot: Snapshot, kind: str, **given: Any) -> Plan:
     """Queues a plan under the cluster's present settings and policies. The job checks the names that it is given."""
     user.require_editor()
+    tenants.require_whole(snapshot)
     cache.require_imported(snapshot)
     options = {name: value for name, value in given.items() if (value.strip() if isinstance(value, str) else value)}
     if others := options.keys() - OPTIONS[Kind(kind)]:

@@ -10,7 +10,7 @@ from dra_portal.jobs import views as job_views
 from dra_portal.plans import forms, services
 from dra_portal.plans.drawing import draw_fleet
 from dra_portal.plans.models import Plan
-from dra_portal.snapshots import cache, listings
+from dra_portal.snapshots import cache, listings, tenants
 from dra_portal.snapshots.models import Snapshot
 from dra_portal.snapshots.views import markdown_export, once_imported
 
@@ -24,6 +24,7 @@ def _find(request: HttpRequest, pk: int) -> Plan:
 @once_imported
 def plans(request: HttpRequest, snapshot: Snapshot) -> HttpResponse:
     user, posted = signed_in(request), request.POST.get("kind")
+    tenants.require_whole(snapshot)
     if request.method == "POST":
         user.require_editor()
         if posted not in forms.FORMS:

@@ -1,7 +1,7 @@
-"""Who reads and who changes policies. Whoever sees a cluster reads all its policies."""
+"""Who reads and who changes policies. Whoever sees a whole cluster reads all its policies; a tenant, their teams'."""
 
 from django.core.exceptions import PermissionDenied
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from dra_portal.accounts.models import User
 from dra_portal.policies.models import Impact, Policy, Question
@@ -11,11 +11,13 @@ from dra_portal.teams.models import Team
 
 def policies(user: User) -> QuerySet[Policy]:
     """With the deleted ones."""
-    return Policy.objects.filter(cluster__in=access.clusters(user)).select_related("cluster", "team", "former_team")
+    own = Q(team__in=user.teams.all()) | Q(former_team__in=user.teams.all())
+    allowed = Q(cluster__in=access.clusters(user)) | (own & Q(cluster__in=user.tenancies()))
+    return Policy.objects.filter(allowed).select_related("cluster", "team", "former_team")
 
 
 def impacts(user: User) -> QuerySet[Impact]:
-    found = Impact.objects.filter(snapshot__cluster__in=access.clusters(user))
+    found = Impact.objects.filter(snapshot__in=access.snapshots(user).values("pk"))
     return found.select_related("snapshot__cluster", "job__created_by").defer("snapshot__summary")
 
 

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+from django.db.models import Q
 from msgspec import json
 
 import allocator
 from dra_portal.policies.models import Policy
+from dra_portal.snapshots import tenants
 from dra_portal.snapshots.models import Cluster
 from dra_portal.teams.models import Namespace
 
@@ -26,8 +28,11 @@ class InForce:
 
 
 def in_force(cluster: Cluster) -> InForce:
-    """Two queries, however many policies there are."""
+    """Two queries, however many policies there are. A tenant gets no other team's, since those cannot reach them."""
     saved = Policy.objects.filter(cluster=cluster, deleted=False)
+    if cluster.tenant:
+        owners = cluster.owned_namespaces.filter(name__in=cluster.tenant.split(",")).values("team")
+        saved = saved.filter(Q(team=None) | Q(team__in=owners))
     rows = list(saved.values_list("pk", "name", "revision", "team__name", "document"))
     owned = namespaces_by_team(cluster) if any(row[3] for row in rows) else {}
     found = InForce([], [])
@@ -35,6 +40,11 @@ def in_force(cluster: Cluster) -> InForce:
         if (policy := as_evaluated(document, team, owned)) is not None:
             found.policies.append(policy)
             found.revisions.append({"id": pk, "name": name, "revision": revision, "team": team})
+    if cluster.tenant:  # their own stay as they wrote them
+        shared = [index for index, each in enumerate(found.revisions) if each["team"] is None]
+        for own in (found.policies, found.revisions):
+            for index, hidden in zip(shared, tenants.unnamed(cluster, [own[each] for each in shared]), strict=True):
+                own[index] = hidden
     return found
 
 

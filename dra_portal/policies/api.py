@@ -94,7 +94,7 @@ def base_revision(request: Request, policy: Policy, otherwise: int | None = None
 
 
 def named_cluster(user: User, name: str) -> Cluster | None:
-    clusters = snapshot_access.clusters(user)
+    clusters = snapshot_access.reachable_clusters(user)
     return clusters.filter(name=name).first() or (clusters.filter(pk=name).first() if re.fullmatch(ID, name) else None)
 
 
@@ -116,7 +116,7 @@ def cluster_of(user: User, fields: Fields) -> Cluster:
             raise ValidationError({name: f"This belongs to {each.name}, not to {cluster}."})
     if cluster is None:
         raise ValidationError({"cluster": "Give the cluster's name."})
-    return cluster
+    return snapshot_access.as_seen_by(user, cluster)
 
 
 def given_team(fields: Fields) -> Team | None:
@@ -141,7 +141,11 @@ def draft_of(user: User, cluster: Cluster, fields: Fields) -> dict[str, Any]:
     policy = access.policies(user).filter(pk=fields.get("id") or 0).first()
     if policy is None:
         with suppress(Refused):
-            policy = cluster.policies.filter(deleted=False, name=drafts.read(text, cluster).name).first()
+            policy = (
+                access.policies(user)
+                .filter(cluster=cluster, deleted=False, name=drafts.read(text, cluster).name)
+                .first()
+            )
     return {"text": text, "team": owner_of(user, cluster, fields, text, policy), "policy": policy}
 
 
@@ -218,7 +222,7 @@ class OfTheSet:
         """A cluster's policies as YAML. A team's are narrowed to its namespaces."""
         fields = validated(serializers.OfTeamSerializer, request.query_params.dict())
         cluster = cluster_of(signed_in(request), fields)
-        return yaml_download(transfer.export(cluster, given_team(fields)))
+        return yaml_download(transfer.export(signed_in(request), cluster, given_team(fields)))
 
     @extend_schema(
         parameters=[_IN_QUERY],

@@ -13,6 +13,7 @@ from dra_portal.policies import access, active, drafts
 from dra_portal.policies.active import Document, InForce
 from dra_portal.policies.drafts import Draft
 from dra_portal.policies.models import MAX_NOTE, Impact, Policy, Question
+from dra_portal.snapshots import tenants
 from dra_portal.snapshots.models import Cluster, Snapshot
 from dra_portal.teams.models import Team
 
@@ -21,12 +22,15 @@ IMPACT = "policy-impact"
 
 
 def snapshots_of(cluster: Cluster) -> QuerySet[Snapshot]:
-    """Newest first."""
-    return cluster.snapshots.filter(job__state=State.SUCCEEDED).select_related("job").defer("summary")
+    """Newest first. For a tenant, the copies that have been made for them."""
+    found = Snapshot.with_copies.filter(cluster=cluster, tenant=cluster.tenant, job__state=State.SUCCEEDED)
+    return found.select_related("job").defer("summary")
 
 
 def chosen_snapshot(cluster: Cluster, pk: int | None) -> Snapshot:
     """The one with this id, or else the newest."""
+    if cluster.tenant and (latest := cluster.snapshots.filter(job__state=State.SUCCEEDED).first()):
+        tenants.copy_for(latest, cluster.tenant, wait=True)
     found = (snapshots_of(cluster) if pk is None else snapshots_of(cluster).filter(pk=pk)).first()
     if found is None:
         which = "no imported snapshot" if pk is None else f"no imported snapshot {pk}"
@@ -58,7 +62,7 @@ def preview(
     note: str = "",
 ) -> Impact:
     """What saving the text would change. It takes the rights that saving takes."""
-    cluster = snapshot.cluster
+    cluster = tenants.cluster_of(snapshot)
     draft = drafts.checked(user, cluster, text, team, policy)
     saved = active.in_force(cluster)
     impact = Impact(
@@ -75,7 +79,7 @@ def preview(
 
 def preview_deletion(user: User, snapshot: Snapshot, policy: Policy) -> Impact:
     access.require_owner(user, policy.owner)
-    saved = active.in_force(snapshot.cluster)
+    saved = active.in_force(tenants.cluster_of(snapshot))
     team_name = policy.owner.name if policy.owner else ""
     impact = Impact(
         question=Question.DELETION, policy=policy, base=policy.revision, name=policy.name, team_name=team_name
@@ -84,17 +88,19 @@ def preview_deletion(user: User, snapshot: Snapshot, policy: Policy) -> Impact:
 
 
 def preview_set(user: User, snapshot: Snapshot, changed: list[Document]) -> Impact:
-    return _submit(user, snapshot, Impact(question=Question.SET), active.in_force(snapshot.cluster), changed)
+    return _submit(
+        user, snapshot, Impact(question=Question.SET), active.in_force(tenants.cluster_of(snapshot)), changed
+    )
 
 
 def start_audit(user: User, snapshot: Snapshot) -> Impact:
     user.require_editor()
-    return _submit(user, snapshot, Impact(question=Question.AUDIT), active.in_force(snapshot.cluster), None)
+    return _submit(user, snapshot, Impact(question=Question.AUDIT), active.in_force(tenants.cluster_of(snapshot)), None)
 
 
 def audit_newest(cluster: Cluster) -> None:
     """After a change to the saved set. Of several quick changes, only the last is audited to the end."""
-    if snapshot := snapshots_of(cluster).first():
+    if snapshot := cluster.snapshots.filter(job__state=State.SUCCEEDED).defer("summary").first():
         _cancel(snapshot.impacts.filter(question=Question.AUDIT, job__created_by=None))
         audit(snapshot)
 
@@ -115,7 +121,7 @@ def _cancel(impacts: QuerySet[Impact]) -> None:
 
 def audit(snapshot: Snapshot) -> None:
     """Starts one of the saved policies, if there are any."""
-    saved = active.in_force(snapshot.cluster)
+    saved = active.in_force(tenants.cluster_of(snapshot))
     if saved.policies:
         _submit(None, snapshot, Impact(question=Question.AUDIT), saved, None)
 
@@ -137,12 +143,15 @@ def _submit(
 
 
 def newest_audit(cluster: Cluster, **only: Any) -> Impact | None:
-    audits = Impact.objects.filter(snapshot__cluster=cluster, question=Question.AUDIT, **only)
+    audits = Impact.objects.filter(
+        snapshot__cluster=cluster, snapshot__tenant=cluster.tenant, question=Question.AUDIT, **only
+    )
     latest_first = audits.order_by("-snapshot__observed_at", "-snapshot_id", "-id")
     return latest_first.exclude(job__state=State.CANCELLED).select_related("job").first()
 
 
-def is_outdated(impact: Impact, cluster: Cluster) -> bool:
+def is_outdated(impact: Impact) -> bool:
     """Whether the saved policies, the teams' namespaces or the settings have changed since it was asked."""
+    cluster = tenants.cluster_of(impact.snapshot)
     then = impact.inputs["policies" if impact.is_audit else "before"]
     return (then, impact.inputs["settings"]) != (active.in_force(cluster).policies, _settings(cluster))

@@ -28,13 +28,13 @@ def in_order(cluster: Cluster) -> list[Row]:
         own = revisions[row["name"]]
         rows.append(row | _known(own["id"], own["revision"], place, matches.get(row["name"])))
     idle = cluster.policies.filter(deleted=False).exclude(pk__in=[each["id"] for each in saved.revisions])
-    rows += [_idle_row(policy, cluster) for policy in idle.select_related("team")]
+    rows += [] if cluster.tenant else [_idle_row(policy, cluster) for policy in idle.select_related("team")]
     names = {row["name"] for row in rows}
     for found in in_latest_snapshot(cluster):
         if found["name"] not in names:
             (row,) = allocator.review_policies([found["policy"]], settings=cluster.settings)
             rows.append(row | _known(None, None, None, None) | {"fromSnapshot": True, "noNamespaces": False})
-    return rows
+    return allocator.without_pseudonyms(rows) if cluster.tenant else rows
 
 
 def _known(pk: int | None, revision: int | None, place: int | None, matches: int | None) -> Row:

@@ -32,7 +32,7 @@ _ACTIONS = {
 @contextmanager
 def writing(user: User, cluster: Cluster) -> Iterator[None]:
     """A transaction that has the cluster's policies to itself. On SQLite, every transaction has."""
-    if not snapshot_access.clusters(user).contains(cluster):
+    if not snapshot_access.reachable_clusters(user).contains(cluster):
         raise PermissionDenied("You have no access to this cluster.")
     with transaction.atomic():
         get_object_or_404(Cluster.objects.select_for_update(no_key=True).only("pk"), pk=cluster.pk)

@@ -8,7 +8,7 @@ from dra_portal.jobs import shares
 from dra_portal.jobs.execution import Lease, job_kind
 from dra_portal.policies import impact
 from dra_portal.policies.models import Impact
-from dra_portal.snapshots import cache, parts
+from dra_portal.snapshots import cache, parts, tenants
 from dra_portal.snapshots.models import Part
 
 PODS_A_SHARE = 500
@@ -22,6 +22,7 @@ def measure(lease: Lease) -> None:
     shares.create(lease, count)
     solver = partial(measurement.measure, parts=count)
     result = measurement.combined(shares.solve(lease, solver, "Running the policies against every pod"))
+    result |= {key: tenants.readable(asked.snapshot, result[key]) for key in ("groups", "notPreviewable", "caveats")}
     summary = {"text": result["summary"]} | {key: result[key] for key in ("pods", "counts", "matches", "mayMatch")}
     with lease.finishing():
         Impact.objects.filter(pk=asked.pk).update(result=result, summary=summary)

@@ -51,9 +51,9 @@ def by_change(outcomes: list[Outcome]) -> dict[str, list[str]]:
     return {change: [each.policy.name for each in outcomes if each.change == change] for change in changes}
 
 
-def export(cluster: Cluster, team: Team | None = None) -> str:
+def export(user: User, cluster: Cluster, team: Team | None = None) -> str:
     """A cluster-wide policy as it was typed. A team's is narrowed, and annotated so that an import can undo it."""
-    chosen = cluster.policies.filter(deleted=False).select_related("team")
+    chosen = access.policies(user).filter(cluster=cluster, deleted=False)
     chosen = chosen.filter(team=team) if team else chosen
     owned = active.namespaces_by_team(cluster)
     return "---\n".join(_exported(each, owned) for each in sorted(chosen, key=lambda each: each.name))

@@ -61,8 +61,16 @@ def find_cluster(request: HttpRequest, pk: int) -> Cluster:
     return get_object_or_404(snapshot_access.clusters(signed_in(request)), pk=pk)
 
 
+def _own_part_of(request: HttpRequest, pk: int) -> Cluster:
+    """The cluster, which is open to its tenants too."""
+    user = signed_in(request)
+    return snapshot_access.as_seen_by(user, get_object_or_404(snapshot_access.reachable_clusters(user), pk=pk))
+
+
 def find_policy(request: HttpRequest, pk: int) -> Policy:
-    return get_object_or_404(access.policies(signed_in(request)), pk=pk)
+    policy = get_object_or_404(access.policies(signed_in(request)), pk=pk)
+    snapshot_access.as_seen_by(signed_in(request), policy.cluster)
+    return policy
 
 
 def posted(form: forms.Form) -> dict[str, Any]:
@@ -81,7 +89,7 @@ def refusals_as_messages(request: HttpRequest) -> Iterator[None]:
 
 
 def policies(request: HttpRequest, pk: int) -> HttpResponse:
-    user, cluster = signed_in(request), find_cluster(request, pk)
+    user, cluster = signed_in(request), _own_part_of(request, pk)
     audit = impact.newest_audit(cluster)
     defaults = DefaultsForm.current(cluster)
     context = {
@@ -90,7 +98,7 @@ def policies(request: HttpRequest, pk: int) -> HttpResponse:
         "own_teams": set(access.teams(user).values_list("name", flat=True)),
         "may_write": access.may_write(user),
         "audit": audit,
-        "outdated": audit and impact.is_outdated(audit, cluster),
+        "outdated": audit and impact.is_outdated(audit),
         "snapshot": impact.snapshots_of(cluster).first(),
         "defaults": defaults,
         "form": DefaultsForm(initial=defaults),
@@ -99,7 +107,7 @@ def policies(request: HttpRequest, pk: int) -> HttpResponse:
 
 
 def deleted_policies(request: HttpRequest, pk: int) -> HttpResponse:
-    cluster = find_cluster(request, pk)
+    cluster = _own_part_of(request, pk)
     found = access.policies(signed_in(request)).filter(cluster=cluster, deleted=True).order_by("-updated_at")
     return render(request, "policies/deleted.html", {"cluster": cluster, "page": page_of(request, found)})
 
@@ -107,7 +115,7 @@ def deleted_policies(request: HttpRequest, pk: int) -> HttpResponse:
 @require_POST
 @edits
 def change_defaults(request: HttpRequest, pk: int) -> HttpResponse:
-    cluster = find_cluster(request, pk)
+    cluster = _own_part_of(request, pk)
     signed_in(request).require_admin()
     form = DefaultsForm(request.POST, initial=DefaultsForm.current(cluster))
     if not is_outdated(request, form):
@@ -184,13 +192,13 @@ def yaml_download(text: str) -> HttpResponse:
 
 
 def export(request: HttpRequest, pk: int) -> HttpResponse:
-    cluster = find_cluster(request, pk)
+    cluster = _own_part_of(request, pk)
     team = get_object_or_404(Team, name=name) if (name := request.GET.get("team")) else None
-    return yaml_download(transfer.export(cluster, team))
+    return yaml_download(transfer.export(signed_in(request), cluster, team))
 
 
 def import_policies(request: HttpRequest, pk: int) -> HttpResponse:
-    user, cluster = signed_in(request), find_cluster(request, pk)
+    user, cluster = signed_in(request), _own_part_of(request, pk)
     access.require_writer(user)
     if request.method == "POST":
         form = ImportForm(user, request.POST, request.FILES)
@@ -232,7 +240,7 @@ def of_a_draft(view: EditorView) -> Callable[..., HttpResponse]:
     @wraps(view)
     def found(request: HttpRequest, pk: int | None = None, cluster_pk: int = 0) -> HttpResponse:
         policy = None if pk is None else find_policy(request, pk)
-        cluster = policy.cluster if policy else find_cluster(request, cluster_pk)
+        cluster = policy.cluster if policy else _own_part_of(request, cluster_pk)
         access.require_writer(signed_in(request))
         return view(request, cluster, policy)
 
@@ -388,7 +396,7 @@ def _find(request: HttpRequest, pk: int) -> Impact:
 
 
 def impacts(request: HttpRequest, pk: int) -> HttpResponse:
-    cluster = find_cluster(request, pk)
+    cluster = _own_part_of(request, pk)
     found = access.listed_impacts(signed_in(request)).filter(snapshot__cluster=cluster)
     superseded = {"job__state": State.CANCELLED, "job__created_by": None}
     context = {
@@ -401,12 +409,12 @@ def impacts(request: HttpRequest, pk: int) -> HttpResponse:
 
 def result(request: HttpRequest, pk: int) -> HttpResponse:
     user, shown = signed_in(request), _find(request, pk)
-    cluster, policy = shown.snapshot.cluster, shown.policy
+    cluster, policy = snapshot_access.as_seen_by(user, shown.snapshot.cluster), shown.policy
     context = {
         "cluster": cluster,
         "impact": shown,
         "policy": policy,
-        "outdated": impact.is_outdated(shown, cluster),
+        "outdated": impact.is_outdated(shown),
         "newer": shown.snapshot.superseded_by(),
         "may_change": not shown.is_audit and access.may_apply(user, shown),
         **job_views.context_of(request, shown.job),
@@ -427,7 +435,7 @@ def _show(started: Impact) -> HttpResponse:
 
 @require_POST
 def start_audit(request: HttpRequest, pk: int) -> HttpResponse:
-    user, cluster = signed_in(request), find_cluster(request, pk)
+    user, cluster = signed_in(request), _own_part_of(request, pk)
     user.require_editor()
     with refusals_as_messages(request):
         snapshot = impact.chosen_snapshot(cluster, posted(SnapshotForm(request.POST))["snapshot"])

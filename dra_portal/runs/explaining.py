@@ -11,7 +11,7 @@ from dra_portal.accounts.models import User
 from dra_portal.common.errors import Conflict, refusals_as_invalid
 from dra_portal.runs import services
 from dra_portal.runs.models import Run
-from dra_portal.snapshots import cache, stuck, terms
+from dra_portal.snapshots import cache, stuck, tenants, terms
 from dra_portal.snapshots import services as snapshots
 from dra_portal.snapshots.models import Snapshot
 
@@ -79,7 +79,7 @@ class Explained:
         expected = (workload["verdict"], stuck.verdict_on_nodes(workload), "running", "unknown")
         if time.monotonic() > deadline or answer["workload"]["verdict"] not in expected:
             raise Conflict("This takes too long to calculate here. Run a what-if that is limited to this node.")
-        return answer
+        return tenants.readable(self.snapshot, answer)
 
 
 def of_snapshot(snapshot: Snapshot, kind: str, namespace: str, name: str) -> Explained:

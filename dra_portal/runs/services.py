@@ -6,6 +6,7 @@ from django.conf import settings
 from django.core.exceptions import PermissionDenied, ValidationError
 from django.db import transaction
 from django.db.models import QuerySet
+from django.http import Http404
 
 import allocator
 from dra_portal.accounts.models import User
@@ -13,7 +14,7 @@ from dra_portal.common.errors import refusals_as_invalid
 from dra_portal.diagnoses.services import in_force
 from dra_portal.jobs import services as jobs
 from dra_portal.runs.models import Run
-from dra_portal.snapshots import access, cache, configuration, terms
+from dra_portal.snapshots import access, cache, configuration, tenants, terms
 from dra_portal.snapshots import services as snapshots
 from dra_portal.snapshots.models import Snapshot
 
@@ -22,7 +23,7 @@ WITHHELD = "# Only the author and admins can read the changed YAML.\n"
 
 
 def visible_runs(user: User) -> QuerySet[Run]:
-    runs = Run.objects.filter(snapshot__cluster__in=access.clusters(user))
+    runs = Run.objects.filter(snapshot__in=access.snapshots(user).values("pk"))
     return runs.select_related("snapshot__cluster", "job__created_by")
 
 
@@ -53,18 +54,19 @@ def _without_yaml(fix: dict[str, Any]) -> dict[str, Any]:
 def find_snapshot(user: User, snapshot: int | None, cluster: str | None) -> Snapshot:
     """The snapshot with this id, or else the newest of the cluster with this name."""
     if snapshot is not None:
-        found = access.snapshots(user).filter(pk=snapshot).first()
-        if found is None:
-            raise ValidationError({"snapshot": f"There is no snapshot {snapshot} that you have access to."})
+        try:
+            found = access.snapshot(user, snapshot, wait=True)
+        except Http404:
+            raise ValidationError({"snapshot": f"There is no snapshot {snapshot} that you have access to."}) from None
         if cluster and found.cluster.name != cluster:
             raise ValidationError({"cluster": f"Snapshot {snapshot} is of {found.cluster.name}, not of {cluster}."})
         return found
     if not cluster:
         raise ValidationError({"snapshot": "Give `snapshot`, an id, or `cluster`, a name."})
-    found = access.imported_snapshots(user).filter(cluster__name=cluster).first()
-    if found is None:
+    latest = access.latest_snapshot(user, access.reachable_clusters(user).filter(name=cluster).first(), wait=True)
+    if latest is None:
         raise ValidationError({"cluster": f"No cluster {cluster} that you have access to has an imported snapshot."})
-    return found
+    return latest
 
 
 def start_run(
@@ -87,6 +89,8 @@ def start_run(
     if not manifests.strip() and not options.get("changes"):
         raise ValidationError({"manifests": "Give manifests to place, or changes to the cluster, or both."})
     check_length(manifests)
+    if len(snapshot.namespaces) == 1:
+        options["namespace"] = options.get("namespace") or snapshot.tenant
     run = Run(
         snapshot=snapshot,
         manifests=allocator.blank_secrets(manifests),
@@ -101,7 +105,7 @@ def start_run(
         allocator.check_settings(None, run.options.get("requester"))
     if run.own_settings:
         run.options["settings"] = configuration.checked_settings(snapshot.cluster.settings, run.own_settings)
-    terms.record(run, snapshot.cluster, in_force(snapshot.cluster))
+    terms.record(run, snapshot.cluster, in_force(tenants.cluster_of(snapshot)))
     return submit(user, run)
 
 
@@ -134,7 +138,7 @@ def start(
     if run is not None:
         return _of_run(user, snapshot, run, workload or 0, index)
     key = {"kind": kind or "Pod", "namespace": namespace, "name": name}
-    fix = _entry(snapshots.explanation(snapshot, **key)["fixes"], index, "fix.index")
+    fix = _fix(snapshots.explanation(snapshot, **key), index)
     origin = {"run": None, "workload": key, "index": index, "summary": fix["summary"]}
     trial = Run(snapshot=snapshot, origin=origin, options={"settings": fix["settings"]} if fix.get("settings") else {})
     terms.copy(snapshot, trial)
@@ -147,13 +151,20 @@ def _of_run(user: User, snapshot: Snapshot, pk: int, workload: int, index: int) 
         raise ValidationError({"fix.run": f"Snapshot {snapshot.pk} has no run {pk} with an answer."})
     if not may_read_text(user, old):
         raise PermissionDenied("Only the author of a what-if and admins can try its fixes, since they copy its text.")
-    fix = _entry(_entry(old.report["workloads"], workload, "fix.workload")["fixes"], index, "fix.index")
+    fix = _fix(_entry(old.report["workloads"], workload, "fix.workload"), index)
     with cache.engine(snapshot, **old.overrides) as cluster:
         given = {name: old.options.get(name) for name in ("changes", "namespace")}
         text, changes = allocator.fixed_whatif(cluster, old.manifests, fix, **given)
     origin = {"run": pk, "workload": workload, "index": index, "summary": fix["summary"]}
     options = old.overrides | old.options | {"changes": changes, "settings": old.own_settings | fix.get("settings", {})}
     return start_run(user, snapshot, text, origin=origin, like=old, **options)
+
+
+def _fix(workload: dict[str, Any], index: int) -> dict[str, Any]:
+    fix = _entry(workload["fixes"], index, "fix.index")
+    if fix.get("forAnAdmin"):
+        raise PermissionDenied("This fix involves another tenant. Ask an admin.")
+    return fix
 
 
 def _entry(entries: list[dict[str, Any]], index: int, path: str) -> dict[str, Any]:

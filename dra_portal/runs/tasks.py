@@ -3,10 +3,12 @@ from typing import Any
 from django.template.defaultfilters import pluralize
 
 import allocator
+from dra_portal.diagnoses.services import present_arguments
 from dra_portal.jobs.execution import Lease, job_kind
 from dra_portal.runs import services
 from dra_portal.runs.models import Run
-from dra_portal.snapshots import cache, terms
+from dra_portal.snapshots import cache, tenants, terms
+from dra_portal.snapshots.models import Snapshot
 from dra_portal.stages.metrics import count_node_claims
 
 
@@ -14,16 +16,9 @@ from dra_portal.stages.metrics import count_node_claims
 def answer(lease: Lease) -> None:
     run = Run.objects.select_related("snapshot").get(job=lease.job_id)
     lease.step("Loading the cluster")
-    cluster = cache.cluster(run.snapshot, **run.overrides)
-    options = run.options | terms.arguments(run, run.own_settings)
-    lease.step("Placing the workload")
-    if run.retries_stuck_workload:
-        report = allocator.try_fix(
-            cluster, *services.stuck_workload_and_fix(run), control=lease.control_for_the_rest(), **options
-        ).to_dict()
-    else:
-        workload: allocator.Source = run.manifests.encode() if run.manifests.strip() else []
-        report = allocator.simulate(cluster, workload, control=lease.control_for_the_rest(), **options).to_dict()
+    report = _report(lease, run, run.snapshot, terms.arguments(run, run.own_settings))
+    if run.snapshot.original:
+        report = _for_the_tenant(lease, run, run.snapshot.original, report)
     # A report in which nothing was judged says "schedulable", which in a list would read as a pass.
     judged = (
         report["workloads"] or report["verdict"] != "schedulable" or report.get("displacedCounts", {}).get("checked")
@@ -34,6 +29,36 @@ def answer(lease: Lease) -> None:
         Run.objects.filter(pk=run.pk).update(
             report=report, verdict=verdict, title=_title(report) + (", with a fix" if run.origin else "")
         )
+
+
+def _report(lease: Lease, run: Run, snapshot: Snapshot, under: dict[str, Any], **more: Any) -> dict[str, Any]:
+    cluster, options = cache.cluster(snapshot, **run.overrides), run.options | under
+    lease.step("Placing the workload")
+    options["control"] = lease.control_for_the_rest()
+    if run.retries_stuck_workload:
+        return allocator.try_fix(cluster, *services.stuck_workload_and_fix(run), **options).to_dict()
+    workload: allocator.Source = run.manifests.encode() if run.manifests.strip() else []
+    return allocator.simulate(cluster, workload, **options, **more).to_dict()
+
+
+def _for_the_tenant(lease: Lease, run: Run, original: Snapshot, report: dict[str, Any]) -> dict[str, Any]:
+    """A pseudonym can change an answer, as for an affinity to a neighbour's pods, so the verdicts are checked."""
+    own = run.snapshot.namespaces
+    if others := sorted({each["namespace"] for each in report["workloads"]} - set(own)):
+        raise allocator.InputError(f"The namespace {others[0]} is not yours. Yours are {', '.join(own)}.")
+    if report["workloads"]:
+        under = present_arguments(original.cluster)
+        under["settings"] = {
+            name: value for name, value in (under["settings"] | run.own_settings).items() if value is not None
+        }
+        workloads = tenants.checked(
+            report["workloads"], _report(lease, run, original, under, explain=False)["workloads"]
+        )
+        verdicts = [report["verdict"], *(each["verdict"] for each in workloads)]
+        if [each["verdict"] for each in report["workloads"]] != verdicts[1:]:
+            report = report | {"verdict": min(verdicts[1:], key=allocator.VERDICTS.index)}
+        report = report | {"workloads": workloads}
+    return tenants.readable(run.snapshot, report)
 
 
 def _title(report: dict[str, Any]) -> str:

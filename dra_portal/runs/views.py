@@ -60,8 +60,11 @@ def page_context(request: HttpRequest, explained: Explained) -> dict[str, Any]:
     user, run, workload = signed_in(request), explained.run, explained.workload
     groups = workload["nodeGroups"] if workload else []
     node = request.GET.get("node", "").strip()
+    shown = summary_context(explained)
+    whole = shown["url"] if run else reverse("explanation", args=[explained.snapshot.whole_id], query=shown["query"])
     return {
-        "shown": summary_context(explained),
+        "shown": shown,
+        "for_an_admin": request.build_absolute_uri(whole),
         "may_try": user.can_edit and (services.may_read_text(user, run) if run else explained.snapshot.job.succeeded),
         "askable": [name for group in groups for name in group["nodes"]][:SUGGESTED_NODES],
         "terms": explained.terms,
@@ -92,7 +95,7 @@ def _find(request: HttpRequest, pk: int) -> Run:
 
 def _editor_context(snapshot: Snapshot, form: WhatIfForm) -> dict[str, Any]:
     nodes = cache.table(snapshot, listings.INVENTORY["node"]).select({})[:SUGGESTED_NODES]
-    form.show_fallbacks(snapshot.cluster.settings, "as the cluster")
+    form.show_fallbacks({} if snapshot.tenant else snapshot.cluster.settings, "as the cluster")
     return {"snapshot": snapshot, "form": form, "nodes": [node["name"] for node in nodes]}
 
 
@@ -108,9 +111,8 @@ def _example(snapshot: Snapshot) -> str:
 def what_if(request: HttpRequest, snapshot: Snapshot) -> HttpResponse:
     user = signed_in(request)
     user.require_editor()
-    form = (
-        WhatIfForm(request.POST) if request.method == "POST" else WhatIfForm(initial={"manifests": _example(snapshot)})
-    )
+    initial = {"manifests": _example(snapshot), "namespace": next(iter(snapshot.namespaces), "")}
+    form = WhatIfForm(request.POST) if request.method == "POST" else WhatIfForm(initial=initial)
     if form.is_valid():
         with form.refusals_shown():
             run = services.start_run(user, snapshot, **form.arguments())

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from django.db import models, transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from dra_portal.common import storage
 from dra_portal.jobs import services as jobs
@@ -29,6 +29,9 @@ def clean_up(job_id: int, state: State, **_: object) -> None:
 @transaction.atomic
 def delete(doomed: QuerySet) -> None:
     """An unfinished job is cancelled. Its row stays for whoever is waiting on it, until retention next runs."""
+    if doomed.model is Snapshot:
+        pks = list(doomed.values_list("pk", flat=True))
+        doomed = Snapshot.with_copies.filter(Q(pk__in=pks) | Q(original__in=pks))
     ids = list(_job_ids(doomed))
     finished = []
     for batch in batches(ids):
@@ -52,7 +55,7 @@ def batches(ids: Iterable[int]) -> Iterator[list[int]]:
 def _job_ids(doomed: QuerySet) -> Iterator[int]:
     """Those of the objects and of what goes with them, which may belong to apps that this one cannot import."""
     if doomed.model is Cluster:
-        yield from _job_ids(Snapshot.objects.filter(cluster__in=doomed))
+        yield from _job_ids(Snapshot.with_copies.filter(cluster__in=doomed))
     else:
         yield from doomed.values_list("job", flat=True)
     for relation in doomed.model._meta.related_objects:

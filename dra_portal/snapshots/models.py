@@ -1,4 +1,5 @@
 from datetime import datetime
+from typing import ClassVar
 
 from django.db import models
 from django.db.models import Q
@@ -8,6 +9,8 @@ from dra_portal.accounts.models import User
 from dra_portal.common.fields import PackedField
 from dra_portal.jobs.models import Job, State
 
+IMPORT = "import"
+"""The kind of a snapshot's job."""
 _REFUSED = ("KindForbidden", "KindUnread")
 ANNOTATION_KEY = r"^([a-z0-9.-]+/)?[A-Za-z0-9._-]+$"
 MOST_KEPT_ANNOTATIONS = 200
@@ -30,6 +33,9 @@ class Cluster(models.Model):
     kept_annotations = PackedField(default=list, blank=True, help_text="Further keys whose values redaction keeps.")
     provisional = models.BooleanField(default=False, help_text="An upload made it, and no import has succeeded yet.")
     created_at = models.DateTimeField(auto_now_add=True)
+
+    tenant = ""
+    """Where `access.as_seen_by` has given it to a tenant, that one's namespaces, as `Snapshot.tenant` has them."""
 
     class Meta:
         ordering = ("name",)
@@ -64,8 +70,20 @@ class UsesConfig(models.Model):
         abstract = True
 
 
+class WholeSnapshots(models.Manager["Snapshot"]):
+    def get_queryset(self) -> models.QuerySet["Snapshot"]:
+        return super().get_queryset().filter(tenant="")
+
+
 class Snapshot(UsesConfig):
-    """One dump of a cluster. Once its job has ended, only `dra-portal redact` changes its contents."""
+    """One dump of a cluster. Once its job has ended, only `dra-portal redact` changes its contents.
+
+    One with a `tenant` is a copy of its `original` in which the other namespaces have pseudonyms. Only
+    `with_copies` finds those.
+    """
+
+    objects: ClassVar[WholeSnapshots] = WholeSnapshots()
+    with_copies: ClassVar[models.Manager["Snapshot"]] = models.Manager()
 
     cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="snapshots")
     job = models.OneToOneField(Job, models.PROTECT)
@@ -80,6 +98,8 @@ class Snapshot(UsesConfig):
     observed_at = models.DateTimeField(
         default=this_second, help_text="When the cluster was last known to be like this: seen, collected or uploaded."
     )
+    original = models.ForeignKey("self", models.CASCADE, null=True, related_name="+")
+    tenant = models.TextField(blank=True, help_text="The namespaces that it is for, sorted, with commas between.")
 
     class Meta:
         ordering = ("-observed_at", "-id")
@@ -88,7 +108,16 @@ class Snapshot(UsesConfig):
     @property
     def position(self) -> tuple[datetime, int]:
         """Sorts a cluster's snapshots from the earliest to the latest."""
-        return self.observed_at, self.pk
+        return self.observed_at, self.whole_id
+
+    @property
+    def whole_id(self) -> int:
+        return self.original_id or self.pk
+
+    @property
+    def namespaces(self) -> list[str]:
+        """Its tenant's. Empty for a whole snapshot."""
+        return self.tenant.split(",") if self.tenant else []
 
     @property
     def contents_key(self) -> ContentsKey:
@@ -110,7 +139,8 @@ class Snapshot(UsesConfig):
 
     def superseded_by(self) -> int | None:
         """The id of the cluster's latest snapshot, if that is a later one."""
-        later = Snapshot.objects.filter(self.later(), cluster=self.cluster_id, job__state=State.SUCCEEDED)
+        after = (self.original or self).later()
+        later = Snapshot.objects.filter(after, cluster=self.cluster_id, job__state=State.SUCCEEDED)
         return later.values_list("pk", flat=True).first()
 
     @property
@@ -147,6 +177,7 @@ class Part(models.Model):
     """A JSON document of a snapshot: its redacted objects, or one of its listings. `parts.py` reads and writes it."""
 
     OBJECTS = "objects"
+    NEIGHBOURS = "neighbours"
 
     snapshot = models.ForeignKey(Snapshot, models.CASCADE, related_name="parts")
     name = models.CharField(max_length=30)

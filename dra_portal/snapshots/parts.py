@@ -41,7 +41,7 @@ def read(snapshot_id: int, name: str) -> bytes:
 
 def compact_previous(snapshot: Snapshot) -> None:
     """Stores the parts of the snapshot that was imported before this one as differences from this one's."""
-    whole = Part.objects.filter(reference=None, snapshot__job__state=State.SUCCEEDED)
+    whole = Part.objects.filter(reference=None, snapshot__job__state=State.SUCCEEDED, snapshot__tenant=snapshot.tenant)
     earlier = whole.filter(snapshot__cluster=snapshot.cluster_id, snapshot__lt=snapshot.pk).order_by("-snapshot_id")
     for own in snapshot.parts.select_related("snapshot").defer("data"):
         previous = earlier.filter(name=own.name).select_related("snapshot").first()

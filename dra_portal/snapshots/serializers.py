@@ -12,6 +12,7 @@ from dra_portal.jobs.api import AcceptedSerializer, JobSerializer
 from dra_portal.snapshots.models import ANNOTATION_KEY, MOST_KEPT_ANNOTATIONS, Cluster, Snapshot
 
 _OBSERVED = "`lastSeenAt`, else `collectedAt`, else `createdAt`. The snapshot's age counts from this."
+_TENANTS = "In a tenant's copy, their namespaces; all others are hidden. Empty for a whole snapshot."
 _GAPS = "What the snapshot lacks. With any, more may be stuck and fewer devices free than the counts say."
 
 
@@ -66,12 +67,18 @@ class ClusterSerializer(StrictSerializer, serializers.ModelSerializer):
         model = Cluster
         fields = ("id", "name", "description", "members", "keptAnnotations", "newestSnapshot", "createdAt")
 
+    def to_representation(self, instance: Cluster) -> dict[str, Any]:
+        request = self.context.get("request")
+        is_tenant = request and instance.pk in request.user.tenancies()
+        return super().to_representation(instance) | ({"members": [], "keptAnnotations": []} if is_tenant else {})
+
 
 class SnapshotSerializer(JobSerializer):
     """A snapshot. What the import works out is null until it has succeeded."""
 
     cluster = serializers.CharField(source="cluster.name")
     createdAt = serializers.DateTimeField(source="created_at")
+    namespaces = serializers.ListField(child=serializers.CharField(), allow_null=True, help_text=_TENANTS)
     pinned = serializers.BooleanField(help_text="Retention keeps it.")
     lastSeenAt = serializers.DateTimeField(
         source="last_seen_at", allow_null=True, help_text="When a later collection last found the cluster unchanged."

@@ -6,7 +6,7 @@ import msgspec
 from django.core.exceptions import PermissionDenied, ValidationError
 from django.core.files.uploadedfile import UploadedFile
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.http import Http404
 from django.utils import timezone
 
@@ -15,10 +15,9 @@ from dra_portal.accounts import audit
 from dra_portal.accounts.models import User
 from dra_portal.jobs import services as jobs
 from dra_portal.jobs.models import UNFINISHED, State
-from dra_portal.snapshots import access, cache, configuration, deleting, listings, pending
-from dra_portal.snapshots.models import Cluster, Snapshot, Upload, this_second
+from dra_portal.snapshots import access, cache, configuration, deleting, listings, pending, tenants
+from dra_portal.snapshots.models import IMPORT, Cluster, Snapshot, Upload, this_second
 
-IMPORT = "import"
 LOOK_UP_SECONDS = 2.0
 
 
@@ -104,13 +103,14 @@ def delete_snapshot(user: User, snapshot: Snapshot) -> None:
     """Its runs go with it."""
     user.require_admin()
     _record(user, "deleted", snapshot)
-    deleting.delete(Snapshot.objects.filter(pk=snapshot.pk))
+    deleting.delete(Snapshot.with_copies.filter(pk=snapshot.pk))
 
 
 @transaction.atomic
 def pin(user: User, snapshot: Snapshot, pinned: bool) -> None:
     """Retention keeps a pinned snapshot. An admin can still delete it."""
     user.require_editor()
+    tenants.require_whole(snapshot)
     row = Snapshot.objects.select_for_update().filter(pk=snapshot.pk)
     if (was := row.values_list("pinned", flat=True).first()) is None:
         raise Http404  # retention was quicker
@@ -190,7 +190,7 @@ def _cluster_for_upload(user: User, name: str) -> Cluster:
 def explanation(snapshot: Snapshot, kind: str, namespace: str, name: str) -> dict[str, Any]:
     """The import's diagnosis of a stuck workload, or what any other pod of the snapshot was allocated."""
     wanted = {"kind": kind, "namespace": namespace, "name": name}
-    if not all(wanted.values()):
+    if not all(wanted.values()) or (snapshot.tenant and namespace not in snapshot.namespaces):
         raise Http404
     if snapshot.job.succeeded:
         stuck = next(iter(cache.table(snapshot, listings.DIAGNOSIS).select(wanted)), None)
@@ -207,7 +207,7 @@ def explanation(snapshot: Snapshot, kind: str, namespace: str, name: str) -> dic
             report = allocator.diagnose(cluster, pod=f"{namespace}/{name}"[:400], control=control)
         except allocator.InputError:
             raise Http404 from None
-    return dict(report.to_dict()["workloads"][0])
+    return dict(tenants.readable(snapshot, report.to_dict()["workloads"][0]))
 
 
 def report_of(snapshot: Snapshot, workload: dict[str, Any]) -> dict[str, Any]:
@@ -235,5 +235,5 @@ def seen_again(cluster: Cluster, overrides: dict[str, Any], fingerprint: str) ->
     if latest is None or latest.identity != identity(cluster, overrides, fingerprint):
         return None
     latest.last_seen_at, latest.observed_at = timezone.now(), this_second()
-    row = Snapshot.objects.filter(pk=latest.pk)
+    row = Snapshot.with_copies.filter(Q(pk=latest.pk) | Q(original=latest))
     return latest if row.update(last_seen_at=latest.last_seen_at, observed_at=latest.observed_at) else None

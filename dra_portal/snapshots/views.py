@@ -30,7 +30,7 @@ MAX_CHOICES = 100
 
 
 def _find(request: HttpRequest, pk: int) -> Snapshot:
-    return get_object_or_404(access.snapshots(signed_in(request)), pk=pk)
+    return access.snapshot(signed_in(request), pk)
 
 
 def _once(is_ready: Callable[[Snapshot], bool]) -> Callable[[SnapshotView], SnapshotView]:
@@ -109,13 +109,16 @@ def delete(request: HttpRequest, pk: int) -> HttpResponse:
 def clusters(request: HttpRequest) -> HttpResponse:
     page = page_of(request, access.listed_clusters(signed_in(request)))
     newest = access.snapshots(signed_in(request)).in_bulk([cluster.newest_id for cluster in page])
-    rows = [(cluster, newest.get(cluster.newest_id)) for cluster in page]
+    rows = [(cluster, newest.get(cluster.newest_id)) for cluster in page]  # a tenant's copy is made when it is opened
     return render(request, "snapshots/clusters.html", {"page": page, "rows": rows})
 
 
 def cluster(request: HttpRequest, pk: int) -> HttpResponse:
-    cluster = get_object_or_404(access.clusters(signed_in(request)), pk=pk)
-    page = page_of(request, access.snapshots(signed_in(request)).filter(cluster=cluster))
+    user = signed_in(request)
+    cluster = access.as_seen_by(user, get_object_or_404(access.reachable_clusters(user), pk=pk))
+    if cluster.tenant and (latest := access.latest_snapshot(user, cluster)):
+        return redirect("stuck", latest.pk)
+    page = page_of(request, access.listed_snapshots(user).filter(cluster=cluster))
     return render(request, "snapshots/cluster.html", {"cluster": cluster, "page": page})
 
 
@@ -152,7 +155,7 @@ def upload(request: HttpRequest) -> HttpResponse:
             files = services.named_bytes(form.cleaned_data["dump"])
             snapshot = services.start_import(user, form.cleaned_data["cluster"], files, **form.overrides())
             return redirect("snapshot", snapshot.pk)
-    names = access.listed_clusters(user).values_list("name", flat=True)[:200]
+    names = access.listed_clusters(user).exclude(pk__in=user.tenancies()).values_list("name", flat=True)[:200]
     return render(request, "snapshots/upload.html", {"form": form, "names": names, "kubectl": KUBECTL})
 
 

@@ -48,7 +48,7 @@ class TeamSerializer(StrictSerializer, serializers.ModelSerializer):
         queryset=Cluster.objects.all(),
         many=True,
         required=False,
-        help_text="Those its members see. A cluster in which it owns a namespace is always among them.",
+        help_text="Those that its members see whole. Of any other they see only the team's `namespaces`.",
     )
     namespaces = OwnedNamespaceSerializer(many=True, required=False)
     groups = serializers.ListField(
@@ -68,7 +68,8 @@ class TeamFilter(django_filters.FilterSet):
     cluster = django_filters.CharFilter(method="seeing")
 
     def seeing(self, teams: QuerySet[Team], field: str, name: str) -> QuerySet[Team]:
-        return teams.filter(clusters__in=access.clusters(signed_in(self.request)).filter(name=name))
+        cluster = access.reachable_clusters(signed_in(self.request)).filter(name=name).first()
+        return teams.filter(pk__in=services.in_cluster(cluster.pk if cluster else 0))
 
 
 class TeamViewSet(VersionedViewSet, viewsets.ReadOnlyModelViewSet):

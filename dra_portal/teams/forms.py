@@ -30,12 +30,12 @@ class TeamForm(EditForm):
         to_field_name="name",
         required=False,
         widget=forms.CheckboxSelectMultiple,
-        help_text="Members see all the workloads of these, and of any in which the team owns a namespace.",
+        help_text="Members see every namespace of these. Leave one out to show only the team's own.",
     )
     namespaces = forms.CharField(
         required=False,
         widget=forms.Textarea({"rows": 4, "class": "code"}),
-        help_text="One on each line, as cluster/namespace. The team's policies reach only these.",
+        help_text="One on each line, as cluster/namespace. Members see these, and its policies reach only these.",
     )
 
     def clean_groups(self) -> list[str]:

@@ -3,7 +3,7 @@ from collections.abc import Iterable, Sequence
 
 from django.core.exceptions import ValidationError
 from django.db import IntegrityError, transaction
-from django.db.models import Prefetch, ProtectedError, QuerySet, RestrictedError
+from django.db.models import Prefetch, ProtectedError, Q, QuerySet, RestrictedError
 
 from dra_portal.accounts import audit
 from dra_portal.accounts.models import User
@@ -20,12 +20,17 @@ def visible_teams(user: User) -> QuerySet[Team]:
     """All for an admin, else the user's own. Their `clusters` and `namespaces` hold only what the user can see."""
     teams = Team.objects.all() if user.is_admin else Team.objects.filter(members=user)
     if user.only_cluster_id:
-        teams = teams.filter(clusters=user.only_cluster_id)
-    clusters = access.clusters(user)
+        teams = teams.filter(pk__in=in_cluster(user.only_cluster_id))
+    clusters = access.reachable_clusters(user)
     namespaces = Namespace.objects.filter(cluster__in=clusters).select_related("cluster").order_by("cluster", "name")
     return teams.prefetch_related(
         "members", "group_members", Prefetch("clusters", clusters), Prefetch("namespaces", namespaces)
     )
+
+
+def in_cluster(cluster_id: int) -> QuerySet[Team]:
+    """The teams that see the whole of it, or own a namespace there."""
+    return Team.objects.filter(Q(clusters=cluster_id) | Q(namespaces__cluster=cluster_id))
 
 
 def save_team(
@@ -53,7 +58,6 @@ def save_team(
                 _set_namespaces(team, namespaces)
             if clusters is not None:
                 team.clusters.set(clusters)
-            team.clusters.add(*team.namespaces.values_list("cluster", flat=True))
             if detail := audit.changes(before, _facts(team)):
                 audit.record(user, "team.changed" if before else "team.created", team.name, detail=detail)
     except (IntegrityError, Team.DoesNotExist):

@@ -64,7 +64,7 @@ class ExplanationSerializer(serializers.Serializer):
 
 
 def _snapshot(request: Request, pk: int) -> Snapshot:
-    return get_object_or_404(access.snapshots(signed_in(request)), pk=pk)
+    return access.snapshot(signed_in(request), pk, wait=True)
 
 
 def _explanation(explained: explaining.Explained, node: str | None) -> Response:

@@ -8,7 +8,7 @@ import allocator
 from dra_portal.accounts.models import User
 from dra_portal.common.errors import refusals_as_invalid
 from dra_portal.diagnoses.services import present_arguments
-from dra_portal.snapshots import cache, configuration
+from dra_portal.snapshots import cache, configuration, tenants
 from dra_portal.snapshots.models import Snapshot
 from dra_portal.workbench.examples import examples_for
 
@@ -48,7 +48,10 @@ def has_derived_attributes(snapshot: Snapshot) -> bool:
 def examples(snapshot: Snapshot) -> list[dict[str, str]]:
     namespaces = list(snapshot.cluster.owned_namespaces.order_by("-name").values_list("name", flat=True))
     with cache.engine(snapshot) as cluster:
-        return examples_for(cluster, namespaces, present_arguments(snapshot.cluster))
+        found = examples_for(
+            cluster, snapshot.namespaces or namespaces, present_arguments(tenants.cluster_of(snapshot))
+        )
+    return [each for each in found if not allocator.names_a_neighbour(str(each))]
 
 
 def build_claim(snapshot: Snapshot, form: Any) -> dict[str, Any]:

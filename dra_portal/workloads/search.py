@@ -34,6 +34,14 @@ def search(user: User, text: str) -> list[Match]:
         return []
     found: list[Match] = []
     for snapshot in access.latest_snapshots(user):
+        if not snapshot.job.succeeded:
+            wait = "Your namespaces are not ready to be searched yet"
+            found.append(
+                Match(
+                    snapshot.cluster.name, "Snapshot", str(snapshot.pk), wait, reverse("snapshot", args=[snapshot.pk])
+                )
+            )
+            continue
         for matches in (_workloads, _claims, _nodes, _devices):
             found += islice(matches(snapshot, words), MOST_OF_A_KIND)
     policies = policy_access.policies(user).filter(deleted=False)

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 from django.core.exceptions import ValidationError
 from django.http import Http404
+from django.shortcuts import get_object_or_404
 
 from dra_portal.accounts.models import User
 from dra_portal.diagnoses.services import why
+from dra_portal.jobs.models import State
 from dra_portal.snapshots import access, cache, listings
 from dra_portal.snapshots.models import Snapshot
 from dra_portal.snapshots.tables import Row
@@ -24,11 +26,14 @@ class History:
 
 def history(user: User, cluster_id: int, kind: str, namespace: str, name: str) -> History:
     """Raises Http404 if the workload is not in the latest snapshot, and was stuck in none of the recent ones."""
-    snapshots, text = access.imported_snapshots(user).filter(cluster=cluster_id), f"{kind} {namespace}/{name}"
-    periods = timeline.periods(snapshots, text)
-    if not periods:
+    cluster = access.as_seen_by(user, get_object_or_404(access.reachable_clusters(user), pk=cluster_id))
+    is_allowed = not cluster.tenant or namespace in cluster.tenant.split(",")
+    latest = access.latest_snapshot(user, cluster, wait=True) if is_allowed else None
+    if latest is None:
         raise Http404
-    latest = periods[0].last
+    # Only verdicts, codes and times are taken from the whole snapshots, so a tenant needs no copy of each.
+    text = f"{kind} {namespace}/{name}"
+    periods = timeline.periods(cluster.snapshots.filter(job__state=State.SUCCEEDED), text)
     stuck = cache.table(latest, listings.DIAGNOSIS)
     answers = stuck.select({"kind": kind, "namespace": namespace, "name": name})[:] + stuck.select({"owner": text})[:]
     try:

@@ -58,7 +58,7 @@ def test_the_stuck_list_groups_by_owner_and_starts_with_what_waiting_cannot_help
 def test_from_a_name_to_a_command_in_the_browser(page, demo):
     page.get_by_role("searchbox", name="Find a workload").fill("fine-tune")
     page.keyboard.press("Enter")
-    page.get_by_role("link", name=re.compile("/fine-tune$")).first.click()
+    page.get_by_role("link", name=re.compile("fine-tune$")).first.click()
     expect(page.get_by_role("heading", name="Timeline")).to_be_visible()
     page.locator("#fixes").get_by_role("button", name="Copy").first.click()
     assert page.evaluate("getSelection().toString()").startswith("kubectl ")

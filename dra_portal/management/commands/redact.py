@@ -20,7 +20,7 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         prepare_database()
-        ids = list(Snapshot.objects.values_list("pk", flat=True))
+        ids = list(Snapshot.with_copies.values_list("pk", flat=True))
         changed = sum(map(_redact, ids))
         if connection.vendor == "postgresql":  # the old rows stay in its files until the tables are written anew
             with connection.cursor() as cursor:
@@ -34,7 +34,7 @@ class Command(BaseCommand):
 @transaction.atomic
 def _redact(pk: int) -> bool:
     """Says whether anything was removed."""
-    snapshot = Snapshot.objects.filter(pk=pk).select_related("cluster").first()
+    snapshot = Snapshot.with_copies.filter(pk=pk).select_related("cluster").first()
     if snapshot is None:
         return False
     changed = False
@@ -51,6 +51,6 @@ def _redact(pk: int) -> bool:
         if (new := allocator.redact_answers(report)) != report:
             changed |= bool(Run.objects.filter(pk=run).update(report=new))
     if changed:
-        Snapshot.objects.filter(pk=pk).update(redactions=F("redactions") + 1)
+        Snapshot.with_copies.filter(pk=pk).update(redactions=F("redactions") + 1)
         audit.record(None, "snapshot.redacted", f"snapshot {pk}", snapshot.cluster.name)
     return changed

@@ -12,7 +12,7 @@ from django.urls import reverse
 from dra_portal.accounts.models import User
 from dra_portal.accounts.services import FIRST_USER, reset_password
 from dra_portal.collecting import beat
-from dra_portal.demo.services import load_demo
+from dra_portal.demo.services import TENANT, load_demo
 from dra_portal.jobs.worker import child_worker
 from dra_portal.management.commands import web
 
@@ -42,9 +42,12 @@ class Command(web.Command):
         else:
             how = "Sign in with your user name and password."
         program = "dra-portal" if shutil.which("dra-portal") else Path(sys.executable).with_name("dra-portal")
+        has_tenant = User.objects.filter(username=TENANT, is_active=True).exists()
+        as_tenant = f"  As a tenant:   {program} password {TENANT}\n" if has_tenant else ""
         self.stdout.write(
             f"DRA Portal is at {url}{reverse('clusters')}\n{how}\n"
             f"  New password:  {program} password {FIRST_USER}\n"
+            f"{as_tenant}"
             f"  API token:     {program} token {FIRST_USER}\n"
             f"  State:         {settings.HOME}\n"
         )
