@@ -175,7 +175,7 @@ def _html(parts: Sequence[Part], level: int) -> Iterator[str]:
                 yield f"<p{_class(role)}>{_html_inline(text)}</p>"
             case Code(text, language):
                 code = html.escape(_CONTROL.sub(chr(0xFFFD), text))
-                yield f'<pre{_class("commands" if language == "sh" else "")} tabindex="0"><code>{code}</code></pre>'
+                yield f'<pre{_class("shell" if language == "sh" else "")} tabindex="0"><code>{code}</code></pre>'
             case Table(head, rows):
                 yield "<table><thead><tr>" + "".join(f'<th scope="col">{_html_inline(cell)}</th>' for cell in head)
                 yield "</tr></thead><tbody>"

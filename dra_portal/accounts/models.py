@@ -1,5 +1,6 @@
 import hashlib
 from collections.abc import Iterable
+from functools import cached_property
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, ClassVar, Self
@@ -85,6 +86,7 @@ class User(AbstractBaseUser):
             models.Q(pk__in=self.clusters.values("pk")) | models.Q(pk__in=self.teams.values("clusters"))
         )
 
+    @cached_property
     def tenancies(self) -> dict[int, str]:
         """For each cluster of which they see only their teams' namespaces, those, sorted and with commas between."""
         owned = self.teams.exclude(namespaces=None).values_list("namespaces__cluster", "namespaces__name")
@@ -99,7 +101,7 @@ class User(AbstractBaseUser):
     def reachable_clusters(self) -> models.QuerySet[Any]:
         """Those that they see whole, and those in which they are a tenant."""
         whole = models.Q(pk__in=self.visible_clusters().values("pk"))
-        return self.clusters.model._default_manager.filter(whole | models.Q(pk__in=self.tenancies()))
+        return self.clusters.model._default_manager.filter(whole | models.Q(pk__in=self.tenancies))
 
     def require_editor(self) -> None:
         if not self.can_edit:

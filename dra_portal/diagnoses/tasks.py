@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sized
 from functools import partial
 from typing import Any
 
-from django.conf import settings
 from msgspec import json
 from msgspec.structs import asdict
 
@@ -77,9 +76,8 @@ def import_snapshot(lease: Lease) -> None:
 
 
 @shares.helps_with(IMPORT)
-def _helper(job_id: int) -> shares.Solver:
+def _helper(job_id: int, control: allocator.Control) -> shares.Solver:
     snapshot = Snapshot.with_copies.get(job=job_id)
-    control = allocator.Control(seconds=settings.SEARCH_SECONDS)
     return partial(_explain, snapshot, _diagnosis(snapshot, cache.cluster(snapshot), control))
 
 
@@ -174,6 +172,7 @@ def _hide_neighbours(lease: Lease, copy: Snapshot) -> None:
 
 def _redact(lease: Lease, snapshot: Snapshot) -> allocator.Cluster:
     """Stores the redacted objects, and loads them. The upload is gone before anyone can see the job end."""
+    lease.step("Reading the dump")
     files = [allocator.NamedBytes(file.name, bytes(file.data)) for file in snapshot.uploads.order_by("pk")]
     packed, kept = _PackedObjects(), snapshot.cluster.kept_annotations
     try:

@@ -17,16 +17,18 @@ from django.core.exceptions import ObjectDoesNotExist
 from django.db.models import QuerySet
 from kombu.exceptions import OperationalError
 
+import allocator
 from dra_portal.celery import app
 from dra_portal.jobs import queues, recovery
 from dra_portal.jobs.execution import Lease, log_failure
-from dra_portal.jobs.models import Job, Share, State
+from dra_portal.jobs.models import UNFINISHED, Job, Share, State
 
 SECONDS_ALONE = 1.0
 """A job that ends this soon is not worth another process loading its cluster."""
 Solver = Callable[[int], Any]
 """It gives the JSON result of the share with this number."""
-Preparation = Callable[[int], Solver]
+Preparation = Callable[[int, allocator.Control], Solver]
+_SECONDS_BETWEEN_CHECKS = 0.25
 
 logger = logging.getLogger(__name__)
 _preparation_of: dict[str, Preparation] = {}
@@ -51,8 +53,7 @@ def solve(lease: Lease, solver: Solver, text: str) -> list[Any]:
     while left := shares.filter(result=None).count():
         lease.step(text, count - left, count)
         if not has_called_helpers and left > 1 and time.monotonic() > alone_until:
-            _call_helpers(lease, left - 1)
-            has_called_helpers = True
+            has_called_helpers = _call_helpers(lease, left - 1)
         if share := _take(shares) or shares.filter(result=None).order_by("-wanted", "number").first():
             shares.filter(pk=share.pk).update(result=solver(share.number))
     with lease.storing():  # a job that was cancelled has lost its shares
@@ -83,26 +84,39 @@ def _take(shares: QuerySet[Share]) -> Share | None:
     return None
 
 
-def _call_helpers(lease: Lease, most: int) -> None:
-    others = recovery.counts()[queues.LONG] * settings.CELERY_WORKER_CONCURRENCY - 1
-    with suppress(OperationalError, OSError):  # without the broker, the job only takes longer
-        group([help_with.s(lease.job_id, lease.attempt) for _ in range(min(others, most))]).apply_async()
+def _call_helpers(lease: Lease, most: int) -> bool:
+    """One for each process that no job needs. Says whether there was any."""
+    processes = recovery.counts()[queues.LONG] * settings.CELERY_WORKER_CONCURRENCY
+    idle = processes - Job.objects.filter(queues.jobs_of(queues.LONG), state__in=UNFINISHED).count()
+    if idle > 0:
+        with suppress(OperationalError, OSError):  # without the broker, the job only takes longer
+            group([help_with.s(lease.job_id, lease.attempt) for _ in range(min(idle, most))]).apply_async()
+    return idle > 0
 
 
 @app.task(name="help")
 def help_with(job_id: int, attempt: int) -> None:
-    """Does shares until none is left, or until another job waits for a process."""
+    """Does shares until none is left. It stops within a share if the job ends, or another job waits for a process."""
     shares = Share.objects.filter(job=job_id, attempt=attempt)
-    others_wait = Job.objects.filter(queues.jobs_of(queues.LONG), state=State.QUEUED).exists
-    if others_wait() or not shares.filter(taken=False).exists():
+    others = Job.objects.filter(queues.jobs_of(queues.LONG), state=State.QUEUED)
+    next_check, done = 0.0, 0
+
+    def must_stop() -> bool:
+        nonlocal next_check
+        if time.monotonic() < next_check:
+            return False
+        next_check = time.monotonic() + _SECONDS_BETWEEN_CHECKS
+        return others.exists() or not shares.exists()
+
+    if must_stop() or not shares.filter(taken=False).exists():
         return
-    done = 0
+    control = allocator.Control(seconds=settings.SEARCH_SECONDS, cancelled=must_stop)
     try:
-        solver = _preparation_of[Job.objects.get(pk=job_id).kind](job_id)
-        while not others_wait() and (share := _take(shares)):
+        solver = _preparation_of[Job.objects.get(pk=job_id).kind](job_id, control)
+        while not must_stop() and (share := _take(shares)):
             done += shares.filter(pk=share.pk).update(result=solver(share.number))
-    except ObjectDoesNotExist:
-        return  # what the job was about has been deleted
+    except (allocator.Cancelled, ObjectDoesNotExist):
+        pass
     except Exception as error:
         log_failure(job_id, error)
     logger.info("Job %d: a helper did %d shares", job_id, done, extra={"job_id": job_id})

@@ -12,7 +12,7 @@ from dra_portal.teams.models import Team
 def policies(user: User) -> QuerySet[Policy]:
     """With the deleted ones."""
     own = Q(team__in=user.teams.all()) | Q(former_team__in=user.teams.all())
-    allowed = Q(cluster__in=access.clusters(user)) | (own & Q(cluster__in=user.tenancies()))
+    allowed = Q(cluster__in=access.clusters(user)) | (own & Q(cluster__in=user.tenancies))
     return Policy.objects.filter(allowed).select_related("cluster", "team", "former_team")
 
 

@@ -91,7 +91,7 @@ def check(user: User, cluster: Cluster, draft: Draft, team: Team | None, policy:
         raise Refused(draft.problem(message, "spec", "priority"), forbidden=not user.is_admin)
     others = cluster.policies.filter(deleted=False, name=draft.name).exclude(pk=policy.pk if policy else 0)
     if other := others.select_related("team").first():
-        whose = "" if cluster.pk in user.tenancies() else f", which is {_whose(other.team)}"
+        whose = "" if cluster.pk in user.tenancies else f", which is {_whose(other.team)}"
         message = f"{cluster.name} has a policy named {draft.name} already{whose}."
         raise Refused(draft.problem(f"{message} Choose another name.", "metadata", "name"))
 

@@ -29,8 +29,8 @@ def measure(lease: Lease) -> None:
 
 
 @shares.helps_with(impact.IMPACT)
-def _helper(job_id: int) -> shares.Solver:
-    measurement, count = _prepared(Impact.objects.get(job=job_id), allocator.Control())
+def _helper(job_id: int, control: allocator.Control) -> shares.Solver:
+    measurement, count = _prepared(Impact.objects.get(job=job_id), control)
     return partial(measurement.measure, parts=count)
 
 

@@ -24,14 +24,14 @@ def reachable_clusters(user: User) -> QuerySet[Cluster]:
 
 
 def as_seen_by(user: User, cluster: Cluster) -> Cluster:
-    cluster.tenant = user.tenancies().get(cluster.pk, "")
+    cluster.tenant = user.tenancies.get(cluster.pk, "")
     return cluster
 
 
 def snapshots(user: User) -> QuerySet[Snapshot]:
     """Whoever sees a whole cluster can open its tenants' copies too."""
     allowed = Q(cluster__in=clusters(user))
-    for cluster, tenant in user.tenancies().items():
+    for cluster, tenant in user.tenancies.items():
         allowed |= Q(cluster=cluster, tenant=tenant)
     found = Snapshot.with_copies.filter(allowed).select_related("cluster", "job__created_by")
     return found.filter(job__created_by=user) if user.token and user.token.scope == Scope.UPLOAD else found
@@ -39,14 +39,14 @@ def snapshots(user: User) -> QuerySet[Snapshot]:
 
 def listed_snapshots(user: User) -> QuerySet[Snapshot]:
     """Newest first, and without the copies of what the user sees whole."""
-    return snapshots(user).filter(Q(tenant="") | Q(cluster__in=user.tenancies()))
+    return snapshots(user).filter(Q(tenant="") | Q(cluster__in=user.tenancies))
 
 
 def snapshot(user: User, pk: int | str, wait: bool = False) -> Snapshot:
     """A tenant who names a whole snapshot gets their copy of it, which may not be imported yet. Raises Http404."""
     if found := snapshots(user).filter(pk=pk).first():
         return found
-    tenancies = {} if user.token and user.token.scope == Scope.UPLOAD else user.tenancies()
+    tenancies = {} if user.token and user.token.scope == Scope.UPLOAD else user.tenancies
     original = Snapshot.objects.filter(pk=pk, cluster__in=tenancies, job__state=State.SUCCEEDED).first()
     if original is None:
         raise Http404

@@ -69,7 +69,7 @@ class ClusterSerializer(StrictSerializer, serializers.ModelSerializer):
 
     def to_representation(self, instance: Cluster) -> dict[str, Any]:
         request = self.context.get("request")
-        is_tenant = request and instance.pk in request.user.tenancies()
+        is_tenant = request and instance.pk in request.user.tenancies
         return super().to_representation(instance) | ({"members": [], "keptAnnotations": []} if is_tenant else {})
 
 

@@ -155,7 +155,7 @@ def upload(request: HttpRequest) -> HttpResponse:
             files = services.named_bytes(form.cleaned_data["dump"])
             snapshot = services.start_import(user, form.cleaned_data["cluster"], files, **form.overrides())
             return redirect("snapshot", snapshot.pk)
-    names = access.listed_clusters(user).exclude(pk__in=user.tenancies()).values_list("name", flat=True)[:200]
+    names = access.listed_clusters(user).exclude(pk__in=user.tenancies).values_list("name", flat=True)[:200]
     return render(request, "snapshots/upload.html", {"form": form, "names": names, "kubectl": KUBECTL})
 
 

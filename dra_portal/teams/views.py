@@ -27,8 +27,10 @@ def edit_team(request: HttpRequest, pk: int | None = None) -> HttpResponse:
     if form.is_valid():
         with errors_shown_on(form):
             saved = services.save_team(user, team, **form.cleaned_data)
-            implied = [each.name for each in saved.clusters.all() if each not in form.cleaned_data["clusters"]]
-            note = f" It sees {', '.join(implied)} because it owns a namespace there." if implied else ""
+            partly = sorted(
+                {each.name for each, _ in form.cleaned_data["namespaces"] if each not in saved.clusters.all()}
+            )
+            note = f" In {', '.join(partly)} it sees only its namespaces." if partly else ""
             messages.success(request, f"{saved.name} is saved.{note}")
             return redirect("teams")
     return render(request, "teams/team.html", {"form": form, "team": team})

@@ -14,7 +14,7 @@ document.addEventListener("click", async (event) => {
 });
 
 // A report's HTML has no controls of its own.
-for (const commands of document.querySelectorAll("pre.commands")) {
+for (const commands of document.querySelectorAll("pre.shell")) {
   const frame = Object.assign(document.createElement("div"), { className: "copyable" });
   const button = Object.assign(document.createElement("button"), { type: "button", className: "button", textContent: "Copy" });
   button.dataset.copy = "";

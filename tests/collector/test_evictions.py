@@ -10,7 +10,8 @@ from benchmarks.control_plane import PROGRAMS, ControlPlane
 from benchmarks.portal import eventually
 from dra_portal.collector.command import main
 from tests.collector.mocks import confine
-from tests.collector.test_control_plane import MANIFESTS, kubectl
+from tests.collector.test_control_plane import kubectl
+from tests.deployment import chart
 from tests.engine import builders as k
 from tests.needs import program
 
@@ -53,7 +54,13 @@ def pods(tmp_path, monkeypatch):
         program(name)
     with ControlPlane.started({}) as plane:
         confine(monkeypatch, config := plane.kubeconfig(tmp_path / "admin"), plane.port)
-        kubectl("apply", "-f", MANIFESTS / "rbac.yaml", "-f", "-", text="\n---\n".join(map(json.dumps, objects())))
+        assert (
+            chart.helm(
+                "install", "--create-namespace", "dra-portal", chart.CHART, values=chart.COLLECTOR_ALONE
+            ).returncode
+            == 0
+        )
+        kubectl("apply", "-f", "-", text="\n---\n".join(map(json.dumps, objects())))
         kubectl("taint", "nodes", "--all", "node.kubernetes.io/not-ready-", check=False)
         token = kubectl("create", "token", "dra-portal-collector", "-n", "dra-portal").strip()
         plane.kubeconfig(tmp_path / "account", token)

@@ -214,6 +214,7 @@ class World:
             "policies_rollback_create": lambda: {"id": changed(), "body": {"revision": 1}},
             "policies_check_create": lambda: {"body": draft()},
             "policies_import_create": lambda: {"body": draft() | {"prune": True}},
+            "policies_diff_create": lambda: {"body": draft()},
             "policies_try_create": lambda: {"body": draft() | {"pod": Documents(POD), "requester": REQUESTER}},
             "policies_impact_create": lambda: {"query": WAIT, "body": draft()},
             "policies_impact_cancel_create": lambda: self._cancelling("policies/impact/", draft()),

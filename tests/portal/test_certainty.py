@@ -24,7 +24,7 @@ DENY_ALL = "{apiVersion: policy.k8s.io/v1alpha1, kind: SchedulingPolicy, metadat
 
 def collected(days_ago, nodes=2, **data):
     time = f"{datetime.now(UTC) - timedelta(days=days_ago):%Y-%m-%dT%H:%M:%SZ}"
-    return samples.cluster(nodes, samples.record(collectedAt=time, **data))
+    return [samples.record(collectedAt=time, **data), *samples.cluster(nodes)]
 
 
 def text_of(cast, path):

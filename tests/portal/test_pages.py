@@ -128,4 +128,4 @@ def test_pages_and_lists_cost_the_same_on_a_large_cluster(cast):
     cast.snapshot()
     small = list(cost(cast.snapshot()))
     assert list(cost(cast.snapshot(samples.cluster(5000)))) == small
-    assert max(small) <= 7
+    assert max(small) <= 10

@@ -173,7 +173,7 @@ def test_an_export_is_narrowed_and_comes_back_as_it_was(cast):
     services.save_policy(cast.editor, cast.cluster, policies.document("own", action="deny", rules=own), team=cast.team)
     services.save_policy(cast.colleague, cast.cluster, policies.document("idle", action="deny"), team=cast.other_team)
     cast.other_team.namespaces.all().delete()
-    text = transfer.export(cast.cluster)
+    text = transfer.export(cast.admin, cast.cluster)
     cap, idle, _, _ = yaml.safe_load_all(text)
     assert cap["spec"] == in_force(cast.cluster).policies[0]["spec"] and reach(cap) == [["ml"]]
     assert idle["spec"]["rules"]["namespaceSelector"] == {
@@ -216,7 +216,7 @@ def test_unusual_texts_and_archives_survive_the_round_trip(cast):
     folded = policies.text("folded") + "    condition: |\n      true"
     for text in (folded, "%YAML 1.1\n---\n" + policies.text("marked") + "...\n", policies.text("bare").strip()):
         services.save_policy(cast.admin, cast.cluster, text)
-    assert list(imported(cast, cast.admin, transfer.export(cast.cluster)).values()) == ["unchanged"] * 3
+    assert list(imported(cast, cast.admin, transfer.export(cast.admin, cast.cluster)).values()) == ["unchanged"] * 3
     archive, member, data = io.BytesIO(), tarfile.TarInfo("a.yaml"), policies.text("packed").encode()
     with tarfile.open(fileobj=archive, mode="w") as tar:
         member.size = len(data)

@@ -24,7 +24,15 @@ def scene(portal):
     portal.imported(name, samples.dump(samples.cluster()))
     user = made("users/", {"username": name, "role": "editor"})
     for team, members in (("ml", [name]), ("web", [])):
-        made("teams/", {"name": f"{name}-{team}", "members": members, "namespaces": [{"cluster": name, "name": team}]})
+        made(
+            "teams/",
+            {
+                "name": f"{name}-{team}",
+                "members": members,
+                "clusters": [name],
+                "namespaces": [{"cluster": name, "name": team}],
+            },
+        )
     theirs = made("policies/", {"cluster": name, "team": f"{name}-web", "yaml": policies.text("theirs")})
     (cluster,) = portal.everything(f"clusters/?name={name}")
     return {"name": name, "user": user, "theirs": theirs["id"], "cluster": f"/clusters/{cluster['id']}/"}

@@ -58,9 +58,9 @@ def test_the_saved_set_is_audited_on_each_snapshot_and_after_each_change(cast):
     assert audits == [(first, "cancelled", None), (first, "succeeded", None), (second, "succeeded", None)]
     newest = impact.newest_audit(cast.cluster)
     assert (newest.summary["counts"]["denied"], newest.inputs["revisions"][0]["revision"]) == (1, 2)
-    assert not impact.is_outdated(newest, cast.cluster)
+    assert not impact.is_outdated(newest)
     cast.team.namespaces.create(cluster=cast.cluster, name="lab")
-    assert impact.is_outdated(newest, cast.cluster)
+    assert impact.is_outdated(newest)
     services.delete_policy(cast.editor, policy)
     assert Impact.objects.count() == 3
 

@@ -32,10 +32,10 @@ def test_a_cluster_is_listed_once_however_many_ways_lead_to_it(cast, admin):
     assert (seen_by(cast.editor), seen_by(cast.outsider)) == (["lab", "prod"], [])
 
 
-def test_owning_a_namespace_implies_seeing_its_cluster(cast, admin):
+def test_owning_a_namespace_makes_tenants_and_grants_no_cluster(cast, admin):
     owned = [{"cluster": "lab", "name": "ml"}]
     team = admin.post("teams/", {"name": "data", "members": ["outsider"], "namespaces": owned * 2}).json()
-    assert (team["clusters"], team["namespaces"], seen_by(cast.outsider)) == (["lab"], owned, ["lab"])
+    assert (team["clusters"], team["namespaces"], seen_by(cast.outsider)) == ([], owned, [])
     assert admin.send("PATCH", f"teams/{team['id']}/", {"clusters": []}).json() == team
     assert admin.send("PUT", f"teams/{team['id']}/", team).json() == team
     assert admin.send("PATCH", f"teams/{team['id']}/", {"clusters": [], "namespaces": []}).json()["clusters"] == []
@@ -74,7 +74,7 @@ def test_others_see_their_own_teams_and_only_clusters_that_they_can(cast, admin)
 def test_the_form_saves_a_team_and_shows_it_again(cast, admin):
     browser = cast.browser(cast.admin)
     fields = {"name": "data", "members": ["viewer"], "groups": "b\r\n\r\n a ", "namespaces": "lab/etl\r\nlab/bi"}
-    assert "It sees lab because it owns a namespace there." in browser.post("/teams/new/", fields, follow=True).text
+    assert "In lab it sees only its namespaces." in browser.post("/teams/new/", fields, follow=True).text
     team = Team.objects.get(name="data")
     assert (team.groups, team.namespaces_in(Cluster.objects.get(name="lab"))) == (["a", "b"], ["bi", "etl"])
     assert "lab/bi\nlab/etl" in browser.get(f"/teams/{team.pk}/").text

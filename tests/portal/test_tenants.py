@@ -113,6 +113,7 @@ def test_a_what_if_is_unknown_where_a_pseudonym_would_change_it_and_stays_in_the
     assert run(neighbours(samples.claim()))["verdict"] == "invalid"
 
 
+@pytest.mark.once
 def test_no_route_gives_a_tenant_a_neighbours_name(cast, tenant, monkeypatch):
     """Every route of the table of roles, on the neighbour's snapshots, and then every page that a link leads to."""
     make = Cast.snapshot
@@ -165,4 +166,4 @@ def test_the_demos_tenant_in_the_browser(browser, portal, demo):
         page.get_by_role("link", name="Your stuck workloads").click()
         page.get_by_role("link", name="ring", exact=True).click()
         expect(page.locator(".explanation")).to_contain_text("held by another tenant")
-        assert "vision" not in page.content()
+        assert not re.search(r"\b(vision|training|serving)/", page.content())
