@@ -15,6 +15,7 @@ from allocator.devices.slices import IndexedSlice, by_name, plain_value
 from allocator.explain.suggestions import Devices
 from allocator.inspection.arguments import node_number, one_of, refusal, whole_number
 from allocator.inspection.devices import class_devices, device_id, node_of
+from allocator.values.prose import did_you_mean, suggest
 
 RESULTS = ("true", "false", "error")
 _PREVIEW = Control(seconds=2)
@@ -44,7 +45,8 @@ def try_selector(
     whole_number(limit, "limit", _LARGEST_PAGE)
     wanted = [RESULTS.index(one_of(result, RESULTS, "result", "result"))] if result else _TELLING_FIRST
     devices, found = _scope(cluster, device_class or None, node or None)
-    answer = {"error": None, "totals": None, "complete": True, "count": 0, "devices": [], **found.terms()}
+    answer: dict[str, Any] = {"error": None, "totals": None, "complete": True, "count": 0, "devices": [], "notes": []}
+    answer |= found.terms()
     if not expression.strip():
         return answer
     try:
@@ -59,6 +61,7 @@ def try_selector(
     return answer | {
         "totals": dict(zip(RESULTS, counts, strict=True)) | {"untried": untried},
         "complete": not untried,
+        "notes": _absent_names(selector, found),
         "count": sum(counts[index] for index in wanted),
         "devices": [_row(selectors, selector, *each) for each in _page(judged, wanted, offset, limit)],
     }
@@ -73,6 +76,21 @@ def _scope(cluster: Cluster, device_class: str | None, node: str | None) -> tupl
     view = cluster.inventory.views[node_number(cluster, node)]
     own = {indexed: both for indexed, mask in view.split(view.reachable) if (both := mask & devices.get(indexed, 0))}
     return own, attribute_counts(own)
+
+
+def _absent_names(selector: Selector, found: AttributeCounts) -> list[str]:
+    """A sentence for each attribute or capacity that the expression names and none of the devices has."""
+    notes = []
+    for reference in selector.program.references if selector.program and found.devices else ():
+        terms = found.attributes if reference.kind == "attribute" else found.capacities
+        name, known = f"{reference.domain}/{reference.name}", [each.name for each in terms]
+        if (reference.domain, reference.name) in known:
+            continue
+        # A shared domain would make any two names look alike, so the two parts are compared apart.
+        close = suggest(reference.name, (own for _, own in known))
+        advice = did_you_mean(name, ["/".join(each) for each in known if each[1] == close])
+        notes.append(f"None of these devices has the {reference.kind} `{name}`{advice or '.'}")
+    return list(dict.fromkeys(notes))
 
 
 def _compile_error(text: str, error: cel.CompileError) -> dict[str, Any]:
@@ -116,7 +134,7 @@ def _row(selectors: Selectors, selector: Selector, indexed: IndexedSlice, place:
     }
     with suppress(OutOfBudget):
         if isinstance(error := selector.on_device(indexed, place), cel.EvalError):
-            row["error"] = error.message
+            row["error"] = error.plain
         if result != "true" and selector.program and not indexed.unreadable >> place & 1:
             row["clause"] = _deciding(selectors, selector.program, indexed, place, result == "error")
     return row

@@ -63,7 +63,7 @@ class _Builder:
         def bound(frame: Frame) -> Any:
             value = frame[slot]
             if type(value) is EvalError:
-                raise EvalError(value.message, value.missing_key)
+                raise EvalError(value.message, value.missing_key, value.plain)
             return value
 
         return bound if node.value is VARIES else _constant(node.value)

@@ -11,12 +11,16 @@ class CompileError(Exception):
 
 
 class EvalError(Exception):
-    """The expression has no value for this input. Messages follow cel-go's, which the scheduler quotes."""
+    """The expression has no value for this input. Messages follow cel-go's, which the scheduler quotes.
 
-    def __init__(self, message: str, missing_key: str | None = None) -> None:
+    `plain` says the same in words, where upstream's message does not.
+    """
+
+    def __init__(self, message: str, missing_key: str | None = None, plain: str = "") -> None:
         super().__init__(message)
         self.message = message
         self.missing_key = missing_key
+        self.plain = plain or message
 
 
 class Abort(Exception):

@@ -83,7 +83,7 @@ class Review:
             "message": message,
             "policy": None,
             "lacksDefaults": False,
-            **{name: [] for name in ("filled", "warnings", "audit")},
+            **{name: [] for name in ("policies", "filled", "warnings", "audit")},
         } | more
 
     def reply(

@@ -195,6 +195,7 @@ class Admission:
             "Filled" if filled else "Unchanged",
             message or "Nothing is filled in.",
             policy=next(iter(names), None),
+            policies=sorted({*names, *(each.policy for each in defaulting.unwritten)}),
             filled=filled,
             warnings=defaulting.warnings,
         )
@@ -217,6 +218,7 @@ class Admission:
             advice = _NOT_FILLED
         kept = _for_others(decision)
         audit = [each.remark() for each in kept.recorded]
+        named = {each.policy.name for each in (kept.deciding, *kept.recorded, *kept.skipped) if each}
         response = asked.reply(
             sentences(decision.message(), advice) if denied else "",
             warnings=decision.warnings(),
@@ -229,6 +231,7 @@ class Admission:
             decision.reason,
             sentences(kept.message(), advice),
             policy=policy,
+            policies=sorted(named | {each.policy for each in kept.defaulting.unwritten}),
             warnings=kept.warnings(),
             audit=audit,
             lacksDefaults=lacks_defaults,
@@ -311,8 +314,9 @@ def admission_review(
 
     Gives `{"response": the AdmissionReview to send back, "record": None for a request that is not policed, else
     {"uid", "mode", "operation", "namespace", "name", "user", "dryRun", "decision": "allow" | "deny" | "unchecked",
-    "reason", "policy", "message", "filled", "warnings", "audit", "lacksDefaults": whether a denied pod would pass
-    after mutate}, "remember": Seen entries to keep}`. `seen` are those kept under the `review_keys`, oldest first.
+    "reason", "policy", "policies": all that decided, filled in, warned or recorded, "message", "filled", "warnings",
+    "audit", "lacksDefaults": whether a denied pod would pass after mutate}, "remember": Seen entries to keep}`.
+    `seen` are those kept under the `review_keys`, oldest first.
 
     No condition is started after `seconds`. The admins' policies alone then get as long again, and
     unless they deny the pod, its fate follows `onUnknown`.

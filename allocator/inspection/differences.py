@@ -8,6 +8,7 @@ from allocator.cluster.state import full_name, is_finished
 from allocator.devices.slices import IndexedSlice, plain_value
 from allocator.inspection.arguments import refusal, whole_number
 from allocator.inspection.devices import current_devices, device_id, node_of
+from allocator.inspection.inventory import allocated_node
 from allocator.kube import to_api
 from allocator.kube.core import Node, Pod
 from allocator.kube.meta import KubeObject
@@ -233,8 +234,9 @@ def _allocations(old: Cluster, new: Cluster) -> Sections:
     for name in sorted(before.keys() | after.keys()):
         if before.get(name) != after.get(name):
             section = "made" if name not in before else "released" if name not in after else "moved"
-            pods = list((new if name in after else old).state.users.get(name, ()))
-            sections[section].append({"claim": name, "pods": pods, "old": before.get(name), "new": after.get(name)})
+            state = (new if name in after else old).state
+            row = {"claim": name, "pods": list(state.users.get(name, ())), "node": allocated_node(state.claims[name])}
+            sections[section].append(row | {"old": before.get(name), "new": after.get(name)})
     return sections
 
 

@@ -198,7 +198,7 @@ def list_claims(cluster: Cluster) -> list[dict[str, Any]]:
                 classes=list(
                     dict.fromkeys(subrequest.device_class_name for subrequest in claim.spec.devices.subrequests)
                 ),
-                node=_node_of(claim),
+                node=allocated_node(claim),
                 devices=[f"{r.driver}/{r.pool}/{r.device}" for r in allocation.devices.results] if allocation else [],
                 pods=own,
                 owners=list(dict.fromkeys(owners)),
@@ -208,7 +208,8 @@ def list_claims(cluster: Cluster) -> list[dict[str, Any]]:
     return list(map(to_builtins, listed))
 
 
-def _node_of(claim: ResourceClaim) -> str | None:
+def allocated_node(claim: ResourceClaim) -> str | None:
+    """The one node that the claim's allocation ties it to, if there is one."""
     selector = claim.status.allocation and claim.status.allocation.node_selector
     fields = [each for term in selector.node_selector_terms for each in term.match_fields] if selector else []
     return next((each.values[0] for each in fields if each.operator == "In" and len(each.values) == 1), None)

@@ -1,6 +1,7 @@
 """The log of the webhook's decisions. A thread writes it, so that no pod waits for the database or fails with it."""
 
 import logging
+import re
 from collections import deque
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from dra_portal.accounts.models import User
+from dra_portal.common.pages import distinct_values
 from dra_portal.common.query import MomentFilter
 from dra_portal.enforcement.models import MAX_NAME, Decision, Outcome, Step
 from dra_portal.snapshots import access
@@ -37,6 +39,10 @@ def of_cluster(cluster: Cluster) -> QuerySet[Decision]:
     return Decision.objects.filter(cluster=cluster)
 
 
+def policy_names(found: QuerySet[Decision]) -> list[str]:
+    return sorted({name for names in distinct_values(found, "policies") for name in names.split("\n")})
+
+
 def record(cluster: int, snapshot: int | None, entry: Mapping[str, Any]) -> None:
     """Leaves out a dry run, and a mutation with nothing to say, since the pod's validation follows."""
     if entry["dryRun"] or (entry["reason"] == "Unchanged" and not entry["warnings"]):
@@ -47,6 +53,7 @@ def record(cluster: int, snapshot: int | None, entry: Mapping[str, Any]) -> None
         cluster_id=cluster,
         at=timezone.now(),
         snapshot=snapshot,
+        policies="\n".join(map(_text, entry["policies"])),
         message=_text(entry["message"]),
         warned=bool(entry["warnings"] or entry["audit"]),
         details=details,
@@ -87,13 +94,16 @@ class DecisionFilter(django_filters.FilterSet):
     decision = django_filters.ChoiceFilter(choices=Outcome.choices)
     mode = django_filters.ChoiceFilter(choices=Step.choices)
     namespace = django_filters.CharFilter()
-    policy = django_filters.CharFilter()
+    policy = django_filters.CharFilter(method="of_policy", help_text="One that decided, filled in, warned or recorded.")
     reason = django_filters.CharFilter()
     user = django_filters.CharFilter()
     warned = django_filters.BooleanFilter()
     since = MomentFilter("at", "gte")
     until = MomentFilter("at", "lt")
 
+    def of_policy(self, found: QuerySet[Decision], field: str, name: str) -> QuerySet[Decision]:
+        return found.filter(policies__regex=f"(^|\n){re.escape(name)}(\n|$)")
+
     def search(self, found: QuerySet[Decision], field: str, text: str) -> QuerySet[Decision]:
-        columns = ("namespace", "name", "user", "policy", "message")
+        columns = ("namespace", "name", "user", "policies", "message")
         return found.filter(Q(*[(f"{column}__icontains", text) for column in columns], _connector=Q.OR))

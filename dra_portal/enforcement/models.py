@@ -71,6 +71,7 @@ class Decision(models.Model):
     decision = models.CharField(max_length=9, choices=Outcome.choices)
     reason = models.CharField(max_length=30)
     policy = models.CharField(max_length=MAX_NAME, blank=True)
+    policies = models.TextField(default="", help_text="All that decided, filled in, warned or recorded: one a line.")
     message = models.TextField()
     warned = models.BooleanField(help_text="Whether it has a warning or an audit record.")
     details = PackedField(help_text="`filled`, `warnings` and `audit`.")

@@ -23,6 +23,10 @@ APPLY = (
     "--prune-allowlist=admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy "
     "--prune-allowlist=admissionregistration.k8s.io/v1/ValidatingAdmissionPolicyBinding"
 )
+REMOVE = (
+    "kubectl delete validatingadmissionpolicybindings,validatingadmissionpolicies "
+    "-l app.kubernetes.io/managed-by=dra-portal"
+)
 NEEDS_HTTPS = (
     "An API server calls webhooks only over TLS. Put the portal behind a TLS proxy, and set DRA_PORTAL_URL to its "
     "https address."

@@ -23,7 +23,7 @@ from dra_portal.policies.impact import snapshots_of
 from dra_portal.policies.views import find_cluster, posted
 from dra_portal.snapshots.models import Cluster
 
-_MENUS = ("decision", "mode", "namespace", "policy")
+_MENUS = ("decision", "mode", "namespace")
 _STATUSES = {
     "exported": ("good", "Exported"),
     "differs": ("warn", "Exported, with differences"),
@@ -130,7 +130,8 @@ def log(request: HttpRequest, pk: int) -> HttpResponse:
     found = decisions.of_cluster(cluster)
     filters = decisions.DecisionFilter(request.GET, found)
     menus = [(name, name.title(), distinct_values(found, name)) for name in _MENUS] + [
-        ("warned", "Warned", ["true", "false"])
+        ("policy", "Policy", decisions.policy_names(found)),
+        ("warned", "Warned", ["true", "false"]),
     ]
     context = {
         "cluster": cluster,
@@ -149,7 +150,7 @@ def export(request: HttpRequest, pk: int) -> HttpResponse:
     rows = [row | dict(zip(("tone", "label"), _STATUSES[row["status"]], strict=True)) for row in made["policies"]]
     counts = {status: sum(row["status"] == status for row in rows) for status in _STATUSES}
     context = {"cluster": cluster, "export": made, "rows": rows, "counts": counts, "made": len(made["objects"]) // 2}
-    context["command"] = services.APPLY
+    context["command"] = services.APPLY if made["objects"] else services.REMOVE
     return render(request, "enforcement/export.html", context)
 
 

@@ -117,9 +117,10 @@ def store(
 ) -> Policy:
     """Call it while `writing`, with a draft that has been checked."""
     change = Change.CREATED if policy.pk is None else Change.RESTORED if policy.deleted else change
+    before = _audited(policy) if change in (Change.CHANGED, Change.ROLLED_BACK) else {}
     policy.name, policy.text, policy.document = draft.name, draft.text, draft.document
     policy.deleted, policy.team, policy.former_team = False, team, None
-    _revise(user, policy, change, note)
+    _revise(user, policy, change, note, audit.changes(before, _audited(policy)))
     return policy
 
 
@@ -129,7 +130,13 @@ def remove(user: User, policy: Policy, note: str = "") -> None:
     _revise(user, policy, Change.DELETED, note)
 
 
-def _revise(user: User, policy: Policy, change: Change, note: str) -> None:
+def _audited(policy: Policy) -> dict[str, str]:
+    """What the audit log says of a policy. The rest is in its revisions."""
+    enforcement = policy.document.get("spec", {}).get("enforcement", "enforce")
+    return {"name": policy.name, "team": policy.team.name if policy.team else "none", "enforcement": enforcement}
+
+
+def _revise(user: User, policy: Policy, change: Change, note: str, differences: str = "") -> None:
     policy.revision += 1
     policy.updated_by = user.username
     policy.save()
@@ -144,7 +151,8 @@ def _revise(user: User, policy: Policy, change: Change, note: str) -> None:
         note=note[:MAX_NOTE],
         author=user.username,
     )
-    audit.record(user, _ACTIONS[change], policy.name, policy.cluster.name, f"Revision {policy.revision}")
+    detail = "; ".join(filter(None, [f"Revision {policy.revision}", differences, note[:MAX_NOTE]]))
+    audit.record(user, _ACTIONS[change], policy.name, policy.cluster.name, detail)
 
 
 @transaction.atomic

@@ -4,7 +4,7 @@ import django_filters
 from django.conf import settings
 from django.db.models import QuerySet
 from drf_spectacular.types import OpenApiTypes
-from drf_spectacular.utils import OpenApiParameter, extend_schema, extend_schema_field
+from drf_spectacular.utils import OpenApiExample, OpenApiParameter, extend_schema, extend_schema_field
 from rest_framework import serializers
 from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
@@ -21,6 +21,12 @@ from dra_portal.runs import services
 from dra_portal.runs.models import Run
 from dra_portal.snapshots import terms
 from dra_portal.snapshots.serializers import OverridesSerializer, TermsSerializer
+
+_EXAMPLE = {
+    "cluster": "prod",
+    "manifests": "apiVersion: resource.k8s.io/v1\nkind: ResourceClaim\nmetadata: {name: one-gpu}\n"
+    "spec: {devices: {requests: [{name: gpu, exactly: {deviceClassName: gpu.nvidia.com}}]}}\n",
+}
 
 
 class FixSerializer(StrictSerializer):
@@ -122,6 +128,7 @@ class RunViewSet(JobViewSet):
         ],
         request={"application/json": WhatIfSerializer, "application/yaml": OpenApiTypes.STR},
         responses={201: RunSerializer, 202: AcceptedSerializer},
+        examples=[OpenApiExample("A claim for one GPU", _EXAMPLE, request_only=True)],
     )
     def create(self, request: Request) -> Response:
         """Starts a what-if. A workload that is invalid or does not fit is still a run that succeeds."""

@@ -27,7 +27,7 @@ def answer(lease: Lease) -> None:
     with lease.finishing():
         count_node_claims(report)
         Run.objects.filter(pk=run.pk).update(
-            report=report, verdict=verdict, title=_title(report) + (", with a fix" if run.origin else "")
+            report=report, verdict=verdict, title=_title(report, run.options) + (", with a fix" if run.origin else "")
         )
 
 
@@ -61,9 +61,18 @@ def _for_the_tenant(lease: Lease, run: Run, original: Snapshot, report: dict[str
     return tenants.readable(run.snapshot, report)
 
 
-def _title(report: dict[str, Any]) -> str:
+def _title(report: dict[str, Any], options: dict[str, Any]) -> str:
     names = [f"{each['kind']} {each['namespace']}/{each['name']}" for each in report["workloads"]]
     title = names[0] if names else "Refused input" if report["errors"] else "Changes to the cluster"
-    title = "".join(filter(str.isprintable, title))[:180] + (f" and {len(names) - 1} more" if names[1:] else "")
+    title = title[:120] + (f" and {len(names) - 1} more" if names[1:] else "")
+    if nodes := _nodes_named(options):
+        title += f" ({', '.join(nodes)[:80]})"
+    title = "".join(filter(str.isprintable, title))
     stranded = report.get("displacedCounts", {}).get("notPlaced")
     return f"{title}; {stranded} running pod{pluralize(stranded)} could not be placed again" if stranded else title
+
+
+def _nodes_named(options: dict[str, Any]) -> list[str]:
+    """By the what-if itself and by its changes, so that a search for a node finds it."""
+    named = [each.get("node") for each in (options, *(options.get("changes") or ())) if isinstance(each, dict)]
+    return list(dict.fromkeys(each for each in named if each and isinstance(each, str)))

@@ -1,3 +1,5 @@
+import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -167,7 +169,12 @@ def export(request: HttpRequest, pk: int) -> HttpResponse:
     report = services.report_for(signed_in(request), run)
     if report is None:
         raise Http404
-    return markdown_export(request, run.snapshot, report, f"what-if-{pk}")
+
+    def write(report: dict[str, Any], style: str) -> str:
+        changes = "".join(f"    {json.dumps(each)}\n" for each in run.options.get("changes") or ())
+        return (changes and f"After these changes to the cluster:\n\n{changes}\n") + allocator.render(report, style)
+
+    return markdown_export(request, run.snapshot, report, f"what-if-{pk}", write)
 
 
 def history(request: HttpRequest) -> HttpResponse:
@@ -178,6 +185,7 @@ def history(request: HttpRequest) -> HttpResponse:
             | Q(verdict__iexact=word)
             | Q(snapshot__cluster__name__icontains=word)
             | Q(job__created_by__username=word)
+            | Q(pk__in=re.findall(r"^#?([0-9]{1,18})$", word))
         )
     return render_list(request, "runs/history.html", {"page": page_of(request, runs)})
 

@@ -105,7 +105,9 @@ INVENTORY = {
         f"by{by.title()}",
         ("name",),
         _same("name"),
-        columns=("name", *(("held", "partitions", "shares", "claims") if by == "namespace" else COUNTS)),
+        columns=("name", "held", "partitions", "shares", "claims", "holders")
+        if by == "namespace"
+        else ("name", *COUNTS, "partitions", "holderCount", "holders"),
     )
     for by in ("class", "product", "node", "namespace")
 }

@@ -118,7 +118,7 @@ def texts(value: Any) -> tuple[str, ...]:
     if isinstance(value, str):
         return (value,) if value else ()
     if isinstance(value, list):
-        return tuple(value)
+        return tuple(map(_text, value))
     if isinstance(value, dict):
         return tuple(f"{key}={_text(each)}" for key, each in value.items())
     return () if value is None else (_text(value),)

@@ -37,6 +37,10 @@
     restore(draft);
   });
 
+  const firstError = editor.querySelector(".errorlist");
+  firstError?.closest("details")?.setAttribute("open", "");
+  firstError?.scrollIntoView({ block: "center" });
+
   const edited = () => {
     save(here);
     if (offer) document.getElementById("asked").textContent = "Your changes to what was asked";

@@ -2,9 +2,12 @@
 
 import re
 import threading
+from importlib import import_module
+from types import SimpleNamespace
 
 import pytest
 import yaml
+from django.apps import apps
 from django.db import DatabaseError, connection, transaction
 from django.test import Client
 
@@ -238,9 +241,29 @@ def test_the_log_is_filtered_and_holds_no_dry_run_and_no_pod(hook, cast):
     assert len(denied["name"]) == 253 and samples.SECRET not in str(list(Decision.objects.values()))
     assert hook.logged("decision=deny") == hook.logged("policy=blank&namespace=ml") == hook.logged("q=XXX") == [denied]
     assert hook.logged("warned=true&cluster=prod") == [warned] and warned["warnings"][0].startswith("soft")
+    assert hook.logged("policy=soft") == [warned] and hook.logged("policy=sof") == hook.logged("policy=s.ft") == []
     assert Api(cast.outsider).get("decisions/").json()["count"] == 0
     page = cast.browser(cast.viewer).get(f"{hook.page}decisions/?decision=deny").text
-    assert "ml/&lt;b&gt;" in page and "web/pod" not in page
+    assert "ml/&lt;b&gt;" in page and "web/pod" not in page and ">soft</option>" in page
+
+
+def test_decisions_of_the_first_release_get_the_policies_that_they_name(hook):
+    hook.save("soft")
+    hook.ask(pod(priorityClassName="critical", schedulerName="green"))
+    logged = hook.logged()
+    Decision.objects.update(policies="")
+    migration = import_module("dra_portal.enforcement.migrations.0003_policies_of_a_decision")
+    migration.name_policies(apps, SimpleNamespace(connection=connection))
+    assert hook.logged("policy=soft") == logged != []
+
+
+def test_with_nothing_to_export_the_page_says_how_to_remove_an_earlier_export(hook, cast):
+    browser = cast.browser(cast.viewer)
+    assert services.REMOVE in browser.get(f"{hook.page}export/").text
+    hook.save("eu")
+    assert services.REMOVE in browser.get(f"{hook.page}export/").text
+    hook.save("pin-us")
+    assert services.REMOVE not in browser.get(f"{hook.page}export/").text
 
 
 def test_the_log_keeps_the_newest_and_a_failure_to_write_it_changes_no_answer(hook, monkeypatch, caplog):

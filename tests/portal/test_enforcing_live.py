@@ -13,7 +13,7 @@ import yaml
 import allocator
 from benchmarks.control_plane import ControlPlane
 from benchmarks.portal import eventually
-from dra_portal.enforcement.services import APPLY
+from dra_portal.enforcement.services import APPLY, REMOVE
 from tests.engine.enforcement import generate
 from tests.engine.enforcement.reviews import pod, review, template, using_template
 from tests.engine.policy.support import SPECS, deny, policy, world
@@ -187,6 +187,9 @@ def test_the_pages_command_removes_what_an_earlier_export_had_and_the_type_check
         assert len(kube.type_warnings()) == (objects is earlier)
     for kind in (POLICY, BINDING):
         assert [each["metadata"]["name"] for each in kube.items(ADMISSION, kind)] == ["dra-portal-sel", "last"]
+    subprocess.run([command[0], *REMOVE.split()[1:], *command[-2:]], cwd=tmp_path, check=True, capture_output=True)
+    for kind in (POLICY, BINDING):
+        assert [each["metadata"]["name"] for each in kube.items(ADMISSION, kind)] == ["last"]
 
 
 def uploaded(portal, kube):

@@ -117,6 +117,18 @@ def test_every_save_is_a_revision_and_so_is_going_back(cast):
     assert AuditEntry.objects.filter(action__startswith="policy.", subject="cap", cluster="prod").count() == 5
 
 
+def test_the_audit_log_names_a_rename_a_move_to_enforce_and_the_revision_gone_back_to(cast):
+    watching = policies.document("first", action="deny", enforcement="audit")
+    policy = services.save_policy(cast.admin, cast.cluster, watching)
+    policy = services.save_policy(cast.admin, cast.cluster, policies.document("second", action="deny"), policy=policy)
+    services.roll_back(cast.admin, policy, 1)
+    assert [each.detail for each in AuditEntry.objects.filter(action__startswith="policy.").order_by("pk")] == [
+        "Revision 1; name: first; team: none; enforcement: audit",
+        "Revision 2; name: first → second; enforcement: audit → enforce",
+        "Revision 3; name: second → first; enforcement: enforce → audit; Back to revision 1",
+    ]
+
+
 def test_going_back_takes_the_rights_that_saving_that_revision_would(cast):
     policy = policies.changed(cast, policies.admins(cast), 3, cast.admin, team=cast.team)
     with pytest.raises(PermissionDenied):

@@ -1,8 +1,11 @@
+import csv
 import json
 from urllib.parse import urlencode
 
 import pytest
 import yaml
+from django.urls import reverse
+from drf_spectacular.generators import SchemaGenerator
 
 import allocator
 from dra_portal.runs import explaining
@@ -85,6 +88,35 @@ def test_a_drained_pod_that_tolerates_the_cordon_is_not_said_to_move(cast):
     run = cast.run(cast.snapshot(k.owned(incident())), " ", changes=[{"op": "drainNode", "node": "a100-1"}])
     page = cast.browser(cast.viewer).get(f"/runs/{run.pk}/").text
     assert "Comes back to a100-1." in page and "Moves to a100-1." not in page
+
+
+def test_a_what_if_is_found_by_its_node_or_number_and_its_markdown_states_the_changes(cast):
+    snapshot, browser = cast.snapshot().pk, cast.browser(cast.editor)
+    drain = {"op": "drainNode", "node": "node-1"}
+    run = cast.api.done("runs/", {"snapshot": snapshot, "changes": [drain]})["id"]
+    for word, is_found in (("node-1", True), (f"%23{run}", True), ("node-0", False), (f"%23{run + 1}", False)):
+        assert (f'href="/runs/{run}/"' in browser.get(f"/runs/?q={word}").text) is is_found, word
+    markdown = browser.get(reverse("export-run", args=[run])).text
+    assert markdown.startswith(f"After these changes to the cluster:\n\n    {json.dumps(drain)}\n\n")
+
+
+def test_the_example_body_of_a_what_if_is_accepted(cast):
+    cast.snapshot()
+    body = SchemaGenerator().get_schema(public=True)["paths"]["/api/v1/runs/"]["post"]["requestBody"]
+    (example,) = body["content"]["application/json"]["examples"].values()
+    report = cast.api.done("runs/", example["value"])["report"]
+    assert (report["errors"], report["workloads"][0]["name"]) == ([], "one-gpu")
+
+
+def test_the_csv_of_totals_has_the_holders_and_partitions(cast):
+    snapshot = cast.snapshot(incident()).pk
+    rows = cast.api.get(f"snapshots/{snapshot}/inventory/?by=class").json()["results"]
+    exported = cast.browser(cast.viewer).get(reverse("inventory", args=[snapshot]) + "?by=class&format=csv")
+    lines = list(csv.DictReader(b"".join(exported.streaming_content).decode().splitlines()))
+    assert any(row["holders"] for row in rows) and any(row["partitions"] for row in rows)
+    for row, line in zip(rows, lines, strict=True):
+        assert (line["holders"], int(line["holderCount"])) == (", ".join(row["holders"]), row["holderCount"])
+        assert json.loads(f"[{line['partitions']}]") == row["partitions"]
 
 
 def test_a_node_gets_no_answer_when_time_runs_out(cast, monkeypatch):

@@ -60,6 +60,17 @@ def test_mend_an_error_build_a_claim_and_get_the_typed_text_back(page, portal):
     assert "count: 2" in text.input_value()
 
 
+def test_a_refused_what_if_says_so_and_shows_the_field(page, portal):
+    snapshot = portal.upload("refused", samples.dump(samples.cluster()))
+    page.set_viewport_size({"width": 1280, "height": 500})
+    page.goto(f"/snapshots/{snapshot['id']}/what-if/")
+    page.get_by_text("Policy, Kueue, scheduler and Karpenter").click()
+    page.locator("[name=otherSettings]").fill("{")
+    page.get_by_role("button", name="Run what-if").click()
+    expect(page.get_by_text("The what-if was not run.")).to_be_visible()
+    expect(page.locator("#editor .errorlist")).to_be_in_viewport()
+
+
 def test_the_editor_works_without_scripts(browser, page, portal):
     snapshot = portal.upload("no-scripts", samples.dump(samples.cluster()))
     with browser.new_context(java_script_enabled=False, storage_state=page.context.storage_state()) as context:

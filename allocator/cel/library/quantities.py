@@ -53,9 +53,10 @@ def _parse(text: str) -> Amount:
     try:
         quantity = Quantity.parse(text)
     except ValueError:
+        plain = f"{text[:40]!r} is not a quantity: write a number with a suffix such as Gi or G, as in 80Gi"
         if re.fullmatch(_SYNTAX, text):
-            raise EvalError("unable to parse quantity's suffix") from None
-        raise EvalError(f"quantities must match the regular expression '{_SYNTAX}'") from None
+            raise EvalError("unable to parse quantity's suffix", plain=plain) from None
+        raise EvalError(f"quantities must match the regular expression '{_SYNTAX}'", plain=plain) from None
     return Amount(quantity.nanos, quantity.style, _scale(text, quantity))
 
 

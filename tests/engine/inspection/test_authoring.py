@@ -30,6 +30,25 @@ def test_each_device_has_its_result_and_the_clause_that_decided(cluster):
     assert found["devices"][1]["values"] == {f"{GPU}/index": 0, f"{GPU}/model": "A100"}
 
 
+@pytest.mark.parametrize(
+    ("domain", "name", "ending"),
+    [
+        (GPU, "modle", f"; did you mean `{GPU}/model`?"),
+        (GPU.replace(".", "-", 1), "model", f"; did you mean `{GPU}/model`?"),
+        (GPU, "voltage", "."),
+    ],
+)
+def test_a_name_that_no_device_has_is_named_with_the_closest(cluster, domain, name, ending):
+    found = allocator.try_selector(cluster, f"device.attributes['{domain}'].{name} == 'A100'")
+    assert found["notes"] == [f"None of these devices has the attribute `{domain}/{name}`{ending}"]
+    assert allocator.try_selector(cluster, where("model", '== "A100"'))["notes"] == []
+
+
+def test_a_bad_quantity_is_explained_in_words(cluster):
+    found = allocator.try_selector(cluster, "quantity('80GB').isInteger()")
+    assert found["devices"][0]["error"].startswith("'80GB' is not a quantity: write a number with a suffix")
+
+
 def test_pages_run_across_slices():
     fleet = load([*gpu_node("a"), *gpu_node("b"), *gpu_node("c")])
     found = allocator.try_selector(fleet, where("index", "> 0"), offset=4, limit=3, result="true")

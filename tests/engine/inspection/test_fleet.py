@@ -62,6 +62,7 @@ def test_a_diff_of_devices_nodes_and_allocations():
     assert {key: [row["pods"] for row in rows] for key, rows in found["allocations"].items()} == {
         "made": [["ml/starts"]], "released": [["ml/ends"]], "moved": [["ml/moves"]],
     }  # fmt: skip
+    assert all(row["node"] for rows in found["allocations"].values() for row in rows)
     assert allocator.diff(old, old)["total"] == 0
 
 
