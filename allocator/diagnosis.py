@@ -25,6 +25,7 @@ from allocator.explain.reporting import (
     scheduling_report,
     whole_report,
 )
+from allocator.explain.wanted import wanted_devices
 from allocator.health import health_findings
 from allocator.health.next_steps import about_the_node, next_steps
 from allocator.kube import Caveat, InputError, Problem
@@ -245,7 +246,7 @@ class _Explained:
         if workload.kind == "Pod":
             report.scheduler_said = scheduler_said(workload.sets[0].pod, self._cluster)
             report.owner = _owner(workload.sets[0].pod, self._cluster)
-        report.since = _since(workload, self._cluster)
+        report.since, report.wants = _since(workload, self._cluster), wanted_devices(workload, self._cluster)
         if workload.key != self._workload.key and workload.kind != "Workload":
             self._use_own_names(report, workload)
             launch = launch and _for_other_pod(launch, workload)

@@ -14,7 +14,7 @@ from allocator.kube import to_api
 from allocator.kube.placement import taint_text
 from allocator.kube.resource import ResourceClaim
 from allocator.pipeline.certainty import free_count_uncertainty
-from allocator.report.rows import ClaimRow, DeviceRow, NodeRow
+from allocator.report.rows import ClaimRow, DeviceRow, NamespaceTotalsRow, NodeRow, PartitionCount, TotalsRow
 from allocator.values.prose import time_text
 
 STATES = ("held", "tainted", "unusable", "free")
@@ -82,15 +82,20 @@ def _row(cluster: Cluster, name: str, members: Sequence[tuple[list[Item], list[I
             scope = alike[0].scope
             room = fit_at_once(free, cluster.state.allocated_state.drawn[scope]) if free and scope else 0
             partitions.setdefault(kind, Counter()).update(held=sum(bool(item.claims) for item in alike), free=room)
-    return {
-        "name": name,
-        "total": len(members),
-        **{state: counts[state] for state in STATES},
-        "partitioned": bool(partitions),
-        "partitions": [{"kind": kind, "held": n["held"], "free": n["free"]} for kind, n in sorted(partitions.items())],
-        "holders": holders[:_MOST_HOLDERS],
-        "holderCount": len(holders),
-    }
+    row = TotalsRow(
+        name=name,
+        total=len(members),
+        held=counts["held"],
+        tainted=counts["tainted"],
+        unusable=counts["unusable"],
+        free=counts["free"],
+        partitioned=bool(partitions),
+        partitions=[PartitionCount(kind, n["held"], n["free"]) for kind, n in sorted(partitions.items())],
+        holders=holders[:_MOST_HOLDERS],
+        holder_count=len(holders),
+        free_in_list=sum(item.state == "free" for _, own in members for item in own),
+    )
+    return dict(to_builtins(row))
 
 
 def _kind(item: Item) -> str:
@@ -109,15 +114,13 @@ def _by_namespace(every: Iterable[Item]) -> list[dict[str, Any]]:
             kind = "shares" if item.state == "shared" else "partitions" if item.scope else "held"
             counts.setdefault(namespace, Counter())[kind] += 1
             claims.setdefault(namespace, set()).add(claim)
-    return [
-        {
-            "name": name,
-            **{kind: counts[name][kind] for kind in ("held", "partitions", "shares")},
-            "claims": len(claims[name]),
-            "holders": sorted(claims[name])[:_MOST_HOLDERS],
-        }
-        for name in sorted(counts)
+    listed = [
+        NamespaceTotalsRow(
+            name, n["held"], n["partitions"], n["shares"], len(claims[name]), sorted(claims[name])[:_MOST_HOLDERS]
+        )
+        for name, n in sorted(counts.items())
     ]
+    return list(map(to_builtins, listed))
 
 
 def count_devices(cluster: Cluster) -> list[dict[str, Any]]:

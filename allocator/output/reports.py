@@ -14,9 +14,9 @@ from allocator.output.provisioning import side_by_side
 from allocator.output.stages import stage_sections
 from allocator.report.fixes import FixStep, Harm
 from allocator.report.records import to_json
-from allocator.report.whole import OUTCOMES, DisplacedCounts, DisplacedPod, Report
+from allocator.report.whole import OUTCOMES, Backlog, DisplacedCounts, DisplacedPod, Report
 from allocator.report.workloads import NodeGroup, RequestFunnel, WorkloadReport
-from allocator.values.prose import agree, listed, plural
+from allocator.values.prose import agree, listed, plural, sentences
 
 _OUTCOMES = {
     "lost": ("is lost", "are lost"),
@@ -75,6 +75,28 @@ def _reason(pod: DisplacedPod) -> str:
     if pod.outcome != "moved":
         return pod.summary
     return f"{'Comes back' if pod.to_node == pod.from_node else 'Moves'} to {pod.to_node}."
+
+
+def _backlog_section(backlog: Backlog) -> Section:
+    fit, stuck = backlog.unstuck_count, backlog.still_stuck
+    summary = sentences(
+        f"With the new nodes, {plural(fit, 'stuck workload')} would fit, and {stuck:,} would not.",
+        backlog.not_tried and f"A limit was reached with {backlog.not_tried:,} more not tried.",
+        "They are placed in the order of the scheduler's queue, without the workloads of this what-if.",
+    )
+    rows = [
+        (
+            f"{each.kind} {each.namespace}/{each.name}",
+            sentences(
+                f"Fits on {listed(each.nodes)}.", each.uncertainty and f"It may still not start. {each.uncertainty}"
+            ),
+        )
+        for each in backlog.unstuck
+    ]
+    parts: list[Part] = [Paragraph(summary, "summary"), *([Table(("Workload", "Outcome"), rows)] if rows else [])]
+    if fit > len(rows):
+        parts.append(Paragraph(f"Only the first {len(rows)} are listed.", "note"))
+    return Section("Stuck workloads", parts, "backlog")
 
 
 def report_parts(report: Report, details: bool) -> list[Part]:
@@ -145,6 +167,8 @@ def opening_parts(report: Report) -> list[Part]:
         parts.append(Paragraph("No pod or claim is waiting." if is_diagnosis else "There is nothing to place."))
     if report.displaced_counts:
         parts.append(displaced_section(report, report.displaced_counts))
+    if (backlog := report.backlog) and (backlog.unstuck or backlog.still_stuck or backlog.not_tried):
+        parts.append(_backlog_section(backlog))
     return parts
 
 

@@ -22,11 +22,13 @@ from allocator.values.prose import listed, plural
 _NODE_CODES = frozenset(each.code for each in Filter) | {"ClaimUnavailableOnNode"}
 _BEFORE_ANY_NODE = ("ClassNotFound", "ClaimNotFound", "TemplateNotFound")
 _PASSED = StageOutcome("passed", "Passed")
-_Box = tuple[str, str, StageOutcome]
+_NO_PART = StageOutcome("skipped", "Played no part")
+_IN_SCHEDULER = {"volumes": "Volumes", "preemption": "Preemption", "gang": "Gang", "rollout": "Rolling update"}
+_AFTER_SCHEDULER = {"binding": "Binding", "kubelet": "Kubelet"}
 
 
 def stages(report: Mapping[str, Any], workload: Mapping[str, Any] | None = None) -> list[dict[str, str]]:
-    """Each stage in order, with a `state` (passed, failed, unknown or skipped) and a few words."""
+    """Each stage from creation to running, with a `state` (passed, failed, unknown or skipped) and a few words."""
     errors = from_json(report["errors"], list[Problem])
     read = validate = _PASSED
     if any(not each.object and not each.path for each in errors):
@@ -35,47 +37,46 @@ def stages(report: Mapping[str, Any], workload: Mapping[str, Any] | None = None)
         validate = StageOutcome("failed", "Refused")
     own = from_json(workload, WorkloadReport) if workload and not errors else None
     nodes, devices = _scheduler_outcomes(own) if own else (NOT_REACHED, NOT_REACHED)
-    # A pod that has a node is taken through none of the other stages.
-    shown = [] if own and own.policy is UNSET else STAGES
+    further = dict(_further_outcomes(own)) if own else {}
     rows = [
         ("read", "Read", read),
         ("validate", "Validate", validate),
-        *_boxes([each for each in shown if not each.follows_scheduler], own),
+        *((each.name, each.title, _outcome(each, own)) for each in STAGES if not each.follows_scheduler),
         ("nodeFilters", "Node filters", nodes),
         ("devices", "Devices", devices),
-        *(_further_boxes(own) if own else ()),
-        *_boxes([each for each in shown if each.follows_scheduler], own),
+        *((name, title, further.get(name, _NO_PART if own else NOT_REACHED)) for name, title in _IN_SCHEDULER.items()),
+        *((each.name, each.title, _outcome(each, own)) for each in STAGES if each.follows_scheduler),
+        *((name, title, further.get(name, NOT_REACHED)) for name, title in _AFTER_SCHEDULER.items()),
     ]
     return [{"stage": stage, "title": title, **outcome._asdict()} for stage, title, outcome in rows]
 
 
-def _boxes(shown: list[type[Stage]], workload: WorkloadReport | None) -> Iterator[_Box]:
-    for stage in shown:
-        if stage.is_always_shown or (workload and _outcome(stage, workload) != NOT_USED):
-            yield stage.name, stage.title, _outcome(stage, workload)
-
-
-def _further_boxes(workload: WorkloadReport) -> Iterator[_Box]:
-    """The steps in and after the scheduler that are shown only where they play a part."""
+def _further_outcomes(workload: WorkloadReport) -> Iterator[tuple[str, StageOutcome]]:
+    """Those of the steps in and after the scheduler that play a part."""
     code, gang, preemption = workload.cause.code if workload.cause else "", workload.gang, workload.preemption
     stops = StageOutcome("failed", f"Stops here: {code}")
     if code.startswith("Volume") and not preemption:
-        yield "volumes", "Volumes", stops
+        yield "volumes", stops
     if preemption:
         state = "passed" if workload.simulated_verdict == "preempting" else "failed"
-        yield "preemption", "Preemption", StageOutcome(state, f"Evicts {plural(len(preemption.victims), 'pod')}")
+        yield "preemption", StageOutcome(state, f"Evicts {plural(len(preemption.victims), 'pod')}")
     if gang:
         short = stops if code == "GangDoesNotFit" else StageOutcome("failed", f"Fewer than {gang.min_count:,} fit")
-        yield "gang", "Gang", StageOutcome("passed", f"At least {gang.min_count:,} fit") if gang.satisfied else short
+        yield "gang", StageOutcome("passed", f"At least {gang.min_count:,} fit") if gang.satisfied else short
     if code == "RolloutDeadlock":
-        yield "rollout", "Rolling update", stops
-    if workload.verdict == "notStarted":
-        yield ("kubelet", "Kubelet", stops) if workload.decided_by == "kubelet" else ("binding", "Binding", stops)
+        yield "rollout", stops
+    if workload.running or workload.decided_by == "kubelet":
+        yield "binding", _PASSED
+        yield "kubelet", StageOutcome("passed", "Reports no failure") if workload.running else stops
+    elif workload.verdict == "notStarted":
+        yield "binding", stops
 
 
 def _outcome(stage: type[Stage], workload: WorkloadReport | None) -> StageOutcome:
     if workload is None:
         return NOT_REACHED
+    if workload.policy is UNSET:  # a pod that has a node is taken through none of these stages
+        return StageOutcome("skipped", "Not checked again")
     if outcome := stage.outcome(workload):
         return outcome
     if workload.decided_by == stage.name and workload.cause:

@@ -9,6 +9,7 @@ from allocator.cluster.state import ClusterState
 from allocator.devices.budget import OutOfBudget
 from allocator.devices.context import RunContext
 from allocator.kube import Uncertainty
+from allocator.kube.manifests import CLAIM_KINDS
 from allocator.pipeline.results import AdmissionResult, WorkloadResult
 from allocator.pipeline.stage import Options, StageResult
 from allocator.pipeline.stages import STAGES
@@ -107,6 +108,16 @@ def _with_preemption(result: WorkloadResult) -> WorkloadResult:
 def waiting(cluster: Cluster) -> list[Workload]:
     """Pending pods, unused claims, Workloads without quota, and controllers that lack pods."""
     return [*pending(cluster), *(each for stage in STAGES for each in stage.own_workloads(cluster, None))]
+
+
+def backlog(cluster: Cluster) -> list[Workload]:
+    """The waiting workloads that have pods, in the order of the scheduler's queue: by priority, and then by age."""
+
+    def position(workload: Workload) -> tuple[int, str]:
+        pod = workload.sets[0].pod
+        return -(cluster.priorities.of(pod) or 0), pod.metadata.creation_timestamp
+
+    return sorted((each for each in waiting(cluster) if each.sets and each.kind not in CLAIM_KINDS), key=position)
 
 
 def _changed(before: Workload, after: Workload) -> bool:

@@ -113,8 +113,6 @@ class Stage:
     title: ClassVar[str]
     settings: ClassVar[Sequence[str]] = ()
     follows_scheduler: ClassVar[bool] = False
-    is_always_shown: ClassVar[bool] = True
-    """Otherwise its box is left off the page when its outcome is `NOT_USED`."""
 
     def __init__(self, context: RunContext, cluster: Cluster, options: Options) -> None:
         self.context, self.cluster, self.options = context, cluster, options

@@ -19,11 +19,10 @@ from allocator.explain.node_status import Diagnosis
 from allocator.inspection.arguments import whole_number
 from allocator.inspection.devices import class_devices
 from allocator.kube import InputError, Source
-from allocator.kube.manifests import CLAIM_KINDS
 from allocator.kube.objects import ObjectKey
 from allocator.pipeline.certainty import uncertainties_of
 from allocator.pipeline.results import WorkloadResult
-from allocator.pipeline.run import waiting
+from allocator.pipeline.run import backlog
 from allocator.pipeline.stage import Options
 from allocator.pipeline.whatif import WhatIf
 from allocator.planning.new_nodes import NewNodes
@@ -33,7 +32,6 @@ from allocator.report.changes import MOST_NEW_NODES
 from allocator.report.plans import CapacityPlan, StuckWorkload
 from allocator.report.workloads import Cause
 from allocator.scheduler.shapes import depends_on_other_pods, shape_of
-from allocator.scheduler.workloads import Workload
 from allocator.values.prose import agree, listed, plural, sentences
 
 _MOST_SPARES = 1_000
@@ -123,7 +121,7 @@ class _Search:
         if first.manifests.errors:
             raise InputError(first.manifests.errors)
         self._written, self._old = list(first.manifests.written.values()), first.cluster
-        self._backlog = _backlog(first.cluster) if workload is None else None
+        self._backlog = backlog(first.cluster) if workload is None else None
         self._most = min(sum(each.wanted for each in self._backlog or first.workloads), MOST_NEW_NODES)
         self.not_helped: list[StuckWorkload] = []
         self.best: _Trial | None = None
@@ -179,16 +177,6 @@ class _Search:
                 key = result.key if cycle.blocked else shape_of(cycle.pod, trial.cluster)
                 cause = known[key] = known.get(key) or cause_of(Diagnosis(cycle), new or None).reported()
             self.not_helped.append(StuckWorkload(*result.key, cause))
-
-
-def _backlog(cluster: Cluster) -> list[Workload]:
-    """In the order of the scheduler's queue: by priority, and then by age."""
-
-    def position(workload: Workload) -> tuple[int, str]:
-        pod = workload.sets[0].pod
-        return -(cluster.priorities.of(pod) or 0), pod.metadata.creation_timestamp
-
-    return sorted((each for each in waiting(cluster) if each.sets and each.kind not in CLAIM_KINDS), key=position)
 
 
 def _lower_bound(ample: _Trial, old: Cluster) -> int:

@@ -52,6 +52,45 @@ class ClaimRow(Record):
     allocation: Raw | None
 
 
+class PartitionCount(Record):
+    """How many partitions of one kind are held, and how many more fit if no other kind is allocated."""
+
+    kind: str
+    held: int
+    free: int
+
+
+class TotalsRow(Record):
+    """The devices of one class, product or node. A device with overlapping partitions counts once.
+
+    `freeInList` counts the free rows of the list of devices instead, where each partition has its own.
+    `holders` has the first few claims.
+    """
+
+    name: str
+    total: int
+    held: int
+    tainted: int
+    unusable: int
+    free: int
+    partitioned: bool
+    partitions: list[PartitionCount]
+    holders: list[str]
+    holder_count: int
+    free_in_list: int | None = None
+
+
+class NamespaceTotalsRow(Record):
+    """The whole devices, partitions and shares that a namespace holds. `holders` has the first few claims."""
+
+    name: str
+    held: int
+    partitions: int
+    shares: int
+    claims: int
+    holders: list[str]
+
+
 class PoolRow(Record):
     """A pool at its newest generation. `nodes` holds the first few of those that see it."""
 

@@ -50,6 +50,28 @@ class DisplacedCounts(Record):
     outcomes: dict[str, int]
 
 
+class UnstuckWorkload(Record):
+    """A workload of the snapshot that fits only after the changes. `uncertainty` says what could still stop it."""
+
+    kind: str
+    namespace: str
+    name: str
+    nodes: list[str]
+    uncertainty: str | None
+
+
+class Backlog(Record):
+    """The snapshot's waiting workloads after nodes are added, placed in the order of the scheduler's queue.
+
+    The what-if's own workloads are left out. `unstuck` holds the first few of `unstuckCount`.
+    """
+
+    unstuck: list[UnstuckWorkload]
+    unstuck_count: int = 0
+    still_stuck: int = 0
+    not_tried: int = 0
+
+
 class HealthFinding(Record):
     """Something that is wrong with the cluster. It describes the first of `count` like cases."""
 
@@ -81,6 +103,7 @@ class Report(Record):
     findings: list[HealthFinding] | UnsetType = UNSET
     displaced: list[DisplacedPod] | UnsetType = UNSET
     displaced_counts: DisplacedCounts | UnsetType = UNSET
+    backlog: Backlog | UnsetType = UNSET
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values, which the caller is free to change."""

@@ -160,6 +160,16 @@ class GangResult(Record):
     satisfied: bool
 
 
+class WantedDevices(Record):
+    """How many devices of a DeviceClass, or of an extended resource, a workload waits for.
+
+    `count` is null for all that match on a node. Of a request with alternatives, the first is counted.
+    """
+
+    name: str
+    count: int | None
+
+
 class PendingWorkload(Record):
     """What is known of a workload that has not started before it is explained."""
 
@@ -209,6 +219,7 @@ class WorkloadReport(Record):
     possible_reasons: list[Caveat] | UnsetType = UNSET
     running: bool | UnsetType = UNSET
     brief: bool | UnsetType = UNSET
+    wants: list[WantedDevices] | UnsetType = UNSET
 
     @property
     def is_uncertain(self) -> bool:

@@ -44,6 +44,7 @@ from allocator.report.workloads import Cause, WorkloadReport
 from allocator.scheduler.schedule import ScheduleResult, place_by_preemption
 from allocator.scheduler.workloads import Workload, group_of
 from allocator.values.prose import listed, lower, plural, sentences
+from allocator.whatif.backlog import backlog_after
 from allocator.whatif.headroom import headroom as count_headroom
 
 _MOST_ROWS = 200
@@ -201,6 +202,8 @@ def simulate(
     unseen = missing_kinds(whatif.cluster, ("Pod", "ResourceClaim")) if disturbs else None
     report = whole_report(whatif.cluster, whatif.caveats, workloads, uncertainty=unseen, displaced=displaced)
     report.provisioning = provisioning_result(context, launch, None)
+    if explain and not edited.cluster.table.numbers.keys() <= cluster.table.numbers.keys():
+        report.backlog = backlog_after(context, cluster, whatif)
     return report
 
 
@@ -229,6 +232,7 @@ def _one_by_one(
     report.verdict = worst([report.verdict, *(each.verdict for each in reports)])
     report.errors = list(dict.fromkeys(error for each in reports for error in each.errors))
     report.cause = next((each.cause for each in reports if each.cause), None)
+    report.backlog = reports[0].backlog
     if disturbing := [each for each in reports if each.displaced_counts]:
         harmful = min(
             disturbing, key=lambda each: VERDICTS.index(worst(OUTCOMES[p.outcome] for p in each.displaced or ()))

@@ -1,7 +1,7 @@
 """The REST routes that read a snapshot's contents."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import django_filters
@@ -43,7 +43,7 @@ from dra_portal.snapshots.tables import Table
 _FILES = {"type": "object", "properties": {"files": {"type": "array", "items": {"type": "string", "format": "binary"}}}}
 
 
-def _list_schema(listing: listings.Listing, *more: OpenApiParameter, row: str = "") -> Callable[[Any], Any]:
+def _list_schema(listing: listings.Listing, *more: OpenApiParameter, rows: Sequence[str] = ()) -> Callable[[Any], Any]:
     parameters = [
         OpenApiParameter("q", description=f"Words to find in {', '.join(listing.search)}."),
         *(OpenApiParameter(name, enum=listing.choices.get(name)) for name in listing.filters),
@@ -53,15 +53,15 @@ def _list_schema(listing: listings.Listing, *more: OpenApiParameter, row: str = 
         OpenApiParameter("page_size", int),
         *more,
     ]
-    page = Pagination().get_paginated_response_schema(
-        {"type": "array", "items": report_type(row) if row else {"type": "object"}}
-    )
+    types = list(map(report_type, rows)) or [{"type": "object"}]
+    items = {"anyOf": types} if types[1:] else types[0]
+    page = Pagination().get_paginated_response_schema({"type": "array", "items": items})
     responses = {(200, "application/json"): page, (200, "text/csv"): OpenApiTypes.STR}
     return extend_schema(parameters=parameters, responses=responses)
 
 
 class Contents(viewsets.GenericViewSet):
-    @_list_schema(listings.DIAGNOSIS, row="WorkloadReport")
+    @_list_schema(listings.DIAGNOSIS, rows=["WorkloadReport"])
     @action(detail=True)
     def diagnosis(self, request: Request, pk: str) -> HttpResponseBase:
         """Each pending workload, as a report has it. `caveats` holds those that bear on the whole snapshot."""
@@ -81,7 +81,7 @@ class Contents(viewsets.GenericViewSet):
         asked = {key: request.query_params.get(key, "")[:600] or None for key in ("name", "namespace", "selector")}
         return Response(why(self._snapshot(), **asked))
 
-    @_list_schema(listings.PENDING)
+    @_list_schema(listings.PENDING, rows=["PendingWorkload"])
     @action(detail=True)
     def pending(self, request: Request, pk: str) -> HttpResponseBase:
         """The workloads of `diagnosis/`, by name alone. Like the inventory, they are listed before the import ends."""
@@ -92,37 +92,41 @@ class Contents(viewsets.GenericViewSet):
         ]
         return self._rows(snapshot, Table(listings.PENDING, json.encode(rows)), gaps=snapshot.gaps)
 
-    @_list_schema(listings.FINDINGS, row="HealthFinding")
+    @_list_schema(listings.FINDINGS, rows=["HealthFinding"])
     @action(detail=True)
     def findings(self, request: Request, pk: str) -> HttpResponseBase:
         """What the health check found."""
         return self._page(listings.FINDINGS)
 
-    @_list_schema(listings.DEVICES, row="DeviceRow")
+    @_list_schema(listings.DEVICES, rows=["DeviceRow"])
     @action(detail=True)
     def devices(self, request: Request, pk: str) -> HttpResponseBase:
         """Every published device, its state, and the claims that hold it."""
         return self._page(listings.DEVICES)
 
-    @_list_schema(listings.NODES, row="NodeRow")
+    @_list_schema(listings.NODES, rows=["NodeRow"])
     @action(detail=True)
     def nodes(self, request: Request, pk: str) -> HttpResponseBase:
         """Every node, with counts of its devices."""
         return self._page(listings.NODES)
 
-    @_list_schema(listings.CLAIMS, row="ClaimRow")
+    @_list_schema(listings.CLAIMS, rows=["ClaimRow"])
     @action(detail=True)
     def claims(self, request: Request, pk: str) -> HttpResponseBase:
         """Every ResourceClaim, with its allocation and its pods."""
         return self._page(listings.CLAIMS)
 
-    @_list_schema(listings.INVENTORY["class"], OpenApiParameter("by", enum=list(listings.INVENTORY), default="class"))
+    @_list_schema(
+        listings.INVENTORY["class"],
+        OpenApiParameter("by", enum=list(listings.INVENTORY), default="class"),
+        rows=["TotalsRow", "NamespaceTotalsRow"],
+    )
     @action(detail=True)
     def inventory(self, request: Request, pk: str) -> HttpResponseBase:
         """Devices in total, held, tainted, unusable and free. Rows overlap, as `notes` says: do not add them up."""
         return self._page(listings.INVENTORY[request.query_params.get("by") or "class"], notes="inventoryNotes")
 
-    @_list_schema(listings.POOLS, row="PoolRow")
+    @_list_schema(listings.POOLS, rows=["PoolRow"])
     @action(detail=True)
     def pools(self, request: Request, pk: str) -> HttpResponseBase:
         """Every pool at its newest generation, and whether the scheduler can use it."""

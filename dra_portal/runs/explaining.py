@@ -36,6 +36,14 @@ class Explained:
         return allocator.stages(self.report, self.workload) if self.workload or self.report["errors"] else []
 
     @property
+    def stages_with_a_part(self) -> list[dict[str, str]]:
+        """Reading and validating have one only where they fail."""
+        idle = [("read", "passed"), ("validate", "passed")]
+        return [
+            each for each in self.stages if each["state"] != "skipped" and (each["stage"], each["state"]) not in idle
+        ]
+
+    @property
     def reaches_nodes(self) -> bool:
         return self.workload is not None and stuck.reaches_nodes(self.workload)
 

@@ -44,6 +44,7 @@ def _report(lease: Lease, run: Run, snapshot: Snapshot, under: dict[str, Any], *
 def _for_the_tenant(lease: Lease, run: Run, original: Snapshot, report: dict[str, Any]) -> dict[str, Any]:
     """A pseudonym can change an answer, as for an affinity to a neighbour's pods, so the verdicts are checked."""
     own = run.snapshot.namespaces
+    report.pop("backlog", None)  # it is about every namespace
     if others := sorted({each["namespace"] for each in report["workloads"]} - set(own)):
         raise allocator.InputError(f"The namespace {others[0]} is not yours. Yours are {', '.join(own)}.")
     if report["workloads"]:

@@ -33,7 +33,18 @@ DIAGNOSIS = Listing(
     ("namespace", "name", "summary", "owner"),
     _same("kind", "namespace", "name", "verdict", "waitingHelps", "owner")
     | {"cause": "cause.code", "clusterQueue": "kueue.clusterQueue"},
-    columns=("kind", "namespace", "name", "verdict", "cause.code", "waitingHelps", "summary", "owner", "since"),
+    columns=(
+        "kind",
+        "namespace",
+        "name",
+        "verdict",
+        "cause.code",
+        "waitingHelps",
+        "summary",
+        "owner",
+        "since",
+        "wants",
+    ),
     choices={"verdict": allocator.VERDICTS, "waitingHelps": _BOOLEAN},
 )
 FINDINGS = Listing(

@@ -179,7 +179,7 @@ def list_page(
 
 
 def _plain_list(listing: listings.Listing, template: str, menus: dict[str, str]) -> Any:
-    @once_listed
+    @(once_imported if listing in listings.AFTER_THE_DIAGNOSIS else once_listed)
     def view(request: HttpRequest, snapshot: Snapshot) -> HttpResponseBase:
         return list_page(request, snapshot, cache.table(snapshot, listing), template, menus)
 
@@ -201,18 +201,12 @@ def stuck(request: HttpRequest, snapshot: Snapshot) -> HttpResponseBase:
     return list_page(request, snapshot, pending.table(snapshot), "stuck", menus)
 
 
+findings = _plain_list(listings.FINDINGS, "findings", {"severity": "Severity", "code": "Code"})
 devices = _plain_list(listings.DEVICES, "devices", {"state": "State", "class": "Class", "product": "Product"})
 nodes = _plain_list(listings.NODES, "nodes", {"unschedulable": "Cordoned", "kubeletVersion": "Kubelet"})
 pools = _plain_list(listings.POOLS, "pools", {"driver": "Driver", "state": "State"})
 classes = _plain_list(listings.CLASSES, "classes", {"driver": "Driver"})
 claims = _plain_list(listings.CLAIMS, "claims", {"state": "State", "namespace": "Namespace", "class": "Class"})
-
-
-@once_imported
-def findings(request: HttpRequest, snapshot: Snapshot) -> HttpResponseBase:
-    table = cache.table(snapshot, listings.FINDINGS)
-    html = allocator.render_findings(list(page_of(request, table.select(request.GET))), "html")
-    return list_page(request, snapshot, table, "findings", {"severity": "Severity", "code": "Code"}, html=html)
 
 
 @once_listed

@@ -91,6 +91,24 @@ def workload_url(row: dict[str, Any], snapshot: Any) -> str:
 
 
 @register.filter
+def object_link(text: str, snapshot: Any) -> str:
+    """`Kind name` or `Kind namespace/name`, as a link if such an object has a page."""
+    found = re.fullmatch(r"(\w+) (?:([\w.-]+)/)?(\w[\w.-]*)", text)
+    match found and found.groups():
+        case "Node", None, name:
+            url = reverse("node", args=[snapshot.pk, name])
+        case "DeviceClass", None, name:
+            url = link("classes", snapshot.pk, name=name)
+        case "ResourceClaim", str(namespace), name:
+            url = link("claims", snapshot.pk, namespace=namespace, name=name)
+        case "Pod", str(namespace), name:
+            url = link("explanation", snapshot.pk, kind="Pod", namespace=namespace, name=name)
+        case _:
+            return text
+    return format_html('<a href="{}">{}</a>', url, text)
+
+
+@register.filter
 def waited(since: str, snapshot: Any) -> str:
     """Until the snapshot was last seen to be true. Empty if the time cannot be read."""
     with suppress(ValueError, TypeError, OverflowError):

@@ -39,7 +39,7 @@ def test_an_object_that_could_run_pods_is_named_whatever_its_kind(spec):
     for workload in report["workloads"]:
         assert cause(workload) == ("unknown", "KindNotSimulated")
         assert workload["summary"].startswith("Anything ml/other has ")
-        assert allocator.stages(report, workload)[4]["state"] == "unknown"
+        assert {row["stage"]: row["state"] for row in allocator.stages(report, workload)}["nodeFilters"] == "unknown"
     assert [each["kind"] for each in report["workloads"]] == ["Deployment", "Anything"]
 
 

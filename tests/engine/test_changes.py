@@ -244,3 +244,27 @@ def test_a_drain_is_unknown_if_the_pods_were_not_collected():
     report = changed(DRAIN, cluster=[*NODES, k.record(forbidden="Pod")])
     assert (report["verdict"], report["cause"]["code"]) == ("unknown", "SnapshotIncomplete")
     assert allocator.render(report).startswith("The snapshot is incomplete")
+
+
+def test_added_nodes_go_to_the_stuck_pods_in_the_order_of_the_queue():
+    whole, nine, one = (k.template(f"t{count}", k.request("gpus", GPU, count)) for count in (4, 9, 1))
+    waiting = [k.pod("low", whole), k.pod("never", nine), k.pod("high", whole, priority=5, preemptionPolicy="Never")]
+    cluster = [*CLUSTER, whole, nine, one, *waiting, k.pod("fits-already", one)]
+    report = changed({"op": "addNodes", "like": "node-1", "count": 1}, cluster=cluster, workload=[FOUR])
+    ((name, nodes, uncertainty),) = [
+        (it["name"], it["nodes"], it["uncertainty"]) for it in report["backlog"]["unstuck"]
+    ]
+    assert (name, nodes, uncertainty) == ("high", [report["workloads"][0]["placements"][0]["node"]], None)
+    assert [report["backlog"][key] for key in ("unstuckCount", "stillStuck", "notTried")] == [1, 2, 0]
+    assert "1 stuck workload would fit, and 2 would not." in allocator.render(report)
+    assert "backlog" not in changed({"op": "drainNode", "node": "node-1"}, cluster=cluster)
+
+
+def test_a_stuck_pod_whose_reason_is_not_reproduced_may_still_not_start_on_a_new_node():
+    whole = k.template("whole", k.request("gpus", GPU, 4))
+    said = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
+    said["message"] = "0/2 nodes are available: 2 node(s) were refused by a plugin of our own."
+    cluster = [*CLUSTER, whole, k.changed(k.pod("odd", whole), conditions=[said])]
+    report = changed({"op": "addNodes", "like": "node-1", "count": 1}, cluster=cluster)
+    assert "a plugin of our own" in report["backlog"]["unstuck"][0]["uncertainty"]
+    assert "It may still not start." in allocator.render(report, "markdown")

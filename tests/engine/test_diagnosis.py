@@ -122,3 +122,16 @@ def test_a_nominated_pod_does_not_lend_its_answer_to_one_like_it():
     first, second = diagnosed(objects)
     assert (first["verdict"], second["verdict"]) == ("schedulable", "unschedulable")
     assert [second] == diagnosed(objects, pod="ml/b")
+
+
+def test_each_workload_says_how_many_devices_it_waits_for():
+    pair = k.template("pair", k.request("gpus", GPU, 3), k.request("nics", k.NIC, 2), k.request("more", GPU, 1))
+    every = k.claim("every", {"name": "gpus", "exactly": {"deviceClassName": GPU, "allocationMode": "All"}})
+    plugin = k.pod("plugin")
+    plugin["spec"]["containers"][0]["resources"] = {"limits": {"example.com/fpga": "2"}}
+    found = diagnosed([*BUSY, pair, *stuck("both", pair), every, plugin])
+    assert {each["name"]: [tuple(one.values()) for one in each["wants"]] for each in found} == {
+        "both": [(GPU, 4), (k.NIC, 2)],
+        "every": [(GPU, None)],
+        "plugin": [("example.com/fpga", 2)],
+    }

@@ -27,7 +27,7 @@ def test_the_least_important_pod_goes_and_the_scheduler_s_message_is_that_before
     assert k.outcome(answer) == ("preempting", "InsufficientResources", True)
     assert answer["preemption"] == {"node": "node-1", "victims": ["ml/low"], "underWay": False, "budgetViolations": 0}
     assert (answer["feasibleNodes"], answer["schedulerMessage"]) == ([], "0/1 nodes are available: 1 Insufficient cpu.")
-    assert "Preemption" in [each["title"] for each in allocator.stages(report, answer)]
+    assert "Preemption" in [each["title"] for each in allocator.stages(report, answer) if each["state"] == "passed"]
 
 
 @pytest.mark.parametrize("spec", [{"priorityClassName": "polite"}, {}])

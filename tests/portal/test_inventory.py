@@ -1,10 +1,13 @@
 """Sorting and exporting a snapshot's lists."""
 
 import csv
+import html
 import io
+import re
 
 import pytest
 
+from dra_portal.demo.workloads import demo_objects
 from dra_portal.snapshots import listings
 from tests.portal import samples
 
@@ -66,3 +69,22 @@ def test_what_names_a_pod_or_a_node_that_the_dump_lacks_leads_nowhere_wrong(cast
     assert "running<small>Not running or pending" in claims and ">stuck</a>" in claims
     assert f'href="{base}/nodes/gone/"' in browser.get(f"{base}/devices/").text
     assert "Node gone is not in this snapshot" in browser.get(f"{base}/nodes/gone/").text
+
+
+def test_health_links_to_the_objects_that_have_a_page(cast):
+    snapshot, browser = cast.snapshot(demo_objects()).pk, cast.browser(cast.viewer)
+    notes = "".join(re.findall(r'<p class="note">.*', browser.get(f"/snapshots/{snapshot}/findings/").text))
+    links = re.findall(r'<a href="([^"]+)">(\w+) ([^<]+)</a>', notes)
+    assert {"Node", "ResourceClaim"} <= {kind for _, kind, _ in links} and "ResourceSlice" in notes
+    for url, _, name in links:
+        assert name.rpartition("/")[2] in browser.get(html.unescape(url)).text.partition("<main")[2], url
+
+
+def test_totals_say_how_many_free_rows_the_list_of_devices_has(cast):
+    base = f"snapshots/{cast.snapshot(demo_objects()).pk}"
+    rows = cast.api.get(f"{base}/inventory/?by=product").json()["results"]
+    assert any(row["freeInList"] > row["free"] for row in rows)
+    page = cast.browser(cast.viewer).get(f"/{base}/inventory/?by=product").text
+    for row in (each for each in rows if each["partitioned"]):
+        assert cast.api.get(f"{base}/devices/?state=free&product={row['name']}").json()["count"] == row["freeInList"]
+        assert row["freeInList"] in (0, row["free"]) or f">{row['freeInList']} with partitions</a>" in page

@@ -10,6 +10,11 @@ from tests.portal import stage_samples as staged
 from tests.portal.axe import assert_accessible
 from tests.portal.browsing import type_manifests
 
+WHOLE_PATH = [
+    "Read", "Validate", "Policy", "Kueue", "Quota and admission", "Node filters", "Devices", "Volumes", "Preemption",
+    "Gang", "Rolling update", "Karpenter", "Binding", "Kubelet",
+]  # fmt: skip
+
 
 def relaxed_claims(page):
     pattern = r'dra_portal_simulated_nodeclaims_total\{min_values_relaxed="true"\} (\S+)'
@@ -37,7 +42,10 @@ def test_follow_a_job_through_policy_kueue_a_failed_allocation_and_a_relaxed_nod
     type_manifests(page, staged.job(4, cpu=6))
     page.get_by_role("button", name="Run what-if").click()
     stages = ["Allowed, with defaults", "Admitted", "Passed", "Stops here: TooFewDevices", "Would launch none"]
-    expect(page.locator(".stages li:nth-child(n+3)")).to_contain_text(stages)
+    expect(page.locator(".stages li:visible")).to_contain_text(stages)
+    expect(page.locator(".stages li:visible")).to_have_count(len(stages))
+    page.get_by_text("The whole path").click()
+    expect(page.locator(".stages li:visible b")).to_have_text(WHOLE_PATH)
     expect(page.locator(".head .summary")).to_contain_text("holds quota in ClusterQueue shared")
     expect(page.locator("section.policy")).to_contain_text("topology.kubernetes.io/zone")
     expect(page.locator("section.provisioning")).to_contain_text("MinValuesNotMet")

@@ -40,7 +40,7 @@ def test_each_of_the_demo_s_other_causes_has_its_step_on_a_page(cast):
     for row in rows:
         query = "kind={kind}&namespace=analytics&name={name}".format(**row)
         explained = cast.api.get(f"snapshots/{snapshot}/explanation/?{query}").json()
-        steps[row["cause"]["code"]] = {each["stage"] for each in explained["stages"]}
+        steps[row["cause"]["code"]] = {each["stage"] for each in explained["stages"] if each["state"] != "skipped"}
         page = text_of(cast, f"/snapshots/{snapshot}/explanation/?{query}&node={explained['nearestNode'] or ''}")
         assert row["verdict"] in page
         assert "takes too long" not in page

@@ -48,7 +48,7 @@ class _Denied(StageResult):
 class QuotaStage(Stage):
     """Admission by the API server. What it admits adds to the use of quota that later workloads see."""
 
-    name, title, is_always_shown = "quota", "Quota and admission", False
+    name, title = "quota", "Quota and admission"
 
     @staticmethod
     def own_workloads(cluster: Cluster, applied: Objects | None) -> list[Workload]:
