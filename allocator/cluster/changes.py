@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import filterfalse
 from typing import Any, Literal, get_args
 
 import msgspec
@@ -22,6 +23,7 @@ from allocator.kube.meta import LabelSelector
 from allocator.kube.placement import Taint, tolerated
 from allocator.kube.resource import Device, ResourceClaim, ResourceClaimStatus, ResourceSlice
 from allocator.nodes.filters import CORDON_TAINT
+from allocator.nodes.taints import is_failure
 from allocator.quota import charges
 from allocator.quota.ledger import Ledger
 from allocator.report import changes as ops
@@ -474,7 +476,14 @@ def _slice_copies(slices: Sequence[ResourceSlice], suffix: str) -> Iterator[Reso
         if spec.pool.generation == max(peers):
             pool = replace(spec.pool, name=spec.pool.name + suffix, resource_slice_count=peers.count(max(peers)))
             metadata = replace(each.metadata, name=each.name + suffix)
-            yield replace(each, metadata=metadata, spec=replace(spec, pool=pool, node_name=spec.node_name + suffix))
+            devices = tuple(map(_without_faults, spec.devices))
+            spec = replace(spec, pool=pool, node_name=spec.node_name + suffix, devices=devices)
+            yield replace(each, metadata=metadata, spec=spec)
+
+
+def _without_faults(device: Device) -> Device:
+    """The same device on a new node, where it has not failed."""
+    return replace(device, taints=tuple(filterfalse(is_failure, device.taints))) if device.taints else device
 
 
 def _pod_copy(pod: Pod, suffix: str) -> Pod:

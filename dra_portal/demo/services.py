@@ -1,12 +1,14 @@
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import msgspec
 from django.contrib.auth.hashers import make_password
 from django.db import transaction
+from django.utils import timezone
 
 import allocator
 from dra_portal.accounts.models import Role, User
 from dra_portal.demo import stages
+from dra_portal.demo.objects import Object
 from dra_portal.demo.workloads import demo_objects
 from dra_portal.policies.services import save_policy
 from dra_portal.snapshots import services
@@ -33,13 +35,25 @@ def load_demo() -> None:
         configure(admin, services.create_cluster(admin, name=NAME, description=DESCRIPTION))
         tenant, _ = User.objects.get_or_create({"role": Role.EDITOR, "password": make_password(None)}, username=TENANT)
         Team.objects.get(name=next(iter(stages.TEAMS))).members.add(tenant)
+        created: dict[str, str] = {}
         for age in reversed(range(DAYS)):
-            dump = msgspec.json.encode({"apiVersion": "v1", "kind": "List", "items": demo_objects(age)})
+            objects = _with_creation_times(demo_objects(age), timezone.now() - timedelta(days=age), created)
+            dump = msgspec.json.encode({"apiVersion": "v1", "kind": "List", "items": objects})
             files = [allocator.NamedBytes("demo.json", dump)]
             snapshot = services.start_import(admin, NAME, files, feature_gates=GATES)
             snapshot.created_at -= timedelta(days=age)
             snapshot.observed_at -= timedelta(days=age)
             snapshot.save(update_fields=["created_at", "observed_at"])
+
+
+def _with_creation_times(objects: list[Object], now: datetime, created: dict[str, str]) -> list[Object]:
+    """Dates each pending pod some hours before the first snapshot that has it. `created` remembers those times."""
+    for each in objects:
+        if each["kind"] == "Pod" and not each["spec"].get("nodeName"):
+            metadata, time = each["metadata"], now - timedelta(hours=1 + len(created) % 12)
+            own = created.setdefault(f"{metadata['namespace']}/{metadata['name']}", f"{time:%Y-%m-%dT%H:%M:%SZ}")
+            each["metadata"] = {"creationTimestamp": own} | metadata
+    return objects
 
 
 def configure(admin: User, cluster: Cluster) -> None:

@@ -75,5 +75,6 @@ def _title(report: dict[str, Any], options: dict[str, Any]) -> str:
 
 def _nodes_named(options: dict[str, Any]) -> list[str]:
     """By the what-if itself and by its changes, so that a search for a node finds it."""
-    named = [each.get("node") for each in (options, *(options.get("changes") or ())) if isinstance(each, dict)]
+    asked = [each for each in (options, *(options.get("changes") or ())) if isinstance(each, dict)]
+    named = [each.get("node") or each.get("like") for each in asked]
     return list(dict.fromkeys(each for each in named if each and isinstance(each, str)))

@@ -22,6 +22,20 @@ for (const commands of document.querySelectorAll("pre.shell")) {
   frame.append(commands, button);
 }
 
+// In a narrow window each row of a wide table is shown as a block, so each cell needs its column's title.
+htmx.onLoad(() => {
+  for (const table of document.querySelectorAll("table:not(.compact, .stacked, :has(meter)):has(> thead th:nth-child(3))")) {
+    const titles = [...table.tHead.rows[0].cells].map((cell) => cell.querySelector(".visually-hidden") ? "" : cell.textContent.trim());
+    for (const cell of table.querySelectorAll(":scope > tbody > tr > td")) {
+      const hasText = cell.textContent.trim();
+      const needsTitle = hasText && cell.cellIndex && cell.colSpan === 1 && !cell.querySelector(":scope > details");
+      cell.classList.toggle("blank", !hasText && !cell.firstElementChild);
+      if (needsTitle) cell.dataset.label ??= titles[cell.cellIndex];
+    }
+    table.classList.add("stacked");
+  }
+});
+
 // A double click sends a form once.
 const sending = new Set();
 document.addEventListener("submit", (event) => {

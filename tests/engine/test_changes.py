@@ -268,3 +268,14 @@ def test_a_stuck_pod_whose_reason_is_not_reproduced_may_still_not_start_on_a_new
     report = changed({"op": "addNodes", "like": "node-1", "count": 1}, cluster=cluster)
     assert "a plugin of our own" in report["backlog"]["unstuck"][0]["uncertainty"]
     assert "It may still not start." in allocator.render(report, "markdown")
+
+
+@pytest.mark.parametrize(
+    ("key", "verdict"), [("example.com/xid", "schedulable"), ("example.com/lent", "unschedulable")]
+)
+def test_a_copy_of_a_node_keeps_the_taints_of_its_devices_unless_they_report_a_fault(key, verdict):
+    gpu = k.device("gpu-0") | {"taints": [{"key": key, "effect": "NoSchedule"}]}
+    cluster, one = [k.node("node-1"), *k.pool("node-1", GPU, [gpu])], k.claim("one", k.request("gpu", GPU))
+    assert (
+        changed({"op": "addNodes", "like": "node-1", "count": 1}, cluster=cluster, workload=[one])["verdict"] == verdict
+    )

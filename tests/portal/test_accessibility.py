@@ -12,7 +12,7 @@ SNAPSHOT_PAGES = (
 OTHER_PAGES = ("/", "/upload/", "/runs/", "/tokens/", "/password/", "/users/", "/users/new/", "/users/1/", "/sign-in/")
 
 
-def test_no_page_has_a_serious_finding_or_scrolls_sideways(page, portal, demo):
+def test_no_page_has_a_finding_or_scrolls_sideways(page, portal, demo):
     run = portal.api("POST", f"runs/?snapshot={demo[0]}&wait=30", samples.text(samples.claim())).json["id"]
     many = portal.upload("small-cells", samples.dump(samples.cluster(130)))["id"]
     failed = portal.upload("small-cells", b"a: [")["id"]

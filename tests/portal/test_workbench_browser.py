@@ -3,14 +3,14 @@
 from playwright.sync_api import expect
 
 from tests.portal import samples
-from tests.portal.axe import serious_findings
+from tests.portal.axe import axe_findings
 from tests.portal.browsing import type_manifests
 
 
 def assert_accessible(page):
     page.set_viewport_size({"width": 1024, "height": 768})
     assert page.evaluate("document.documentElement.scrollWidth") <= 1024
-    assert serious_findings(page) == []
+    assert axe_findings(page) == []
 
 
 def test_read_an_explanation_ask_about_another_node_and_try_a_fix(page, demo):

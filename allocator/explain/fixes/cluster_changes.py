@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from allocator.explain.causes.requests import blocking_taints, rule_behind
-from allocator.explain.fixes.taints import ON_PURPOSE, is_failure, marks_hardware
 from allocator.explain.funnel import Funnel
 from allocator.explain.node_status import Diagnosis, NodeStatus
 from allocator.kube.placement import taint_text
 from allocator.nodes.filters import CORDON_TAINT
 from allocator.nodes.rejections import Filter
+from allocator.nodes.taints import ON_PURPOSE, is_failure, marks_hardware
 from allocator.pipeline.proposals import Cost, Proposal
 from allocator.report.changes import DeleteTaintRule, SetGate, UncordonNode, UntaintNode
 from allocator.scheduler.claims import serving_classes

@@ -6,7 +6,6 @@ from allocator.explain.causes.errors import blocked_cause
 from allocator.explain.causes.node_filters import unmet_requirements
 from allocator.explain.fixes.request_edits import toleration_for
 from allocator.explain.fixes.search import FixSearch
-from allocator.explain.fixes.taints import ON_PURPOSE, is_failure, marks_hardware
 from allocator.explain.node_status import NodeStatus
 from allocator.kube import request_path
 from allocator.kube.labels import requirement_text
@@ -15,6 +14,7 @@ from allocator.kube.paths import dig, list_at
 from allocator.kube.placement import taint_text
 from allocator.nodes.rejections import Filter
 from allocator.nodes.resources import amount_text
+from allocator.nodes.taints import ON_PURPOSE, is_failure, marks_hardware
 from allocator.pipeline.proposals import Cost, Editable, Proposal, append, fewer_pods, put, remove
 from allocator.report.facts import ObjectMissing, VolumeProblem
 from allocator.scheduler.claims import PreFilterFailure, uses_devices

@@ -14,13 +14,13 @@ from allocator.explain.causes.found import clause, code
 from allocator.explain.causes.requests import blocking_taints, classes_with_matches, rule_behind
 from allocator.explain.causes.selection import FailingClause, failing_clause
 from allocator.explain.fixes.search import FixSearch
-from allocator.explain.fixes.taints import ON_PURPOSE, is_failure
 from allocator.explain.funnel import Clause, Funnel, Step, clauses_of, passing
 from allocator.explain.selector_lints import includes_form, list_comparisons
 from allocator.explain.suggestions import closest, devices_in, look_alikes, value_text
 from allocator.kube import request_path
 from allocator.kube.paths import Path, Raw, dig
 from allocator.kube.placement import Taint, taint_text
+from allocator.nodes.taints import ON_PURPOSE, is_failure
 from allocator.pipeline.proposals import Cost, Editable, Proposal, append, put, remove
 from allocator.report.changes import SetClass
 from allocator.scheduler.cycle import container_of

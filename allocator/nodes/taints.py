@@ -1,4 +1,4 @@
-"""Which taints a fix may tolerate or clear. A taint has no field that says why it is there, so its words decide."""
+"""Which taints report a fault, and which mark hardware. No field says why a taint is there, so its words decide."""
 
 import re
 
