@@ -30,7 +30,7 @@ htmx.onLoad(() => {
       const hasText = cell.textContent.trim();
       const needsTitle = hasText && cell.cellIndex && cell.colSpan === 1 && !cell.querySelector(":scope > details");
       cell.classList.toggle("blank", !hasText && !cell.firstElementChild);
-      if (needsTitle) cell.dataset.label ??= titles[cell.cellIndex];
+      if (needsTitle) cell.dataset.label ??= titles[cell.cellIndex] ?? "";
     }
     table.classList.add("stacked");
   }

@@ -136,8 +136,10 @@ def test_a_full_disk_gives_a_clear_error_fails_readyz_and_leaves_no_upload(tmp_p
         portal.api("POST", "clusters/", {"name": "prod"}).expecting(201)
         portal.sql("PRAGMA wal_checkpoint(TRUNCATE)")
         resource.prlimit(server.pid, resource.RLIMIT_FSIZE, (200_000, resource.RLIM_INFINITY))
-        assert "disk is full" in portal.api("POST", "snapshots/?cluster=prod", body).expecting(507).json["detail"]
-        ready = portal.request("GET", "/readyz")
+        for _ in range(10):  # other tests free space on this disk, which rightly makes the portal ready again
+            assert "disk is full" in portal.api("POST", "snapshots/?cluster=prod", body).expecting(507).json["detail"]
+            if (ready := portal.request("GET", "/readyz")).status != 200:
+                break
         assert (ready.status, ready.json["disk"]) == (503, "full")
         assert portal.files_holding(samples.SECRET) == [] and portal.sql("SELECT * FROM snapshots_snapshot") == []
         resource.prlimit(server.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
