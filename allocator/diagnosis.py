@@ -50,6 +50,7 @@ from allocator.report.workloads import PendingWorkload, PodEvent, ScheduledCondi
 from allocator.scheduler.claims import PreFilterFailure, resolve_claims
 from allocator.scheduler.cycle import SchedulingCycle
 from allocator.scheduler.schedule import ScheduleResult, place
+from allocator.scheduler.unsimulated import of_volumes
 from allocator.scheduler.workloads import Workload, for_pending_pod, for_pod
 from allocator.values.prose import did_you_mean, listed
 
@@ -260,12 +261,18 @@ class _Explained:
         return report
 
     def _use_own_names(self, report: WorkloadReport, workload: Workload) -> None:
-        """The parts that name the pod or its generated claims."""
+        """The parts that name the pod, its generated claims, or the volumes that are passed over."""
         cluster, first, pod = self._cluster, self._result.scheduling, workload.sets[0].pod
         if first.stuck and first.verdict == "error":
             erring = first.stuck.by_fit[Fit.ERROR][:1]
             cycle = SchedulingCycle(self._scenario.context, cluster, cluster.state, pod, True, erring)
             report.scheduler_message = cycle.scheduler_message(pod.name)
+        if first.first and first.first.volumes and first.first.volumes.passed_over:
+            own_cycle = SchedulingCycle(self._scenario.context, cluster, cluster.state, pod, True, [])
+            own_caveats = dict(zip(of_volumes(first.first), of_volumes(own_cycle), strict=True))
+            report.caveats = [own_caveats.get(each, each) for each in report.caveats]
+            if report.possible_reasons:
+                report.possible_reasons = [own_caveats.get(each, each) for each in report.possible_reasons]
         for each in first.placements:
             own = place(self._scenario.context, cluster, cluster.state, workload, [each.node]).placements
             report.placements = [pod_placement(it.pod, cluster.table.names[it.node], it.claims) for it in own]
@@ -293,7 +300,9 @@ def _for_other_pod(launch: ProvisioningResult, workload: Workload) -> Provisioni
 def _likeness(workload: Workload, cluster: Cluster, watched: set[str]) -> Hashable:
     """Equal for pods that get the same answer and the same fixes."""
     pod = workload.sets[0].pod
-    spec = replace(pod.spec, volumes=tuple(each for each in pod.spec.volumes if each.scheduled_source))
+    volumes = [each for each in pod.spec.volumes if each.scheduled_source]
+    passed_over = [each for each in volumes if each.persistent_volume_claim and cluster.leaves_out_volumes]
+    spec = replace(pod.spec, volumes=tuple(each for each in volumes if each not in passed_over))
     try:
         resolve_claims(replace(pod, spec=replace(spec, scheduling_gates=())), True, cluster, cluster.state)
     except PreFilterFailure as blocked:
@@ -313,7 +322,7 @@ def _likeness(workload: Workload, cluster: Cluster, watched: set[str]) -> Hashab
     # The owner decides how a pod is spread, and the labels which Services select it.
     services = [repr(each) for each in cluster.controllers.spread_selectors(pod)]
     together = owner_of(pod), group_named_by(pod), workload.rollout and workload.rollout.deployment, *services
-    return workload.kind, pod.namespace, repr(spec), together, *labels, *generated, *reserved
+    return workload.kind, pod.namespace, repr(spec), len(passed_over), together, *labels, *generated, *reserved
 
 
 def _label_keys(pod: Pod) -> set[str]:

@@ -294,8 +294,9 @@ class _Editor:
         return [pod for pod in self.objects.pods if pod.spec.node_name in nodes]
 
     def _pods_named(self, names: Collection[str]) -> list[Pod]:
-        short = {name.partition("/")[2] for name in names}
-        return [pod for pod in self.objects.pods if pod.metadata.name in short and full_name(pod) in names]
+        deleted, keys = set(map(id, self._deleted)), [("Pod", *name.partition("/")[::2]) for name in sorted(names)]
+        found = ((key, pod) for key in keys for pod in self.cluster.controllers.pods_of(key))
+        return [pod for key, pod in found if pod.key == key and id(pod) not in deleted]
 
     def refund(self, pods: Sequence[Pod]) -> None:
         """Give back the quota of pods that stop for good, and of the claims that were generated for them."""
@@ -327,7 +328,7 @@ class _Editor:
         short = {name.partition("/")[2] for name in affected}
 
         def edited(claim: ResourceClaim) -> ResourceClaim:
-            if claim.metadata.name not in short or (name := full_name(claim)) not in affected:
+            if (name := full_name(claim)) not in affected:
                 return claim
             users = self._state.users[name]
             left = tuple(each for each in claim.status.reserved_for if f"{claim.namespace}/{each.name}" in users)
@@ -339,7 +340,9 @@ class _Editor:
         ids = set(map(id, gone))
         self._set(pods=tuple([pod for pod in self.objects.pods if id(pod) not in ids]))
         if affected:
-            self._set(claims=tuple(map(edited, self.objects.claims)))
+            self._set(
+                claims=tuple([edited(each) if each.metadata.name in short else each for each in self.objects.claims])
+            )
         if deleted := _ephemeral_claims(gone):
             self._set(
                 volume_claims=tuple(each for each in self.objects.volume_claims if full_name(each) not in deleted)

@@ -66,6 +66,11 @@ class PriorityClasses:
             return 0
         return self.classes[name].value if name in self.classes else None
 
+    @cached_property
+    def in_use(self) -> frozenset[int | None]:
+        """The priorities of the snapshot's pods."""
+        return frozenset(map(self.of, self._objects.pods))
+
     def class_name(self, pod: Pod) -> str:
         """Admission gives the `globalDefault` class to a new pod that names none."""
         return pod.spec.priority_class_name or ("" if pod.spec.priority is not None else self._default)
@@ -123,6 +128,11 @@ class Cluster:
     def collected_at(self) -> datetime | None:
         """When `dra-portal collect` made the dump; None for any other dump."""
         return self.objects.record.collected_at
+
+    @property
+    def leaves_out_volumes(self) -> bool:
+        """Only a dump that was made by hand, with no volume objects at all, is taken as doing so on purpose."""
+        return not (self.lists_volumes or self.objects.record.collected)
 
     @property
     def uses_kueue(self) -> bool:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Collection, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from typing import NamedTuple
 
 from allocator.devices.compatibility import CommonGroups, common_groups
@@ -11,8 +12,9 @@ from allocator.devices.inventory import Inventory
 from allocator.devices.node_devices import NodeDevices
 from allocator.devices.pools import CounterScope
 from allocator.devices.search.bits import positions
-from allocator.devices.slices import IndexedSlice
+from allocator.devices.slices import IndexedSlice, Name
 from allocator.kube.resource import AllocationResult
+from allocator.values.memo import NodeMemo
 
 Shares = tuple[tuple[int, tuple[tuple[str, int], ...]], ...]
 """For each shared device of a slice, how much of each capacity its shares use."""
@@ -45,10 +47,13 @@ class AllocatedState:
         self.shares = [_shares(each) for each in self.holds]
         scopes = {scope for each in inventory.scopes_of.values() for scope in each}
         self.drawn = {scope: self._draw(scope) for scope in scopes}
+        self._changed: set[IndexedSlice] = set()
+        self._likenesses: NodeMemo[Hashable] = NodeMemo(len(inventory.views))
 
     def copy(self) -> AllocatedState:
         twin = copy.copy(self)
         twin.holds, twin.held, twin.shares, twin.drawn = self.holds[:], self.held[:], self.shares[:], dict(self.drawn)
+        twin._changed = set(self._changed)
         return twin
 
     def take(self, claim: str, allocation: AllocationResult) -> set[IndexedSlice]:
@@ -69,6 +74,20 @@ class AllocatedState:
     def usage(self, view: NodeDevices) -> Usage:
         drawn = tuple([self.drawn[scope] for scope in view.scopes]) if view.scopes else ()
         return view.pick(self.held), view.pick(self.shares), drawn, self._common_groups(view)
+
+    def likenesses(self, attributes: frozenset[Name] | None) -> list[Hashable]:
+        """For each node a key that is equal only where the devices agree in these attributes and in their usage."""
+        views, kinds, keys = (
+            self._inventory.views,
+            self._inventory.kinds(attributes),
+            defaultdict[Hashable, object](object),
+        )
+
+        def likeness(node: int) -> Hashable:
+            view = views[node]
+            return keys[view.layout, view.pick(kinds), self.usage(view)]
+
+        return self._likenesses.get(attributes, self._inventory.nodes_affected_by(self._changed), likeness)
 
     def usage_without(self, view: NodeDevices, claims: Collection[str]) -> Usage:
         """The usage of a view if these claims were released."""
@@ -105,6 +124,7 @@ class AllocatedState:
                         yield indexed, DeviceAllocation(claim, place, share)
 
     def _refresh(self, indexed_slices: Collection[IndexedSlice]) -> None:
+        self._changed.update(indexed_slices)
         for indexed in indexed_slices:
             holds = self.holds[indexed.number]
             self.held[indexed.number], self.shares[indexed.number] = _held(holds), _shares(holds)

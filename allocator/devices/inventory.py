@@ -11,6 +11,7 @@ from allocator.devices.taints import effective_taints
 from allocator.kube import Objects, Profile
 from allocator.kube.placement import NodeSelector
 from allocator.kube.resource import Device, DeviceRequestAllocationResult, ResourceSliceSpec
+from allocator.values.memo import Memo
 from allocator.values.releases import Behaviour
 
 SelectNodes = Callable[[NodeSelector], Iterable[int]]
@@ -34,7 +35,7 @@ class Inventory:
         self._nodes = nodes
         self._select = select
         self.indexed_slices = _indexed_slices(objects, profile)
-        self.shapes = [indexed.shape for indexed in self.indexed_slices]
+        self._kinds: Memo[list[int]] = Memo()
         self.published: dict[PoolId, list[IndexedSlice]] = {}
         self._columns: dict[Name, dict[int, Column]] = {}
         for indexed in self.indexed_slices:
@@ -72,6 +73,18 @@ class Inventory:
     def columns(self, name: Name) -> list[Column | None]:
         """One attribute's column in each slice."""
         return list(map(self._columns.get(name, {}).get, range(len(self.indexed_slices))))
+
+    def kinds(self, names: frozenset[Name] | None) -> list[int]:
+        """For each slice a number that is equal where its shape and these attributes are. None stands for all."""
+
+        def find() -> list[int]:
+            slices, numbers = self.indexed_slices, dict[Hashable, int]()
+            rows: Iterable[Hashable] = ((each.shape, *each.columns.items()) for each in slices)
+            if names is not None:
+                rows = zip([each.shape for each in slices], *map(self.columns, names), strict=True)
+            return [numbers.setdefault(row, len(numbers)) for row in rows]
+
+        return self._kinds.get(names, find)
 
     def device(self, result: DeviceRequestAllocationResult) -> Device | None:
         """As its newest slice has it; None if it is no longer published."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from enum import Enum
@@ -20,6 +20,7 @@ from allocator.devices.node_search import InitialState, NodeSearch
 from allocator.devices.search.bits import union
 from allocator.devices.selectors import chain
 from allocator.devices.slices import IndexedSlice, Name
+from allocator.values.memo import is_few
 
 _BEST_SCORE = 8
 
@@ -55,7 +56,7 @@ class NodeSearches:
         return list(self._by_meaning.values())
 
     def of(self, view: NodeDevices) -> NodeSearch:
-        key = view.layout, view.pick(self.kinds)
+        key = view.layout, view.pick(self._kinds)
         problem = self._by_values.get(key)
         if problem is None:
             problem = self._by_values[key] = self._by_its_meaning(view)
@@ -83,27 +84,25 @@ class NodeSearches:
         return self._results[kind]
 
     @cached_property
-    def _selector_kinds(self) -> Sequence[int]:
-        """For each slice of the cluster, a number that is equal where all that CEL reads is."""
+    def _read_by_cel(self) -> frozenset[Name] | None:
         selectors = {selector for each in self._chains for selector in each}.union(self._expressions)
         selectors.update(each for subrequest in self._compiled.subrequests for each in subrequest.derived.values())
-        shapes, indexed_slices = self._inventory.shapes, self._inventory.indexed_slices
         if any(selector.reads_everything for selector in selectors):
-            return _numbered(shapes, [tuple(indexed.columns.items()) for indexed in indexed_slices])
-        return self._refined(shapes, {name for selector in selectors for name in selector.attributes})
+            return None
+        return frozenset(name for selector in selectors for name in selector.attributes)
 
     @cached_property
-    def kinds(self) -> Sequence[int]:
-        """As `_selector_kinds`, and equal only where the constraints' attributes are too."""
-        return self._refined(self._selector_kinds, self._names)
+    def attributes(self) -> frozenset[Name] | None:
+        """Those that CEL or a constraint reads. None stands for all."""
+        return None if self._read_by_cel is None else self._read_by_cel.union(self._names)
 
-    def _refined(self, kinds: Sequence[int], names: Collection[Name]) -> Sequence[int]:
-        return _numbered(kinds, *map(self._inventory.columns, names)) if names else kinds
+    @cached_property
+    def _selector_kinds(self) -> Sequence[int]:
+        return self._inventory.kinds(self._read_by_cel)
 
-
-def _numbered(*columns: Sequence[Hashable]) -> list[int]:
-    numbers: dict[Hashable, int] = {}
-    return [numbers.setdefault(row, len(numbers)) for row in zip(*columns, strict=True)]
+    @cached_property
+    def _kinds(self) -> Sequence[int]:
+        return self._inventory.kinds(self.attributes)
 
 
 @dataclass(slots=True)
@@ -183,6 +182,8 @@ class Fit(Enum):
     ERROR = "error"
     UNKNOWN = "unknown"
 
+    __hash__ = object.__hash__  # that of Enum is slow
+
 
 @dataclass(eq=False, slots=True)
 class NodeOutcome:
@@ -208,6 +209,7 @@ class Solver:
         self._problems = NodeSearches(compiled, inventory, budget)
         self.problem = self._problems.of
         self._by_usage: dict[tuple[NodeSearch, Usage], NodeOutcome] = {}
+        self._by_likeness: dict[Hashable, NodeOutcome] = {}
         self._by_start: dict[tuple[NodeSearch, Hashable], NodeOutcome] = {}
         self._screens: dict[NodeSearch, FastFilter | None] = {}
         self._expressions: dict[NodeSearch, list[Expression]] = {}
@@ -227,16 +229,19 @@ class Solver:
             outcome = self._by_usage[key] = self._solve(*key)
         return outcome
 
-    def outcomes(self, views: Sequence[NodeDevices], allocated_state: AllocatedState) -> list[NodeOutcome]:
+    def likenesses(self, allocated_state: AllocatedState) -> Sequence[Hashable]:
+        """For each node of the cluster a key that is equal where the search for these claims is the same."""
+        return allocated_state.likenesses(self._problems.attributes)
+
+    def outcomes(self, nodes: Sequence[int], allocated_state: AllocatedState) -> list[NodeOutcome]:
         """`outcome` for many nodes, at the cost of one look-up for each that is like an earlier one."""
-        if len(views) < len(self.inventory.views) // 2 or allocated_state.drawn:
-            return [self.outcome(view, allocated_state.usage(view)) for view in views]
-        marks = list(zip(self._problems.kinds, allocated_state.held, allocated_state.shares, strict=True))
-        known: dict[Hashable, NodeOutcome] = {}
+        views, usage, known = self.inventory.views, allocated_state.usage, self._by_likeness
+        if is_few(len(nodes), of=len(views)):
+            return [self.outcome(views[node], usage(views[node])) for node in nodes]
+        keys = self.likenesses(allocated_state)
         return [
-            known.get(key := (view.layout, view.pick(marks)))
-            or known.setdefault(key, self.outcome(view, allocated_state.usage(view)))
-            for view in views
+            known.get(keys[node]) or known.setdefault(keys[node], self.outcome(views[node], usage(views[node])))
+            for node in nodes
         ]
 
     def picks(self, outcome: NodeOutcome) -> Picks | None:

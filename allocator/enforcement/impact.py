@@ -1,11 +1,12 @@
 """What a set of policies would do to the pods of a snapshot, if each were created again."""
 
 import dataclasses
+import pickle
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -18,7 +19,7 @@ from allocator.kube import Caveat, InputError, Problem, Source
 from allocator.kube.core import Pod, PodSpec
 from allocator.kube.kinds import is_known
 from allocator.kube.paths import Raw, dig, text_at
-from allocator.kube.reading.entries import read_entries
+from allocator.kube.reading.entries import plain, read_entries
 from allocator.kube.reading.scalars import Verbatim
 from allocator.kube.snapshot import collector_paused
 from allocator.pipeline.options import read_options
@@ -34,11 +35,12 @@ from allocator.scheduler.cycle import SchedulingCycle
 from allocator.values.prose import listed, plural
 
 _OUT_OF_TIME = "unknown", "The time limit was reached before it was tried."
+_UNREADABLE = "unknown", "The pod cannot be read."
 _NO_ROOM = "No node takes it as changed, even with its own place and devices freed."
 _POOLS = " Nodes that a NodePool might add are not counted."
 _MOST_GROUPS = 200
 _MOST_PODS = 5
-_PODS_BETWEEN_REPORTS = 250
+_PODS_BETWEEN_REPORTS = 50
 _AUDIT = {
     "denied": "would be denied",
     "warned": "would get a warning",
@@ -261,27 +263,23 @@ class PolicyImpact:
         with collector_paused():
             self._pods, self._caveats = _pods(cluster, objects)
         self._rescheduler = Rescheduler(cluster, self._control)
-        owners: dict[tuple[str, str, str], int] = {}
-        self._owners = [owners.setdefault(owner_of(raw), len(owners)) for raw, _ in self._pods]
 
     def measure(self, part: int = 0, parts: int = 1) -> dict[str, Any]:
         """JSON for `combined`, about one of so many parts of the pods. Those of one owner are in the same part."""
-        pods = [pod for pod, owner in zip(self._pods, self._owners, strict=True) if owner % parts == part]
+        pods = [pod for pod in self._pods if pod.owner % parts == part]
         auditor, tally, matches = Auditor(self._after), Tally(self._effects), Matches(self._after.policies)
-        comparison = self._before and _Comparison(self._before, self._after, tally)
-        with collector_paused():
-            for done, (raw, typed) in enumerate(pods):
-                if not done % _PODS_BETWEEN_REPORTS:
-                    self._control.report(done, len(pods), "Judging pods")
-                decision = auditor.decide(raw, typed)
-                matches.add(decision.rule_results)
-                if comparison:
-                    comparison.add(raw, typed, decision)
-                else:
-                    _audit(raw, decision, tally)
+        comparison = self._before and _Comparison(self._before, self._after, tally, self._rescheduler)
+        for done, pod in enumerate(pods):
+            if not done % _PODS_BETWEEN_REPORTS:
+                self._control.report(done, len(pods), "Judging pods")
+            raw = pickle.loads(pod.pickled)
+            decision = auditor.decide(raw, pod.typed)
+            matches.add(decision.rule_results)
+            if comparison:
+                comparison.add(raw, pod.typed, decision)
+            else:
+                _audit(raw, decision, tally)
         self._control.report(len(pods), len(pods), "Judging pods")
-        if comparison:
-            comparison.reschedule(self._rescheduler, self._control)
         return tally.to_dict() | matches.to_dict()
 
     def combined(self, parts: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
@@ -309,17 +307,32 @@ class PolicyImpact:
         }
 
 
-def _pods(cluster: Cluster, objects: Source) -> tuple[list[tuple[Raw, Pod | None]], list[Caveat]]:
-    """The unfinished ones, each with its typed form unless loading skipped it."""
+class _StoredPod(NamedTuple):
+    """A pod with the number of its owner, and its typed form unless loading skipped it.
+
+    All its fields are kept pickled, which takes a quarter of the memory and none of the garbage collector's time.
+    """
+
+    pickled: bytes
+    typed: Pod | None
+    owner: int
+
+
+def _pods(cluster: Cluster, objects: Source) -> tuple[list[_StoredPod], list[Caveat]]:
+    """The unfinished ones."""
     typed = {(pod.namespace, pod.name): pod for pod in cluster.objects.pods}
-    found: dict[object, tuple[Raw, Pod | None]] = {}
+    found: dict[object, _StoredPod | None] = {}
+    owners: dict[tuple[str, str, str], int] = {}
     for entry in read_entries(objects, Verbatim.KEYS):
         if isinstance(entry, Problem):
             raise InputError(entry)
         if text_at(raw := entry.value, "kind") == "Pod" and is_known(raw):
             key = text_at(raw, "metadata", "namespace") or "default", text_at(raw, "metadata", "name")
-            found[key if key[1] else len(found)] = raw, typed.get(key)
-    pods = [pair for pair in found.values() if text_at(pair[0], "status", "phase") not in ("Succeeded", "Failed")]
+            pickled = pickle.dumps(raw if entry.place.reader else plain(raw))
+            pod = _StoredPod(pickled, typed.get(key), owners.setdefault(owner_of(raw), len(owners)))
+            has_ended = text_at(raw, "status", "phase") in ("Succeeded", "Failed")
+            found[key if key[1] else len(found)] = None if has_ended else pod
+    pods = list(filter(None, found.values()))
     absent = sum(not is_finished(pod) for pod in typed.values()) - len(pods)
     message = f"The objects lack {plural(absent, 'pod')} of the cluster; give the snapshot that it was loaded from."
     return pods, [Caveat("PodsMissing", message)] if absent > 0 else []
@@ -358,11 +371,10 @@ def _add_remarks(pod: Raw, decision: Decision, old: Decision | None, tally: Tall
 
 
 class _Comparison:
-    def __init__(self, before: Evaluator, after: Evaluator, tally: Tally) -> None:
-        self._before, self._tally = Auditor(before), tally
+    def __init__(self, before: Evaluator, after: Evaluator, tally: Tally, rescheduler: Rescheduler) -> None:
+        self._before, self._tally, self._rescheduler = Auditor(before), tally, rescheduler
         shared = {policy.text for policy in before.policies} & {policy.text for policy in after.policies}
         self._gone, self._new = (each.mask(lambda policy: policy.text not in shared) for each in (before, after))
-        self._changed: list[tuple[Raw, Pod | None, str, Defaulting, Defaulting]] = []
 
     def add(self, pod: Raw, typed: Pod | None, new: Decision) -> None:
         old, tally = self._before.decide(pod, typed), self._tally
@@ -382,15 +394,10 @@ class _Comparison:
             differing = _only_in(new.defaulting, old.defaulting) or _only_in(old.defaulting, new.defaulting)
             policy = next((each for each in differing if each.slot.key), differing[0]).policy
             tally.add("changed", pod, policy, "Filled", partial(_difference, old.defaulting, new.defaulting))
-            self._changed.append((pod, typed, policy, old.defaulting, new.defaulting))
-
-    def reschedule(self, rescheduler: Rescheduler, control: Control) -> None:
-        for done, (pod, typed, policy, old, new) in enumerate(self._changed):
-            if not done % 20:
-                control.report(done, len(self._changed), "Placing the pods that would change")
-            if loss := rescheduler.loss(typed, old, new) if typed else ("unknown", "The pod cannot be read."):
-                reason = loss[0].capitalize()
-                self._tally.add(loss[0], pod, policy, reason, partial(_difference, old, new, loss[1]))
+            loss = self._rescheduler.loss(typed, old.defaulting, new.defaulting) if typed else _UNREADABLE
+            if loss:
+                message = partial(_difference, old.defaulting, new.defaulting, loss[1])
+                tally.add(loss[0], pod, policy, loss[0].capitalize(), message)
 
 
 def _values(defaulting: Defaulting) -> set[object]:

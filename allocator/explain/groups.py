@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from allocator.devices.search.bits import union
 from allocator.explain.causes.found import clause
 from allocator.explain.funnel import POOL_STEPS, Funnel, Step, clauses_of, passing
-from allocator.explain.node_status import Diagnosis, NodeStatus
+from allocator.explain.node_status import Diagnosis, NodeStatus, nearest_first
 from allocator.nodes.rejections import Filter, Rejection
 from allocator.report.workloads import FunnelStep, NodeGroup, NodeReason, RequestFunnel
 from allocator.values.prose import agree, listed, plural, span
@@ -24,7 +24,7 @@ def node_groups(diagnosis: Diagnosis) -> list[NodeGroup]:
             groups.setdefault(_key(status, coarseness), []).append(status)
         if len(groups) <= _MOST_GROUPS:
             break
-    ranked = sorted(groups.values(), key=lambda statuses: max(status.rank for status in statuses), reverse=True)
+    ranked = sorted(groups.values(), key=lambda statuses: nearest_first(statuses)[0].rank, reverse=True)
     return [_group(diagnosis, statuses, index < _MOST_FUNNELS) for index, statuses in enumerate(ranked)]
 
 
@@ -40,7 +40,7 @@ def _key(status: NodeStatus, coarseness: int) -> Hashable:
 
 
 def _group(diagnosis: Diagnosis, statuses: Sequence[NodeStatus], with_funnels: bool) -> NodeGroup:
-    nearest = max(statuses, key=lambda status: status.rank).node
+    nearest = nearest_first(statuses)[0].node
     shown = with_funnels and statuses[0].failure.step is not Step.UNDECIDED
     funnels = [_funnel(diagnosis, nearest, each) for each in diagnosis.funnels(nearest).values()] if shown else []
     names = [diagnosis.name(status.node) for status in statuses[:MOST_NAMES]]

@@ -1,9 +1,12 @@
 """Where each node stops for one pod: each request alone, then the requests together, then the node filters."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
+
+from msgspec import Struct
 
 from allocator.devices.allocated import Usage
 from allocator.devices.backtracker import Lookahead
@@ -38,7 +41,7 @@ _CODES = {
     Step.FITS: "",
 }
 _NODE_ORDER = list(dict.fromkeys(each.code for each in Filter if each is not Filter.NOT_NAMED))
-_MIRRORED_CORDON = Rejection(Filter.TAINT, (taint_text(CORDON_TAINT),))
+_CORDONED_TWICE = Rejection(Filter.CORDON), Rejection(Filter.TAINT, (taint_text(CORDON_TAINT),))
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -55,8 +58,7 @@ class FailurePoint:
 _FITS, _UNDECIDED = FailurePoint(Step.FITS, ""), FailurePoint(Step.UNDECIDED, _CODES[Step.UNDECIDED])
 
 
-@dataclass(frozen=True, slots=True)
-class NodeStatus:
+class NodeStatus(Struct, frozen=True, gc=False):
     """One node: its devices, and every node filter that it fails. `unselected` counts the selector's unmet keys."""
 
     node: int
@@ -79,6 +81,12 @@ class NodeStatus:
         return self.failure.step, self.failure.closeness, filters, -len(self.rejections), -self.unselected, -self.node
 
 
+def nearest_first(statuses: Sequence[NodeStatus]) -> list[NodeStatus]:
+    """By `rank`, from statuses in the order of their nodes. Of those that differ only in that, it gives the first."""
+    ways = map(attrgetter("failure", "rejections", "unselected"), reversed(statuses))
+    return sorted(dict(zip(ways, reversed(statuses), strict=True)).values(), key=attrgetter("rank"), reverse=True)
+
+
 class Diagnosis:
     """For each node, the first check that this pod fails. Its methods may raise OutOfBudget."""
 
@@ -88,19 +96,38 @@ class Diagnosis:
         self.selectors = cycle.context.selectors(cycle.cluster.profile)
         self._loose: dict[Solver, Solver] = {}
         self._funnels: dict[object, dict[SubRequest, Funnel]] = {}
-        self._by_node: dict[int, dict[SubRequest, Funnel]] = {}
+        self._by_likeness: dict[Hashable, dict[SubRequest, Funnel]] = {}
         self._by_ask: dict[SubRequest, dict[int, Funnel]] = {}
         self._stops: dict[object, FailurePoint] = {}
 
     @cached_property
+    def unlike_nodes(self) -> dict[Hashable, int]:
+        """The first node of each of the cycle's `likenesses`."""
+        nodes = self.cycle.nodes
+        keys = list(map(self.cycle.likenesses.__getitem__, nodes))
+        return dict.fromkeys(keys, 0) | dict(zip(reversed(keys), reversed(nodes), strict=True))
+
+    @cached_property
     def statuses(self) -> list[NodeStatus]:
-        return [] if self.cycle.blocked else [self._case(node) for node in self.cycle.nodes]
+        cycle = self.cycle
+        if cycle.blocked:
+            return []
+        keys = list(map(cycle.likenesses.__getitem__, cycle.nodes))
+        failures = {key: self._failure(node) for key, node in self.unlike_nodes.items()}
+        rejections = [
+            each[:1] + each[2:] if each and each[:2] == _CORDONED_TWICE else each for each in cycle.rejections()
+        ]
+        unselected = [0] * len(keys)
+        for pair in cycle.pod.spec.node_selector.items():
+            having = self.cluster.table.labelled(dict([pair]))
+            unselected = [count + (node not in having) for node, count in zip(cycle.nodes, unselected, strict=True)]
+        return list(map(NodeStatus, cycle.nodes, map(failures.__getitem__, keys), rejections, unselected))
 
     def furthest(self, nodes: Iterable[int] | None = None) -> NodeStatus | None:
         """Of the nodes that do not fit, the one that comes closest."""
         among = None if nodes is None else frozenset(nodes)
-        statuses = (status for status in self.statuses if not status.fits and (among is None or status.node in among))
-        return max(statuses, key=lambda status: status.rank, default=None)
+        statuses = self.statuses if among is None else [each for each in self.statuses if each.node in among]
+        return next((status for status in nearest_first(statuses) if not status.fits), None)
 
     def name(self, node: int) -> str:
         return self.cluster.table.names[node]
@@ -129,22 +156,24 @@ class Diagnosis:
         return problem, problem.unchecked_start(self.usage(node))
 
     def funnels(self, node: int) -> dict[SubRequest, Funnel]:
-        if node in self._by_node:
-            return self._by_node[node]
+        likeness = self.cycle.likenesses[node]
+        if likeness in self._by_likeness:
+            return self._by_likeness[likeness]
         problem = self.loose(node).problem(self.view(node))
         key = problem, self.usage(node)
         if key not in self._funnels:
             self.context.budget.begin_search()
             start = problem.unchecked_start(key[1])
             self._funnels[key] = {slot.subrequest: funnel_of(problem, slot, start) for slot in problem.slots}
-        self._by_node[node] = self._funnels[key]
+        self._by_likeness[likeness] = self._funnels[key]
         return self._funnels[key]
 
     def funnels_of(self, subrequest: SubRequest) -> dict[int, Funnel]:
         """One request's funnel on every node that has that request."""
         if subrequest not in self._by_ask:
-            found = ((node, self.funnels(node).get(subrequest)) for node in self.cycle.nodes)
-            self._by_ask[subrequest] = {node: funnel for node, funnel in found if funnel}
+            found = {key: self.funnels(node).get(subrequest) for key, node in self.unlike_nodes.items()}
+            keys = self.cycle.likenesses
+            self._by_ask[subrequest] = {node: funnel for node in self.cycle.nodes if (funnel := found[keys[node]])}
         return self._by_ask[subrequest]
 
     def siblings(self, node: int, subrequest: SubRequest) -> list[Funnel]:
@@ -185,21 +214,17 @@ class Diagnosis:
         holds, scopes = self.state.allocated_state.holds, self.view(node).scopes
         return [hold.claim for scope in scopes for indexed in scope.indexed_slices for hold in holds[indexed.number]]
 
-    def _case(self, node: int) -> NodeStatus:
+    def _failure(self, node: int) -> FailurePoint:
         cycle = self.cycle
-        rejections = cycle.filters.rejections(node) + cycle.plugin_rejections(node)
-        if rejections[:2] == (Rejection(Filter.CORDON), _MIRRORED_CORDON):
-            rejections = rejections[:1] + rejections[2:]
-        fit, selector = cycle.devices(node).fit, cycle.pod.spec.node_selector
-        unselected = len(selector.items() - self.cluster.table.labels[node].items()) if selector else 0
+        fit = cycle.devices(node).fit
         if fit in (Fit.YES, Fit.UNKNOWN):
-            return NodeStatus(node, _FITS if fit is Fit.YES else _UNDECIDED, rejections, unselected)
+            return _FITS if fit is Fit.YES else _UNDECIDED
         funnels = self.funnels(node)
         problem = cycle.pending_claims(node).solver.problem(self.view(node))
         key = problem, id(funnels)
         if key not in self._stops:
             self._stops[key] = self._alone(node, funnels) or self._together(node, problem, funnels, fit)
-        return NodeStatus(node, self._stops[key], rejections, unselected)
+        return self._stops[key]
 
     def _alone(self, node: int, funnels: dict[SubRequest, Funnel]) -> FailurePoint | None:
         requests = self.cycle.pending_claims(node).solver.compiled.requests

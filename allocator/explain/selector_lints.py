@@ -20,7 +20,7 @@ def selector_warnings(diagnosis: Diagnosis) -> Iterator[Caveat]:
         return
     failing: dict[SubRequest, tuple[int, int]] = {}
     if not cycle.by_fit[Fit.ERROR]:
-        for node in cycle.nodes:
+        for node in diagnosis.unlike_nodes.values():
             view = diagnosis.view(node)
             for slot in cycle.pending_claims(node).solver.problem(view).slots:
                 if failed := slot.candidates.failed & view.usable:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from difflib import SequenceMatcher
 
 from allocator import cel
@@ -46,17 +46,19 @@ def closest(word: str, choices: Iterable[str], most: int = 1) -> list[str]:
 def values_of(reference: cel.Reference | None, devices: Devices) -> Counter[cel.Value | Quantity]:
     """How many devices have each value of an attribute, a capacity or, for None, the driver."""
     found: Counter[cel.Value | Quantity] = Counter()
+    name = (reference.domain, reference.name) if reference else ("", "")
+    alike: dict[Hashable, list[IndexedSlice]] = {}
     for indexed, mask in devices.items():
-        for place in positions(mask & ~indexed.unreadable):
+        alike.setdefault((indexed.shape, indexed.columns.get(name), mask & ~indexed.unreadable), []).append(indexed)
+    for indexed, *others in alike.values():
+        for place in positions(devices[indexed] & ~indexed.unreadable):
             if reference is None:
-                found[indexed.driver] += 1
+                found[indexed.driver] += 1 + len(others)
             elif reference.kind == "attribute":
-                if attribute := indexed.attribute((reference.domain, reference.name), place):
-                    found[cel_value(attribute)] += 1
-            elif size := by_name(indexed.devices[place].capacity, indexed.driver).get(
-                (reference.domain, reference.name)
-            ):
-                found[size.value] += 1
+                if attribute := indexed.attribute(name, place):
+                    found[cel_value(attribute)] += 1 + len(others)
+            elif size := by_name(indexed.devices[place].capacity, indexed.driver).get(name):
+                found[size.value] += 1 + len(others)
     return found
 
 

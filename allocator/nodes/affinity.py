@@ -117,6 +117,18 @@ class AffinityDomains:
                     return Rejection(kind, (key,))
         return None
 
+    def rejections(self) -> dict[int, Rejection]:
+        """`check` for all nodes. Without affinity, only those in a domain that is closed to the pod can fail it."""
+        closed = (
+            node
+            for by_key in self._kept_from.values()
+            for key, by_value in by_key.items()
+            for value in by_value
+            for node in self._table.values_of(key)[value]
+        )
+        nodes = range(len(self._table)) if self._wanted else set(closed)
+        return {node: rejection for node in nodes if (rejection := self.check(node))}
+
     def in_the_way(self, node: int) -> list[PodInfo]:
         """The pods whose presence keeps this one off a node."""
         labels = self._labels[node]

@@ -6,19 +6,22 @@ import copy
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from operator import attrgetter
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from allocator.kube.core import Pod
 from allocator.kube.meta import LabelSelector
 from allocator.kube.placement import PodAffinity, PodAffinityTerm
+from allocator.nodes.rejections import Rejection
 from allocator.nodes.resources import Amounts, Port, assumed_requests, held_requests, host_ports
 from allocator.nodes.table import NodeTable
+from allocator.values.memo import NodeMemo
 
 _NO_TERMS = PodAffinity()
 Label = tuple[str, str]
 
 
-class PodInfo(NamedTuple):
+class PodInfo(Struct, frozen=True, gc=False):
     """A pod on a node. `name` is `namespace/name`; replicas share their `pod`."""
 
     name: str
@@ -79,6 +82,9 @@ class BoundPods:
         self._added: dict[int, PodInfo] = {}
         self._wanted: dict[int, frozenset[Label | None]] = {}
         self._removed: set[int] = set()
+        self.changed_nodes: set[int] = set()
+        self.rejections: NodeMemo[tuple[Rejection, ...]] = NodeMemo(len(table))
+        """Where `PodFilters` keeps what depends on a node's own pods."""
 
     def __iter__(self) -> Iterator[PodInfo]:
         return (pod_info for each in self.on for pod_info in each)
@@ -120,10 +126,12 @@ class BoundPods:
         twin = copy.copy(self)
         twin.on, twin.free, twin.assumed = self.on[:], self.free[:], self.assumed[:]
         twin._added, twin._wanted, twin._removed = dict(self._added), dict(self._wanted), set(self._removed)
+        twin.changed_nodes = set(self.changed_nodes)
         return twin
 
     def add(self, pod_info: PodInfo) -> None:
         node = pod_info.node
+        self.changed_nodes.add(node)
         self.on[node] += (pod_info,)
         self.free[node] = left_by(self.free[node], (pod_info,))
         self.assumed[node] = _assumed_by(self.on[node]) if any(pod_info.assumed) else self.assumed[node]
@@ -133,6 +141,7 @@ class BoundPods:
 
     def remove(self, pod_info: PodInfo) -> None:
         node = pod_info.node
+        self.changed_nodes.add(node)
         self.on[node] = tuple(each for each in self.on[node] if each is not pod_info)
         free = self.free[node]
         self.free[node] = {**free, **{name: free[name] + amount for name, amount in pod_info.requests.items()}}

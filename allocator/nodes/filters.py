@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
+from functools import lru_cache
 
 from allocator.kube.core import Namespace, Pod
 from allocator.kube.placement import NodeSelector, Taint, TopologySpreadConstraint, taint_text, tolerated
@@ -10,10 +11,12 @@ from allocator.nodes.bound_pods import BoundPods, PodInfo, left_by
 from allocator.nodes.rejections import Filter, Rejection
 from allocator.nodes.resources import Amounts, clash, host_ports, pod_requests
 from allocator.nodes.spread import Spread, hard_constraints
-from allocator.nodes.table import NodeTable
+from allocator.nodes.table import Domains, NodeTable
+from allocator.values.memo import is_few
 
 CORDON_TAINT = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
-Check = Callable[[int], Rejection | None]
+_NOT_NAMED, _CORDONED, _NOT_SELECTED = map(Rejection, (Filter.NOT_NAMED, Filter.CORDON, Filter.AFFINITY))
+_PASSED = (None,)
 
 
 class PodFilters:
@@ -54,19 +57,8 @@ class PodFilters:
         selected = bound_pods.maybe_selected_by(each.label_selector for each in terms)
         for pod_info in {id(each): each for each in (*selected, *repelling)}.values():
             self.neighbours.add(pod_info)
-        self._by_taints: dict[int, Rejection | None] = {}
-        checks: list[tuple[object, Check]] = [
-            (self.named is not None, self._check_named),
-            (table.guarded, self._check_cordon),
-            (table.guarded, self._check_taints),
-            (self._affine is not None, self._check_affinity),
-            (self.ports, self._check_ports),
-            (True, self._check_resources),
-        ]
-        self._local = [check for needed, check in checks if needed]
-        self._relations: list[Check] = [spread.check for spread in self.spreads]
-        if self.relational:
-            self._relations.append(self.neighbours.check)
+        self._by_taints: dict[int, tuple[Rejection, ...]] = {}
+        self._relations: list[Spread | AffinityDomains] = [*self.spreads, self.neighbours] if self.relational else []
 
     def add(self, pod_info: PodInfo) -> None:
         for spread in self.spreads:
@@ -83,7 +75,7 @@ class PodFilters:
         among = self._affine if constraint.node_affinity_policy == "Honor" else None
         domains = self._table.domains(constraint.topology_key, frozenset(required_keys), among)
         if constraint.node_taints_policy == "Honor":
-            domains = {node: value for node, value in domains.items() if not self.taints(node)}
+            domains = Domains.of({node: value for node, value in domains.of_node.items() if not self.taints(node)})
         spread = Spread(constraint, self._pod, self._table, domains)
         for pod_info in self._bound_pods.maybe_selected_by([spread.selector]):
             spread.add(pod_info)
@@ -119,41 +111,61 @@ class PodFilters:
 
     def local_rejection(self, node: int) -> Rejection | None:
         """The first to fail of the filters that look only at the node and its own pods."""
-        for check in self._local:
-            if rejection := check(node):
-                return rejection
-        return None
+        return (self._of_the_node(node) or self._of_its_pods(node) or _PASSED)[0]
 
     def local_rejections(self, nodes: Sequence[int]) -> list[Rejection | None]:
         """`local_rejection` for many nodes."""
-        found: dict[int, Rejection] = {}
-        left = nodes
-        for check in self._local:
-            found |= {node: rejection for node in left if (rejection := check(node))}
-            left = [node for node in left if node not in found]
-        return list(map(found.get, nodes))
+        if is_few(len(nodes), of=len(self._table)):
+            return list(map(self.local_rejection, nodes))
+        of_node, of_pods = self._local_by_node()
+        return [(of_node[node] or of_pods[node] or _PASSED)[0] for node in nodes]
 
     def relation_rejection(self, node: int) -> Rejection | None:
         """The first to fail of the filters after those: spread and pod affinity."""
         if node in self.nominated:
             return next(iter(self._relation_rejections(node)), None)
-        for check in self._relations:
-            if rejection := check(node):
+        for each in self._relations:
+            if rejection := each.check(node):
                 return rejection
         return None
 
-    def _relation_rejections(self, node: int) -> list[Rejection]:
+    def relation_rejections(self, nodes: Sequence[int]) -> dict[int, tuple[Rejection, ...]]:
+        """Every such filter that fails, for many nodes. It may hold other nodes too."""
+        found: dict[int, tuple[Rejection, ...]] = {}
+        is_one_by_one = is_few(len(nodes), of=len(self._table))
+        for each in () if is_one_by_one else self._relations:
+            found |= {node: (*found.get(node, ()), rejection) for node, rejection in each.rejections().items()}
+        return found | {node: self._relation_rejections(node) for node in (nodes if is_one_by_one else self.nominated)}
+
+    def _relation_rejections(self, node: int) -> tuple[Rejection, ...]:
         """A node must pass both with its nominated pods and without them."""
         if node in self.nominated:
             with self.with_nominated(node):
-                if found := [rejection for check in self._relations if (rejection := check(node))]:
+                if found := tuple([rejection for each in self._relations if (rejection := each.check(node))]):
                     return found
-        return [rejection for check in self._relations if (rejection := check(node))]
+        return tuple([rejection for each in self._relations if (rejection := each.check(node))])
 
-    def rejections(self, node: int) -> tuple[Rejection, ...]:
-        """Every filter that fails, not only the first."""
-        found = [each for check in self._local if (each := check(node)) and each.filter is not Filter.NOT_NAMED]
-        return (*found, *self._relation_rejections(node)) if self._relations else tuple(found)
+    def rejections(self, nodes: Sequence[int]) -> list[tuple[Rejection, ...]]:
+        """For each of these nodes every filter that fails, not only the first."""
+        if is_few(len(nodes), of=len(self._table)):
+            found = [self._of_the_node(node) + self._of_its_pods(node) for node in nodes]
+        else:
+            of_node, of_pods = self._local_by_node()
+            found = [of_node[node] + of_pods[node] for node in nodes]
+        if self.named is not None:
+            found = [each[1:] if each[:1] == (_NOT_NAMED,) else each for each in found]
+        related = self.relation_rejections(nodes)
+        return [each + related.get(node, ()) for node, each in zip(nodes, found, strict=True)] if related else found
+
+    def _local_by_node(self) -> tuple[list[tuple[Rejection, ...]], list[tuple[Rejection, ...]]]:
+        """`_of_the_node` and `_of_its_pods` for every node. Pods that ask for the same share the work."""
+        table, bound_pods, nodes = self._table, self._bound_pods, range(len(self._table))
+        wishes = None if self.named is None else frozenset(self.named), self._pod.spec.tolerations, self._affine
+        of_node = table.rejections.get(wishes, lambda: list(map(self._of_the_node, nodes)))
+        if self._served_by_dra:
+            return of_node, list(map(self._of_its_pods, nodes))
+        needs, changed = (*self.requests.items(), self.ports), bound_pods.changed_nodes.union(self.nominated)
+        return of_node, bound_pods.rejections.get(needs, changed, self._of_its_pods)
 
     def affine(self, node: int) -> bool:
         return self._affine is None or node in self._affine
@@ -171,31 +183,25 @@ class PodFilters:
             each for each in self.pods_on(node) if any(clash(own, port) for port in each.ports for own in self.ports)
         ]
 
-    def _check_named(self, node: int) -> Rejection | None:
-        return None if self.named is None or self._table.names[node] in self.named else Rejection(Filter.NOT_NAMED)
+    def _of_the_node(self, node: int) -> tuple[Rejection, ...]:
+        """The filters for its name, cordon, taints and labels."""
+        table, found = self._table, tuple[Rejection, ...]()
+        if self.named is not None and table.names[node] not in self.named:
+            found += (_NOT_NAMED,)
+        if table.guarded:
+            if table.nodes[node].spec.unschedulable and not tolerated(CORDON_TAINT, self._pod.spec.tolerations):
+                found += (_CORDONED,)
+            found += self._of_taints(table.first_with_same_taints[node])
+        return found if self._affine is None or node in self._affine else (*found, _NOT_SELECTED)
 
-    def _check_cordon(self, node: int) -> Rejection | None:
-        cordoned = self._table.nodes[node].spec.unschedulable
-        return (
-            Rejection(Filter.CORDON) if cordoned and not tolerated(CORDON_TAINT, self._pod.spec.tolerations) else None
-        )
+    def _of_taints(self, node: int) -> tuple[Rejection, ...]:
+        if node not in self._by_taints:
+            taints = self.taints(node)
+            self._by_taints[node] = (Rejection(Filter.TAINT, tuple(map(taint_text, taints))),) if taints else ()
+        return self._by_taints[node]
 
-    def _check_taints(self, node: int) -> Rejection | None:
-        first = self._table.first_with_same_taints[node]
-        if first not in self._by_taints:
-            taints = self.taints(first)
-            self._by_taints[first] = Rejection(Filter.TAINT, tuple(map(taint_text, taints))) if taints else None
-        return self._by_taints[first]
-
-    def _check_affinity(self, node: int) -> Rejection | None:
-        return None if self.affine(node) else Rejection(Filter.AFFINITY)
-
-    def _check_ports(self, node: int) -> Rejection | None:
-        used = [port for each in self.pods_on(node) for port in each.ports]
-        taken = tuple([f"{own[1]}/{own[0]}" for own in self.ports if any(clash(own, port) for port in used)])
-        return Rejection(Filter.PORTS, taken) if taken else None
-
-    def _check_resources(self, node: int) -> Rejection | None:
+    def _of_its_pods(self, node: int) -> tuple[Rejection, ...]:
+        """The filters for host ports and resources."""
         free = self.free(node) if self.nominated else self._bound_pods.free[node]
         short: tuple[str, ...] = ()
         for name, amount in self.requests.items():
@@ -203,7 +209,18 @@ class PodFilters:
                 short += (name,)
         if short and self._served_by_dra:
             short = tuple(name for name in short if name not in self._served_by_dra(node))
-        return Rejection(Filter.RESOURCES, short) if short and node not in self._table.unmeasured else None
+        found = _short_of(short) if short and node not in self._table.unmeasured else ()
+        if self.ports:
+            used = [port for each in self.pods_on(node) for port in each.ports]
+            if taken := tuple([f"{own[1]}/{own[0]}" for own in self.ports if any(clash(own, port) for port in used)]):
+                return Rejection(Filter.PORTS, taken), *found
+        return found
+
+
+@lru_cache(256)
+def _short_of(resources: tuple[str, ...]) -> tuple[Rejection, ...]:
+    """One object for all the nodes that have this rejection."""
+    return (Rejection(Filter.RESOURCES, resources),)
 
 
 def _named_nodes(required: NodeSelector | None) -> set[str] | None:

@@ -40,6 +40,8 @@ class Filter(Enum):
     )
     POD_LEVEL_LIMIT = "PodLevelResources", "pod level limit for {} is insufficient"
 
+    __hash__ = object.__hash__  # that of Enum is slow, and there is one look-up for each node
+
     @property
     def code(self) -> str:
         return self.value[0]

@@ -1,14 +1,14 @@
 """Topology spread constraints: how many matching pods each domain has, and whether one more may go there."""
 
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 
 from allocator.kube.core import Pod
 from allocator.kube.labels import selects, with_own_labels
 from allocator.kube.placement import TopologySpreadConstraint
 from allocator.nodes.bound_pods import PodInfo
 from allocator.nodes.rejections import Filter, Rejection
-from allocator.nodes.table import NodeTable
+from allocator.nodes.table import Domains, NodeTable
 
 
 def hard_constraints(pod: Pod) -> list[TopologySpreadConstraint]:
@@ -21,14 +21,14 @@ class Spread:
     Only the nodes in `domains` count.
     """
 
-    def __init__(self, spec: TopologySpreadConstraint, pod: Pod, table: NodeTable, domains: Mapping[int, str]) -> None:
+    def __init__(self, spec: TopologySpreadConstraint, pod: Pod, table: NodeTable, domains: Domains) -> None:
         self.spec = spec
         self.selector = with_own_labels(spec.label_selector, pod.metadata.labels, spec.match_label_keys)
         self._namespace = pod.namespace
         self._labels: Sequence[dict[str, str]] = table.labels
         self._own = selects(self.selector, pod.metadata.labels)
-        self._table, self._domain_of = table, domains
-        self.counts = dict.fromkeys(domains.values(), 0)
+        self._table, self._domain_of = table, domains.of_node
+        self.counts = dict.fromkeys(domains.names, 0)
         self._domains_with = Counter({0: len(self.counts)})
         self._fewest = 0
 
@@ -65,3 +65,11 @@ class Spread:
         if self.counts.get(domain, 0) + self._own - self.fewest > self.spec.max_skew:
             return Rejection(Filter.SPREAD, (self.spec.topology_key,))
         return None
+
+    def rejections(self) -> dict[int, Rejection]:
+        """`check` for all nodes, at the cost of one for each domain."""
+        key, found = self.spec.topology_key, dict[int, Rejection]()
+        for nodes in (*self._table.values_of(key).values(), self._table.lacking(key)):
+            if nodes and (rejection := self.check(next(iter(nodes)))):
+                found |= dict.fromkeys(nodes, rejection)
+        return found

@@ -3,26 +3,27 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
-from typing import TypeVar
+from typing import NamedTuple
 
 from allocator.kube.core import Node
 from allocator.kube.labels import flaw, satisfies
 from allocator.kube.placement import NodeSelector, NodeSelectorRequirement, NodeSelectorTerm
+from allocator.nodes.rejections import Rejection
 from allocator.nodes.resources import counted
-
-_MOST_REMEMBERED = 256
-T = TypeVar("T")
+from allocator.values.memo import Memo
 
 
-def _remembered(known: dict[Hashable, T], key: Hashable, find: Callable[[], T]) -> T:
-    """The keys come from pods, and a table outlives any number of what-ifs, so only so many are kept."""
-    if (found := known.get(key)) is None:
-        if len(known) >= _MOST_REMEMBERED:
-            known.clear()
-        found = known[key] = find()
-    return found
+class Domains(NamedTuple):
+    """The domain of each node that counts for a topology key, and the distinct ones."""
+
+    of_node: Mapping[int, str]
+    names: tuple[str, ...]
+
+    @classmethod
+    def of(cls, of_node: Mapping[int, str]) -> Domains:
+        return cls(of_node, tuple(dict.fromkeys(of_node.values())))
 
 
 class NodeTable:
@@ -44,8 +45,8 @@ class NodeTable:
         ]
         self.not_ready = frozenset(n for n, node in enumerate(self.nodes) if not node.ready)
         self._read_taints()
-        self._domains: dict[Hashable, dict[int, str]] = {}
-        self._labelled: dict[Hashable, frozenset[int]] = {}
+        self._domains: Memo[Domains] = Memo()
+        self._labelled: Memo[frozenset[int]] = Memo()
         self._everything = frozenset(range(len(self.nodes)))
         self._by_label: dict[str, dict[str, list[int]]] = {}
         for number, labels in enumerate(self.labels):
@@ -57,6 +58,8 @@ class NodeTable:
         self.discouraging = any(t.effect == "PreferNoSchedule" for node in self.nodes for t in node.spec.taints)
         firsts: dict[Hashable, int] = {}
         self.first_with_same_taints = [firsts.setdefault(node.spec.taints, n) for n, node in enumerate(self.nodes)]
+        self.rejections: Memo[list[tuple[Rejection, ...]]] = Memo()
+        """Where `PodFilters` keeps what depends on the nodes alone."""
 
     def with_nodes(self, nodes: Iterable[Node]) -> NodeTable:
         """The table of other nodes. If only their cordons and taints differ, it shares this one's indexes."""
@@ -76,16 +79,20 @@ class NodeTable:
         """The nodes that have each value of a label."""
         return self._by_label.get(key, {})
 
-    def domains(self, key: str, required: frozenset[str], among: frozenset[int] | None = None) -> Mapping[int, str]:
+    def lacking(self, key: str) -> frozenset[int]:
+        """The nodes that do not have a label."""
+        return self._labelled.get(key, lambda: self._everything.difference(*self.values_of(key).values()))
+
+    def domains(self, key: str, required: frozenset[str], among: frozenset[int] | None = None) -> Domains:
         """The value of a label on each node that has it and all the `required` ones."""
         if key not in self._by_label or not required <= self._by_label.keys():
-            return {}
+            return Domains.of({})
 
-        def find() -> dict[int, str]:
+        def find() -> Domains:
             keys, nodes = {key, *required}, sorted(self._everything if among is None else among)
-            return {node: self.labels[node][key] for node in nodes if keys <= self.labels[node].keys()}
+            return Domains.of({node: self.labels[node][key] for node in nodes if keys <= self.labels[node].keys()})
 
-        return _remembered(self._domains, (key, required, among), find)
+        return self._domains.get((key, required, among), find)
 
     def signature(self, node: int, key: str, state: Hashable) -> Hashable:
         """Equal for nodes that a rule about a topology key cannot tell apart, now or after a pod goes to a third node.
@@ -107,7 +114,7 @@ class NodeTable:
 
     def labelled(self, labels: Mapping[str, str]) -> frozenset[int]:
         having = [self.values_of(key).get(value, ()) for key, value in labels.items()]
-        return _remembered(self._labelled, tuple(labels.items()), lambda: self._everything.intersection(*having))
+        return self._labelled.get(tuple(labels.items()), lambda: self._everything.intersection(*having))
 
     def matching(self, selector: NodeSelector) -> frozenset[int]:
         """Terms are alternatives. One that is empty, or cannot be parsed, matches nothing."""

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
+from operator import not_
 
 from allocator.cluster.cluster import Cluster
 from allocator.cluster.state import ClusterState
@@ -22,6 +24,7 @@ from allocator.scheduler import plugins
 from allocator.scheduler.claims import ENTRY, ExtendedResources, PodClaim, PreFilterFailure, resolve_claims
 from allocator.scheduler.node_allocatable import NodeAllocatable
 from allocator.scheduler.volumes import PodVolumes
+from allocator.values.memo import is_few
 from allocator.values.releases import Behaviour
 
 Result = Rejection | NodeOutcome
@@ -149,6 +152,13 @@ class SchedulingCycle:
         """What the pod takes of a node, with what its devices there take."""
         return self.node_allocatable.requests(node) if self.node_allocatable else self.filters.requests
 
+    def rejections(self) -> list[tuple[Rejection, ...]]:
+        """For each of `nodes` every filter that fails, apart from the search for devices."""
+        found = self.filters.rejections(self.nodes)
+        if self._plugin_filters:
+            return [each + self.plugin_rejections(node) for node, each in zip(self.nodes, found, strict=True)]
+        return found
+
     def plugin_rejections(self, node: int) -> tuple[Rejection, ...]:
         return tuple([each for check in self._plugin_filters if (each := check(node))]) if self._plugin_filters else ()
 
@@ -165,10 +175,10 @@ class SchedulingCycle:
     def local_results(self) -> list[Result]:
         if self.blocked:
             return []
-        rejections, views = self.filters.local_rejections(self.nodes), self.cluster.inventory.views
+        rejections = self.filters.local_rejections(self.nodes)
         if self._only is None or self.node_allocatable:
             return [each or self.filter_node(node) for node, each in zip(self.nodes, rejections, strict=True)]
-        passing = [views[node] for node, rejection in zip(self.nodes, rejections, strict=True) if not rejection]
+        passing = list(compress(self.nodes, map(not_, rejections)))
         outcomes = iter(self._only.solver.outcomes(passing, self.state.allocated_state))
         results: list[Result] = [rejection or next(outcomes) for rejection in rejections]
         for index, node in enumerate(self.nodes if self._plugin_filters else ()):
@@ -181,20 +191,27 @@ class SchedulingCycle:
         """For each of `nodes`, the first filter that fails, else the outcome of the search."""
         if not self.filters.relational or self.blocked:
             return self.local_results
+        related = self.filters.relation_rejections(self.nodes)
         return [
-            local
-            if isinstance(local, Rejection) and not local.is_of_dra
-            else self.filters.relation_rejection(node) or local
+            own[0] if (own := related.get(node)) and (type(local) is not Rejection or local.is_of_dra) else local
             for node, local in zip(self.nodes, self.local_results, strict=True)
         ]
 
     @cached_property
     def by_fit(self) -> dict[Fit, list[int]]:
         """The nodes that pass the other filters, by the outcome of their search."""
-        pairs = [
-            (n, result.fit) for n, result in zip(self.nodes, self.results, strict=False) if type(result) is NodeOutcome
-        ]
-        return {fit: [node for node, found in pairs if found is fit] for fit in Fit}
+        found: dict[Fit, list[int]] = {fit: [] for fit in Fit}
+        for node, result in zip(self.nodes, self.results, strict=False):
+            if type(result) is NodeOutcome:
+                found[result.fit].append(node)
+        return found
+
+    @cached_property
+    def likenesses(self) -> Sequence[Hashable]:
+        """For each node of the cluster a key that is equal where `devices` does the same search."""
+        if self._only is None or self.node_allocatable or is_few(len(self.nodes), of=len(self.cluster.table)):
+            return range(len(self.cluster.table))
+        return self._only.solver.likenesses(self.state.allocated_state)
 
     @property
     def feasible(self) -> list[int]:

@@ -97,7 +97,9 @@ class _Preemptor:
     def choose(self, nodes: list[int]) -> Preemption | None:
         """On a large cluster the scheduler looks at only some of the nodes, starting from a random one."""
         enough, candidates, has_harmless = max(_FEWEST_CANDIDATES, len(nodes) // 10), [], False
-        for node in nodes:
+        cycle = self._cycle
+        has_lower = any(each is not None and each < self._priority for each in cycle.cluster.priorities.in_use)
+        for node in nodes if has_lower else filter(cycle.state.bound_pods.changed_nodes.__contains__, nodes):
             if candidate := self._candidate(node):
                 candidates.append(candidate)
                 has_harmless = has_harmless or not candidate.budget_violations

@@ -90,7 +90,7 @@ def of_pod(cycle: SchedulingCycle) -> Iterator[Caveat]:
     elif spec.scheduler_name != "default-scheduler":
         message = f"Its scheduler is {spec.scheduler_name}, and only kube-scheduler's rules are simulated."
         yield Uncertainty("OtherScheduler", message)
-    yield from _volumes(cycle)
+    yield from of_volumes(cycle)
     if cycle.claims and not cycle.cluster.profile.on("DynamicResourceAllocation"):
         yield _not_simulated("It has claims and DynamicResourceAllocation is off, which is not simulated.")
     sources = [cycle.pod, *(each.claim or each.template for each in cycle.claims)]
@@ -159,16 +159,15 @@ def _node_name(cycle: SchedulingCycle) -> Caveat:
     return Caveat("NodeNameSet", f"spec.nodeName skips the scheduler. Only {node} was tried.")
 
 
-def _volumes(cycle: SchedulingCycle) -> Iterator[Caveat]:
-    """Only a dump that was made by hand, with no volume objects at all, is taken as leaving volumes out on purpose."""
+def of_volumes(cycle: SchedulingCycle) -> Iterator[Caveat]:
     cluster, volumes = cycle.cluster, cycle.volumes
     if volumes and volumes.passed_over:
         message = (
             f"The snapshot does not describe PersistentVolumeClaim {listed(volumes.passed_over)}. "
             "Volumes can rule nodes out, and these are not checked."
         )
-        matters = cluster.objects.record.collected or cluster.lists_volumes
-        yield Uncertainty("NotModelled", message, "SnapshotIncomplete") if matters else Caveat("NotModelled", message)
+        uncertainty = Uncertainty("NotModelled", message, "SnapshotIncomplete")
+        yield Caveat("NotModelled", message) if cluster.leaves_out_volumes else uncertainty
     inline = [each.name for each in cycle.pod.spec.volumes if each.scheduled_source in _ATTACHED_INLINE]
     if inline and cluster.storage.attach_limits:
         yield _not_simulated(f"Volume {listed(inline)} is an inline disk, which is not counted against attach limits.")

@@ -6,9 +6,11 @@ import pytest
 
 import allocator
 from allocator import cel, diagnosis
+from allocator.devices.allocated import AllocatedState
 from allocator.devices.budget import Budget
 from allocator.devices.node_search import NodeSearch
 from allocator.nodes import affinity
+from allocator.nodes.filters import PodFilters
 from allocator.scheduler.cycle import SchedulingCycle
 from benchmarks import cases
 from tests.engine import builders as k
@@ -145,3 +147,28 @@ def test_a_pod_is_compared_only_with_the_pods_that_its_rules_can_select(monkeypa
         return len(calls)
 
     assert 0 < comparisons(2) == comparisons(50)
+
+
+@pytest.mark.parametrize("fits", [True, False])
+def test_pods_that_differ_in_a_volume_that_the_dump_leaves_out_are_explained_once_under_their_own_names(fits, work):
+    template = k.template("gpus", k.request("gpus", GPU, 1 if fits else 9))
+    volumes = [[{"name": "home", "persistentVolumeClaim": {"claimName": f"home-{n}"}}] for n in range(3)]
+    pods = k.owned([k.pod(f"db-{n}", template, volumes=volumes[n]) for n in range(3)], "StatefulSet")
+    cluster = k.load([*k.gpu_node("node-1"), template, *pods])
+    together = allocator.diagnose(cluster).to_dict()["workloads"]
+    assert work["explanations"] == 1 and "ml/home-2" in str(together[2]["caveats"])
+    assert together == [allocator.diagnose(cluster, pod=f"ml/db-{n}").to_dict()["workloads"][0] for n in range(3)]
+
+
+def test_a_trial_looks_again_only_at_the_nodes_that_it_changes(monkeypatch):
+    """Each of 30 evicted pods is a cycle over all nodes."""
+    template = k.template("one", k.request("gpu", GPU))
+    pods = [each for n in range(30) for each in k.owned(k.running(f"app-{n}", "n0", GPU, f"gpu-{n}"))]
+    counts = Counter()
+    for owner, name in ((PodFilters, "_of_the_node"), (PodFilters, "_of_its_pods"), (AllocatedState, "usage")):
+        real = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *given, real=real, name=name: counts.update([name]) or real(*given))
+    nodes = [each for n in range(400) for each in k.gpu_node(f"n{n}", count=4 if n else 30)]
+    report = k.report([*nodes, template, *pods], changes=[{"op": "drainNode", "node": "n0"}])
+    assert report["displacedCounts"]["outcomes"]["moved"] == 30
+    assert len(counts) == 3 and max(counts.values()) < 4 * 400

@@ -11,7 +11,7 @@ from allocator.explain.causes.node_filters import node_refusal
 from allocator.explain.causes.requests import request_fact
 from allocator.explain.funnel import Step
 from allocator.explain.groups import reasons_of, request_text
-from allocator.explain.node_status import Diagnosis, NodeStatus
+from allocator.explain.node_status import Diagnosis, NodeStatus, nearest_first
 from allocator.report.facts import AnyFact, Fact, NoNodes, RequestFact, Undecided, names
 
 
@@ -63,14 +63,16 @@ def _elsewhere(diagnosis: Diagnosis, status: NodeStatus, fact: Fact) -> Elsewher
     if status.failure.step is Step.FITS:
         others = [each for each in diagnosis.statuses if not each.rejections and status.code == "NodeAffinity"]
     elif funnel and isinstance(fact, RequestFact) and not fact.everywhere and not status.failure.constraint:
-        found = ((each, diagnosis.funnels(each.node).get(funnel.subrequest)) for each in diagnosis.statuses)
-        others = [each for each, theirs in found if theirs and theirs.step > funnel.step]
+        further = {
+            node for node, theirs in diagnosis.funnels_of(funnel.subrequest).items() if theirs.step > funnel.step
+        }
+        others = [each for each in diagnosis.statuses if each.node in further]
     else:
         others = [each for each in diagnosis.statuses if each.failure.step is Step.FITS]
     others = [each for each in others if not each.fits]
     if not others:
         return None
-    best = max(others, key=lambda each: each.rank)
+    best = nearest_first(others)[0]
     alike = [each for each in others if each.code == best.code and each.failure.funnel is best.failure.funnel]
     reason = reasons_of(diagnosis, [best])[0].message
     return Elsewhere(nodes=names([diagnosis.name(each.node) for each in alike]), reason=reason)

@@ -48,7 +48,7 @@ def failing_clause(
     diagnosis: Diagnosis, subrequest: SubRequest, nodes: Iterable[int], of_class: bool = False
 ) -> FailingClause | None:
     """The first clause, of the request or of its class, that leaves none of these nodes' devices."""
-    views = [(diagnosis.view(node), diagnosis.funnels(node).get(subrequest)) for node in nodes]
+    views = ((diagnosis.view(node), diagnosis.funnels(node).get(subrequest)) for node in nodes)
     devices = devices_in((view, view.reachable if of_class else f.classed) for view, f in views if f)
     if devices:
         for clause in clauses_of(subrequest, diagnosis.selectors, of_class):

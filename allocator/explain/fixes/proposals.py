@@ -10,6 +10,7 @@ from allocator.explain.fixes.pod_edits import fewer_replicas, filter_edits, name
 from allocator.explain.fixes.release import releases
 from allocator.explain.fixes.request_edits import (
     constraint_edits,
+    dropped_clauses,
     error_edits,
     fewer_devices,
     less_capacity,
@@ -19,7 +20,7 @@ from allocator.explain.fixes.request_edits import (
 )
 from allocator.explain.fixes.search import FixSearch
 from allocator.explain.funnel import Funnel, Step
-from allocator.explain.node_status import Diagnosis, NodeStatus
+from allocator.explain.node_status import Diagnosis, NodeStatus, nearest_first
 from allocator.pipeline.proposals import Proposal
 
 _MOST_CASES = 6
@@ -40,12 +41,15 @@ def proposals(search: FixSearch) -> Iterator[Proposal]:
     if erring := cycle.by_fit[Fit.ERROR]:
         yield from _for_fault(search, erring[0])
         return
-    counted, leading = set(), _leading(diagnosis)
+    counted, corrected, leading = set(), set(), _leading(diagnosis)
     for status in leading:
         if status.failure.step is Step.FITS:
             yield from node_changes(diagnosis, status)
             yield from filter_edits(search, status)
         for funnel in at_fault(diagnosis, status):
+            if (funnel.subrequest, funnel.step) not in corrected:
+                corrected.add((funnel.subrequest, funnel.step))
+                yield from selection_edits(search, status.node, funnel)
             yield from _for_request(search, status.node, funnel)
             if funnel.subrequest not in counted and funnel.selected:
                 counted.add(funnel.subrequest)
@@ -61,8 +65,8 @@ def proposals(search: FixSearch) -> Iterator[Proposal]:
 def _leading(diagnosis: Diagnosis) -> list[NodeStatus]:
     """The nearest node of each way of failing."""
     best: dict[object, NodeStatus] = {}
-    ready = (status for status in diagnosis.statuses if status.node not in diagnosis.cluster.table.not_ready)
-    for status in sorted(ready, key=lambda status: status.rank, reverse=True):
+    down = diagnosis.cluster.table.not_ready
+    for status in nearest_first([each for each in diagnosis.statuses if each.node not in down]):
         failure = status.failure
         key = (
             failure.step,
@@ -87,7 +91,7 @@ def at_fault(diagnosis: Diagnosis, status: NodeStatus) -> list[Funnel]:
 
 
 def _for_request(search: FixSearch, node: int, funnel: Funnel) -> Iterator[Proposal]:
-    yield from selection_edits(search, node, funnel)
+    yield from dropped_clauses(search, node, funnel)
     yield from tolerations(search, node, funnel)
     yield from device_changes(search.diagnosis, node, funnel)
     yield from less_capacity(search, node, funnel)

@@ -77,6 +77,7 @@ class Request:
 
 
 def selection_edits(search: FixSearch, node: int, funnel: Funnel) -> Iterator[Proposal]:
+    """They follow from the devices of all nodes, so they are the same for each node that stops at this step."""
     diagnosis, subrequest = search.diagnosis, funnel.subrequest
     request = Request.of(search, node, subrequest)
     if request is None:
@@ -97,8 +98,12 @@ def selection_edits(search: FixSearch, node: int, funnel: Funnel) -> Iterator[Pr
         for name in others[:_MOST_OTHERS]:
             summary = f"Use class {name} instead of {subrequest.device_class.name} in request {request.label}."
             yield request.set(Cost.OTHER_DEVICES, summary, "deviceClassName", to=name)
-    for each in clauses_of(subrequest, diagnosis.selectors):
-        if passing(each, diagnosis.view(node), funnel.classed) != funnel.classed:
+
+
+def dropped_clauses(search: FixSearch, node: int, funnel: Funnel) -> Iterator[Proposal]:
+    diagnosis, request = search.diagnosis, Request.of(search, node, funnel.subrequest)
+    for each in clauses_of(funnel.subrequest, diagnosis.selectors):
+        if request and passing(each, diagnosis.view(node), funnel.classed) != funnel.classed:
             yield from request.without(each)
 
 

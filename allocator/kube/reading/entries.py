@@ -150,6 +150,7 @@ def _documents(data: bytes, verbatim: Verbatim, spare: int) -> tuple[_Reader, It
     limits.check_text(data)
     if json_text.looks_like_json(data) and (document := json_text.single_document(data)) is not None:
         return JsonReader(data), [(0, document)]
+    limits.check_documents(data)
     data = without_chatter(data)
     as_json, as_yaml = JsonReader(data), YamlReader(data, verbatim=verbatim, spare=spare)
     if not json_text.looks_like_json(data):

@@ -53,11 +53,14 @@ def check_text(data: bytes) -> None:
     """Refuse, from its punctuation alone, a text that would take far more memory to parse than to hold."""
     if len(data) <= ALWAYS_PARSED:
         return
-    lines = data.count(b"\n")
-    values = lines + data.count(b",") + data.count(b"{") + data.count(b"[")
+    values = sum(map(data.count, (b"\n", b",", b"{", b"[")))
     if values > ALWAYS_PARSED and values * BYTES_A_VALUE >= len(data):
         raise OverLimit(f"the file holds more than {ALWAYS_PARSED:,} tiny or empty values, which no cluster dump does")
-    if lines > most_objects():
+
+
+def check_documents(data: bytes) -> None:
+    """Refuse a text that is not one JSON document, if it starts too many documents or items."""
+    if len(data) > ALWAYS_PARSED and data.count(b"\n") > most_objects():
         check_objects(max(data.count(opening) for opening in (b"\n---", b"\n- ", b"\n{")))
 
 
