@@ -4,6 +4,7 @@ import dataclasses
 import pickle
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from allocator.cluster.cluster import Cluster
-from allocator.cluster.state import ClusterState, full_name, is_finished
+from allocator.cluster.state import ClusterState, claims_named_by, full_name, is_finished
 from allocator.devices.budget import Control
 from allocator.devices.context import RunContext
 from allocator.devices.solver import Fit
@@ -22,6 +23,7 @@ from allocator.kube.paths import Raw, dig, text_at
 from allocator.kube.reading.entries import plain, read_entries
 from allocator.kube.reading.scalars import Verbatim
 from allocator.kube.snapshot import collector_paused
+from allocator.nodes.bound_pods import PodInfo
 from allocator.pipeline.options import read_options
 from allocator.pipeline.stages.policy import evaluator_for
 from allocator.policy import Decision, Evaluator, Policies, Policy, PolicySet, compile_policies
@@ -66,6 +68,7 @@ class Rescheduler:
     def __init__(self, cluster: Cluster, control: Control) -> None:
         # Placing reports its own progress, which would drown that of the whole job.
         self._cluster, self._context = cluster, RunContext(dataclasses.replace(control, progress=None))
+        self._state = cluster.state.copy()
         self._last_fit: dict[Hashable, int] = {}
 
     def loss(self, stored: Pod, before: Defaulting, after: Defaulting) -> tuple[str, str] | None:
@@ -79,17 +82,28 @@ class Rescheduler:
             return "unknown", "The snapshot has no Nodes, so their labels and taints are not known."
         if self._context.budget.overdue:
             return _OUT_OF_TIME
-        state, home = self._cluster.state, []
-        if pod_info := self._cluster.running.get(full_name(stored)):
-            state, home = state.copy(), [pod_info.node]
-            state.evict(pod_info.pod)
-        now = self._verdict(state, new, home)
-        then = "" if now == "schedulable" else self._verdict(state, old, home)
+        pod_info = self._cluster.running.get(full_name(stored))
+        home = [pod_info.node] if pod_info else []
+        with self._without(pod_info) as state:
+            now = self._verdict(state, new, home)
+            then = "" if now == "schedulable" else self._verdict(state, old, home)
         if then not in ("schedulable", "unknown"):
             return None
         if "unknown" in (now, then):
             return "unknown", "The search for a node reached its limit."
         return "unschedulable", _NO_ROOM + (_POOLS if self._cluster.objects.of_kind("NodePool") else "")
+
+    @contextmanager
+    def _without(self, pod_info: PodInfo | None) -> Iterator[ClusterState]:
+        if pod_info is None:
+            yield self._state
+        elif any(claims_named_by(pod_info.pod)):
+            state = self._state.copy()
+            state.evict(pod_info)
+            yield state
+        else:
+            with self._state.bound_pods.without(pod_info):
+                yield self._state
 
     def _verdict(self, state: ClusterState, pod: Pod, home: list[int]) -> str:
         key, verdict = (pod.namespace, *pod.spec.node_selector.items()), "unschedulable"

@@ -28,6 +28,7 @@ _CHECKS = (
     *devices.POOL_CHECKS,
     *nodes.CHECKS,
     *claims.CHECKS,
+    claims.missing_templates,
     *devices.CLASS_CHECKS,
     unusable_templates,
 )

@@ -114,7 +114,7 @@ def _idle_claims(cluster: Cluster) -> Iterator[Occurrence]:
             yield Occurrence("ClaimUnused", "", _objects([name]), f"Claim {name} holds {devices}, but no pod uses it.")
 
 
-def _missing_templates(cluster: Cluster) -> Iterator[Occurrence]:
+def missing_templates(cluster: Cluster) -> Iterator[Occurrence]:
     for pod in cluster.objects.pods:
         generated = {status.name for status in pod.status.resource_claim_statuses}
         if not is_finished(pod):
@@ -133,5 +133,4 @@ CHECKS = (
     _overdrawn_counters,
     _vanished_devices,
     _idle_claims,
-    _missing_templates,
 )

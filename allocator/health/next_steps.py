@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 from itertools import islice
+from weakref import WeakKeyDictionary
 
 from allocator.cluster.cluster import Cluster, per_cluster
-from allocator.cluster.state import claims_named_by
+from allocator.cluster.state import ClusterState, claims_named_by
 from allocator.codes import FINDINGS
 from allocator.devices.compiled import SubRequest
 from allocator.devices.selectors import chain
@@ -15,6 +16,7 @@ from allocator.health.drivers import driver_troubles
 from allocator.health.occurrence import ABSENT_KIND, Occurrence
 from allocator.kube.core import Pod
 from allocator.kube.objects import object_text
+from allocator.nodes.table import NodeTable
 from allocator.pipeline.results import WorkloadResult
 from allocator.report import facts
 from allocator.report.workloads import Cause, WorkloadReport
@@ -45,6 +47,7 @@ _BEARS_ON = {
 }
 """The causes that each finding can account for."""
 _MOST_FINDINGS = 3
+_by_state: WeakKeyDictionary[ClusterState, tuple[NodeTable, list[Occurrence]]] = WeakKeyDictionary()
 _FOR_VOLUMES = {
     "VolumeNodeConflict": (
         "A bound volume does not move. Add a suitable node where the volume is, or copy the data to a new "
@@ -94,10 +97,14 @@ def about_the_node(pod: Pod, cause: Cause, cluster: Cluster) -> list[str]:
     return steps
 
 
-@per_cluster
 def _occurrences(cluster: Cluster) -> list[Occurrence]:
-    found = (each for check in (*devices.POOL_CHECKS, *nodes.CHECKS, *claims.CHECKS) for each in check(cluster))
-    return [each for each in found if ABSENT_KIND.get(each.code) not in cluster.objects.record.missing]
+    """What-ifs that change no node, device, pod or claim share them."""
+    known = _by_state.get(cluster.state)
+    if known is None or known[0] is not cluster.table:
+        checks, missing = (*devices.POOL_CHECKS, *nodes.CHECKS, *claims.CHECKS), cluster.objects.record.missing
+        found = [each for check in checks for each in check(cluster) if ABSENT_KIND.get(each.code) not in missing]
+        known = _by_state[cluster.state] = cluster.table, found
+    return known[1]
 
 
 def _worded(occurrence: Occurrence) -> str:

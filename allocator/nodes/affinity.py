@@ -1,7 +1,7 @@
 """Required pod affinity and anti-affinity, the pod's own and that of the pods already placed."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 from allocator.kube.core import Namespace, Pod
 from allocator.kube.labels import selects, with_own_labels
@@ -96,14 +96,12 @@ class AffinityDomains:
                 if key in labels and term_matches(term, owner, meant, self._namespaces):
                     yield kind, key, labels[key]
 
-    def signature(self, node: int) -> Hashable:
-        labels, of, parts = self._labels[node], self._table.signature, []
+    def signatures(self, nodes: Sequence[int]) -> Iterator[list[Hashable]]:
+        """A list for each topology key of each rule."""
         for key in self._wanted:
-            parts.append(of(node, key, (key, labels.get(key, "")) in self.joined))
+            yield self._table.signatures(nodes, key, {value for own, value in self.joined if own == key}.__contains__)
         for by_key in self._kept_from.values():
-            for key, by_value in by_key.items():
-                parts.append(of(node, key, labels.get(key) in by_value))
-        return tuple(parts)
+            yield from (self._table.signatures(nodes, key, by_value.__contains__) for key, by_value in by_key.items())
 
     def check(self, node: int) -> Rejection | None:
         labels = self._labels[node]

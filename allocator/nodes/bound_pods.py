@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from operator import attrgetter
 
@@ -149,6 +150,19 @@ class BoundPods:
         self._wanted.pop(id(pod_info), None)
         if self._added.pop(id(pod_info), None) is None:
             self._removed.add(id(pod_info))
+
+    @contextmanager
+    def without(self, pod_info: PodInfo) -> Iterator[None]:
+        """Takes off, for a while, a pod of the snapshot. Unlike a `copy`, that costs the same on any cluster."""
+        node, changed = pod_info.node, set(self.changed_nodes)
+        before = self.on[node], self.free[node], self.assumed[node]
+        self.remove(pod_info)
+        try:
+            yield
+        finally:
+            self.on[node], self.free[node], self.assumed[node] = before
+            self.changed_nodes = changed
+            self._removed.remove(id(pod_info))
 
 
 def left_by(room: Amounts, bound_pods: tuple[PodInfo, ...]) -> Amounts:

@@ -89,13 +89,12 @@ class PodFilters:
         free = self._bound_pods.free[node]
         return left_by(free, self.nominated[node]) if node in self.nominated else free
 
-    def signature(self, node: int) -> Hashable:
-        """Equal for nodes to which spread and pod affinity give the same answer, as `NodeTable.signature` is."""
-        if not self.relational or node in self.nominated:
-            return node if self.relational else None
-        if not self.spreads:
-            return self.neighbours.signature(node)
-        return *[spread.signature(node) for spread in self.spreads], self.neighbours.signature(node)
+    def signatures(self, nodes: Sequence[int]) -> Iterator[Sequence[Hashable]]:
+        """Lists in all of which two nodes agree if spread and pod affinity give them the same answer."""
+        if self.nominated:
+            yield [node if node in self.nominated else None for node in nodes]
+        yield from (spread.signatures(nodes) for spread in self.spreads)
+        yield from self.neighbours.signatures(nodes)
 
     @contextmanager
     def with_nominated(self, node: int) -> Iterator[None]:

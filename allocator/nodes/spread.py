@@ -55,8 +55,8 @@ class Spread:
         domain = self._labels[node].get(self.spec.topology_key)
         return 0 if domain is None else self.counts.get(domain, 0)
 
-    def signature(self, node: int) -> Hashable:
-        return self._table.signature(node, self.spec.topology_key, self.count(node))
+    def signatures(self, nodes: Sequence[int]) -> list[Hashable]:
+        return self._table.signatures(nodes, self.spec.topology_key, self.counts.get)
 
     def check(self, node: int) -> Rejection | None:
         domain = self._labels[node].get(self.spec.topology_key)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -46,6 +46,7 @@ class NodeTable:
         self.not_ready = frozenset(n for n, node in enumerate(self.nodes) if not node.ready)
         self._read_taints()
         self._domains: Memo[Domains] = Memo()
+        self._domain_or_alone: Memo[list[str | tuple[str] | None]] = Memo()
         self._labelled: Memo[frozenset[int]] = Memo()
         self._everything = frozenset(range(len(self.nodes)))
         self._by_label: dict[str, dict[str, list[int]]] = {}
@@ -94,13 +95,18 @@ class NodeTable:
 
         return self._domains.get((key, required, among), find)
 
-    def signature(self, node: int, key: str, state: Hashable) -> Hashable:
+    def signatures(self, nodes: Sequence[int], key: str, state: Callable[[str], Hashable]) -> list[Hashable]:
         """Equal for nodes that a rule about a topology key cannot tell apart, now or after a pod goes to a third node.
 
         That is so for nodes of one domain, and for nodes that are each alone in theirs and are in the same `state`.
         """
-        value = self.labels[node].get(key)
-        return value if value is None or len(self._by_label[key][value]) > 1 else (state,)
+
+        def find() -> list[str | tuple[str] | None]:
+            values = (labels.get(key) for labels in self.labels)
+            return [each if each is None or len(self._by_label[key][each]) > 1 else (each,) for each in values]
+
+        domains = map(self._domain_or_alone.get(key, find).__getitem__, nodes)
+        return [(state(each[0]),) if type(each) is tuple else each for each in domains]
 
     @cached_property
     def images(self) -> dict[str, dict[int, int]]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Collection, Iterator
+from itertools import filterfalse
 from typing import Literal
 
 from allocator.cluster import budgets
@@ -161,4 +162,5 @@ def _restart(context: RunContext, cluster: Cluster, state: ClusterState, pod_inf
 def open_nodes(cluster: Cluster, pod: Pod, cordoned: Collection[str]) -> list[int]:
     """Leaving out the nodes that the changes cordon keeps them out of the reason, too."""
     closed = () if tolerated(CORDON_TAINT, pod.spec.tolerations) else cordoned
-    return [node for node, name in enumerate(cluster.table.names) if name not in closed]
+    numbers = cluster.table.numbers
+    return list(filterfalse({numbers.get(name) for name in closed}.__contains__, numbers.values()))

@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Hashable, Iterable
+from itertools import repeat
 
 from allocator.devices.backtracker import Picks
 from allocator.devices.solver import Fit, NodeOutcome
@@ -16,7 +17,8 @@ from allocator.scheduler.workloads import PodSet
 class _Group:
     """Nodes with one signature, each with the points that do not depend on other nodes."""
 
-    def __init__(self) -> None:
+    def __init__(self, signature: Hashable) -> None:
+        self.signature = signature
         self.points: dict[int, int] = {}
         self._heap: list[tuple[int, int]] = []
 
@@ -53,38 +55,40 @@ class NodeRanking:
         self._groups: dict[Hashable, _Group] = {}
         key = "points", cycle.cluster.table, has_choice and _scored_parts(cycle), cycle.cluster.profile
         self._points: dict[int, tuple[tuple[PodInfo, ...], int]] = cycle.context.memo.setdefault(key, {})
-        self._fitting: dict[int, tuple[NodeOutcome, Hashable]] = {}
+        self._fitting: dict[int, NodeOutcome] = {}
+        self._group_of: dict[int, _Group] = {}
         self._erring: set[int] = set()
         self.update(results)
 
     def update(self, results: Iterable[tuple[int, Result]]) -> None:
-        filters = self._cycle.filters
+        fitting: dict[int, NodeOutcome] = {}
         for node, result in results:
             if node in self._fitting or self._erring:
                 self.drop(node)
-            if type(result) is NodeOutcome and result.fit is Fit.YES:
-                signature = filters.signature(node), *[each.signature(node) for each in self._normalized]
-                if signature not in self._groups:
-                    self._groups[signature] = _Group()
-                self._groups[signature].add(node, self._own_points(node) if self._scores else 0)
-                self._fitting[node] = result, signature
-            elif type(result) is NodeOutcome and result.fit is Fit.ERROR:
-                self._erring.add(node)
-
-    def _own_points(self, node: int) -> int:
-        """Pods of one size get the same points from a node, for as long as its pods stay the same."""
-        pods, known = self._cycle.state.bound_pods.on[node], self._points.get(node)
-        if known is None or known[0] is not pods:
-            known = self._points[node] = pods, sum([score(node) for score in self._scores])
-        return known[1]
+            if type(result) is NodeOutcome:
+                if result.fit is Fit.YES:
+                    fitting[node] = result
+                elif result.fit is Fit.ERROR:
+                    self._erring.add(node)
+        nodes, groups, pods_on = list(fitting), self._groups, self._cycle.state.bound_pods.on
+        lists = [each for plugin in self._normalized for each in plugin.signatures(nodes)]
+        lists += self._cycle.filters.signatures(nodes)
+        self._fitting |= fitting
+        for node, signature in zip(nodes, zip(*lists, strict=True) if lists else repeat(()), strict=False):
+            # Pods of one size get the same points from a node, for as long as its pods stay the same.
+            known = self._points.get(node)
+            if known is None or known[0] is not pods_on[node]:
+                known = self._points[node] = pods_on[node], sum([score(node) for score in self._scores])
+            group = self._group_of[node] = groups.get(signature) or groups.setdefault(signature, _Group(signature))
+            group.add(node, known[1])
 
     def drop(self, node: int) -> None:
         self._erring.discard(node)
         if node in self._fitting:
-            _, signature = self._fitting.pop(node)
-            del self._groups[signature].points[node]
-            if not self._groups[signature].points:
-                del self._groups[signature]
+            group = self._group_of.pop(node)
+            del self._fitting[node], group.points[node]
+            if not group.points:
+                del self._groups[group.signature]
 
     def add(self, pod_info: PodInfo) -> None:
         """Takes note of a replica. `update` must follow for its node."""
@@ -111,7 +115,7 @@ class NodeRanking:
             node = max(totals, key=lambda each: (totals[each], -each))
             if nominated is not None and nominated in self._fitting and not rejection(nominated):
                 node = nominated
-            picks = self._cycle.pending_claims(node).solver.picks(self._fitting[node][0])
+            picks = self._cycle.pending_claims(node).solver.picks(self._fitting[node])
             if picks is not None:
                 return node, picks
             self.drop(node)

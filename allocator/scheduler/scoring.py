@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -116,10 +116,10 @@ class AlikeNodes(NamedTuple):
 class NormalizedScore:
     """A plugin whose points for a node depend on the other feasible nodes.
 
-    Nodes with one `signature` get the same points, so each such group is scored once for each replica.
+    Nodes that agree in all lists of `signatures` get the same points, so each such group is scored once a replica.
     """
 
-    def signature(self, node: int) -> Hashable:
+    def signatures(self, nodes: Sequence[int]) -> Iterator[Sequence[Hashable]]:
         raise NotImplementedError
 
     def scores(self, groups: Sequence[AlikeNodes]) -> list[int]:
@@ -135,8 +135,8 @@ class Scaled(NormalizedScore):
     def __init__(self, figure: NodeScore, weight: int, reverse: bool = False) -> None:
         self._figure, self._weight, self._reverse = figure, weight, reverse
 
-    def signature(self, node: int) -> Hashable:
-        return self._figure(node)
+    def signatures(self, nodes: Sequence[int]) -> Iterator[Sequence[Hashable]]:
+        yield list(map(self._figure, nodes))
 
     def scores(self, groups: Sequence[AlikeNodes]) -> list[int]:
         figures = [self._figure(each.node) for each in groups]
@@ -197,8 +197,8 @@ class InterPodAffinity(NormalizedScore):
         labels = self._table.labels[node]
         return [sums[labels[key]] if key in labels else 0 for key, sums in self.by_key.items()]
 
-    def signature(self, node: int) -> Hashable:
-        return tuple(self._table.signature(node, *pair) for pair in zip(self.by_key, self._sums(node), strict=True))
+    def signatures(self, nodes: Sequence[int]) -> Iterator[Sequence[Hashable]]:
+        return (self._table.signatures(nodes, key, sums.get) for key, sums in self.by_key.items())
 
     def scores(self, groups: Sequence[AlikeNodes]) -> list[int]:
         sums = [sum(self._sums(each.node)) for each in groups]
@@ -224,8 +224,8 @@ class PodTopologySpread(NormalizedScore):
         for spread in self._spreads:
             spread.add(pod_info)
 
-    def signature(self, node: int) -> Hashable:
-        return tuple([spread.signature(node) for spread in self._spreads])
+    def signatures(self, nodes: Sequence[int]) -> Iterator[Sequence[Hashable]]:
+        return (spread.signatures(nodes) for spread in self._spreads)
 
     def scores(self, groups: Sequence[AlikeNodes]) -> list[int]:
         labels = self._table.labels

@@ -10,7 +10,7 @@ import heapq
 from abc import ABC, abstractmethod
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import accumulate, islice
 from typing import NamedTuple
 
@@ -157,7 +157,8 @@ class RoomSearch(ABC):
     def cheapest(self, below: SetCost | None = None) -> Iterator[Holders]:
         """The best set of each node. A node is searched only when its lower bound comes up."""
         statuses = [status for _, status in self._statuses]
-        waiting = [(self.least_cost(short), index) for index, (short, _) in enumerate(self._statuses)]
+        least_cost = cache(self.least_cost)
+        waiting = [(least_cost(short), index) for index, (short, _) in enumerate(self._statuses)]
         heapq.heapify(waiting)
         found: list[tuple[SetCost, int, Holders]] = []
         while waiting or found:
