@@ -14,6 +14,7 @@ from benchmarks import (
     provisioning,
     rest,
     scheduler,
+    why,
 )
 from benchmarks.engine import Table, ms
 
@@ -53,6 +54,7 @@ TABLES: dict[str, Callable[[], Table]] = {
     "storage": production_portal.storage,
     "workers": production_portal.workers,
     "collect": collecting.table,
+    "why": why.table,
     "policies": policies.table,
     "provisioning": provisioning.table,
     "portal": portal,
