@@ -37,6 +37,10 @@ def is_daemon_or_static(pod: Pod) -> bool:
 
 def claims_named_by(pod: Pod) -> Iterator[str]:
     """The claims, as `namespace/name`, that a pod in a cluster names or has had generated."""
+    if not (
+        pod.spec.resource_claims or pod.status.resource_claim_statuses or pod.status.extended_resource_claim_status
+    ):
+        return iter(())
     names = [entry.resource_claim_name for entry in pod.spec.resource_claims]
     names += [status.resource_claim_name for status in pod.status.resource_claim_statuses]
     if pod.status.extended_resource_claim_status:

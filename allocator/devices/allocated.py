@@ -77,15 +77,13 @@ class AllocatedState:
 
     def likenesses(self, attributes: frozenset[Name] | None) -> list[Hashable]:
         """For each node a key that is equal only where the devices agree in these attributes and in their usage."""
-        views, kinds, keys = (
-            self._inventory.views,
-            self._inventory.kinds(attributes),
-            defaultdict[Hashable, object](object),
-        )
+        views, keys = self._inventory.views, defaultdict[Hashable, object](object)
+        kinds, held, shares = self._inventory.kinds(attributes), self.held, self.shares
 
         def likeness(node: int) -> Hashable:
             view = views[node]
-            return keys[view.layout, view.pick(kinds), self.usage(view)]
+            pick = view.pick
+            return keys[view.layout, pick(kinds), self.usage(view) if view.scopes else (pick(held), pick(shares))]
 
         return self._likenesses.get(attributes, self._inventory.nodes_affected_by(self._changed), likeness)
 

@@ -60,7 +60,7 @@ def parent_of(indexed: IndexedSlice, place: int) -> str:
 def _unhealthy_devices(cluster: Cluster) -> Iterator[Occurrence]:
     """A driver taints a device that has failed. A taint from a DeviceTaintRule is an admin's choice."""
     for indexed in current_blocks(cluster):
-        for device in indexed.devices:
+        for device in (each for each in indexed.devices if each.taints):
             for taint in (each for each in device.taints if each.effect in ("NoSchedule", "NoExecute")):
                 node = indexed.slice.spec.node_name
                 subject = f"{device.name} of {node or indexed.pool[1]}"
@@ -70,6 +70,8 @@ def _unhealthy_devices(cluster: Cluster) -> Iterator[Occurrence]:
                 break
     for name, running in cluster.running.items():
         for container in running.pod.status.container_statuses:
+            if not container.allocated_resources_status:
+                continue
             reported = (each for status in container.allocated_resources_status for each in status.resources)
             if failed := [each.resource_id for each in reported if each.health == "Unhealthy"]:
                 node = running.pod.spec.node_name

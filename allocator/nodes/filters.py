@@ -160,7 +160,10 @@ class PodFilters:
         """`_of_the_node` and `_of_its_pods` for every node. Pods that ask for the same share the work."""
         table, bound_pods, nodes = self._table, self._bound_pods, range(len(self._table))
         wishes = None if self.named is None else frozenset(self.named), self._pod.spec.tolerations, self._affine
-        of_node = table.rejections.get(wishes, lambda: list(map(self._of_the_node, nodes)))
+        is_any_node_fine = self.named is None and self._affine is None and not table.guarded
+        of_node = table.rejections.get(
+            wishes, lambda: [()] * len(nodes) if is_any_node_fine else list(map(self._of_the_node, nodes))
+        )
         if self._served_by_dra:
             return of_node, list(map(self._of_its_pods, nodes))
         needs, changed = (*self.requests.items(), self.ports), bound_pods.changed_nodes.union(self.nominated)

@@ -152,7 +152,7 @@ def _of_namesakes(scheduling: ScheduleResult) -> Iterator[Caveat]:
 def _of_unknown_priorities(cycle: SchedulingCycle) -> Iterator[Caveat]:
     priorities, own = cycle.cluster.priorities, cycle.pod
     nodes, bound_pods = set(resolvable_nodes(cycle)), cycle.state.bound_pods
-    if priorities.of(own) is not None and None not in priorities.in_use:
+    if nodes and priorities.of(own) is not None and None not in priorities.in_use:
         nodes &= bound_pods.changed_nodes  # only a what-if's pod can then have an unknown one
     others = (each.pod for node in nodes for each in bound_pods.on[node])
     unknown = (pod for pod in others if None in (priorities.of(own), priorities.of(pod)))
