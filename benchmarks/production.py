@@ -54,7 +54,7 @@ def generated(nodes: int) -> bytes:
 def table() -> Table:
     dump = generated(1000)
     gc.disable()
-    unit = seconds(lambda: json.loads(dump))
+    unit = min(seconds(lambda: json.loads(dump)) for _ in range(3))
     gc.enable()
     yield f"1,000 nodes; a yardstick is {unit:.1f} s", "Time", "Yardsticks"
     for name, taken in _times(dump, with_plans=True):

@@ -1,5 +1,7 @@
 """Speed, guarded by counting work instead of time; and what happens when the budget ends."""
 
+import subprocess
+import sys
 from collections import Counter
 
 import pytest
@@ -13,6 +15,7 @@ from allocator.nodes import affinity
 from allocator.nodes.filters import PodFilters
 from allocator.scheduler.cycle import SchedulingCycle
 from benchmarks import cases
+from tests import needs
 from tests.engine import builders as k
 from tests.engine.builders import GPU
 
@@ -172,3 +175,18 @@ def test_a_trial_looks_again_only_at_the_nodes_that_it_changes(monkeypatch):
     report = k.report([*nodes, template, *pods], changes=[{"op": "drainNode", "node": "n0"}])
     assert report["displacedCounts"]["outcomes"]["moved"] == 30
     assert len(counts) == 3 and max(counts.values()) < 4 * 400
+
+
+def test_what_a_cluster_remembers_changes_no_answer(monkeypatch):
+    """The same questions with every node judged on its own, on a cluster with spread, affinity and taints."""
+    dump = subprocess.check_output([sys.executable, needs.shared("tools/big-cluster"), "40"])
+    drain = [{"op": "drainNode", "node": "cpu-00014"}, {"op": "drainNode", "node": "l4-00009"}]
+
+    def answers():
+        cluster = allocator.load_cluster(dump)
+        return allocator.simulate(cluster, [], changes=drain).to_dict(), allocator.diagnose(cluster).to_dict()
+
+    remembered = answers()
+    for module in ("nodes.filters", "devices.solver", "scheduler.cycle"):
+        monkeypatch.setattr(f"allocator.{module}.is_few", lambda nodes, of: True)
+    assert answers() == remembered and remembered[0]["displacedCounts"]["evicted"] > 20

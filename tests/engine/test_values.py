@@ -5,6 +5,7 @@ import itertools
 import pytest
 
 from allocator.values import NANO, Quantity, Semver
+from allocator.values.memo import NodeMemo
 
 
 @pytest.mark.parametrize(
@@ -56,3 +57,15 @@ def test_build_metadata_is_kept_but_not_compared():
 def test_bad_versions_are_refused(text):
     with pytest.raises(ValueError, match="is not a semantic version"):
         Semver.parse(text)
+
+
+def test_a_node_memo_gives_each_copy_its_own_results_whichever_asks_first():
+    memo, asked = NodeMemo(4), []
+
+    def results(values, changed):
+        return memo.get("key", changed, lambda node: asked.append(node) or values[node])
+
+    assert results("aXcd", {1}) == list("aXcd")
+    assert results("abcd", set()) == list("abcd")
+    asked.clear()
+    assert results("abcY", {3}) == list("abcY") and sorted(asked) == [1, 3]
