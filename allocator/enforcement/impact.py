@@ -324,7 +324,7 @@ class PolicyImpact:
 class _StoredPod(NamedTuple):
     """A pod with the number of its owner, and its typed form unless loading skipped it.
 
-    All its fields are kept pickled, which takes a quarter of the memory and none of the garbage collector's time.
+    All its fields are kept pickled, which takes less memory and none of the garbage collector's time.
     """
 
     pickled: bytes

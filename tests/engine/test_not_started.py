@@ -129,3 +129,10 @@ def test_another_maker_s_daemon_set_is_not_taken_for_the_driver_s():
     assert k.answer(objects, ONE, k.pod("app", ONE))["nextSteps"] == [
         "No DaemonSet in the snapshot looks like that of driver gpu.example.com. Check that it is installed."
     ]
+
+
+def test_the_path_of_a_running_pod_ends_at_the_kubelet():
+    cluster = k.load([*k.gpu_node("node-1"), *k.running("train", "node-1", k.GPU, "gpu-0")])
+    report = allocator.diagnose(cluster, pod="ml/train").to_dict()
+    passed = [each["stage"] for each in allocator.stages(report, report["workloads"][0]) if each["state"] != "skipped"]
+    assert passed == ["read", "validate", "nodeFilters", "devices", "binding", "kubelet"]

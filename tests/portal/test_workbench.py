@@ -32,8 +32,9 @@ def tainted():
 def states(answer):
     """Of the stages that every cluster has. The others are passed over."""
     found = {stage["stage"]: stage["state"] for stage in answer["stages"]}
-    assert [found.pop(each) for each in ("policy", "kueue", "provisioning")] == ["skipped"] * 3
-    return list(found.values())
+    always = [found.pop(each) for each in ("read", "validate", "nodeFilters", "devices")]
+    assert set(found.values()) == {"skipped"}
+    return always
 
 
 @pytest.mark.parametrize(("objects", "kinds"), [(incident, {"release", "edit", "cluster"}), (tainted, {"pair"})])
