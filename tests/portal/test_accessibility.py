@@ -1,5 +1,7 @@
 """axe-core on the pages of clusters, snapshots and runs."""
 
+import pytest
+
 from tests.portal import samples
 from tests.portal.axe import assert_accessible
 
@@ -12,6 +14,7 @@ SNAPSHOT_PAGES = (
 OTHER_PAGES = ("/", "/upload/", "/runs/", "/tokens/", "/password/", "/users/", "/users/new/", "/users/1/", "/sign-in/")
 
 
+@pytest.mark.once
 def test_no_page_has_a_finding_or_scrolls_sideways(page, portal, demo):
     run = portal.api("POST", f"runs/?snapshot={demo[0]}&wait=30", samples.text(samples.claim())).json["id"]
     many = portal.upload("small-cells", samples.dump(samples.cluster(130)))["id"]

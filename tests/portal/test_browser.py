@@ -1,5 +1,6 @@
 """The main tasks in a real browser, against a real server and worker."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.needs import shared
@@ -72,6 +73,7 @@ def test_a_long_what_if_shows_progress_and_can_be_cancelled(page, portal):
     expect(page.get_by_text("The what-if was cancelled")).to_be_visible()
 
 
+@pytest.mark.once
 def test_the_api_reference_works_offline(page):
     page.goto("/api/v1/docs/")
     page.get_by_text("/api/v1/runs/", exact=True).last.click()

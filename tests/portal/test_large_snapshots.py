@@ -122,8 +122,9 @@ def test_an_impact_in_shares_is_the_whole_impact(cast, between_shares, monkeypat
 
 
 def test_a_real_worker_helps_and_a_browser_gets_an_answer_while_the_import_runs(own_portal, browser):
-    slow = [json.loads(each) for each in samples.slow_workload().split("\n---\n")[:12]]
+    slow = [json.loads(samples.slow_workload().split("\n---\n")[0]) for _ in range(200)]  # far longer than the test
     for index, each in enumerate(slow):  # unlike each other, so that each takes the whole time for a search
+        each["metadata"]["name"] = f"slow-{index}"
         each["spec"]["devices"]["requests"][0]["name"] = f"gpus-{index}"
     objects = samples.cluster(1, gpus=32)
     own_portal.env["DRA_PORTAL_SEARCH_SECONDS"] = "1"
@@ -134,10 +135,13 @@ def test_a_real_worker_helps_and_a_browser_gets_an_answer_while_the_import_runs(
         snapshot = own_portal.api("POST", "snapshots/?cluster=c", samples.dump([*objects, *slow])).json["id"]
         page.goto(f"/snapshots/{snapshot}/")
         page.get_by_role("link", name="stuck workloads", exact=True).click()
-        page.get_by_role("link", name="slow-9").click()
-        expect(page.locator(".explanation h2").first).to_contain_text("slow-9")
+        expect(page.get_by_role("link", name="slow-9", exact=True)).to_be_visible()
+        page.goto(f"/snapshots/{snapshot}/explanation/?kind=ResourceClaim&namespace=default&name=slow-199")
+        expect(page.locator(".explanation h2").first).to_contain_text("slow-199")
         assert own_portal.api("GET", f"snapshots/{snapshot}/").json["state"] == "running"
-        assert own_portal.finished(f"snapshots/{snapshot}/")["counts"]["diagnosis"] == 13
+        # The holder has only one share open at a time.
+        eventually(lambda: len(own_portal.sql("SELECT id FROM jobs_share WHERE taken AND result IS NULL")) > 1)
+        own_portal.api("POST", f"snapshots/{snapshot}/cancel/").expecting(200)
         eventually(lambda: "a helper did" in own_portal.log.read_text())
 
 
