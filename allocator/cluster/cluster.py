@@ -140,7 +140,7 @@ class Cluster:
 
     def build_indexes(self) -> None:
         """Build now what every question needs, so that the first one does not wait for it."""
-        _ = self.controllers.pods_by_owner, self.state.bound_pods.with_affinity, self.running
+        _ = self.controllers.pods_by_owner, self.state.bound_pods.with_affinity, self.running, self.table.images
         selectors = Selectors(self.profile)  # compiling one also builds the CEL parser
         for device_class in self.objects.classes:
             for selector in device_class.spec.selectors:

@@ -29,10 +29,10 @@ def is_finished(pod: Pod) -> bool:
 
 def is_daemon_or_static(pod: Pod) -> bool:
     """DaemonSet pods and static pods belong to their node."""
-    owners = pod.metadata.owner_references
-    return any(owner.kind in ("DaemonSet", "Node") for owner in owners) or (
-        "kubernetes.io/config.mirror" in pod.metadata.annotations
-    )
+    for owner in pod.metadata.owner_references:
+        if owner.kind in ("DaemonSet", "Node"):
+            return True
+    return "kubernetes.io/config.mirror" in pod.metadata.annotations
 
 
 def claims_named_by(pod: Pod) -> Iterator[str]:

@@ -92,7 +92,8 @@ def _vanished_devices(cluster: Cluster) -> Iterator[Occurrence]:
 
 def _idle_claims(cluster: Cluster) -> Iterator[Occurrence]:
     live = [pod for pod in cluster.objects.pods if not is_finished(pod)]
-    alive, named = set(map(full_name, live)), {name for pod in live for name in claims_named_by(pod)}
+    named = {name for pod in live for name in claims_named_by(pod)}
+    alive = set() if cluster.state.claims.keys() <= named else set(map(full_name, live))
     for name, claim in cluster.state.claims.items():
         consumers = claim.status.reserved_for
         # Without any pods in the snapshot, a reservation has to be taken on trust.

@@ -18,6 +18,7 @@ from multiprocessing.process import BaseProcess
 from django.db import Error as DatabaseError
 from django.db import connections
 
+import allocator
 from dra_portal.celery import app
 from dra_portal.environment import IN_CHECKOUT, PACKAGE
 from dra_portal.jobs import queues, recovery
@@ -27,6 +28,13 @@ STOP_SECONDS = 3
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 # A process that a large import has grown is replaced, which gives the memory back. What-ifs keep their clusters.
 LONG_JOB_KILOBYTES = 300_000
+
+_ANY_CLASS = {
+    "apiVersion": "resource.k8s.io/v1",
+    "kind": "DeviceClass",
+    "metadata": {"name": "any"},
+    "spec": {"selectors": [{"cel": {"expression": "true"}}]},
+}
 
 logger = logging.getLogger(__name__)
 
@@ -69,6 +77,7 @@ def _load_shared_code() -> None:
     """Once, before any fork, so that the processes share its memory."""
     app.loader.import_default_modules()
     os.environ["CELERY_SKIP_CHECKS"] = "1"  # that call has run them
+    allocator.load_cluster([_ANY_CLASS])  # builds the CEL parser, for which the first job would otherwise wait
     # Cached clusters are millions of live objects, which the default threshold has the collector walk again and again.
     gc.set_threshold(100_000)
     gc.freeze()
