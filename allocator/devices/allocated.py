@@ -14,7 +14,7 @@ from allocator.devices.pools import CounterScope
 from allocator.devices.search.bits import positions
 from allocator.devices.slices import IndexedSlice, Name
 from allocator.kube.resource import AllocationResult
-from allocator.values.memo import NodeMemo
+from allocator.values.caches import NodeResultCache
 
 Shares = tuple[tuple[int, tuple[tuple[str, int], ...]], ...]
 """For each shared device of a slice, how much of each capacity its shares use."""
@@ -48,7 +48,7 @@ class AllocatedState:
         scopes = {scope for each in inventory.scopes_of.values() for scope in each}
         self.drawn = {scope: self._draw(scope) for scope in scopes}
         self._changed: set[IndexedSlice] = set()
-        self._likenesses: NodeMemo[Hashable] = NodeMemo(len(inventory.views))
+        self._likenesses: NodeResultCache[Hashable] = NodeResultCache(len(inventory.views))
 
     def copy(self) -> AllocatedState:
         twin = copy.copy(self)

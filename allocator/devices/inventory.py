@@ -11,7 +11,7 @@ from allocator.devices.taints import effective_taints
 from allocator.kube import Objects, Profile
 from allocator.kube.placement import NodeSelector
 from allocator.kube.resource import Device, DeviceRequestAllocationResult, ResourceSliceSpec
-from allocator.values.memo import Memo
+from allocator.values.caches import BoundedCache
 from allocator.values.releases import Behaviour
 
 SelectNodes = Callable[[NodeSelector], Iterable[int]]
@@ -35,7 +35,7 @@ class Inventory:
         self._nodes = nodes
         self._select = select
         self.indexed_slices = _indexed_slices(objects, profile)
-        self._kinds: Memo[list[int]] = Memo()
+        self._kinds: BoundedCache[list[int]] = BoundedCache()
         self.published: dict[PoolId, list[IndexedSlice]] = {}
         self._columns: dict[Name, dict[int, Column]] = {}
         for indexed in self.indexed_slices:

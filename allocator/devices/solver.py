@@ -20,7 +20,7 @@ from allocator.devices.node_search import InitialState, NodeSearch
 from allocator.devices.search.bits import union
 from allocator.devices.selectors import chain
 from allocator.devices.slices import IndexedSlice, Name
-from allocator.values.memo import is_few
+from allocator.values.caches import is_few
 
 _BEST_SCORE = 8
 

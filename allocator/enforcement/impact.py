@@ -342,10 +342,11 @@ def _pods(cluster: Cluster, objects: Source) -> tuple[list[_StoredPod], list[Cav
             raise InputError(entry)
         if text_at(raw := entry.value, "kind") == "Pod" and is_known(raw):
             key = text_at(raw, "metadata", "namespace") or "default", text_at(raw, "metadata", "name")
-            pickled = pickle.dumps(raw if entry.place.reader else plain(raw))
-            pod = _StoredPod(pickled, typed.get(key), owners.setdefault(owner_of(raw), len(owners)))
-            has_ended = text_at(raw, "status", "phase") in ("Succeeded", "Failed")
-            found[key if key[1] else len(found)] = None if has_ended else pod
+            pod = None
+            if text_at(raw, "status", "phase") not in ("Succeeded", "Failed"):
+                pickled = pickle.dumps(raw if entry.place.reader else plain(raw))
+                pod = _StoredPod(pickled, typed.get(key), owners.setdefault(owner_of(raw), len(owners)))
+            found[key if key[1] else len(found)] = pod
     pods = list(filter(None, found.values()))
     absent = sum(not is_finished(pod) for pod in typed.values()) - len(pods)
     message = f"The objects lack {plural(absent, 'pod')} of the cluster; give the snapshot that it was loaded from."

@@ -103,9 +103,10 @@ class Diagnosis:
     @cached_property
     def unlike_nodes(self) -> dict[Hashable, int]:
         """The first node of each of the cycle's `likenesses`."""
-        nodes = self.cycle.nodes
-        keys = list(map(self.cycle.likenesses.__getitem__, nodes))
-        return dict.fromkeys(keys, 0) | dict(zip(reversed(keys), reversed(nodes), strict=True))
+        keys, first = self.cycle.likenesses, dict[Hashable, int]()
+        for node in self.cycle.nodes:
+            first.setdefault(keys[node], node)
+        return first
 
     @cached_property
     def statuses(self) -> list[NodeStatus]:

@@ -14,7 +14,7 @@ from allocator.kube import to_api
 from allocator.kube.placement import taint_text
 from allocator.kube.resource import ResourceClaim
 from allocator.pipeline.certainty import free_count_uncertainty
-from allocator.report.rows import ClaimRow, DeviceRow, NamespaceTotalsRow, NodeRow, PartitionCount, TotalsRow
+from allocator.report.rows import ClaimRow, DeviceRow, DeviceTotalsRow, NamespaceTotalsRow, NodeRow, PartitionCount
 from allocator.values.prose import time_text
 
 STATES = ("held", "tainted", "unusable", "free")
@@ -82,7 +82,7 @@ def _row(cluster: Cluster, name: str, members: Sequence[tuple[list[Item], list[I
             scope = alike[0].scope
             room = fit_at_once(free, cluster.state.allocated_state.drawn[scope]) if free and scope else 0
             partitions.setdefault(kind, Counter()).update(held=sum(bool(item.claims) for item in alike), free=room)
-    row = TotalsRow(
+    row = DeviceTotalsRow(
         name=name,
         total=len(members),
         held=counts["held"],

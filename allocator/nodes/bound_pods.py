@@ -16,7 +16,7 @@ from allocator.kube.placement import PodAffinity, PodAffinityTerm
 from allocator.nodes.rejections import Rejection
 from allocator.nodes.resources import Amounts, Port, assumed_requests, held_requests, host_ports
 from allocator.nodes.table import NodeTable
-from allocator.values.memo import NodeMemo
+from allocator.values.caches import NodeResultCache
 
 _NO_TERMS = PodAffinity()
 Label = tuple[str, str]
@@ -84,7 +84,7 @@ class BoundPods:
         self._wanted: dict[int, frozenset[Label | None]] = {}
         self._removed: set[int] = set()
         self.changed_nodes: set[int] = set()
-        self.rejections: NodeMemo[tuple[Rejection, ...]] = NodeMemo(len(table))
+        self.rejections: NodeResultCache[tuple[Rejection, ...]] = NodeResultCache(len(table))
         """Where `PodFilters` keeps what depends on a node's own pods."""
 
     def __iter__(self) -> Iterator[PodInfo]:

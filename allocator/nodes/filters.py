@@ -12,7 +12,7 @@ from allocator.nodes.rejections import Filter, Rejection
 from allocator.nodes.resources import Amounts, clash, host_ports, pod_requests
 from allocator.nodes.spread import Spread, hard_constraints
 from allocator.nodes.table import Domains, NodeTable
-from allocator.values.memo import is_few
+from allocator.values.caches import is_few
 
 CORDON_TAINT = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
 _NOT_NAMED, _CORDONED, _NOT_SELECTED = map(Rejection, (Filter.NOT_NAMED, Filter.CORDON, Filter.AFFINITY))
@@ -130,11 +130,12 @@ class PodFilters:
 
     def relation_rejections(self, nodes: Sequence[int]) -> dict[int, tuple[Rejection, ...]]:
         """Every such filter that fails, for many nodes. It may hold other nodes too."""
+        if is_few(len(nodes), of=len(self._table)):
+            return {node: self._relation_rejections(node) for node in nodes}
         found: dict[int, tuple[Rejection, ...]] = {}
-        is_one_by_one = is_few(len(nodes), of=len(self._table))
-        for each in () if is_one_by_one else self._relations:
+        for each in self._relations:
             found |= {node: (*found.get(node, ()), rejection) for node, rejection in each.rejections().items()}
-        return found | {node: self._relation_rejections(node) for node in (nodes if is_one_by_one else self.nominated)}
+        return found | {node: self._relation_rejections(node) for node in self.nominated}
 
     def _relation_rejections(self, node: int) -> tuple[Rejection, ...]:
         """A node must pass both with its nominated pods and without them."""
@@ -159,10 +160,10 @@ class PodFilters:
     def _local_by_node(self) -> tuple[list[tuple[Rejection, ...]], list[tuple[Rejection, ...]]]:
         """`_of_the_node` and `_of_its_pods` for every node. Pods that ask for the same share the work."""
         table, bound_pods, nodes = self._table, self._bound_pods, range(len(self._table))
-        wishes = None if self.named is None else frozenset(self.named), self._pod.spec.tolerations, self._affine
+        constraints = None if self.named is None else frozenset(self.named), self._pod.spec.tolerations, self._affine
         is_any_node_fine = self.named is None and self._affine is None and not table.guarded
         of_node = table.rejections.get(
-            wishes, lambda: [()] * len(nodes) if is_any_node_fine else list(map(self._of_the_node, nodes))
+            constraints, lambda: [()] * len(nodes) if is_any_node_fine else list(map(self._of_the_node, nodes))
         )
         if self._served_by_dra:
             return of_node, list(map(self._of_its_pods, nodes))
@@ -194,7 +195,7 @@ class PodFilters:
             if table.nodes[node].spec.unschedulable and not tolerated(CORDON_TAINT, self._pod.spec.tolerations):
                 found += (_CORDONED,)
             found += self._of_taints(table.first_with_same_taints[node])
-        return found if self._affine is None or node in self._affine else (*found, _NOT_SELECTED)
+        return found if self.affine(node) else (*found, _NOT_SELECTED)
 
     def _of_taints(self, node: int) -> tuple[Rejection, ...]:
         if node not in self._by_taints:

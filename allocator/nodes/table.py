@@ -12,7 +12,7 @@ from allocator.kube.labels import flaw, satisfies
 from allocator.kube.placement import NodeSelector, NodeSelectorRequirement, NodeSelectorTerm
 from allocator.nodes.rejections import Rejection
 from allocator.nodes.resources import counted
-from allocator.values.memo import Memo
+from allocator.values.caches import BoundedCache
 
 
 class Domains(NamedTuple):
@@ -45,9 +45,9 @@ class NodeTable:
         ]
         self.not_ready = frozenset(n for n, node in enumerate(self.nodes) if not node.ready)
         self._read_taints()
-        self._domains: Memo[Domains] = Memo()
-        self._domain_or_alone: Memo[list[str | tuple[str] | None]] = Memo()
-        self._labelled: Memo[frozenset[int]] = Memo()
+        self._domains: BoundedCache[Domains] = BoundedCache()
+        self._domain_or_alone: BoundedCache[list[str | tuple[str] | None]] = BoundedCache()
+        self._labelled: BoundedCache[frozenset[int]] = BoundedCache()
         self._everything = frozenset(range(len(self.nodes)))
         self._by_label: dict[str, dict[str, list[int]]] = {}
         for number, labels in enumerate(self.labels):
@@ -59,7 +59,7 @@ class NodeTable:
         self.discouraging = any(t.effect == "PreferNoSchedule" for node in self.nodes for t in node.spec.taints)
         firsts: dict[Hashable, int] = {}
         self.first_with_same_taints = [firsts.setdefault(node.spec.taints, n) for n, node in enumerate(self.nodes)]
-        self.rejections: Memo[list[tuple[Rejection, ...]]] = Memo()
+        self.rejections: BoundedCache[list[tuple[Rejection, ...]]] = BoundedCache()
         """Where `PodFilters` keeps what depends on the nodes alone."""
 
     def with_nodes(self, nodes: Iterable[Node]) -> NodeTable:

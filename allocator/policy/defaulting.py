@@ -39,9 +39,14 @@ class Defaulting(NamedTuple):
     pod: AdmissionRequest
     patch: list[Raw]
     taken: list[DefaultValue]
-    warnings: list[str]
-    unwritten: Sequence[DefaultValue] = ()
-    """The defaults that the warnings are about."""
+    unwritten: list[DefaultValue]
+    """Those that the pod has room for, and that an obstacle keeps out."""
+
+    @property
+    def warnings(self) -> list[str]:
+        return [
+            f"{each.policy}: {each.text} is not written to {each.slot.path}: {each.obstacle}" for each in self.unwritten
+        ]
 
 
 def offers(
@@ -79,18 +84,17 @@ def _candidates(slot: Slot, collected: Sequence[Limits], guards: Sequence[Limits
 def fill(pod: AdmissionRequest, offered: Sequence[DefaultValue], classes: Mapping[str, PriorityClass]) -> Defaulting:
     """Nothing that the pod sets is overwritten."""
     taken: list[DefaultValue] = []
-    warnings, unwritten = [], []
+    unwritten = []
     if isinstance(pod.raw.get("spec"), dict):
         for offer in offered:
             if not _has_room(pod, offer, taken):
                 continue
             if offer.obstacle:
-                warnings.append(f"{offer.policy}: {offer.text} is not written to {offer.slot.path}: {offer.obstacle}")
                 unwritten.append(offer)
             else:
                 taken.append(offer)
     changed, patch = _written(pod, taken, classes) if taken else (pod, [])
-    return Defaulting(changed, patch, taken, warnings, unwritten)
+    return Defaulting(changed, patch, taken, unwritten)
 
 
 def _has_room(pod: AdmissionRequest, offer: DefaultValue, taken: Sequence[DefaultValue]) -> bool:

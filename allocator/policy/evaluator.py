@@ -15,7 +15,7 @@ from allocator.policy.decision import Decision, PolicyOutcome
 from allocator.policy.defaulting import Defaulting, DefaultValue, fill, offers
 from allocator.policy.identity import Identity
 from allocator.policy.model import Policy
-from allocator.policy.outcomes import FALSE, HIDDEN, TRUE, UNKNOWN, DecidingRule, Memo, mask_of, members
+from allocator.policy.outcomes import FALSE, HIDDEN, TRUE, UNKNOWN, BoundedCache, DecidingRule, mask_of, members
 from allocator.policy.rule_results import RuleResults, RuleTable, watched_labels
 from allocator.policy.sets import PolicySet
 from allocator.policy.settings import Settings
@@ -41,7 +41,7 @@ class Evaluator:
         self._opt_outs = self.mask(lambda policy: policy.enforced and policy.type == "allow" and policy.rules.stable)
         self._guards = self.mask(lambda policy: policy.enforced and policy.type == "constraint" and not policy.team)
         self._of_teams = self.mask(lambda policy: bool(policy.team))
-        self._offers = Memo(self._offers_of)
+        self._offers = BoundedCache(self._offers_of)
         self._satisfied = {number: PolicyOutcome(order[number], "satisfied") for number in self._limits}
 
     def mask(self, wanted: Callable[[Policy], bool]) -> int:

@@ -33,7 +33,7 @@ class DecidingRule(NamedTuple):
     detail: str
 
 
-class Memo(dict[K, V]):
+class BoundedCache(dict[K, V]):
     """The results of a pure function, dropped when there are too many. A race between threads only repeats work."""
 
     def __init__(self, compute: Callable[[K], V]) -> None:

@@ -22,7 +22,7 @@ from allocator.kube.placement import (
 from allocator.nodes.node_pools import NodePool
 from allocator.nodes.table import NodeTable
 from allocator.policy.lints import requirements
-from allocator.policy.outcomes import FALSE, TRUE, UNKNOWN, Check, Memo, mask_of, members
+from allocator.policy.outcomes import FALSE, TRUE, UNKNOWN, BoundedCache, Check, mask_of, members
 from allocator.values.prose import listed
 
 _WITNESSES = 5
@@ -66,12 +66,14 @@ class Reach:
         self._table, self._pools, self._well_known = table, pools, well_known
         self._uncertainty = "the snapshot has no Nodes" if partial or not (len(table) or pools) else ""
         self._all = (1 << len(table)) - 1
-        self._meeting: Memo[NodeSelectorRequirement, int] = Memo(lambda each: mask_of(table.meeting(each)))
-        self._named: Memo[NodeSelectorRequirement, int] = Memo(lambda each: mask_of(table.named(each)))
-        self._labelled: Memo[tuple[str, str], int] = Memo(
+        self._meeting: BoundedCache[NodeSelectorRequirement, int] = BoundedCache(
+            lambda each: mask_of(table.meeting(each))
+        )
+        self._named: BoundedCache[NodeSelectorRequirement, int] = BoundedCache(lambda each: mask_of(table.named(each)))
+        self._labelled: BoundedCache[tuple[str, str], int] = BoundedCache(
             lambda pair: mask_of(table.values_of(pair[0]).get(pair[1], ()))
         )
-        self._witnesses = Memo(self._first_of)
+        self._witnesses = BoundedCache(self._first_of)
         self._tainted: dict[Taint, int] = {}
         for number, node in enumerate(table.nodes):
             for each in node.spec.taints:
@@ -122,7 +124,9 @@ class Reach:
         tolerant = PodSpec(tolerations=(Toleration(operator="Exists"),))
         offering = {pool.name for pool in self._pools if pool.could_host(tolerant, selector, self._well_known)}
 
-        nowhere: Memo[str, Check] = Memo(lambda field: Check(FALSE, field, f"it can land on no node with {text}"))
+        nowhere: BoundedCache[str, Check] = BoundedCache(
+            lambda field: Check(FALSE, field, f"it can land on no node with {text}")
+        )
 
         def check(reachable: Reachable) -> Check:
             if nodes := reachable.nodes & selected:

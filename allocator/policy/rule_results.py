@@ -16,7 +16,7 @@ from allocator.policy.cluster_info import ClusterInfo
 from allocator.policy.conditions import ConditionTest
 from allocator.policy.lints import requirements
 from allocator.policy.model import DEFAULT_SCHEDULER, STABLE_RULES, Policy
-from allocator.policy.outcomes import FALSE, HIDDEN, SKIPPED, TRUE, UNKNOWN, Check, Memo, Test, members
+from allocator.policy.outcomes import FALSE, HIDDEN, SKIPPED, TRUE, UNKNOWN, BoundedCache, Check, Test, members
 from allocator.policy.reach import NodeConstraints
 from allocator.policy.requests import devices_test
 from allocator.report.policy import RuleTrace
@@ -98,7 +98,7 @@ class _Column:
         self.name, self.part, self.numbers = name, kind.part, list(tests)
         self._prepare, self._tests = kind.prepare, list(tests.values())
         self._bits = [1 << number for number in tests]
-        self.answers = Memo(self._answer)
+        self.answers = BoundedCache(self._answer)
 
     def _answer(self, part: Hashable) -> _Answers:
         prepared = self._prepare(part)

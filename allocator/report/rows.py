@@ -60,7 +60,7 @@ class PartitionCount(Record):
     free: int
 
 
-class TotalsRow(Record):
+class DeviceTotalsRow(Record):
     """The devices of one class, product or node. A device with overlapping partitions counts once.
 
     `freeInList` counts the free rows of the list of devices instead, where each partition has its own.

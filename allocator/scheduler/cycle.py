@@ -24,7 +24,7 @@ from allocator.scheduler import plugins
 from allocator.scheduler.claims import ENTRY, ExtendedResources, PodClaim, PreFilterFailure, resolve_claims
 from allocator.scheduler.node_allocatable import NodeAllocatable
 from allocator.scheduler.volumes import PodVolumes
-from allocator.values.memo import is_few
+from allocator.values.caches import is_few
 from allocator.values.releases import Behaviour
 
 Result = Rejection | NodeOutcome

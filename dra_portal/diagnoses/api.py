@@ -119,7 +119,7 @@ class Contents(viewsets.GenericViewSet):
     @_list_schema(
         listings.INVENTORY["class"],
         OpenApiParameter("by", enum=list(listings.INVENTORY), default="class"),
-        rows=["TotalsRow", "NamespaceTotalsRow"],
+        rows=["DeviceTotalsRow", "NamespaceTotalsRow"],
     )
     @action(detail=True)
     def inventory(self, request: Request, pk: str) -> HttpResponseBase:

@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from allocator.values import NANO, Quantity, Semver
-from allocator.values.memo import NodeMemo
+from allocator.values.caches import NodeResultCache
 
 
 @pytest.mark.parametrize(
@@ -59,8 +59,8 @@ def test_bad_versions_are_refused(text):
         Semver.parse(text)
 
 
-def test_a_node_memo_gives_each_copy_its_own_results_whichever_asks_first():
-    memo, asked = NodeMemo(4), []
+def test_a_node_result_cache_gives_each_copy_its_own_results_whichever_asks_first():
+    memo, asked = NodeResultCache(4), []
 
     def results(values, changed):
         return memo.get("key", changed, lambda node: asked.append(node) or values[node])

@@ -7,7 +7,7 @@ _MOST_REMEMBERED = 256
 T = TypeVar("T")
 
 
-class Memo(Generic[T]):
+class BoundedCache(Generic[T]):
     """Results by key. The keys come from pods, and a cluster outlives any number of what-ifs, so few are kept."""
 
     def __init__(self) -> None:
@@ -21,12 +21,12 @@ class Memo(Generic[T]):
         return found
 
 
-class NodeMemo(Generic[T]):
+class NodeResultCache(Generic[T]):
     """A result for each node, which a state shares with its copies. Only the nodes where they differ cost anything."""
 
     def __init__(self, nodes: int) -> None:
         self._nodes = nodes
-        self._known: Memo[tuple[list[T], frozenset[int]]] = Memo()
+        self._known: BoundedCache[tuple[list[T], frozenset[int]]] = BoundedCache()
 
     def get(self, key: Hashable, changed: Set[int], find: Callable[[int], T]) -> list[T]:
         """`changed` are the nodes where this copy may differ from the first state."""
